@@ -1,0 +1,51 @@
+project('tally', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 1.0.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+pkgconfig = import('pkgconfig')
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-D_FILE_OFFSET_BITS=64',
+  '-DTALLY_RELEASE="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wshadow',
+    '-Wformat=2',
+    '-Wmissing-prototypes',
+    '-Wstrict-prototypes',
+    '-Wvla',
+  ),
+  language: 'c',
+)
+
+# Private headers are included by their path from here, as in "proto/frame.h".
+root_include = include_directories('.')
+public_include = include_directories('libctl/include')
+
+# Installed programs find their libraries relative to themselves, so any prefix works.
+libdir_from_bindir = run_command(
+  'realpath', '--canonicalize-missing', '--no-symlinks',
+  '--relative-to', get_option('prefix') / get_option('bindir'),
+  get_option('prefix') / get_option('libdir'),
+  check: true,
+).stdout().strip()
+program_rpath = '$ORIGIN' / libdir_from_bindir
+
+protobuf_c = dependency('libprotobuf-c')
+
+subdir('proto')
+subdir('libctl')
+if not get_option('library_only')
+  subdir('sessiond')
+  subdir('consumerd')
+  subdir('ctl')
+  subdir('systemd')
+  subdir('examples')
+  if get_option('tests')
+    subdir('tests')
+  endif
+endif

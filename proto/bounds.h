@@ -1,0 +1,23 @@
+/* Versions and limits that more than one program has to agree on. docs/limits.md explains them. */
+#pragma once
+
+#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION_OLDEST 1
+
+#define LIMIT_CONTROL_REQUEST (1u << 20)
+#define LIMIT_ATTACH_REQUEST (16u << 20)
+#define LIMIT_REPLY 0x7fffffffu
+
+/* Lengths are in bytes, without a terminator. */
+#define LIMIT_NAME_LENGTH 255
+#define LIMIT_KEY_LENGTH 511
+#define LIMIT_PATTERN_LENGTH 511
+
+#define LIMIT_CPUS 8192
+#define LIMIT_KEYS (1u << 26)
+#define LIMIT_FIELD_KEYS (1u << 20)
+#define LIMIT_FIELDS 16
+#define LIMIT_LABELS 8
+#define LIMIT_BUCKETS 128
+#define LIMIT_EXCLUSIONS 256
+#define LIMIT_ACTIONS 1024

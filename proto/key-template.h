@@ -1,0 +1,18 @@
+/* Key templates: text with {event_name} and {provider_name} in it, and {{ and }} for braces. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "proto/bounds.h"
+
+struct key_template_error {
+	size_t offset;
+	const char *reason; /* static */
+};
+
+/* Without @has_event, as for a trigger that no event fires, a placeholder is an error. */
+bool key_template_check(const char *text, bool has_event, struct key_template_error *error);
+
+/* For a template that passed the check. False if the key would be over the limit. */
+bool key_template_expand(const char *text, const char *event_name, char key[LIMIT_KEY_LENGTH + 1]);

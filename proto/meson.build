@@ -1,0 +1,33 @@
+protoc = find_program('protoc-c')
+
+messages = {}
+foreach name : ['attach', 'consumer', 'control']
+  messages += {name: custom_target(name + '.pb-c',
+    input: name + '.proto',
+    output: [name + '.pb-c.c', name + '.pb-c.h'],
+    command: [protoc, '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
+  )}
+endforeach
+
+# A static library, so that each program takes only the objects it uses.
+proto_library = static_library('proto',
+  'frame.c',
+  'key-template.c',
+  'pattern.c',
+  'rundir.c',
+  'segment.c',
+  messages['attach'],
+  messages['consumer'],
+  messages['control'],
+  include_directories: [root_include, public_include],
+  dependencies: protobuf_c,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+
+proto = declare_dependency(
+  link_with: proto_library,
+  sources: [messages['attach'][1], messages['consumer'][1], messages['control'][1]],
+  include_directories: [root_include, public_include],
+  dependencies: protobuf_c,
+)

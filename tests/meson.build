@@ -1,0 +1,5 @@
+check = dependency('check')
+
+subdir('unit')
+subdir('system')
+subdir('bench')
