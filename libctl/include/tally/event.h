@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Count events in a C or C++ program. Link with `pkg-config --libs tally`.
+ *
+ *	TALLY_EVENT(shop, checkout);
+ *	TALLY_EVENT(http, request, TALLY_STR(route, path), TALLY_INT(status, code));
+ *	TALLY_EVENT_AT(TALLY_LEVEL_WARNING, db, retry, TALLY_INT(attempt, i));
+ *
+ * An event is one statement. It is safe in any thread, in signal handlers and after fork(), and
+ * keeps errno. Its fields are evaluated only when a rule needs one of them.
+ */
+#ifndef TALLY_EVENT_H
+#define TALLY_EVENT_H
+
+#include <tally/level.h>
+#include <tally/site.h>
+
+/** Emits the event provider:name, at the DEBUG_LINE level, with up to 16 fields. */
+#define TALLY_EVENT(provider, ...) TALLY_SITE_(TALLY_LEVEL_DEBUG_LINE, #provider, 0##__VA_ARGS__)
+
+/** The same at @level, which has to be a constant. */
+#define TALLY_EVENT_AT(level, provider, ...) TALLY_SITE_(level, #provider, 0##__VA_ARGS__)
+
+/** Fields: a signed or unsigned 64-bit integer, a double, and a string, which may be NULL. */
+#define TALLY_INT(name, value) ("i" #name, as_signed = TALLY_CAST_(int64_t, value))
+#define TALLY_UINT(name, value) ("u" #name, as_unsigned = TALLY_CAST_(uint64_t, value))
+#define TALLY_DOUBLE(name, value) ("d" #name, as_double = TALLY_CAST_(double, value))
+#define TALLY_STR(name, value) ("s" #name, as_string = (value))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/**
+ * Fetches the current rules now, which the first event would otherwise do. Call it to take that
+ * round trip out of a sensitive path, or after changing the UID. Returns 0 or a negative errno
+ * value: -ENOENT if no daemon runs. Events are safe either way.
+ */
+TALLY_EVENT_API int tally_attach(void);
+
+/**
+ * Attaches, then keeps those rules for good: from here on the library opens, maps and sends
+ * nothing, so the process can enter a sandbox. Its children count in its groups. Returns what
+ * tally_attach() does, and freezes either way.
+ */
+TALLY_EVENT_API int tally_freeze(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,322 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * How the macros of <tally/event.h> work. Nothing here is for programs to name, but all of it is
+ * compiled into them, so it is ABI.
+ *
+ * A site caches what it has to do, under a stamp: the generation of the rules that this came from,
+ * less a mode. Subtracting the stamp from the daemon's current generation therefore gives the mode
+ * while the rules stand, and no mode at all once they have changed.
+ */
+#ifndef TALLY_SITE_H
+#define TALLY_SITE_H
+
+#include <stdint.h>
+
+#pragma GCC system_header
+
+#define TALLY_EVENT_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+#define TALLY_CAST_(type, value) static_cast<type>(value)
+extern "C" {
+#else
+#define TALLY_CAST_(type, value) ((type)(value))
+#endif
+
+union tally_value {
+	int64_t as_signed;
+	uint64_t as_unsigned;
+	double as_double;
+	const char *as_string;
+};
+
+enum tally_site_mode {
+	TALLY_SITE_IDLE,   /* no rule matches */
+	TALLY_SITE_INLINE, /* add 1 to `cell` */
+	TALLY_SITE_FIELDS, /* call tally_site_emit() */
+	TALLY_SITE_CALL    /* call tally_site_hit(), as when the stamp is stale */
+};
+
+struct tally_site {
+	uint64_t stamp __attribute__((aligned(32)));
+	uintptr_t cell __attribute__((aligned(8))); /* CPU 0's, or 0 */
+	const void *binding __attribute__((aligned(8)));
+	int32_t description __attribute__((aligned(8))); /* relative to this member */
+	uint32_t missed;
+};
+
+/* A program or shared object. The first two members are its sites; the rest is the library's. */
+struct tally_module {
+	struct tally_site *begin;
+	struct tally_site *end;
+	struct tally_module *next;
+	uintptr_t state;
+	uintptr_t epoch;
+	uintptr_t reserved[3];
+};
+
+/* At least the largest page that the architecture has. */
+#if defined(__x86_64__) || defined(__i386__)
+#define TALLY_PAGE_SIZE_ 4096
+#else
+#define TALLY_PAGE_SIZE_ 65536
+#endif
+
+/* Pages at a fixed place in the library, so that an event follows no pointer to reach them. */
+struct tally_pages {
+	/* The daemon's generation file is mapped over this page. */
+	uint64_t generation __attribute__((aligned(TALLY_PAGE_SIZE_)));
+	/* The kernel zeroes this page in a child, so no inline add passes until the child attaches.
+	 */
+	uint32_t cpu_limit __attribute__((aligned(TALLY_PAGE_SIZE_)));
+};
+
+TALLY_EVENT_API extern struct tally_pages tally_pages;
+
+TALLY_EVENT_API void tally_module_open(struct tally_module *module) __attribute__((nothrow));
+TALLY_EVENT_API void tally_module_close(struct tally_module *module) __attribute__((nothrow));
+
+/* Counts the event, unless that takes its fields: then it returns 1. */
+TALLY_EVENT_API int tally_site_hit(struct tally_site *site, struct tally_module *module)
+	__attribute__((nothrow));
+TALLY_EVENT_API void tally_site_emit(struct tally_site *site, const union tally_value *fields,
+				     struct tally_module *module) __attribute__((nothrow));
+
+/* The linker defines the first two. Being weak and hidden, each of these exists once per module. */
+#define TALLY_PER_MODULE_ __attribute__((weak, visibility("hidden")))
+extern struct tally_site __start_tally_sites[] TALLY_PER_MODULE_;
+extern struct tally_site __stop_tally_sites[] TALLY_PER_MODULE_;
+extern struct tally_module tally_this_module TALLY_PER_MODULE_;
+
+#ifndef TALLY_NO_MODULE_
+struct tally_module tally_this_module = { __start_tally_sites, __stop_tally_sites, 0, 0, 0,
+					  { 0, 0, 0 } };
+
+__attribute__((constructor(101))) static void tally_open_this_module_(void)
+{
+	tally_module_open(&tally_this_module);
+}
+
+__attribute__((destructor(101))) static void tally_close_this_module_(void)
+{
+	tally_module_close(&tally_this_module);
+}
+#endif
+
+#ifdef __cplusplus
+}
+#endif
+
+#define TALLY_INLINE_ extern __inline__ __attribute__((always_inline, gnu_inline))
+
+/* `inline` keeps the compiler from taking the data directives below for a lot of code. */
+#if __GNUC__ >= 9 || __clang_major__ >= 11
+#define TALLY_ASM_ __asm__ __inline__
+#else
+#define TALLY_ASM_ __asm__
+#endif
+
+/* clang-format off */
+
+#if defined(__x86_64__)
+#define TALLY_SITE_ADDRESS_ "lea 8881b(%%rip), %0"
+#elif defined(__i386__)
+#define TALLY_SITE_ADDRESS_ "call 8883f\n8883: pop %0\nadd $8881b - 8883b, %0"
+#elif defined(__aarch64__)
+#define TALLY_SITE_ADDRESS_ "adrp %0, 8881b\nadd %0, %0, :lo12:8881b"
+#elif defined(__arm__)
+#define TALLY_SITE_ADDRESS_ \
+	"b 8884f\n.balign 4\n8883: .long 8881b - .\n8884: adr r12, 8883b\nldr %0, [r12]\nadd %0, r12"
+#define TALLY_SITE_CLOBBERS_ : "r12"
+#elif defined(__riscv)
+#define TALLY_SITE_ADDRESS_ "lla %0, 8881b"
+#elif defined(__s390x__)
+#define TALLY_SITE_ADDRESS_ "larl %0, 8881b"
+#elif defined(__powerpc64__)
+#define TALLY_SITE_ADDRESS_ "addis %0, 2, 8881b@toc@ha\naddi %0, %0, 8881b@toc@l"
+#define TALLY_SITE_REGISTER_ "=b"
+#else
+#error "<tally/event.h> does not know how to take a site's address on this architecture"
+#endif
+
+#ifndef TALLY_SITE_CLOBBERS_
+#define TALLY_SITE_CLOBBERS_
+#endif
+#ifndef TALLY_SITE_REGISTER_
+#define TALLY_SITE_REGISTER_ "=r"
+#endif
+#if defined(__x86_64__) || defined(__i386__) || defined(__arm__) || defined(__aarch64__)
+#define TALLY_SITE_LEVEL_ "%c1"
+#else
+#define TALLY_SITE_LEVEL_ "%1"
+#endif
+
+/*
+ * The assembler makes the site, because a static variable would not do: C forbids one in an inline
+ * function, and C++ shares it between modules. The "?" has the linker keep or discard the site
+ * along with its function. Its first stamp, 1, gives no mode with any generation.
+ *
+ * A description is the level; the provider; "0" and the name; each field as a letter for its type
+ * and its name; and an empty string. (The 0 makes a number of the name, which no macro can touch.)
+ */
+#define TALLY_DEFINE_SITE_(site, level, strings)				\
+	TALLY_ASM_(".pushsection tally_descriptions, \"a?\"\n"			\
+		   "8882: .byte " TALLY_SITE_LEVEL_ "\n"			\
+		   strings ".byte 0\n"						\
+		   ".popsection\n"						\
+		   ".pushsection tally_sites, \"aw?\"\n"			\
+		   ".balign 32\n"						\
+		   "8881: .8byte 1, 0, 0\n"					\
+		   ".4byte 8882b - ., 0\n"					\
+		   ".popsection\n"						\
+		   TALLY_SITE_ADDRESS_						\
+		   : TALLY_SITE_REGISTER_(site) : "n"(level) TALLY_SITE_CLOBBERS_)
+
+/* glibc registers an rseq area for each thread since 2.35. */
+#if defined(__x86_64__) && defined(__LP64__) && defined(__GLIBC__) && \
+	(__GLIBC__ > 2 || __GLIBC_MINOR__ >= 35)
+#define TALLY_HAS_RSEQ_ 1
+
+/* These two are not volatile, so a loop works them out once. */
+TALLY_INLINE_ const struct tally_pages *tally_find_pages_(void)
+{
+	const struct tally_pages *pages;
+
+	/* Through the GOT, or the linker would copy the pages into the program. */
+	__asm__("mov tally_pages@GOTPCREL(%%rip), %0" : "=r"(pages));
+	return pages;
+}
+
+TALLY_INLINE_ char *tally_find_rseq_(void)
+{
+	char *area;
+
+	__asm__("mov __rseq_offset@GOTPCREL(%%rip), %0\n"
+		"mov (%0), %0\n"
+		"add %%fs:0, %0"
+		: "=r"(area));
+	return area;
+}
+
+/*
+ * Adds @amount to this CPU's copy of @cell in a restartable sequence, then runs @after with the
+ * add's flags. Or changes nothing and goes to the first label: for a thread without rseq (its
+ * cpu_id, at 4, is negative), a CPU past the limit, no cell, or an interruption. It leaves rseq_cs,
+ * at 8, clear, because the kernel would go on reading the descriptor even after dlclose().
+ */
+#define TALLY_RSEQ_ADD_(cell, amount, after, ...)				\
+	TALLY_ASM_ goto(".pushsection .data.rel.ro.tally_rseq, \"aw?\"\n"	\
+			".balign 32\n"						\
+			"8885: .long 0, 0\n"					\
+			".quad 8886f, 8887f - 8886f, 8888f\n"			\
+			".popsection\n"						\
+			"lea 8885b(%%rip), %%rax\n"				\
+			"mov %%rax, 8(%0)\n"					\
+			"8886: mov 4(%0), %%eax\n"				\
+			"cmp %1, %%eax\n"					\
+			"jae 8888f\n"						\
+			"mov %2, %%r11\n"					\
+			"test %%r11, %%r11\n"					\
+			"jz 8888f\n"						\
+			"shl $7, %%eax\n"					\
+			"addq %3, (%%r11, %%rax)\n"				\
+			"8887: movq $0, 8(%0)\n"				\
+			after							\
+			".pushsection .text.tally_rseq, \"ax?\"\n"		\
+			".byte 0x0f, 0xb9, 0x3d\n" /* makes a trap of... */	\
+			".long 0x53053053\n" /* ...glibc's signature */		\
+			"8888: movq $0, 8(%0)\n"				\
+			"jmp %l4\n"						\
+			".popsection"						\
+			:							\
+			: "r"(tally_find_rseq_()),				\
+			  "m"(tally_find_pages_()->cpu_limit),			\
+			  "m"(cell), "er"(amount)				\
+			: "rax", "r11", "cc"					\
+			: __VA_ARGS__)
+
+#else
+
+TALLY_INLINE_ const struct tally_pages *tally_find_pages_(void)
+{
+	return &tally_pages;
+}
+
+#endif
+
+/* clang-format on */
+
+/* Does all that an event can do without its fields, and returns 1 if it needs them. */
+TALLY_INLINE_ int tally_site_run_(struct tally_site *site, int has_fields)
+{
+	uint64_t generation = __atomic_load_n(&tally_find_pages_()->generation, __ATOMIC_RELAXED);
+	uint64_t mode = generation - __atomic_load_n(&site->stamp, __ATOMIC_RELAXED);
+
+	if (__builtin_expect(mode == TALLY_SITE_IDLE, 1))
+		return 0;
+#ifdef TALLY_HAS_RSEQ_
+	if (__builtin_expect(mode == TALLY_SITE_INLINE, 1)) {
+		TALLY_RSEQ_ADD_(site->cell, 1, "", refused);
+		return 0;
+	}
+#endif
+	if (has_fields && __builtin_expect(mode == TALLY_SITE_FIELDS, 1))
+		return 1;
+#ifdef TALLY_HAS_RSEQ_
+refused:
+#endif
+	return tally_site_hit(site, &tally_this_module) && has_fields;
+}
+
+/* clang-format off */
+
+#define TALLY_SITE_(level, provider, ...)						\
+	TALLY_SITE_WITH_(level, provider, TALLY_COUNT_(__VA_ARGS__), __VA_ARGS__, ~)
+#define TALLY_SITE_WITH_(level, provider, count, name, ...)				\
+	do {										\
+		struct tally_site *tally_site_;						\
+											\
+		TALLY_DEFINE_SITE_(tally_site_, level,					\
+				   ".asciz \"" provider "\", \"" #name "\"\n"		\
+				   TALLY_EACH_(count, TALLY_DESCRIBE_, __VA_ARGS__));	\
+		if (tally_site_run_(tally_site_, (count) > 0)) {			\
+			union tally_value tally_values_[(count) + !(count)];		\
+											\
+			TALLY_EACH_(count, TALLY_STORE_, __VA_ARGS__)			\
+			tally_site_emit(tally_site_, tally_values_, &tally_this_module); \
+		}									\
+	} while (0)
+
+/* The stores and the call are one expression, so that the C++ string behind a c_str() lasts. */
+#define TALLY_STORE_(count, rest, field) \
+	(void)(tally_values_[(count) - (rest)].TALLY_ASSIGNMENT_ field),
+#define TALLY_ASSIGNMENT_(description, ...) __VA_ARGS__
+#define TALLY_DESCRIBE_(count, rest, field) ".asciz \"" TALLY_DESCRIPTION_ field "\"\n"
+#define TALLY_DESCRIPTION_(description, ...) description
+
+#define TALLY_COUNT_(...) \
+	TALLY_PICK_(__VA_ARGS__, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0, ~)
+#define TALLY_PICK_(name, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, count, ...) count
+
+#define TALLY_EACH_(count, m, ...) TALLY_EACH_##count##_(count, m, __VA_ARGS__)
+#define TALLY_EACH_0_(n, m, ...)
+#define TALLY_EACH_1_(n, m, field, ...) m(n, 1, field)
+#define TALLY_EACH_2_(n, m, field, ...) m(n, 2, field) TALLY_EACH_1_(n, m, __VA_ARGS__)
+#define TALLY_EACH_3_(n, m, field, ...) m(n, 3, field) TALLY_EACH_2_(n, m, __VA_ARGS__)
+#define TALLY_EACH_4_(n, m, field, ...) m(n, 4, field) TALLY_EACH_3_(n, m, __VA_ARGS__)
+#define TALLY_EACH_5_(n, m, field, ...) m(n, 5, field) TALLY_EACH_4_(n, m, __VA_ARGS__)
+#define TALLY_EACH_6_(n, m, field, ...) m(n, 6, field) TALLY_EACH_5_(n, m, __VA_ARGS__)
+#define TALLY_EACH_7_(n, m, field, ...) m(n, 7, field) TALLY_EACH_6_(n, m, __VA_ARGS__)
+#define TALLY_EACH_8_(n, m, field, ...) m(n, 8, field) TALLY_EACH_7_(n, m, __VA_ARGS__)
+#define TALLY_EACH_9_(n, m, field, ...) m(n, 9, field) TALLY_EACH_8_(n, m, __VA_ARGS__)
+#define TALLY_EACH_10_(n, m, field, ...) m(n, 10, field) TALLY_EACH_9_(n, m, __VA_ARGS__)
+#define TALLY_EACH_11_(n, m, field, ...) m(n, 11, field) TALLY_EACH_10_(n, m, __VA_ARGS__)
+#define TALLY_EACH_12_(n, m, field, ...) m(n, 12, field) TALLY_EACH_11_(n, m, __VA_ARGS__)
+#define TALLY_EACH_13_(n, m, field, ...) m(n, 13, field) TALLY_EACH_12_(n, m, __VA_ARGS__)
+#define TALLY_EACH_14_(n, m, field, ...) m(n, 14, field) TALLY_EACH_13_(n, m, __VA_ARGS__)
+#define TALLY_EACH_15_(n, m, field, ...) m(n, 15, field) TALLY_EACH_14_(n, m, __VA_ARGS__)
+#define TALLY_EACH_16_(n, m, field, ...) m(n, 16, field) TALLY_EACH_15_(n, m, __VA_ARGS__)
+
+/* clang-format on */
+
+#endif
