@@ -13,6 +13,7 @@ endforeach
 proto_library = static_library('proto',
   'frame.c',
   'key-template.c',
+  'nearest.c',
   'pattern.c',
   'rundir.c',
   'segment.c',

@@ -1,0 +1,14 @@
+/* Finds the real name that a mistyped one most likely means. */
+#pragma once
+
+#include <stddef.h>
+
+/* Set `wanted` and zero the rest; offer every real name; then `best` is one of them, or NULL. */
+struct nearest {
+	const char *wanted;
+	const char *best;
+	size_t distance;
+};
+
+/* Keeps @name, which is borrowed, if it is nearer than all before it. */
+void nearest_offer(struct nearest *nearest, const char *name);
