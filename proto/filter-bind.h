@@ -1,0 +1,31 @@
+/* Binds a filter program to the fields of one site, for an application to evaluate. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "proto/field.h"
+
+struct filter_binding {
+	/* A struct filter_bound (proto/filter-bound.h), to free(). Equal inputs give equal bytes.
+	 */
+	uint8_t *blob;
+	size_t size; /* a multiple of 8 */
+
+	bool needs_fields; /* context fields do not count */
+	bool always_false; /* these two are set only when it is certain */
+	bool always_true;
+
+	/*
+	 * The first of each in the filter, or NULL. They last as long as the program. A filter can
+	 * have them and still pass events, as `status == 500 || nosuch` does.
+	 */
+	const char *unknown_field;
+	const char *mistyped_field;
+	const char *needed_type; /* of that field: "an integer", "a number" or "a string" */
+};
+
+/* For a program that filter_verify() accepted. Returns 0, or -ENOMEM and nothing to free. */
+int filter_bind(const uint8_t *program, size_t size, const struct field *fields, size_t field_count,
+		struct filter_binding *binding);
