@@ -1,0 +1,27 @@
+# Each is a file test_NAME.py. To run one: meson test -C build NAME, or tap.py test_NAME.
+system_tests = [
+]
+
+if not is_variable('tally')
+  subdir_done()
+endif
+
+subdir('programs')
+
+python = find_program('python3')
+sanitizers = get_option('b_sanitize')
+
+foreach name : system_tests
+  test(name, python,
+    args: [files('tap.py'), 'test_' + name],
+    env: {
+      'TALLY_TEST_BUILD': meson.project_build_root(),
+      'TALLY_TEST_SANITIZERS': sanitizers == 'none' ? '' : sanitizers,
+    },
+    depends: [get_variable('sessiond', []), get_variable('consumerd', []),
+              get_variable('tallyctl', []), test_programs],
+    protocol: 'tap',
+    suite: 'system',
+    timeout: 180,
+  )
+endforeach
