@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef TALLY_EVENT_INFO_H
+#define TALLY_EVENT_INFO_H
+
+#include <tally/error.h>
+#include <tally/level.h>
+
+/** An event that attached processes can emit. It is always borrowed from a set. */
+struct tally_event_info;
+struct tally_event_info_set;
+
+enum tally_field_type {
+	TALLY_FIELD_TYPE_SIGNED = 0,
+	TALLY_FIELD_TYPE_UNSIGNED = 1,
+	TALLY_FIELD_TYPE_DOUBLE = 2,
+	TALLY_FIELD_TYPE_STRING = 3
+};
+
+/**
+ * The user events of the processes that the caller may count, sorted by name: one for each distinct
+ * name, level and list of fields. The caller destroys the set.
+ */
+TALLY_API enum tally_error tally_list_events(struct tally *handle,
+					     struct tally_event_info_set **events);
+
+/** PROVIDER:NAME. Borrowed from @event. */
+TALLY_API const char *tally_event_info_get_name(const struct tally_event_info *event);
+
+/** How severe the event is. */
+TALLY_API enum tally_level tally_event_info_get_level(const struct tally_event_info *event);
+
+/** How many sites, in distinct programs, emit it. */
+TALLY_API uint64_t tally_event_info_get_site_count(const struct tally_event_info *event);
+
+/** How many attached processes have such a site. */
+TALLY_API uint64_t tally_event_info_get_process_count(const struct tally_event_info *event);
+
+/** How many fields it has, apart from the context fields. */
+TALLY_API size_t tally_event_info_get_field_count(const struct tally_event_info *event);
+
+/** Borrowed from @event. */
+TALLY_API const char *tally_event_info_get_field_name(const struct tally_event_info *event,
+						      size_t index);
+
+/** The type of the field with @index. */
+TALLY_API enum tally_field_type
+tally_event_info_get_field_type(const struct tally_event_info *event, size_t index);
+
+/** How many events @set has. */
+TALLY_API size_t tally_event_info_set_get_count(const struct tally_event_info_set *set);
+
+/** Borrowed from @set. */
+TALLY_API const struct tally_event_info *
+tally_event_info_set_get_at_index(const struct tally_event_info_set *set, size_t index);
+
+/** Frees @set and its events. */
+TALLY_API void tally_event_info_set_destroy(struct tally_event_info_set *set);
+
+#endif

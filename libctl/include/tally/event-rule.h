@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef TALLY_EVENT_RULE_H
+#define TALLY_EVENT_RULE_H
+
+#include <tally/error.h>
+#include <tally/level.h>
+
+/** Which events a trigger is about. A setter that fails leaves the rule as it was. */
+struct tally_event_rule;
+
+enum tally_event_rule_type {
+	TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT = 0,
+	TALLY_EVENT_RULE_TYPE_KERNEL_PMU = 1
+};
+
+enum tally_level_match {
+	TALLY_LEVEL_MATCH_ANY = 0,
+	TALLY_LEVEL_MATCH_EXACTLY = 1,
+	TALLY_LEVEL_MATCH_AT_LEAST_AS_SEVERE = 2
+};
+
+/** The enumerator without its prefix, such as "WARNING"; NULL if there is none. Static. */
+TALLY_API const char *tally_level_name(enum tally_level level);
+
+/**
+ * For user events, @name is a glob in which only `*` is special, and NULL means "*". For the PMU it
+ * is one event, such as "page-faults"; an unknown one gives TALLY_ERR_UNKNOWN_EVENT, unless the
+ * handle has TALLY_O_NOSYS. The caller destroys the rule.
+ */
+TALLY_API enum tally_error tally_event_rule_create(struct tally *handle,
+						   enum tally_event_rule_type type,
+						   const char *name,
+						   struct tally_event_rule **rule);
+
+/** Frees @rule. Conditions made from it have their own copy. */
+TALLY_API void tally_event_rule_destroy(struct tally_event_rule *rule);
+
+/** User events only: leaves out those whose name matches @glob. */
+TALLY_API enum tally_error tally_event_rule_add_exclusion(struct tally_event_rule *rule,
+							  const char *glob);
+
+/** User events only. @level is ignored with TALLY_LEVEL_MATCH_ANY, the default. */
+TALLY_API enum tally_error tally_event_rule_set_level(struct tally_event_rule *rule,
+						      enum tally_level_match match,
+						      enum tally_level level);
+
+/**
+ * User events only: compiles @filter in the handle's data model. After TALLY_ERR_FILTER,
+ * tally_error_offset() says where the fault is.
+ */
+TALLY_API enum tally_error tally_event_rule_set_filter(struct tally_event_rule *rule,
+						       const char *filter);
+
+/**
+ * PMU only: counts process @pid and its future descendants, not the whole machine. With @from_exec,
+ * counting begins at that process's next exec.
+ */
+TALLY_API enum tally_error tally_event_rule_set_process(struct tally_event_rule *rule, pid_t pid,
+							bool from_exec);
+
+/** As given at creation. */
+TALLY_API enum tally_event_rule_type tally_event_rule_get_type(const struct tally_event_rule *rule);
+
+/** The glob, or the PMU event. Borrowed from @rule. */
+TALLY_API const char *tally_event_rule_get_name(const struct tally_event_rule *rule);
+
+/** How many exclusions @rule has. */
+TALLY_API size_t tally_event_rule_get_exclusion_count(const struct tally_event_rule *rule);
+
+/** Borrowed from @rule. */
+TALLY_API const char *tally_event_rule_get_exclusion_at_index(const struct tally_event_rule *rule,
+							      size_t index);
+
+/** How an event's level is compared with the rule's. */
+TALLY_API enum tally_level_match
+tally_event_rule_get_level_match(const struct tally_event_rule *rule);
+
+/** Means nothing with TALLY_LEVEL_MATCH_ANY. */
+TALLY_API enum tally_level tally_event_rule_get_level(const struct tally_event_rule *rule);
+
+/** The filter's text, or NULL. Borrowed from @rule. */
+TALLY_API const char *tally_event_rule_get_filter(const struct tally_event_rule *rule);
+
+/** The process that is counted, or 0 for all. */
+TALLY_API pid_t tally_event_rule_get_process(const struct tally_event_rule *rule);
+
+/** Whether counting begins at that process's next exec. */
+TALLY_API bool tally_event_rule_is_from_exec(const struct tally_event_rule *rule);
+
+#endif

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef TALLY_HANDLE_H
+#define TALLY_HANDLE_H
+
+#include <tally/error.h>
+
+/** The API of these headers, as 10000 * major + 100 * minor of the release that last added to it.
+ */
+#define TALLY_VERSION 100
+
+/** Do not connect. Descriptors, filters, key templates and triggers can still be built. */
+#define TALLY_O_NODEV 0x1
+/** Do not check the names of kernel events in this process; leave that to the daemon. */
+#define TALLY_O_NOSYS 0x2
+/** Compile filters with a 64-bit long. Without either model, the caller's own applies. */
+#define TALLY_O_LP64 0x4
+/** Compile filters with a 32-bit long, so that -1UL is 4294967295. */
+#define TALLY_O_ILP32 0x8
+
+/** The time-out of a new handle, in milliseconds. */
+#define TALLY_DEFAULT_TIMEOUT_MS 30000
+
+struct tally_vector;
+
+/**
+ * Connects to the daemon of $TALLY_RUNDIR, or of /run/tally. Pass TALLY_VERSION, and any TALLY_O_*
+ * flags. Free the handle with tally_close(). Failure gives NULL and an enum tally_error in *@errp,
+ * which may be NULL; tally_errmsg(NULL, *errp) then names the cause.
+ *
+ * A handle that has lost its connection makes a new one at the next call. It never repeats a
+ * request that changes something and may have arrived; that gives TALLY_ERR_DISCONNECTED.
+ */
+TALLY_API struct tally *tally_open(int version, int flags, int *errp);
+
+/**
+ * Like tally_open(), but sends everything through @vector, which is copied. Its functions receive
+ * @arg, which has to last until the handle is closed and its subscriptions are destroyed. With both
+ * NULL, this is tally_open(). <tally/vector.h> has vectors for a given run directory, a command and
+ * a snapshot file.
+ */
+TALLY_API struct tally *tally_vopen(int version, int flags, int *errp,
+				    const struct tally_vector *vector, void *arg);
+
+/**
+ * Disconnects and frees @handle. Objects made from it remain the caller's, but no longer reach the
+ * daemon. With NULL, only records TALLY_ERR_INVALID for tally_errno(NULL).
+ */
+TALLY_API void tally_close(struct tally *handle);
+
+/**
+ * Connects now, unless connected, and lifts TALLY_O_NODEV. To bound the first connection by a
+ * time-out of your own, open with that flag, set the time-out, and call this.
+ */
+TALLY_API enum tally_error tally_connect(struct tally *handle);
+
+/** Bounds each later call, reconnecting included. @timeout_ms is above 0, or -1 for no bound. */
+TALLY_API enum tally_error tally_set_timeout(struct tally *handle, int timeout_ms);
+
+/** In milliseconds; -1 for none. */
+TALLY_API int tally_get_timeout(const struct tally *handle);
+
+/** The library's release, such as "0.1.0". Static. */
+TALLY_API const char *tally_get_release(void);
+
+/** The daemon's release as of the last connection; NULL before one. Lasts until the next call. */
+TALLY_API const char *tally_get_daemon_release(const struct tally *handle);
+
+/** Whether the daemon took the caller for an administrator at the last connection. */
+TALLY_API bool tally_is_administrator(const struct tally *handle);
+
+#endif

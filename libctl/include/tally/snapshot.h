@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef TALLY_SNAPSHOT_H
+#define TALLY_SNAPSHOT_H
+
+#include <tally/error.h>
+
+/**
+ * Keys, groups, values and drops, all read in one step: the values of a process are in its own
+ * group or in the shared group, never in both or neither.
+ */
+struct tally_snapshot;
+
+struct tally_map_channel;
+struct tally_session_info;
+
+/** Also clear what was read, in the same step, so that successive snapshots lose no event. */
+#define TALLY_SNAPSHOT_RESET 0x1u
+
+/** Reads every channel of @session. @flags is 0 or TALLY_SNAPSHOT_RESET. The caller destroys it. */
+TALLY_API enum tally_error tally_take_snapshot(struct tally *handle, const char *session,
+					       unsigned int flags,
+					       struct tally_snapshot **snapshot);
+
+/** Likewise for one channel, through its handle. */
+TALLY_API enum tally_error tally_take_channel_snapshot(const struct tally_map_channel *channel,
+						       unsigned int flags,
+						       struct tally_snapshot **snapshot);
+
+/** Frees @snapshot. Sets obtained from its channels remain usable, and the caller's. */
+TALLY_API void tally_snapshot_destroy(struct tally_snapshot *snapshot);
+
+/** When it was taken, in nanoseconds since the epoch. */
+TALLY_API uint64_t tally_snapshot_get_time(const struct tally_snapshot *snapshot);
+
+/**
+ * The session, with only the channels that were read. Those answer from the snapshot and never call
+ * the daemon. Borrowed from @snapshot.
+ */
+TALLY_API const struct tally_session_info *
+tally_snapshot_get_session(const struct tally_snapshot *snapshot);
+
+/**
+ * Writes @snapshot, with its user names, to a file for tally_file_vector(). A regular file is
+ * replaced in one step or not at all; a pipe or a device is written to.
+ */
+TALLY_API enum tally_error tally_snapshot_save(const struct tally_snapshot *snapshot,
+					       const char *path);
+
+#endif
