@@ -1,0 +1,11 @@
+if not is_variable('tally')
+  subdir_done()
+endif
+
+example_server = executable('example-server', 'server.c', dependencies: tally)
+
+example_shim = shared_module('tally-libc', 'libc-shim.c',
+  # The shim defines open() beside open64(), which these would rename or wrap.
+  c_args: ['-U_FILE_OFFSET_BITS', '-U_FORTIFY_SOURCE'],
+  dependencies: [tally, dependency('dl')],
+)
