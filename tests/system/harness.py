@@ -4,7 +4,7 @@
         def test_an_event_is_counted(self):
             self.session()                    # "s", started, with the user channel "c"
             self.count("pings", "app:ping")
-            self.emit("ping", 3)              # programs/workload.c lists the steps
+            self.emit("ping", 3)              # programs/steps-*.c list the steps
             self.assertEqual(self.totals(), {"pings": 3})
 
 Text to and from programs is str, with bytes that are not UTF-8 as surrogates (os.fsdecode).

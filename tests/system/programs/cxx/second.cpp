@@ -1,0 +1,6 @@
+#include "shapes.hpp"
+
+void use_in_second_file()
+{
+	use_shapes();
+}

@@ -1,0 +1,119 @@
+/*
+ * Steps that do what programs do around the library:
+ *
+ *   cpu N                 moves to that CPU
+ *   name TEXT             takes that command name
+ *   touch N               takes N page faults
+ *   reopen PATH           closes every descriptor from 3 up, then opens PATH sixteen times
+ *   plugin N PATH         N times: loads plugin.c, calls it and unloads it
+ *   unshare               prints the errno of entering a new user namespace, or 0
+ *   sandbox               from here on, opening a file or using a socket is fatal
+ */
+#include <dlfcn.h>
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "proto/scoped.h"
+#include "tests/system/programs/script.h"
+
+static void move_to_cpu(char **arguments)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(word_number(arguments[0]), &cpus);
+	if (sched_setaffinity(0, sizeof(cpus), &cpus) < 0)
+		err(1, "sched_setaffinity");
+}
+
+static void take_name(char **arguments)
+{
+	AUTO_FREE char *name = word_text(arguments[0]);
+
+	if (prctl(PR_SET_NAME, name) < 0)
+		err(1, "prctl");
+}
+
+static void touch(char **arguments)
+{
+	size_t page = (size_t)getpagesize();
+	size_t size = (size_t)word_number(arguments[0]) * page;
+	char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (memory == MAP_FAILED)
+		err(1, "mmap");
+	madvise(memory, size, MADV_NOHUGEPAGE);
+	for (size_t offset = 0; offset < size; offset += page)
+		((volatile char *)memory)[offset] = 1;
+	munmap(memory, size);
+}
+
+static void reopen(char **arguments)
+{
+	AUTO_FREE char *path = word_text(arguments[0]);
+
+	closefrom(3);
+	for (int i = 0; i < 16; i++)
+		if (!path || open(path, O_RDWR) < 0)
+			err(1, "open");
+}
+
+static void use_plugin(char **arguments)
+{
+	AUTO_FREE char *path = word_text(arguments[1]);
+
+	for (long long left = word_number(arguments[0]); left > 0; left--) {
+		void *plugin = dlopen(path, RTLD_NOW);
+		void (*work)(void) = plugin ? dlsym(plugin, "plugin_work") : NULL;
+
+		if (!work)
+			errx(1, "%s", dlerror());
+		work();
+		dlclose(plugin);
+	}
+}
+
+static void enter_namespace(char **arguments)
+{
+	(void)arguments;
+	printf("%d ", unshare(CLONE_NEWUSER) < 0 ? errno : 0);
+}
+
+#define FORBID(call)                                     \
+	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), \
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)
+
+static void enter_sandbox(char **arguments)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		FORBID(SYS_openat),
+		FORBID(SYS_socket),
+		FORBID(SYS_connect),
+		FORBID(SYS_sendmsg),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	const struct sock_fprog program = { .len = ARRAY_LENGTH(code), .filter = code };
+
+	(void)arguments;
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) < 0)
+		err(1, "seccomp");
+}
+
+const struct step host_steps[] = {
+	{ "cpu", move_to_cpu, 1, 0 },       { "name", take_name, 1, 0 },
+	{ "touch", touch, 1, 0 },           { "reopen", reopen, 1, 0 },
+	{ "plugin", use_plugin, 2, 0 },     { "unshare", enter_namespace, 0, 0 },
+	{ "sandbox", enter_sandbox, 0, 0 }, { 0 },
+};
