@@ -20,6 +20,8 @@
 #define FILTER_LIMIT_PROGRAM 32768 /* bytes */
 #define FILTER_LIMIT_STACK 32      /* values */
 
+#define FILTER_NAME_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
 /* These numbers are stored and sent. */
 enum filter_opcode {
 	/* Push a value. */

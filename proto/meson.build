@@ -11,6 +11,11 @@ endforeach
 
 # A static library, so that each program takes only the objects it uses.
 proto_library = static_library('proto',
+  'filter-bind.c',
+  'filter-evaluate.c',
+  'filter-lower.c',
+  'filter-program.c',
+  'filter-special.c',
   'frame.c',
   'key-template.c',
   'nearest.c',

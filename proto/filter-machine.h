@@ -1,0 +1,56 @@
+/*
+ * The stack machine that runs a general test. Unlike a program's, its operations know the types of
+ * their operands, and the binder has checked them. An instruction is one 32-bit word, an operation
+ * and an argument, so that turning to zeros can only cut the code short.
+ */
+#pragma once
+
+#include "proto/filter-bound.h"
+
+#define MACHINE_OPERATION_MASK 0xff
+#define MACHINE_ARGUMENT_SHIFT 8
+
+enum machine_operation {
+	MACHINE_FAIL,
+	MACHINE_RETURN,
+
+	MACHINE_CONSTANT, /* the next two words */
+	MACHINE_FIELD,    /* the argument is its index */
+	MACHINE_CONTEXT,  /* likewise */
+	MACHINE_POISON,
+
+	/* The argument is how far below the top the value is. */
+	MACHINE_TO_DOUBLE,
+	MACHINE_DOUBLE_TO_TRUTH,
+
+	MACHINE_MATCH, /* the argument is how many of the next words hold the pattern */
+	MACHINE_NEGATE,
+	MACHINE_NEGATE_DOUBLE,
+	MACHINE_NOT,
+	MACHINE_COMPLEMENT,
+
+	MACHINE_SHIFT_LEFT,
+	MACHINE_SHIFT_RIGHT,
+	MACHINE_BIT_AND,
+	MACHINE_BIT_XOR,
+	MACHINE_BIT_OR,
+	MACHINE_AND,
+	MACHINE_OR,
+
+	/* The argument is the set of orders that give 1. */
+	MACHINE_COMPARE,
+	MACHINE_COMPARE_DOUBLES,
+	MACHINE_COMPARE_STRINGS,
+};
+
+/* How a left operand stands to a right one. */
+enum machine_order {
+	ORDER_LESS = 1,
+	ORDER_EQUAL = 2,
+	ORDER_GREATER = 4,
+	ORDER_NONE = 8, /* a NaN, a NULL, or strings that differ */
+};
+
+/* False if the result is poison. */
+bool filter_machine_run(const uint32_t *code, const union tally_value *fields,
+			const union tally_value *context, union tally_value *result);
