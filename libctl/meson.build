@@ -1,4 +1,5 @@
 subdir('event')
 if not get_option('library_only')
+  subdir('control/filter')
   subdir('control')
 endif
