@@ -41,7 +41,15 @@ PROGRAM_FOLDERS = [BUILD / name for name in
 TEXT = {"encoding": "utf-8", "errors": "surrogateescape"}
 SANITIZER_REPORT = re.compile(r"==\d+==.*Sanitizer|WARNING: \w+Sanitizer|: runtime error: ")
 
+# What a program needs to link with the build's libraries.
+SANITIZER_FLAGS = [f"-fsanitize={SANITIZERS}"] if SANITIZERS else []
+
 needs_root = unittest.skipUnless(os.geteuid() == 0, "needs root")
+
+
+def needs(*programs):
+    missing = [program for program in programs if not shutil.which(program)]
+    return unittest.skipIf(missing, f"needs {', '.join(missing)}")
 
 
 def wait_readable(file, what):
@@ -90,8 +98,35 @@ def children_of(pid):
     return children
 
 
-def descriptors_of(pid):
-    return sorted(int(name) for name in os.listdir(f"/proc/{pid}/fd"))
+def held_open(pid):
+    """{descriptor: what it refers to}"""
+    held = {}
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            held[int(link.name)] = os.readlink(link)
+    return held
+
+
+def sockets_of(pid):
+    return sum(target.startswith("socket:") for target in held_open(pid).values())
+
+
+def segments_of(pid):
+    """The address ranges at which a process has segments mapped."""
+    maps = Path(f"/proc/{pid}/maps").read_text()
+    return [range(int(start, 16), int(end, 16))
+            for start, end in re.findall(r"^(\w+)-(\w+) .* /memfd:", maps, re.MULTILINE)]
+
+
+@contextlib.contextmanager
+def stopped(pid):
+    """Keeps a child of this process stopped."""
+    os.kill(pid, signal.SIGSTOP)
+    os.waitid(os.P_PID, pid, os.WSTOPPED)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def script(steps):
@@ -129,6 +164,10 @@ class Workload:
     def do(self, *steps):
         self.begin(*steps)
         return self.wait()
+
+    def resume(self):
+        """Lets an await step return, then waits."""
+        return self.do()
 
     def finish(self):
         self.process.stdin.close()
@@ -350,6 +389,11 @@ class TallyTest(unittest.TestCase):
         rows = self.sql("SELECT group_type, key, SUM(value) FROM vmap WHERE channel_name = ? "
                         "GROUP BY 1, 2", channel, **options)
         return {(group, key): value for group, key, value in rows}
+
+    def drops(self, channel="c", **options):
+        """{reason: count}, for those above 0."""
+        return dict(self.sql("SELECT reason, count FROM drops JOIN channels ON id = channel_id "
+                             "WHERE name = ? AND count > 0", channel, **options))
 
     def wait_for_retirement(self, living=0):
         """Waits until only @living process groups are left."""

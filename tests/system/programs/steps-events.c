@@ -7,6 +7,7 @@
  *   value S, text TEXT    app:sample once, with that field
  *   lazy N                N times app:lazy; prints how often its field, calls, was evaluated
  *   slow N, lost N        N times disk:slow at the level WARNING, or disk:lost at CRIT
+ *   long N                N times an event whose name is longer than {event_name}
  *   attach, freeze        print what tally_attach() or tally_freeze() returns
  */
 #include <stdio.h>
@@ -75,6 +76,12 @@ static void lost(char **arguments)
 		TALLY_EVENT_AT(TALLY_LEVEL_CRIT, disk, lost);
 }
 
+static void long_name(char **arguments)
+{
+	for (long long left = word_number(arguments[0]); left > 0; left--)
+		TALLY_EVENT(app, event_with_a_long_name);
+}
+
 static void attach(char **arguments)
 {
 	(void)arguments;
@@ -88,15 +95,8 @@ static void freeze(char **arguments)
 }
 
 const struct step event_steps[] = {
-	{ "ping", ping, 1, 0 },
-	{ "item", item, 1, 0 },
-	{ "sample", sample, 5, 0 },
-	{ "value", sample_value, 1, 0 },
-	{ "text", sample_text, 1, 0 },
-	{ "lazy", lazy, 1, 0 },
-	{ "slow", slow, 1, 0 },
-	{ "lost", lost, 1, 0 },
-	{ "attach", attach, 0, 0 },
-	{ "freeze", freeze, 0, 0 },
-	{ 0 },
+	{ "ping", ping, 1, 0 },          { "item", item, 1, 0 },        { "sample", sample, 5, 0 },
+	{ "value", sample_value, 1, 0 }, { "text", sample_text, 1, 0 }, { "lazy", lazy, 1, 0 },
+	{ "slow", slow, 1, 0 },          { "lost", lost, 1, 0 },        { "long", long_name, 1, 0 },
+	{ "attach", attach, 0, 0 },      { "freeze", freeze, 0, 0 },    { 0 },
 };

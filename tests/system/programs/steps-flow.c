@@ -6,10 +6,11 @@
  *   during STEP STEP      a thread repeats the first until the second is done; prints how often
  *   children N STEP       N children of fork() in turn do STEP and _exit()
  *   _Fork N STEP, clone N STEP   the same, with calls that run no atfork handlers
+ *   crowd N STEP          N children of fork() do STEP at once
  *   interrupts N STEP STEP   a timer's signal handler does the first N times, while the program
  *                         repeats the second; prints how often
  *   errno STEP            prints errno, which was 1234 before STEP
- *   await                 reads a line
+ *   await                 reads one byte
  *   exec                  becomes a new workload, which reads stdin and answers for this line
  *   die                   of SIGKILL
  */
@@ -80,21 +81,40 @@ static void during(char **arguments)
 	printf("%lld ", (long long)repetition.count);
 }
 
+static void start_child(char **step, pid_t (*split)(void))
+{
+	pid_t child = split();
+
+	if (child < 0)
+		err(1, "fork");
+	if (child == 0) {
+		run_step(step);
+		_exit(0);
+	}
+}
+
+static void wait_for_children(void)
+{
+	int status;
+
+	while (wait(&status) > 0)
+		if (status != 0 && !(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL))
+			errx(1, "a child ended with the wait status %#x", status);
+}
+
 static void in_children(char **arguments, pid_t (*split)(void))
 {
 	for (long long left = word_number(arguments[0]); left > 0; left--) {
-		int status;
-		pid_t child = split();
-
-		if (child == 0) {
-			run_step(arguments + 1);
-			_exit(0);
-		}
-		if (child < 0 || waitpid(child, &status, 0) < 0)
-			err(1, "fork");
-		if (status != 0 && !(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL))
-			errx(1, "a child ended with the wait status %#x", status);
+		start_child(arguments + 1, split);
+		wait_for_children();
 	}
+}
+
+static void crowd(char **arguments)
+{
+	for (long long left = word_number(arguments[0]); left > 0; left--)
+		start_child(arguments + 1, fork);
+	wait_for_children();
 }
 
 static pid_t raw_clone(void)
@@ -157,14 +177,13 @@ static void print_errno(char **arguments)
 	printf("%d ", errno);
 }
 
-static void await_line(char **arguments)
+static void await_byte(char **arguments)
 {
-	int byte;
+	char byte;
 
 	(void)arguments;
-	do
-		byte = getchar();
-	while (byte != '\n' && byte != EOF);
+	if (read(STDIN_FILENO, &byte, 1) < 0)
+		err(1, "read");
 }
 
 static void become_new(char **arguments)
@@ -187,9 +206,10 @@ const struct step flow_steps[] = {
 	{ "children", forked, 1, 1 },
 	{ "_Fork", forked_without_handlers, 1, 1 },
 	{ "clone", cloned, 1, 1 },
+	{ "crowd", crowd, 1, 1 },
 	{ "interrupts", interrupts, 1, 2 },
 	{ "errno", print_errno, 0, 1 },
-	{ "await", await_line, 0, 0 },
+	{ "await", await_byte, 0, 0 },
 	{ "exec", become_new, 0, 0 },
 	{ "die", die, 0, 0 },
 	{ 0 },

@@ -102,7 +102,7 @@ int main(int argc, char **argv)
 		run_script(argv + 1);
 		return 0;
 	}
-	/* Or a line meant for the await step could be read too soon. */
+	/* Or a byte meant for the await step could be read too soon. */
 	setvbuf(stdin, NULL, _IONBF, 0);
 	while (getline(&line, &size, stdin) > 0)
 		run_line(line);
