@@ -67,6 +67,7 @@ bool filter_evaluate(const struct filter_test *test, const union tally_value *fi
 static inline bool filter_range_matches(const struct filter_test *test,
 					const union tally_value *values)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a test's values are never absent */
 	uint64_t value = values[FILTER_READ_ONCE(test->head) & FILTER_TEST_INDEX].as_unsigned;
 
 	return (value & test->range.mask) - test->range.low <= test->range.span;
@@ -94,6 +95,7 @@ static inline bool filter_string_matches(const struct filter_test *test,
 	if (__builtin_expect(!head, 0))
 		return false;
 
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a test's values are never absent */
 	const char *text = values[head & FILTER_TEST_INDEX].as_string;
 	bool equal = text && filter_literal_matches(test->literal, text, head & FILTER_TEST_PREFIX);
 

@@ -3,11 +3,15 @@
 #include "proto/pattern.h"
 
 struct machine {
+	const uint32_t *code;
 	union tally_value *top;
 	uint32_t poison; /* a bit for each value; the top one's is the lowest */
 };
 
 _Static_assert(FILTER_LIMIT_STACK <= 32, "every value has a bit of poison");
+
+/* The analyzer cannot know that verified code pushes every value before it uses it. */
+/* NOLINTBEGIN(clang-analyzer-core.uninitialized.*,clang-analyzer-core.Undefined*) */
 
 static inline void push(struct machine *machine, union tally_value value)
 {
@@ -92,91 +96,102 @@ static inline union tally_value read_constant(const uint32_t *words)
 	return value;
 }
 
+static inline void step(struct machine *machine, enum machine_operation operation,
+			uint32_t argument, const union tally_value *fields,
+			const union tally_value *context)
+{
+	union tally_value *top = machine->top;
+
+	switch (operation) {
+	case MACHINE_CONSTANT:
+		push(machine, read_constant(machine->code));
+		machine->code += 2;
+		break;
+	case MACHINE_FIELD:
+		push(machine, fields[argument]);
+		break;
+	case MACHINE_CONTEXT:
+		push(machine, context[argument]);
+		break;
+	case MACHINE_POISON:
+		push(machine, (union tally_value){ 0 });
+		machine->poison |= 1;
+		break;
+	case MACHINE_TO_DOUBLE:
+		top -= argument;
+		top->as_double = (double)top->as_signed;
+		break;
+	case MACHINE_DOUBLE_TO_TRUTH:
+		top -= argument;
+		top->as_unsigned = top->as_double != 0;
+		break;
+	case MACHINE_MATCH:
+		top->as_unsigned = top->as_string &&
+				   pattern_matches((const char *)machine->code, top->as_string);
+		machine->code += argument;
+		break;
+	case MACHINE_NEGATE:
+		top->as_unsigned = -top->as_unsigned;
+		break;
+	case MACHINE_NEGATE_DOUBLE:
+		top->as_double = -top->as_double;
+		break;
+	case MACHINE_NOT:
+		top->as_unsigned = !top->as_unsigned;
+		break;
+	case MACHINE_COMPLEMENT:
+		top->as_unsigned = ~top->as_unsigned;
+		break;
+	case MACHINE_SHIFT_LEFT:
+		top[-1].as_unsigned <<= pop_shift(machine);
+		break;
+	case MACHINE_SHIFT_RIGHT:
+		top[-1].as_unsigned >>= pop_shift(machine);
+		break;
+	case MACHINE_BIT_AND:
+		top[-1].as_unsigned &= pop(machine).as_unsigned;
+		break;
+	case MACHINE_BIT_XOR:
+		top[-1].as_unsigned ^= pop(machine).as_unsigned;
+		break;
+	case MACHINE_BIT_OR:
+		top[-1].as_unsigned |= pop(machine).as_unsigned;
+		break;
+	case MACHINE_AND:
+	case MACHINE_OR:
+		short_circuit(machine, operation == MACHINE_OR);
+		break;
+	case MACHINE_COMPARE:
+	case MACHINE_COMPARE_DOUBLES:
+	case MACHINE_COMPARE_STRINGS:
+		compare(machine, operation, argument);
+		break;
+	default:
+		break;
+	}
+}
+
 bool filter_machine_run(const uint32_t *code, const union tally_value *fields,
 			const union tally_value *context, union tally_value *result)
 {
 	union tally_value stack[1 + FILTER_LIMIT_STACK];
-	struct machine machine = { .top = stack };
+	struct machine machine = { .code = code, .top = stack };
 
 	for (;;) {
-		uint32_t word = FILTER_READ_ONCE(*code++);
+		uint32_t word = FILTER_READ_ONCE(*machine.code++);
 		enum machine_operation operation = word & MACHINE_OPERATION_MASK;
-		uint32_t argument = word >> MACHINE_ARGUMENT_SHIFT;
-		union tally_value *top = machine.top;
 
-		switch (operation) {
-		case MACHINE_RETURN:
-			*result = *top;
-			return !machine.poison;
-		case MACHINE_CONSTANT:
-			push(&machine, read_constant(code));
-			code += 2;
-			break;
-		case MACHINE_FIELD:
-			push(&machine, fields[argument]);
-			break;
-		case MACHINE_CONTEXT:
-			push(&machine, context[argument]);
-			break;
-		case MACHINE_POISON:
-			push(&machine, (union tally_value){ 0 });
-			machine.poison |= 1;
-			break;
-		case MACHINE_TO_DOUBLE:
-			top -= argument;
-			top->as_double = (double)top->as_signed;
-			break;
-		case MACHINE_DOUBLE_TO_TRUTH:
-			top -= argument;
-			top->as_unsigned = top->as_double != 0;
-			break;
-		case MACHINE_MATCH:
-			top->as_unsigned = top->as_string &&
-					   pattern_matches((const char *)code, top->as_string);
-			code += argument;
-			break;
-		case MACHINE_NEGATE:
-			top->as_unsigned = -top->as_unsigned;
-			break;
-		case MACHINE_NEGATE_DOUBLE:
-			top->as_double = -top->as_double;
-			break;
-		case MACHINE_NOT:
-			top->as_unsigned = !top->as_unsigned;
-			break;
-		case MACHINE_COMPLEMENT:
-			top->as_unsigned = ~top->as_unsigned;
-			break;
-		case MACHINE_SHIFT_LEFT:
-			top[-1].as_unsigned <<= pop_shift(&machine);
-			break;
-		case MACHINE_SHIFT_RIGHT:
-			top[-1].as_unsigned >>= pop_shift(&machine);
-			break;
-		case MACHINE_BIT_AND:
-			top[-1].as_unsigned &= pop(&machine).as_unsigned;
-			break;
-		case MACHINE_BIT_XOR:
-			top[-1].as_unsigned ^= pop(&machine).as_unsigned;
-			break;
-		case MACHINE_BIT_OR:
-			top[-1].as_unsigned |= pop(&machine).as_unsigned;
-			break;
-		case MACHINE_AND:
-		case MACHINE_OR:
-			short_circuit(&machine, operation == MACHINE_OR);
-			break;
-		case MACHINE_COMPARE:
-		case MACHINE_COMPARE_DOUBLES:
-		case MACHINE_COMPARE_STRINGS:
-			compare(&machine, operation, argument);
-			break;
-		case MACHINE_FAIL:
-		default:
+		if (operation == MACHINE_FAIL)
 			return false;
-		}
+		if (operation == MACHINE_RETURN)
+			break;
+		step(&machine, operation, word >> MACHINE_ARGUMENT_SHIFT, fields, context);
 	}
+	*result = *machine.top;
+	return !machine.poison;
 }
+
+/* NOLINTEND(clang-analyzer-core.uninitialized.*,clang-analyzer-core.Undefined*) */
 
 bool filter_evaluate(const struct filter_test *test, const union tally_value *fields,
 		     const union tally_value *context)

@@ -168,7 +168,7 @@ static void fold(struct filter_lowering *lowering)
 		become_poison(lowering);
 }
 
-/* Says that the top term's code now gives an integer, of which nothing more is known. */
+/* Says that the top term's code now gives an integer of this shape. */
 static void become_integer(struct filter_lowering *lowering, enum term_shape shape)
 {
 	struct filter_term *term = top(lowering);
