@@ -1,0 +1,34 @@
+consumerd_dependencies = [
+  proto,
+  dependency('libuv'),
+  dependency('liburcu-cds'),
+  dependency('liburcu-memb'),
+  dependency('threads'),
+]
+
+# A static library, so that a unit test takes only what it uses, and can bring its own perf-call.c.
+consumerd_library = static_library('consumerd',
+  'connection.c',
+  'peer.c',
+  'read-reply.c',
+  'registry.c',
+  'server.c',
+  'source/counter-refusal.c',
+  'source/counter.c',
+  'source/extents.c',
+  'source/failed.c',
+  'source/perf-call.c',
+  'source/reading.c',
+  'source/segment-cells.c',
+  'source/segment-keys.c',
+  'source/segment-source.c',
+  'source/threads.c',
+  dependencies: consumerd_dependencies,
+)
+
+consumerd_parts = declare_dependency(
+  link_with: consumerd_library,
+  dependencies: consumerd_dependencies,
+)
+
+consumerd = executable('tally-consumerd', 'main.c', dependencies: consumerd_parts, install: true)

@@ -1,0 +1,32 @@
+/* Frames on one socket, without ever blocking the loop. */
+#pragma once
+
+#include <uv.h>
+
+#include "proto/frame.h"
+
+struct connection;
+
+/* A message, packed for sending. free() frees it. */
+struct packet;
+
+struct connection_handlers {
+	/* 0, or -errno to end the connection. It may take descriptors out of @fds. */
+	int (*frame)(void *owner, const uint8_t *bytes, size_t size, struct frame_fds *fds);
+
+	/* @err is 0 if the peer hung up. The owner has to close the connection. */
+	void (*ended)(void *owner, int err);
+};
+
+/* Takes @socket, also on failure. */
+int connection_new(uv_loop_t *loop, int socket, const struct connection_handlers *handlers,
+		   void *owner, struct connection **out);
+
+/* Safe inside a handler, and no other is called afterwards. What was not yet sent is dropped. */
+void connection_close(struct connection *connection);
+
+/* On any thread. NULL if out of memory. */
+struct packet *packet_new(const ProtobufCMessage *message);
+
+/* Takes @packet. Calls no handler. */
+void connection_send(struct connection *connection, struct packet *packet);

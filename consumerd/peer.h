@@ -1,0 +1,23 @@
+/* The session daemon at the other end of a connection, and what its requests do. */
+#pragma once
+
+#include "consumerd/registry.h"
+#include "consumerd/source/segment-source.h"
+
+struct peer;
+
+/* What outlives a peer. */
+struct peer_host {
+	uv_loop_t *loop;
+	struct registry *registry;
+	struct mapping_allowance mappings;
+
+	/* The peer is gone, by a request to shut down or otherwise, and frees itself. */
+	void (*peer_left)(struct peer_host *host, bool shut_down);
+};
+
+/* Takes @socket, also on failure. */
+int peer_new(struct peer_host *host, int socket, struct peer **out);
+
+/* Hangs up without calling peer_left(). Requests that are under way get no reply. */
+void peer_close(struct peer *peer);

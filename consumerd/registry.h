@@ -1,0 +1,30 @@
+/*
+ * The sources, by ID. Only the loop's thread changes the registry; workers read through it without
+ * a lock. A source that leaves it is destroyed on a worker, once no reader can still have it.
+ */
+#pragma once
+
+#include <uv.h>
+
+#include "consumerd/source/source.h"
+
+struct registry;
+
+/* NULL if out of memory. Call these on the loop's thread. */
+struct registry *registry_new(uv_loop_t *loop);
+
+/* Only after registry_clear(), and after the loop has run out of work. */
+void registry_free(struct registry *registry);
+
+/* Takes @source, also when it fails with -EEXIST. */
+int registry_add(struct registry *registry, uint64_t id, struct source *source);
+
+/* Takes a source that is not to be added, so that destroying it does not hold up the loop. */
+void registry_discard(struct registry *registry, struct source *source);
+
+/* An unknown ID is ignored. */
+void registry_remove(struct registry *registry, uint64_t id);
+void registry_clear(struct registry *registry);
+
+/* For workers. Fills each reading from the source that it names, or with the error. */
+void registry_read(struct registry *registry, Consumer__Reading *readings, size_t count);

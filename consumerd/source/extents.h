@@ -1,0 +1,29 @@
+/* The parts of a sparse file that are not holes. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct extent {
+	uint64_t start;
+	uint64_t end;
+};
+
+/* Ascending and apart. */
+struct extents {
+	struct extent *list;
+	size_t count;
+};
+
+/* Fills zeroed @extents with at least all that was written before the call. 0 or -errno. */
+int extents_scan(struct extents *extents, int fd);
+void extents_clear(struct extents *extents);
+
+/* The first extent that ends after @offset, or NULL. */
+const struct extent *extents_from(const struct extents *extents, uint64_t offset);
+
+bool extents_cover(const struct extents *extents, uint64_t offset, uint64_t size);
+
+/* Asks the file itself, and so also sees what was written since a scan. */
+bool file_has_data(int fd, uint64_t offset, uint64_t size);

@@ -1,0 +1,53 @@
+#include "consumerd/source/reading.h"
+
+#include "consumerd/source/grow.h"
+
+static int add_wraps(Consumer__Reading *reading, size_t position, int64_t wraps)
+{
+	size_t count = reading->n_wraps;
+
+	if (GROW(reading->wrapped, count, count + 1) || GROW(reading->wraps, count, count + 1))
+		return -ENOMEM;
+	reading->wrapped[count] = (uint32_t)position;
+	reading->wraps[count] = wraps;
+	reading->n_wrapped = reading->n_wraps = count + 1;
+	return 0;
+}
+
+int reading_add_cell(Consumer__Reading *reading, uint32_t slot, uint32_t cpu, struct wide value)
+{
+	size_t count = reading->n_values;
+
+	if (wide_is_zero(value))
+		return 0;
+	if (GROW(reading->slots, count, count + 1) || GROW(reading->cpus, count, count + 1) ||
+	    GROW(reading->values, count, count + 1))
+		return -ENOMEM;
+	reading->slots[count] = slot;
+	reading->cpus[count] = cpu;
+	reading->values[count] = value.value;
+	reading->n_slots = reading->n_cpus = reading->n_values = count + 1;
+	return value.wraps ? add_wraps(reading, count, value.wraps) : 0;
+}
+
+void reading_clear(Consumer__Reading *reading)
+{
+	uint64_t source = reading->source;
+
+	for (size_t i = 0; i < reading->n_keys; i++)
+		free(reading->keys[i]);
+	free(reading->keys);
+	free(reading->slots);
+	free(reading->cpus);
+	free(reading->values);
+	free(reading->wrapped);
+	free(reading->wraps);
+	consumer__reading__init(reading);
+	reading->source = source;
+}
+
+void reading_fail(Consumer__Reading *reading, int err)
+{
+	reading_clear(reading);
+	reading->error = -err;
+}

@@ -1,0 +1,16 @@
+/* Builds a Reading. It owns its arrays and its keys, each of which is one allocation. */
+#pragma once
+
+#include <stdint.h>
+
+#include "proto/consumer.pb-c.h"
+#include "proto/wide.h"
+
+/* Call in order of slot and then CPU. Leaves out a value of 0. 0 or -ENOMEM. */
+int reading_add_cell(Consumer__Reading *reading, uint32_t slot, uint32_t cpu, struct wide value);
+
+/* Frees the contents, and keeps only the source's ID. */
+void reading_clear(Consumer__Reading *reading);
+
+/* Replaces the contents with @err, a negative errno value. */
+void reading_fail(Consumer__Reading *reading, int err);

@@ -1,0 +1,189 @@
+/*
+ * Walks a segment's trie of keys. Applications write it meanwhile, and may be hostile, so each
+ * byte is read once, into a copy, and only the copy is checked and used.
+ *
+ * A writer fills a record before it links it. So a record that was not yet all there when the
+ * extents were scanned was linked after the reading began, and so was everything under it: none of
+ * them had a value that this reading owes. And a link into what is still a hole is corrupt.
+ */
+#include <string.h>
+
+#include "consumerd/source/grow.h"
+#include "consumerd/source/segment-view.h"
+#include "proto/scoped.h"
+
+/* What a record can be instead of valid. */
+#define RECORD_TOO_NEW (-EAGAIN)
+#define RECORD_CORRUPT (-EBADMSG)
+
+struct walk {
+	const struct segment_view *view;
+
+	uint32_t *pending; /* links to visit */
+	size_t pending_count;
+
+	/* The key of each slot of the field area, up to the highest that has one. */
+	Consumer__FieldKey **owners;
+	size_t owner_count;
+};
+
+/* Acquires, so that a record is seen as it was when a link to it was made. */
+static uint32_t load_word(const struct segment_view *view, uint64_t offset)
+{
+	return __atomic_load_n((const uint32_t *)(view->memory + offset), __ATOMIC_ACQUIRE);
+}
+
+static int check_readable(const struct segment_view *view, uint64_t offset, uint64_t size)
+{
+	if (offset + size > view->layout->records_offset + view->layout->records_size)
+		return RECORD_CORRUPT;
+	if (extents_cover(view->extents, offset, size))
+		return 0;
+	return file_has_data(view->fd, offset, size) ? RECORD_TOO_NEW : RECORD_CORRUPT;
+}
+
+static bool is_valid(const struct segment_record *record, const struct segment_layout *layout)
+{
+	return record->kind < RECORD_KIND_COUNT && record->lowest <= record->highest &&
+	       record->identity_length <= SEGMENT_IDENTITY_MAX &&
+	       record->identity_length % SEGMENT_RECORD_ALIGN == 0 &&
+	       record->text_length <= LIMIT_KEY_LENGTH &&
+	       record->name_length <= record->text_length &&
+	       record->slot >= layout->first_field_slot &&
+	       record->slot <= layout->slot_count - record_slot_count(record->kind);
+}
+
+static int copy_record(const struct segment_view *view, uint64_t offset,
+		       struct segment_record *record)
+{
+	uint32_t words[sizeof(*record) / sizeof(uint32_t)];
+	int err = check_readable(view, offset, sizeof(words));
+
+	if (err)
+		return err;
+	for (size_t i = 0; i < ARRAY_LENGTH(words); i++)
+		words[i] = load_word(view, offset + i * sizeof(uint32_t));
+	memcpy(record, words, sizeof(*record));
+	return is_valid(record, view->layout) ? 0 : RECORD_CORRUPT;
+}
+
+static int copy_key(const struct segment_view *view, uint64_t offset,
+		    const struct segment_record *record, Consumer__FieldKey **out)
+{
+	uint64_t text_offset = offset + sizeof(*record) + record->identity_length;
+	int err = check_readable(view, text_offset, record->text_length);
+
+	if (err)
+		return err;
+	AUTO_FREE Consumer__FieldKey *key = malloc(sizeof(*key) + record->text_length);
+
+	if (!key)
+		return -ENOMEM;
+	consumer__field_key__init(key);
+	key->slot = record->slot;
+	key->kind = record->kind;
+	key->name_length = record->name_length;
+	key->lowest = record->lowest;
+	key->highest = record->highest;
+	key->text.len = record->text_length;
+	key->text.data = memcpy(key + 1, view->memory + text_offset, record->text_length);
+	if (memchr(key->text.data, '\0', key->text.len))
+		return RECORD_CORRUPT;
+	*out = TAKE(key);
+	return 0;
+}
+
+/* This also ends a cycle, since a record that is reached again finds its own slots taken. */
+static int claim_slots(struct walk *walk, Consumer__FieldKey *key)
+{
+	size_t first = key->slot - walk->view->layout->first_field_slot;
+	size_t last = first + record_slot_count(key->kind) - 1;
+
+	if (GROW(walk->owners, walk->owner_count, last + 1))
+		return -ENOMEM;
+	while (walk->owner_count <= last)
+		walk->owners[walk->owner_count++] = NULL;
+	if (walk->owners[first] || walk->owners[last])
+		return RECORD_CORRUPT;
+	walk->owners[first] = walk->owners[last] = key;
+	return 0;
+}
+
+static int push_link(struct walk *walk, uint32_t link)
+{
+	if (!link)
+		return 0;
+	if (GROW(walk->pending, walk->pending_count, walk->pending_count + 1))
+		return -ENOMEM;
+	walk->pending[walk->pending_count++] = link;
+	return 0;
+}
+
+static int visit(struct walk *walk, uint32_t link, Consumer__Reading *reading)
+{
+	uint64_t offset =
+		walk->view->layout->records_offset + (uint64_t)link * SEGMENT_RECORD_ALIGN;
+	AUTO_FREE Consumer__FieldKey *key = NULL;
+	struct segment_record record;
+	int err = GROW(reading->keys, reading->n_keys, reading->n_keys + 1);
+
+	if (!err)
+		err = copy_record(walk->view, offset, &record);
+	if (!err)
+		err = copy_key(walk->view, offset, &record, &key);
+	if (!err)
+		err = claim_slots(walk, key);
+	if (err)
+		return err;
+	reading->keys[reading->n_keys++] = TAKE(key);
+	for (size_t i = 0; i < SEGMENT_CHILDREN && !err; i++)
+		err = push_link(walk, record.children[i]);
+	return err;
+}
+
+static int walk_trie(struct walk *walk, Consumer__Reading *reading)
+{
+	for (size_t i = 0; i < SEGMENT_ROOTS; i++) {
+		uint64_t root = offsetof(struct segment_header, roots) + i * sizeof(uint32_t);
+
+		if (push_link(walk, load_word(walk->view, root)))
+			return -ENOMEM;
+	}
+	for (uint32_t budget = walk->view->layout->record_limit; budget && walk->pending_count;
+	     budget--) {
+		int err = visit(walk, walk->pending[--walk->pending_count], reading);
+
+		if (err == RECORD_CORRUPT)
+			reading->corrupt = true;
+		else if (err && err != RECORD_TOO_NEW)
+			return err;
+	}
+	if (walk->pending_count)
+		reading->corrupt = true;
+	return 0;
+}
+
+static void sort_keys(const struct walk *walk, Consumer__Reading *reading)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < walk->owner_count; i++) {
+		if (walk->owners[i] && (i == 0 || walk->owners[i] != walk->owners[i - 1]))
+			reading->keys[count++] = walk->owners[i];
+	}
+}
+
+int segment_view_read_keys(const struct segment_view *view, Consumer__Reading *reading)
+{
+	if (!extents_cover(view->extents, 0, sizeof(struct segment_header)))
+		return 0;
+
+	struct walk walk = { .view = view };
+	int err = walk_trie(&walk, reading);
+
+	if (!err)
+		sort_keys(&walk, reading);
+	free(walk.pending);
+	free(walk.owners);
+	return err;
+}

@@ -1,0 +1,132 @@
+#include "consumerd/source/segment-source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "consumerd/source/segment-view.h"
+
+/* Keeping a mapping saves its page faults at the next read, but address space is finite. */
+#define LARGEST_KEPT_MAPPING (1ULL << 30)
+
+/* A file that shrank would kill its readers with SIGBUS. */
+#define REQUIRED_SEALS (F_SEAL_SHRINK | F_SEAL_GROW)
+
+struct segment_source {
+	struct source source;
+	int fd;
+	struct segment_layout layout;
+	struct mapping_allowance *allowance;
+	void *_Atomic kept_mapping; /* set at most once */
+};
+
+static bool keep_mapping(struct segment_source *segment, void *memory)
+{
+	void *none = NULL;
+
+	if (segment->layout.size > LARGEST_KEPT_MAPPING)
+		return false;
+	if (atomic_fetch_sub(&segment->allowance->left, 1) > 0 &&
+	    atomic_compare_exchange_strong(&segment->kept_mapping, &none, memory))
+		return true;
+	atomic_fetch_add(&segment->allowance->left, 1);
+	return false;
+}
+
+static int read_extents(struct segment_source *segment, const struct extents *extents,
+			Consumer__Reading *reading)
+{
+	size_t size = segment->layout.size;
+	void *memory = atomic_load(&segment->kept_mapping);
+	bool kept = memory != NULL;
+
+	if (!kept) {
+		memory = mmap(NULL, size, PROT_READ, MAP_SHARED, segment->fd, 0);
+		if (memory == MAP_FAILED)
+			return -errno;
+		/* A core dump would read, and so allocate, every hole. */
+		madvise(memory, size, MADV_DONTDUMP);
+		kept = keep_mapping(segment, memory);
+	}
+	struct segment_view view = {
+		.fd = segment->fd,
+		.layout = &segment->layout,
+		.memory = memory,
+		.extents = extents,
+	};
+	int err = segment_view_read_keys(&view, reading);
+
+	if (!err)
+		err = segment_view_read_cells(&view, reading);
+	if (!kept)
+		munmap(memory, size);
+	return err;
+}
+
+static int read_segment(struct source *source, Consumer__Reading *reading)
+{
+	struct segment_source *segment = (struct segment_source *)source;
+	struct extents extents = { 0 };
+	int err = extents_scan(&extents, segment->fd);
+
+	if (!err && extents.count)
+		err = read_extents(segment, &extents, reading);
+	extents_clear(&extents);
+	return err;
+}
+
+static void destroy_segment(struct source *source)
+{
+	struct segment_source *segment = (struct segment_source *)source;
+	void *memory = atomic_load(&segment->kept_mapping);
+
+	if (memory) {
+		munmap(memory, segment->layout.size);
+		atomic_fetch_add(&segment->allowance->left, 1);
+	}
+	close(segment->fd);
+	free(segment);
+}
+
+static int check_file(int fd, uint64_t size)
+{
+	/* The seals first: the size means nothing while it can change. */
+	int seals = fcntl(fd, F_GET_SEALS);
+	struct stat status;
+
+	if (seals < 0 || (seals & REQUIRED_SEALS) != REQUIRED_SEALS)
+		return -EPERM;
+	if (fstat(fd, &status) < 0)
+		return -errno;
+	if ((uint64_t)status.st_size != size)
+		return -EINVAL;
+	return (size_t)size == size ? 0 : -EFBIG;
+}
+
+int segment_source_new(int fd, uint32_t cpu_count, uint32_t max_key_count,
+		       struct mapping_allowance *allowance, struct source **out)
+{
+	static const struct source_ops ops = { .read = read_segment, .destroy = destroy_segment };
+	AUTO_CLOSE int file = fd;
+	struct segment_layout layout;
+
+	if (!segment_layout_init(&layout, cpu_count, max_key_count))
+		return -EINVAL;
+	int err = check_file(file, layout.size);
+
+	if (err)
+		return err;
+	struct segment_source *segment = malloc(sizeof(*segment));
+
+	if (!segment)
+		return -ENOMEM;
+	*segment = (struct segment_source){
+		.source.ops = &ops,
+		.fd = take_fd(&file),
+		.layout = layout,
+		.allowance = allowance,
+	};
+	*out = &segment->source;
+	return 0;
+}

@@ -1,0 +1,18 @@
+/* A group's shared memory, as a source. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "consumerd/source/source.h"
+
+/* How many more segments may stay mapped between reads. The others are mapped for each read. */
+struct mapping_allowance {
+	atomic_int left;
+};
+
+/*
+ * Takes @fd, also on failure; @allowance has to outlive the source. Gives -EINVAL if the numbers
+ * make no layout or the file has another size, and -EPERM if it is not sealed against resizing.
+ */
+int segment_source_new(int fd, uint32_t cpu_count, uint32_t max_key_count,
+		       struct mapping_allowance *allowance, struct source **out);

@@ -1,0 +1,23 @@
+/*
+ * A segment as one reading sees it. Reading a hole through a mapping allocates the page, so
+ * nothing outside the extents is touched. They are scanned after the reading begins: whatever
+ * lies outside them was written later, and is for the next reading.
+ */
+#pragma once
+
+#include "consumerd/source/extents.h"
+#include "consumerd/source/reading.h"
+#include "proto/segment.h"
+
+struct segment_view {
+	int fd;
+	const struct segment_layout *layout;
+	const uint8_t *memory;
+	const struct extents *extents;
+};
+
+/* Gives @reading its keys and its `corrupt` flag. 0 or -ENOMEM. */
+int segment_view_read_keys(const struct segment_view *view, Consumer__Reading *reading);
+
+/* Gives @reading, which has its keys, its cells. 0 or -ENOMEM. */
+int segment_view_read_cells(const struct segment_view *view, Consumer__Reading *reading);
