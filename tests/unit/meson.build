@@ -13,3 +13,4 @@ test('filter',
   ),
   suite: 'unit',
 )
+subdir('consumer')
