@@ -132,11 +132,11 @@ void registry_remove(struct registry *registry, uint64_t id)
 void registry_clear(struct registry *registry)
 {
 	struct cds_lfht_iter iterator;
-	struct source *source;
 
 	urcu_memb_read_lock();
-	cds_lfht_for_each_entry (registry->table, &iterator, source, node)
-		retire(registry, source);
+	for (cds_lfht_first(registry->table, &iterator); cds_lfht_iter_get_node(&iterator);
+	     cds_lfht_next(registry->table, &iterator))
+		retire(registry, source_of(cds_lfht_iter_get_node(&iterator)));
 	urcu_memb_read_unlock();
 }
 

@@ -15,7 +15,7 @@ static inline size_t capacity_for(size_t length)
 #define GROW(array, length, wanted)                                               \
 	({                                                                        \
 		int grow_err = 0;                                                 \
-		if ((wanted) > capacity_for(length)) {                            \
+		if (!(array) || (wanted) > capacity_for(length)) {                \
 			void *grown = reallocarray(array, capacity_for(wanted),   \
 						   sizeof(__typeof__(*(array)))); \
 			if (grown)                                                \
