@@ -1,0 +1,54 @@
+zlib = dependency('zlib')
+
+libtally_ctl = shared_library('tally-ctl',
+  'argument.c',
+  'call.c',
+  'failure.c',
+  'handle.c',
+  'map/channel.c',
+  'map/descriptor.c',
+  'map/drop.c',
+  'map/group.c',
+  'map/key.c',
+  'map/reading.c',
+  'map/values.c',
+  'map/verify.c',
+  'session.c',
+  'snapshot/file-vector.c',
+  'snapshot/file.c',
+  'snapshot/replace.c',
+  'snapshot/snapshot.c',
+  'trigger/action.c',
+  'trigger/condition.c',
+  'trigger/event-info.c',
+  'trigger/event-rule.c',
+  'trigger/explanation.c',
+  'trigger/notification.c',
+  'trigger/trigger.c',
+  'user-name.c',
+  'wire/inbox.c',
+  'wire/link.c',
+  'wire/message.c',
+  'wire/stream-vector.c',
+  dependencies: [proto, filter_compiler, zlib],
+  gnu_symbol_visibility: 'hidden',
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libtally-ctl.map',
+  link_depends: 'libtally-ctl.map',
+  version: meson.project_version(),
+  soversion: '0',
+  install: true,
+)
+
+tally_ctl = declare_dependency(link_with: libtally_ctl, include_directories: public_include)
+
+install_subdir('../include/tally', install_dir: get_option('includedir'))
+
+# By name and not by target, or pkg-config would want the -dev packages of our own dependencies.
+pkgconfig.generate(
+  name: 'tally-ctl',
+  description: 'Control Tally and read its counters',
+  libraries: ['-L${libdir}', '-ltally-ctl'],
+  requires: 'tally',
+)
+
+subdir('lttng')

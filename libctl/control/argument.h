@@ -1,0 +1,17 @@
+/* Checks on callers' text. Each records what is wrong on @handle; @what is as in "session name". */
+#pragma once
+
+#include <tally/map-types.h>
+
+#include "libctl/control/handle.h"
+
+/* Not NULL, not empty, and at most @limit bytes. A NULL @handle is refused too. */
+enum tally_error check_text(struct tally *handle, const char *what, const char *text, size_t limit);
+
+enum tally_error check_session_name(struct tally *handle, const char *name);
+enum tally_error check_trigger_name(struct tally *handle, const char *name);
+enum tally_error check_channel_type(struct tally *handle, enum tally_map_channel_type type);
+
+/* All that identifies a channel. */
+enum tally_error check_channel_name(struct tally *handle, const char *session,
+				    enum tally_map_channel_type type, const char *name);

@@ -1,0 +1,10 @@
+/* The accessors of the map API all have one shape. Each family of statuses has these two numbers.
+ */
+#pragma once
+
+#define MAP_OK 0
+#define MAP_INVALID (-1)
+
+/* Stores @value, which is evaluated only if @applies, through @out, and gives the status. */
+#define MAP_GET(applies, out, value) \
+	((applies) && (out) ? (*(out) = (__typeof__(*(out)))(value), MAP_OK) : MAP_INVALID)

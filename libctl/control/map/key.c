@@ -1,0 +1,216 @@
+#include <string.h>
+#include <tally/map-key.h>
+
+#include "libctl/control/map/getter.h"
+#include "libctl/control/map/reading.h"
+
+struct tally_map_key {
+	const Rpc__Key *message;
+	uint64_t index;
+	const char *text;
+	const char *series;
+	const char *name;
+};
+
+struct tally_map_key_set {
+	struct reply *reply;
+	size_t count;
+	struct tally_map_key *keys;
+	const struct tally_map_key **sorted; /* by text */
+	char *strings;                       /* the wire's have no terminators */
+};
+
+DEFINE_AUTO(tally_map_key_set, tally_map_key_set_destroy)
+
+/* A prefix that is the whole of the next longer string shares its bytes. */
+static size_t strings_size(const Rpc__Key *key)
+{
+	return key->text.len + 1 +
+	       (key->series_length < key->text.len ? key->series_length + 1 : 0) +
+	       (key->name_length < key->series_length ? key->name_length + 1 : 0);
+}
+
+static const char *store_prefix(char **end, const Rpc__Key *key, size_t length)
+{
+	char *prefix = *end;
+
+	if (length)
+		memcpy(prefix, key->text.data, length);
+	prefix[length] = '\0';
+	*end += length + 1;
+	return prefix;
+}
+
+static void key_init(struct tally_map_key *key, const Rpc__Key *message, size_t index, char **end)
+{
+	key->message = message;
+	key->index = index;
+	key->text = store_prefix(end, message, message->text.len);
+	key->series = message->series_length < message->text.len
+			      ? store_prefix(end, message, message->series_length)
+			      : key->text;
+	key->name = message->name_length < message->series_length
+			    ? store_prefix(end, message, message->name_length)
+			    : key->series;
+}
+
+static int compare_text_with_key(const void *text, const void *key)
+{
+	return strcmp(text, (*(const struct tally_map_key *const *)key)->text);
+}
+
+static int compare_keys(const void *left, const void *right)
+{
+	return compare_text_with_key((*(const struct tally_map_key *const *)left)->text, right);
+}
+
+static struct tally_map_key_set *key_set_create(const struct reading *reading)
+{
+	AUTO(tally_map_key_set) set = calloc(1, sizeof(*set));
+	Rpc__Key *const *keys = reading->values->keys;
+	size_t size = 1;
+
+	if (!set)
+		return NULL;
+	set->reply = reply_ref(reading->reply);
+	set->count = reading->values->n_keys;
+	for (size_t i = 0; i < set->count; i++)
+		size += strings_size(keys[i]);
+	set->keys = calloc(set->count + 1, sizeof(*set->keys));
+	set->sorted = calloc(set->count + 1, sizeof(void *));
+	set->strings = malloc(size);
+	if (!set->keys || !set->sorted || !set->strings)
+		return NULL;
+
+	char *end = set->strings;
+
+	for (size_t i = 0; i < set->count; i++) {
+		key_init(&set->keys[i], keys[i], i, &end);
+		set->sorted[i] = &set->keys[i];
+	}
+	qsort(set->sorted, set->count, sizeof(void *), compare_keys);
+	return TAKE(set);
+}
+
+enum tally_map_channel_status tally_map_channel_get_keys(const struct tally_map_channel *channel,
+							 struct tally_map_key_set **keys)
+{
+	AUTO_READING reading = { 0 };
+
+	if (!channel || !keys)
+		return MAP_INVALID;
+	if (read_channel(channel, READ_KEYS, &reading))
+		return TALLY_MAP_CHANNEL_STATUS_ERROR;
+	struct tally_map_key_set *set = key_set_create(&reading);
+
+	if (!set)
+		return channel_fail_memory(channel);
+	*keys = set;
+	return MAP_OK;
+}
+
+void tally_map_key_set_destroy(struct tally_map_key_set *set)
+{
+	if (!set)
+		return;
+	reply_unref(set->reply);
+	free(set->keys);
+	free(set->sorted);
+	free(set->strings);
+	free(set);
+}
+
+enum tally_map_key_set_status tally_map_key_set_get_type(const struct tally_map_key_set *set,
+							 enum tally_map_key_type *type)
+{
+	return MAP_GET(set, type, TALLY_MAP_KEY_TYPE_STRING);
+}
+
+enum tally_map_key_set_status tally_map_key_set_get_count(const struct tally_map_key_set *set,
+							  uint64_t *count)
+{
+	return MAP_GET(set, count, set->count);
+}
+
+enum tally_map_key_set_status tally_map_key_set_get_at_index(const struct tally_map_key_set *set,
+							     uint64_t index,
+							     const struct tally_map_key **key)
+{
+	return MAP_GET(set && index < set->count, key, &set->keys[index]);
+}
+
+enum tally_map_key_set_status
+tally_map_key_set_string_get_key_by_string(const struct tally_map_key_set *set, const char *string,
+					   const struct tally_map_key **key)
+{
+	if (!set || !string || !key)
+		return MAP_INVALID;
+	const struct tally_map_key *const *found =
+		bsearch(string, set->sorted, set->count, sizeof(void *), compare_text_with_key);
+
+	if (!found)
+		return TALLY_MAP_KEY_SET_STATUS_NOT_FOUND;
+	*key = *found;
+	return MAP_OK;
+}
+
+enum tally_map_key_status tally_map_key_get_type(const struct tally_map_key *key,
+						 enum tally_map_key_type *type)
+{
+	return MAP_GET(key, type, TALLY_MAP_KEY_TYPE_STRING);
+}
+
+enum tally_map_key_status tally_map_key_get_index(const struct tally_map_key *key, uint64_t *index)
+{
+	return MAP_GET(key, index, key->index);
+}
+
+enum tally_map_key_status tally_map_key_string_get_string(const struct tally_map_key *key,
+							  const char **string)
+{
+	return MAP_GET(key, string, key->text);
+}
+
+enum tally_map_key_status tally_map_key_get_kind(const struct tally_map_key *key,
+						 enum tally_map_key_kind *kind)
+{
+	return MAP_GET(key, kind, key->message->kind);
+}
+
+enum tally_map_key_status tally_map_key_get_name(const struct tally_map_key *key, const char **name)
+{
+	return MAP_GET(key, name, key->name);
+}
+
+enum tally_map_key_status tally_map_key_get_series(const struct tally_map_key *key,
+						   const char **series)
+{
+	return MAP_GET(key, series, key->series);
+}
+
+enum tally_map_key_status tally_map_key_get_bucket_bounds(const struct tally_map_key *key,
+							  int64_t *lowest, int64_t *highest)
+{
+	if (!key || !lowest || !highest ||
+	    key->message->kind != RPC__KEY_KIND__KEY_KIND_HISTOGRAM_BUCKET)
+		return MAP_INVALID;
+	*lowest = key->message->lowest;
+	*highest = key->message->highest;
+	return MAP_OK;
+}
+
+enum tally_map_key_status tally_map_key_can_fall(const struct tally_map_key *key, bool *can_fall)
+{
+	return MAP_GET(key, can_fall, key->message->can_fall);
+}
+
+enum tally_map_key_status tally_map_key_get_quality(const struct tally_map_key *key,
+						    enum tally_map_key_quality *quality)
+{
+	return MAP_GET(key, quality, key->message->quality);
+}
+
+enum tally_map_key_status tally_map_key_get_note(const struct tally_map_key *key, const char **note)
+{
+	return MAP_GET(key, note, key->message->note);
+}

@@ -1,0 +1,94 @@
+#include "libctl/control/map/verify.h"
+
+#include <string.h>
+
+#include "libctl/control/wire/message.h"
+#include "proto/bounds.h"
+
+static const char *verify_key(const Rpc__Key *key)
+{
+	if (key->text.len && memchr(key->text.data, '\0', key->text.len))
+		return "a key has a NUL in it";
+	if (key->name_length > key->series_length || key->series_length > key->text.len)
+		return "the parts of a key are longer than the key";
+	return NULL;
+}
+
+static const char *verify_entries(const Rpc__Group *group, uint32_t key_count)
+{
+	if (group->n_key_indices != group->n_values || group->n_cpus != group->n_values)
+		return "the arrays of a group differ in length";
+	for (size_t i = 0; i < group->n_values; i++) {
+		if (group->key_indices[i] >= key_count)
+			return "a value belongs to no key";
+		if (group->cpus[i] >= group_map_count(group))
+			return "a value belongs to no CPU";
+		if (i && group_entry_rank(group, i - 1) >= group_entry_rank(group, i))
+			return "the values of a group are out of order";
+	}
+	for (size_t i = 0; i < group->n_overflows; i++) {
+		if (group->overflows[i] >= group->n_values)
+			return "an overflow flag belongs to no value";
+		if (i && group->overflows[i - 1] >= group->overflows[i])
+			return "the overflow flags of a group are out of order";
+	}
+	return NULL;
+}
+
+static const char *verify_group(const Rpc__Group *group, uint32_t key_count)
+{
+	if (!group->id)
+		return "a group has no ID";
+	if (group->cpu_count > LIMIT_CPUS)
+		return "a group has too many CPUs";
+	if (group->type == RPC__GROUP_TYPE__GROUP_TYPE_SHARED && group->cpu_count)
+		return "a shared group has CPUs";
+	return verify_entries(group, key_count);
+}
+
+static const char *verify_channel(const Rpc__ChannelValues *channel, bool has_keys)
+{
+	const char *fault = NULL;
+
+	if (has_keys && channel->n_keys != channel->key_count)
+		return "a channel has more or fewer keys than it says";
+	for (size_t i = 0; !fault && i < channel->n_keys; i++)
+		fault = verify_key(channel->keys[i]);
+	for (size_t i = 0; !fault && i < channel->n_groups; i++)
+		fault = verify_group(channel->groups[i], channel->key_count);
+	return fault;
+}
+
+/* Looks no earlier than @place, so a channel cannot be claimed twice. */
+static bool move_channel_to(Rpc__Session *session, uint64_t id, size_t place)
+{
+	for (size_t i = place; i < session->n_channels; i++) {
+		Rpc__Channel *channel = session->channels[i];
+
+		if (channel->id == id) {
+			session->channels[i] = session->channels[place];
+			session->channels[place] = channel;
+			return true;
+		}
+	}
+	return false;
+}
+
+const char *snapshot_verify(Rpc__Snapshot *snapshot, bool has_keys)
+{
+	Rpc__Session *session = snapshot->session;
+
+	if (!session)
+		return "it describes no session";
+	for (size_t i = 0; i < snapshot->n_channels; i++) {
+		const char *fault = verify_channel(snapshot->channels[i], has_keys);
+
+		if (fault)
+			return fault;
+		if (!move_channel_to(session, snapshot->channels[i]->channel_id, i))
+			return "some values belong to no channel";
+	}
+	while (session->n_channels > snapshot->n_channels)
+		message_free(session->channels[--session->n_channels]);
+	return NULL;
+}

@@ -1,0 +1,49 @@
+/* One connection to a daemon, through a vector: the greeting, then requests and replies. */
+#pragma once
+
+#include <tally/vector.h>
+
+#include "libctl/control/failure.h"
+#include "libctl/control/wire/inbox.h"
+#include "libctl/control/wire/message.h"
+
+/* Set `vector` and `arg`, and zero the rest. */
+struct link {
+	struct tally_vector vector;
+	void *arg;
+
+	bool open;
+	void *connection;
+	pid_t process; /* that opened it */
+	uint64_t last_id;
+	bool delivered; /* the last request went out whole, so the daemon may have acted on it */
+	struct inbox inbox;
+	Rpc__Hello *daemon; /* from the last greeting */
+};
+
+/* Connects anew and negotiates versions. */
+enum tally_error link_open(struct link *link, int64_t deadline, struct failure *failure);
+
+/* Accepts a link that is not open. */
+void link_close(struct link *link);
+void link_release(struct link *link);
+
+/* Whether it is open, belongs to this process, and is not known to have been hung up on. */
+bool link_is_usable(const struct link *link);
+
+/* -1 if there is none. */
+int link_get_fd(const struct link *link);
+
+/*
+ * Gives @request an ID, and waits for a reply that accepts it. A refusal leaves the link open; any
+ * failure that could leave a reply behind closes it.
+ */
+enum tally_error link_exchange(struct link *link, Rpc__Request *request, int64_t deadline,
+			       Rpc__Reply **reply, struct failure *failure);
+
+/*
+ * Waits for the next message with ID 0 and a body of kind @body. After a time-out it resumes where
+ * it was; after any other failure the link is still open, but only good for closing.
+ */
+enum tally_error link_await(struct link *link, Rpc__Reply__BodyCase body, int64_t deadline,
+			    Rpc__Reply **reply, struct failure *failure);
