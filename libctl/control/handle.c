@@ -164,6 +164,11 @@ int tally_get_timeout(const struct tally *handle)
 	return handle ? handle->timeout_ms : 0;
 }
 
+const char *tally_get_rundir(void)
+{
+	return rundir_path();
+}
+
 const char *tally_get_release(void)
 {
 	return TALLY_RELEASE;

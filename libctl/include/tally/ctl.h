@@ -39,6 +39,7 @@
 #include <tally/map-key.h>
 #include <tally/map-types.h>
 #include <tally/map-values.h>
+#include <tally/names.h>
 #include <tally/notification.h>
 #include <tally/session.h>
 #include <tally/snapshot.h>

@@ -59,6 +59,9 @@ TALLY_API enum tally_error tally_set_timeout(struct tally *handle, int timeout_m
 /** In milliseconds; -1 for none. */
 TALLY_API int tally_get_timeout(const struct tally *handle);
 
+/** The run directory that tally_open() uses. It lasts until the environment changes. */
+TALLY_API const char *tally_get_rundir(void);
+
 /** The library's release, such as "0.1.0". Static. */
 TALLY_API const char *tally_get_release(void);
 
