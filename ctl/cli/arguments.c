@@ -1,0 +1,241 @@
+/* getopt_long() has one table and global state; here an option's meaning depends on its section. */
+#include "ctl/cli/arguments.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "ctl/cli/memory.h"
+#include "ctl/cli/message.h"
+#include "ctl/cli/values.h"
+
+struct parser {
+	char **words;
+	struct arguments *current;
+};
+
+struct arguments *arguments_new(const char *title, const struct syntax *syntax,
+				struct arguments *outer)
+{
+	struct arguments *arguments = allocate(1, sizeof(*arguments));
+
+	*arguments = (struct arguments){
+		.title = title,
+		.syntax = syntax,
+		.outer = outer,
+		.operands = allocate(1, sizeof(char *)),
+	};
+	return arguments;
+}
+
+static void free_level(struct arguments *arguments)
+{
+	while (arguments->first) {
+		struct argument *argument = arguments->first;
+
+		arguments->first = argument->next;
+		free(argument);
+	}
+	free(arguments->operands);
+	free(arguments);
+}
+
+void arguments_free(struct arguments *arguments)
+{
+	for (struct argument *argument = arguments->first; argument; argument = argument->next) {
+		if (argument->section)
+			free_level(argument->section);
+	}
+	free_level(arguments);
+}
+
+static const struct argument *find_from(const struct argument *argument, const char *name)
+{
+	while (argument && strcmp(argument->option->name, name) != 0)
+		argument = argument->next;
+	return argument;
+}
+
+const struct argument *arguments_find(const struct arguments *arguments, const char *name)
+{
+	return find_from(arguments->first, name);
+}
+
+const struct argument *argument_next(const struct argument *argument)
+{
+	return find_from(argument->next, argument->option->name);
+}
+
+const char *arguments_text(const struct arguments *arguments, const char *name)
+{
+	const struct argument *argument = arguments_find(arguments, name);
+
+	return argument ? argument->text : NULL;
+}
+
+int arguments_choice(const struct arguments *arguments, const char *name, int fallback)
+{
+	const struct argument *argument = arguments_find(arguments, name);
+
+	return argument ? argument->choice : fallback;
+}
+
+int arguments_exclude(const struct arguments *arguments, const char *name, const char *other)
+{
+	if (arguments_find(arguments, name) && arguments_find(arguments, other))
+		return FAIL(EXIT_USAGE, "--%s and --%s cannot be used together", name, other);
+	return EXIT_OK;
+}
+
+static bool is_spelled(const struct option_spec *option, const char *spelling)
+{
+	if (spelling[1] != '-')
+		return spelling[1] == option->letter;
+	return strcmp(spelling + 2, option->name) == 0 ||
+	       (option->alias && strcmp(spelling + 2, option->alias) == 0);
+}
+
+/* Moves *@level outward to the part of the command line that has the option. */
+static const struct option_spec *look_up(struct arguments **level, const char *spelling)
+{
+	for (; *level; *level = (*level)->outer) {
+		const struct option_spec *option = (*level)->syntax->options;
+
+		for (; option && option->name; option++) {
+			if (is_spelled(option, spelling))
+				return option;
+		}
+	}
+	return NULL;
+}
+
+static int refuse_option(const struct arguments *innermost, const char *spelling)
+{
+	struct guess guess = { .typed = spelling + strspn(spelling, "-") };
+
+	for (const struct arguments *level = innermost; level; level = level->outer) {
+		const struct option_spec *option = level->syntax->options;
+
+		for (; option && option->name; option++)
+			guess_offer(&guess, option->name);
+	}
+	if (guess.best)
+		return FAIL(EXIT_USAGE, "%s has no option %s; did you mean --%s?", innermost->title,
+			    spelling, guess.best);
+	return FAIL(EXIT_USAGE, "%s has no option %s; see --help", innermost->title, spelling);
+}
+
+static int add_option(struct parser *parser, struct arguments *level,
+		      const struct option_spec *option, const char *text)
+{
+	const struct word *word = NULL;
+
+	if (!option->repeatable && arguments_find(level, option->name))
+		return FAIL(EXIT_USAGE, "%s takes only one --%s", level->title, option->name);
+	if (option->words) {
+		word = parse_word(option->name, text, option->words);
+		if (!word)
+			return EXIT_USAGE;
+	}
+
+	struct argument *argument = allocate(1, sizeof(*argument));
+	struct argument **end = &level->first;
+
+	while (*end)
+		end = &(*end)->next;
+	*end = argument;
+	argument->option = option;
+	argument->text = text;
+	argument->choice = word ? word->value : 0;
+	if (word && word->section) {
+		argument->section = arguments_new(word->text, word->section, level);
+		parser->current = argument->section;
+	}
+	return EXIT_OK;
+}
+
+/* @word is --NAME, --NAME=VALUE, -L or -LVALUE. */
+static int parse_option(struct parser *parser, const char *word)
+{
+	bool is_long = word[1] == '-';
+	size_t length = is_long ? strcspn(word, "=") : 2;
+	const char *text = word[length] ? word + length + is_long : NULL;
+	AUTO_FREE char *spelling = must(strndup(word, length));
+	struct arguments *level = parser->current;
+	const struct option_spec *option = look_up(&level, spelling);
+
+	if (!option)
+		return refuse_option(parser->current, is_long ? spelling : word);
+	if (!option->placeholder)
+		return text ? FAIL(EXIT_USAGE, "%s takes no value", spelling)
+			    : add_option(parser, level, option, "");
+	if (!text && !*parser->words)
+		return FAIL(EXIT_USAGE, "%s needs a value: --%s=%s", spelling, option->name,
+			    option->placeholder);
+	return add_option(parser, level, option, text ? text : *parser->words++);
+}
+
+static int add_operand(struct arguments *arguments, char *word)
+{
+	size_t count = arguments->operand_count;
+
+	if (count == arguments->syntax->max_operands)
+		return FAIL(EXIT_USAGE, "%s does not expect the argument '%s'", arguments->title,
+			    word);
+	arguments->operands = must(reallocarray(arguments->operands, count + 2, sizeof(char *)));
+	arguments->operands[count] = word;
+	arguments->operands[count + 1] = NULL;
+	arguments->operand_count++;
+	return EXIT_OK;
+}
+
+/* A negative number is an operand. */
+static bool is_option(const char *word)
+{
+	return word[0] == '-' && word[1] && !isdigit((unsigned char)word[1]);
+}
+
+int arguments_parse(struct arguments *arguments, char **words)
+{
+	struct parser parser = { .words = words, .current = arguments };
+	bool options_ended = false;
+	int status = EXIT_OK;
+
+	while (*parser.words && !status) {
+		char *word = *parser.words++;
+
+		if (options_ended || !is_option(word)) {
+			status = add_operand(parser.current, word);
+			options_ended |= arguments->syntax->options_first;
+		} else if (strcmp(word, "--") == 0) {
+			options_ended = true;
+		} else {
+			status = parse_option(&parser, word);
+		}
+	}
+	return status;
+}
+
+static int check_level(const struct arguments *arguments)
+{
+	const struct syntax *syntax = arguments->syntax;
+
+	for (const struct option_spec *option = syntax->options; option && option->name; option++) {
+		if (option->required && !arguments_find(arguments, option->name))
+			return FAIL(EXIT_USAGE, "%s needs --%s=%s", arguments->title, option->name,
+				    option->placeholder);
+	}
+	if (arguments->operand_count < syntax->min_operands)
+		return FAIL(EXIT_USAGE, "%s needs %s", arguments->title, syntax->operands);
+	return EXIT_OK;
+}
+
+int arguments_check(const struct arguments *arguments)
+{
+	int status = check_level(arguments);
+
+	for (struct argument *each = arguments->first; each && !status; each = each->next) {
+		if (each->section)
+			status = check_level(each->section);
+	}
+	return status;
+}

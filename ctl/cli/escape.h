@@ -1,0 +1,22 @@
+/*
+ * Makes any bytes safe for a terminal. Whatever would act on one, or would not be seen on one,
+ * becomes \xHH, and so does a backslash before an x. Different texts therefore stay different.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+bool locale_is_utf8(void);
+
+/* The caller frees the results. */
+char *escape_line(const char *text);
+
+/* For text with no quotes around it: this also escapes a space at either end. */
+char *escape_cell(const char *text);
+
+/* A word that a POSIX shell reads back as @text. */
+char *escape_for_shell(const char *text);
+
+/* How many columns the first @length bytes of @text fill once they are escaped. */
+size_t escaped_width(const char *text, size_t length);

@@ -1,0 +1,66 @@
+#include "ctl/cli/message.h"
+
+#include <errno.h>
+#include <string.h>
+#include <time.h>
+
+#include "ctl/cli/escape.h"
+#include "ctl/cli/memory.h"
+#include "proto/scoped.h"
+
+__attribute__((format(printf, 3, 0))) static void print_escaped(FILE *stream, const char *prefix,
+								const char *format, va_list values)
+{
+	AUTO_FREE char *text = text_vformat(format, values);
+	AUTO_FREE char *escaped = escape_line(text);
+
+	fprintf(stream, "%s%s\n", prefix, escaped);
+}
+
+void print_line(FILE *stream, const char *format, ...)
+{
+	va_list values;
+
+	va_start(values, format);
+	print_escaped(stream, "", format, values);
+	va_end(values);
+}
+
+void complain(const char *format, ...)
+{
+	va_list values;
+
+	/* Keeps the order of lines when both streams go to one place. */
+	fflush(stdout);
+	va_start(values, format);
+	print_escaped(stderr, "tallyctl: ", format, values);
+	va_end(values);
+}
+
+void point_at(const char *text, size_t offset)
+{
+	print_line(stderr, "  %s", text);
+	print_line(stderr, "  %*s^", (int)escaped_width(text, offset), "");
+}
+
+int flush_output(FILE *stream, const char *name)
+{
+	int cause = fflush(stream) == 0 ? 0 : errno;
+
+	if (!cause && !ferror(stream))
+		return EXIT_OK;
+	clearerr(stream);
+	return FAIL(EXIT_FAILED, "cannot write to %s: %s", name, strerror(cause ? cause : EIO));
+}
+
+char *format_time(uint64_t nanoseconds_since_epoch)
+{
+	uint64_t milliseconds = nanoseconds_since_epoch / 1000000;
+	time_t seconds = (time_t)(milliseconds / 1000);
+	struct tm parts = { 0 };
+	char text[64];
+
+	gmtime_r(&seconds, &parts);
+	strftime(text, sizeof(text), "%FT%T", &parts);
+	return text_format("%s.%03uZ", text, (unsigned int)(milliseconds % 1000));
+}

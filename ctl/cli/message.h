@@ -1,0 +1,40 @@
+/* Lines for people to read. All are escaped, so users' text can go straight into them. */
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+
+/* What tallyctl exits with. Its functions return these too, once they have said what is wrong. */
+enum exit_status {
+	EXIT_OK = 0,
+	EXIT_FAILED = 1,
+	EXIT_USAGE = 2,
+	EXIT_UNREACHABLE = 3,
+	EXIT_RUN_FAILED = 125,
+	EXIT_CANNOT_EXECUTE = 126,
+	EXIT_NOT_FOUND = 127,
+	EXIT_SIGNAL_BASE = 128,
+};
+
+/* Adds the newline. */
+void print_line(FILE *stream, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Prints "tallyctl: ..." on stderr. */
+void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#define WARN(...) complain("warning: " __VA_ARGS__)
+#define FAIL(status, ...) (complain(__VA_ARGS__), (status))
+
+/* Shows @text on stderr, with a caret under the byte at @offset. */
+void point_at(const char *text, size_t offset);
+
+/* Fails if anything written to @stream, which messages call @name, did not arrive. */
+int flush_output(FILE *stream, const char *name);
+
+/* In ISO 8601, UTC, to the millisecond. The caller frees it. */
+char *format_time(uint64_t nanoseconds_since_epoch);
+
+static inline const char *plural(uint64_t count, const char *ending)
+{
+	return count == 1 ? "" : ending;
+}

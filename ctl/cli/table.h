@@ -1,0 +1,24 @@
+/* Aligned columns. Cells are escaped and never cut short, since two keys could then look alike. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "proto/scoped.h"
+
+struct table;
+
+/* @headings ends with NULL. One that starts with '>' is that of a right-aligned column. */
+struct table *table_new(const char *const headings[]);
+void table_free(struct table *table);
+DEFINE_AUTO(table, table_free)
+
+bool table_is_empty(const struct table *table);
+void table_add_row(struct table *table);
+
+/* Fills the next cell of the last row. Those that are left over stay empty. */
+void table_add_cell(struct table *table, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* Leaves out the columns that are empty. Each line begins with @indent. */
+void table_print(struct table *table, FILE *stream, const char *indent);

@@ -1,0 +1,107 @@
+#include "ctl/cli/values.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <pwd.h>
+#include <string.h>
+
+#include <tally/ctl.h>
+
+#include "ctl/cli/memory.h"
+#include "ctl/cli/message.h"
+#include "proto/scoped.h"
+
+void guess_offer(struct guess *guess, const char *name)
+{
+	size_t length = strlen(guess->typed);
+	bool is_part = length >= 3 && strstr(name, guess->typed);
+	size_t distance = is_part ? 2 : tally_name_distance(guess->typed, name);
+
+	if (distance <= (length + 3) / 3 && distance < length &&
+	    (!guess->best || distance < guess->distance)) {
+		guess->best = name;
+		guess->distance = distance;
+	}
+}
+
+char *words_join(const struct word *words)
+{
+	char *list = NULL;
+
+	for (const struct word *word = words; word->text; word++) {
+		if (word == words || word->value != word[-1].value)
+			text_join(&list, ", ", word->text);
+	}
+	return list;
+}
+
+const struct word *parse_word(const char *option, const char *text, const struct word *words)
+{
+	struct guess guess = { .typed = text };
+
+	for (const struct word *word = words; word->text; word++) {
+		if (strcasecmp(word->text, text) == 0)
+			return word;
+		guess_offer(&guess, word->text);
+	}
+
+	AUTO_FREE char *list = words_join(words);
+
+	if (guess.best)
+		complain("--%s cannot be '%s'; did you mean '%s'?", option, text, guess.best);
+	else
+		complain("--%s cannot be '%s'; it takes one of: %s", option, text, list);
+	return NULL;
+}
+
+const char *word_text(const struct word *words, int value)
+{
+	while (words->text && words->value != value)
+		words++;
+	return words->text ? words->text : "unknown";
+}
+
+bool read_integer(const char *text, int64_t *value)
+{
+	char *end;
+
+	if (!isdigit((unsigned char)text[*text == '-' || *text == '+']))
+		return false;
+	errno = 0;
+	*value = strtoll(text, &end, 10);
+	return !errno && !*end;
+}
+
+int parse_integer(const char *option, const char *text, int64_t lowest, int64_t highest,
+		  int64_t *value)
+{
+	if (read_integer(text, value) && *value >= lowest && *value <= highest)
+		return EXIT_OK;
+	return FAIL(EXIT_USAGE, "--%s takes an integer from %" PRId64 " to %" PRId64 ", not '%s'",
+		    option, lowest, highest, text);
+}
+
+int parse_user(const char *option, const char *text, uid_t *uid)
+{
+	int64_t number;
+
+	if (read_integer(text, &number) && number >= 0 && number < UINT32_MAX) {
+		*uid = (uid_t)number;
+		return EXIT_OK;
+	}
+
+	const struct passwd *user = getpwnam(text);
+
+	if (!user)
+		return FAIL(EXIT_USAGE, "--%s: there is no user '%s'", option, text);
+	*uid = user->pw_uid;
+	return EXIT_OK;
+}
+
+char *user_name(uid_t uid)
+{
+	const struct passwd *user = getpwuid(uid);
+
+	return user ? text_format("%s", user->pw_name) : text_format("%u", uid);
+}

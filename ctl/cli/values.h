@@ -1,0 +1,37 @@
+/* Reads the values of options. Each parser names @option, without its dashes, when it refuses. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "ctl/cli/syntax.h"
+
+/* Set `typed` and offer every real name; `best` is then the one that was likely meant, or NULL. */
+struct guess {
+	const char *typed;
+	const char *best;
+	size_t distance;
+};
+
+void guess_offer(struct guess *guess, const char *name);
+
+/* Ignores case. NULL once it has complained. */
+const struct word *parse_word(const char *option, const char *text, const struct word *words);
+
+/* The usual spelling, or "unknown" for a value that only a newer daemon has. */
+const char *word_text(const struct word *words, int value);
+
+/* The usual spellings, with commas between them. The caller frees it. */
+char *words_join(const struct word *words);
+
+/* Decimal, with an optional sign. This one does not complain. */
+bool read_integer(const char *text, int64_t *value);
+
+int parse_integer(const char *option, const char *text, int64_t lowest, int64_t highest,
+		  int64_t *value);
+
+/* A name or a number. */
+int parse_user(const char *option, const char *text, uid_t *uid);
+
+/* The number if it has no name. The caller frees it. */
+char *user_name(uid_t uid);

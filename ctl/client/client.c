@@ -1,0 +1,152 @@
+#include "ctl/client/client.h"
+
+#include <string.h>
+
+#include "ctl/cli/memory.h"
+#include "ctl/cli/message.h"
+#include "ctl/client/current-session.h"
+
+/* One directory has many spellings, and one relative path names many directories. */
+static char *name_daemon(const char *command)
+{
+	if (command)
+		return text_format("via %s", command);
+
+	char *path = realpath(tally_get_rundir(), NULL);
+
+	return path ? path : text_format("%s", tally_get_rundir());
+}
+
+int client_open(const char *file, const char *command, struct client **out)
+{
+	const struct tally_vector *vector = NULL;
+	int error;
+
+	if (file)
+		vector = tally_file_vector();
+	else if (command)
+		vector = tally_command_vector();
+
+	struct tally *handle = tally_vopen(TALLY_VERSION, TALLY_O_NODEV, &error, vector,
+					   (void *)(file ? file : command));
+
+	if (!handle)
+		return FAIL(EXIT_FAILED, "%s", tally_errmsg(NULL, error));
+	*out = allocate(1, sizeof(**out));
+	**out = (struct client){
+		.handle = handle,
+		.file = file,
+		.command = command,
+		.daemon = name_daemon(command),
+	};
+	return EXIT_OK;
+}
+
+void client_free(struct client *client)
+{
+	tally_close(client->handle);
+	free(client->daemon);
+	free(client->default_session);
+	free(client);
+}
+
+static int exit_status_of(enum tally_error error)
+{
+	switch (error) {
+	case TALLY_ERR_INVALID:
+	case TALLY_ERR_FILTER:
+	case TALLY_ERR_KEY_TEMPLATE:
+	case TALLY_ERR_UNKNOWN_EVENT:
+		return EXIT_USAGE;
+	case TALLY_ERR_NO_DAEMON:
+	case TALLY_ERR_BUSY:
+	case TALLY_ERR_TIMEOUT:
+	case TALLY_ERR_DISCONNECTED:
+		return EXIT_UNREACHABLE;
+	default:
+		return EXIT_FAILED;
+	}
+}
+
+int client_check(const struct client *client, enum tally_error error)
+{
+	if (!error)
+		return EXIT_OK;
+	complain("%s", tally_errmsg(client->handle, error));
+	if (error == TALLY_ERR_NO_DAEMON && !client->file && !client->command)
+		complain("`tally-sessiond --daemonize` starts one; `tallyctl run` needs none");
+	return exit_status_of(error);
+}
+
+int client_check_text(const struct client *client, enum tally_error error, const char *text)
+{
+	int status = client_check(client, error);
+	ssize_t offset = tally_error_offset(client->handle);
+
+	if (status && offset >= 0)
+		point_at(text, offset);
+	return status;
+}
+
+int client_connect(struct client *client)
+{
+	if (client->connected)
+		return EXIT_OK;
+
+	int status = client_check(client, tally_connect(client->handle));
+
+	client->connected = !status;
+	return status && client->file ? EXIT_FAILED : status;
+}
+
+static char *session_of_file(const struct client *client, char **problem)
+{
+	AUTO(tally_session_info_set) sessions = NULL;
+	enum tally_error error = tally_list_sessions(client->handle, &sessions);
+	const char *name =
+		tally_session_info_get_name(tally_session_info_set_get_at_index(sessions, 0));
+
+	if (name)
+		return must(strdup(name));
+	*problem = text_format("%s", tally_errmsg(client->handle, error));
+	return NULL;
+}
+
+static const char *find_default(struct client *client, char **problem)
+{
+	if (!client->default_session)
+		client->default_session = client->file
+						  ? session_of_file(client, problem)
+						  : current_session_load(client->daemon, problem);
+	return client->default_session;
+}
+
+const char *client_default_session(struct client *client)
+{
+	AUTO_FREE char *problem = NULL;
+
+	return find_default(client, &problem);
+}
+
+int client_session(struct client *client, const char *named, const char **session)
+{
+	AUTO_FREE char *problem = NULL;
+	int status = client_connect(client);
+
+	if (status)
+		return status;
+	*session = named ? named : find_default(client, &problem);
+	if (!*session)
+		return FAIL(EXIT_FAILED, "no session was named, and there is no current one: %s",
+			    problem);
+	return EXIT_OK;
+}
+
+int client_session_info(struct client *client, const char *named, struct tally_session_info **info)
+{
+	const char *session;
+	int status = client_session(client, named, &session);
+
+	return status ? status
+		      : client_check(client, tally_get_session(client->handle, session, info));
+}

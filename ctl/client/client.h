@@ -1,0 +1,35 @@
+/* What a verb talks to: the local daemon, one behind a command, or a snapshot file. */
+#pragma once
+
+#include "ctl/client/objects.h"
+
+struct client {
+	struct tally *handle; /* builds objects at once, and makes requests once connected */
+	const char *file;
+	const char *command;
+	char *daemon; /* tells this daemon from others, for the current session */
+	char *default_session;
+	bool connected;
+};
+
+/* At most one of @file and @command is set. It does not connect yet. */
+int client_open(const char *file, const char *command, struct client **out);
+void client_free(struct client *client);
+DEFINE_AUTO(client, client_free)
+
+int client_connect(struct client *client);
+
+/* Turns the result of a library call into an exit status, and says why if it failed. */
+int client_check(const struct client *client, enum tally_error error);
+
+/* Likewise, and points at the fault if it lies in @text, a filter or a key template. */
+int client_check_text(const struct client *client, enum tally_error error, const char *text);
+
+/* Connects, and gives @named, or else the current session, or a file's only one. */
+int client_session(struct client *client, const char *named, const char **session);
+
+/* The same default, but NULL, with no complaint, if there is none. The client is connected. */
+const char *client_default_session(struct client *client);
+
+/* Like client_session(), but gives the daemon's description of it. */
+int client_session_info(struct client *client, const char *named, struct tally_session_info **info);

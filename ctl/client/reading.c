@@ -1,0 +1,194 @@
+/* The accessors refuse only a NULL object or a bad index, so their statuses are not checked. */
+#include "ctl/client/reading.h"
+
+#include <string.h>
+
+#include "ctl/cli/memory.h"
+#include "ctl/cli/message.h"
+
+static void load_keys(struct channel *channel)
+{
+	tally_map_key_set_get_count(channel->key_set, &channel->key_count);
+	channel->keys = allocate(channel->key_count, sizeof(*channel->keys));
+	for (uint64_t i = 0; i < channel->key_count; i++) {
+		struct key *key = &channel->keys[i];
+		const struct tally_map_key *source = NULL;
+
+		tally_map_key_set_get_at_index(channel->key_set, i, &source);
+		tally_map_key_string_get_string(source, &key->text);
+		tally_map_key_get_series(source, &key->series);
+		tally_map_key_get_kind(source, &key->kind);
+		tally_map_key_get_quality(source, &key->quality);
+		tally_map_key_get_note(source, &key->note);
+		if (key->kind == TALLY_MAP_KEY_KIND_HISTOGRAM_BUCKET)
+			tally_map_key_get_bucket_bounds(source, &key->lowest, &key->highest);
+	}
+}
+
+static int compare_groups(const void *left, const void *right)
+{
+	const struct group *a = left;
+	const struct group *b = right;
+
+	if (a->type != b->type)
+		return COMPARE(a->type, b->type);
+	if (a->owner_id != b->owner_id)
+		return COMPARE(a->owner_id, b->owner_id);
+	return COMPARE(a->id, b->id);
+}
+
+static bool load_groups(struct channel *channel)
+{
+	tally_map_group_set_get_count(channel->group_set, &channel->group_count);
+	channel->groups = allocate(channel->group_count, sizeof(*channel->groups));
+	for (uint64_t i = 0; i < channel->group_count; i++) {
+		struct group *group = &channel->groups[i];
+		const struct tally_map_group *source = NULL;
+
+		tally_map_group_set_get_at_index(channel->group_set, i, &source);
+		tally_map_group_get_id(source, &group->id);
+		tally_map_group_get_type(source, &group->type);
+		tally_map_group_get_effective_value_type(source, &group->value_type);
+		if (!tally_map_group_user_get_owner_id(source, &group->owner_id))
+			tally_map_group_user_get_owner_name(source, &group->owner_name);
+		if (tally_map_group_get_values(source, &group->values))
+			return false;
+		tally_map_values_set_get_count(group->values, &group->map_count);
+		tally_map_values_set_get_entry_count(group->values, &group->entry_count);
+	}
+	qsort(channel->groups, channel->group_count, sizeof(*channel->groups), compare_groups);
+	return true;
+}
+
+static void load_drops(struct channel *channel, const struct tally_map_drop_set *drops)
+{
+	tally_map_drop_set_get_count(drops, &channel->drop_count);
+	channel->drops = allocate(channel->drop_count, sizeof(*channel->drops));
+	for (uint64_t i = 0; i < channel->drop_count; i++)
+		tally_map_drop_set_get_at_index(drops, i, &channel->drops[i].reason,
+						&channel->drops[i].count);
+}
+
+static bool load_channel(struct channel *channel, const struct tally_map_channel *source)
+{
+	AUTO(tally_map_drop_set) drops = NULL;
+
+	if (tally_map_channel_get_keys(source, &channel->key_set) ||
+	    tally_map_channel_get_groups(source, &channel->group_set) ||
+	    tally_map_channel_get_drops(source, &drops))
+		return false;
+	tally_map_channel_get_name(source, &channel->name);
+	tally_map_channel_get_type(source, &channel->type);
+	tally_map_channel_get_max_key_count(source, &channel->max_key_count);
+	load_keys(channel);
+	load_drops(channel, drops);
+	return load_groups(channel);
+}
+
+/* Takes @snapshot over. */
+static int load(const struct client *client, struct tally_snapshot *snapshot, struct reading **out)
+{
+	const struct tally_session_info *session = tally_snapshot_get_session(snapshot);
+	AUTO(reading) reading = allocate(1, sizeof(*reading));
+
+	reading->snapshot = snapshot;
+	reading->channel_count = tally_session_info_get_channel_count(session);
+	reading->channels = allocate(reading->channel_count, sizeof(*reading->channels));
+	for (size_t i = 0; i < reading->channel_count; i++) {
+		if (!load_channel(&reading->channels[i],
+				  tally_session_info_get_channel_at_index(session, i)))
+			return FAIL(EXIT_FAILED, "cannot read the snapshot: %s",
+				    tally_errmsg(client->handle, tally_errno(client->handle)));
+	}
+	*out = TAKE(reading);
+	return EXIT_OK;
+}
+
+int reading_of_session(const struct client *client, const char *session, unsigned int flags,
+		       struct reading **out)
+{
+	struct tally_snapshot *snapshot = NULL;
+	int status = client_check(client,
+				  tally_take_snapshot(client->handle, session, flags, &snapshot));
+
+	return status ? status : load(client, snapshot, out);
+}
+
+int reading_of_channel(const struct client *client, const struct tally_map_channel *channel,
+		       unsigned int flags, struct reading **out)
+{
+	struct tally_snapshot *snapshot = NULL;
+	int status = client_check(client, tally_take_channel_snapshot(channel, flags, &snapshot));
+
+	return status ? status : load(client, snapshot, out);
+}
+
+void reading_free(struct reading *reading)
+{
+	for (size_t i = 0; i < reading->channel_count; i++) {
+		struct channel *channel = &reading->channels[i];
+
+		for (uint64_t j = 0; j < channel->group_count; j++)
+			tally_map_values_set_destroy(channel->groups[j].values);
+		tally_map_group_set_destroy(channel->group_set);
+		tally_map_key_set_destroy(channel->key_set);
+		free(channel->keys);
+		free(channel->groups);
+		free(channel->drops);
+	}
+	tally_snapshot_destroy(reading->snapshot);
+	free(reading->channels);
+	free(reading);
+}
+
+struct channel *reading_find(const struct reading *reading, enum tally_map_channel_type type,
+			     const char *name)
+{
+	for (size_t i = 0; i < reading->channel_count; i++) {
+		struct channel *channel = &reading->channels[i];
+
+		if (channel->type == type && strcmp(channel->name, name) == 0)
+			return channel;
+	}
+	return NULL;
+}
+
+void channel_add_uncounted(struct channel *channel, const char *text, const char *note)
+{
+	channel->keys =
+		must(reallocarray(channel->keys, channel->key_count + 1, sizeof(*channel->keys)));
+	channel->keys[channel->key_count++] = (struct key){
+		.text = text,
+		.series = text,
+		.quality = TALLY_MAP_KEY_QUALITY_NOT_COUNTED,
+		.note = note,
+	};
+}
+
+struct entry group_entry(const struct group *group, uint64_t index)
+{
+	struct entry entry = { 0 };
+
+	tally_map_values_set_get_entry_at_index(group->values, index, &entry.key, &entry.cpu,
+						&entry.value, &entry.overflow);
+	return entry;
+}
+
+int key_compare(const struct key *a, const struct key *b)
+{
+	int order = strcmp(a->series, b->series);
+
+	if (order)
+		return order;
+	if (a->kind != b->kind)
+		return COMPARE(a->kind, b->kind);
+	if (a->lowest != b->lowest)
+		return COMPARE(a->lowest, b->lowest);
+	return strcmp(a->text, b->text);
+}
+
+void total_add(struct total *total, const struct entry *entry)
+{
+	total->overflow |= __builtin_add_overflow(total->value, entry->value, &total->value);
+	total->overflow |= entry->overflow;
+}

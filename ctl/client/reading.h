@@ -1,0 +1,89 @@
+/* A snapshot as plain arrays, which is what the tables, the exports and diff work from. */
+#pragma once
+
+#include "ctl/client/client.h"
+
+struct key {
+	const char *text;
+	const char *series; /* what the keys of a histogram have in common */
+	enum tally_map_key_kind kind;
+	int64_t lowest; /* of a bucket */
+	int64_t highest;
+	enum tally_map_key_quality quality;
+	const char *note;
+	bool is_nanoseconds;
+};
+
+struct group {
+	uint64_t id;
+	enum tally_map_group_type type;
+	enum tally_map_value_type value_type;
+	uint64_t owner_id;
+	const char *owner_name; /* NULL if there is no owner */
+	uint64_t map_count;
+	uint64_t entry_count;
+	struct tally_map_values_set *values;
+};
+
+/* A value that is no entry is 0. Entries are in order of key, and then of CPU. */
+struct entry {
+	uint64_t key;
+	unsigned int cpu;
+	int64_t value;
+	bool overflow;
+};
+
+struct drop {
+	enum tally_map_drop_reason reason;
+	uint64_t count;
+};
+
+struct channel {
+	const char *name;
+	enum tally_map_channel_type type;
+	uint64_t max_key_count;
+	struct key *keys; /* by index */
+	uint64_t key_count;
+	struct group *groups; /* by type, and then by owner */
+	uint64_t group_count;
+	struct drop *drops;
+	uint64_t drop_count;
+	struct tally_map_key_set *key_set;
+	struct tally_map_group_set *group_set;
+};
+
+struct reading {
+	struct tally_snapshot *snapshot;
+	struct channel *channels;
+	size_t channel_count;
+};
+
+struct total {
+	int64_t value;
+	bool overflow;
+};
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* @flags are those of tally_take_snapshot(). */
+int reading_of_session(const struct client *client, const char *session, unsigned int flags,
+		       struct reading **out);
+int reading_of_channel(const struct client *client, const struct tally_map_channel *channel,
+		       unsigned int flags, struct reading **out);
+void reading_free(struct reading *reading);
+DEFINE_AUTO(reading, reading_free)
+
+/* NULL if there is none. */
+struct channel *reading_find(const struct reading *reading, enum tally_map_channel_type type,
+			     const char *name);
+
+/* Adds a key that the daemon has refused to count. The texts are borrowed. */
+void channel_add_uncounted(struct channel *channel, const char *text, const char *note);
+
+struct entry group_entry(const struct group *group, uint64_t index);
+
+/* By text, but with a histogram's keys together and its buckets in numeric order. */
+int key_compare(const struct key *a, const struct key *b);
+
+/* Wraps, as the counters do, and then says so. */
+void total_add(struct total *total, const struct entry *entry);

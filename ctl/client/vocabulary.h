@@ -1,0 +1,17 @@
+/* How the command line and the exports spell the library's enumerators. */
+#pragma once
+
+#include "ctl/cli/syntax.h"
+
+extern const struct word channel_type_words[];
+extern const struct word value_type_words[];
+extern const struct word ownership_words[];
+extern const struct word dead_group_policy_words[];
+extern const struct word update_policy_words[];
+extern const struct word group_type_words[];
+extern const struct word key_quality_words[];
+
+#define SESSION_OPTION                                                              \
+	{                                                                           \
+		"session", 's', "SESSION", .help = "Instead of the current session" \
+	}

@@ -1,0 +1,35 @@
+/* The command that `run` counts. It is forked early, so that rules can name its PID, and held. */
+#pragma once
+
+#include <signal.h>
+#include <sys/types.h>
+
+#include "proto/scoped.h"
+
+/* What this process had when it started, and what the command has to start with. */
+struct inheritance {
+	sigset_t mask;
+	struct sigaction on_child;
+};
+
+struct command {
+	char **words;
+	pid_t pid; /* 0 once it has been waited for */
+	int gate;
+	int wait_status;
+	double elapsed_seconds;
+};
+
+/* From here on, no signal that asks to stop ends this process: command_run() passes it on. */
+void signals_hold(struct inheritance *inheritance);
+
+int command_fork(char **words, const struct inheritance *inheritance, struct command **out);
+
+/* Lets it go and waits for its end. Fails, as a shell would, if it could not be executed. */
+int command_run(struct command *command);
+
+int command_exit_status(const struct command *command);
+
+/* A command that is still held never starts. */
+void command_free(struct command *command);
+DEFINE_AUTO(command, command_free)

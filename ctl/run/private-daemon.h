@@ -1,0 +1,16 @@
+/* The daemon of one `run`. It stops and cleans up when this process ends, however that happens. */
+#pragma once
+
+#include "proto/scoped.h"
+
+struct private_daemon;
+
+/* Makes its directory, and points TALLY_RUNDIR at it for this process and its later children. */
+int private_daemon_prepare(struct private_daemon **out);
+
+/* Returns once it serves. */
+int private_daemon_start(struct private_daemon *daemon);
+
+/* Returns once the daemon and its directory are gone. */
+void private_daemon_free(struct private_daemon *daemon);
+DEFINE_AUTO(private_daemon, private_daemon_free)

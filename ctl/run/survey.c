@@ -1,0 +1,264 @@
+#include "ctl/run/survey.h"
+
+#include <string.h>
+
+#include "ctl/cli/memory.h"
+#include "ctl/cli/message.h"
+#include "ctl/cli/values.h"
+#include "ctl/client/vocabulary.h"
+#include "ctl/run/idle-rules.h"
+#include "ctl/show/maps.h"
+#include "ctl/trigger/increment.h"
+#include "ctl/trigger/rule.h"
+
+#define SESSION "run"
+#define KEY_TEMPLATE "{event_name}"
+
+/* Keys that are not used cost nothing, and there is no second chance to raise this. */
+#define MAX_USER_KEYS 65536
+
+#define USUAL_EVENTS                                                                  \
+	"task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions," \
+	"branches,branch-misses"
+
+struct perf_event {
+	char *name;
+	char *refusal; /* why it cannot be counted, or NULL */
+};
+
+struct survey {
+	const struct client *client;
+	const struct arguments *arguments;
+	pid_t pid;
+	bool asked_for_user_events;
+	struct perf_event *events;
+	size_t event_count;
+};
+
+/* Each channel is named after its type. */
+static const char *channel_name(enum tally_map_channel_type type)
+{
+	return word_text(channel_type_words, type);
+}
+
+static int add_channel(const struct survey *survey, enum tally_map_channel_type type)
+{
+	const enum tally_map_value_type values = TALLY_MAP_VALUE_TYPE_SIGNED_INT_MAX;
+	AUTO(tally_map_channel_descriptor) descriptor = NULL;
+
+	if (type == TALLY_MAP_CHANNEL_TYPE_USER) {
+		descriptor = tally_map_channel_descriptor_user_string_key_scalar_value_create(
+			values, TALLY_MAP_CHANNEL_BUFFER_OWNERSHIP_PER_UID);
+		tally_map_channel_descriptor_set_max_key_count(descriptor, MAX_USER_KEYS);
+	} else {
+		descriptor =
+			tally_map_channel_descriptor_kernel_string_key_scalar_value_create(values);
+	}
+	if (tally_map_channel_descriptor_set_name(descriptor, channel_name(type)))
+		must(NULL);
+	return client_check(survey->client, tally_session_add_map_channel(survey->client->handle,
+									  SESSION, descriptor));
+}
+
+static enum tally_error create_parts(struct tally *handle, enum tally_event_rule_type type,
+				     const char *name, struct tally_event_rule **rule,
+				     struct tally_action **action)
+{
+	enum tally_error error = tally_event_rule_create(handle, type, name, rule);
+
+	if (error)
+		return error;
+
+	enum tally_map_channel_type channel = rule_channel_type(*rule);
+
+	return tally_action_create_increment_map_value(handle, SESSION, channel,
+						       channel_name(channel), KEY_TEMPLATE, action);
+}
+
+static enum tally_error add_trigger(struct tally *handle, const struct tally_event_rule *rule,
+				    const struct tally_action *action)
+{
+	AUTO(tally_condition) condition = NULL;
+	AUTO(tally_trigger) trigger = NULL;
+	enum tally_error error =
+		tally_condition_create_event_rule_matches(handle, rule, &condition);
+
+	if (!error)
+		error = tally_trigger_create(handle, condition, &trigger);
+	if (!error)
+		error = tally_trigger_add_action(trigger, action);
+	return error ? error : tally_add_trigger(handle, trigger, NULL);
+}
+
+static int count_user_glob(const struct survey *survey, const char *glob)
+{
+	const struct client *client = survey->client;
+	AUTO(tally_event_rule) rule = NULL;
+	AUTO(tally_action) action = NULL;
+
+	if (client_check(client, create_parts(client->handle, TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT,
+					      glob, &rule, &action)) ||
+	    rule_parse_filter(client, survey->arguments, rule) ||
+	    increment_parse(client, survey->arguments, action))
+		return EXIT_FAILED;
+	return client_check(client, add_trigger(client->handle, rule, action));
+}
+
+static int count_user_events(const struct survey *survey)
+{
+	int status = add_channel(survey, TALLY_MAP_CHANNEL_TYPE_USER);
+
+	if (!status && !arguments_find(survey->arguments, "user"))
+		return count_user_glob(survey, "*");
+	FOR_EACH_ARGUMENT (glob, survey->arguments, "user")
+		status = status ? status : count_user_glob(survey, glob->text);
+	return status;
+}
+
+/* Without the event's name in front, events that share a cause share a text, and a footnote. */
+static char *cause_of_refusal(const char *message, const char *event)
+{
+	const char *name = strstr(message, event);
+	const char *colon = strstr(message, ": ");
+
+	return must(strdup(name && colon && name < colon ? colon + 2 : message));
+}
+
+static int count_perf_event(struct survey *survey, const char *name)
+{
+	struct tally *handle = survey->client->handle;
+	AUTO(tally_event_rule) rule = NULL;
+	AUTO(tally_action) action = NULL;
+
+	for (size_t i = 0; i < survey->event_count; i++) {
+		if (strcmp(survey->events[i].name, name) == 0)
+			return EXIT_OK;
+	}
+
+	enum tally_error error =
+		create_parts(handle, TALLY_EVENT_RULE_TYPE_KERNEL_PMU, name, &rule, &action);
+
+	if (!error)
+		error = tally_event_rule_set_process(rule, survey->pid, true);
+	if (!error)
+		error = add_trigger(handle, rule, action);
+	if (error && error != TALLY_ERR_UNCOUNTABLE)
+		return client_check(survey->client, error);
+	survey->events = must(
+		reallocarray(survey->events, survey->event_count + 1, sizeof(*survey->events)));
+	survey->events[survey->event_count++] = (struct perf_event){
+		.name = must(strdup(name)),
+		.refusal = error ? cause_of_refusal(tally_errmsg(handle, error), name) : NULL,
+	};
+	return EXIT_OK;
+}
+
+static int count_perf_list(struct survey *survey, const char *list)
+{
+	AUTO_FREE char *copy = must(strdup(list));
+	int status = EXIT_OK;
+
+	for (char *rest = copy, *name; !status && (name = strsep(&rest, ","));)
+		status = *name ? count_perf_event(survey, name)
+			       : FAIL(EXIT_USAGE, "--pmu='%s' has an empty event name", list);
+	return status;
+}
+
+static int count_perf_events(struct survey *survey)
+{
+	int status = add_channel(survey, TALLY_MAP_CHANNEL_TYPE_KERNEL);
+
+	if (!status && !arguments_find(survey->arguments, "pmu"))
+		return count_perf_list(survey, USUAL_EVENTS);
+	FOR_EACH_ARGUMENT (list, survey->arguments, "pmu")
+		status = status ? status : count_perf_list(survey, list->text);
+	return status;
+}
+
+static bool asks_for_user_events(const struct arguments *arguments)
+{
+	static const char *const options[] = {
+		"user", "filter", "by", "amount", "histogram", "buckets",
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(options); i++) {
+		if (arguments_find(arguments, options[i]))
+			return true;
+	}
+	return false;
+}
+
+int survey_start(const struct client *client, const struct arguments *arguments, pid_t pid,
+		 struct survey **out)
+{
+	AUTO(survey) survey = allocate(1, sizeof(*survey));
+	bool has_pmu = arguments_find(arguments, "pmu");
+	int status = client_check(client, tally_create_session(client->handle, SESSION, NULL));
+
+	*survey = (struct survey){
+		.client = client,
+		.arguments = arguments,
+		.pid = pid,
+		.asked_for_user_events = asks_for_user_events(arguments),
+	};
+	if (!status && (survey->asked_for_user_events || !has_pmu))
+		status = count_user_events(survey);
+	if (!status && (has_pmu || !arguments_find(arguments, "user")))
+		status = count_perf_events(survey);
+	if (!status)
+		status = client_check(client, tally_start_session(client->handle, SESSION));
+	if (!status)
+		*out = TAKE(survey);
+	return status;
+}
+
+void survey_free(struct survey *survey)
+{
+	for (size_t i = 0; i < survey->event_count; i++) {
+		free(survey->events[i].name);
+		free(survey->events[i].refusal);
+	}
+	free(survey->events);
+	free(survey);
+}
+
+int survey_read(const struct survey *survey, struct reading **out)
+{
+	const enum tally_map_channel_type type = TALLY_MAP_CHANNEL_TYPE_KERNEL;
+	int status = reading_of_session(survey->client, SESSION, 0, out);
+	struct channel *kernel = status ? NULL : reading_find(*out, type, channel_name(type));
+
+	if (!kernel)
+		return status;
+	for (size_t i = 0; i < survey->event_count; i++) {
+		const struct perf_event *event = &survey->events[i];
+
+		if (event->refusal)
+			channel_add_uncounted(kernel, event->name, event->refusal);
+	}
+	for (size_t i = 0; i < kernel->key_count; i++)
+		kernel->keys[i].is_nanoseconds =
+			tally_glob_matches("*-clock", kernel->keys[i].text);
+	return EXIT_OK;
+}
+
+void survey_show(FILE *stream, const struct reading *reading)
+{
+	for (size_t i = 0; i < reading->channel_count; i++) {
+		const struct channel *channel = &reading->channels[i];
+
+		if (channel->key_count || channel->drop_count)
+			show_channel(stream, channel, &(struct selection){ 0 },
+				     channel->type == TALLY_MAP_CHANNEL_TYPE_USER ? "User events"
+										  : "Perf events");
+	}
+}
+
+int survey_explain(const struct survey *survey, const struct reading *reading, const char *prefix)
+{
+	const enum tally_map_channel_type type = TALLY_MAP_CHANNEL_TYPE_USER;
+	const struct channel *user = reading_find(reading, type, channel_name(type));
+
+	return warn_of_idle_rules(survey->client, survey->asked_for_user_events ? user : NULL,
+				  prefix);
+}

@@ -1,0 +1,24 @@
+/* The session, channels and triggers with which `run` counts, and what came of them. */
+#pragma once
+
+#include <stdio.h>
+
+#include "ctl/cli/arguments.h"
+#include "ctl/client/reading.h"
+
+struct survey;
+
+/* Once this returns, process @pid counts from its next exec. It borrows the other arguments. */
+int survey_start(const struct client *client, const struct arguments *arguments, pid_t pid,
+		 struct survey **out);
+void survey_free(struct survey *survey);
+DEFINE_AUTO(survey, survey_free)
+
+/* The events that could not be counted have keys too, which borrow from @survey. */
+int survey_read(const struct survey *survey, struct reading **out);
+
+/* Prints the channels that have anything to show, without their invented names. */
+void survey_show(FILE *stream, const struct reading *reading);
+
+/* Says on stderr why a rule counted nothing. Each line begins with @prefix. */
+int survey_explain(const struct survey *survey, const struct reading *reading, const char *prefix);

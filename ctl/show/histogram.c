@@ -1,0 +1,173 @@
+#include "ctl/show/histogram.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "ctl/cli/escape.h"
+#include "ctl/cli/memory.h"
+#include "ctl/cli/message.h"
+#include "ctl/cli/table.h"
+
+#define BAR_WIDTH 40
+
+/* From the first bucket that has a sample to the last. Sums are floating so as not to overflow. */
+struct buckets {
+	const struct row *first;
+	const struct row *end;
+	long double samples;
+	int64_t tallest;
+};
+
+static const struct row *find_part(const struct row *rows, size_t count,
+				   enum tally_map_key_kind kind)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (rows[i].key->kind == kind)
+			return &rows[i];
+	}
+	return NULL;
+}
+
+int64_t histogram_sample_count(const struct row *rows, size_t count)
+{
+	const struct row *row = find_part(rows, count, TALLY_MAP_KEY_KIND_HISTOGRAM_COUNT);
+
+	return row ? row->total.value : 0;
+}
+
+static struct buckets find_buckets(const struct row *rows, size_t count)
+{
+	struct buckets buckets = { 0 };
+
+	for (const struct row *row = rows; row < rows + count; row++) {
+		if (row->key->kind != TALLY_MAP_KEY_KIND_HISTOGRAM_BUCKET ||
+		    (!row->total.value && !row->total.overflow))
+			continue;
+		buckets.first = buckets.first ? buckets.first : row;
+		buckets.end = row + 1;
+		buckets.samples += row->total.value;
+		if (row->total.value > buckets.tallest)
+			buckets.tallest = row->total.value;
+	}
+	return buckets;
+}
+
+/* Takes the samples to be spread evenly over the bucket, of which @fraction lie at or below. */
+static char *estimate_within(const struct key *bucket, long double fraction)
+{
+	if (bucket->lowest == INT64_MIN)
+		return text_format("<= %" PRId64, bucket->highest);
+	if (bucket->highest == INT64_MAX)
+		return text_format(">= %" PRId64, bucket->lowest);
+	if (bucket->lowest >= bucket->highest)
+		return text_format("%" PRId64, bucket->lowest);
+
+	uint64_t span = (uint64_t)bucket->highest - (uint64_t)bucket->lowest;
+	long double exact = span * fraction + 0.5L;
+	uint64_t offset = exact >= span ? span : (uint64_t)exact;
+
+	return text_format("~%" PRId64, (int64_t)((uint64_t)bucket->lowest + offset));
+}
+
+static char *estimate_percentile(const struct buckets *buckets, unsigned int percent)
+{
+	long double rank = buckets->samples * percent / 100;
+	const struct row *row = buckets->first;
+
+	for (; row + 1 < buckets->end && rank > row->total.value; row++)
+		rank -= row->total.value;
+	return estimate_within(row->key, rank / row->total.value);
+}
+
+static void add_statistic(char **line, const char *name, char *value)
+{
+	AUTO_FREE char *text = text_format("%s %s", name, value);
+
+	text_join(line, ", ", text);
+	free(value);
+}
+
+/* A full map may have had no room for the key. */
+static char *describe_part(const struct row *row)
+{
+	if (!row)
+		return text_format("dropped");
+	return text_format("%" PRId64 "%s", row->total.value,
+			   row->total.overflow ? " (overflow)" : "");
+}
+
+static bool can_estimate(const struct buckets *buckets)
+{
+	for (const struct row *row = buckets->first; row != buckets->end; row++) {
+		if (row->total.overflow || row->total.value < 0)
+			return false;
+	}
+	return buckets->first;
+}
+
+static char *describe(const struct row *rows, size_t row_count, const struct buckets *buckets)
+{
+	const struct row *count = find_part(rows, row_count, TALLY_MAP_KEY_KIND_HISTOGRAM_COUNT);
+	const struct row *sum = find_part(rows, row_count, TALLY_MAP_KEY_KIND_HISTOGRAM_SUM);
+	char *line = NULL;
+
+	add_statistic(&line, "count", describe_part(count));
+	add_statistic(&line, "sum", describe_part(sum));
+	if (count && sum && count->total.value > 0 && !count->total.overflow &&
+	    !sum->total.overflow)
+		add_statistic(
+			&line, "mean",
+			text_format("%.1Lf", (long double)sum->total.value / count->total.value));
+	if (can_estimate(buckets)) {
+		add_statistic(&line, "p50", estimate_percentile(buckets, 50));
+		add_statistic(&line, "p90", estimate_percentile(buckets, 90));
+		add_statistic(&line, "p99", estimate_percentile(buckets, 99));
+	}
+	return line;
+}
+
+static void add_bar(struct table *table, const struct row *row, int64_t tallest)
+{
+	const char *block = locale_is_utf8() ? "\u2588" : "#";
+	char bar[BAR_WIDTH * sizeof("\u2588")] = "";
+	char *end = bar;
+
+	/* Rounds up, so that one sample among millions still shows. */
+	for (int i = 0; i < BAR_WIDTH && row->total.value > (long double)tallest * i / BAR_WIDTH;
+	     i++)
+		end = stpcpy(end, block);
+	table_add_row(table);
+	table_add_cell(table, "%s", row->key->text + strlen(row->key->series));
+	table_add_cell(table, "%" PRId64, row->total.value);
+	table_add_cell(table, "%s", row->total.overflow ? "overflow" : bar);
+}
+
+/* A bucket that never had a sample has no key, but the shape would mislead without its place. */
+static void add_gap(struct table *table, const struct key *below, const struct key *above)
+{
+	if (below->highest >= above->lowest || below->highest + 1 == above->lowest)
+		return;
+	table_add_row(table);
+	if (below->highest + 2 == above->lowest)
+		table_add_cell(table, "[%" PRId64 "]", below->highest + 1);
+	else
+		table_add_cell(table, "[%" PRId64 "..%" PRId64 "]", below->highest + 1,
+			       above->lowest - 1);
+	table_add_cell(table, "0");
+}
+
+void show_histogram(FILE *stream, const struct row *rows, size_t count)
+{
+	struct buckets buckets = find_buckets(rows, count);
+	AUTO_FREE char *name = escape_cell(rows->key->series);
+	AUTO_FREE char *statistics = describe(rows, count, &buckets);
+	AUTO(table) table = table_new((const char *[]){ ">BUCKET", ">COUNT", "", NULL });
+
+	fprintf(stream, "%s: %s\n", name, statistics);
+	for (const struct row *row = buckets.first; row != buckets.end; row++) {
+		if (row != buckets.first)
+			add_gap(table, row[-1].key, row->key);
+		add_bar(table, row, buckets.tallest);
+	}
+	table_print(table, stream, "  ");
+}

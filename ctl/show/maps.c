@@ -1,0 +1,141 @@
+#include "ctl/show/maps.h"
+
+#include <inttypes.h>
+
+#include "ctl/cli/memory.h"
+#include "ctl/cli/message.h"
+#include "ctl/cli/values.h"
+#include "ctl/client/vocabulary.h"
+#include "ctl/show/page.h"
+
+const char *drop_reason_text(enum tally_map_drop_reason reason)
+{
+	static const struct word reasons[] = {
+		{ "map full", .value = TALLY_MAP_DROP_REASON_MAP_FULL },
+		{ "key too long", .value = TALLY_MAP_DROP_REASON_KEY_TOO_LONG },
+		{ "missing field", .value = TALLY_MAP_DROP_REASON_MISSING_FIELD },
+		{ "wrong field type", .value = TALLY_MAP_DROP_REASON_WRONG_FIELD_TYPE },
+		{ "failed attach", .value = TALLY_MAP_DROP_REASON_FAILED_ATTACH },
+		{ "outdated rules", .value = TALLY_MAP_DROP_REASON_OUTDATED_RULES },
+		{ "32-bit process", .value = TALLY_MAP_DROP_REASON_NARROW_PROCESS },
+		{ "corrupt segment", .value = TALLY_MAP_DROP_REASON_CORRUPT_SEGMENT },
+		{ 0 },
+	};
+
+	return word_text(reasons, reason);
+}
+
+static void show_drop(FILE *stream, const struct channel *channel, const struct drop *drop)
+{
+	const char *unit =
+		drop->reason == TALLY_MAP_DROP_REASON_CORRUPT_SEGMENT ? "group" : "event";
+
+	fprintf(stream, "Dropped %" PRIu64 " %s%s: %s", drop->count, unit, plural(drop->count, "s"),
+		drop_reason_text(drop->reason));
+	if (drop->reason == TALLY_MAP_DROP_REASON_MAP_FULL)
+		fprintf(stream, " (--max-key-count=%" PRIu64 ")", channel->max_key_count);
+	if (drop->reason == TALLY_MAP_DROP_REASON_OUTDATED_RULES)
+		fputs(" (a failed attach left earlier rules counting)", stream);
+	putc('\n', stream);
+}
+
+char *channel_title(const struct channel *channel)
+{
+	return text_format("Channel %s (%s)", channel->name,
+			   word_text(channel_type_words, channel->type));
+}
+
+static char *owner_title(const struct group *group)
+{
+	if (!group->owner_name)
+		return text_format("%s", group->type == TALLY_MAP_GROUP_TYPE_SHARED ? "shared"
+										    : "system");
+	return text_format("%s %" PRIu64 " (%s)",
+			   group->type == TALLY_MAP_GROUP_TYPE_USER_PER_USER ? "UID" : "PID",
+			   group->owner_id, group->owner_name);
+}
+
+static void show_owner(FILE *stream, const char *title, struct sheet *sheet,
+		       const struct group *groups, size_t count)
+{
+	AUTO_FREE char *owner = owner_title(groups);
+
+	if (sheet->selection->per == PER_OWNER || groups->type == TALLY_MAP_GROUP_TYPE_SHARED) {
+		sheet_fill(sheet, groups, count, EVERY_CPU);
+		putc('\n', stream);
+		print_line(stream, "%s, %s", title, owner);
+		show_page(stream, sheet);
+		return;
+	}
+	for (unsigned int cpu = 0; cpu < groups->map_count; cpu++) {
+		if (!selects_cpu(sheet->selection, cpu))
+			continue;
+		sheet_fill(sheet, groups, count, (int)cpu);
+		putc('\n', stream);
+		print_line(stream, "%s, %s, CPU %u", title, owner, cpu);
+		show_page(stream, sheet);
+	}
+}
+
+/* A user has a group for each width. Two groups with one PID are two processes. */
+static size_t count_groups_of_owner(const struct group *first, const struct group *end)
+{
+	const struct group *next = first + 1;
+
+	while (next < end && next->type == TALLY_MAP_GROUP_TYPE_USER_PER_USER &&
+	       next->type == first->type && next->owner_id == first->owner_id)
+		next++;
+	return next - first;
+}
+
+static bool selects_any_group(const struct selection *selection, const struct channel *channel)
+{
+	for (size_t i = 0; i < channel->group_count; i++) {
+		if (selects_group(selection, &channel->groups[i]))
+			return true;
+	}
+	return false;
+}
+
+void show_channel(FILE *stream, const struct channel *channel, const struct selection *selection,
+		  const char *title)
+{
+	const struct group *end = channel->groups + channel->group_count;
+	AUTO(sheet) sheet = sheet_new(channel, selection);
+
+	if (!selects_any_group(selection, channel)) {
+		putc('\n', stream);
+		print_line(stream, "%s has none of the selected owners.", title);
+	} else if (selection->per == PER_CHANNEL) {
+		sheet_fill(sheet, channel->groups, channel->group_count, EVERY_CPU);
+		putc('\n', stream);
+		print_line(stream, "%s", title);
+		show_page(stream, sheet);
+	} else {
+		for (const struct group *group = channel->groups; group < end;) {
+			size_t count = count_groups_of_owner(group, end);
+
+			if (selects_group(selection, group))
+				show_owner(stream, title, sheet, group, count);
+			group += count;
+		}
+	}
+	if (channel->drop_count)
+		putc('\n', stream);
+	for (size_t i = 0; i < channel->drop_count; i++)
+		show_drop(stream, channel, &channel->drops[i]);
+}
+
+void show_maps(FILE *stream, const struct reading *reading, const struct selection *selection)
+{
+	for (size_t i = 0; i < reading->channel_count; i++) {
+		AUTO_FREE char *title = channel_title(&reading->channels[i]);
+
+		show_channel(stream, &reading->channels[i], selection, title);
+	}
+}
+
+void show_everything(FILE *stream, const struct reading *reading)
+{
+	show_maps(stream, reading, &(struct selection){ 0 });
+}

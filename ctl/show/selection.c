@@ -1,0 +1,186 @@
+#include "ctl/show/selection.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "ctl/cli/memory.h"
+#include "ctl/cli/message.h"
+#include "ctl/cli/values.h"
+#include "ctl/client/vocabulary.h"
+
+static const struct word per_words[] = {
+	{ "channel", .value = PER_CHANNEL },
+	{ "owner", .value = PER_OWNER },
+	{ "cpu", .value = PER_CPU },
+	{ "part", .value = PER_CPU },
+	{ 0 },
+};
+
+static const struct word column_words[] = {
+	{ "key", .value = false },
+	{ "value", .value = true },
+	{ 0 },
+};
+
+static const struct word order_words[] = {
+	{ "asc", .value = false },
+	{ "desc", .value = true },
+	{ 0 },
+};
+
+const struct option_spec show_maps_options[] = {
+	SESSION_OPTION,
+	{ "reset", .help = "Also zero what is shown, in the same step" },
+	{ "per", 0, "LEVEL", "One table for each (default: channel)", .words = per_words },
+	{ "channel", 'c', "CHANNEL", "Only this channel", .repeatable = true },
+	{ "type", 't', "TYPE", "Only channels of this type", channel_type_words,
+	  .repeatable = true },
+	{ "uid", 0, "USER", "Owner: this user, by name or number", .repeatable = true },
+	{ "all-uids", .help = "Owner: every user" },
+	{ "pid", 0, "PID", "Owner: this process", .repeatable = true },
+	{ "all-pids", .help = "Owner: every process" },
+	{ "shared", .help = "Owner: the shared group" },
+	{ "system", .help = "Owner: the kernel" },
+	{ "cpu-id", 0, "ID", "Only this CPU, and the shared group", .repeatable = true,
+	  .alias = "part-id" },
+	{ "key", 'k', "KEY", "Only this key or histogram", .repeatable = true },
+	{ "key-glob", 0, "GLOB", "Only keys and histograms that match", .repeatable = true },
+	{ "non-init-values", .help = "Leave out zeros" },
+	{ "sort-by", 0, "COLUMN", "Sort by this (default: key)", .words = column_words },
+	{ "sort-order", 0, "ORDER", "Sort this way (default: asc)", .words = order_words },
+	{ "limit", 0, "COUNT", .help = "Only the first COUNT rows of each table" },
+	{ 0 },
+};
+
+static void add_id(struct id_list *list, uint64_t id)
+{
+	list->ids = must(reallocarray(list->ids, list->count + 1, sizeof(*list->ids)));
+	list->ids[list->count++] = id;
+}
+
+static bool has_id(const struct id_list *list, uint64_t id)
+{
+	for (size_t i = 0; i < list->count; i++) {
+		if (list->ids[i] == id)
+			return true;
+	}
+	return false;
+}
+
+static int parse_ids(const struct arguments *arguments, const char *option, struct id_list *list)
+{
+	FOR_EACH_ARGUMENT (each, arguments, option) {
+		int64_t id;
+
+		if (parse_integer(option, each->text, 0, INT_MAX, &id))
+			return EXIT_USAGE;
+		add_id(list, id);
+	}
+	return EXIT_OK;
+}
+
+static int parse_owners(const struct arguments *arguments, struct selection *selection)
+{
+	static const char *const whole_types[] = {
+		[TALLY_MAP_GROUP_TYPE_KERNEL_GLOBAL] = "system",
+		[TALLY_MAP_GROUP_TYPE_USER_PER_USER] = "all-uids",
+		[TALLY_MAP_GROUP_TYPE_USER_PER_PROCESS] = "all-pids",
+		[TALLY_MAP_GROUP_TYPE_SHARED] = "shared",
+	};
+
+	if (arguments_exclude(arguments, "uid", "all-uids") ||
+	    arguments_exclude(arguments, "pid", "all-pids"))
+		return EXIT_USAGE;
+	for (size_t type = 0; type < ARRAY_LENGTH(whole_types); type++) {
+		if (arguments_find(arguments, whole_types[type]))
+			selection->whole_group_types |= 1u << type;
+	}
+	FOR_EACH_ARGUMENT (each, arguments, "uid") {
+		uid_t uid;
+
+		if (parse_user("uid", each->text, &uid))
+			return EXIT_USAGE;
+		add_id(&selection->uids, uid);
+	}
+	return parse_ids(arguments, "pid", &selection->pids);
+}
+
+int selection_parse(const struct arguments *arguments, struct selection **out)
+{
+	AUTO(selection) selection = allocate(1, sizeof(*selection));
+	const char *limit_text = arguments_text(arguments, "limit");
+	int64_t limit = 0;
+
+	if (limit_text && parse_integer("limit", limit_text, 1, INT64_MAX, &limit))
+		return EXIT_USAGE;
+	*selection = (struct selection){
+		.channels = arguments_find(arguments, "channel"),
+		.types = arguments_find(arguments, "type"),
+		.keys = arguments_find(arguments, "key"),
+		.key_globs = arguments_find(arguments, "key-glob"),
+		.hide_zeros = arguments_find(arguments, "non-init-values"),
+		.per = arguments_choice(arguments, "per", PER_CHANNEL),
+		.sort_by_value = arguments_choice(arguments, "sort-by", false),
+		.descending = arguments_choice(arguments, "sort-order", false),
+		.limit = limit,
+	};
+	if (parse_owners(arguments, selection) || parse_ids(arguments, "cpu-id", &selection->cpus))
+		return EXIT_USAGE;
+	*out = TAKE(selection);
+	return EXIT_OK;
+}
+
+void selection_free(struct selection *selection)
+{
+	free(selection->uids.ids);
+	free(selection->pids.ids);
+	free(selection->cpus.ids);
+	free(selection);
+}
+
+static bool has_text(const struct argument *each, const char *text)
+{
+	while (each && strcmp(each->text, text) != 0)
+		each = argument_next(each);
+	return each;
+}
+
+bool selects_channel(const struct selection *selection, enum tally_map_channel_type type,
+		     const char *name)
+{
+	const struct argument *each = selection->types;
+
+	while (each && each->choice != (int)type)
+		each = argument_next(each);
+	return (each || !selection->types) &&
+	       (!selection->channels || has_text(selection->channels, name));
+}
+
+bool selects_group(const struct selection *selection, const struct group *group)
+{
+	if (!selection->whole_group_types && !selection->uids.count && !selection->pids.count)
+		return true;
+	if (group->type <= TALLY_MAP_GROUP_TYPE_SHARED &&
+	    selection->whole_group_types & 1u << group->type)
+		return true;
+	if (group->type == TALLY_MAP_GROUP_TYPE_USER_PER_USER)
+		return has_id(&selection->uids, group->owner_id);
+	return group->type == TALLY_MAP_GROUP_TYPE_USER_PER_PROCESS &&
+	       has_id(&selection->pids, group->owner_id);
+}
+
+bool selects_cpu(const struct selection *selection, unsigned int cpu)
+{
+	return !selection->cpus.count || has_id(&selection->cpus, cpu);
+}
+
+bool selects_key(const struct selection *selection, const char *text)
+{
+	if (!selection->keys && !selection->key_globs)
+		return true;
+	for (const struct argument *each = selection->key_globs; each; each = argument_next(each)) {
+		if (tally_glob_matches(each->text, text))
+			return true;
+	}
+	return has_text(selection->keys, text);
+}

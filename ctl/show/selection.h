@@ -1,0 +1,46 @@
+/* Which values show-maps shows, and how. Options on one axis are ORed, and the axes are ANDed. */
+#pragma once
+
+#include "ctl/cli/arguments.h"
+#include "ctl/client/reading.h"
+
+enum grouping {
+	PER_CHANNEL,
+	PER_OWNER,
+	PER_CPU,
+};
+
+struct id_list {
+	uint64_t *ids;
+	size_t count;
+};
+
+/* All zeros selects everything. */
+struct selection {
+	const struct argument *channels; /* each of these is an option's first use, or NULL */
+	const struct argument *types;
+	const struct argument *keys;
+	const struct argument *key_globs;
+	unsigned int whole_group_types; /* a bit for each type of group that is wanted entire */
+	struct id_list uids;
+	struct id_list pids;
+	struct id_list cpus;
+	bool hide_zeros;
+	enum grouping per;
+	bool sort_by_value;
+	bool descending;
+	uint64_t limit;
+};
+
+extern const struct option_spec show_maps_options[];
+
+/* The selection borrows from @arguments. */
+int selection_parse(const struct arguments *arguments, struct selection **out);
+void selection_free(struct selection *selection);
+DEFINE_AUTO(selection, selection_free)
+
+bool selects_channel(const struct selection *selection, enum tally_map_channel_type type,
+		     const char *name);
+bool selects_group(const struct selection *selection, const struct group *group);
+bool selects_cpu(const struct selection *selection, unsigned int cpu);
+bool selects_key(const struct selection *selection, const char *text);

@@ -1,0 +1,63 @@
+#include "ctl/show/session.h"
+
+#include <inttypes.h>
+
+#include "ctl/cli/message.h"
+#include "ctl/cli/table.h"
+#include "ctl/cli/values.h"
+#include "ctl/client/vocabulary.h"
+
+const char *session_state(const struct tally_session_info *session)
+{
+	return tally_session_info_is_started(session) ? "started" : "stopped";
+}
+
+void show_session_line(const struct tally_session_info *session)
+{
+	print_line(stdout, "Session %s (%s)", tally_session_info_get_name(session),
+		   session_state(session));
+}
+
+static void add_channel(struct table *table, const struct tally_map_channel *channel)
+{
+	const char *name = "";
+	uint64_t max_key_count = 0;
+	enum tally_map_channel_type type = 0;
+	enum tally_map_value_type value_type = 0;
+	enum tally_map_channel_update_policy update_policy = 0;
+	enum tally_map_channel_buffer_ownership ownership;
+	enum tally_map_channel_dead_group_policy dead_group_policy;
+
+	tally_map_channel_get_name(channel, &name);
+	tally_map_channel_get_type(channel, &type);
+	tally_map_channel_get_value_type(channel, &value_type);
+	tally_map_channel_get_max_key_count(channel, &max_key_count);
+	tally_map_channel_get_update_policy(channel, &update_policy);
+	table_add_row(table);
+	table_add_cell(table, "%s", name);
+	table_add_cell(table, "%s", word_text(channel_type_words, type));
+	table_add_cell(table, "%s", word_text(value_type_words, value_type));
+	table_add_cell(table, "%" PRIu64, max_key_count);
+	table_add_cell(table, "%s", word_text(update_policy_words, update_policy));
+	if (!tally_map_channel_user_get_buffer_ownership(channel, &ownership))
+		table_add_cell(table, "%s", word_text(ownership_words, ownership));
+	if (!tally_map_channel_user_get_dead_group_policy(channel, &dead_group_policy))
+		table_add_cell(table, "%s", word_text(dead_group_policy_words, dead_group_policy));
+}
+
+void show_session(const struct tally_session_info *session)
+{
+	static const char *const headings[] = {
+		"CHANNEL", "TYPE",      "VALUES",         ">MAX KEYS",
+		"UPDATE",  "OWNERSHIP", "DEAD PROCESSES", NULL,
+	};
+	size_t count = tally_session_info_get_channel_count(session);
+	AUTO(table) table = table_new(headings);
+
+	show_session_line(session);
+	for (size_t i = 0; i < count; i++)
+		add_channel(table, tally_session_info_get_channel_at_index(session, i));
+	table_print(table, stdout, "");
+	if (!count)
+		puts("(no channels)");
+}

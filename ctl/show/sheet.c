@@ -1,0 +1,76 @@
+#include "ctl/show/sheet.h"
+
+#include <inttypes.h>
+
+#include "ctl/cli/memory.h"
+
+static int compare_rows(const void *a, const void *b)
+{
+	return key_compare(((const struct row *)a)->key, ((const struct row *)b)->key);
+}
+
+struct sheet *sheet_new(const struct channel *channel, const struct selection *selection)
+{
+	struct sheet *sheet = allocate(1, sizeof(*sheet));
+
+	sheet->selection = selection;
+	sheet->key_count = channel->key_count;
+	sheet->rows = allocate(sheet->key_count, sizeof(*sheet->rows));
+	sheet->row_of_key = allocate(sheet->key_count, sizeof(*sheet->row_of_key));
+	for (size_t i = 0; i < sheet->key_count; i++) {
+		const struct key *key = &channel->keys[i];
+		bool in_histogram = key->kind != TALLY_MAP_KEY_KIND_COUNTER &&
+				    key->kind <= TALLY_MAP_KEY_KIND_HISTOGRAM_COUNT &&
+				    selects_key(selection, key->series);
+
+		if (in_histogram || selects_key(selection, key->text))
+			sheet->rows[sheet->row_count++] =
+				(struct row){ .key = key, .in_histogram = in_histogram };
+	}
+	qsort(sheet->rows, sheet->row_count, sizeof(*sheet->rows), compare_rows);
+	for (size_t i = 0; i < sheet->row_count; i++)
+		sheet->row_of_key[sheet->rows[i].key - channel->keys] = &sheet->rows[i];
+	return sheet;
+}
+
+void sheet_free(struct sheet *sheet)
+{
+	free(sheet->rows);
+	free(sheet->row_of_key);
+	free(sheet);
+}
+
+static void add_group(struct sheet *sheet, const struct group *group, int cpu)
+{
+	for (uint64_t i = 0; i < group->entry_count; i++) {
+		struct entry entry = group_entry(group, i);
+		struct row *row =
+			entry.key < sheet->key_count ? sheet->row_of_key[entry.key] : NULL;
+		bool on_cpu = cpu == EVERY_CPU ? selects_cpu(sheet->selection, entry.cpu)
+					       : entry.cpu == (unsigned int)cpu;
+
+		if (row && (on_cpu || group->type == TALLY_MAP_GROUP_TYPE_SHARED))
+			total_add(&row->total, &entry);
+	}
+}
+
+void sheet_fill(struct sheet *sheet, const struct group *groups, size_t count, int cpu)
+{
+	for (size_t i = 0; i < sheet->row_count; i++)
+		sheet->rows[i].total = (struct total){ 0 };
+	for (size_t i = 0; i < count; i++) {
+		if (selects_group(sheet->selection, &groups[i]))
+			add_group(sheet, &groups[i], cpu);
+	}
+}
+
+bool row_is_counted(const struct row *row)
+{
+	return row->key->quality != TALLY_MAP_KEY_QUALITY_NOT_COUNTED;
+}
+
+char *row_value_text(const struct row *row)
+{
+	return row_is_counted(row) ? text_format("%" PRId64, row->total.value)
+				   : text_format("not counted");
+}

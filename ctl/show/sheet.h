@@ -1,0 +1,32 @@
+/* The totals of a channel's selected keys. One sheet is filled anew for each table. */
+#pragma once
+
+#include "ctl/show/selection.h"
+
+#define EVERY_CPU (-1)
+
+struct row {
+	const struct key *key;
+	struct total total;
+	bool in_histogram; /* false for a part that was selected without the whole */
+};
+
+struct sheet {
+	const struct selection *selection;
+	struct row *rows; /* in the order of key_compare() */
+	size_t row_count;
+	struct row **row_of_key; /* by index; NULL for a key that is not selected */
+	size_t key_count;
+};
+
+struct sheet *sheet_new(const struct channel *channel, const struct selection *selection);
+void sheet_free(struct sheet *sheet);
+DEFINE_AUTO(sheet, sheet_free)
+
+/* Sums the selected ones of @count groups, on @cpu or on EVERY_CPU that is selected. */
+void sheet_fill(struct sheet *sheet, const struct group *groups, size_t count, int cpu);
+
+bool row_is_counted(const struct row *row);
+
+/* What a table shows as its value. The caller frees it. */
+char *row_value_text(const struct row *row);

@@ -1,0 +1,27 @@
+#include "ctl/trigger/echo.h"
+
+#include <stdio.h>
+
+#include "ctl/cli/escape.h"
+#include "proto/scoped.h"
+
+static void echo(const char *dashes, const char *name, const char *value)
+{
+	if (!value)
+		return;
+
+	AUTO_FREE char *quoted = escape_for_shell(value);
+	AUTO_FREE char *escaped = escape_line(quoted);
+
+	printf(" %s%s=%s", dashes, name, escaped);
+}
+
+void echo_option(const char *name, const char *value)
+{
+	echo("--", name, value);
+}
+
+void echo_field(const char *name, const char *value)
+{
+	echo("", name, value);
+}

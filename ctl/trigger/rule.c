@@ -1,0 +1,129 @@
+#include "ctl/trigger/rule.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "ctl/cli/memory.h"
+#include "ctl/cli/message.h"
+#include "ctl/cli/values.h"
+#include "ctl/trigger/echo.h"
+
+#define LEVEL_COUNT (TALLY_LEVEL_DEBUG + 1)
+
+static const struct word type_words[] = {
+	{ "user", .value = TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT },
+	{ "user:tracepoint", .value = TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT },
+	{ "kernel:pmu", .value = TALLY_EVENT_RULE_TYPE_KERNEL_PMU },
+	{ 0 },
+};
+
+static const struct option_spec options[] = {
+	{ "type", 't', "TYPE", "The kind of event", type_words, .required = true },
+	{ "name", 'n', "NAME", .help = "A glob of user events (default: *), or one PMU event" },
+	{ "exclude-name", 'x', "GLOB", "Leave out these user events", .repeatable = true },
+	{ "log-level", 'l', "LEVEL[..]",
+	  .help = "Exactly this level, or with .. at least as severe" },
+	FILTER_OPTION('f'),
+	{ "pid", 0, "PID", .help = "PMU: only this process and its future descendants" },
+	{ "from-exec", .help = "PMU: begin at that process's next exec" },
+	{ 0 },
+};
+
+const struct syntax rule_syntax = { .summary = "An event matches a rule", .options = options };
+
+static int parse_level(const struct client *client, const char *text, struct tally_event_rule *rule)
+{
+	size_t length = strlen(text);
+	bool is_range = length >= 2 && strcmp(text + length - 2, "..") == 0;
+	AUTO_FREE char *name = must(strndup(text, is_range ? length - 2 : length));
+	struct word levels[LEVEL_COUNT + 1] = { 0 };
+
+	if (is_range && !*name)
+		return EXIT_OK;
+	for (int level = 0; level < LEVEL_COUNT; level++)
+		levels[level] = (struct word){ tally_level_name(level), .value = level };
+
+	const struct word *level = parse_word("log-level", name, levels);
+	enum tally_level_match match =
+		is_range ? TALLY_LEVEL_MATCH_AT_LEAST_AS_SEVERE : TALLY_LEVEL_MATCH_EXACTLY;
+
+	return level ? client_check(client, tally_event_rule_set_level(rule, match, level->value))
+		     : EXIT_USAGE;
+}
+
+static int parse_process(const struct client *client, const struct arguments *arguments,
+			 struct tally_event_rule *rule)
+{
+	const char *text = arguments_text(arguments, "pid");
+	bool from_exec = arguments_find(arguments, "from-exec");
+	int64_t pid;
+
+	if (!text)
+		return from_exec ? FAIL(EXIT_USAGE, "--from-exec needs --pid") : EXIT_OK;
+	if (parse_integer("pid", text, 1, INT_MAX, &pid))
+		return EXIT_USAGE;
+	return client_check(client, tally_event_rule_set_process(rule, (pid_t)pid, from_exec));
+}
+
+int rule_parse_filter(const struct client *client, const struct arguments *arguments,
+		      struct tally_event_rule *rule)
+{
+	const char *filter = arguments_text(arguments, "filter");
+
+	return filter ? client_check_text(client, tally_event_rule_set_filter(rule, filter), filter)
+		      : EXIT_OK;
+}
+
+int rule_parse(const struct client *client, const struct arguments *arguments,
+	       struct tally_event_rule **out)
+{
+	AUTO(tally_event_rule) rule = NULL;
+	enum tally_event_rule_type type = arguments_choice(arguments, "type", 0);
+	const char *name = arguments_text(arguments, "name");
+	const char *level = arguments_text(arguments, "log-level");
+
+	if (type == TALLY_EVENT_RULE_TYPE_KERNEL_PMU && !name)
+		return FAIL(EXIT_USAGE, "--type=kernel:pmu needs --name=EVENT");
+
+	enum tally_error error = tally_event_rule_create(client->handle, type, name, &rule);
+
+	FOR_EACH_ARGUMENT (each, arguments, "exclude-name")
+		error = error ? error : tally_event_rule_add_exclusion(rule, each->text);
+
+	int status = client_check(client, error);
+
+	if (!status && level)
+		status = parse_level(client, level, rule);
+	if (!status)
+		status = parse_process(client, arguments, rule);
+	if (!status)
+		status = rule_parse_filter(client, arguments, rule);
+	if (!status)
+		*out = TAKE(rule);
+	return status;
+}
+
+void rule_print(const struct tally_event_rule *rule)
+{
+	enum tally_level_match match = tally_event_rule_get_level_match(rule);
+	const char *level = tally_level_name(tally_event_rule_get_level(rule));
+
+	echo_option("type", word_text(type_words, tally_event_rule_get_type(rule)));
+	echo_option("name", tally_event_rule_get_name(rule));
+	for (size_t i = 0; i < tally_event_rule_get_exclusion_count(rule); i++)
+		echo_option("exclude-name", tally_event_rule_get_exclusion_at_index(rule, i));
+	if (match != TALLY_LEVEL_MATCH_ANY && level)
+		printf(" --log-level=%s%s", level, match == TALLY_LEVEL_MATCH_EXACTLY ? "" : "..");
+	echo_option("filter", tally_event_rule_get_filter(rule));
+	if (tally_event_rule_get_process(rule))
+		printf(" --pid=%d", tally_event_rule_get_process(rule));
+	if (tally_event_rule_is_from_exec(rule))
+		fputs(" --from-exec", stdout);
+}
+
+enum tally_map_channel_type rule_channel_type(const struct tally_event_rule *rule)
+{
+	return tally_event_rule_get_type(rule) == TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT
+		       ? TALLY_MAP_CHANNEL_TYPE_USER
+		       : TALLY_MAP_CHANNEL_TYPE_KERNEL;
+}

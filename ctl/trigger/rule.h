@@ -1,0 +1,24 @@
+/* Event rules, from their options and back. */
+#pragma once
+
+#include "ctl/cli/arguments.h"
+#include "ctl/client/client.h"
+
+extern const struct syntax rule_syntax;
+
+#define FILTER_OPTION(letter)                                                                     \
+	{                                                                                         \
+		"filter", letter, "EXPRESSION", .help = "Only user events for which this is true" \
+	}
+
+int rule_parse(const struct client *client, const struct arguments *arguments,
+	       struct tally_event_rule **out);
+
+/* Applies the FILTER_OPTION of @arguments, if they have it. */
+int rule_parse_filter(const struct client *client, const struct arguments *arguments,
+		      struct tally_event_rule *rule);
+
+void rule_print(const struct tally_event_rule *rule);
+
+/* The type of channel that the rule's events count in. */
+enum tally_map_channel_type rule_channel_type(const struct tally_event_rule *rule);

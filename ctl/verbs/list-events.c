@@ -1,0 +1,64 @@
+#include <inttypes.h>
+
+#include "ctl/cli/memory.h"
+#include "ctl/cli/table.h"
+#include "ctl/cli/values.h"
+#include "ctl/verbs/verb.h"
+
+static const struct word field_type_words[] = {
+	{ "int", .value = TALLY_FIELD_TYPE_SIGNED },
+	{ "uint", .value = TALLY_FIELD_TYPE_UNSIGNED },
+	{ "double", .value = TALLY_FIELD_TYPE_DOUBLE },
+	{ "string", .value = TALLY_FIELD_TYPE_STRING },
+	{ 0 },
+};
+
+static void add_event(struct table *table, const struct tally_event_info *event)
+{
+	const char *level = tally_level_name(tally_event_info_get_level(event));
+	AUTO_FREE char *fields = NULL;
+
+	for (size_t i = 0; i < tally_event_info_get_field_count(event); i++) {
+		text_join(&fields, ", ", tally_event_info_get_field_name(event, i));
+		text_join(&fields, ":",
+			  word_text(field_type_words, tally_event_info_get_field_type(event, i)));
+	}
+	table_add_row(table);
+	table_add_cell(table, "%s", tally_event_info_get_name(event));
+	table_add_cell(table, "%s", level ? level : "unknown");
+	table_add_cell(table, "%" PRIu64, tally_event_info_get_site_count(event));
+	table_add_cell(table, "%" PRIu64, tally_event_info_get_process_count(event));
+	table_add_cell(table, "%s", fields ? fields : "");
+}
+
+static int run(struct client *client, const struct arguments *arguments)
+{
+	static const char *const headings[] = {
+		"EVENT", "LEVEL", ">SITES", ">PROCESSES", "FIELDS", NULL,
+	};
+	const char *glob = arguments->operand_count ? arguments->operands[0] : "*";
+	AUTO(tally_event_info_set) events = NULL;
+	AUTO(table) table = table_new(headings);
+	int status = client_connect(client);
+
+	if (!status)
+		status = client_check(client, tally_list_events(client->handle, &events));
+	for (size_t i = 0; i < tally_event_info_set_get_count(events); i++) {
+		const struct tally_event_info *event = tally_event_info_set_get_at_index(events, i);
+
+		if (tally_glob_matches(glob, tally_event_info_get_name(event)))
+			add_event(table, event);
+	}
+	table_print(table, stdout, "");
+	if (!status && !tally_event_info_set_get_count(events))
+		puts("No process is attached. An instrumented one attaches at its first event.");
+	return status;
+}
+
+const struct verb verb_list_events = {
+	.name = "list-events",
+	.syntax = { "List the events of attached processes, with their fields",
+		    .operands = "[GLOB]", .max_operands = 1 },
+	.example = "tallyctl list-events 'http:*'",
+	.run = run,
+};

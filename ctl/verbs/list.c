@@ -1,0 +1,68 @@
+#include <string.h>
+
+#include "ctl/cli/table.h"
+#include "ctl/show/session.h"
+#include "ctl/verbs/verb.h"
+
+static void add_session(struct table *table, const struct tally_session_info *session,
+			const char *current)
+{
+	const char *name = tally_session_info_get_name(session);
+	AUTO_FREE char *created = format_time(tally_session_info_get_creation_time(session));
+
+	table_add_row(table);
+	table_add_cell(table, "%s", name);
+	table_add_cell(table, "%s", session_state(session));
+	table_add_cell(table, "%s", tally_session_info_get_owner_name(session));
+	table_add_cell(table, "%zu", tally_session_info_get_channel_count(session));
+	table_add_cell(table, "%s", created);
+	if (current && strcmp(current, name) == 0)
+		table_add_cell(table, "current");
+}
+
+static int list_all(struct client *client)
+{
+	static const char *const headings[] = {
+		"SESSION", "STATE", "OWNER", ">CHANNELS", "CREATED", "", NULL,
+	};
+	AUTO(tally_session_info_set) sessions = NULL;
+	AUTO(table) table = table_new(headings);
+	int status = client_connect(client);
+
+	if (!status)
+		status = client_check(client, tally_list_sessions(client->handle, &sessions));
+	if (status)
+		return status;
+
+	const char *current = client->file ? NULL : client_default_session(client);
+
+	for (size_t i = 0; i < tally_session_info_set_get_count(sessions); i++)
+		add_session(table, tally_session_info_set_get_at_index(sessions, i), current);
+	table_print(table, stdout, "");
+	if (!tally_session_info_set_get_count(sessions))
+		puts("No sessions.");
+	return EXIT_OK;
+}
+
+static int run(struct client *client, const struct arguments *arguments)
+{
+	AUTO(tally_session_info) session = NULL;
+
+	if (!arguments->operand_count)
+		return list_all(client);
+
+	int status = client_session_info(client, arguments->operands[0], &session);
+
+	if (!status)
+		show_session(session);
+	return status;
+}
+
+const struct verb verb_list = {
+	.name = "list",
+	.syntax = { "List the sessions, or the channels of one", .operands = "[SESSION]",
+		    .max_operands = 1 },
+	.example = "tallyctl list web",
+	.reach = REACH_DAEMON_OR_FILE,
+	.run = run,
+};

@@ -1,0 +1,132 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "ctl/cli/memory.h"
+#include "ctl/export/format.h"
+#include "ctl/run/command.h"
+#include "ctl/run/private-daemon.h"
+#include "ctl/run/survey.h"
+#include "ctl/trigger/increment.h"
+#include "ctl/trigger/rule.h"
+#include "ctl/verbs/verb.h"
+
+static const struct option_spec options[] = {
+	{ "user", 0, "GLOB", "Count these user events", .repeatable = true },
+	{ "pmu", 0, "EVENT,...", "Count these perf events", .repeatable = true },
+	FILTER_OPTION(0),
+	INCREMENT_OPTIONS,
+	{ "format", 'f', "FORMAT", "What to write (default: table)", .words = format_words },
+	{ "output", 'o', "FILE", .help = "Where to write it; - is stdout (default: stderr)" },
+	{ 0 },
+};
+
+struct output {
+	const char *name;
+	enum format_id format;
+	FILE *stream;
+	bool is_stderr;
+};
+
+/* A stream of our own, since stderr has no buffer. */
+static int open_output(const struct arguments *arguments, struct output *output)
+{
+	const char *path = arguments_text(arguments, "output");
+	AUTO_CLOSE int fd = -1;
+
+	output->format = arguments_choice(arguments, "format", FORMAT_TABLE);
+	output->is_stderr = !path;
+	if (path && strcmp(path, "-") != 0) {
+		output->name = path;
+		fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+	} else {
+		output->name = path ? "standard output" : "standard error";
+		fd = fcntl(path ? STDOUT_FILENO : STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+	}
+	output->stream = fd < 0 ? NULL : fdopen(fd, "w");
+	if (!output->stream)
+		return FAIL(EXIT_FAILED, "cannot write to %s: %s", output->name, strerror(errno));
+	take_fd(&fd);
+	return EXIT_OK;
+}
+
+static void print_ending(FILE *stream, const struct command *command)
+{
+	int status = command->wait_status;
+	AUTO_FREE char *ending =
+		WIFSIGNALED(status) ? text_format("was ended by signal %d (%s)", WTERMSIG(status),
+						  strsignal(WTERMSIG(status)))
+				    : text_format("exited with status %d", WEXITSTATUS(status));
+
+	putc('\n', stream);
+	print_line(stream, "%s %s after %.3f s", command->words[0], ending,
+		   command->elapsed_seconds);
+}
+
+static int report(const struct survey *survey, const struct command *command,
+		  const struct output *output)
+{
+	const struct format *format = &formats[output->format];
+	AUTO(reading) reading = NULL;
+	int status = survey_read(survey, &reading);
+
+	if (status)
+		return status;
+	if (output->format == FORMAT_TABLE) {
+		print_ending(output->stream, command);
+		survey_show(output->stream, reading);
+	} else {
+		format->write(output->stream, reading);
+	}
+	status = flush_output(output->stream, output->name);
+	return status ? status
+		      : survey_explain(survey, reading, output->is_stderr ? format->comment : "");
+}
+
+static int run_and_report(const struct survey *survey, struct command *command,
+			  const struct arguments *arguments)
+{
+	struct output output;
+
+	if (open_output(arguments, &output))
+		return EXIT_RUN_FAILED;
+
+	int status = command_run(command);
+
+	if (!status)
+		status = report(survey, command, &output) ? EXIT_RUN_FAILED
+							  : command_exit_status(command);
+	fclose(output.stream);
+	return status;
+}
+
+static int run(struct client *none, const struct arguments *arguments)
+{
+	AUTO(private_daemon) daemon = NULL;
+	AUTO(command) command = NULL;
+	AUTO(client) client = NULL;
+	AUTO(survey) survey = NULL;
+	struct inheritance inheritance;
+
+	(void)none;
+	signals_hold(&inheritance);
+	/* The command is forked first, so that it never has a descriptor of the daemon's. */
+	if (private_daemon_prepare(&daemon) ||
+	    command_fork(arguments->operands, &inheritance, &command) ||
+	    private_daemon_start(daemon) || client_open(NULL, NULL, &client) ||
+	    client_connect(client) || survey_start(client, arguments, command->pid, &survey))
+		return EXIT_RUN_FAILED;
+	return run_and_report(survey, command, arguments);
+}
+
+const struct verb verb_run = {
+	.name = "run",
+	.syntax = { "Count a command and its descendants, with no set-up", options,
+		    "[--] COMMAND [ARGUMENT]...", .min_operands = 1, .max_operands = SIZE_MAX,
+		    .options_first = true },
+	.example = "tallyctl run --user='http:*' --by=route --pmu=task-clock -- ./server",
+	.reach = REACH_OWN,
+	.failure_status = EXIT_RUN_FAILED,
+	.run = run,
+};

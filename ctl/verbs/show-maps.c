@@ -1,0 +1,113 @@
+#include <string.h>
+
+#include "ctl/cli/values.h"
+#include "ctl/show/maps.h"
+#include "ctl/show/session.h"
+#include "ctl/verbs/verb.h"
+
+/* The daemon resets whole channels, so none of a channel's values may be left out. */
+static int check_reset(const struct arguments *arguments)
+{
+	static const char *const hiding[] = {
+		"uid",    "all-uids", "pid", "all-pids", "shared",
+		"system", "cpu-id",   "key", "key-glob", "limit",
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(hiding); i++) {
+		if (arguments_find(arguments, hiding[i]))
+			return FAIL(EXIT_USAGE, "--reset would clear values that --%s leaves out",
+				    hiding[i]);
+	}
+	return EXIT_OK;
+}
+
+static int check_channel(const struct tally_session_info *session, const char *wanted)
+{
+	struct guess guess = { .typed = wanted };
+
+	for (size_t i = 0; i < tally_session_info_get_channel_count(session); i++) {
+		const char *name = "";
+
+		tally_map_channel_get_name(tally_session_info_get_channel_at_index(session, i),
+					   &name);
+		if (strcmp(name, wanted) == 0)
+			return EXIT_OK;
+		guess_offer(&guess, name);
+	}
+	if (guess.best)
+		return FAIL(EXIT_FAILED, "there is no channel '%s'; did you mean '%s'?", wanted,
+			    guess.best);
+	return FAIL(EXIT_FAILED, "session '%s' has no channel '%s'",
+		    tally_session_info_get_name(session), wanted);
+}
+
+/* Reads @channel, or with NULL the whole session. */
+static int read_and_show(const struct client *client, const struct tally_session_info *session,
+			 const struct tally_map_channel *channel, const struct selection *selection,
+			 unsigned int flags)
+{
+	AUTO(reading) reading = NULL;
+	/* If what came before could not be written, nothing is reset. */
+	int status = flush_output(stdout, "standard output");
+
+	if (status)
+		return status;
+	status = channel ? reading_of_channel(client, channel, flags, &reading)
+			 : reading_of_session(client, tally_session_info_get_name(session), flags,
+					      &reading);
+	if (!status)
+		show_maps(stdout, reading, selection);
+	return status;
+}
+
+static int show_selected(const struct client *client, const struct tally_session_info *session,
+			 const struct selection *selection, unsigned int flags)
+{
+	int status = EXIT_OK;
+
+	show_session_line(session);
+	if (!tally_session_info_get_channel_count(session))
+		puts("(no channels)");
+	if (!selection->channels && !selection->types)
+		return read_and_show(client, session, NULL, selection, flags);
+	for (size_t i = 0; i < tally_session_info_get_channel_count(session) && !status; i++) {
+		const struct tally_map_channel *channel =
+			tally_session_info_get_channel_at_index(session, i);
+		enum tally_map_channel_type type = 0;
+		const char *name = "";
+
+		tally_map_channel_get_type(channel, &type);
+		tally_map_channel_get_name(channel, &name);
+		if (selects_channel(selection, type, name))
+			status = read_and_show(client, session, channel, selection, flags);
+	}
+	return status;
+}
+
+static int run(struct client *client, const struct arguments *arguments)
+{
+	AUTO(selection) selection = NULL;
+	AUTO(tally_session_info) session = NULL;
+	bool reset = arguments_find(arguments, "reset");
+	int status = selection_parse(arguments, &selection);
+
+	if (!status && reset)
+		status = client->file ? FAIL(EXIT_USAGE, "--reset cannot change a snapshot file")
+				      : check_reset(arguments);
+	if (!status)
+		status =
+			client_session_info(client, arguments_text(arguments, "session"), &session);
+	FOR_EACH_ARGUMENT (channel, arguments, "channel")
+		status = status ? status : check_channel(session, channel->text);
+	if (status)
+		return status;
+	return show_selected(client, session, selection, reset ? TALLY_SNAPSHOT_RESET : 0);
+}
+
+const struct verb verb_show_maps = {
+	.name = "show-maps",
+	.syntax = { "Show a session's values as tables", .options = show_maps_options },
+	.example = "tallyctl show-maps --per=owner --sort-by=value --sort-order=desc --limit=10",
+	.reach = REACH_DAEMON_OR_FILE,
+	.run = run,
+};

@@ -1,0 +1,29 @@
+#include "ctl/client/vocabulary.h"
+#include "ctl/verbs/verb.h"
+
+static const struct option_spec options[] = { SESSION_OPTION, { 0 } };
+
+/* It prints nothing, so that FILE can be /dev/stdout. */
+static int run(struct client *client, const struct arguments *arguments)
+{
+	AUTO(tally_snapshot) snapshot = NULL;
+	const char *session;
+	int status = client_session(client, arguments_text(arguments, "session"), &session);
+
+	if (status)
+		return status;
+
+	enum tally_error error = tally_take_snapshot(client->handle, session, 0, &snapshot);
+
+	if (!error)
+		error = tally_snapshot_save(snapshot, arguments->operands[0]);
+	return client_check(client, error);
+}
+
+const struct verb verb_snapshot = {
+	.name = "snapshot",
+	.syntax = { "Save a session's values to a file, for --from and diff", options, "FILE",
+		    .min_operands = 1, .max_operands = 1 },
+	.example = "tallyctl snapshot before.tally",
+	.run = run,
+};
