@@ -333,6 +333,13 @@ class TallyTest(unittest.TestCase):
             self.fail(f"the daemon ended with status {daemon.returncode}:\n"
                       f"{daemon.log.read_text(**TEXT)}")
 
+    def stop_detached_daemon(self):
+        """Stops the one that --daemonize left in this test's run directory, if there is one."""
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            pid = int((self.rundir / "sessiond.pid").read_text())
+            os.kill(pid, signal.SIGTERM)
+            wait_for_exit(pid)
+
     def consumer_pid(self):
         [pid] = children_of(self.daemon.pid)
         return pid
@@ -372,6 +379,11 @@ class TallyTest(unittest.TestCase):
                             "--condition=event-rule-matches", "--type=user", f"--name={event}",
                             *rule, *self.increment(key, *action_options, channel=channel),
                             **options).stderr
+
+    def count_pings(self, *channel_options, **options):
+        """The session, and a trigger named "first" that counts app:ping under "pings"."""
+        self.session(*channel_options, **options)
+        self.count("pings", "app:ping", name="first", **options)
 
     def sql(self, query, *parameters, session="s", **options):
         """The rows of a query on what export-maps prints now."""
