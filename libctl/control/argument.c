@@ -12,8 +12,8 @@ enum tally_error check_text(struct tally *handle, const char *what, const char *
 		return fail(handle, TALLY_ERR_INVALID, "the %s is %s", what,
 			    text ? "empty" : "missing");
 	if (strnlen(text, limit + 1) > limit)
-		return fail(handle, TALLY_ERR_INVALID,
-			    "the %s is longer than the limit of %zu bytes", what, limit);
+		return fail(handle, TALLY_ERR_LIMIT, "the %s is longer than the limit of %zu bytes",
+			    what, limit);
 	return TALLY_OK;
 }
 

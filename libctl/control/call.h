@@ -29,7 +29,7 @@ DEFINE_AUTO(reply, reply_unref)
 
 /* Makes a request whose reply has a body of kind @expected. Failures are recorded on @handle. */
 enum tally_error call(struct tally *handle, Rpc__Request *request, Rpc__Reply__BodyCase expected,
-		      struct reply **reply);
+		      struct reply **out);
 
 /* Likewise when only success matters. */
 enum tally_error call_for_status(struct tally *handle, Rpc__Request *request);

@@ -5,7 +5,7 @@
 #include "libctl/control/call.h"
 
 /* The reply lists exactly the session @name, which the caller has checked. */
-enum tally_error session_fetch(struct tally *handle, const char *name, struct reply **reply,
+enum tally_error session_fetch(struct tally *handle, const char *name, struct reply **out,
 			       Rpc__Session **session);
 
 /*

@@ -78,7 +78,7 @@ const char *snapshot_verify(Rpc__Snapshot *snapshot, bool has_keys)
 {
 	Rpc__Session *session = snapshot->session;
 
-	if (!session)
+	if (!session || !*session->name)
 		return "it describes no session";
 	for (size_t i = 0; i < snapshot->n_channels; i++) {
 		const char *fault = verify_channel(snapshot->channels[i], has_keys);

@@ -25,14 +25,14 @@ static int send_reply(struct server *server, const Rpc__Reply *reply)
 	return server->reply ? 0 : -ENOMEM;
 }
 
-static int refuse(struct server *server, Rpc__Reply *reply, Rpc__Status status, const char *message)
+static int refuse(struct server *server, Rpc__Reply reply, Rpc__Status status, const char *message)
 {
-	reply->status = status;
-	reply->message = to_wire(message);
-	return send_reply(server, reply);
+	reply.status = status;
+	reply.message = to_wire(message);
+	return send_reply(server, &reply);
 }
 
-static int refuse_session(struct server *server, Rpc__Reply *reply, const char *name)
+static int refuse_session(struct server *server, Rpc__Reply reply, const char *name)
 {
 	char message[3 * LIMIT_NAME_LENGTH];
 
@@ -59,7 +59,7 @@ static int list_sessions(struct server *server, Rpc__Reply reply, const char *na
 	Rpc__Sessions sessions = RPC__SESSIONS__INIT;
 
 	if (*name && strcmp(name, server->snapshot->session->name) != 0)
-		return refuse_session(server, &reply, name);
+		return refuse_session(server, reply, name);
 	sessions.n_sessions = 1;
 	sessions.sessions = &server->snapshot->session;
 	reply.body_case = RPC__REPLY__BODY_SESSIONS;
@@ -119,7 +119,7 @@ static int read_channel(struct server *server, Rpc__Reply reply, const Rpc__Read
 			Rpc__ChannelValues channel)
 {
 	if (request->group_id && !keep_only_group(&channel, request->group_id))
-		return refuse(server, &reply, RPC__STATUS__STATUS_NO_GROUP,
+		return refuse(server, reply, RPC__STATUS__STATUS_NO_GROUP,
 			      "the snapshot file has no such group");
 	if (request->omit_keys)
 		channel.n_keys = 0;
@@ -132,16 +132,16 @@ static int read_snapshot(struct server *server, Rpc__Reply reply, const Rpc__Rea
 	Rpc__Snapshot *snapshot = server->snapshot;
 
 	if (request->reset)
-		return refuse(server, &reply, RPC__STATUS__STATUS_UNSUPPORTED,
+		return refuse(server, reply, RPC__STATUS__STATUS_UNSUPPORTED,
 			      "a snapshot file is read-only, so its values cannot be reset");
 	if (!request->channel_id)
 		return strcmp(request->session, snapshot->session->name) == 0
 			       ? send_snapshot(server, reply, snapshot)
-			       : refuse_session(server, &reply, request->session);
+			       : refuse_session(server, reply, request->session);
 	for (size_t i = 0; i < snapshot->n_channels; i++)
 		if (snapshot->channels[i]->channel_id == request->channel_id)
 			return read_channel(server, reply, request, *snapshot->channels[i]);
-	return refuse(server, &reply, RPC__STATUS__STATUS_NO_CHANNEL,
+	return refuse(server, reply, RPC__STATUS__STATUS_NO_CHANNEL,
 		      "the snapshot file has no such channel");
 }
 
@@ -158,7 +158,7 @@ static int serve(struct server *server, const Rpc__Request *request)
 	case RPC__REQUEST__BODY_READ:
 		return read_snapshot(server, reply, request->read);
 	default:
-		return refuse(server, &reply, RPC__STATUS__STATUS_UNSUPPORTED,
+		return refuse(server, reply, RPC__STATUS__STATUS_UNSUPPORTED,
 			      "a snapshot file is read-only, and holds nothing but one session's "
 			      "channels and values");
 	}

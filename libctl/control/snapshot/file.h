@@ -8,5 +8,4 @@ enum tally_error snapshot_file_save(const Rpc__Snapshot *snapshot, const char *p
 				    struct failure *failure);
 
 /* The snapshot is verified, and the caller's to message_free(). */
-enum tally_error snapshot_file_load(const char *path, Rpc__Snapshot **snapshot,
-				    struct failure *failure);
+enum tally_error snapshot_file_load(const char *path, Rpc__Snapshot **out, struct failure *failure);

@@ -98,8 +98,10 @@ enum tally_error tally_condition_create_map_value_ge(struct tally *handle, const
 	Rpc__Condition message = RPC__CONDITION__INIT;
 	enum tally_error err = check_channel_name(handle, session, channel_type, channel);
 
+	/* A histogram's suffix can take a key past the usual limit, so the daemon judges the
+	 * length. */
 	if (!err)
-		err = check_text(handle, "key", key, LIMIT_KEY_LENGTH);
+		err = check_text(handle, "key", key, LIMIT_CONTROL_REQUEST);
 	message.type = RPC__CONDITION_TYPE__CONDITION_TYPE_MAP_VALUE_GE;
 	message.session = to_wire(session);
 	message.channel_type = (Rpc__ChannelType)channel_type;

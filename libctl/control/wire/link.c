@@ -8,10 +8,9 @@
 #include "proto/bounds.h"
 #include "proto/filter-program.h"
 
-static enum tally_error error_from_status(Rpc__Status status)
+static enum tally_error error_from_refusal(Rpc__Status status)
 {
 	static const enum tally_error errors[] = {
-		[RPC__STATUS__STATUS_OK] = TALLY_OK,
 		[RPC__STATUS__STATUS_MALFORMED] = TALLY_ERR_PROTOCOL,
 		[RPC__STATUS__STATUS_UNSUPPORTED] = TALLY_ERR_UNSUPPORTED,
 		[RPC__STATUS__STATUS_INVALID] = TALLY_ERR_INVALID,
@@ -28,13 +27,14 @@ static enum tally_error error_from_status(Rpc__Status status)
 		[RPC__STATUS__STATUS_UNCOUNTABLE] = TALLY_ERR_UNCOUNTABLE,
 		[RPC__STATUS__STATUS_SYSTEM] = TALLY_ERR_DAEMON,
 	};
+	enum tally_error code = (size_t)status < ARRAY_LENGTH(errors) ? errors[status] : TALLY_OK;
 
-	return (size_t)status < ARRAY_LENGTH(errors) ? errors[status] : TALLY_ERR_DAEMON;
+	return code ? code : TALLY_ERR_DAEMON;
 }
 
 static enum tally_error fail_as_refused(struct failure *failure, const Rpc__Reply *reply)
 {
-	enum tally_error code = error_from_status(reply->status);
+	enum tally_error code = error_from_refusal(reply->status);
 
 	return failure_set(failure, code, "%s",
 			   *reply->message ? reply->message : error_describe(code));
