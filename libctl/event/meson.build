@@ -1,0 +1,38 @@
+event_symbols = files('libtally.map')
+
+libtally = shared_library('tally',
+  'add.c',
+  'attach.c',
+  'context.c',
+  'exchange.c',
+  'field-key.c',
+  'image.c',
+  'mapping.c',
+  'module.c',
+  'plan-store.c',
+  'plan.c',
+  'record.c',
+  'scratch.c',
+  'site.c',
+  c_args: ['-DTALLY_NO_MODULE_', '-fno-plt'],
+  dependencies: proto,
+  gnu_symbol_visibility: 'hidden',
+  # nodelete: a process is one program to the daemon, however many plug-ins come and go.
+  link_args: [
+    '-Wl,-z,nodelete',
+    '-Wl,-z,now',
+    '-Wl,--version-script=' + meson.current_source_dir() / 'libtally.map',
+  ],
+  link_depends: event_symbols,
+  version: meson.project_version(),
+  soversion: 0,
+  install: true,
+)
+
+tally = declare_dependency(link_with: libtally, include_directories: public_include)
+
+pkgconfig.generate(
+  name: 'tally',
+  description: 'Count events in an application',
+  libraries: ['-L${libdir}', '-ltally'],
+)

@@ -16,6 +16,13 @@
 
 #define TALLY_EVENT_API __attribute__((visibility("default")))
 
+/* Skipping the PLT saves a jump, and keeps the dynamic linker off a signal handler's stack. */
+#if __has_attribute(noplt)
+#define TALLY_CALL_ __attribute__((nothrow, noplt))
+#else
+#define TALLY_CALL_ __attribute__((nothrow))
+#endif
+
 #ifdef __cplusplus
 #define TALLY_CAST_(type, value) static_cast<type>(value)
 extern "C" {
@@ -38,11 +45,12 @@ enum tally_site_mode {
 };
 
 struct tally_site {
-	uint64_t stamp __attribute__((aligned(32)));
+	uint64_t stamp __attribute__((aligned(8)));
 	uintptr_t cell __attribute__((aligned(8))); /* CPU 0's, or 0 */
 	const void *binding __attribute__((aligned(8)));
-	int32_t description __attribute__((aligned(8))); /* relative to this member */
-	uint32_t missed;
+	uint64_t missed __attribute__((aligned(8)));
+	int32_t description; /* relative to this member */
+	uint32_t reserved;
 };
 
 /* A program or shared object. The first two members are its sites; the rest is the library's. */
@@ -73,14 +81,14 @@ struct tally_pages {
 
 TALLY_EVENT_API extern struct tally_pages tally_pages;
 
-TALLY_EVENT_API void tally_module_open(struct tally_module *module) __attribute__((nothrow));
-TALLY_EVENT_API void tally_module_close(struct tally_module *module) __attribute__((nothrow));
+TALLY_EVENT_API void tally_module_open(struct tally_module *module) TALLY_CALL_;
+TALLY_EVENT_API void tally_module_close(struct tally_module *module) TALLY_CALL_;
 
 /* Counts the event, unless that takes its fields: then it returns 1. */
-TALLY_EVENT_API int tally_site_hit(struct tally_site *site, struct tally_module *module)
-	__attribute__((nothrow));
+TALLY_EVENT_API int tally_site_hit(struct tally_site *site,
+				   struct tally_module *module) TALLY_CALL_;
 TALLY_EVENT_API void tally_site_emit(struct tally_site *site, const union tally_value *fields,
-				     struct tally_module *module) __attribute__((nothrow));
+				     struct tally_module *module) TALLY_CALL_;
 
 /* The linker defines the first two. Being weak and hidden, each of these exists once per module. */
 #define TALLY_PER_MODULE_ __attribute__((weak, visibility("hidden")))
@@ -165,8 +173,8 @@ __attribute__((destructor(101))) static void tally_close_this_module_(void)
 		   strings ".byte 0\n"						\
 		   ".popsection\n"						\
 		   ".pushsection tally_sites, \"aw?\"\n"			\
-		   ".balign 32\n"						\
-		   "8881: .8byte 1, 0, 0\n"					\
+		   ".balign 8\n"						\
+		   "8881: .8byte 1, 0, 0, 0\n"					\
 		   ".4byte 8882b - ., 0\n"					\
 		   ".popsection\n"						\
 		   TALLY_SITE_ADDRESS_						\

@@ -1,0 +1,39 @@
+#include "libctl/event/add.h"
+
+#include "libctl/event/context.h"
+
+typedef int64_t cell_t __attribute__((aligned(8)));
+
+/* NULL if the plan has been released. */
+static cell_t *find_cell(const struct cells *cells, enum segment_plane plane, uintptr_t offset)
+{
+	uintptr_t first = PEEK(cells->first);
+	uintptr_t plane_size = PEEK(cells->plane_size);
+	uint32_t cpu_count = PEEK(cells->cpu_count);
+	uint32_t cpu = context_cpu();
+
+	if (!first || !plane_size || !cpu_count)
+		return NULL;
+	if (cpu >= cpu_count)
+		cpu %= cpu_count;
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the assembly wants it as a number */
+	return (cell_t *)(first + plane * plane_size + offset + (cpu << SEGMENT_ROW_SHIFT));
+}
+
+void add_wraps(const struct cells *cells, uintptr_t offset, int64_t wraps)
+{
+	cell_t *cell = find_cell(cells, PLANE_WRAPS, offset);
+
+	if (cell)
+		__atomic_fetch_add(cell, wraps, __ATOMIC_RELAXED);
+}
+
+void add_atomically(const struct cells *cells, uintptr_t offset, int64_t amount)
+{
+	cell_t *cell = find_cell(cells, PLANE_ATOMIC, offset);
+	int64_t sum;
+
+	if (cell && __builtin_add_overflow(__atomic_fetch_add(cell, amount, __ATOMIC_RELAXED),
+					   amount, &sum))
+		add_wraps(cells, offset, amount < 0 ? -1 : 1);
+}

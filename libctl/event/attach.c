@@ -1,0 +1,302 @@
+#include "libctl/event/attach.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <tally/event.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "libctl/event/exchange.h"
+#include "libctl/event/plan.h"
+#include "proto/generation.h"
+
+#ifdef TALLY_HAS_RSEQ_
+#include <sys/rseq.h>
+
+_Static_assert(RSEQ_SIG == 0x53053053 && offsetof(struct rseq, cpu_id) == 4 &&
+		       offsetof(struct rseq, rseq_cs) == 8 && SEGMENT_ROW_SHIFT == 7,
+	       "<tally/site.h> has these numbers in its assembly");
+#define RSEQ_IS_USABLE (__rseq_size > 0)
+#else
+#define RSEQ_IS_USABLE false
+#endif
+
+#define LOOK_FOR_DAEMON_MS 1000
+#define RETRY_FIRST_MS 10
+#define RETRY_LONGEST_MS 1000
+/* A time-out costs the application a second each time, so those are spaced far wider. */
+#define RETRY_AFTER_TIMEOUT_FIRST_MS 2000
+#define RETRY_AFTER_TIMEOUT_LONGEST_MS 32000
+
+/* Not in the image: a child's epochs have to be above its parent's. */
+static uintptr_t last_epoch;
+
+static int64_t coarse_milliseconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static void begin_image(const struct module_list *modules)
+{
+	if (syscall(SYS_getrandom, &image.token, sizeof(image.token), GRND_NONBLOCK) < 0)
+		image.token = frame_deadline_in(0) ^ (uint64_t)syscall(SYS_getpid) << 40;
+	image.token |= 1;
+	/* What a parent missed is the parent's to report. */
+	for_each_site(site, modules) if (LOAD(site->missed)) STORE(site->missed, 0);
+}
+
+static int map_segments(const Attach__Reply *reply, const struct frame_fds *fds)
+{
+	size_t next_fd = 1;
+
+	for (size_t i = 0; i < reply->n_segments; i++) {
+		const Attach__Segment *segment = reply->segments[i];
+
+		if (mappings_find(&image.mappings, segment->group_id))
+			continue;
+		if (next_fd >= fds->count)
+			return -EMFILE;
+		int err = mappings_add(&image.mappings, segment->group_id, fds->fds[next_fd++],
+				       reply->cpu_count, segment->max_key_count);
+
+		if (err)
+			return err;
+	}
+	return 0;
+}
+
+static void retire_segments(const Attach__Reply *reply)
+{
+	for (size_t i = 0; i < reply->n_retired_groups; i++) {
+		struct mapping *mapping = mappings_find(&image.mappings, reply->retired_groups[i]);
+
+		if (mapping)
+			mappings_retire(&image.mappings, mapping);
+	}
+}
+
+static int map_generation(const Attach__Reply *reply, const struct frame_fds *fds)
+{
+	size_t page_size = getpagesize();
+
+	if (!fds->count)
+		return -EMFILE;
+	if (mmap(&tally_pages.generation, page_size, PROT_READ, MAP_SHARED | MAP_FIXED, fds->fds[0],
+		 (off_t)(reply->generation_page * page_size)) == MAP_FAILED)
+		return -errno;
+	return 0;
+}
+
+static void publish(const struct plan *plan, const Attach__Reply *reply,
+		    const struct module_list *modules)
+{
+	uint32_t cpu_limit = RSEQ_IS_USABLE ? reply->cpu_count : 0;
+
+	/* The limit has to suit every segment that a thread may still have a cell of. */
+	if (tally_pages.cpu_limit > cpu_limit)
+		STORE(tally_pages.cpu_limit, cpu_limit);
+	plan_install(plan, modules, reply->generation, RSEQ_IS_USABLE);
+	last_epoch++;
+	for (size_t i = 0; i < modules->count; i++)
+		STORE(modules->modules[i]->epoch, last_epoch);
+	STORE(image.generation, reply->generation);
+	if (!image.first_epoch)
+		STORE(image.first_epoch, last_epoch);
+	/* Last, because in a child these two keep events away from the parent's pointers. */
+	STORE(image.epoch, last_epoch);
+	if (!tally_pages.cpu_limit)
+		STORE(tally_pages.cpu_limit, cpu_limit);
+}
+
+static int apply(const struct exchange *exchange)
+{
+	const Attach__Reply *reply = exchange->reply;
+	struct plan *plan = plan_store_find(&image.plans, reply);
+	int err = map_segments(reply, &exchange->fds);
+
+	if (!err && !plan)
+		err = plan_build(&plan, reply, &image.mappings, exchange->scratch);
+	if (err)
+		return err;
+	plan_store_use(&image.plans, plan);
+	err = map_generation(reply, &exchange->fds);
+	if (err)
+		return err;
+	publish(plan, reply, exchange->modules);
+	retire_segments(reply);
+	return 0;
+}
+
+/* The daemon has gone for good, and its groups with it. */
+static void drop_plan(void)
+{
+	STORE(image.epoch, 0);
+	STORE(image.first_epoch, 0);
+	while (image.mappings.count)
+		mappings_retire(&image.mappings, &image.mappings.entries[0]);
+}
+
+static int next_retry_delay(int err)
+{
+	int first = err == -ETIMEDOUT ? RETRY_AFTER_TIMEOUT_FIRST_MS : RETRY_FIRST_MS;
+	int longest = err == -ETIMEDOUT ? RETRY_AFTER_TIMEOUT_LONGEST_MS : RETRY_LONGEST_MS;
+	int doubled = image.retry_delay_ms * 2;
+
+	if (doubled < first)
+		return first;
+	return doubled < longest ? doubled : longest;
+}
+
+static void note_outcome(int err, uint64_t generation)
+{
+	/* While a daemon keeps our generation, a missing socket is our trouble, as in a chroot. */
+	bool no_daemon = (err == -ENOENT || err == -ENOTDIR) && generation <= GENERATION_CLOSED;
+
+	image.retry_delay_ms = err && !no_daemon ? next_retry_delay(err) : 0;
+	STORE(image.no_daemon, no_daemon);
+	STORE(image.failed_generation, generation);
+	STORE(image.retry_at,
+	      err ? coarse_milliseconds() + (no_daemon ? LOOK_FOR_DAEMON_MS : image.retry_delay_ms)
+		  : 0);
+}
+
+static int talk(struct exchange *exchange, struct tally_module *also)
+{
+	struct scratch scratch = { 0 };
+	struct module_list modules;
+	int err = modules_list(&modules, also, &scratch);
+
+	exchange->scratch = &scratch;
+	exchange->modules = &modules;
+	if (!err && !image.token)
+		begin_image(&modules);
+	if (!err)
+		err = exchange_run(exchange);
+	if (!err && !exchange->report_only)
+		err = apply(exchange);
+	frame_close_fds(&exchange->fds);
+	scratch_release(&scratch);
+	exchange->scratch = NULL;
+	exchange->modules = NULL;
+	return err;
+}
+
+static int attach(struct exchange *exchange, struct tally_module *also)
+{
+	uint64_t generation = LOAD(tally_pages.generation);
+
+	if (generation == GENERATION_CLOSED)
+		drop_plan();
+	int err = talk(exchange, also);
+
+	note_outcome(err, generation);
+	return err;
+}
+
+static bool should_try(void)
+{
+	if (image_is_frozen())
+		return false;
+	return LOAD(image.failed_generation) != LOAD(tally_pages.generation) ||
+	       coarse_milliseconds() >= LOAD(image.retry_at);
+}
+
+bool attach_for_event(struct tally_site *site, struct tally_module *module)
+{
+	struct image_lock lock;
+	bool attached = false;
+	bool reported = false;
+
+	if (should_try() && image_lock(&lock)) {
+		attached = attach_is_current(module);
+		if (!attached && should_try()) {
+			struct exchange exchange = { .waiting_site = site };
+
+			attached = attach(&exchange, module) == 0;
+			reported = exchange.abandoned;
+		}
+		image_unlock(&lock);
+	} else if (LOAD(image.no_daemon)) {
+		return false;
+	}
+	/* Another thread's attach may have ended since the caller looked. */
+	if (!attached && !reported && !LOAD(image.no_daemon) && !attach_is_current(module)) {
+		__atomic_fetch_add(&site->missed, 1, __ATOMIC_RELAXED);
+		STORE(image.has_missed, true);
+	}
+	uintptr_t first_epoch = LOAD(image.first_epoch);
+
+	return first_epoch && LOAD(module->epoch) >= first_epoch;
+}
+
+/* A private page with the plan's generation in it, which nothing will change. */
+static void stop_generation(void)
+{
+	if (mmap(&tally_pages.generation, getpagesize(), PROT_READ | PROT_WRITE,
+		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED)
+		STORE(tally_pages.generation, image.epoch ? image.generation : GENERATION_CLOSED);
+}
+
+static int attach_now(bool freeze)
+{
+	struct exchange exchange = { 0 };
+	struct image_lock lock;
+
+	if (image_is_frozen())
+		return freeze ? 0 : -EPERM;
+	if (!image_lock(&lock))
+		return -EDEADLK;
+	int err = image_is_frozen() ? -EPERM : attach(&exchange, NULL);
+
+	if (freeze && !image_is_frozen()) {
+		stop_generation();
+		mappings_share_with_children(&image.mappings);
+		plan_store_share_with_children(&image.plans);
+		image_freeze();
+	}
+	image_unlock(&lock);
+	return err;
+}
+
+int tally_attach(void)
+{
+	return attach_now(false);
+}
+
+int tally_freeze(void)
+{
+	return attach_now(true);
+}
+
+static bool has_missed_events(const struct tally_module *module)
+{
+	if (!LOAD(image.has_missed))
+		return false;
+	for (const struct tally_site *site = module->begin; site < module->end; site++)
+		if (LOAD(site->missed))
+			return true;
+	return false;
+}
+
+/* At dlclose() and at exit, where other threads and later destructors may go on emitting. */
+void tally_module_close(struct tally_module *module)
+{
+	struct image_lock lock;
+
+	if (!module_remove(module) || !image_is_in_use() || image_is_frozen() || !image_lock(&lock))
+		return;
+	if (has_missed_events(module))
+		talk(&(struct exchange){ .report_only = true }, module);
+	for (struct tally_site *site = module->begin; site < module->end; site++) {
+		if (site->binding) {
+			STORE(site->stamp, STALE_STAMP);
+			STORE(site->cell, 0);
+		}
+	}
+	image_unlock(&lock);
+}

@@ -1,0 +1,105 @@
+#include "libctl/event/image.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The lock holds its owner's thread ID, which is below this. */
+#define LOCK_CONTENDED (1u << 31)
+
+struct tally_pages tally_pages;
+struct image image;
+
+/* These two hold in children as well. */
+static bool wiped_on_fork;
+static bool frozen;
+
+static bool advise_image(int advice)
+{
+	return madvise(&image, sizeof(image), advice) == 0 &&
+	       madvise(&tally_pages.cpu_limit, TALLY_PAGE_SIZE_, advice) == 0;
+}
+
+/* The raw call also blocks the signal with which libc cancels a thread. */
+static void set_signal_mask(int how, const sigset_t *mask, sigset_t *old)
+{
+	syscall(SYS_rt_sigprocmask, how, mask, old, _NSIG / 8);
+}
+
+static void block_signals(sigset_t *old)
+{
+	/* Blocking one of these would turn what the application handles into its death. */
+	static const int synchronous[] = { SIGSYS, SIGSEGV, SIGBUS, SIGTRAP };
+	sigset_t mask;
+
+	memset(&mask, 0xff, sizeof(mask));
+	for (size_t i = 0; i < sizeof(synchronous) / sizeof(*synchronous); i++)
+		sigdelset(&mask, synchronous[i]);
+	set_signal_mask(SIG_BLOCK, &mask, old);
+}
+
+static bool replace_lock(uint32_t *expected, uint32_t desired)
+{
+	return __atomic_compare_exchange_n(&image.lock, expected, desired, false, __ATOMIC_SEQ_CST,
+					   __ATOMIC_RELAXED);
+}
+
+static bool acquire(uint32_t thread)
+{
+	for (uint32_t mark = thread;; mark = thread | LOCK_CONTENDED) {
+		uint32_t seen = 0;
+
+		if (replace_lock(&seen, mark))
+			return true;
+		if ((seen & ~LOCK_CONTENDED) == thread)
+			return false;
+		if (replace_lock(&seen, seen | LOCK_CONTENDED))
+			syscall(SYS_futex, &image.lock, FUTEX_WAIT_PRIVATE, seen | LOCK_CONTENDED,
+				NULL);
+	}
+}
+
+static void restore(const struct image_lock *lock)
+{
+	set_signal_mask(SIG_SETMASK, &lock->saved_signals, NULL);
+	errno = lock->saved_errno;
+}
+
+bool image_lock(struct image_lock *lock)
+{
+	lock->saved_errno = errno;
+	block_signals(&lock->saved_signals);
+	/* Before the lock is first taken, or a child could inherit it taken. */
+	if (!image_is_in_use() && advise_image(MADV_WIPEONFORK))
+		__atomic_store_n(&wiped_on_fork, true, __ATOMIC_SEQ_CST);
+	if (image_is_in_use() && acquire((uint32_t)syscall(SYS_gettid)))
+		return true;
+	restore(lock);
+	return false;
+}
+
+void image_unlock(const struct image_lock *lock)
+{
+	if (__atomic_exchange_n(&image.lock, 0, __ATOMIC_RELEASE) & LOCK_CONTENDED)
+		syscall(SYS_futex, &image.lock, FUTEX_WAKE_PRIVATE, 1);
+	restore(lock);
+}
+
+bool image_is_in_use(void)
+{
+	return __atomic_load_n(&wiped_on_fork, __ATOMIC_SEQ_CST);
+}
+
+void image_freeze(void)
+{
+	STORE(frozen, true);
+	advise_image(MADV_KEEPONFORK);
+}
+
+bool image_is_frozen(void)
+{
+	return LOAD(frozen);
+}

@@ -1,0 +1,63 @@
+/*
+ * What the library knows about this run of this program. The kernel zeroes it in a child, whichever
+ * way that was forked, so zero has to mean "never attached, and unlocked".
+ *
+ * Everything that changes it, or a site, holds the attach lock. Events read without one.
+ */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <tally/site.h>
+
+#include "libctl/event/mapping.h"
+#include "libctl/event/plan-store.h"
+
+#define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
+#define STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELEASE)
+
+struct image {
+	/*
+	 * Each attach starts an epoch, and marks the modules that it binds with it. Epochs only
+	 * rise, also through fork, so a module from before first_epoch points to nothing of ours.
+	 * Both are 0 without a plan.
+	 */
+	_Alignas(TALLY_PAGE_SIZE_) uintptr_t epoch;
+	uintptr_t first_epoch;
+	_Alignas(8) uint64_t generation;
+
+	/* After a failure, nobody tries again before retry_at unless the generation moves on. */
+	_Alignas(8) int64_t retry_at;
+	_Alignas(8) uint64_t failed_generation;
+	int retry_delay_ms;
+	bool no_daemon;
+	bool has_missed;
+
+	uint32_t lock;
+	uint64_t token;
+	struct plan_store plans;
+	struct mappings mappings;
+};
+
+extern struct image image __attribute__((visibility("hidden")));
+
+struct image_lock {
+	sigset_t saved_signals;
+	int saved_errno;
+};
+
+/*
+ * Blocks signals, so that no handler waits for its own thread. Fails if this thread has the lock
+ * all the same, as in a handler for a fault, or if a child could not be told from its parent.
+ * Unlocking restores errno.
+ */
+bool image_lock(struct image_lock *lock);
+void image_unlock(const struct image_lock *lock);
+
+/* False until somebody takes the lock. */
+bool image_is_in_use(void);
+
+/* From here on children inherit the image, and nobody may lock it. Needs the lock. */
+void image_freeze(void);
+bool image_is_frozen(void);

@@ -1,0 +1,72 @@
+#include "libctl/event/mapping.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+struct mapping *mappings_find(struct mappings *mappings, uint64_t group_id)
+{
+	for (size_t i = 0; i < mappings->count; i++)
+		if (mappings->entries[i].group_id == group_id)
+			return &mappings->entries[i];
+	return NULL;
+}
+
+/* A core dump would read every hole, and so allocate it. */
+static void keep_to_this_process(const struct mapping *mapping)
+{
+	madvise(mapping->base, mapping->layout.size, MADV_DONTFORK);
+	madvise(mapping->base, mapping->layout.size, MADV_DONTDUMP);
+}
+
+/*
+ * Maps with no access first: after mlockall(MCL_FUTURE), an accessible mapping would be filled at
+ * once, and this one is mostly holes.
+ */
+static char *map_sparse(size_t size, int fd)
+{
+	char *base = mmap(NULL, size, PROT_NONE, MAP_SHARED, fd, 0);
+
+	if (base == MAP_FAILED)
+		return NULL;
+	munlock(base, size);
+	if (mprotect(base, size, PROT_READ | PROT_WRITE) < 0) {
+		munmap(base, size);
+		return NULL;
+	}
+	return base;
+}
+
+int mappings_add(struct mappings *mappings, uint64_t group_id, int fd, uint32_t cpu_count,
+		 uint32_t max_key_count)
+{
+	struct mapping mapping = { .group_id = group_id, .max_key_count = max_key_count };
+
+	if (!segment_layout_init(&mapping.layout, cpu_count, max_key_count))
+		return -EPROTO;
+	if (mappings->count == MAPPINGS_MAX || mapping.layout.size > SIZE_MAX / 2)
+		return -ENOMEM;
+	mapping.base = map_sparse(mapping.layout.size, fd);
+	if (!mapping.base)
+		return -ENOMEM;
+	keep_to_this_process(&mapping);
+	mappings->entries[mappings->count++] = mapping;
+	return 0;
+}
+
+void mappings_retire(struct mappings *mappings, struct mapping *mapping)
+{
+	/* In one step, accessible throughout. If it fails, the segment just stays. */
+	if (mmap(mapping->base, mapping->layout.size, PROT_READ | PROT_WRITE,
+		 MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED) {
+		munlock(mapping->base, mapping->layout.size);
+		madvise(mapping->base, mapping->layout.size, MADV_DONTNEED);
+		keep_to_this_process(mapping);
+	}
+	*mapping = mappings->entries[--mappings->count];
+}
+
+void mappings_share_with_children(const struct mappings *mappings)
+{
+	for (size_t i = 0; i < mappings->count; i++)
+		madvise(mappings->entries[i].base, mappings->entries[i].layout.size, MADV_DOFORK);
+}

@@ -1,0 +1,41 @@
+/* The program and the shared objects that have sites. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <tally/site.h>
+
+#include "libctl/event/scratch.h"
+
+/* The modules of one attach. Their sites are numbered through, in this order. */
+struct module_list {
+	struct tally_module **modules;
+	size_t count;
+
+	/*
+	 * The last of them, if it emits before its constructor or after its destructor. Nothing
+	 * would update its sites later, so they get no valid stamp, and always ask.
+	 */
+	struct tally_module *visitor;
+};
+
+#define for_each_site(site, list)                                                      \
+	for (size_t site##_module = 0; site##_module < (list)->count; site##_module++) \
+		for (struct tally_site *site = (list)->modules[site##_module]->begin;  \
+		     site < (list)->modules[site##_module]->end; site++)
+
+/* No generation gives a mode with this stamp. */
+#define STALE_STAMP 1
+
+/* The open modules, and @also, which may be NULL. Needs the attach lock. */
+int modules_list(struct module_list *list, struct tally_module *also, struct scratch *scratch);
+
+/* False if it was not open. */
+bool module_remove(struct tally_module *module);
+
+static inline bool module_has_site(const struct tally_module *module, const struct tally_site *site)
+{
+	return module && (uintptr_t)site >= (uintptr_t)module->begin &&
+	       (uintptr_t)site < (uintptr_t)module->end;
+}

@@ -1,0 +1,37 @@
+/* A plan: the bindings of all of a process's sites, built from the daemon's reply. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "libctl/event/binding.h"
+#include "libctl/event/mapping.h"
+#include "libctl/event/module.h"
+#include "proto/attach.pb-c.h"
+
+struct plan_entry {
+	uint32_t site;
+	const struct binding *binding;
+};
+
+struct plan {
+	size_t size; /* of its memory, in which the rest follows */
+
+	/* What it was built from. */
+	ProtobufCBinaryData source;
+	size_t group_count;
+	const uint64_t *group_ids;
+
+	size_t entry_count;
+	const struct plan_entry *entries;
+};
+
+/* The reply's segments have to be among @mappings. The plan is mapped; children do not get it. */
+int plan_build(struct plan **plan, const Attach__Reply *reply, struct mappings *mappings,
+	       struct scratch *scratch);
+
+bool plan_is_built_from(const struct plan *plan, const Attach__Reply *reply);
+
+/* Points the sites at @plan, and stamps them. Without @can_inline no site adds by itself. */
+void plan_install(const struct plan *plan, const struct module_list *modules, uint64_t generation,
+		  bool can_inline);

@@ -1,0 +1,102 @@
+/* Finding and making the records of keys that come from fields; see proto/segment.h. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "libctl/event/binding.h"
+#include "proto/segment.h"
+
+#define IDENTITY_MAX_WORDS (SEGMENT_IDENTITY_MAX / sizeof(uint64_t))
+#define ROOT_BITS 9
+#define CHILD_BITS 2
+
+/* Deeper than chance makes a trie, so this only ends the cycle of a corrupt one. */
+#define TRIE_MAX_DEPTH 64
+
+_Static_assert(1 << ROOT_BITS == SEGMENT_ROOTS && 1 << CHILD_BITS == SEGMENT_CHILDREN, "");
+
+/*
+ * What tells a family's keys apart without spelling them out: a word for each integer and for the
+ * bucket, and each string with its terminator, padded to whole words.
+ */
+struct identity {
+	uint64_t family;
+	uint64_t hash;
+	size_t word_count;
+	uint64_t *words;
+};
+
+/* Inclusive. */
+struct bucket {
+	int64_t lowest;
+	int64_t highest;
+};
+
+static inline const char *record_text(const struct segment_record *record, size_t word_count)
+{
+	return (const char *)(record + 1) + word_count * sizeof(uint64_t);
+}
+
+static inline bool record_has_identity(const struct segment_record *record,
+				       const struct identity *identity)
+{
+	const uint64_t *words = (const uint64_t *)(record + 1);
+
+	if (record->family != identity->family)
+		return false;
+	/* No identity of a family begins another, so the lengths need no comparing. */
+	for (size_t i = 0; i < identity->word_count; i++)
+		if (words[i] != identity->words[i])
+			return false;
+	return true;
+}
+
+/* The record; or NULL, and the empty link where it belongs, unless the trie is corrupt. */
+static inline __attribute__((always_inline)) struct segment_record *
+record_find(const struct family *family, const struct identity *identity, uint32_t **vacancy)
+{
+	struct segment_header *header = (struct segment_header *)PEEK(family->segment);
+	char *records = PEEK(family->records);
+
+	*vacancy = NULL;
+	if (!header || !records)
+		return NULL;
+	uint32_t *link = &header->roots[identity->hash >> (64 - ROOT_BITS)];
+	uint64_t path = identity->hash << ROOT_BITS;
+
+	for (int depth = 0; depth < TRIE_MAX_DEPTH; depth++, path <<= CHILD_BITS) {
+		uint32_t target = __atomic_load_n(link, __ATOMIC_ACQUIRE);
+
+		if (__builtin_expect(!target || target >= family->link_limit, 0)) {
+			*vacancy = target ? NULL : link;
+			break;
+		}
+		struct segment_record *record =
+			(struct segment_record *)(records + (size_t)target * SEGMENT_RECORD_ALIGN);
+
+		if (__builtin_expect(record_has_identity(record, identity), 1))
+			return record;
+		link = &record->children[path >> (64 - CHILD_BITS)];
+	}
+	return NULL;
+}
+
+/* What spells a new key out. */
+struct new_key {
+	const struct binding *binding;
+	const struct step *step;
+	const struct family *family;
+	struct event event;
+	struct bucket bucket;
+};
+
+/* The new record, or one that another writer made first; or NULL, and why. */
+struct segment_record *record_insert(const struct new_key *key, const struct identity *identity,
+				     enum drop_reason *reason);
+
+static inline const char *label_text(union tally_value value)
+{
+	return value.as_string ? value.as_string : "(null)";
+}

@@ -1,0 +1,91 @@
+/* What a site calls when an inline add will not do. */
+#include <tally/site.h>
+
+#include "libctl/event/add.h"
+#include "libctl/event/attach.h"
+#include "libctl/event/context.h"
+#include "libctl/event/field-key.h"
+
+/* Stands in for values that no step should read. */
+static const union tally_value no_values[LIMIT_FIELDS];
+
+static void run_steps(const struct binding *binding, struct event event)
+{
+	for (uint32_t i = 0; i < binding->step_count; i++) {
+		const struct step *step = &binding->steps[i];
+
+		if (!binding_filter_passes(binding, PEEK(step->filter), event))
+			continue;
+		if (step->family)
+			field_key_count(binding, step, event);
+		else
+			add_wide(&step->cells, 0, step_amount(step, event));
+		i += step->skip;
+	}
+}
+
+static __attribute__((noinline)) void run_general(const struct binding *binding,
+						  const union tally_value *fields)
+{
+	struct event event = { .fields = fields, .context = no_values };
+	struct context context;
+
+	if (binding->context_mask) {
+		context_read(&context, binding->context_mask);
+		event.context = context.values;
+	}
+	run_steps(binding, event);
+}
+
+int tally_site_hit(struct tally_site *site, struct tally_module *module)
+{
+	if (!attach_is_current(module) && !attach_for_event(site, module))
+		return 0;
+
+	const struct binding *binding = LOAD(site->binding);
+
+	if (!binding)
+		return 0;
+	if (binding->needs_fields)
+		return 1;
+	run_general(binding, no_values);
+	return 0;
+}
+
+/* In a child, the stamp that led here was its parent's. */
+static __attribute__((noinline, cold)) void attach_and_emit(struct tally_site *site,
+							    const union tally_value *fields,
+							    struct tally_module *module)
+{
+	const struct binding *binding = attach_for_event(site, module) ? LOAD(site->binding) : NULL;
+
+	if (binding)
+		run_general(binding, fields);
+}
+
+/* Every call from here is a tail call, so the filter shapes run without a stack frame. */
+void tally_site_emit(struct tally_site *site, const union tally_value *fields,
+		     struct tally_module *module)
+{
+	if (__builtin_expect(!LOAD(image.epoch), 0)) {
+		attach_and_emit(site, fields, module);
+		return;
+	}
+	const struct binding *binding = LOAD(site->binding);
+
+	if (__builtin_expect(!binding, 0))
+		return;
+	enum shape shape = PEEK(binding->shape);
+
+	if (shape == SHAPE_RANGE_FILTER) {
+		if (filter_range_matches(&binding->test, fields))
+			add_one(&binding->steps[0].cells);
+	} else if (shape == SHAPE_STRING_FILTER) {
+		if (filter_string_matches(&binding->test, fields))
+			add_one(&binding->steps[0].cells);
+	} else if (shape == SHAPE_ONE_LABEL) {
+		field_key_count_one_label(binding, (struct event){ fields, no_values });
+	} else {
+		run_general(binding, fields);
+	}
+}
