@@ -1,0 +1,19 @@
+#include "sessiond/containers/array.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool array_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
+{
+	size_t grown = needed > *capacity * 2 ? needed : *capacity * 2;
+	void *memory;
+
+	/* Copied, because @items points to a pointer of some other type. */
+	memcpy(&memory, items, sizeof(memory));
+	memory = reallocarray(memory, grown, item_size);
+	if (!memory)
+		return false;
+	memcpy(items, &memory, sizeof(memory));
+	*capacity = grown;
+	return true;
+}

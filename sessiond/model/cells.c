@@ -1,0 +1,104 @@
+#include "sessiond/model/cells.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+void cells_clear(cells_t *cells)
+{
+	free(cells->items);
+	*cells = (cells_t){ 0 };
+}
+
+void cells_move(cells_t *to, cells_t *from)
+{
+	free(to->items);
+	*to = *from;
+	*from = (cells_t){ 0 };
+}
+
+static int compare_places(const void *left, const void *right)
+{
+	const struct cell *a = left;
+	const struct cell *b = right;
+
+	return a->index != b->index ? COMPARE(a->index, b->index) : COMPARE(a->cpu, b->cpu);
+}
+
+static bool is_sorted(const cells_t *cells)
+{
+	for (size_t i = 1; i < cells->count; i++)
+		if (compare_places(&cells->items[i - 1], &cells->items[i]) > 0)
+			return false;
+	return true;
+}
+
+void cells_normalize(cells_t *cells)
+{
+	size_t kept = 0;
+
+	if (!is_sorted(cells))
+		array_sort(cells, compare_places);
+	for (size_t i = 0; i < cells->count;) {
+		struct cell cell = cells->items[i++];
+
+		while (i < cells->count && compare_places(&cell, &cells->items[i]) == 0)
+			cell.sum = wide_add(cell.sum, cells->items[i++].sum);
+		if (!wide_is_zero(cell.sum))
+			cells->items[kept++] = cell;
+	}
+	cells->count = kept;
+}
+
+int cells_append_all(cells_t *to, const cells_t *from)
+{
+	if (!array_reserve(to, from->count))
+		return -ENOMEM;
+	for (size_t i = 0; i < from->count; i++)
+		to->items[to->count++] = from->items[i];
+	return 0;
+}
+
+int cells_subtract(cells_t *difference, const cells_t *now, const cells_t *baseline)
+{
+	size_t i = 0;
+	size_t j = 0;
+
+	if (!array_reserve(difference, now->count + baseline->count))
+		return -ENOMEM;
+	while (i < now->count || j < baseline->count) {
+		int order = j == baseline->count ? -1 : 1;
+		struct cell cell;
+
+		if (i < now->count && j < baseline->count)
+			order = compare_places(&now->items[i], &baseline->items[j]);
+		if (order <= 0) {
+			cell = now->items[i++];
+		} else {
+			cell = baseline->items[j];
+			cell.sum = (struct wide){ 0 };
+		}
+		if (order >= 0)
+			cell.sum = wide_subtract(cell.sum, baseline->items[j++].sum);
+		if (!wide_is_zero(cell.sum))
+			difference->items[difference->count++] = cell;
+	}
+	return 0;
+}
+
+struct value value_narrow(struct value value, unsigned int bits)
+{
+	int64_t number = bits == 32 ? (int32_t)value.number : value.number;
+
+	return (struct value){ number, value.overflow || number != value.number };
+}
+
+struct value cell_narrow(const struct cell *cell, unsigned int bits)
+{
+	return value_narrow((struct value){ cell->sum.value, cell->sum.wraps != 0 }, bits);
+}
+
+void value_add(struct value *total, struct value value)
+{
+	total->overflow |= __builtin_add_overflow(total->number, value.number, &total->number);
+	total->overflow |= value.overflow;
+}

@@ -1,0 +1,172 @@
+#include "sessiond/model/channel.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "sessiond/model/counter.h"
+#include "sessiond/model/group.h"
+#include "sessiond/model/name.h"
+#include "sessiond/model/registry.h"
+
+const char *channel_type_name(enum channel_type type)
+{
+	return type == CHANNEL_KERNEL ? "kernel" : "user";
+}
+
+struct channel *channel_find(const struct session *session, enum channel_type type,
+			     const char *name)
+{
+	struct channel *channel;
+
+	cds_list_for_each_entry (channel, &session->channels, link)
+		if (channel->config.type == type && strcmp(channel->name, name) == 0)
+			return channel;
+	return NULL;
+}
+
+int channel_require(const struct session *session, enum channel_type type, const char *name,
+		    struct channel **channel, struct refusal *refusal)
+{
+	*channel = channel_find(session, type, name);
+	if (!*channel)
+		return refuse(refusal, REFUSAL_NO_CHANNEL,
+			      "session '%s' has no %s map channel named '%.300s'", session->name,
+			      channel_type_name(type), name);
+	return 0;
+}
+
+static size_t count_in_realm(const struct session *member, enum channel_type type)
+{
+	struct session *session;
+	struct channel *channel;
+	size_t count = 0;
+
+	cds_list_for_each_entry (session, &member->registry->sessions, link)
+		if (session->owner.realm == member->owner.realm)
+			cds_list_for_each_entry (channel, &session->channels, link)
+				count += channel->config.type == type;
+	return count;
+}
+
+static int check_config(const struct session *session, const struct channel_config *config,
+			struct refusal *refusal)
+{
+	bool kernel = config->type == CHANNEL_KERNEL;
+	size_t limit = kernel ? LIMIT_KERNEL_CHANNELS : LIMIT_USER_CHANNELS_PER_REALM;
+
+	if (kernel && session->owner.realm != REALM_ADMINISTRATORS)
+		return refuse(refusal, REFUSAL_PERMISSION,
+			      "only an administrator's session can have kernel map channels "
+			      "(join the group 'tally', or use 'tallyctl run')");
+	if (!config->max_key_count)
+		return refuse(refusal, REFUSAL_INVALID, "the maximum key count has to be above 0");
+	if (config->max_key_count > LIMIT_KEYS)
+		return refuse(refusal, REFUSAL_LIMIT,
+			      "a maximum key count of %" PRIu64 " is over the limit of %u",
+			      config->max_key_count, LIMIT_KEYS);
+	if (config->bits > DAEMON_WORD_SIZE)
+		return refuse(refusal, REFUSAL_INVALID,
+			      "a 32-bit daemon cannot keep 64-bit values");
+	if (count_in_realm(session, config->type) >= limit)
+		return refuse(
+			refusal, REFUSAL_LIMIT,
+			"there are already %zu %s map channels, which is the limit for one user",
+			limit, channel_type_name(config->type));
+	return 0;
+}
+
+int channel_create(struct session *session, const char *name, const struct channel_config *config,
+		   struct channel **out, struct refusal *refusal)
+{
+	char invented[32];
+
+	for (unsigned int number = 0; !*name; number++) {
+		snprintf(invented, sizeof(invented), "map%u", number);
+		if (!channel_find(session, config->type, invented))
+			name = invented;
+	}
+	if (name_check("channel", name, refusal) || check_config(session, config, refusal))
+		return REFUSED;
+	if (channel_find(session, config->type, name))
+		return refuse(refusal, REFUSAL_EXISTS,
+			      "session '%s' already has a %s map channel named '%s'", session->name,
+			      channel_type_name(config->type), name);
+
+	struct channel *channel = calloc(1, sizeof(*channel) + strlen(name) + 1);
+
+	if (!channel)
+		return -ENOMEM;
+	channel->id = registry_next_id(session->registry);
+	channel->own_group_id = registry_next_id(session->registry);
+	channel->name = memcpy(channel + 1, name, strlen(name) + 1);
+	channel->session = session;
+	channel->config = *config;
+	keys_init(&channel->keys, config->max_key_count);
+	CDS_INIT_LIST_HEAD(&channel->sources);
+	cds_list_add_tail(&channel->link, &session->channels);
+	*out = channel;
+	return 0;
+}
+
+void channel_free(struct channel *channel)
+{
+	struct source *source;
+	struct source *next;
+
+	cds_list_for_each_entry_safe (source, next, &channel->sources, link) {
+		if (source->type == SOURCE_SEGMENT)
+			group_free(group_of(source));
+		else
+			counter_free(counter_of(source));
+	}
+	cds_list_del(&channel->link);
+	keys_destroy(&channel->keys);
+	cells_clear(&channel->ended_counters);
+	free(channel);
+}
+
+unsigned int channel_bits_for(const struct channel *channel, unsigned int word_size)
+{
+	unsigned int host = word_size < DAEMON_WORD_SIZE ? word_size : DAEMON_WORD_SIZE;
+
+	if (!channel->config.bits)
+		return host;
+	return channel->config.bits <= host ? channel->config.bits : 0;
+}
+
+int channel_add_source(struct channel *channel, struct source *source, enum source_type type)
+{
+	struct registry *registry = channel->session->registry;
+
+	*source = (struct source){ .id = registry_next_id(registry),
+				   .type = type,
+				   .channel = channel };
+	cds_list_add_tail(&source->link, &channel->sources);
+	return index_add(&registry->sources, source) ? 0 : -ENOMEM;
+}
+
+void channel_remove_source(struct source *source)
+{
+	struct registry *registry = source->channel->session->registry;
+
+	if (registry->source_removed)
+		registry->source_removed(registry, source->id);
+	index_remove(&registry->sources, source);
+	cds_list_del(&source->link);
+	cells_clear(&source->baseline);
+}
+
+int channel_add_shared(struct channel *channel, const char *text, int64_t amount)
+{
+	struct key *key = keys_find(&channel->keys, text);
+	int err = key ? 0 : keys_admit_fixed(&channel->keys, text, &key);
+
+	if (err)
+		return err;
+	value_add(&key->shared, (struct value){ .number = amount });
+	key->can_fall |= amount < 0;
+	return 0;
+}

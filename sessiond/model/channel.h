@@ -1,0 +1,71 @@
+/* A map channel: its keys, its sources, and what those that have ended left behind. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <urcu/list.h>
+
+#include "sessiond/model/key.h"
+#include "sessiond/model/refusal.h"
+#include "sessiond/model/session.h"
+#include "sessiond/model/source.h"
+
+/* Few enough that a process's segments, its own user's and the administrators', fit one message. */
+#define LIMIT_USER_CHANNELS_PER_REALM 120
+#define LIMIT_KERNEL_CHANNELS 1024
+
+enum channel_type {
+	CHANNEL_KERNEL,
+	CHANNEL_USER,
+};
+
+struct channel_config {
+	enum channel_type type;
+	unsigned int bits; /* 32, 64, or 0 for as many as the host has */
+	uint64_t max_key_count;
+	bool per_event;
+	bool per_pid;
+	bool sums_dead_groups;
+};
+
+struct channel {
+	uint64_t id;
+	char *name;
+	struct session *session;
+	struct cds_list_head link; /* in the session */
+	struct channel_config config;
+	struct keys keys;
+	struct cds_list_head sources;
+
+	/* Of its shared group, whose values are in the keys; or of its one kernel group. */
+	uint64_t own_group_id;
+	cells_t ended_counters;
+
+	/* Apart from those still in its sources. */
+	uint64_t drops[DROP_REASON_COUNT];
+
+	/* Lets a walk that comes by many times act once. */
+	uint64_t mark;
+};
+
+/* An empty @name is made up. */
+int channel_create(struct session *session, const char *name, const struct channel_config *config,
+		   struct channel **channel, struct refusal *refusal);
+void channel_free(struct channel *channel);
+
+struct channel *channel_find(const struct session *session, enum channel_type type,
+			     const char *name);
+int channel_require(const struct session *session, enum channel_type type, const char *name,
+		    struct channel **channel, struct refusal *refusal);
+
+const char *channel_type_name(enum channel_type type);
+
+/* How wide the values are that a host of @word_size bits counts in; 0 if it cannot. */
+unsigned int channel_bits_for(const struct channel *channel, unsigned int word_size);
+
+/* A source has to be removed even if adding it failed. */
+int channel_add_source(struct channel *channel, struct source *source, enum source_type type);
+void channel_remove_source(struct source *source);
+
+/* Adds to a key of the shared group; -ENOSPC if the map is full. */
+int channel_add_shared(struct channel *channel, const char *key, int64_t amount);

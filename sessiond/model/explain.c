@@ -1,0 +1,306 @@
+#include "sessiond/model/explain.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "proto/filter-bind.h"
+#include "proto/key-template.h"
+#include "proto/nearest.h"
+#include "sessiond/model/counter.h"
+#include "sessiond/model/match.h"
+#include "sessiond/model/registry.h"
+
+struct inquiry {
+	const struct trigger *trigger;
+	struct explanation *explanation;
+	struct arena *arena;
+	int err;
+};
+
+#define report(inquiry, type, ...)                                                               \
+	do {                                                                                     \
+		if ((inquiry)->explanation->finding_count < EXPLANATION_MAX_FINDINGS)            \
+			add_finding(inquiry, type, arena_printf((inquiry)->arena, __VA_ARGS__)); \
+	} while (0)
+
+static void add_finding(struct inquiry *inquiry, enum finding_type type, char *message)
+{
+	struct explanation *explanation = inquiry->explanation;
+
+	if (!message) {
+		inquiry->err = -ENOMEM;
+		return;
+	}
+	for (size_t i = 0; i < explanation->finding_count; i++)
+		if (strcmp(explanation->findings[i].message, message) == 0)
+			return;
+	explanation->findings[explanation->finding_count++] = (struct finding){ type, message };
+}
+
+static const char *suggest(struct inquiry *inquiry, const struct nearest *nearest)
+{
+	const char *text =
+		nearest->best ? arena_printf(inquiry->arena, "; the nearest is '%s'", nearest->best)
+			      : "";
+
+	return text ? text : "";
+}
+
+static struct session *check_session(struct inquiry *inquiry, const struct target *target)
+{
+	const struct trigger *trigger = inquiry->trigger;
+	struct session *session = trigger_find_session(trigger, target);
+	struct nearest nearest = { .wanted = target->session };
+
+	if (session)
+		return session;
+	cds_list_for_each_entry (session, &trigger->registry->sessions, link)
+		if (session->owner.realm == trigger->owner.realm)
+			nearest_offer(&nearest, session->name);
+	inquiry->explanation->bound = false;
+	report(inquiry, FINDING_NO_SESSION, "session '%s' does not exist%s", target->session,
+	       suggest(inquiry, &nearest));
+	return NULL;
+}
+
+static struct channel *check_channel(struct inquiry *inquiry, const struct target *target)
+{
+	struct session *session = check_session(inquiry, target);
+	struct nearest nearest = { .wanted = target->channel };
+
+	if (!session)
+		return NULL;
+	if (!session->started)
+		report(inquiry, FINDING_SESSION_STOPPED, "session '%s' is stopped", session->name);
+
+	struct channel *channel = channel_find(session, target->channel_type, target->channel);
+
+	if (channel)
+		return channel;
+	cds_list_for_each_entry (channel, &session->channels, link)
+		if (channel->config.type == target->channel_type)
+			nearest_offer(&nearest, channel->name);
+	inquiry->explanation->bound = false;
+	report(inquiry, FINDING_NO_CHANNEL, "session '%s' has no %s map channel '%s'%s",
+	       session->name, channel_type_name(target->channel_type), target->channel,
+	       suggest(inquiry, &nearest));
+	return NULL;
+}
+
+static void check_room(struct inquiry *inquiry, const struct channel *channel,
+		       const struct action *action, const char *text)
+{
+	const struct keys *keys = &channel->keys;
+
+	if (!action_has_fixed_key(action)) {
+		if (keys->all.count >= keys->limit)
+			report(inquiry, FINDING_MAP_FULL,
+			       "the map of channel '%s' is full (%u keys), so new keys are dropped",
+			       channel->name, keys->limit);
+	} else if (keys->fixed.count == keys->limit && !keys_find(keys, text)) {
+		report(inquiry, FINDING_MAP_FULL,
+		       "the map of channel '%s' is full (%u keys), so the key '%s' is dropped",
+		       channel->name, keys->limit, text);
+	}
+}
+
+/* Of a field that the site lacks, or has with the wrong type. */
+static void report_field(struct inquiry *inquiry, const struct site *site, const char *name,
+			 const char *needed_type)
+{
+	struct nearest nearest = { .wanted = name };
+
+	if (needed_type) {
+		report(inquiry, FINDING_WRONG_FIELD_TYPE,
+		       "field '%s' of event '%s' has the wrong type: this takes %s", name,
+		       site->name, needed_type);
+		return;
+	}
+	for (size_t i = 0; i < site->field_count; i++)
+		nearest_offer(&nearest, site->fields[i].name);
+	report(inquiry, FINDING_UNKNOWN_FIELD, "unknown field '%s' in event '%s'%s", name,
+	       site->name,
+	       site->field_count ? suggest(inquiry, &nearest) : ", which has no fields");
+}
+
+static void check_filter(struct inquiry *inquiry, const struct site *site)
+{
+	const struct rule *rule = &inquiry->trigger->condition.rule;
+	struct filter_binding binding;
+
+	if (!rule->filter_size)
+		return;
+	if (filter_bind(rule->filter, rule->filter_size, site->fields, site->field_count,
+			&binding)) {
+		inquiry->err = -ENOMEM;
+		return;
+	}
+	if (binding.unknown_field)
+		report_field(inquiry, site, binding.unknown_field, NULL);
+	if (binding.mistyped_field)
+		report_field(inquiry, site, binding.mistyped_field, binding.needed_type);
+	free(binding.blob);
+}
+
+static void check_site(struct inquiry *inquiry, const struct program *program,
+		       const struct site *site)
+{
+	check_filter(inquiry, site);
+	for_each_action(action, inquiry->trigger)
+	{
+		const struct channel *channel =
+			trigger_find_channel(inquiry->trigger, &action->target);
+		struct bound_action bound;
+
+		action_bind(action, site, &bound);
+		if (bound.bad_field)
+			report_field(inquiry, site, bound.bad_field,
+				     bound.drop_reason == DROP_WRONG_FIELD_TYPE ? bound.needed_type
+										: NULL);
+		else if (bound.drops)
+			report(inquiry, FINDING_KEY_TOO_LONG,
+			       "the key for event '%s' is over the limit of %d bytes", site->name,
+			       LIMIT_KEY_LENGTH);
+		else if (channel && !channel_bits_for(channel, program->word_size))
+			report(inquiry, FINDING_NARROW_PROCESS,
+			       "32-bit processes cannot count in channel '%s', whose values have "
+			       "64 bits",
+			       channel->name);
+		else if (channel)
+			check_room(inquiry, channel, action, bound.key);
+	}
+}
+
+/* What the known programs have that a rule could mean. */
+struct search {
+	struct nearest nearest;
+	const struct site *named;
+	const struct site *matched;
+};
+
+static void search_program(struct inquiry *inquiry, const struct program *program,
+			   struct search *search)
+{
+	const struct rule *rule = &inquiry->trigger->condition.rule;
+	size_t count = 0;
+
+	for (size_t i = 0; i < program->site_count; i++) {
+		const struct site *site = &program->sites[i];
+
+		if (rule_matches_site(rule, site)) {
+			check_site(inquiry, program, site);
+			search->matched = site;
+			count++;
+		} else if (rule_names_site(rule, site)) {
+			search->named = site;
+		}
+	}
+	if (count && program->process_count) {
+		inquiry->explanation->site_count += count;
+		inquiry->explanation->process_count += program->process_count;
+	}
+}
+
+static void check_user_rule(struct inquiry *inquiry)
+{
+	const struct trigger *trigger = inquiry->trigger;
+	struct search search = { .nearest.wanted = trigger->condition.rule.name };
+	const struct program *program;
+
+	cds_list_for_each_entry (program, &trigger->registry->programs, link)
+		if (trigger_counts_program(trigger, program))
+			search_program(inquiry, program, &search);
+	if (search.matched) {
+		if (!inquiry->explanation->process_count)
+			report(inquiry, FINDING_NO_PROCESS,
+			       "the processes that had a matching event, such as '%s', have exited",
+			       search.matched->name);
+		return;
+	}
+	if (search.named) {
+		report(inquiry, FINDING_EXCLUDED,
+		       "the exclusions or the log level rule out every event of that name, such as "
+		       "'%s'",
+		       search.named->name);
+		return;
+	}
+	cds_list_for_each_entry (program, &trigger->registry->programs, link)
+		if (trigger_counts_program(trigger, program))
+			for (size_t i = 0; i < program->site_count; i++)
+				nearest_offer(&search.nearest, program->sites[i].name);
+	if (search.nearest.best)
+		report(inquiry, FINDING_UNKNOWN_EVENT, "unknown event '%s'%s",
+		       search.nearest.wanted, suggest(inquiry, &search.nearest));
+	else
+		report(inquiry, FINDING_NO_PROCESS, "no instrumented process has attached yet");
+}
+
+static void check_counters(struct inquiry *inquiry, struct channel *channel,
+			   const struct action *action)
+{
+	const struct pmu_event *event = pmu_event_find(inquiry->trigger->condition.rule.name);
+	struct source *source;
+
+	cds_list_for_each_entry (source, &channel->sources, link) {
+		const struct counter *counter = counter_of(source);
+
+		if (counter->event != event)
+			continue;
+		if (counter->failure)
+			report(inquiry, FINDING_UNCOUNTABLE, "%s", counter->failure);
+		if (!counter->key && *counter->key_text)
+			check_room(inquiry, channel, action, counter->key_text);
+	}
+}
+
+static void check_threshold(struct inquiry *inquiry)
+{
+	const struct condition *condition = &inquiry->trigger->condition;
+	const struct channel *channel = check_channel(inquiry, &condition->target);
+	struct nearest nearest = { .wanted = condition->key };
+
+	if (!channel || keys_find(&channel->keys, condition->key))
+		return;
+	array_for_each(key, &channel->keys.all) nearest_offer(&nearest, (*key)->form.text);
+	report(inquiry, FINDING_UNKNOWN_KEY, "channel '%s' has no key '%s' yet%s", channel->name,
+	       condition->key, suggest(inquiry, &nearest));
+}
+
+static void check_action(struct inquiry *inquiry, const struct action *action)
+{
+	const struct trigger *trigger = inquiry->trigger;
+	char key[LIMIT_KEY_LENGTH + 1];
+
+	if (action->type == ACTION_START_SESSION || action->type == ACTION_STOP_SESSION)
+		check_session(inquiry, &action->target);
+	if (action->type != ACTION_INCREMENT)
+		return;
+
+	struct channel *channel = check_channel(inquiry, &action->target);
+
+	if (!channel || trigger_has_rule(trigger, RULE_USER_TRACEPOINT))
+		return;
+	if (trigger_has_rule(trigger, RULE_KERNEL_PMU))
+		check_counters(inquiry, channel, action);
+	else if (key_template_expand(action->key_template, "", key))
+		check_room(inquiry, channel, action, key);
+}
+
+int explain(const struct trigger *trigger, struct arena *arena, struct explanation *explanation)
+{
+	struct inquiry inquiry = { .trigger = trigger, .explanation = explanation, .arena = arena };
+	const struct condition *condition = &trigger->condition;
+
+	*explanation = (struct explanation){ .bound = true };
+	if (condition->type == CONDITION_MAP_VALUE_GE)
+		check_threshold(&inquiry);
+	if ((condition->type == CONDITION_SESSION_STARTED ||
+	     condition->type == CONDITION_SESSION_STOPPED) &&
+	    *condition->target.session)
+		check_session(&inquiry, &condition->target);
+	for_each_action(action, trigger) check_action(&inquiry, action);
+	if (trigger_has_rule(trigger, RULE_USER_TRACEPOINT))
+		check_user_rule(&inquiry);
+	return inquiry.err;
+}

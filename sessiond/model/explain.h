@@ -1,0 +1,43 @@
+/* Answers "why is it zero?" for a trigger. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "sessiond/containers/arena.h"
+#include "sessiond/model/trigger.h"
+
+#define EXPLANATION_MAX_FINDINGS 16
+
+/* As in control.proto. */
+enum finding_type {
+	FINDING_NO_SESSION,
+	FINDING_SESSION_STOPPED,
+	FINDING_NO_CHANNEL,
+	FINDING_MAP_FULL,
+	FINDING_NO_PROCESS,
+	FINDING_UNKNOWN_EVENT,
+	FINDING_EXCLUDED,
+	FINDING_UNKNOWN_FIELD,
+	FINDING_WRONG_FIELD_TYPE,
+	FINDING_KEY_TOO_LONG,
+	FINDING_UNCOUNTABLE,
+	FINDING_UNKNOWN_KEY,
+	FINDING_NARROW_PROCESS,
+};
+
+struct finding {
+	enum finding_type type;
+	char *message;
+};
+
+struct explanation {
+	bool bound;
+	uint64_t site_count;
+	uint64_t process_count;
+	struct finding findings[EXPLANATION_MAX_FINDINGS];
+	size_t finding_count;
+};
+
+/* The messages are in @arena. */
+int explain(const struct trigger *trigger, struct arena *arena, struct explanation *explanation);

@@ -1,0 +1,34 @@
+/* A group of a user channel, other than the shared one: an owner, and the segment it writes to. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <urcu/compiler.h>
+
+#include "proto/field.h"
+#include "sessiond/model/source.h"
+
+struct process;
+
+struct group {
+	struct source source;
+	int segment_fd;
+	uint32_t owner_id;
+	char owner_name[CONTEXT_PROCNAME_SIZE + 1]; /* of a process */
+
+	/* 32 or 64; or 0 for an unseen group that only counts what its process cannot. */
+	unsigned int bits;
+
+	struct cds_list_head process_link; /* while its process lives */
+};
+
+static inline struct group *group_of(struct source *source)
+{
+	return caa_container_of(source, struct group, source);
+}
+
+/* The group that @process counts in, which is new if *created. */
+int group_get(struct channel *channel, struct process *process, struct group **group,
+	      bool *created);
+
+void group_free(struct group *group);

@@ -1,0 +1,67 @@
+/*
+ * A channel's keys. A key keeps its index while its channel lives, since readers cache indices.
+ *
+ * Fixed keys, which need no field, are admitted while there are fewer than the limit of *them*, so
+ * no noisy field can crowd them out. Keys from fields get whatever room all keys together leave.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "proto/bounds.h"
+#include "sessiond/containers/array.h"
+#include "sessiond/containers/index.h"
+#include "sessiond/model/cells.h"
+
+/* The part of a histogram, as in "[129..256]", comes on top of the limit. */
+#define KEY_TEXT_MAX (LIMIT_KEY_LENGTH + sizeof("[-9223372036854775808..-9223372036854775808]") - 1)
+
+/* As in control.proto. */
+enum key_kind {
+	KEY_COUNTER,
+	KEY_HISTOGRAM_BUCKET,
+	KEY_HISTOGRAM_SUM,
+	KEY_HISTOGRAM_COUNT,
+};
+
+struct key_form {
+	const char *text;
+	enum key_kind kind;
+	uint32_t name_length;
+	uint32_t series_length;
+	int64_t lowest;
+	int64_t highest;
+};
+
+struct key {
+	struct key_form form;
+	uint32_t index;
+	uint32_t slot; /* 0 unless it is fixed */
+	bool can_fall;
+	struct value shared; /* its value in the shared group */
+
+	/* Kernel counters: why it is not exact, if it is not; and whether any has run at all. */
+	char *note;
+	bool has_counted;
+};
+
+struct keys {
+	uint32_t limit;
+	ARRAY(struct key *) all;   /* by index */
+	ARRAY(struct key *) fixed; /* by slot, less SEGMENT_FIRST_FIXED_SLOT */
+	struct index by_text;
+};
+
+void keys_init(struct keys *keys, uint32_t limit);
+void keys_destroy(struct keys *keys);
+
+struct key *keys_find(const struct keys *keys, const char *text);
+struct key *keys_find_slot(const struct keys *keys, uint32_t slot);
+
+/* These find or add; -ENOSPC means that the map is full. The second adds all @count, or none. */
+int keys_admit_fixed(struct keys *keys, const char *text, struct key **key);
+int keys_admit_from_fields(struct keys *keys, const struct key_form *forms, size_t count,
+			   struct key **admitted);
+
+void key_set_note(struct key *key, const char *note);

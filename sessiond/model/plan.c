@@ -1,0 +1,229 @@
+#include "sessiond/model/plan.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "proto/filter-bind.h"
+#include "proto/scoped.h"
+#include "sessiond/model/registry.h"
+
+static int find_segment(struct plan *plan, struct channel *channel, uint32_t *segment)
+{
+	for (*segment = 0; *segment < plan->channels.count; (*segment)++)
+		if (plan->channels.items[*segment] == channel)
+			return 0;
+	return array_append(&plan->channels, channel) ? 0 : -ENOMEM;
+}
+
+/* Only the key can have any byte in it, so it comes last. */
+static const char *identify(struct plan *plan, const struct plan_step *step,
+			    const struct action *action)
+{
+	const char *identity = step->key;
+
+	for (size_t i = 0; identity && i < action->label_count; i++)
+		identity = arena_printf(&plan->arena, "%s,%s", action->labels[i], identity);
+	return identity ? arena_printf(&plan->arena, "%u %d %zu %s",
+				       step->action ? 0 : step->slot + 1,
+				       action->amount_type == AMOUNT_HISTOGRAM, action->label_count,
+				       identity)
+			: NULL;
+}
+
+static void make_drop(struct plan_step *step, enum drop_reason reason)
+{
+	step->action = NULL;
+	step->slot = reason;
+}
+
+/* Decides where the step adds. */
+static int place(struct plan_step *step, struct channel *channel, const struct program *program,
+		 const struct bound_action *bound)
+{
+	const struct action *action = step->action;
+	struct key *key = NULL;
+
+	if (!channel_bits_for(channel, program->word_size)) {
+		make_drop(step, DROP_NARROW_PROCESS);
+		return 0;
+	}
+	if (action_has_fixed_key(action) && *bound->key) {
+		int err = keys_admit_fixed(&channel->keys, bound->key, &key);
+
+		if (err == -ENOSPC)
+			make_drop(step, DROP_MAP_FULL);
+		else if (err)
+			return err;
+	}
+	if (bound->drops)
+		make_drop(step, bound->drop_reason);
+	if (key && step->action) {
+		step->slot = key->slot;
+		key->can_fall |= action_reads_amount(action) ? bound->amount.type == FIELD_SIGNED
+							     : action->amount < 0;
+	}
+	return 0;
+}
+
+/* @step has the site and the filter. */
+static int add_step(struct plan *plan, struct plan_step step, struct channel *channel,
+		    const struct program *program, bool can_pass)
+{
+	const struct action *action = step.action;
+	struct bound_action bound;
+
+	action_bind(action, &program->sites[step.site], &bound);
+
+	int err = place(&step, channel, program, &bound);
+
+	if (err || !can_pass)
+		return err;
+	step.key = arena_copy(&plan->arena, bound.key, strlen(bound.key));
+	step.labels =
+		arena_copy(&plan->arena, bound.labels, action->label_count * sizeof(*step.labels));
+	step.amount = bound.amount;
+	step.identity = identify(plan, &step, action);
+	step.order = plan->steps.count;
+	if (!step.labels || !step.identity || find_segment(plan, channel, &step.segment) ||
+	    !array_append(&plan->steps, step))
+		return -ENOMEM;
+	return 0;
+}
+
+static int bind_filter(struct plan *plan, const struct rule *rule, const struct site *site,
+		       struct plan_step *step, bool *can_pass)
+{
+	struct filter_binding binding;
+
+	*can_pass = true;
+	if (!rule->filter_size)
+		return 0;
+	if (filter_bind(rule->filter, rule->filter_size, site->fields, site->field_count, &binding))
+		return -ENOMEM;
+
+	AUTO_FREE uint8_t *blob = binding.blob;
+
+	*can_pass = !binding.always_false;
+	if (binding.always_false || binding.always_true)
+		return 0;
+	step->filter = arena_copy(&plan->arena, blob, binding.size);
+	step->filter_size = binding.size;
+	step->filter_needs_fields = binding.needs_fields;
+	return step->filter ? 0 : -ENOMEM;
+}
+
+static int add_action(struct plan *plan, const struct program *program,
+		      const struct trigger *trigger, const struct action *action)
+{
+	struct channel *channel = trigger_find_started_channel(trigger, &action->target);
+	const struct rule *rule = &trigger->condition.rule;
+	int err = 0;
+
+	for (uint32_t site = 0; channel && !err && site < program->site_count; site++) {
+		struct plan_step step = { .site = site, .action = action };
+		bool can_pass;
+
+		if (!rule_matches_site(rule, &program->sites[site]))
+			continue;
+		err = bind_filter(plan, rule, &program->sites[site], &step, &can_pass);
+		if (!err)
+			err = add_step(plan, step, channel, program, can_pass);
+	}
+	return err;
+}
+
+static int compare_keys(const struct plan_step *a, const struct plan_step *b)
+{
+	if (a->site != b->site)
+		return COMPARE(a->site, b->site);
+	if (a->segment != b->segment)
+		return COMPARE(a->segment, b->segment);
+	return strcmp(a->identity, b->identity);
+}
+
+static int compare_by_key(const void *left, const void *right)
+{
+	const struct plan_step *a = left;
+	const struct plan_step *b = right;
+	int order = compare_keys(a, b);
+
+	return order ? order : COMPARE(a->order, b->order);
+}
+
+static int compare_by_turn(const void *left, const void *right)
+{
+	const struct plan_step *a = left;
+	const struct plan_step *b = right;
+
+	if (a->site != b->site)
+		return COMPARE(a->site, b->site);
+	if (a->first_order != b->first_order)
+		return COMPARE(a->first_order, b->first_order);
+	return COMPARE(a->order, b->order);
+}
+
+/*
+ * The per-event policy. The steps for one key are put side by side, and the first to pass skips the
+ * others; none after a step without a filter is ever reached.
+ */
+static void merge_steps(struct plan *plan)
+{
+	struct plan_step *steps = plan->steps.items;
+	size_t kept = 0;
+
+	array_sort(&plan->steps, compare_by_key);
+	for (size_t next = 0; next < plan->steps.count;) {
+		bool per_event = plan->channels.items[steps[next].segment]->config.per_event;
+		size_t first = kept;
+
+		steps[kept++] = steps[next++];
+		for (; per_event && next < plan->steps.count &&
+		       compare_keys(&steps[first], &steps[next]) == 0;
+		     next++)
+			if (steps[kept - 1].filter)
+				steps[kept++] = steps[next];
+		for (size_t i = first; i < kept; i++) {
+			steps[i].skip = kept - 1 - i;
+			steps[i].first_order = steps[first].order;
+		}
+	}
+	plan->steps.count = kept;
+	array_sort(&plan->steps, compare_by_turn);
+}
+
+int plan_make(struct plan *plan, const struct program *program)
+{
+	const struct trigger *trigger;
+
+	cds_list_for_each_entry (trigger, &program->registry->triggers, link) {
+		if (!trigger_counts_program(trigger, program))
+			continue;
+		for_each_action(action, trigger)
+		{
+			int err = add_action(plan, program, trigger, action);
+
+			if (err)
+				return err;
+		}
+	}
+	merge_steps(plan);
+	return 0;
+}
+
+void plan_destroy(struct plan *plan)
+{
+	free(plan->steps.items);
+	free(plan->channels.items);
+	arena_release(&plan->arena);
+}
+
+bool plan_steps_are_rivals(const struct plan *plan, const struct plan_step *step,
+			   const struct plan_step *fixed)
+{
+	size_t length = strlen(step->key);
+
+	return plan->channels.items[step->segment]->config.per_event &&
+	       step->action->amount_type != AMOUNT_HISTOGRAM && fixed->segment == step->segment &&
+	       fixed->action && action_has_fixed_key(fixed->action) &&
+	       strncmp(fixed->key, step->key, length) == 0 && fixed->key[length] == '{';
+}

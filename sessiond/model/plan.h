@@ -1,0 +1,53 @@
+/* Works out, from the triggers, every addition that each site of a program may make. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "sessiond/containers/arena.h"
+#include "sessiond/containers/array.h"
+#include "sessiond/model/match.h"
+
+struct plan_step {
+	uint32_t site;
+	uint32_t segment; /* the position of its channel */
+
+	const uint8_t *filter; /* bound; NULL if every event passes */
+	size_t filter_size;
+	bool filter_needs_fields;
+
+	/* How many following steps give the same key, which the per-event policy adds to once. */
+	uint32_t skip;
+
+	/* NULL for a step that only counts a drop. */
+	const struct action *action;
+	const char *key;
+	const struct operand *labels;
+	struct operand amount;
+	uint32_t slot; /* unless the key comes from fields */
+
+	/* For sorting: steps with one identity give one key. */
+	const char *identity;
+	size_t order;
+	size_t first_order;
+};
+
+/* Zero is empty. */
+struct plan {
+	ARRAY(struct plan_step) steps; /* by site, and then in the order they run */
+	ARRAY(struct channel *) channels;
+	struct arena arena;
+};
+
+/* Admits the fixed keys, in the order of the triggers. */
+int plan_make(struct plan *plan, const struct program *program);
+void plan_destroy(struct plan *plan);
+
+static inline bool plan_step_makes_key(const struct plan_step *step)
+{
+	return step->action && !action_has_fixed_key(step->action);
+}
+
+/* Whether @fixed has a key that @step could also spell, in a channel that adds to it just once. */
+bool plan_steps_are_rivals(const struct plan *plan, const struct plan_step *step,
+			   const struct plan_step *fixed);

@@ -1,0 +1,78 @@
+#include "sessiond/model/process.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "sessiond/model/group.h"
+#include "sessiond/model/registry.h"
+
+int process_compare(const void *left, const void *right)
+{
+	const struct process *a = left;
+	const struct process *b = right;
+
+	return a->pid || b->pid ? COMPARE(a->pid, b->pid) : COMPARE(a->token, b->token);
+}
+
+struct process *process_find(const struct registry *registry, pid_t pid, uint64_t token)
+{
+	return index_find(&registry->process_index,
+			  &(struct process){ .pid = pid, .token = token });
+}
+
+int process_create(struct program *program, pid_t pid, uint64_t token, struct process **out)
+{
+	struct process *process = malloc(sizeof(*process));
+
+	if (!process)
+		return -ENOMEM;
+	*process = (struct process){ .pid = pid, .token = token, .program = program };
+	if (!index_add(&program->registry->process_index, process)) {
+		free(process);
+		return -ENOMEM;
+	}
+	program->user_count++;
+	program->process_count++;
+	CDS_INIT_LIST_HEAD(&process->groups);
+	cds_list_add_tail(&process->link, &program->registry->processes);
+	*out = process;
+	return 0;
+}
+
+void process_set_program(struct process *process, struct program *program)
+{
+	program->user_count++;
+	program->process_count++;
+	process->program->process_count--;
+	program_put(process->program);
+	process->program = program;
+}
+
+void process_set_name(struct process *process, const void *name, size_t length)
+{
+	struct group *group;
+
+	memset(process->name, 0, sizeof(process->name));
+	if (length)
+		memcpy(process->name, name,
+		       length < CONTEXT_PROCNAME_SIZE ? length : CONTEXT_PROCNAME_SIZE);
+	cds_list_for_each_entry (group, &process->groups, process_link)
+		memcpy(group->owner_name, process->name, sizeof(group->owner_name));
+}
+
+void process_free(struct process *process)
+{
+	struct group *group;
+	struct group *next;
+
+	cds_list_for_each_entry_safe (group, next, &process->groups, process_link) {
+		group->source.ended = true;
+		cds_list_del_init(&group->process_link);
+	}
+	index_remove(&process->program->registry->process_index, process);
+	cds_list_del(&process->link);
+	process->program->process_count--;
+	program_put(process->program);
+	free(process);
+}

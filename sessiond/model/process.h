@@ -1,0 +1,34 @@
+/* An attached process, from its first attach until it dies or attaches as a new program. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+#include <urcu/list.h>
+
+#include "proto/field.h"
+#include "sessiond/model/program.h"
+
+struct process {
+	/* The PID is 0 outside the daemon's PID namespace; then the token tells processes apart. */
+	pid_t pid;
+	uint64_t token;
+
+	struct cds_list_head link;
+	struct program *program;
+	char name[CONTEXT_PROCNAME_SIZE + 1];
+	struct cds_list_head groups; /* its per-PID ones */
+	void *watch;                 /* the service layer's */
+};
+
+/* The one with that PID, which may be an earlier program, or an earlier holder of the PID. */
+struct process *process_find(const struct registry *registry, pid_t pid, uint64_t token);
+
+int process_create(struct program *program, pid_t pid, uint64_t token, struct process **process);
+
+/* After a dlopen(), a dlclose() or a change of UID. */
+void process_set_program(struct process *process, struct program *program);
+void process_set_name(struct process *process, const void *name, size_t length);
+
+/* Its groups end, and stay in their channels until they have been read one last time. */
+void process_free(struct process *process);
+int process_compare(const void *a, const void *b);

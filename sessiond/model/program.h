@@ -1,0 +1,55 @@
+/*
+ * A set of sites, run by one user. Its processes share it, and so its plan. The latest programs
+ * are remembered after their last process, to explain a mistyped name and to serve the next run.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <urcu/list.h>
+
+#include "proto/field.h"
+#include "sessiond/containers/arena.h"
+
+struct site {
+	const char *name;
+	unsigned int level;
+	const struct field *fields;
+	size_t field_count;
+};
+
+/* What a program's processes have to do under one generation of the rules. */
+struct program_plan {
+	uint64_t generation;
+	uint8_t *bytes;
+	size_t size;
+
+	/* In the order in which it numbers the segments. They last as long as the generation. */
+	struct channel **channels;
+	size_t channel_count;
+	struct arena arena;
+};
+
+struct program {
+	/* Its identity. */
+	uid_t uid;
+	unsigned int word_size;
+	const uint8_t *description; /* as in proto/site.h */
+	size_t description_size;
+
+	struct registry *registry;
+	struct cds_list_head link;
+	struct site *sites;
+	size_t site_count;
+	size_t user_count;
+	size_t process_count; /* among its users */
+	struct program_plan plan;
+	struct arena arena;
+};
+
+/* Finds or makes the program with the identity of @like; -EBADMSG for a bad description. */
+int program_get(struct registry *registry, const struct program *like, struct program **program);
+void program_put(struct program *program);
+void program_free(struct program *program);
+int program_compare(const void *a, const void *b);

@@ -1,0 +1,35 @@
+/*
+ * A refusal is not a failure. Functions that take a struct refusal return 0, REFUSED with it filled
+ * in, or -errno for what the system failed to do.
+ */
+#pragma once
+
+#define REFUSED 1
+
+enum refusal_reason {
+	REFUSAL_MALFORMED,
+	REFUSAL_UNSUPPORTED,
+	REFUSAL_INVALID,
+	REFUSAL_NO_SESSION,
+	REFUSAL_NO_CHANNEL,
+	REFUSAL_NO_GROUP,
+	REFUSAL_NO_TRIGGER,
+	REFUSAL_EXISTS,
+	REFUSAL_PERMISSION,
+	REFUSAL_LIMIT,
+	REFUSAL_BUSY,
+	REFUSAL_VERSION,
+	REFUSAL_STOPPED,
+	REFUSAL_UNCOUNTABLE,
+	REFUSAL_SYSTEM,
+};
+
+struct refusal {
+	enum refusal_reason reason;
+	char message[2048];
+};
+
+#define refuse(...) (refusal_set(__VA_ARGS__), REFUSED)
+
+void refusal_set(struct refusal *refusal, enum refusal_reason reason, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));

@@ -1,0 +1,45 @@
+/*
+ * All that the daemon knows. This and the rest of model/ use neither libuv nor protobuf, and never
+ * wait: the service layer tells them what happened, and acts on what they say.
+ */
+#pragma once
+
+#include <limits.h>
+#include <stdint.h>
+#include <urcu/list.h>
+
+#include "sessiond/containers/index.h"
+#include "sessiond/model/user.h"
+
+#define DAEMON_WORD_SIZE ((unsigned int)sizeof(long) * CHAR_BIT)
+
+struct registry {
+	uint32_t cpu_count;
+	uint64_t last_id;
+
+	/* Oldest first. */
+	struct cds_list_head sessions;
+	struct cds_list_head triggers;
+	struct cds_list_head programs;
+	struct cds_list_head processes;
+
+	struct index sources;
+	struct index program_index;
+	struct index process_index;
+	size_t unused_program_count;
+
+	/* Optional. */
+	void (*source_removed)(struct registry *registry, uint64_t source_id);
+};
+
+void registry_init(struct registry *registry, uint32_t cpu_count);
+void registry_destroy(struct registry *registry);
+
+/* For an object of any kind. It never repeats, even in a later daemon. */
+uint64_t registry_next_id(struct registry *registry);
+
+struct source *registry_find_source(const struct registry *registry, uint64_t id);
+struct channel *registry_find_channel(const struct registry *registry, uint64_t id);
+
+/* Nanoseconds since the epoch. */
+uint64_t wall_clock_now(void);

@@ -1,0 +1,43 @@
+/*
+ * Turns the consumer's readings into what users see. Taking a sample changes no total, so a read
+ * can fail at any point; retiring and resetting, which do, cannot fail half way.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "sessiond/model/channel.h"
+#include "sessiond/model/source.h"
+
+struct group_sample {
+	const struct group *group; /* NULL for the kernel's */
+	unsigned int bits;
+	cells_t values; /* by key index; normal */
+};
+
+/* A channel at one moment. Its shared group is not copied: that is in its keys. */
+struct sample {
+	struct channel *channel;
+	ARRAY(struct group_sample) groups;
+	uint64_t drops[DROP_REASON_COUNT];
+};
+
+/*
+ * Takes a last reading: moves the source's values to where its channel keeps those of the dead,
+ * and frees the source, in one step. The reading's source is then NULL.
+ */
+int sample_retire(struct reading *reading);
+
+/* From those of the readings that are of @channel. Keys made from fields join the channel. */
+int sample_take(struct sample *sample, struct channel *channel, const struct reading *readings,
+		size_t count);
+void sample_destroy(struct sample *sample);
+
+/* Over all of its groups, and the shared one. */
+int64_t sample_total(const struct sample *sample, const struct key *key);
+
+/* Makes these readings the new zero of @channel, and takes their cells. */
+void sample_reset(struct channel *channel, struct reading *readings, size_t count);
+
+/* The consumer has lost an open counter. Keeps what was last read, and has it opened again. */
+void sample_salvage(struct source *counter);

@@ -1,0 +1,110 @@
+#include "sessiond/model/session.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "sessiond/model/channel.h"
+#include "sessiond/model/name.h"
+#include "sessiond/model/registry.h"
+
+struct session *session_find(const struct registry *registry, realm_t realm, const char *name)
+{
+	struct session *session;
+
+	cds_list_for_each_entry (session, &registry->sessions, link)
+		if (session->owner.realm == realm && strcmp(session->name, name) == 0)
+			return session;
+	return NULL;
+}
+
+struct session *session_find_id(const struct registry *registry, uint64_t id)
+{
+	struct session *session;
+
+	cds_list_for_each_entry (session, &registry->sessions, link)
+		if (session->id == id)
+			return session;
+	return NULL;
+}
+
+int session_require(const struct registry *registry, struct user user, const char *name,
+		    struct session **out, struct refusal *refusal)
+{
+	struct session *session;
+
+	*out = session_find(registry, user.realm, name);
+	if (*out)
+		return 0;
+	cds_list_for_each_entry (session, &registry->sessions, link) {
+		if (!realm_covers(user.realm, session->owner.realm) ||
+		    strcmp(session->name, name) != 0)
+			continue;
+		if (*out)
+			return refuse(refusal, REFUSAL_INVALID,
+				      "users %u and %u each have a session named '%s'; "
+				      "run this as the one you mean",
+				      (*out)->owner.uid, session->owner.uid, name);
+		*out = session;
+	}
+	return *out ? 0
+		    : refuse(refusal, REFUSAL_NO_SESSION, "there is no session named '%.300s'",
+			     name);
+}
+
+static size_t count_in_realm(const struct registry *registry, realm_t realm)
+{
+	struct session *session;
+	size_t count = 0;
+
+	cds_list_for_each_entry (session, &registry->sessions, link)
+		count += session->owner.realm == realm;
+	return count;
+}
+
+int session_create(struct registry *registry, struct user owner, const char *name,
+		   struct session **out, struct refusal *refusal)
+{
+	char invented[32];
+
+	for (unsigned int number = 0; !*name; number++) {
+		snprintf(invented, sizeof(invented), "auto%u", number);
+		if (!session_find(registry, owner.realm, invented))
+			name = invented;
+	}
+	if (name_check("session", name, refusal))
+		return REFUSED;
+	if (session_find(registry, owner.realm, name))
+		return refuse(refusal, REFUSAL_EXISTS, "there already is a session named '%s'",
+			      name);
+	if (count_in_realm(registry, owner.realm) >= LIMIT_SESSIONS_PER_REALM)
+		return refuse(refusal, REFUSAL_LIMIT,
+			      "there are already %d sessions, which is the limit for one user",
+			      LIMIT_SESSIONS_PER_REALM);
+
+	struct session *session = calloc(1, sizeof(*session) + strlen(name) + 1);
+
+	if (!session)
+		return -ENOMEM;
+	session->id = registry_next_id(registry);
+	session->name = memcpy(session + 1, name, strlen(name) + 1);
+	session->registry = registry;
+	session->owner = owner;
+	session->created_at = wall_clock_now();
+	CDS_INIT_LIST_HEAD(&session->channels);
+	cds_list_add_tail(&session->link, &registry->sessions);
+	*out = session;
+	return 0;
+}
+
+void session_free(struct session *session)
+{
+	struct channel *channel;
+	struct channel *next;
+
+	cds_list_for_each_entry_safe (channel, next, &session->channels, link)
+		channel_free(channel);
+	cds_list_del(&session->link);
+	free(session);
+}

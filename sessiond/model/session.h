@@ -1,0 +1,34 @@
+/* A recording session: started or stopped, with an owner and map channels. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <urcu/list.h>
+
+#include "sessiond/model/refusal.h"
+#include "sessiond/model/user.h"
+
+#define LIMIT_SESSIONS_PER_REALM 1024
+
+struct session {
+	uint64_t id;
+	char *name;
+	struct registry *registry;
+	struct cds_list_head link; /* in the registry */
+	struct user owner;
+	uint64_t created_at;
+	bool started;
+	struct cds_list_head channels;
+};
+
+/* An empty @name is made up. */
+int session_create(struct registry *registry, struct user owner, const char *name,
+		   struct session **session, struct refusal *refusal);
+void session_free(struct session *session);
+
+struct session *session_find(const struct registry *registry, realm_t realm, const char *name);
+struct session *session_find_id(const struct registry *registry, uint64_t id);
+
+/* The one that @user means: their own, or for an administrator the only one of that name. */
+int session_require(const struct registry *registry, struct user user, const char *name,
+		    struct session **session, struct refusal *refusal);

@@ -1,0 +1,53 @@
+/*
+ * Something that the consumer reads for a channel: a group's segment, or a kernel counter. The
+ * daemon never writes to one; a clear records a baseline instead.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <urcu/list.h>
+
+#include "proto/segment.h"
+#include "sessiond/model/cells.h"
+
+enum source_type {
+	SOURCE_SEGMENT,
+	SOURCE_COUNTER,
+};
+
+struct source {
+	uint64_t id;
+	enum source_type type;
+	struct channel *channel;
+	struct cds_list_head link; /* in the channel */
+	cells_t baseline;
+
+	/* Nothing writes to it any more, so its next reading is its last. */
+	bool ended;
+};
+
+struct field_key {
+	uint32_t slot;
+	enum record_kind kind;
+	const char *text;
+	uint32_t name_length;
+	int64_t lowest;
+	int64_t highest;
+};
+
+/* What the consumer found in a source. */
+struct reading {
+	struct source *source;
+	bool is_last;     /* the source had ended before it was read */
+	bool is_unopened; /* a counter that the consumer does not have, so the rest is empty */
+
+	cells_t cells;
+	const struct field_key *keys; /* ascending by slot */
+	size_t key_count;
+	bool corrupt;
+
+	uint64_t time_enabled;
+	uint64_t time_running;
+	bool user_only;
+};

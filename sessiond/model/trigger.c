@@ -1,0 +1,131 @@
+#include "sessiond/model/trigger.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "sessiond/model/registry.h"
+
+static struct trigger *find(const struct registry *registry, realm_t realm, const char *name)
+{
+	struct trigger *trigger;
+
+	cds_list_for_each_entry (trigger, &registry->triggers, link)
+		if (trigger->owner.realm == realm && strcmp(trigger->name, name) == 0)
+			return trigger;
+	return NULL;
+}
+
+/* One past the highest that is in use, which takes one pass however many there are. */
+static const char *invent_name(const struct registry *registry, struct trigger *new)
+{
+	static const char prefix[] = "trigger";
+	unsigned long long next = 0;
+	struct trigger *trigger;
+
+	cds_list_for_each_entry (trigger, &registry->triggers, link) {
+		if (trigger->owner.realm != new->owner.realm ||
+		    strncmp(trigger->name, prefix, strlen(prefix)) != 0)
+			continue;
+		unsigned long long number = strtoull(trigger->name + strlen(prefix), NULL, 10);
+
+		if (number >= next && number < UINT64_MAX / 2)
+			next = number + 1;
+	}
+	return arena_printf(&new->arena, "%s%llu", prefix, next);
+}
+
+int trigger_add(struct registry *registry, struct trigger *trigger, struct refusal *refusal)
+{
+	const struct trigger *other;
+	size_t count = 0;
+
+	if (!*trigger->name)
+		trigger->name = invent_name(registry, trigger);
+	if (!trigger->name)
+		return -ENOMEM;
+	if (find(registry, trigger->owner.realm, trigger->name))
+		return refuse(refusal, REFUSAL_EXISTS, "there already is a trigger named '%s'",
+			      trigger->name);
+	cds_list_for_each_entry (other, &registry->triggers, link)
+		count += other->owner.realm == trigger->owner.realm;
+	if (count >= LIMIT_TRIGGERS_PER_REALM)
+		return refuse(refusal, REFUSAL_LIMIT,
+			      "there are already %d triggers, which is the limit for one user",
+			      LIMIT_TRIGGERS_PER_REALM);
+	trigger->id = registry_next_id(registry);
+	trigger->registry = registry;
+	cds_list_add_tail(&trigger->link, &registry->triggers);
+	return 0;
+}
+
+void trigger_free(struct trigger *trigger)
+{
+	if (trigger->registry)
+		cds_list_del(&trigger->link);
+	arena_release(&trigger->arena);
+	free(trigger);
+}
+
+int trigger_require(const struct registry *registry, struct user user, const char *name,
+		    const uid_t *owner_uid, struct trigger **out, struct refusal *refusal)
+{
+	struct trigger *trigger;
+
+	*out = owner_uid ? NULL : find(registry, user.realm, name);
+	if (*out)
+		return 0;
+	cds_list_for_each_entry (trigger, &registry->triggers, link) {
+		if (!realm_covers(user.realm, trigger->owner.realm) ||
+		    (owner_uid && trigger->owner.uid != *owner_uid) ||
+		    strcmp(trigger->name, name) != 0)
+			continue;
+		if (*out)
+			return refuse(
+				refusal, REFUSAL_INVALID,
+				"users %u and %u each have a trigger named '%s'; name its owner",
+				(*out)->owner.uid, trigger->owner.uid, name);
+		*out = trigger;
+	}
+	return *out ? 0
+		    : refuse(refusal, REFUSAL_NO_TRIGGER, "there is no trigger named '%.300s'",
+			     name);
+}
+
+struct session *trigger_find_session(const struct trigger *trigger, const struct target *target)
+{
+	return session_find(trigger->registry, trigger->owner.realm, target->session);
+}
+
+struct channel *trigger_find_channel(const struct trigger *trigger, const struct target *target)
+{
+	struct session *session = trigger_find_session(trigger, target);
+
+	return session ? channel_find(session, target->channel_type, target->channel) : NULL;
+}
+
+struct channel *trigger_find_started_channel(const struct trigger *trigger,
+					     const struct target *target)
+{
+	struct channel *channel = trigger_find_channel(trigger, target);
+
+	return channel && channel->session->started ? channel : NULL;
+}
+
+bool trigger_has_rule(const struct trigger *trigger, enum rule_type type)
+{
+	return trigger->condition.type == CONDITION_EVENT_RULE_MATCHES &&
+	       trigger->condition.rule.type == type;
+}
+
+bool action_is_due(const struct action *action, uint64_t firing)
+{
+	switch (action->rate_policy) {
+	case RATE_EVERY_N:
+		return firing % action->rate == 0;
+	case RATE_ONCE_AFTER_N:
+		return firing == action->rate;
+	default:
+		return true;
+	}
+}

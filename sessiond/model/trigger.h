@@ -1,0 +1,162 @@
+/*
+ * A trigger: a condition and its actions. It belongs to a user and names its sessions and channels,
+ * so it binds to whichever of its realm's have those names at the time.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <urcu/list.h>
+
+#include "sessiond/containers/arena.h"
+#include "sessiond/model/channel.h"
+#include "sessiond/model/refusal.h"
+#include "sessiond/model/user.h"
+
+#define LIMIT_TRIGGERS_PER_REALM 16384
+
+/* The enumerations here have the numbers of control.proto's. */
+
+enum rule_type {
+	RULE_USER_TRACEPOINT,
+	RULE_KERNEL_PMU,
+	RULE_TYPE_COUNT,
+};
+
+enum level_match {
+	LEVEL_ANY,
+	LEVEL_EXACTLY,
+	LEVEL_AT_LEAST_AS_SEVERE,
+	LEVEL_MATCH_COUNT,
+};
+
+struct rule {
+	enum rule_type type;
+	const char *name;
+	char *const *exclusions;
+	size_t exclusion_count;
+	enum level_match level_match;
+	uint32_t level;
+	const uint8_t *filter;
+	size_t filter_size;
+	uint32_t scope_pid;
+	bool from_exec;
+};
+
+enum condition_type {
+	CONDITION_EVENT_RULE_MATCHES,
+	CONDITION_SESSION_STARTED,
+	CONDITION_SESSION_STOPPED,
+	CONDITION_PROCESS_EXITED,
+	CONDITION_MAP_VALUE_GE,
+	CONDITION_TYPE_COUNT,
+};
+
+struct target {
+	const char *session;
+	enum channel_type channel_type;
+	const char *channel;
+};
+
+struct condition {
+	enum condition_type type;
+	struct rule rule;
+	struct target target;
+	const char *key;
+	int64_t threshold;
+	const char *process_name;
+};
+
+enum action_type {
+	ACTION_INCREMENT,
+	ACTION_NOTIFY,
+	ACTION_START_SESSION,
+	ACTION_STOP_SESSION,
+	ACTION_TYPE_COUNT,
+};
+
+enum amount_type {
+	AMOUNT_ONE,
+	AMOUNT_CONSTANT,
+	AMOUNT_FIELD,
+	AMOUNT_HISTOGRAM,
+	AMOUNT_TYPE_COUNT,
+};
+
+enum rate_policy {
+	RATE_ALWAYS,
+	RATE_EVERY_N,
+	RATE_ONCE_AFTER_N,
+	RATE_POLICY_COUNT,
+};
+
+struct action {
+	enum action_type type;
+	struct target target;
+	const char *key_template;
+	char *const *labels; /* the fields of --by */
+	size_t label_count;
+	enum amount_type amount_type;
+	int64_t amount; /* 1 for AMOUNT_ONE */
+	const char *amount_field;
+	const int64_t *buckets;
+	size_t bucket_count;
+	enum rate_policy rate_policy;
+	uint64_t rate;
+};
+
+struct trigger {
+	uint64_t id;
+	const char *name;
+	struct user owner;
+	struct condition condition;
+	struct action *actions;
+	size_t action_count;
+
+	uint64_t firing_count;
+
+	/* For a threshold. */
+	uint64_t crossed_in; /* the ID of the channel whose key is at or above it, or 0 */
+	bool is_due;         /* it has been crossed, and the actions have yet to run */
+	int64_t crossing_value;
+
+	struct registry *registry; /* NULL until it is added */
+	struct cds_list_head link;
+	void *wire;         /* the form that clients get back */
+	struct arena arena; /* holds all that the trigger points to */
+};
+
+#define for_each_action(action, trigger)                       \
+	for (const struct action *action = (trigger)->actions; \
+	     action < (trigger)->actions + (trigger)->action_count; action++)
+
+/* For a trigger that passed trigger_check(). An empty name is made up. */
+int trigger_add(struct registry *registry, struct trigger *trigger, struct refusal *refusal);
+void trigger_free(struct trigger *trigger);
+
+/* As session_require(). @owner_uid may be NULL. */
+int trigger_require(const struct registry *registry, struct user user, const char *name,
+		    const uid_t *owner_uid, struct trigger **trigger, struct refusal *refusal);
+
+/* NULL while it is unbound. */
+struct session *trigger_find_session(const struct trigger *trigger, const struct target *target);
+struct channel *trigger_find_channel(const struct trigger *trigger, const struct target *target);
+
+/* NULL also while the session is stopped. */
+struct channel *trigger_find_started_channel(const struct trigger *trigger,
+					     const struct target *target);
+
+bool trigger_has_rule(const struct trigger *trigger, enum rule_type type);
+
+/* Whether the action runs for its trigger's firing with this number, from 1. */
+bool action_is_due(const struct action *action, uint64_t firing);
+
+static inline bool action_reads_amount(const struct action *action)
+{
+	return action->amount_type == AMOUNT_FIELD || action->amount_type == AMOUNT_HISTOGRAM;
+}
+
+static inline bool action_has_fixed_key(const struct action *action)
+{
+	return !action->label_count && action->amount_type != AMOUNT_HISTOGRAM;
+}

@@ -1,0 +1,24 @@
+/* Who is asking, as the kernel tells it. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/*
+ * Sessions and triggers live in a realm, which is their namespace and decides whose processes they
+ * count. Administrators share one, which counts everybody's; each other user's is their UID.
+ */
+typedef uid_t realm_t;
+
+#define REALM_ADMINISTRATORS ((realm_t)-1)
+
+struct user {
+	uid_t uid;
+	realm_t realm;
+};
+
+/* Whether those in @realm can see and count what belongs to @other, a realm or a UID. */
+static inline bool realm_covers(realm_t realm, realm_t other)
+{
+	return realm == REALM_ADMINISTRATORS || realm == other;
+}
