@@ -1,0 +1,75 @@
+#include "sessiond/commands/command.h"
+
+#include <stddef.h>
+
+#include "proto/bounds.h"
+#include "proto/filter-program.h"
+#include "proto/scoped.h"
+
+static int command_hello(const struct command_call *call)
+{
+	Rpc__Hello hello = RPC__HELLO__INIT;
+	Rpc__Reply reply = RPC__REPLY__INIT;
+
+	if (call->request->hello->protocol_version < PROTOCOL_VERSION_OLDEST)
+		return refuse(
+			call->refusal, REFUSAL_VERSION,
+			"the client speaks protocol version %u, and the daemon none before %d",
+			call->request->hello->protocol_version, PROTOCOL_VERSION_OLDEST);
+	hello.protocol_version = PROTOCOL_VERSION;
+	hello.filter_format_version = FILTER_FORMAT_VERSION;
+	hello.release = TALLY_RELEASE;
+	hello.administrator = call->client->user.realm == REALM_ADMINISTRATORS;
+	reply.body_case = RPC__REPLY__BODY_HELLO;
+	reply.hello = &hello;
+	return client_reply(call->client, &reply);
+}
+
+struct command {
+	command_function *run;
+
+	/* Where its message has the name of a session to look up first; 0 if it has none. */
+	size_t session_offset;
+};
+
+#define BODY(name) RPC__REQUEST__BODY_##name
+
+static const struct command commands[] = {
+	[BODY(HELLO)] = { .run = command_hello },
+	[BODY(CREATE_SESSION)] = { .run = command_create_session },
+	[BODY(DESTROY_SESSION)] = { command_destroy_session, offsetof(Rpc__Name, name) },
+	[BODY(START_SESSION)] = { command_start_session, offsetof(Rpc__Name, name) },
+	[BODY(STOP_SESSION)] = { command_stop_session, offsetof(Rpc__Name, name) },
+	[BODY(CLEAR_SESSION)] = { command_clear_session, offsetof(Rpc__Name, name) },
+	[BODY(LIST_SESSIONS)] = { .run = command_list_sessions },
+	[BODY(ADD_CHANNEL)] = { command_add_channel, offsetof(Rpc__AddChannel, session) },
+	[BODY(REMOVE_CHANNEL)] = { command_remove_channel, offsetof(Rpc__ChannelName, session) },
+	[BODY(READ)] = { .run = command_read },
+	[BODY(ADD_VALUE)] = { command_add_value, offsetof(Rpc__AddValue, session) },
+	[BODY(ADD_TRIGGER)] = { .run = command_add_trigger },
+	[BODY(REMOVE_TRIGGER)] = { .run = command_remove_trigger },
+	[BODY(LIST_TRIGGERS)] = { .run = command_list_triggers },
+	[BODY(EXPLAIN)] = { .run = command_explain },
+	[BODY(LIST_EVENTS)] = { .run = command_list_events },
+	[BODY(SUBSCRIBE)] = { .run = command_subscribe },
+};
+
+int command_run(struct command_call *call)
+{
+	size_t body = call->request->body_case;
+	const struct command *command = body < ARRAY_LENGTH(commands) ? &commands[body] : NULL;
+
+	if (!command || !command->run)
+		return refuse(call->refusal, REFUSAL_UNSUPPORTED,
+			      "this daemon (Tally " TALLY_RELEASE ") does not know that request");
+	if (command->session_offset) {
+		/* The bodies are a union of pointers, so any one of them is the message. */
+		const char *message = (const char *)call->request->hello;
+		const char *name = *(const char *const *)(message + command->session_offset);
+
+		if (session_require(&call->daemon->registry, call->client->user, name,
+				    &call->session, call->refusal))
+			return REFUSED;
+	}
+	return command->run(call);
+}

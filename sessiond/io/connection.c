@@ -1,0 +1,264 @@
+#include "sessiond/io/connection.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+#include <urcu/compiler.h>
+
+struct output {
+	struct cds_list_head link;
+	struct frame_fds *fds; /* copies, until the first byte has gone */
+	size_t size;
+	size_t sent;
+	uint8_t bytes[];
+};
+
+static void output_free(struct output *output)
+{
+	if (output->fds)
+		frame_close_fds(output->fds);
+	free(output->fds);
+	free(output);
+}
+
+static bool output_copy_fds(struct output *output, const struct frame_fds *fds)
+{
+	output->fds = calloc(1, sizeof(*output->fds));
+	for (size_t i = 0; output->fds && i < fds->count; i++) {
+		int copy = fcntl(fds->fds[i], F_DUPFD_CLOEXEC, 0);
+
+		if (copy < 0)
+			return false;
+		output->fds->fds[output->fds->count++] = copy;
+	}
+	return output->fds != NULL;
+}
+
+/* 0 once all of it is sent. */
+static int output_try(struct output *output, int socket, const struct frame_fds *fds)
+{
+	ssize_t sent = frame_try_send(socket, output->bytes + output->sent,
+				      output->size - output->sent, output->sent ? NULL : fds);
+
+	if (sent < 0)
+		return (int)sent;
+	output->sent += sent;
+	return output->sent == output->size ? 0 : -EAGAIN;
+}
+
+static void on_handle_closed(uv_handle_t *handle)
+{
+	struct connection *connection = handle->data;
+	struct output *output;
+	struct output *next;
+
+	cds_list_for_each_entry_safe (output, next, &connection->output, link) {
+		connection->lost_output = true;
+		output_free(output);
+	}
+	free(connection->message);
+	close(connection->fd);
+	connection->handler->closed(connection);
+}
+
+static bool wants_input(const struct connection *connection)
+{
+	return !connection->closing && !connection->finishing && !connection->holds &&
+	       (connection->handler->duplex || !connection->output_size);
+}
+
+static void on_ready(uv_poll_t *poll, int status, int events);
+
+/* Brings the handle in line with the connection's state. */
+static void settle(struct connection *connection)
+{
+	uv_handle_t *handle = (uv_handle_t *)&connection->poll;
+	int events = wants_input(connection) ? UV_READABLE : 0;
+
+	if (uv_is_closing(handle))
+		return;
+	if (!connection->holds &&
+	    (connection->closing || (connection->finishing && !connection->output_size))) {
+		connection->closing = true;
+		uv_close(handle, on_handle_closed);
+		return;
+	}
+	if (!connection->holds && connection->output_size)
+		events |= UV_WRITABLE;
+	if (events != connection->events) {
+		connection->events = events;
+		uv_poll_start(&connection->poll, events, on_ready);
+	}
+}
+
+static void flush(struct connection *connection)
+{
+	struct output *output;
+	struct output *next;
+
+	cds_list_for_each_entry_safe (output, next, &connection->output, link) {
+		if (connection->holds || connection->closing)
+			return;
+		int err = output_try(output, connection->fd, output->fds);
+
+		connection->closing = err && err != -EAGAIN;
+		if (err)
+			return;
+		connection->output_size -= output->size;
+		cds_list_del(&output->link);
+		output_free(output);
+	}
+}
+
+/* 0 once @size bytes are there, of which *@done were before. */
+static int fill(int socket, uint8_t *bytes, size_t done, size_t size, size_t *total)
+{
+	ssize_t received =
+		done < size ? frame_try_receive(socket, bytes + done, size - done, NULL) : 0;
+
+	if (received < 0)
+		return (int)received;
+	*total += received;
+	if (done + received == size)
+		return 0;
+	return received ? -EAGAIN : -ECONNRESET;
+}
+
+static int receive_header(struct connection *connection)
+{
+	const struct connection_handler *handler = connection->handler;
+	int err = fill(connection->fd, connection->header, connection->received, FRAME_HEADER_SIZE,
+		       &connection->received);
+
+	if (err)
+		return err;
+	err = frame_parse_header(connection->header, handler->frame_limit, &connection->length);
+	if (err) {
+		if (handler->bad_frame)
+			handler->bad_frame(connection, err, connection->length);
+		connection->finishing = true;
+		return -EAGAIN;
+	}
+	connection->message = malloc(connection->length + 1);
+	return connection->message ? 0 : -ENOMEM;
+}
+
+static void receive(struct connection *connection)
+{
+	int err = connection->message ? 0 : receive_header(connection);
+
+	if (!err)
+		err = fill(connection->fd, connection->message,
+			   connection->received - FRAME_HEADER_SIZE, connection->length,
+			   &connection->received);
+	if (err) {
+		connection->closing |= err != -EAGAIN;
+		return;
+	}
+	connection->handler->frame(connection, connection->message, connection->length);
+	free(connection->message);
+	connection->message = NULL;
+	connection->received = 0;
+}
+
+/* One frame per turn of the loop, so that a flood waits in line with everybody else. */
+static void on_ready(uv_poll_t *poll, int status, int events)
+{
+	struct connection *connection = poll->data;
+
+	(void)events;
+	connection->closing |= status < 0;
+	flush(connection);
+	connection_poke(connection);
+}
+
+void connection_poke(struct connection *connection)
+{
+	if (wants_input(connection))
+		receive(connection);
+	settle(connection);
+}
+
+int connection_open(struct connection *connection, uv_loop_t *loop, int fd,
+		    const struct connection_handler *handler)
+{
+	*connection = (struct connection){ .fd = fd, .handler = handler };
+	CDS_INIT_LIST_HEAD(&connection->output);
+
+	int err = uv_poll_init(loop, &connection->poll, fd);
+
+	if (err)
+		return err;
+	connection->poll.data = connection;
+	settle(connection);
+	return 0;
+}
+
+static int enqueue(struct connection *connection, const ProtobufCMessage *message,
+		   const struct frame_fds *fds)
+{
+	size_t size = frame_size(message);
+	struct output *output = malloc(sizeof(*output) + size);
+	int err = -EAGAIN;
+
+	if (!output)
+		return -ENOMEM;
+	*output = (struct output){ .size = size };
+	frame_pack(message, output->bytes);
+	if (!connection->holds && !connection->output_size)
+		err = output_try(output, connection->fd, fds);
+	if (err == -EAGAIN && fds && !output->sent && !output_copy_fds(output, fds))
+		err = -EMFILE;
+	if (err != -EAGAIN) {
+		output_free(output);
+		return err;
+	}
+	cds_list_add_tail(&output->link, &connection->output);
+	connection->output_size += size;
+	return 0;
+}
+
+void connection_send(struct connection *connection, const ProtobufCMessage *message,
+		     const struct frame_fds *fds)
+{
+	if (connection->closing || enqueue(connection, message, fds)) {
+		connection->lost_output = true;
+		connection->closing = true;
+	}
+	settle(connection);
+}
+
+void connection_hold(struct connection *connection)
+{
+	connection->holds++;
+	settle(connection);
+}
+
+void connection_release(struct connection *connection)
+{
+	connection->holds--;
+	flush(connection);
+	settle(connection);
+}
+
+bool connection_is_abandoned(const struct connection *connection)
+{
+	struct pollfd watch = { .fd = connection->fd };
+
+	return connection->closing || (poll(&watch, 1, 0) > 0 && (watch.revents & POLLHUP));
+}
+
+void connection_finish(struct connection *connection)
+{
+	connection->finishing = true;
+	settle(connection);
+}
+
+void connection_close(struct connection *connection)
+{
+	connection->closing = true;
+	settle(connection);
+}

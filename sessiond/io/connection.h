@@ -1,0 +1,75 @@
+/*
+ * Frames over a non-blocking socket.
+ *
+ * A peer gets no further frame read while its last one is being worked on or its replies are piling
+ * up, so each has at most one request and one reply in the daemon, and a slow one delays only
+ * itself.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <urcu/list.h>
+#include <uv.h>
+
+#include "proto/frame.h"
+
+struct connection;
+
+struct connection_handler {
+	uint32_t frame_limit;
+
+	/* For a trusted peer that has many requests under way: keep reading whatever is queued. */
+	bool duplex;
+
+	void (*frame)(struct connection *connection, const uint8_t *message, size_t size);
+
+	/* Optional: a last word after what frame_parse_header() refused. */
+	void (*bad_frame)(struct connection *connection, int err, uint32_t length);
+
+	/* Never called from inside another connection_ function. The memory is the owner's again.
+	 */
+	void (*closed)(struct connection *connection);
+};
+
+/* Part of its owner. */
+struct connection {
+	uv_poll_t poll;
+	int fd;
+	const struct connection_handler *handler;
+
+	uint8_t header[FRAME_HEADER_SIZE];
+	size_t received;
+	uint32_t length;
+	uint8_t *message;
+
+	struct cds_list_head output;
+	size_t output_size;
+	bool lost_output; /* something that was to be sent never was */
+
+	unsigned int holds;
+	int events;
+	bool finishing;
+	bool closing;
+};
+
+/* Takes @fd unless it fails. */
+int connection_open(struct connection *connection, uv_loop_t *loop, int fd,
+		    const struct connection_handler *handler);
+
+/* Takes a frame that is there already, without a trip through the loop. */
+void connection_poke(struct connection *connection);
+
+/* @fds, which may be NULL, stay the caller's. A connection that cannot send closes. */
+void connection_send(struct connection *connection, const ProtobufCMessage *message,
+		     const struct frame_fds *fds);
+
+/* While it is held, a connection is neither read nor written, and stays in memory. */
+void connection_hold(struct connection *connection);
+void connection_release(struct connection *connection);
+
+/* Whether the peer can no longer get a reply. Closing only its sending side does not count. */
+bool connection_is_abandoned(const struct connection *connection);
+
+/* The first closes once all is sent; the second now. */
+void connection_finish(struct connection *connection);
+void connection_close(struct connection *connection);

@@ -1,0 +1,227 @@
+#include "sessiond/io/consumer-link.h"
+
+#include <err.h>
+#include <errno.h>
+#include <string.h>
+#include <urcu/compiler.h>
+
+#include "proto/bounds.h"
+#include "proto/scoped.h"
+
+#define HELLO_ID 1
+#define RETRY_MS 1000
+#define EXIT_GRACE_MS 5000
+
+/* A dying consumer's socket can still take a connection, so one failure proves nothing. */
+#define IMMEDIATE_RETRIES 3
+
+struct call {
+	struct cds_list_head link;
+	Consumer__Request *request;
+	consumer_callback *callback;
+	void *context;
+};
+
+static void finish_call(struct call *call, const Consumer__Reply *reply)
+{
+	cds_list_del(&call->link);
+	call->callback(call->context, reply);
+	consumer__request__free_unpacked(call->request, NULL);
+	free(call);
+}
+
+/* The callbacks cannot add any, since the link is down or stopping. */
+static void fail_calls(struct consumer_link *link)
+{
+	struct call *call;
+	struct call *next;
+
+	cds_list_for_each_entry_safe (call, next, &link->calls, link)
+		finish_call(call, NULL);
+}
+
+static void dispatch(struct consumer_link *link, const Consumer__Reply *reply)
+{
+	struct call *call;
+
+	if (reply->id == HELLO_ID && reply->error) {
+		warnx("the consumer refused to serve: %s", reply->message);
+		connection_close(&link->connection);
+	} else if (reply->id == HELLO_ID) {
+		if (cds_list_empty(&link->calls))
+			link->failures = 0;
+		link->answered(link, true);
+	}
+	cds_list_for_each_entry (call, &link->calls, link) {
+		if (call->request->id == reply->id) {
+			link->failures = 0;
+			finish_call(call, reply);
+			return;
+		}
+	}
+}
+
+static void on_frame(struct connection *connection, const uint8_t *message, size_t size)
+{
+	Consumer__Reply *reply = consumer__reply__unpack(NULL, size, message);
+
+	if (!reply) {
+		connection_close(connection);
+		return;
+	}
+	dispatch(caa_container_of(connection, struct consumer_link, connection), reply);
+	consumer__reply__free_unpacked(reply, NULL);
+}
+
+static void on_closed(struct connection *connection);
+
+static const struct connection_handler handler = {
+	.frame_limit = LIMIT_REPLY,
+	.duplex = true,
+	.frame = on_frame,
+	.closed = on_closed,
+};
+
+static int connect_to_consumer(struct consumer_link *link)
+{
+	AUTO_CLOSE int fd =
+		consumer_process_connect(link->loop, link->rundir, link->ephemeral, &link->process);
+	int err = fd < 0 ? fd : connection_open(&link->connection, link->loop, fd, &handler);
+	Consumer__Hello hello = CONSUMER__HELLO__INIT;
+	Consumer__Request request = CONSUMER__REQUEST__INIT;
+	struct call *call;
+
+	if (err)
+		return err;
+	take_fd(&fd);
+	link->connected = true;
+	hello.protocol_version = PROTOCOL_VERSION;
+	hello.cpu_count = link->cpu_count;
+	request.id = HELLO_ID;
+	request.body_case = CONSUMER__REQUEST__BODY_HELLO;
+	request.hello = &hello;
+	connection_send(&link->connection, &request.base, NULL);
+
+	/* The refill may make calls of its own, which are sent as they are made. */
+	uint64_t last_repeated = link->last_id;
+
+	link->refill(link);
+	cds_list_for_each_entry (call, &link->calls, link)
+		if (call->request->id <= last_repeated)
+			connection_send(&link->connection, &call->request->base, NULL);
+	return 0;
+}
+
+static void on_retry(uv_timer_t *timer);
+
+static void give_up_for_now(struct consumer_link *link)
+{
+	fail_calls(link);
+	uv_timer_start(&link->timer, on_retry, RETRY_MS, 0);
+	link->answered(link, false);
+}
+
+static void reconnect(struct consumer_link *link)
+{
+	int err = connect_to_consumer(link);
+
+	if (err) {
+		warnx("cannot start tally-consumerd: %s", strerror(-err));
+		give_up_for_now(link);
+	}
+}
+
+static void on_retry(uv_timer_t *timer)
+{
+	reconnect(timer->data);
+}
+
+static void on_closed(struct connection *connection)
+{
+	struct consumer_link *link = caa_container_of(connection, struct consumer_link, connection);
+
+	link->connected = false;
+	if (link->stopping)
+		return;
+	if (link->failures++ < IMMEDIATE_RETRIES)
+		reconnect(link);
+	else
+		give_up_for_now(link);
+}
+
+int consumer_link_start(struct consumer_link *link)
+{
+	CDS_INIT_LIST_HEAD(&link->calls);
+	link->last_id = HELLO_ID;
+	uv_timer_init(link->loop, &link->timer);
+	link->timer.data = link;
+	return connect_to_consumer(link);
+}
+
+static void on_grace_over(uv_timer_t *timer)
+{
+	struct consumer_link *link = timer->data;
+
+	warnx("the consumer did not exit when asked to");
+	if (link->process)
+		consumer_process_kill(link->process);
+	if (link->connected)
+		connection_close(&link->connection);
+}
+
+void consumer_link_stop(struct consumer_link *link)
+{
+	Consumer__Empty empty = CONSUMER__EMPTY__INIT;
+	Consumer__Request request = CONSUMER__REQUEST__INIT;
+
+	if (!link->timer.data)
+		return;
+	request.body_case = CONSUMER__REQUEST__BODY_SHUT_DOWN;
+	request.shut_down = &empty;
+	consumer_link_tell(link, &request, -1);
+	link->stopping = true;
+	fail_calls(link);
+	/* The loop now ends when the consumer has hung up and exited. */
+	uv_timer_start(&link->timer, on_grace_over, EXIT_GRACE_MS, 0);
+	uv_unref((uv_handle_t *)&link->timer);
+}
+
+void consumer_link_tell(struct consumer_link *link, Consumer__Request *request, int fd)
+{
+	struct frame_fds fds = { .count = 1, .fds[0] = fd };
+
+	if (link->connected && !link->stopping)
+		connection_send(&link->connection, &request->base, fd >= 0 ? &fds : NULL);
+}
+
+static Consumer__Request *copy_request(const Consumer__Request *request)
+{
+	AUTO_FREE uint8_t *packed = malloc(consumer__request__get_packed_size(request));
+
+	return packed ? consumer__request__unpack(NULL, consumer__request__pack(request, packed),
+						  packed)
+		      : NULL;
+}
+
+int consumer_link_call(struct consumer_link *link, Consumer__Request *request,
+		       consumer_callback *callback, void *context)
+{
+	if (!link->connected || link->stopping)
+		return -ENOTCONN;
+
+	struct call *call = malloc(sizeof(*call));
+
+	request->id = ++link->last_id;
+	if (!call)
+		return -ENOMEM;
+	*call = (struct call){ .request = copy_request(request),
+			       .callback = callback,
+			       .context = context };
+	if (!call->request) {
+		free(call);
+		return -ENOMEM;
+	}
+	cds_list_add_tail(&call->link, &link->calls);
+	connection_send(&link->connection, &request->base, NULL);
+	return 0;
+}

@@ -1,0 +1,147 @@
+#include "sessiond/io/listener.h"
+
+#include <err.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "proto/scoped.h"
+
+#define ACCEPTS_PER_TURN 16
+#define PAUSE_MS 100
+
+static bool is_over_limit(const struct listener *listener, uid_t uid)
+{
+	const struct peer *peer;
+	size_t count = 0;
+
+	if (listener->peer_count <= listener->limit_per_user)
+		return false;
+	cds_list_for_each_entry (peer, &listener->peers, link)
+		count += peer->uid == uid && !peer->connection.closing;
+	return count > listener->limit_per_user;
+}
+
+static void admit(struct listener *listener, int accepted)
+{
+	AUTO_CLOSE int fd = accepted;
+	AUTO_FREE struct peer *allocated = calloc(1, listener->service->peer_size);
+	struct ucred credentials;
+	socklen_t size = sizeof(credentials);
+
+	if (!allocated || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size) < 0 ||
+	    connection_open(&allocated->connection, listener->poll.loop, fd,
+			    &listener->service->handler))
+		return;
+	take_fd(&fd);
+
+	struct peer *peer = TAKE(allocated);
+
+	peer->listener = listener;
+	peer->uid = credentials.uid;
+	peer->gid = credentials.gid;
+	peer->pid = credentials.pid;
+	cds_list_add_tail(&peer->link, &listener->peers);
+	listener->peer_count++;
+	if (is_over_limit(listener, peer->uid)) {
+		listener->service->turn_away(peer);
+		connection_close(&peer->connection);
+	} else {
+		connection_poke(&peer->connection);
+	}
+}
+
+static void on_connection(uv_poll_t *poll, int status, int events);
+
+static void on_pause_over(uv_timer_t *timer)
+{
+	struct listener *listener = timer->data;
+
+	uv_poll_start(&listener->poll, UV_READABLE, on_connection);
+}
+
+static void on_connection(uv_poll_t *poll, int status, int events)
+{
+	struct listener *listener = poll->data;
+
+	(void)status;
+	(void)events;
+	for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+		int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+
+		if (fd >= 0) {
+			admit(listener, fd);
+			continue;
+		}
+		if (errno == EAGAIN || errno == ECONNABORTED || errno == EINTR)
+			return;
+		/* The peer stays in the backlog, where it would keep the loop spinning. */
+		warn("cannot accept a connection");
+		uv_poll_stop(poll);
+		uv_timer_start(&listener->pause, on_pause_over, PAUSE_MS, 0);
+		return;
+	}
+}
+
+int listener_start(struct listener *listener, uv_loop_t *loop, int fd,
+		   const struct service *service, unsigned int limit_per_user, void *owner)
+{
+	int err = uv_poll_init(loop, &listener->poll, fd);
+
+	if (err) {
+		close(fd);
+		return err;
+	}
+	uv_timer_init(loop, &listener->pause);
+	listener->poll.data = listener;
+	listener->pause.data = listener;
+	listener->fd = fd;
+	listener->service = service;
+	listener->limit_per_user = limit_per_user;
+	listener->owner = owner;
+	CDS_INIT_LIST_HEAD(&listener->peers);
+	return uv_poll_start(&listener->poll, UV_READABLE, on_connection);
+}
+
+void listener_stop(struct listener *listener)
+{
+	struct peer *peer;
+
+	if (!listener->service)
+		return;
+	uv_close((uv_handle_t *)&listener->poll, NULL);
+	uv_close((uv_handle_t *)&listener->pause, NULL);
+	close(listener->fd);
+	cds_list_for_each_entry (peer, &listener->peers, link)
+		connection_close(&peer->connection);
+}
+
+bool peer_is_in_group(const struct peer *peer, gid_t group)
+{
+	socklen_t size = 0;
+
+	if (peer->gid == group)
+		return true;
+	/* Asked with no room, it says how much it needs. */
+	if (getsockopt(peer->connection.fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) == 0 ||
+	    errno != ERANGE)
+		return false;
+
+	AUTO_FREE gid_t *groups = malloc(size);
+
+	if (!groups ||
+	    getsockopt(peer->connection.fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) < 0)
+		return false;
+	for (size_t i = 0; i < size / sizeof(*groups); i++)
+		if (groups[i] == group)
+			return true;
+	return false;
+}
+
+void peer_free(struct peer *peer)
+{
+	cds_list_del(&peer->link);
+	peer->listener->peer_count--;
+	free(peer);
+}

@@ -1,0 +1,22 @@
+/* Making the run directory this daemon's alone, and leaving it tidy. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+#include "sessiond/model/refusal.h"
+
+struct run_directory {
+	char path[PATH_MAX]; /* absolute */
+	int fd;
+	int pid_fd; /* locked for as long as the daemon lives */
+};
+
+/* Makes it if need be, and the state directory too unless @ephemeral. Refuses a live one. */
+int run_directory_claim(struct run_directory *directory, bool ephemeral, struct refusal *refusal);
+
+/* The generation file stays, since applications have it mapped, unless @ephemeral. */
+void run_directory_release(struct run_directory *directory, bool ephemeral);
+
+/* So that applications see "no daemon" and not a daemon that fails. */
+void run_directory_remove_sockets(const struct run_directory *directory);

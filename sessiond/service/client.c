@@ -1,0 +1,195 @@
+#include "sessiond/service/client.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "proto/bounds.h"
+#include "sessiond/commands/command.h"
+#include "sessiond/service/daemon.h"
+#include "sessiond/wire/message.h"
+
+/* Beyond what its socket holds. A subscriber that falls further behind is told what it missed. */
+#define NOTIFICATION_BACKLOG_BYTES ((size_t)256 * 1024)
+
+static const Rpc__Status statuses[] = {
+	[REFUSAL_MALFORMED] = RPC__STATUS__STATUS_MALFORMED,
+	[REFUSAL_UNSUPPORTED] = RPC__STATUS__STATUS_UNSUPPORTED,
+	[REFUSAL_INVALID] = RPC__STATUS__STATUS_INVALID,
+	[REFUSAL_NO_SESSION] = RPC__STATUS__STATUS_NO_SESSION,
+	[REFUSAL_NO_CHANNEL] = RPC__STATUS__STATUS_NO_CHANNEL,
+	[REFUSAL_NO_GROUP] = RPC__STATUS__STATUS_NO_GROUP,
+	[REFUSAL_NO_TRIGGER] = RPC__STATUS__STATUS_NO_TRIGGER,
+	[REFUSAL_EXISTS] = RPC__STATUS__STATUS_EXISTS,
+	[REFUSAL_PERMISSION] = RPC__STATUS__STATUS_PERMISSION,
+	[REFUSAL_LIMIT] = RPC__STATUS__STATUS_LIMIT,
+	[REFUSAL_BUSY] = RPC__STATUS__STATUS_BUSY,
+	[REFUSAL_VERSION] = RPC__STATUS__STATUS_VERSION,
+	[REFUSAL_STOPPED] = RPC__STATUS__STATUS_STOPPED,
+	[REFUSAL_UNCOUNTABLE] = RPC__STATUS__STATUS_UNCOUNTABLE,
+	[REFUSAL_SYSTEM] = RPC__STATUS__STATUS_SYSTEM,
+};
+
+int client_reply(struct client *client, Rpc__Reply *reply)
+{
+	Rpc__Reply success = RPC__REPLY__INIT;
+
+	if (!reply)
+		reply = &success;
+	reply->id = client->request_id;
+	connection_send(&client->peer.connection, &reply->base, NULL);
+	return 0;
+}
+
+void client_refuse(struct client *client, int err, const struct refusal *refusal)
+{
+	Rpc__Reply reply = RPC__REPLY__INIT;
+	struct refusal failure;
+
+	if (err < 0) {
+		refusal_set(&failure, REFUSAL_SYSTEM, "the daemon failed: %s", strerror(-err));
+		refusal = &failure;
+	}
+	reply.status = statuses[refusal->reason];
+	reply.message = wire_string(refusal->message);
+	client_reply(client, &reply);
+}
+
+void client_hold(struct client *client)
+{
+	connection_hold(&client->peer.connection);
+}
+
+void client_release(struct client *client)
+{
+	connection_release(&client->peer.connection);
+}
+
+bool client_has_gone(const struct client *client)
+{
+	return connection_is_abandoned(&client->peer.connection);
+}
+
+static bool wants(const struct client *client, realm_t realm, const char *trigger)
+{
+	const Rpc__Subscribe *subscription = client->subscription;
+
+	if (!subscription || !realm_covers(client->user.realm, realm))
+		return false;
+	for (size_t i = 0; i < subscription->n_triggers; i++)
+		if (strcmp(subscription->triggers[i], trigger) == 0)
+			return true;
+	return !subscription->n_triggers;
+}
+
+void clients_notify(struct daemon *daemon, realm_t realm, Rpc__Notification *notification)
+{
+	Rpc__Reply reply = RPC__REPLY__INIT;
+	struct peer *peer;
+
+	reply.body_case = RPC__REPLY__BODY_NOTIFICATION;
+	reply.notification = notification;
+	cds_list_for_each_entry (peer, &daemon->control.peers, link) {
+		struct client *client = (struct client *)peer;
+
+		if (!wants(client, realm, notification->trigger))
+			continue;
+		if (peer->connection.output_size > NOTIFICATION_BACKLOG_BYTES) {
+			client->missed_notifications++;
+			continue;
+		}
+		notification->missed = client->missed_notifications;
+		client->missed_notifications = 0;
+		connection_send(&peer->connection, &reply.base, NULL);
+	}
+}
+
+static void identify(struct client *client, const struct daemon *daemon)
+{
+	uid_t uid = client->peer.uid;
+	bool administrator =
+		uid == 0 || uid == geteuid() ||
+		(daemon->has_admin_group && peer_is_in_group(&client->peer, daemon->admin_group));
+
+	client->user = (struct user){ uid, administrator ? REALM_ADMINISTRATORS : uid };
+	client->is_identified = true;
+}
+
+/* For what is not about any one request. */
+static void refuse_connection(struct client *client, const struct refusal *refusal)
+{
+	client->request_id = 0;
+	client_refuse(client, REFUSED, refusal);
+	connection_finish(&client->peer.connection);
+}
+
+static void on_frame(struct connection *connection, const uint8_t *message, size_t size)
+{
+	struct client *client = (struct client *)connection;
+	struct daemon *daemon = client->peer.listener->owner;
+	AUTO_ARENA arena = { 0 };
+	struct refusal refusal;
+	const Rpc__Request *request = wire_unpack(&arena, &rpc__request__descriptor, message, size);
+
+	if (!request) {
+		refusal_set(&refusal, REFUSAL_MALFORMED, "the frame does not hold a valid request");
+		refuse_connection(client, &refusal);
+		return;
+	}
+	if (!client->is_identified)
+		identify(client, daemon);
+	client->request_id = request->id;
+
+	int err = command_run(&(struct command_call){
+		.daemon = daemon,
+		.client = client,
+		.request = request,
+		.arena = &arena,
+		.refusal = &refusal,
+	});
+
+	if (err)
+		client_refuse(client, err, &refusal);
+}
+
+static void on_bad_frame(struct connection *connection, int err, uint32_t length)
+{
+	struct refusal refusal;
+
+	if (err == -EMSGSIZE)
+		refusal_set(&refusal, REFUSAL_MALFORMED,
+			    "the request has %u bytes, and the limit is %u", length,
+			    LIMIT_CONTROL_REQUEST);
+	else
+		refusal_set(&refusal, REFUSAL_MALFORMED, "this is not a frame of Tally's protocol");
+	refuse_connection((struct client *)connection, &refusal);
+}
+
+static void on_closed(struct connection *connection)
+{
+	struct client *client = (struct client *)connection;
+
+	arena_release(&client->subscription_arena);
+	peer_free(&client->peer);
+}
+
+static void turn_away(struct peer *peer)
+{
+	struct refusal refusal;
+
+	refusal_set(&refusal, REFUSAL_BUSY,
+		    "this user already has %u connections to the daemon, which is the limit",
+		    peer->listener->limit_per_user);
+	refuse_connection((struct client *)peer, &refusal);
+}
+
+const struct service client_service = {
+	.peer_size = sizeof(struct client),
+	.handler = {
+		.frame_limit = LIMIT_CONTROL_REQUEST,
+		.frame = on_frame,
+		.bad_frame = on_bad_frame,
+		.closed = on_closed,
+	},
+	.turn_away = turn_away,
+};

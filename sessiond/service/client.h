@@ -1,0 +1,39 @@
+/* A connection on the control socket. Every request gets exactly one reply, now or after a job. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "proto/control.pb-c.h"
+#include "sessiond/containers/arena.h"
+#include "sessiond/io/listener.h"
+#include "sessiond/model/refusal.h"
+#include "sessiond/model/user.h"
+
+struct daemon;
+
+struct client {
+	struct peer peer;
+	struct user user;
+	bool is_identified;
+	uint64_t request_id;
+
+	const Rpc__Subscribe *subscription;
+	struct arena subscription_arena;
+	uint64_t missed_notifications;
+};
+
+extern const struct service client_service;
+
+/* With NULL, a bare success. Returns 0, for a command to return. */
+int client_reply(struct client *client, Rpc__Reply *reply);
+
+/* @err is REFUSED or -errno. */
+void client_refuse(struct client *client, int err, const struct refusal *refusal);
+
+/* While it is held, a client stays in memory and its reply stays here. */
+void client_hold(struct client *client);
+void client_release(struct client *client);
+bool client_has_gone(const struct client *client);
+
+/* To the subscribers who can see a trigger in @realm. */
+void clients_notify(struct daemon *daemon, realm_t realm, Rpc__Notification *notification);

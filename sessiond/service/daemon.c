@@ -1,0 +1,206 @@
+#include "sessiond/service/daemon.h"
+
+#include <err.h>
+#include <stdio.h>
+#include <string.h>
+#include <urcu/compiler.h>
+
+#include "proto/rundir.h"
+#include "proto/scoped.h"
+#include "sessiond/io/admin-group.h"
+#include "sessiond/service/attach.h"
+#include "sessiond/service/client.h"
+#include "sessiond/service/sources.h"
+#include "sessiond/service/watch.h"
+
+/* Per user. Each lasts one round trip, but a machine may start many processes at once. */
+#define MAX_ATTACH_CONNECTIONS 8192
+
+static void stop(struct daemon *daemon)
+{
+	if (daemon->stopping)
+		return;
+	daemon->stopping = true;
+	run_directory_remove_sockets(daemon->directory);
+	listener_stop(&daemon->control);
+	listener_stop(&daemon->attach);
+	generation_file_close(&daemon->generations);
+	watch_cancel_all(daemon);
+	consumer_link_stop(&daemon->consumer);
+	uv_timer_stop(&daemon->threshold_timer);
+	if (daemon->lifeline.data)
+		uv_poll_stop(&daemon->lifeline);
+}
+
+static void fail(struct daemon *daemon, const char *message)
+{
+	if (daemon->stopping)
+		return;
+	if (daemon->serving)
+		warnx("%s", message);
+	else
+		daemon->options.started(daemon->options.context, message);
+	daemon->failed = true;
+	stop(daemon);
+}
+
+static void on_signal(uv_signal_t *signal, int number)
+{
+	(void)number;
+	stop(signal->data);
+}
+
+static void on_lifeline(uv_poll_t *poll, int status, int events)
+{
+	char ignored[64];
+
+	(void)events;
+	if (status < 0 || read(STDIN_FILENO, ignored, sizeof(ignored)) == 0)
+		stop(poll->data);
+}
+
+static void on_generations_unlinked(struct generation_file *file)
+{
+	fail(caa_container_of(file, struct daemon, generations),
+	     "stopping, because the run directory or its generation file was removed");
+}
+
+static void on_consumer_answered(struct consumer_link *link, bool works)
+{
+	struct daemon *daemon = caa_container_of(link, struct daemon, consumer);
+
+	if (daemon->serving || daemon->stopping)
+		return;
+	if (!works) {
+		fail(daemon, "tally-consumerd does not answer");
+		return;
+	}
+	daemon->serving = true;
+	daemon->options.started(daemon->options.context, NULL);
+}
+
+static int watch_for_the_end(struct daemon *daemon)
+{
+	static const int numbers[ARRAY_LENGTH(daemon->signals)] = { SIGTERM, SIGINT, SIGHUP };
+
+	for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++) {
+		/* An ephemeral daemon shares a terminal with the command that it counts. */
+		if (daemon->options.ephemeral && numbers[i] != SIGTERM) {
+			signal(numbers[i], SIG_IGN);
+			continue;
+		}
+		uv_signal_init(&daemon->loop, &daemon->signals[i]);
+		daemon->signals[i].data = daemon;
+		uv_signal_start(&daemon->signals[i], on_signal, numbers[i]);
+		uv_unref((uv_handle_t *)&daemon->signals[i]);
+	}
+	if (!daemon->options.ephemeral)
+		return 0;
+	signal(SIGQUIT, SIG_IGN);
+
+	int err = uv_poll_init(&daemon->loop, &daemon->lifeline, STDIN_FILENO);
+
+	if (err)
+		return err;
+	daemon->lifeline.data = daemon;
+	return uv_poll_start(&daemon->lifeline, UV_READABLE, on_lifeline);
+}
+
+static int listen_at(struct daemon *daemon, struct listener *listener, const char *name,
+		     const struct service *service, unsigned int limit)
+{
+	/* Anybody may connect; what they may then do depends on who the kernel says they are. */
+	int fd = rundir_listen(daemon->directory->path, name, 0666);
+
+	return fd < 0 ? fd : listener_start(listener, &daemon->loop, fd, service, limit, daemon);
+}
+
+static int open_generations(struct daemon *daemon)
+{
+	char path[PATH_MAX + sizeof(RUNDIR_GENERATION_FILE)];
+
+	snprintf(path, sizeof(path), "%s/%s", daemon->directory->path, RUNDIR_GENERATION_FILE);
+	return generation_file_open(&daemon->generations, &daemon->loop, path,
+				    on_generations_unlinked);
+}
+
+static int open_sockets(struct daemon *daemon)
+{
+	int err = listen_at(daemon, &daemon->attach, RUNDIR_ATTACH_SOCKET, &attach_service,
+			    MAX_ATTACH_CONNECTIONS);
+
+	return err ? err
+		   : listen_at(daemon, &daemon->control, RUNDIR_CONTROL_SOCKET, &client_service,
+			       daemon->options.max_connections);
+}
+
+static int start_consumer(struct daemon *daemon)
+{
+	daemon->consumer = (struct consumer_link){
+		.loop = &daemon->loop,
+		.rundir = daemon->directory->path,
+		.cpu_count = daemon->options.cpu_count,
+		.ephemeral = daemon->options.ephemeral,
+		.refill = sources_refill,
+		.answered = on_consumer_answered,
+	};
+	return consumer_link_start(&daemon->consumer);
+}
+
+static void start(struct daemon *daemon)
+{
+	/* The sockets come before the new generation, which sends applications to them. */
+	static const struct {
+		int (*run)(struct daemon *daemon);
+		const char *purpose;
+	} steps[] = {
+		{ watch_for_the_end, "watch standard input, which has to be a pipe" },
+		{ open_sockets, "listen in the run directory" },
+		{ open_generations, "open the generation file" },
+		{ start_consumer, "start tally-consumerd" },
+	};
+	char message[256];
+
+	for (size_t i = 0; i < ARRAY_LENGTH(steps); i++) {
+		int err = steps[i].run(daemon);
+
+		if (err) {
+			snprintf(message, sizeof(message), "cannot %s: %s", steps[i].purpose,
+				 strerror(-err));
+			fail(daemon, message);
+			return;
+		}
+	}
+}
+
+static void close_handle(uv_handle_t *handle, void *unused)
+{
+	(void)unused;
+	if (!uv_is_closing(handle))
+		uv_close(handle, NULL);
+}
+
+bool daemon_run(const struct run_directory *directory, const struct daemon_options *options)
+{
+	struct daemon daemon = { .options = *options, .directory = directory };
+
+	if (uv_loop_init(&daemon.loop)) {
+		options->started(options->context, "cannot set up the event loop");
+		return false;
+	}
+	daemon.has_admin_group = !options->ephemeral && admin_group_find(&daemon.admin_group);
+	registry_init(&daemon.registry, options->cpu_count);
+	daemon.registry.source_removed = sources_release;
+	CDS_INIT_LIST_HEAD(&daemon.queues);
+	uv_timer_init(&daemon.loop, &daemon.threshold_timer);
+	daemon.threshold_timer.data = &daemon;
+
+	start(&daemon);
+	uv_run(&daemon.loop, UV_RUN_DEFAULT);
+
+	registry_destroy(&daemon.registry);
+	uv_walk(&daemon.loop, close_handle, NULL);
+	uv_run(&daemon.loop, UV_RUN_DEFAULT);
+	uv_loop_close(&daemon.loop);
+	return !daemon.failed;
+}

@@ -1,0 +1,49 @@
+/* The model, and the sockets and processes around it, on one loop that never blocks. */
+#pragma once
+
+#include <stdbool.h>
+#include <uv.h>
+
+#include "sessiond/io/consumer-link.h"
+#include "sessiond/io/generation-file.h"
+#include "sessiond/io/listener.h"
+#include "sessiond/io/run-directory.h"
+#include "sessiond/model/registry.h"
+
+struct daemon_options {
+	uint32_t cpu_count;
+	unsigned int max_connections;
+	bool ephemeral;
+
+	/* Called once: with NULL when the daemon serves, or with why it never will. */
+	void (*started)(void *context, const char *failure);
+	void *context;
+};
+
+struct daemon {
+	uv_loop_t loop;
+	struct daemon_options options;
+	const struct run_directory *directory;
+	bool has_admin_group;
+	gid_t admin_group;
+
+	struct registry registry;
+	struct generation_file generations;
+	struct consumer_link consumer;
+	struct listener control;
+	struct listener attach;
+	struct cds_list_head queues;
+
+	uv_timer_t threshold_timer;
+	unsigned int firing_depth;
+	unsigned int caused_firings;
+
+	uv_signal_t signals[3];
+	uv_poll_t lifeline;
+	bool serving;
+	bool stopping;
+	bool failed;
+};
+
+/* Until a signal stops it. False if it could not start, or could not go on. */
+bool daemon_run(const struct run_directory *directory, const struct daemon_options *options);

@@ -1,0 +1,108 @@
+#include "sessiond/service/firing.h"
+
+#include <err.h>
+#include <errno.h>
+#include <string.h>
+
+#include "proto/key-template.h"
+#include "proto/pattern.h"
+#include "sessiond/service/rules.h"
+#include "sessiond/wire/message.h"
+
+static void increment(const struct trigger *trigger, const struct action *action,
+		      const struct occurrence *occurrence)
+{
+	struct channel *channel = trigger_find_channel(trigger, &action->target);
+	char key[LIMIT_KEY_LENGTH + 1];
+
+	/* A session counts its own stop, as the last thing it does. */
+	if (!channel || !(channel->session->started || channel->session == occurrence->session) ||
+	    !key_template_expand(action->key_template, "", key))
+		return;
+	if (channel_add_shared(channel, key, action->amount))
+		channel->drops[DROP_MAP_FULL]++;
+}
+
+static void notify(struct daemon *daemon, const struct trigger *trigger,
+		   const struct occurrence *occurrence)
+{
+	Rpc__Notification notification = RPC__NOTIFICATION__INIT;
+
+	notification.trigger = wire_string(trigger->name);
+	notification.owner_uid = trigger->owner.uid;
+	notification.condition = (Rpc__ConditionType)occurrence->type;
+	notification.fired_at = wall_clock_now();
+	if (occurrence->session)
+		notification.session = occurrence->session->name;
+	if (occurrence->process) {
+		notification.pid = occurrence->process->pid;
+		notification.process_name = wire_bytes(occurrence->process->name);
+	}
+	if (occurrence->type == CONDITION_MAP_VALUE_GE) {
+		notification.channel = wire_string(trigger->condition.target.channel);
+		notification.key = wire_bytes(trigger->condition.key);
+		notification.value = trigger->crossing_value;
+	}
+	clients_notify(daemon, trigger->owner.realm, &notification);
+}
+
+static void run_action(struct daemon *daemon, const struct trigger *trigger,
+		       const struct action *action, const struct occurrence *occurrence)
+{
+	if (action->type == ACTION_INCREMENT) {
+		increment(trigger, action, occurrence);
+	} else if (action->type == ACTION_NOTIFY) {
+		notify(daemon, trigger, occurrence);
+	} else {
+		struct session *session = trigger_find_session(trigger, &action->target);
+
+		if (session)
+			rules_set_started(daemon, session, action->type == ACTION_START_SESSION,
+					  occurrence->client);
+	}
+}
+
+/* Triggers can start and stop each other's sessions without end, so each chain has a budget. */
+#define FIRINGS_CAUSED_BY_ONE 256
+
+void firing_fire(struct daemon *daemon, struct trigger *trigger,
+		 const struct occurrence *occurrence)
+{
+	if (!daemon->firing_depth)
+		daemon->caused_firings = 0;
+	else if (++daemon->caused_firings == FIRINGS_CAUSED_BY_ONE)
+		warnx("trigger '%s' is part of a loop, which was cut short", trigger->name);
+	if (daemon->caused_firings >= FIRINGS_CAUSED_BY_ONE)
+		return;
+	daemon->firing_depth++;
+
+	uint64_t firing = ++trigger->firing_count;
+
+	for_each_action(action, trigger) if (action_is_due(action, firing))
+		run_action(daemon, trigger, action, occurrence);
+	daemon->firing_depth--;
+}
+
+static bool is_met(const struct trigger *trigger, const struct occurrence *occurrence)
+{
+	const struct condition *condition = &trigger->condition;
+
+	if (condition->type != occurrence->type)
+		return false;
+	if (occurrence->process)
+		return realm_covers(trigger->owner.realm, occurrence->process->program->uid) &&
+		       (!*condition->process_name ||
+			pattern_matches(condition->process_name, occurrence->process->name));
+	return trigger->owner.realm == occurrence->session->owner.realm &&
+	       (!*condition->target.session ||
+		strcmp(condition->target.session, occurrence->session->name) == 0);
+}
+
+void firing_fire_all(struct daemon *daemon, const struct occurrence *occurrence)
+{
+	struct trigger *trigger;
+
+	cds_list_for_each_entry (trigger, &daemon->registry.triggers, link)
+		if (is_met(trigger, occurrence))
+			firing_fire(daemon, trigger, occurrence);
+}

@@ -1,0 +1,88 @@
+#include "sessiond/service/queue.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* It exists only while it has jobs. */
+struct queue {
+	struct cds_list_head link;
+	uint64_t session_id;
+	struct cds_list_head waiting;
+	bool busy;
+	bool starting;
+};
+
+static struct queue *find(const struct job *job)
+{
+	struct queue *queue;
+
+	cds_list_for_each_entry (queue, &job->daemon->queues, link)
+		if (queue->session_id == job->session_id)
+			return queue;
+	return NULL;
+}
+
+/* A loop, because any number of jobs in a row may be done as soon as they start. */
+static void advance(struct queue *queue)
+{
+	if (queue->starting)
+		return;
+	queue->starting = true;
+	while (!queue->busy && !cds_list_empty(&queue->waiting)) {
+		struct job *job = cds_list_first_entry(&queue->waiting, struct job, link);
+
+		cds_list_del(&job->link);
+		queue->busy = true;
+		job->start(job);
+	}
+	queue->starting = false;
+	if (!queue->busy) {
+		cds_list_del(&queue->link);
+		free(queue);
+	}
+}
+
+int job_submit(struct job *job)
+{
+	struct queue *queue = find(job);
+
+	if (!queue) {
+		queue = calloc(1, sizeof(*queue));
+		if (!queue) {
+			free(job);
+			return -ENOMEM;
+		}
+		queue->session_id = job->session_id;
+		CDS_INIT_LIST_HEAD(&queue->waiting);
+		cds_list_add(&queue->link, &job->daemon->queues);
+	}
+	job->queue = queue;
+	cds_list_add_tail(&job->link, &queue->waiting);
+	if (job->client)
+		client_hold(job->client);
+	advance(queue);
+	return 0;
+}
+
+void job_done(struct job *job)
+{
+	struct queue *queue = job->queue;
+
+	if (job->client)
+		client_release(job->client);
+	free(job);
+	queue->busy = false;
+	advance(queue);
+}
+
+bool job_is_waiting(const struct job *job, bool (*is_same)(const struct job *, const struct job *))
+{
+	const struct queue *queue = find(job);
+	const struct job *other;
+
+	if (queue)
+		cds_list_for_each_entry (other, &queue->waiting, link)
+			if (other->start == job->start && is_same(job, other))
+				return true;
+	return false;
+}

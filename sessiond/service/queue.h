@@ -1,0 +1,35 @@
+/*
+ * Whatever reads a session's sources goes through that session's queue, one job at a time. That is
+ * what makes a death one step: a group is retired either wholly before a snapshot or wholly after.
+ *
+ * The model goes on changing while a job waits, so a job keeps IDs and looks them up again.
+ */
+#pragma once
+
+#include <stdint.h>
+#include <urcu/list.h>
+
+#include "sessiond/service/client.h"
+#include "sessiond/service/daemon.h"
+
+/* The first member of a malloc'd job. */
+struct job {
+	/* Has to lead to job_done(), now or later. */
+	void (*start)(struct job *job);
+
+	struct daemon *daemon;
+	uint64_t session_id;
+	struct client *client; /* gets no reply until the job is done; may be NULL */
+
+	struct queue *queue;
+	struct cds_list_head link;
+};
+
+/* Takes @job, even if it fails. */
+int job_submit(struct job *job);
+
+/* Frees it, and starts the next. */
+void job_done(struct job *job);
+
+/* Whether a job that @is_same accepts is waiting, and so will see all that has happened so far. */
+bool job_is_waiting(const struct job *job, bool (*is_same)(const struct job *, const struct job *));

@@ -1,0 +1,269 @@
+#include "sessiond/service/read-job.h"
+
+#include <err.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "sessiond/model/sample.h"
+#include "sessiond/service/planner.h"
+#include "sessiond/service/queue.h"
+#include "sessiond/service/sources.h"
+#include "sessiond/service/thresholds.h"
+#include "sessiond/wire/snapshot.h"
+
+struct wanted {
+	uint64_t source_id;
+	bool is_last;
+	bool is_asked; /* of the consumer */
+};
+
+struct read_job {
+	struct job job;
+	struct read_order order;
+	ARRAY(struct wanted) wanted;
+
+	/* What came of it. */
+	ARRAY(struct reading) readings;
+	ARRAY(struct sample) samples;
+	struct arena arena;
+	struct refusal refusal;
+};
+
+static bool covers(const struct read_order *order, const struct channel *channel)
+{
+	return order->purpose != READ_TO_RETIRE &&
+	       (!order->channel_id || order->channel_id == channel->id);
+}
+
+static bool needs(const struct read_order *order, const struct source *source)
+{
+	const struct channel *channel = source->channel;
+
+	if (source->ended)
+		return true;
+	if (!covers(order, channel))
+		return false;
+	return !order->group_id || order->group_id == source->id ||
+	       (source->type == SOURCE_COUNTER && order->group_id == channel->own_group_id);
+}
+
+static int choose_sources(struct read_job *read, const struct session *session)
+{
+	struct channel *channel;
+	struct source *source;
+
+	cds_list_for_each_entry (channel, &session->channels, link) {
+		cds_list_for_each_entry (source, &channel->sources, link) {
+			struct wanted wanted = { source->id, source->ended,
+						 source_is_open(source) };
+
+			if (needs(&read->order, source) && !array_append(&read->wanted, wanted))
+				return -ENOMEM;
+		}
+	}
+	return 0;
+}
+
+static int collect_readings(struct read_job *read, const Consumer__Reply *reply)
+{
+	struct daemon *daemon = read->job.daemon;
+	size_t next = 0;
+	int first_err = 0;
+
+	if (!array_reserve(&read->readings, read->wanted.count))
+		return -ENOMEM;
+	array_for_each(wanted, &read->wanted)
+	{
+		struct source *source = registry_find_source(&daemon->registry, wanted->source_id);
+		size_t position = next;
+
+		next += wanted->is_asked;
+		if (next > reply->n_readings)
+			return -EPROTO;
+		if (!source)
+			continue;
+
+		struct reading *reading = &read->readings.items[read->readings.count++];
+		int err = 0;
+
+		*reading = (struct reading){ .source = source, .is_last = wanted->is_last };
+		if (wanted->is_asked && source_is_open(source))
+			err = sources_decode(daemon, reply->readings[position], reading,
+					     &read->arena, &read->refusal);
+		else
+			reading->is_unopened = true;
+		first_err = first_err ? first_err : err;
+	}
+	return first_err;
+}
+
+static int take_samples(struct read_job *read, const struct session *session)
+{
+	struct channel *channel;
+
+	array_for_each(reading, &read->readings)
+	{
+		int err = reading->is_last ? sample_retire(reading) : 0;
+
+		if (err)
+			return err;
+	}
+	cds_list_for_each_entry (channel, &session->channels, link) {
+		if (!covers(&read->order, channel))
+			continue;
+		if (!array_reserve(&read->samples, 1))
+			return -ENOMEM;
+
+		int err = sample_take(&read->samples.items[read->samples.count++], channel,
+				      read->readings.items, read->readings.count);
+
+		if (err)
+			return err;
+	}
+	if (read->order.channel_id && !read->samples.count)
+		return refuse(&read->refusal, REFUSAL_NO_CHANNEL, "the channel has been removed");
+	return 0;
+}
+
+static int send_snapshot(struct read_job *read, const struct session *session)
+{
+	const struct read_order *order = &read->order;
+	struct snapshot_options options = { order->group_id, order->omit_keys, order->omit_values };
+	Rpc__Reply reply = RPC__REPLY__INIT;
+
+	reply.body_case = RPC__REPLY__BODY_SNAPSHOT;
+	reply.snapshot = wire_snapshot(&read->arena, session, read->samples.items,
+				       read->samples.count, &options);
+	if (!reply.snapshot)
+		return -ENOMEM;
+	if (order->group_id && !reply.snapshot->channels[0]->n_groups)
+		return refuse(&read->refusal, REFUSAL_NO_GROUP, "the group's process has died");
+	if (rpc__reply__get_packed_size(&reply) > LIMIT_REPLY - FRAME_HEADER_SIZE * 2)
+		return refuse(
+			&read->refusal, REFUSAL_LIMIT,
+			"the snapshot is over the limit of 2 GiB; read one channel at a time");
+	return client_reply(read->job.client, &reply);
+}
+
+/* What a threshold's actions add belongs after the reset, so those run last. */
+static void settle_channels(struct read_job *read)
+{
+	struct daemon *daemon = read->job.daemon;
+
+	array_for_each(sample, &read->samples)
+	{
+		thresholds_compare(daemon, sample, read->order.reset);
+		if (read->order.reset)
+			sample_reset(sample->channel, read->readings.items, read->readings.count);
+	}
+	if (read->samples.count)
+		thresholds_fire(daemon);
+}
+
+static int conclude(struct read_job *read, const Consumer__Reply *reply)
+{
+	struct daemon *daemon = read->job.daemon;
+	const struct read_order *order = &read->order;
+	struct session *session = session_find_id(&daemon->registry, read->job.session_id);
+
+	if (!session)
+		return refuse(&read->refusal, REFUSAL_NO_SESSION, "the session has been destroyed");
+	if (!reply || reply->error)
+		return refuse(&read->refusal, REFUSAL_SYSTEM, "the consumer cannot read: %s",
+			      reply ? reply->message : "it is not running");
+
+	/* Fixed keys join first, also those of processes that have not seen the latest rules. */
+	int err = order->purpose == READ_TO_RETIRE ? 0 : planner_refresh_all(daemon);
+
+	if (!err)
+		err = collect_readings(read, reply);
+	if (!err)
+		err = take_samples(read, session);
+	if (!err && order->purpose == READ_TO_SHOW) {
+		/* Resetting for a client that has gone would lose what nobody has seen. */
+		if (client_has_gone(read->job.client))
+			return 0;
+		err = send_snapshot(read, session);
+	} else if (!err && order->purpose == READ_TO_CLEAR) {
+		err = client_reply(read->job.client, NULL);
+	}
+	if (err || order->group_id)
+		return err;
+	settle_channels(read);
+	return 0;
+}
+
+static void finish(struct read_job *read, int err)
+{
+	if (err && read->order.purpose >= READ_TO_CLEAR)
+		client_refuse(read->job.client, err, &read->refusal);
+	else if (err < 0 ||
+		 (err && read->refusal.reason == REFUSAL_SYSTEM && !read->job.daemon->stopping))
+		warnx("a read failed: %s", err < 0 ? strerror(-err) : read->refusal.message);
+	array_for_each(reading, &read->readings) cells_clear(&reading->cells);
+	array_for_each(sample, &read->samples) sample_destroy(sample);
+	free(read->readings.items);
+	free(read->samples.items);
+	free(read->wanted.items);
+	arena_release(&read->arena);
+	job_done(&read->job);
+}
+
+static void on_reply(void *context, const Consumer__Reply *reply)
+{
+	finish(context, conclude(context, reply));
+}
+
+static void start(struct job *job)
+{
+	struct read_job *read = (struct read_job *)job;
+	struct session *session = session_find_id(&job->daemon->registry, job->session_id);
+	Consumer__Sources sources = CONSUMER__SOURCES__INIT;
+	Consumer__Request request = CONSUMER__REQUEST__INIT;
+	int err = session ? choose_sources(read, session) : 0;
+
+	sources.sources = arena_new(&read->arena, uint64_t, read->wanted.count);
+	if (err || !sources.sources) {
+		finish(read, -ENOMEM);
+		return;
+	}
+	array_for_each(wanted, &read->wanted) if (wanted->is_asked)
+		sources.sources[sources.n_sources++] = wanted->source_id;
+	request.body_case = CONSUMER__REQUEST__BODY_READ;
+	request.read = &sources;
+	if (!sources.n_sources)
+		on_reply(read, &(Consumer__Reply)CONSUMER__REPLY__INIT);
+	else if (consumer_link_call(&job->daemon->consumer, &request, on_reply, read))
+		on_reply(read, NULL);
+}
+
+static bool is_same(const struct job *a, const struct job *b)
+{
+	const struct read_order *first = &((const struct read_job *)a)->order;
+	const struct read_order *second = &((const struct read_job *)b)->order;
+
+	return first->purpose == second->purpose && first->channel_id == second->channel_id;
+}
+
+int read_job_submit(struct daemon *daemon, const struct session *session,
+		    const struct read_order *order, struct client *client)
+{
+	struct read_job *read = malloc(sizeof(*read));
+
+	if (!read)
+		return -ENOMEM;
+	*read = (struct read_job){
+		.job = { .start = start,
+			 .daemon = daemon,
+			 .session_id = session->id,
+			 .client = client },
+		.order = *order,
+	};
+	/* So a thousand deaths make a few reads, and a slow consumer no pile of checks. */
+	if (!client && job_is_waiting(&read->job, is_same)) {
+		free(read);
+		return 0;
+	}
+	return job_submit(&read->job);
+}

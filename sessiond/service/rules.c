@@ -1,0 +1,81 @@
+#include "sessiond/service/rules.h"
+
+#include <err.h>
+#include <string.h>
+
+#include "sessiond/model/channel.h"
+#include "sessiond/model/counter.h"
+#include "sessiond/service/firing.h"
+#include "sessiond/service/open-job.h"
+#include "sessiond/service/read-job.h"
+#include "sessiond/service/thresholds.h"
+
+static int update_session(struct daemon *daemon, struct session *session, struct client *client)
+{
+	struct channel *channel;
+	struct source *source;
+	bool has_kernel_channel = false;
+	bool must_retire = false;
+	bool must_open = false;
+
+	cds_list_for_each_entry (channel, &session->channels, link)
+		has_kernel_channel |= channel->config.type == CHANNEL_KERNEL;
+	if (!has_kernel_channel)
+		return 0;
+
+	int err = counters_update(session);
+
+	cds_list_for_each_entry (channel, &session->channels, link) {
+		if (channel->config.type != CHANNEL_KERNEL)
+			continue;
+		cds_list_for_each_entry (source, &channel->sources, link) {
+			must_retire |= source->ended;
+			must_open |= counter_of(source)->state == COUNTER_UNOPENED;
+		}
+	}
+	if (!err && must_retire)
+		err = read_job_submit(daemon, session,
+				      &(struct read_order){ .purpose = READ_TO_RETIRE }, client);
+	return !err && must_open ? open_job_submit(daemon, session, client) : err;
+}
+
+void rules_update_counters(struct daemon *daemon, struct client *client)
+{
+	struct session *session;
+
+	cds_list_for_each_entry (session, &daemon->registry.sessions, link) {
+		int err = update_session(daemon, session, client);
+
+		if (err)
+			warnx("cannot update the kernel counters of session '%s': %s",
+			      session->name, strerror(-err));
+	}
+}
+
+void rules_changed(struct daemon *daemon, realm_t realm, struct client *client)
+{
+	if (daemon->stopping)
+		return;
+	generation_file_advance(&daemon->generations, realm);
+	if (realm == REALM_ADMINISTRATORS)
+		rules_update_counters(daemon, client);
+	thresholds_update_timer(daemon);
+}
+
+void rules_set_started(struct daemon *daemon, struct session *session, bool started,
+		       struct client *client)
+{
+	if (session->started == started)
+		return;
+	session->started = started;
+	rules_changed(daemon, session->owner.realm, client);
+	firing_fire_all(daemon, &(struct occurrence){
+					.type = started ? CONDITION_SESSION_STARTED
+							: CONDITION_SESSION_STOPPED,
+					.session = session,
+					.client = client,
+				});
+	/* What was counted since the last check would otherwise go unnoticed. */
+	if (!started)
+		thresholds_check_session(daemon, session);
+}

@@ -1,0 +1,135 @@
+#include "sessiond/service/sources.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "sessiond/model/channel.h"
+#include "sessiond/model/counter.h"
+#include "sessiond/model/sample.h"
+#include "sessiond/service/rules.h"
+
+void sources_add_segment(struct daemon *daemon, const struct group *group)
+{
+	Consumer__AddSegment segment = CONSUMER__ADD_SEGMENT__INIT;
+	Consumer__Request request = CONSUMER__REQUEST__INIT;
+
+	segment.source = group->source.id;
+	segment.max_key_count = group->source.channel->keys.limit;
+	request.body_case = CONSUMER__REQUEST__BODY_ADD_SEGMENT;
+	request.add_segment = &segment;
+	consumer_link_tell(&daemon->consumer, &request, group->segment_fd);
+}
+
+void sources_release(struct registry *registry, uint64_t source_id)
+{
+	struct daemon *daemon = caa_container_of(registry, struct daemon, registry);
+	Consumer__Sources sources = CONSUMER__SOURCES__INIT;
+	Consumer__Request request = CONSUMER__REQUEST__INIT;
+
+	sources.n_sources = 1;
+	sources.sources = &source_id;
+	request.body_case = CONSUMER__REQUEST__BODY_RELEASE;
+	request.release = &sources;
+	consumer_link_tell(&daemon->consumer, &request, -1);
+}
+
+static void refill_channel(struct daemon *daemon, struct channel *channel)
+{
+	struct source *source;
+
+	cds_list_for_each_entry (source, &channel->sources, link) {
+		if (source->type == SOURCE_SEGMENT)
+			sources_add_segment(daemon, group_of(source));
+		else if (source_is_open(source))
+			sample_salvage(source);
+	}
+}
+
+void sources_refill(struct consumer_link *link)
+{
+	struct daemon *daemon = caa_container_of(link, struct daemon, consumer);
+	struct session *session;
+	struct channel *channel;
+
+	cds_list_for_each_entry (session, &daemon->registry.sessions, link)
+		cds_list_for_each_entry (channel, &session->channels, link)
+			refill_channel(daemon, channel);
+	rules_update_counters(daemon, NULL);
+}
+
+bool source_is_open(struct source *source)
+{
+	return source->type == SOURCE_SEGMENT || counter_of(source)->state == COUNTER_OPEN;
+}
+
+static int decode_cells(const Consumer__Reading *wire, cells_t *cells)
+{
+	if (wire->n_slots != wire->n_values || wire->n_cpus != wire->n_values ||
+	    wire->n_wrapped != wire->n_wraps)
+		return -EPROTO;
+	if (!array_reserve(cells, wire->n_values))
+		return -ENOMEM;
+	for (size_t i = 0; i < wire->n_values; i++)
+		cells->items[cells->count++] = (struct cell){ wire->slots[i],
+							      wire->cpus[i],
+							      { .value = wire->values[i] } };
+	for (size_t i = 0; i < wire->n_wrapped; i++) {
+		if (wire->wrapped[i] >= cells->count)
+			return -EPROTO;
+		cells->items[wire->wrapped[i]].sum.wraps = wire->wraps[i];
+	}
+	return 0;
+}
+
+static int decode_keys(const Consumer__Reading *wire, struct reading *reading, struct arena *arena)
+{
+	struct field_key *keys = arena_new(arena, struct field_key, wire->n_keys);
+
+	if (!keys)
+		return -ENOMEM;
+	for (size_t i = 0; i < wire->n_keys; i++) {
+		const Consumer__FieldKey *key = wire->keys[i];
+
+		if (key->kind >= RECORD_KIND_COUNT || key->text.len > LIMIT_KEY_LENGTH ||
+		    key->name_length > key->text.len)
+			return -EPROTO;
+		keys[i] = (struct field_key){
+			.slot = key->slot,
+			.kind = key->kind,
+			.text = arena_copy(arena, key->text.data, key->text.len),
+			.name_length = key->name_length,
+			.lowest = key->lowest,
+			.highest = key->highest,
+		};
+		if (!keys[i].text)
+			return -ENOMEM;
+	}
+	reading->keys = keys;
+	reading->key_count = wire->n_keys;
+	return 0;
+}
+
+int sources_decode(struct daemon *daemon, const Consumer__Reading *wire, struct reading *reading,
+		   struct arena *arena, struct refusal *refusal)
+{
+	struct source *source = reading->source;
+
+	if (wire->error) {
+		/* It may have been out of descriptors when it was first offered this one. */
+		if (source->type == SOURCE_SEGMENT) {
+			sources_release(&daemon->registry, source->id);
+			sources_add_segment(daemon, group_of(source));
+		}
+		return refuse(refusal, REFUSAL_SYSTEM,
+			      "the consumer cannot read a group of channel '%s': %s",
+			      source->channel->name, strerror((int)wire->error));
+	}
+	reading->corrupt = wire->corrupt;
+	reading->time_enabled = wire->time_enabled;
+	reading->time_running = wire->time_running;
+	reading->user_only = wire->user_only;
+
+	int err = decode_cells(wire, &reading->cells);
+
+	return err ? err : decode_keys(wire, reading, arena);
+}

@@ -1,0 +1,21 @@
+/* Keeps the consumer's sources in step with the model's, and turns its replies into readings. */
+#pragma once
+
+#include "sessiond/containers/arena.h"
+#include "sessiond/io/consumer-link.h"
+#include "sessiond/model/group.h"
+#include "sessiond/model/refusal.h"
+#include "sessiond/service/daemon.h"
+
+void sources_add_segment(struct daemon *daemon, const struct group *group);
+
+/* For struct registry and struct consumer_link. */
+void sources_release(struct registry *registry, uint64_t source_id);
+void sources_refill(struct consumer_link *link);
+
+/* Whether the consumer has it. The others read as empty. */
+bool source_is_open(struct source *source);
+
+/* Fills in what the consumer said about reading->source. The keys are in @arena. */
+int sources_decode(struct daemon *daemon, const Consumer__Reading *wire, struct reading *reading,
+		   struct arena *arena, struct refusal *refusal);

@@ -1,0 +1,148 @@
+#include "sessiond/service/watch.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "proto/scoped.h"
+#include "sessiond/model/channel.h"
+#include "sessiond/model/group.h"
+#include "sessiond/service/firing.h"
+#include "sessiond/service/read-job.h"
+
+/* Linux 6.5; the number is the same on all the architectures that libtally knows. */
+#ifndef SO_PEERPIDFD
+#define SO_PEERPIDFD 77
+#endif
+
+struct watch {
+	uv_poll_t poll;
+	int pidfd;
+	struct daemon *daemon;
+	struct process *process;
+};
+
+static void on_handle_closed(uv_handle_t *handle)
+{
+	free(handle->data);
+}
+
+static void cancel(struct process *process)
+{
+	struct watch *watch = TAKE(process->watch);
+
+	uv_close((uv_handle_t *)&watch->poll, on_handle_closed);
+	close(watch->pidfd);
+}
+
+/* A group that cannot be queued for now is retired by its session's next read. */
+static void end(struct daemon *daemon, struct process *process, bool exited)
+{
+	struct session *sessions[2 * LIMIT_USER_CHANNELS_PER_REALM];
+	size_t count = 0;
+	struct group *group;
+
+	cancel(process);
+	if (exited)
+		firing_fire_all(daemon, &(struct occurrence){ .type = CONDITION_PROCESS_EXITED,
+							      .process = process });
+	cds_list_for_each_entry (group, &process->groups, process_link) {
+		struct session *session = group->source.channel->session;
+
+		if (count < ARRAY_LENGTH(sessions) && (!count || sessions[count - 1] != session))
+			sessions[count++] = session;
+	}
+	process_free(process);
+	while (count)
+		(void)read_job_submit(daemon, sessions[--count],
+				      &(struct read_order){ .purpose = READ_TO_RETIRE }, NULL);
+}
+
+static void on_death(uv_poll_t *poll, int status, int events)
+{
+	struct watch *watch = poll->data;
+
+	(void)status;
+	(void)events;
+	end(watch->daemon, watch->process, true);
+}
+
+static bool has_died(const struct process *process)
+{
+	struct pollfd pidfd = { .fd = ((struct watch *)process->watch)->pidfd, .events = POLLIN };
+
+	return poll(&pidfd, 1, 0) > 0;
+}
+
+static int open_pidfd(const struct peer *peer)
+{
+	int pidfd;
+	socklen_t size = sizeof(pidfd);
+
+	if (getsockopt(peer->connection.fd, SOL_SOCKET, SO_PEERPIDFD, &pidfd, &size) == 0)
+		return pidfd;
+	if (errno != ENOPROTOOPT)
+		return -errno;
+
+	/* The PID could be somebody else's by now, but not while the peer is still connected. */
+	AUTO_CLOSE int by_pid = (int)syscall(SYS_pidfd_open, peer->pid, 0);
+
+	if (by_pid < 0)
+		return -errno;
+	return connection_is_abandoned(&peer->connection) ? -ESRCH : take_fd(&by_pid);
+}
+
+static int begin(struct daemon *daemon, const struct peer *peer, uint64_t token,
+		 struct program *program, struct process **process)
+{
+	AUTO_CLOSE int pidfd = open_pidfd(peer);
+
+	if (pidfd < 0)
+		return pidfd;
+
+	AUTO_FREE struct watch *allocated = malloc(sizeof(*allocated));
+	int err = allocated ? process_create(program, peer->pid, token, process) : -ENOMEM;
+
+	if (err)
+		return err;
+	err = uv_poll_init(&daemon->loop, &allocated->poll, pidfd);
+	if (err) {
+		process_free(*process);
+		return err;
+	}
+
+	struct watch *watch = TAKE(allocated);
+
+	watch->poll.data = watch;
+	watch->pidfd = take_fd(&pidfd);
+	watch->daemon = daemon;
+	watch->process = *process;
+	(*process)->watch = watch;
+	return uv_poll_start(&watch->poll, UV_READABLE, on_death);
+}
+
+int watch_process(struct daemon *daemon, const struct peer *peer, uint64_t token,
+		  struct program *program, struct process **process)
+{
+	/* A request that waited in the backlog may be from a program that has since been replaced.
+	 */
+	if (connection_is_abandoned(&peer->connection))
+		return -ESRCH;
+	*process = process_find(&daemon->registry, peer->pid, token);
+	if (*process && (*process)->token == token) {
+		process_set_program(*process, program);
+		return 0;
+	}
+	if (*process)
+		end(daemon, *process, has_died(*process));
+	return begin(daemon, peer, token, program, process);
+}
+
+void watch_cancel_all(struct daemon *daemon)
+{
+	struct process *process;
+
+	cds_list_for_each_entry (process, &daemon->registry.processes, link)
+		cancel(process);
+}

@@ -1,0 +1,15 @@
+/* Knowing which process a peer is, and when it dies. Only its pidfd says so; a socket does not. */
+#pragma once
+
+#include "sessiond/io/listener.h"
+#include "sessiond/model/process.h"
+#include "sessiond/service/daemon.h"
+
+/*
+ * The process that @peer is while it runs the program image with @token, which now has @program.
+ * Ends an earlier one with its PID. -ESRCH if the peer has gone.
+ */
+int watch_process(struct daemon *daemon, const struct peer *peer, uint64_t token,
+		  struct program *program, struct process **process);
+
+void watch_cancel_all(struct daemon *daemon);

@@ -1,0 +1,8 @@
+/* A plan, packed as applications get it. */
+#pragma once
+
+#include "sessiond/model/plan.h"
+#include "sessiond/model/program.h"
+
+/* Fills in all of @packed but its generation. */
+int wire_plan(struct program_plan *packed, const struct plan *plan);

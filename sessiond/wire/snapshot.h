@@ -1,0 +1,19 @@
+/* Samples, as a Snapshot message. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "proto/control.pb-c.h"
+#include "sessiond/containers/arena.h"
+#include "sessiond/model/sample.h"
+
+struct snapshot_options {
+	uint64_t group_id; /* 0 for all */
+	bool omit_keys;
+	bool omit_values;
+};
+
+/* It borrows from the model. NULL if memory runs out. */
+Rpc__Snapshot *wire_snapshot(struct arena *arena, const struct session *session,
+			     const struct sample *samples, size_t count,
+			     const struct snapshot_options *options);

@@ -1,0 +1,14 @@
+/* Triggers from their message, and their explanations to theirs. */
+#pragma once
+
+#include "proto/control.pb-c.h"
+#include "sessiond/model/trigger.h"
+
+/* The trigger is checked, but not added; its `wire` is a copy of the message. */
+int wire_parse_trigger(const Rpc__Trigger *wire, struct user owner, struct trigger **trigger,
+		       struct refusal *refusal);
+
+/* Borrowed from @trigger. */
+Rpc__Trigger *wire_trigger(const struct trigger *trigger);
+
+int wire_explanation(Rpc__Explanation *wire, struct arena *arena, const struct trigger *trigger);
