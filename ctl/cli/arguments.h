@@ -41,9 +41,9 @@ int arguments_choice(const struct arguments *arguments, const char *name, int fa
 /* The next use of the same option. */
 const struct argument *argument_next(const struct argument *argument);
 
-#define FOR_EACH_ARGUMENT(each, arguments, name)                                  \
-	for (const struct argument *each = arguments_find(arguments, name); each; \
-	     each = argument_next(each))
+#define FOR_EACH_ARGUMENT(each, arguments, name)                                      \
+	for (const struct argument *(each) = arguments_find(arguments, name); (each); \
+	     (each) = argument_next(each))
 
 /* Fails if both options were used. */
 int arguments_exclude(const struct arguments *arguments, const char *name, const char *other);

@@ -6,6 +6,7 @@ const struct option_spec session_choice_options[] = {
 	{ "all", 'a', .help = "Every session that `list` shows" },
 	{ "glob", 'g', "GLOB", .help = "The sessions whose names match" },
 	{ "session", 's', "SESSION", .help = "The same as the argument SESSION" },
+	{ "no-wait", 'n', .help = "Changes nothing; for scripts written for LTTng" },
 	{ 0 },
 };
 
