@@ -1,5 +1,10 @@
 # Each is a file test_NAME.py. To run one: meson test -C build NAME, or tap.py test_NAME.
 system_tests = [
+  'cli',
+  'cli_maps',
+  'cli_snapshots',
+  'cli_triggers',
+  'run',
 ]
 
 if not is_variable('tally')
