@@ -2,4 +2,5 @@ check = dependency('check')
 
 subdir('unit')
 subdir('system')
+subdir('api')
 subdir('bench')

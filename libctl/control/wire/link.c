@@ -119,7 +119,7 @@ static enum tally_error receive(struct link *link, uint64_t id, Rpc__Reply__Body
 		AUTO_MESSAGE Rpc__Reply *next = NULL;
 		enum tally_error err = receive_any(link, deadline, &next, failure);
 
-		if (err)
+		if (!next)
 			return err;
 		if (!next->id && next->status != RPC__STATUS__STATUS_OK)
 			return fail_as_refused(failure, next);
@@ -140,8 +140,8 @@ static enum tally_error read_farewell(struct link *link, struct failure *failure
 	AUTO_MESSAGE Rpc__Reply *farewell = NULL;
 	struct failure ignored;
 
-	if (!receive_any(link, frame_deadline_in(0), &farewell, &ignored) && !farewell->id &&
-	    farewell->status != RPC__STATUS__STATUS_OK)
+	receive_any(link, frame_deadline_in(0), &farewell, &ignored);
+	if (farewell && !farewell->id && farewell->status != RPC__STATUS__STATUS_OK)
 		return fail_as_refused(failure, farewell);
 	return TALLY_ERR_DISCONNECTED;
 }
@@ -169,7 +169,7 @@ enum tally_error link_exchange(struct link *link, Rpc__Request *request, int64_t
 		err = read_farewell(link, failure);
 	else if (!err)
 		err = receive(link, request->id, 0, deadline, &answer, failure);
-	if (err) {
+	if (!answer) {
 		link_close(link);
 		return err;
 	}
@@ -226,8 +226,9 @@ static enum tally_error greet(struct link *link, int64_t deadline, struct failur
 	if (err == TALLY_ERR_DISCONNECTED)
 		return failure_set(failure, TALLY_ERR_NO_DAEMON,
 				   "the connection ended before a daemon answered");
-	if (!err)
-		err = check_greeting(reply, failure);
+	if (!reply)
+		return err;
+	err = check_greeting(reply, failure);
 	if (err)
 		return err;
 	message_free(link->daemon);

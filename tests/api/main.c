@@ -1,0 +1,51 @@
+#include <ftw.h>
+#include <stdio.h>
+
+#include "tests/api/fixture.h"
+
+static TCase *cases[2];
+
+void register_test(enum setting setting, const TTest *test)
+{
+	if (!cases[setting]) {
+		cases[setting] = tcase_create(setting == WITH_DAEMON ? "daemon" : "local");
+		tcase_add_checked_fixture(cases[setting],
+					  setting == WITH_DAEMON ? set_up_daemon : set_up_folder,
+					  tear_down);
+		tcase_set_timeout(cases[setting], PATIENCE / 1000.0);
+	}
+	tcase_add_test(cases[setting], test);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+	(void)status;
+	(void)type;
+	(void)walk;
+	return remove(path);
+}
+
+int main(void)
+{
+	snprintf(fixture.root, sizeof(fixture.root), "%s/tally-api-XXXXXX",
+		 getenv("TMPDIR") ?: "/tmp");
+	if (!mkdtemp(fixture.root)) {
+		perror(fixture.root);
+		return EXIT_FAILURE;
+	}
+	Suite *suite = suite_create("api");
+
+	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
+		suite_add_tcase(suite, cases[i]);
+	SRunner *runner = srunner_create(suite);
+
+	/* A process attaches to one daemon, and the tests emit events. */
+	srunner_set_fork_status(runner, CK_FORK);
+	srunner_run_all(runner, CK_ENV);
+
+	int failures = srunner_ntests_failed(runner);
+
+	srunner_free(runner);
+	nftw(fixture.root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+	return failures ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,52 @@
+wrapped = []
+foreach name : ['malloc', 'calloc', 'realloc', 'reallocarray', 'strdup', 'strndup']
+  wrapped += '-Wl,--wrap=' + name
+endforeach
+
+# From the libraries' objects, because --wrap does not reach into a shared library.
+api = executable('api',
+  'fixture.c',
+  'handles.c',
+  'large.c',
+  'lttng.c',
+  'main.c',
+  'maps.c',
+  'memory.c',
+  'notifications.c',
+  'peer.c',
+  'protocol.c',
+  'sessions.c',
+  'snapshots.c',
+  'triggers.c',
+  'vectors.c',
+  objects: [
+    libtally_ctl.extract_all_objects(recursive: false),
+    libtally_lttng.extract_all_objects(recursive: false),
+  ],
+  include_directories: lttng_include,
+  dependencies: [check, filter_compiler, tally, zlib, dependency('threads')],
+  c_args: [
+    '-DTEST_BUILD="@0@"'.format(meson.project_build_root()),
+    '-DTEST_DATA="@0@"'.format(meson.current_source_dir() / 'data'),
+  ],
+  link_args: wrapped,
+)
+
+test('api', api,
+  depends: [sessiond, consumerd],
+  suite: 'api',
+  timeout: 180,
+)
+
+test('interface', python,
+  args: [files('../system/tap.py'), 'test_interface'],
+  env: {
+    'PYTHONPATH': meson.current_source_dir(),
+    'TALLY_TEST_BUILD': meson.project_build_root(),
+    'TALLY_TEST_SANITIZERS': sanitizers == 'none' ? '' : sanitizers,
+  },
+  depends: [libtally_lttng, sessiond, consumerd, tallyctl],
+  protocol: 'tap',
+  suite: 'api',
+  timeout: 180,
+)

@@ -1,0 +1,251 @@
+/* Peers that are older, newer or broken. */
+#include <stdio.h>
+
+#include "libctl/control/call.h"
+#include "proto/bounds.h"
+#include "proto/frame.h"
+#include "tests/api/peer.h"
+
+#define SAME(public, wire) _Static_assert((int)(public) == (int)(wire), #public)
+
+/* The library casts between these. Both lists only grow at the end. */
+SAME(TALLY_MAP_CHANNEL_TYPE_USER, RPC__CHANNEL_TYPE__CHANNEL_TYPE_USER);
+SAME(TALLY_MAP_CHANNEL_BUFFER_OWNERSHIP_PER_PID, RPC__OWNERSHIP__OWNERSHIP_PER_PID);
+SAME(TALLY_MAP_CHANNEL_DEAD_GROUP_POLICY_DROP, RPC__DEAD_GROUP_POLICY__DEAD_GROUP_POLICY_DROP);
+SAME(TALLY_MAP_CHANNEL_UPDATE_POLICY_PER_EVENT, RPC__UPDATE_POLICY__UPDATE_POLICY_PER_EVENT);
+SAME(TALLY_MAP_VALUE_TYPE_SIGNED_INT_MAX, RPC__VALUE_TYPE__VALUE_TYPE_SIGNED_INT_MAX);
+SAME(TALLY_MAP_GROUP_TYPE_SHARED, RPC__GROUP_TYPE__GROUP_TYPE_SHARED);
+SAME(TALLY_MAP_KEY_KIND_HISTOGRAM_COUNT, RPC__KEY_KIND__KEY_KIND_HISTOGRAM_COUNT);
+SAME(TALLY_MAP_KEY_QUALITY_NOT_COUNTED, RPC__KEY_QUALITY__KEY_QUALITY_NOT_COUNTED);
+SAME(TALLY_MAP_DROP_REASON_CORRUPT_SEGMENT, RPC__DROP_REASON__DROP_REASON_CORRUPT_SEGMENT);
+SAME(TALLY_EVENT_RULE_TYPE_KERNEL_PMU, RPC__EVENT_RULE_TYPE__EVENT_RULE_TYPE_KERNEL_PMU);
+SAME(TALLY_LEVEL_MATCH_EXACTLY, RPC__LEVEL_MATCH__LEVEL_MATCH_EXACTLY);
+SAME(TALLY_CONDITION_TYPE_MAP_VALUE_GE, RPC__CONDITION_TYPE__CONDITION_TYPE_MAP_VALUE_GE);
+SAME(TALLY_ACTION_TYPE_STOP_SESSION, RPC__ACTION_TYPE__ACTION_TYPE_STOP_SESSION);
+SAME(TALLY_AMOUNT_TYPE_HISTOGRAM, RPC__AMOUNT_TYPE__AMOUNT_TYPE_HISTOGRAM);
+SAME(TALLY_RATE_POLICY_ONCE_AFTER_N, RPC__RATE_POLICY__RATE_POLICY_ONCE_AFTER_N);
+SAME(TALLY_FINDING_TYPE_NARROW_PROCESS, RPC__FINDING_TYPE__FINDING_TYPE_NARROW_PROCESS);
+SAME(TALLY_FIELD_TYPE_STRING, RPC__FIELD_TYPE__FIELD_TYPE_STRING);
+
+/* Gives @message a field that no release has: number 900, with three bytes. */
+static void add_unknown_field(void *message)
+{
+	static const ProtobufCMessageUnknownField field = { 900,
+							    PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, 4,
+							    (uint8_t *)"\3new" };
+	ProtobufCMessage *base = message;
+
+	base->n_unknown_fields = 1;
+	base->unknown_fields = (ProtobufCMessageUnknownField *)&field;
+}
+
+/* The status of the real daemon's reply. */
+static Rpc__Status ask(int fd, Rpc__Request *request)
+{
+	int64_t deadline = frame_deadline_in(PATIENCE);
+	uint8_t header[FRAME_HEADER_SIZE];
+	uint8_t body[4096];
+	uint32_t length;
+	size_t size;
+
+	request->id = 77;
+
+	AUTO_FREE uint8_t *frame = message_frame(request, &size);
+
+	OK(frame_send(fd, frame, size, NULL, deadline));
+	OK(frame_receive(fd, header, sizeof(header), NULL, deadline));
+	OK(frame_parse_header(header, sizeof(body), &length));
+	OK(frame_receive(fd, body, length, NULL, deadline));
+
+	AUTO_MESSAGE Rpc__Reply *reply = message_unpack(&rpc__reply__descriptor, body, length);
+
+	ck_assert_uint_eq(reply->id, 77);
+	return reply->status;
+}
+
+static Rpc__Status greet_with_version(int fd, uint32_t version)
+{
+	Rpc__Hello hello = RPC__HELLO__INIT;
+
+	hello.protocol_version = hello.filter_format_version = version;
+	return ask(fd, REQUEST(HELLO, hello, &hello));
+}
+
+TEST(WITH_DAEMON, the_daemon_serves_a_newer_client)
+{
+	AUTO_CLOSE int fd = GET(int, tally_open_socket, NULL);
+	Rpc__Request unknown = RPC__REQUEST__INIT;
+	Rpc__Request *clear = REQUEST(CLEAR_SESSION, clear_session, NAME_BODY("s"));
+
+	ck_assert_int_eq(greet_with_version(fd, PROTOCOL_VERSION + 5), RPC__STATUS__STATUS_OK);
+	add_unknown_field(&unknown);
+	ck_assert_int_eq(ask(fd, &unknown), RPC__STATUS__STATUS_UNSUPPORTED);
+	add_unknown_field(clear);
+	add_unknown_field(clear->clear_session);
+	ck_assert_int_eq(ask(fd, clear), RPC__STATUS__STATUS_OK);
+}
+
+TEST(WITH_DAEMON, the_daemon_tells_a_client_that_it_is_too_old)
+{
+	AUTO_CLOSE int fd = GET(int, tally_open_socket, NULL);
+
+	ck_assert_int_eq(greet_with_version(fd, PROTOCOL_VERSION_OLDEST - 1),
+			 RPC__STATUS__STATUS_VERSION);
+}
+
+TEST(WITH_FOLDER, a_newer_daemons_fields_messages_and_enumerators_do_no_harm)
+{
+	AUTO(peer) peer = peer_create();
+	AUTO(tally_snapshot) snapshot = NULL;
+	AUTO(tally_map_drop_set) drops = NULL;
+	Rpc__Reply unasked = RPC__REPLY__INIT;
+	Rpc__Drop drop = RPC__DROP__INIT;
+	enum tally_map_drop_reason reason;
+	struct sample sample;
+
+	peer->hello.protocol_version += 5;
+	peer->hello.filter_format_version += 5;
+	add_unknown_field(&peer->hello);
+	open_vector(&peer_vector, peer);
+	sample_init(&sample);
+	add_unknown_field(&unasked);
+	add_unknown_field(&sample.snapshot);
+	add_unknown_field(&sample.group);
+	drop.reason = BAD_ENUM;
+	drop.count = 6;
+	sample.values.n_drops = 1;
+	sample.values.drops = &(Rpc__Drop *){ &drop };
+	peer_say(peer, &unasked);
+	peer_answer(peer, REPLY(SNAPSHOT, snapshot, &sample.snapshot));
+
+	OK(tally_take_snapshot(fixture.handle, "s", 0, &snapshot));
+	ck_assert_int_eq(total_in(channel_of(snapshot, 0), "b"), -5);
+	OK(tally_map_channel_get_drops(channel_of(snapshot, 0), &drops));
+	ck_assert_uint_eq(GET(uint64_t, tally_map_drop_set_get_at_index, drops, 0, &reason), 6);
+	ck_assert_str_eq(tally_map_drop_reason_name(reason), "unknown");
+}
+
+TEST(WITH_FOLDER, every_refusal_has_a_code_keeps_its_message_and_keeps_the_connection)
+{
+	static const enum tally_error codes[] = {
+		TALLY_ERR_PROTOCOL,   TALLY_ERR_UNSUPPORTED, TALLY_ERR_INVALID,
+		TALLY_ERR_NO_SESSION, TALLY_ERR_NO_CHANNEL,  TALLY_ERR_NO_GROUP,
+		TALLY_ERR_NO_TRIGGER, TALLY_ERR_EXISTS,      TALLY_ERR_PERMISSION,
+		TALLY_ERR_LIMIT,      TALLY_ERR_BUSY,        TALLY_ERR_PROTOCOL_VERSION,
+		TALLY_ERR_STOPPED,    TALLY_ERR_UNCOUNTABLE, TALLY_ERR_DAEMON,
+		TALLY_ERR_DAEMON, /* a status that only a newer daemon has */
+	};
+	AUTO(peer) peer = peer_open();
+	Rpc__Reply reply = RPC__REPLY__INIT;
+
+	ck_assert_uint_eq(ARRAY_LENGTH(codes), rpc__status__descriptor.n_values);
+	reply.message = "the very cause";
+	for (size_t i = 0; i < ARRAY_LENGTH(codes); i++) {
+		reply.status = (Rpc__Status)(i + 1);
+		peer_answer(peer, reply);
+		REFUSED(tally_stop_session(fixture.handle, "s"), (int)codes[i], "the very cause");
+	}
+	ck_assert_int_eq(peer->connections, 1);
+}
+
+TEST(WITH_FOLDER, a_message_too_long_to_keep_shows_that_it_was_cut)
+{
+	AUTO(peer) peer = peer_open();
+	Rpc__Reply reply = RPC__REPLY__INIT;
+	char message[5000] = "";
+
+	reply.status = RPC__STATUS__STATUS_INVALID;
+	reply.message = memset(message, 'x', sizeof(message) - 1);
+	peer_answer(peer, reply);
+	REFUSED(tally_stop_session(fixture.handle, "s"), TALLY_ERR_INVALID, "xxx...");
+}
+
+static void bytes_are_refused(const char *bytes, size_t size, const char *words)
+{
+	AUTO(peer) peer = peer_open();
+	struct tally_session_info_set *sessions;
+
+	peer_say_bytes(peer, bytes, size);
+	REFUSED(tally_list_sessions(fixture.handle, &sessions), TALLY_ERR_PROTOCOL, words);
+}
+
+TEST(WITH_FOLDER, bytes_that_are_not_the_reply_are_refused)
+{
+	bytes_are_refused("HTTP/1.1", 8, "does not speak");
+	bytes_are_refused("TLY1\xff\xff\xff\xff", 8, "oversized");
+	bytes_are_refused("TLY1\1\0\0\0\xff", 9, "undecodable");
+	bytes_are_refused("TLY1\2\0\0\0\x08\x63", 10, "a request that was not made");
+	bytes_are_refused("TLY1\2\0\0\0\x08\x02", 10, "wrong kind");
+}
+
+#define SPOILED_SNAPSHOT_IS_REFUSED(spoil, words)                               \
+	do {                                                                    \
+		sample_init(&sample);                                           \
+		(spoil);                                                        \
+		peer_answer(peer, REPLY(SNAPSHOT, snapshot, &sample.snapshot)); \
+		REFUSED(tally_take_snapshot(fixture.handle, "s", 0, &snapshot), \
+			TALLY_ERR_PROTOCOL, words);                             \
+	} while (0)
+
+TEST(WITH_FOLDER, a_snapshot_that_contradicts_itself_is_refused)
+{
+	AUTO(peer) peer = peer_open();
+	struct tally_snapshot *snapshot;
+	struct sample sample;
+
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.snapshot.session = NULL, "no session");
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.session.name = "", "no session");
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.values.channel_id = 1, "no channel");
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.snapshot.n_channels = 2, "no channel");
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.values.key_count = 3, "fewer keys");
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.key[0].text.data = (uint8_t *)"", "NUL");
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.key[0].series_length = 2, "longer than the key");
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.key[0].name_length = 2, "longer than the key");
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.group.id = 0, "no ID");
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.group.cpu_count = UINT32_MAX, "too many CPUs");
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.group.type = RPC__GROUP_TYPE__GROUP_TYPE_SHARED,
+				    "has CPUs");
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.group.n_cpus = 2, "differ in length");
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.group.n_key_indices = 0, "differ in length");
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.key_indices[2] = 2, "no key");
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.cpus[2] = 2, "no CPU");
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.cpus[1] = 0, "values of a group are out of order");
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.overflows[0] = 3, "no value");
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.group.n_overflows = 2,
+				    "flags of a group are out of order");
+}
+
+TEST(WITH_FOLDER, a_reply_without_what_was_asked_for_is_refused)
+{
+	AUTO(peer) peer = peer_open();
+	AUTO(tally_map_group_set) groups = NULL;
+	Rpc__Sessions sessions = RPC__SESSIONS__INIT;
+	Rpc__Triggers triggers = RPC__TRIGGERS__INIT;
+	struct tally_session_info *info;
+	struct tally_trigger_set *listed;
+	struct tally_map_values_set *values;
+	struct sample sample;
+
+	peer_answer(peer, REPLY(SESSIONS, sessions, &sessions));
+	REFUSED(tally_get_session(fixture.handle, "s", &info), TALLY_ERR_PROTOCOL,
+		"lacks the session");
+	triggers.n_triggers = 1;
+	triggers.triggers = &(Rpc__Trigger *){ &(Rpc__Trigger)RPC__TRIGGER__INIT };
+	peer_answer(peer, REPLY(TRIGGERS, triggers, &triggers));
+	REFUSED(tally_list_triggers(fixture.handle, &listed), TALLY_ERR_PROTOCOL, "no condition");
+
+	sample_init(&sample);
+	sessions.n_sessions = 1;
+	sessions.sessions = &sample.snapshot.session;
+	peer_answer(peer, REPLY(SESSIONS, sessions, &sessions));
+	peer_answer(peer, REPLY(SNAPSHOT, snapshot, &sample.snapshot));
+	sample.values.n_groups = 0;
+	peer_answer(peer, REPLY(SNAPSHOT, snapshot, &sample.snapshot));
+
+	AUTO(tally_map_channel) channel = get_channel("c");
+
+	OK(tally_map_channel_get_groups(channel, &groups));
+	ck_assert_int_eq(tally_map_group_get_values(group_at(groups, 0), &values),
+			 TALLY_MAP_GROUP_STATUS_ERROR);
+	FAILED(fixture.handle, TALLY_ERR_PROTOCOL, "other channels or groups");
+}
