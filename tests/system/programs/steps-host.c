@@ -44,7 +44,8 @@ static void take_name(char **arguments)
 		err(1, "prctl");
 }
 
-static void touch(char **arguments)
+/* Checking these stores would take faults of its own, in shadow memory. */
+__attribute__((no_sanitize_address)) static void touch(char **arguments)
 {
 	size_t page = (size_t)getpagesize();
 	size_t size = (size_t)word_number(arguments[0]) * page;
