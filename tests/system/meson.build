@@ -4,6 +4,7 @@ system_tests = [
   'cli_maps',
   'cli_snapshots',
   'cli_triggers',
+  'kernel',
   'run',
 ]
 
