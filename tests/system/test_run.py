@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import resource
 import shutil
 import signal
 import termios
@@ -54,12 +55,15 @@ class Run(harness.TallyTest):
                          {"app:ping": 21})
 
     def test_perf_events_are_those_of_the_command_and_its_descendants(self):
-        counted = self.counted("--pmu=page-faults,page-faults", "workload", "children", 2,
-                               "touch", 10000)
+        command = ["workload", "children", 2, "touch", 10000]
+        before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
+        self.execute(*command)
+        expected = resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt - before
+        counted = self.counted("--pmu=page-faults,page-faults", *command)
         self.assertEqual(list(counted), ["page-faults"])
         if counted["page-faults"] is None:
             self.skipTest("this user cannot count page faults")
-        self.assertIn(counted["page-faults"], range(20000, 26000))
+        self.assertAlmostEqual(counted["page-faults"], expected, delta=expected * 0.05)
 
     def test_filters_labels_and_amounts_apply_to_the_user_events(self):
         self.assertEqual(self.counted("--user=app:item", "--filter=n > 1", "--by=colour",
