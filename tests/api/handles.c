@@ -246,3 +246,10 @@ TEST(WITH_DAEMON, objects_outlive_their_handle)
 			 TALLY_MAP_CHANNEL_STATUS_ERROR);
 	ck_assert_int_eq(total_in(channel_of(snapshot, 0), "k"), 5);
 }
+
+TEST(WITH_FOLDER, the_run_directory_is_the_environments_or_the_default)
+{
+	ck_assert_str_eq(tally_get_rundir(), fixture.rundir);
+	OK(unsetenv("TALLY_RUNDIR"));
+	ck_assert_str_eq(tally_get_rundir(), "/run/tally");
+}

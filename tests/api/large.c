@@ -1,5 +1,8 @@
 /* Channels of the size that the library promises to handle. */
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 
 #include "tests/api/peer.h"
 
@@ -89,23 +92,61 @@ TEST(WITH_FOLDER, a_reply_of_65536_keys_by_1000_groups_is_read_and_saved)
 	ck_assert_int_eq(total_of("c", "k2023"), 1000);
 }
 
-TEST(WITH_DAEMON, the_daemon_delivers_65536_keys)
+/* Worker w adds n to the key of n, for each n that is w modulo GROUPS, and lives until released. */
+static void start_worker(int worker, const int release[2])
 {
+	int done[2];
+	char byte;
+
+	OK(pipe2(done, O_CLOEXEC));
+
+	pid_t pid = fork();
+
+	if (pid == 0) {
+		for (int n = worker; n < KEYS; n += GROUPS)
+			emit(n, "");
+		close(release[1]);
+		close(done[1]);
+		_exit((int)read(release[0], &byte, 1));
+	}
+	OK(pid < 0);
+	close(done[1]);
+	OK((int)read(done[0], &byte, 1));
+	close(done[0]);
+}
+
+TEST(WITH_DAEMON, the_daemon_delivers_65536_keys_by_1000_groups)
+{
+	struct rlimit descriptors;
+
+	OK(getrlimit(RLIMIT_NOFILE, &descriptors));
+	if (descriptors.rlim_max < 4 * GROUPS) {
+		fputs("skipped: the hard descriptor limit is too low for 1,000 groups\n", stderr);
+		return;
+	}
 	struct tally_action *action = increment("large", "k");
 	AUTO(tally_snapshot) snapshot = NULL;
 	AUTO(tally_map_key_set) keys = NULL;
+	AUTO(tally_map_group_set) groups = NULL;
+	int release[2];
 
-	add_channel("large", PER_UID, KEYS);
+	add_channel("large", PER_PID, KEYS);
 	OK(tally_action_add_by_field(action, "n"));
 	OK(tally_action_set_amount_field(action, "n"));
 	count(action);
-	for (int n = 1; n <= KEYS; n++)
-		emit(n, "");
+	OK(pipe2(release, O_CLOEXEC));
+	for (int worker = 0; worker < GROUPS; worker++)
+		start_worker(worker, release);
 
 	AUTO(tally_map_channel) channel = get_channel("large");
 
 	OK(tally_take_channel_snapshot(channel, 0, &snapshot));
+	close(release[1]);
+	for (int worker = 0; worker < GROUPS; worker++)
+		OK(wait(NULL) < 0);
 	OK(tally_map_channel_get_keys(channel_of(snapshot, 0), &keys));
+	OK(tally_map_channel_get_groups(channel_of(snapshot, 0), &groups));
 	ck_assert_uint_eq(GET(uint64_t, tally_map_key_set_get_count, keys), KEYS);
-	ck_assert_int_eq(total_in(channel_of(snapshot, 0), "k{n=\"65536\"}"), KEYS);
+	ck_assert_uint_eq(GET(uint64_t, tally_map_group_set_get_count, groups), GROUPS + 1);
+	ck_assert_int_eq(total_in(channel_of(snapshot, 0), "k{n=\"65535\"}"), KEYS - 1);
 }

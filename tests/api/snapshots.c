@@ -1,5 +1,6 @@
 #include <dirent.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -172,6 +173,24 @@ TEST(WITH_FOLDER, a_file_of_format_1_gives_the_details_of_its_keys)
 	ck_assert_int_eq(GET(enum tally_map_key_quality, tally_map_key_get_quality, key),
 			 TALLY_MAP_KEY_QUALITY_PARTIAL);
 	ck_assert_str_eq(GET(const char *, tally_map_key_get_note, key), "user space only");
+}
+
+static void *add_up_repeatedly(void *snapshot)
+{
+	for (int i = 0; i < 500; i++)
+		OK(total_in(channel_of(snapshot, 0), "requests") != 142);
+	return NULL;
+}
+
+TEST(WITH_FOLDER, several_threads_can_read_one_snapshot)
+{
+	AUTO(tally_snapshot) snapshot = open_sample();
+	pthread_t threads[4];
+
+	for (size_t i = 0; i < ARRAY_LENGTH(threads); i++)
+		OK(pthread_create(&threads[i], NULL, add_up_repeatedly, snapshot));
+	for (size_t i = 0; i < ARRAY_LENGTH(threads); i++)
+		OK(pthread_join(threads[i], NULL));
 }
 
 TEST(WITH_FOLDER, a_file_refuses_changes_and_what_it_does_not_hold)

@@ -333,3 +333,26 @@ TEST(WITH_DAEMON, events_are_listed_with_their_fields)
 	ck_assert_int_eq(tally_event_info_get_field_type(event, 1), TALLY_FIELD_TYPE_STRING);
 	ck_assert_ptr_null(tally_event_info_get_field_name(event, 2));
 }
+
+TEST(WITH_DAEMON, a_trigger_can_start_another_session)
+{
+	AUTO(tally_session_info) info = NULL;
+
+	OK(tally_create_session(fixture.handle, "t", NULL));
+	install(NULL,
+		trigger_on(GET(struct tally_condition *, tally_condition_create_session_stopped,
+			       fixture.handle, "s")),
+		GET(struct tally_action *, tally_action_create_start_session, fixture.handle, "t"));
+	OK(tally_stop_session(fixture.handle, "s"));
+	OK(tally_get_session(fixture.handle, "t", &info));
+	ck_assert(tally_session_info_is_started(info));
+}
+
+TEST(WITH_FOLDER, clients_can_match_and_compare_names_as_rules_do)
+{
+	ck_assert(tally_glob_matches("a*\\*", "abc*"));
+	ck_assert(!tally_glob_matches("a?", "ab"));
+	ck_assert(!tally_glob_matches(NULL, ""));
+	ck_assert_uint_eq(tally_name_distance("tikc", "tick"), 1);
+	ck_assert_uint_eq(tally_name_distance("tick", NULL), SIZE_MAX);
+}
