@@ -19,7 +19,7 @@ static inline __attribute__((always_inline)) void add(const struct cells *cells,
 	uintptr_t first = PEEK(cells->first);
 	uintptr_t cell = first ? first + offset : 0;
 
-	TALLY_RSEQ_ADD_(cell, amount, "jo %l5\n", refused, wrapped);
+	TALLY_RSEQ_ADD_(tally_find_rseq_(), cell, amount, "jo %l5\n", refused, wrapped);
 	return;
 wrapped:
 	add_wraps(cells, offset, amount < 0 ? -1 : 1);
@@ -41,7 +41,7 @@ static inline __attribute__((always_inline)) void add_wide(const struct cells *c
 static inline __attribute__((always_inline)) void add_one(const struct cells *cells)
 {
 #ifdef TALLY_HAS_RSEQ_
-	TALLY_RSEQ_ADD_(cells->first, 1, "", refused);
+	TALLY_RSEQ_ADD_(tally_find_rseq_(), cells->first, 1, "", refused);
 	return;
 refused:
 #endif

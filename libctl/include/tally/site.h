@@ -185,7 +185,7 @@ __attribute__((destructor(101))) static void tally_close_this_module_(void)
 	(__GLIBC__ > 2 || __GLIBC_MINOR__ >= 35)
 #define TALLY_HAS_RSEQ_ 1
 
-/* These two are not volatile, so a loop works them out once. */
+/* Not volatile, so a loop works it out once. */
 TALLY_INLINE_ const struct tally_pages *tally_find_pages_(void)
 {
 	const struct tally_pages *pages;
@@ -195,15 +195,19 @@ TALLY_INLINE_ const struct tally_pages *tally_find_pages_(void)
 	return pages;
 }
 
-TALLY_INLINE_ char *tally_find_rseq_(void)
-{
-	char *area;
+/* glibc's: from the thread pointer to the thread's rseq area. */
+extern const long tally_rseq_offset_ __asm__("__rseq_offset") TALLY_EVENT_API;
 
-	__asm__("mov __rseq_offset@GOTPCREL(%%rip), %0\n"
-		"mov (%0), %0\n"
-		"add %%fs:0, %0"
-		: "=r"(area));
-	return area;
+/*
+ * Called before the test for an idle site, where a loop will work it out once; the empty assembly
+ * keeps it there. An add takes twice as long if it first has to load its area's address.
+ */
+TALLY_INLINE_ long tally_find_rseq_(void)
+{
+	long offset = tally_rseq_offset_;
+
+	__asm__("" : "+r"(offset));
+	return offset;
 }
 
 /*
@@ -212,15 +216,15 @@ TALLY_INLINE_ char *tally_find_rseq_(void)
  * cpu_id, at 4, is negative), a CPU past the limit, no cell, or an interruption. It leaves rseq_cs,
  * at 8, clear, because the kernel would go on reading the descriptor even after dlclose().
  */
-#define TALLY_RSEQ_ADD_(cell, amount, after, ...)				\
+#define TALLY_RSEQ_ADD_(rseq, cell, amount, after, ...)				\
 	TALLY_ASM_ goto(".pushsection .data.rel.ro.tally_rseq, \"aw?\"\n"	\
 			".balign 32\n"						\
 			"8885: .long 0, 0\n"					\
 			".quad 8886f, 8887f - 8886f, 8888f\n"			\
 			".popsection\n"						\
 			"lea 8885b(%%rip), %%rax\n"				\
-			"mov %%rax, 8(%0)\n"					\
-			"8886: mov 4(%0), %%eax\n"				\
+			"mov %%rax, %%fs:8(%0)\n"				\
+			"8886: mov %%fs:4(%0), %%eax\n"			\
 			"cmp %1, %%eax\n"					\
 			"jae 8888f\n"						\
 			"mov %2, %%r11\n"					\
@@ -228,16 +232,16 @@ TALLY_INLINE_ char *tally_find_rseq_(void)
 			"jz 8888f\n"						\
 			"shl $7, %%eax\n"					\
 			"addq %3, (%%r11, %%rax)\n"				\
-			"8887: movq $0, 8(%0)\n"				\
+			"8887: movq $0, %%fs:8(%0)\n"				\
 			after							\
 			".pushsection .text.tally_rseq, \"ax?\"\n"		\
 			".byte 0x0f, 0xb9, 0x3d\n" /* makes a trap of... */	\
 			".long 0x53053053\n" /* ...glibc's signature */		\
-			"8888: movq $0, 8(%0)\n"				\
+			"8888: movq $0, %%fs:8(%0)\n"				\
 			"jmp %l4\n"						\
 			".popsection"						\
 			:							\
-			: "r"(tally_find_rseq_()),				\
+			: "r"(rseq)	,				\
 			  "m"(tally_find_pages_()->cpu_limit),			\
 			  "m"(cell), "er"(amount)				\
 			: "rax", "r11", "cc"					\
@@ -257,6 +261,9 @@ TALLY_INLINE_ const struct tally_pages *tally_find_pages_(void)
 /* Does all that an event can do without its fields, and returns 1 if it needs them. */
 TALLY_INLINE_ int tally_site_run_(struct tally_site *site, int has_fields)
 {
+#ifdef TALLY_HAS_RSEQ_
+	long rseq = tally_find_rseq_();
+#endif
 	uint64_t generation = __atomic_load_n(&tally_find_pages_()->generation, __ATOMIC_RELAXED);
 	uint64_t mode = generation - __atomic_load_n(&site->stamp, __ATOMIC_RELAXED);
 
@@ -264,7 +271,7 @@ TALLY_INLINE_ int tally_site_run_(struct tally_site *site, int has_fields)
 		return 0;
 #ifdef TALLY_HAS_RSEQ_
 	if (__builtin_expect(mode == TALLY_SITE_INLINE, 1)) {
-		TALLY_RSEQ_ADD_(site->cell, 1, "", refused);
+		TALLY_RSEQ_ADD_(rseq, site->cell, 1, "", refused);
 		return 0;
 	}
 #endif
