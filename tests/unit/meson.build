@@ -14,3 +14,4 @@ test('filter',
   suite: 'unit',
 )
 subdir('consumer')
+subdir('model')

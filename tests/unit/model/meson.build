@@ -1,0 +1,6 @@
+test('model',
+  executable('model', 'contracts.c', 'fixture.c', 'main.c', 'plans.c', 'samples.c',
+    dependencies: [check, sessiond_model],
+  ),
+  suite: 'unit',
+)
