@@ -1,6 +1,7 @@
 /* The fields of events: their types, and the context fields that every event has. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -50,3 +51,13 @@ static inline enum field_type context_field_type(enum context_field field)
 {
 	return field == CONTEXT_PROCNAME ? FIELD_STRING : FIELD_SIGNED;
 }
+
+/* By its name with the prefix, among the first @count: CONTEXT_USER_COUNT or CONTEXT_COUNT. */
+bool context_field_find(const char *name, unsigned int count, enum context_field *field);
+const char *context_field_nearest(const char *name, unsigned int count);
+
+/* Whether an event could have a field of this name: it goes into keys as it is. */
+bool field_name_is_valid(const char *name);
+
+/* What a field is called in a key: a context field goes without its prefix. */
+const char *field_label(const char *name);

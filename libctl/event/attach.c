@@ -47,7 +47,9 @@ static void begin_image(const struct module_list *modules)
 		image.token = frame_deadline_in(0) ^ (uint64_t)syscall(SYS_getpid) << 40;
 	image.token |= 1;
 	/* What a parent missed is the parent's to report. */
-	for_each_site(site, modules) if (LOAD(site->missed)) STORE(site->missed, 0);
+	for_each_site (site, modules)
+		if (LOAD(site->missed))
+			STORE(site->missed, 0);
 }
 
 static int map_segments(const Attach__Reply *reply, const struct frame_fds *fds)

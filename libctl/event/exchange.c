@@ -42,12 +42,12 @@ static int describe_sites(const struct exchange *exchange, Attach__Request *requ
 	size_t size = 0;
 	uint32_t number = 0;
 
-	for_each_site(site, exchange->modules) size += describe_site(site, NULL);
+	for_each_site (site, exchange->modules)
+		size += describe_site(site, NULL);
 	request->sites.data = scratch_alloc(exchange->scratch, size);
 	if (!request->sites.data)
 		return -ENOMEM;
-	for_each_site(site, exchange->modules)
-	{
+	for_each_site (site, exchange->modules) {
 		request->sites.len += describe_site(site, request->sites.data + request->sites.len);
 		number++;
 		if (site == exchange->waiting_site)
@@ -63,13 +63,13 @@ static int list_missed(const struct exchange *exchange, Attach__Request *request
 
 	if (!LOAD(image.has_missed))
 		return 0;
-	for_each_site(site, exchange->modules) site_count++;
+	for_each_site (site, exchange->modules)
+		site_count++;
 	request->missed_sites = scratch_alloc(exchange->scratch, site_count * sizeof(uint32_t));
 	request->missed_counts = scratch_alloc(exchange->scratch, site_count * sizeof(uint64_t));
 	if (!request->missed_sites || !request->missed_counts)
 		return -ENOMEM;
-	for_each_site(site, exchange->modules)
-	{
+	for_each_site (site, exchange->modules) {
 		uint64_t missed = LOAD(site->missed);
 
 		if (missed) {
@@ -87,8 +87,7 @@ static void forget_missed(const struct exchange *exchange, const Attach__Request
 	size_t next = 0;
 	uint32_t number = 0;
 
-	for_each_site(site, exchange->modules)
-	{
+	for_each_site (site, exchange->modules) {
 		if (next == request->n_missed_sites)
 			return;
 		if (request->missed_sites[next] == number++)

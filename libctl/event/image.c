@@ -41,22 +41,22 @@ static void block_signals(sigset_t *old)
 	set_signal_mask(SIG_BLOCK, &mask, old);
 }
 
-static bool replace_lock(uint32_t *expected, uint32_t desired)
+/* What the lock held before, which is @expected if it now holds @desired. */
+static uint32_t replace_lock(uint32_t expected, uint32_t desired)
 {
-	return __atomic_compare_exchange_n(&image.lock, expected, desired, false, __ATOMIC_SEQ_CST,
-					   __ATOMIC_RELAXED);
+	return __sync_val_compare_and_swap(&image.lock, expected, desired);
 }
 
 static bool acquire(uint32_t thread)
 {
 	for (uint32_t mark = thread;; mark = thread | LOCK_CONTENDED) {
-		uint32_t seen = 0;
+		uint32_t seen = replace_lock(0, mark);
 
-		if (replace_lock(&seen, mark))
+		if (!seen)
 			return true;
 		if ((seen & ~LOCK_CONTENDED) == thread)
 			return false;
-		if (replace_lock(&seen, seen | LOCK_CONTENDED))
+		if (replace_lock(seen, seen | LOCK_CONTENDED) == seen)
 			syscall(SYS_futex, &image.lock, FUTEX_WAIT_PRIVATE, seen | LOCK_CONTENDED,
 				NULL);
 	}

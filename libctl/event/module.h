@@ -20,10 +20,12 @@ struct module_list {
 	struct tally_module *visitor;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its argument */
 #define for_each_site(site, list)                                                      \
 	for (size_t site##_module = 0; site##_module < (list)->count; site##_module++) \
 		for (struct tally_site *site = (list)->modules[site##_module]->begin;  \
 		     site < (list)->modules[site##_module]->end; site++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* No generation gives a mode with this stamp. */
 #define STALE_STAMP 1

@@ -275,8 +275,7 @@ void plan_install(const struct plan *plan, const struct module_list *modules, ui
 	const struct plan_entry *end = entry + plan->entry_count;
 	uint32_t number = 0;
 
-	for_each_site(site, modules)
-	{
+	for_each_site (site, modules) {
 		const struct binding *binding = NULL;
 
 		if (entry < end && entry->site == number)
@@ -284,7 +283,8 @@ void plan_install(const struct plan *plan, const struct module_list *modules, ui
 		number++;
 
 		enum tally_site_mode mode = mode_of(binding, can_inline);
-		uintptr_t cell = mode == TALLY_SITE_INLINE ? binding->steps[0].cells.first : 0;
+		uintptr_t cell =
+			binding && mode == TALLY_SITE_INLINE ? binding->steps[0].cells.first : 0;
 
 		/* In this order: whoever sees the stamp sees the rest, or something newer. */
 		UPDATE(site->binding, binding);

@@ -11,9 +11,11 @@
 		size_t capacity; \
 	}
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its argument */
 #define array_for_each(item, array)                              \
 	for (__typeof__(*(array)->items) *item = (array)->items; \
 	     item && item < (array)->items + (array)->count; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Room for @more items beyond the count. */
 #define array_reserve(array, more)                                                \

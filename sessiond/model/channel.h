@@ -50,7 +50,7 @@ struct channel {
 
 /* An empty @name is made up. */
 int channel_create(struct session *session, const char *name, const struct channel_config *config,
-		   struct channel **channel, struct refusal *refusal);
+		   struct channel **out, struct refusal *refusal);
 void channel_free(struct channel *channel);
 
 struct channel *channel_find(const struct session *session, enum channel_type type,
@@ -68,4 +68,4 @@ int channel_add_source(struct channel *channel, struct source *source, enum sour
 void channel_remove_source(struct source *source);
 
 /* Adds to a key of the shared group; -ENOSPC if the map is full. */
-int channel_add_shared(struct channel *channel, const char *key, int64_t amount);
+int channel_add_shared(struct channel *channel, const char *text, int64_t amount);

@@ -75,8 +75,7 @@ static int want_for_trigger(struct session *session, struct trigger *trigger)
 {
 	bool bound = false;
 
-	for_each_action(action, trigger)
-	{
+	for_each_action (action, trigger) {
 		struct channel *channel = trigger_find_started_channel(trigger, &action->target);
 
 		if (!channel || channel->session != session)

@@ -147,8 +147,7 @@ static void check_site(struct inquiry *inquiry, const struct program *program,
 		       const struct site *site)
 {
 	check_filter(inquiry, site);
-	for_each_action(action, inquiry->trigger)
-	{
+	for_each_action (action, inquiry->trigger) {
 		const struct channel *channel =
 			trigger_find_channel(inquiry->trigger, &action->target);
 		struct bound_action bound;
@@ -194,6 +193,8 @@ static void search_program(struct inquiry *inquiry, const struct program *progra
 			count++;
 		} else if (rule_names_site(rule, site)) {
 			search->named = site;
+		} else if (!search->matched && !search->named) {
+			nearest_offer(&search->nearest, site->name);
 		}
 	}
 	if (count && program->process_count) {
@@ -225,10 +226,6 @@ static void check_user_rule(struct inquiry *inquiry)
 		       search.named->name);
 		return;
 	}
-	cds_list_for_each_entry (program, &trigger->registry->programs, link)
-		if (trigger_counts_program(trigger, program))
-			for (size_t i = 0; i < program->site_count; i++)
-				nearest_offer(&search.nearest, program->sites[i].name);
 	if (search.nearest.best)
 		report(inquiry, FINDING_UNKNOWN_EVENT, "unknown event '%s'%s",
 		       search.nearest.wanted, suggest(inquiry, &search.nearest));
@@ -262,7 +259,8 @@ static void check_threshold(struct inquiry *inquiry)
 
 	if (!channel || keys_find(&channel->keys, condition->key))
 		return;
-	array_for_each(key, &channel->keys.all) nearest_offer(&nearest, (*key)->form.text);
+	array_for_each (key, &channel->keys.all)
+		nearest_offer(&nearest, (*key)->form.text);
 	report(inquiry, FINDING_UNKNOWN_KEY, "channel '%s' has no key '%s' yet%s", channel->name,
 	       condition->key, suggest(inquiry, &nearest));
 }
@@ -299,7 +297,8 @@ int explain(const struct trigger *trigger, struct arena *arena, struct explanati
 	     condition->type == CONDITION_SESSION_STOPPED) &&
 	    *condition->target.session)
 		check_session(&inquiry, &condition->target);
-	for_each_action(action, trigger) check_action(&inquiry, action);
+	for_each_action (action, trigger)
+		check_action(&inquiry, action);
 	if (trigger_has_rule(trigger, RULE_USER_TRACEPOINT))
 		check_user_rule(&inquiry);
 	return inquiry.err;

@@ -28,24 +28,11 @@ bool rule_matches_site(const struct rule *rule, const struct site *site)
 	return true;
 }
 
-bool context_field_find(const char *name, enum context_field *field)
-{
-	for (*field = 0; *field < CONTEXT_USER_COUNT; (*field)++)
-		if (strcmp(name, context_field_name(*field)) == 0)
-			return true;
-	return false;
-}
-
-const char *label_name(const char *field)
-{
-	return *field == '$' ? field + strlen(CONTEXT_PREFIX) : field;
-}
-
 static bool find_operand(const struct site *site, const char *name, struct operand *operand)
 {
 	enum context_field context;
 
-	if (context_field_find(name, &context)) {
+	if (context_field_find(name, CONTEXT_USER_COUNT, &context)) {
 		*operand = (struct operand){ true, context, context_field_type(context) };
 		return true;
 	}

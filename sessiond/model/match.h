@@ -34,9 +34,3 @@ struct bound_action {
 };
 
 void action_bind(const struct action *action, const struct site *site, struct bound_action *bound);
-
-/* By its name with the prefix; only those that user events have. */
-bool context_field_find(const char *name, enum context_field *field);
-
-/* A field's name in a key. */
-const char *label_name(const char *field);

@@ -15,8 +15,7 @@ void missed_note(const struct program *program, uint32_t site, uint64_t count, b
 		if (!trigger_counts_program(trigger, program) ||
 		    !rule_matches_site(&trigger->condition.rule, &program->sites[site]))
 			continue;
-		for_each_action(action, trigger)
-		{
+		for_each_action (action, trigger) {
 			struct channel *channel = trigger_find_channel(trigger, &action->target);
 
 			/* An old plan goes on counting in a stopped session, which should be told.

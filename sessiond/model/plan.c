@@ -198,8 +198,7 @@ int plan_make(struct plan *plan, const struct program *program)
 	cds_list_for_each_entry (trigger, &program->registry->triggers, link) {
 		if (!trigger_counts_program(trigger, program))
 			continue;
-		for_each_action(action, trigger)
-		{
+		for_each_action (action, trigger) {
 			int err = add_action(plan, program, trigger, action);
 
 			if (err)

@@ -23,7 +23,7 @@ struct process {
 /* The one with that PID, which may be an earlier program, or an earlier holder of the PID. */
 struct process *process_find(const struct registry *registry, pid_t pid, uint64_t token);
 
-int process_create(struct program *program, pid_t pid, uint64_t token, struct process **process);
+int process_create(struct program *program, pid_t pid, uint64_t token, struct process **out);
 
 /* After a dlopen(), a dlclose() or a change of UID. */
 void process_set_program(struct process *process, struct program *program);
@@ -31,4 +31,4 @@ void process_set_name(struct process *process, const void *name, size_t length);
 
 /* Its groups end, and stay in their channels until they have been read one last time. */
 void process_free(struct process *process);
-int process_compare(const void *a, const void *b);
+int process_compare(const void *left, const void *right);

@@ -52,4 +52,4 @@ struct program {
 int program_get(struct registry *registry, const struct program *like, struct program **program);
 void program_put(struct program *program);
 void program_free(struct program *program);
-int program_compare(const void *a, const void *b);
+int program_compare(const void *left, const void *right);

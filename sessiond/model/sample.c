@@ -149,8 +149,7 @@ static int pour_segment(const struct sink *sink, const struct reading *reading,
 static int pour_counter(const struct sink *sink, const struct counter *counter,
 			const cells_t *cells)
 {
-	array_for_each(cell, cells)
-	{
+	array_for_each (cell, cells) {
 		if (!counter->key)
 			sink->drops[*counter->key_text ? DROP_MAP_FULL : DROP_KEY_TOO_LONG] +=
 				cell->sum.value;
@@ -197,8 +196,9 @@ static int fold(const struct reading *reading)
 		return 0;
 	}
 	cells_normalize(&values);
-	array_for_each(cell, &values) value_add(&channel->keys.all.items[cell->index]->shared,
-						cell_narrow(cell, group_of(source)->bits));
+	array_for_each (cell, &values)
+		value_add(&channel->keys.all.items[cell->index]->shared,
+			  cell_narrow(cell, group_of(source)->bits));
 	return 0;
 }
 
@@ -291,13 +291,15 @@ int sample_take(struct sample *sample, struct channel *channel, const struct rea
 	for (size_t i = 0; !err && i < count; i++)
 		if (is_of(&readings[i], channel))
 			err = (kernel ? take_counter : take_segment)(sample, &readings[i]);
-	array_for_each(group, &sample->groups) cells_normalize(&group->values);
+	array_for_each (group, &sample->groups)
+		cells_normalize(&group->values);
 	return err;
 }
 
 void sample_destroy(struct sample *sample)
 {
-	array_for_each(group, &sample->groups) cells_clear(&group->values);
+	array_for_each (group, &sample->groups)
+		cells_clear(&group->values);
 	free(sample->groups.items);
 }
 
@@ -305,9 +307,10 @@ int64_t sample_total(const struct sample *sample, const struct key *key)
 {
 	struct value total = key->shared;
 
-	array_for_each(group, &sample->groups)
-		array_for_each(cell, &group->values) if (cell->index == key->index)
-			value_add(&total, cell_narrow(cell, group->bits));
+	array_for_each (group, &sample->groups)
+		array_for_each (cell, &group->values)
+			if (cell->index == key->index)
+				value_add(&total, cell_narrow(cell, group->bits));
 	return total.number;
 }
 
@@ -318,8 +321,7 @@ void sample_reset(struct channel *channel, struct reading *readings, size_t coun
 	for (size_t i = 0; i < count; i++)
 		if (is_of(&readings[i], channel))
 			cells_move(&readings[i].source->baseline, &readings[i].cells);
-	array_for_each(key, &channel->keys.all)
-	{
+	array_for_each (key, &channel->keys.all) {
 		(*key)->shared = (struct value){ 0 };
 		(*key)->has_counted = false;
 		key_set_note(*key, NULL);

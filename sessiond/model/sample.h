@@ -40,4 +40,4 @@ int64_t sample_total(const struct sample *sample, const struct key *key);
 void sample_reset(struct channel *channel, struct reading *readings, size_t count);
 
 /* The consumer has lost an open counter. Keeps what was last read, and has it opened again. */
-void sample_salvage(struct source *counter);
+void sample_salvage(struct source *source);

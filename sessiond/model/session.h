@@ -23,7 +23,7 @@ struct session {
 
 /* An empty @name is made up. */
 int session_create(struct registry *registry, struct user owner, const char *name,
-		   struct session **session, struct refusal *refusal);
+		   struct session **out, struct refusal *refusal);
 void session_free(struct session *session);
 
 struct session *session_find(const struct registry *registry, realm_t realm, const char *name);
@@ -31,4 +31,4 @@ struct session *session_find_id(const struct registry *registry, uint64_t id);
 
 /* The one that @user means: their own, or for an administrator the only one of that name. */
 int session_require(const struct registry *registry, struct user user, const char *name,
-		    struct session **session, struct refusal *refusal);
+		    struct session **out, struct refusal *refusal);

@@ -3,11 +3,11 @@
 #include <string.h>
 #include <tally/level.h>
 
+#include "proto/field.h"
 #include "proto/filter-program.h"
 #include "proto/key-template.h"
 #include "proto/nearest.h"
 #include "proto/pmu-event.h"
-#include "sessiond/model/match.h"
 #include "sessiond/model/name.h"
 
 #define invalid(...) refuse(refusal, REFUSAL_INVALID, __VA_ARGS__)
@@ -102,26 +102,18 @@ static int check_condition(const struct trigger *trigger, struct refusal *refusa
 	}
 }
 
-/* A label's name goes into keys as it is, so it has to be an identifier. */
 static int check_field_name(const char *name, struct refusal *refusal)
 {
-	struct nearest nearest = { .wanted = name };
 	enum context_field context;
 
-	if (context_field_find(name, &context))
-		return 0;
-	if (*name == '$') {
-		for (context = 0; context < CONTEXT_USER_COUNT; context++)
-			nearest_offer(&nearest, context_field_name(context));
-		return invalid("there is no context field '%.300s'; the nearest is '%s'", name,
-			       nearest.best);
-	}
 	if (check_count("bytes in a field name", strlen(name), LIMIT_NAME_LENGTH, refusal))
 		return REFUSED;
-	if (!*name || (*name >= '0' && *name <= '9') ||
-	    name[strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")])
+	if (field_name_is_valid(name) || context_field_find(name, CONTEXT_USER_COUNT, &context))
+		return 0;
+	if (*name != '$')
 		return invalid("'%s' is not a field name", name);
-	return 0;
+	return invalid("there is no context field '%s'; the nearest is '%s'", name,
+		       context_field_nearest(name, CONTEXT_USER_COUNT));
 }
 
 static int check_fields(const struct action *action, struct refusal *refusal)
@@ -133,10 +125,10 @@ static int check_fields(const struct action *action, struct refusal *refusal)
 		if (check_field_name(action->labels[i], refusal))
 			return REFUSED;
 		for (size_t j = 0; j < i; j++)
-			if (strcmp(label_name(action->labels[i]), label_name(action->labels[j])) ==
-			    0)
+			if (strcmp(field_label(action->labels[i]),
+				   field_label(action->labels[j])) == 0)
 				return invalid("the key would have two labels named '%s'",
-					       label_name(action->labels[i]));
+					       field_label(action->labels[i]));
 	}
 	if (action->bucket_count && action->amount_type != AMOUNT_HISTOGRAM)
 		return invalid("only a histogram has buckets");
@@ -198,6 +190,8 @@ int trigger_check(const struct trigger *trigger, struct refusal *refusal)
 		return REFUSED;
 	if (!trigger->action_count)
 		return invalid("the trigger has no action");
-	for_each_action(action, trigger) if (check_action(trigger, action, refusal)) return REFUSED;
+	for_each_action (action, trigger)
+		if (check_action(trigger, action, refusal))
+			return REFUSED;
 	return 0;
 }

@@ -126,9 +126,11 @@ struct trigger {
 	struct arena arena; /* holds all that the trigger points to */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its argument */
 #define for_each_action(action, trigger)                       \
 	for (const struct action *action = (trigger)->actions; \
 	     action < (trigger)->actions + (trigger)->action_count; action++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* For a trigger that passed trigger_check(). An empty name is made up. */
 int trigger_add(struct registry *registry, struct trigger *trigger, struct refusal *refusal);
@@ -136,7 +138,7 @@ void trigger_free(struct trigger *trigger);
 
 /* As session_require(). @owner_uid may be NULL. */
 int trigger_require(const struct registry *registry, struct user user, const char *name,
-		    const uid_t *owner_uid, struct trigger **trigger, struct refusal *refusal);
+		    const uid_t *owner_uid, struct trigger **out, struct refusal *refusal);
 
 /* NULL while it is unbound. */
 struct session *trigger_find_session(const struct trigger *trigger, const struct target *target);

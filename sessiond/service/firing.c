@@ -78,8 +78,9 @@ void firing_fire(struct daemon *daemon, struct trigger *trigger,
 
 	uint64_t firing = ++trigger->firing_count;
 
-	for_each_action(action, trigger) if (action_is_due(action, firing))
-		run_action(daemon, trigger, action, occurrence);
+	for_each_action (action, trigger)
+		if (action_is_due(action, firing))
+			run_action(daemon, trigger, action, occurrence);
 	daemon->firing_depth--;
 }
 

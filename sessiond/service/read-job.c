@@ -73,8 +73,7 @@ static int collect_readings(struct read_job *read, const Consumer__Reply *reply)
 
 	if (!array_reserve(&read->readings, read->wanted.count))
 		return -ENOMEM;
-	array_for_each(wanted, &read->wanted)
-	{
+	array_for_each (wanted, &read->wanted) {
 		struct source *source = registry_find_source(&daemon->registry, wanted->source_id);
 		size_t position = next;
 
@@ -102,8 +101,7 @@ static int take_samples(struct read_job *read, const struct session *session)
 {
 	struct channel *channel;
 
-	array_for_each(reading, &read->readings)
-	{
+	array_for_each (reading, &read->readings) {
 		int err = reading->is_last ? sample_retire(reading) : 0;
 
 		if (err)
@@ -151,8 +149,7 @@ static void settle_channels(struct read_job *read)
 {
 	struct daemon *daemon = read->job.daemon;
 
-	array_for_each(sample, &read->samples)
-	{
+	array_for_each (sample, &read->samples) {
 		thresholds_compare(daemon, sample, read->order.reset);
 		if (read->order.reset)
 			sample_reset(sample->channel, read->readings.items, read->readings.count);
@@ -201,8 +198,10 @@ static void finish(struct read_job *read, int err)
 	else if (err < 0 ||
 		 (err && read->refusal.reason == REFUSAL_SYSTEM && !read->job.daemon->stopping))
 		warnx("a read failed: %s", err < 0 ? strerror(-err) : read->refusal.message);
-	array_for_each(reading, &read->readings) cells_clear(&reading->cells);
-	array_for_each(sample, &read->samples) sample_destroy(sample);
+	array_for_each (reading, &read->readings)
+		cells_clear(&reading->cells);
+	array_for_each (sample, &read->samples)
+		sample_destroy(sample);
 	free(read->readings.items);
 	free(read->samples.items);
 	free(read->wanted.items);
@@ -228,8 +227,9 @@ static void start(struct job *job)
 		finish(read, -ENOMEM);
 		return;
 	}
-	array_for_each(wanted, &read->wanted) if (wanted->is_asked)
-		sources.sources[sources.n_sources++] = wanted->source_id;
+	array_for_each (wanted, &read->wanted)
+		if (wanted->is_asked)
+			sources.sources[sources.n_sources++] = wanted->source_id;
 	request.body_case = CONSUMER__REQUEST__BODY_READ;
 	request.read = &sources;
 	if (!sources.n_sources)

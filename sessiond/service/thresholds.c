@@ -66,9 +66,12 @@ void thresholds_compare(struct daemon *daemon, const struct sample *sample, bool
 
 	cds_list_for_each_entry (trigger, &daemon->registry.triggers, link) {
 		const struct condition *condition = &trigger->condition;
-		const struct key *key = watched_channel(trigger) == channel
-						? keys_find(&channel->keys, condition->key)
-						: NULL;
+		const struct channel *watched = watched_channel(trigger);
+
+		if (!watched || watched != channel)
+			continue;
+
+		const struct key *key = keys_find(&channel->keys, condition->key);
 
 		if (!key)
 			continue;

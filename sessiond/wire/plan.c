@@ -78,7 +78,7 @@ static int fill_family(Attach__Step *wire, struct arena *arena, const struct pla
 		Attach__Operand *label = wire->labels[wire->n_labels];
 
 		fill_operand(wire, label, &step->labels[wire->n_labels]);
-		label->label = wire_string(label_name(action->labels[wire->n_labels]));
+		label->label = wire_string(field_label(action->labels[wire->n_labels]));
 	}
 	return 0;
 }

@@ -12,8 +12,7 @@ static int fill_keys(Rpc__ChannelValues *wire, struct arena *arena, const struct
 	wire->keys = wire_new_list(arena, &rpc__key__descriptor, keys->all.count);
 	if (!wire->keys)
 		return -ENOMEM;
-	array_for_each(each, &keys->all)
-	{
+	array_for_each (each, &keys->all) {
 		const struct key *key = *each;
 		Rpc__Key *to = wire->keys[wire->n_keys++];
 
@@ -89,7 +88,7 @@ static int fill_group(Rpc__Group *wire, struct arena *arena, const struct channe
 		return 0;
 	if (make_room(wire, arena, sample->values.count))
 		return -ENOMEM;
-	array_for_each(cell, &sample->values)
+	array_for_each (cell, &sample->values)
 		append_value(wire, cell->index, cell->cpu, cell_narrow(cell, sample->bits));
 	return 0;
 }
@@ -104,8 +103,9 @@ static int fill_shared_group(Rpc__Group *wire, struct arena *arena, const struct
 		return 0;
 	if (make_room(wire, arena, channel->keys.all.count))
 		return -ENOMEM;
-	array_for_each(key, &channel->keys.all) append_value(
-		wire, (*key)->index, 0, value_narrow((*key)->shared, DAEMON_WORD_SIZE));
+	array_for_each (key, &channel->keys.all)
+		append_value(wire, (*key)->index, 0,
+			     value_narrow((*key)->shared, DAEMON_WORD_SIZE));
 	return 0;
 }
 
@@ -121,10 +121,11 @@ static int fill_channel(Rpc__ChannelValues *wire, struct arena *arena, const str
 	if (!wire->groups || (!options->omit_keys && fill_keys(wire, arena, &channel->keys)) ||
 	    (!only && fill_drops(wire, arena, sample->drops)))
 		return -ENOMEM;
-	array_for_each(group, &sample->groups) if ((!only || only == id_of(channel, group)) &&
-						   fill_group(wire->groups[wire->n_groups++], arena,
-							      channel, group,
-							      options->omit_values)) return -ENOMEM;
+	array_for_each (group, &sample->groups)
+		if ((!only || only == id_of(channel, group)) &&
+		    fill_group(wire->groups[wire->n_groups++], arena, channel, group,
+			       options->omit_values))
+			return -ENOMEM;
 	if (channel->config.type == CHANNEL_USER && (!only || only == channel->own_group_id))
 		return fill_shared_group(wire->groups[wire->n_groups++], arena, channel,
 					 options->omit_values);

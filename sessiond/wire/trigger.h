@@ -5,7 +5,7 @@
 #include "sessiond/model/trigger.h"
 
 /* The trigger is checked, but not added; its `wire` is a copy of the message. */
-int wire_parse_trigger(const Rpc__Trigger *wire, struct user owner, struct trigger **trigger,
+int wire_parse_trigger(const Rpc__Trigger *original, struct user owner, struct trigger **out,
 		       struct refusal *refusal);
 
 /* Borrowed from @trigger. */

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "libctl/control/filter/token.h"
-#include "proto/nearest.h"
 #include "proto/scoped.h"
 
 #define NO_REGEX \
@@ -81,22 +80,16 @@ static int scan_context(const struct source *source, struct token *token)
 {
 	const char *text = source->text + token->offset;
 	char name[64];
-	struct nearest nearest = { .wanted = name };
 
 	token->kind = TOKEN_VALUE;
 	token->length = 1 + strspn(text + 1, FILTER_NAME_BYTES ".");
 	/* What is cut short here is no real name either way. */
 	(void)snprintf(name, sizeof(name), "%.*s", (int)token->length, text);
-	for (enum context_field field = 0; field < CONTEXT_COUNT; field++) {
-		if (strcmp(name, context_field_name(field)) == 0) {
-			token->instruction.opcode = FILTER_CONTEXT;
-			token->instruction.context = field;
-			return 0;
-		}
-		nearest_offer(&nearest, context_field_name(field));
-	}
+	token->instruction.opcode = FILTER_CONTEXT;
+	if (context_field_find(name, CONTEXT_COUNT, &token->instruction.context))
+		return 0;
 	return filter_refuse(source, token->offset, "an unknown context field (the nearest is %s)",
-			     nearest.best);
+			     context_field_nearest(name, CONTEXT_COUNT));
 }
 
 static int scan_field(const struct source *source, struct token *token)

@@ -6,7 +6,6 @@
 #include "proto/bounds.h"
 #include "proto/field.h"
 #include "proto/key-template.h"
-#include "proto/nearest.h"
 
 struct tally_action *action_create(struct tally *handle, const Rpc__Action *message)
 {
@@ -121,23 +120,16 @@ static enum tally_error check_increment(const struct tally_action *action)
 
 static enum tally_error check_context_field(struct tally *handle, const char *field)
 {
-	struct nearest nearest = { .wanted = field };
+	enum context_field found;
 
-	for (int i = 0; i < CONTEXT_COUNT; i++) {
-		if (strcmp(field, context_field_name(i)) == 0)
-			return TALLY_OK;
-		nearest_offer(&nearest, context_field_name(i));
-	}
-	if (!nearest.best)
-		return fail(handle, TALLY_ERR_INVALID, "unknown context field '%s'", field);
+	if (context_field_find(field, CONTEXT_COUNT, &found))
+		return TALLY_OK;
 	return fail(handle, TALLY_ERR_INVALID, "unknown context field '%s'; the nearest is '%s'",
-		    field, nearest.best);
+		    field, context_field_nearest(field, CONTEXT_COUNT));
 }
 
 static enum tally_error check_field(const struct tally_action *action, const char *field)
 {
-	static const char identifier_bytes[] =
-		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
 	enum tally_error err = check_increment(action);
 
 	if (!err)
@@ -146,17 +138,12 @@ static enum tally_error check_field(const struct tally_action *action, const cha
 		return err;
 	if (*field == '$')
 		return check_context_field(action->handle, field);
-	if (field[strspn(field, identifier_bytes)] || (*field >= '0' && *field <= '9'))
+	if (!field_name_is_valid(field))
 		return fail(action->handle, TALLY_ERR_INVALID,
 			    "'%s' is no field name: that is a C identifier, or " CONTEXT_PREFIX
 			    "NAME",
 			    field);
 	return TALLY_OK;
-}
-
-static const char *label_of(const char *field)
-{
-	return *field == '$' ? field + strlen(CONTEXT_PREFIX) : field;
 }
 
 enum tally_error tally_action_add_by_field(struct tally_action *action, const char *field)
@@ -172,9 +159,9 @@ enum tally_error tally_action_add_by_field(struct tally_action *action, const ch
 		return fail(action->handle, TALLY_ERR_LIMIT,
 			    "a key can be made from at most %d fields", LIMIT_LABELS);
 	for (size_t i = 0; i < next.n_by; i++) {
-		if (strcmp(label_of(next.by[i]), label_of(field)) == 0)
+		if (strcmp(field_label(next.by[i]), field_label(field)) == 0)
 			return fail(action->handle, TALLY_ERR_INVALID,
-				    "the key would have the label '%s' twice", label_of(field));
+				    "the key would have the label '%s' twice", field_label(field));
 		fields[i] = next.by[i];
 	}
 	fields[next.n_by++] = to_wire(field);
