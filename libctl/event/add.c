@@ -2,6 +2,8 @@
 
 #include "libctl/event/context.h"
 
+long rseq_offset;
+
 typedef int64_t cell_t __attribute__((aligned(8)));
 
 /* NULL if the plan has been released. */

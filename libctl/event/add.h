@@ -4,7 +4,11 @@
 #include <stdint.h>
 
 #include "libctl/event/binding.h"
+#include "libctl/event/image.h"
 #include "proto/segment.h"
+
+/* glibc's, copied to where one load reaches it. Set before the first plan is. */
+extern long rseq_offset __attribute__((visibility("hidden")));
 
 /* @offset is that of a slot from the slot of @cells. */
 void add_atomically(const struct cells *cells, uintptr_t offset, int64_t amount);
@@ -19,7 +23,7 @@ static inline __attribute__((always_inline)) void add(const struct cells *cells,
 	uintptr_t first = PEEK(cells->first);
 	uintptr_t cell = first ? first + offset : 0;
 
-	TALLY_RSEQ_ADD_(tally_find_rseq_(), cell, amount, "jo %l5\n", refused, wrapped);
+	TALLY_RSEQ_ADD_(rseq_offset, image.cpu_limit, cell, amount, "jo %l5\n", refused, wrapped);
 	return;
 wrapped:
 	add_wraps(cells, offset, amount < 0 ? -1 : 1);
@@ -41,7 +45,7 @@ static inline __attribute__((always_inline)) void add_wide(const struct cells *c
 static inline __attribute__((always_inline)) void add_one(const struct cells *cells)
 {
 #ifdef TALLY_HAS_RSEQ_
-	TALLY_RSEQ_ADD_(tally_find_rseq_(), cells->first, 1, "", refused);
+	TALLY_RSEQ_ADD_(rseq_offset, image.cpu_limit, cells->first, 1, "", refused);
 	return;
 refused:
 #endif

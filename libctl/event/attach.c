@@ -8,6 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "libctl/event/add.h"
 #include "libctl/event/exchange.h"
 #include "libctl/event/plan.h"
 #include "proto/generation.h"
@@ -94,14 +95,23 @@ static int map_generation(const Attach__Reply *reply, const struct frame_fds *fd
 	return 0;
 }
 
+static void set_cpu_limit(uint32_t cpu_limit)
+{
+	STORE(image.cpu_limit, cpu_limit);
+	STORE(tally_pages.cpu_limit, cpu_limit);
+}
+
 static void publish(const struct plan *plan, const Attach__Reply *reply,
 		    const struct module_list *modules)
 {
 	uint32_t cpu_limit = RSEQ_IS_USABLE ? reply->cpu_count : 0;
 
+#ifdef TALLY_HAS_RSEQ_
+	STORE(rseq_offset, __rseq_offset);
+#endif
 	/* The limit has to suit every segment that a thread may still have a cell of. */
 	if (tally_pages.cpu_limit > cpu_limit)
-		STORE(tally_pages.cpu_limit, cpu_limit);
+		set_cpu_limit(cpu_limit);
 	plan_install(plan, modules, reply->generation, RSEQ_IS_USABLE);
 	last_epoch++;
 	for (size_t i = 0; i < modules->count; i++)
@@ -112,7 +122,7 @@ static void publish(const struct plan *plan, const Attach__Reply *reply,
 	/* Last, because in a child these two keep events away from the parent's pointers. */
 	STORE(image.epoch, last_epoch);
 	if (!tally_pages.cpu_limit)
-		STORE(tally_pages.cpu_limit, cpu_limit);
+		set_cpu_limit(cpu_limit);
 }
 
 static int apply(const struct exchange *exchange)

@@ -76,15 +76,16 @@ struct step {
 	uint32_t family;
 	uint32_t skip;
 	operand_t operand;
-	int64_t amount;
+	_Alignas(8) int64_t amount;
 };
 
-/* The commonest bindings, which have one step that adds 1, get code of their own. */
+/* The commonest bindings, which have one step, get code of their own. */
 enum shape {
 	SHAPE_GENERAL,
 	SHAPE_RANGE_FILTER,
 	SHAPE_STRING_FILTER,
-	SHAPE_ONE_LABEL,
+	SHAPE_ONE_LABEL, /* these two have their family right after the step */
+	SHAPE_HISTOGRAM,
 };
 
 struct binding {
@@ -95,6 +96,10 @@ struct binding {
 	struct filter_test test; /* of a filter shape */
 	struct step steps[];
 };
+
+_Static_assert(offsetof(struct binding, steps) == sizeof(struct binding) &&
+		       sizeof(struct binding) % 8 == 0 && sizeof(struct step) % 8 == 0,
+	       "parts follow one another with no gap");
 
 /* Offsets count from the binding's start, and 0 stands for none. */
 static inline const void *binding_part(const struct binding *binding, uint32_t offset)

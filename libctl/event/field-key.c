@@ -46,7 +46,7 @@ HOT bool identity_push_label(struct identity *identity, operand_t label, struct 
 	return false;
 }
 
-static struct bucket power_of_two_bucket(int64_t sample)
+HOT struct bucket power_of_two_bucket(int64_t sample)
 {
 	if (sample < 0)
 		return (struct bucket){ INT64_MIN, -1 };
@@ -120,15 +120,35 @@ static void drop(const struct step *step, enum drop_reason reason)
 	add_to_slot(step, reason, (struct wide){ .value = 1 });
 }
 
+HOT uint32_t slot_of(const struct segment_record *record)
+{
+	return record ? PEEK(record->slot) : UINT32_MAX;
+}
+
+/* For a key that is new or has rivals. False once the event is dropped, or is a rival's. */
+static __attribute__((noinline)) bool settle_key(const struct new_key *key,
+						 struct identity identity, uint32_t *slot)
+{
+	enum drop_reason reason = DROP_CORRUPT_SEGMENT;
+	uint32_t *vacancy;
+	const struct segment_record *record = record_find(key->family, &identity, &vacancy);
+
+	if (!record && vacancy)
+		record = record_insert(key, &identity, &reason);
+	*slot = slot_of(record);
+	if (record && *slot < key->family->slot_limit)
+		return !rival_has_event(key, record, identity.word_count);
+	drop(key->step, record ? DROP_CORRUPT_SEGMENT : reason);
+	return false;
+}
+
 void field_key_count(const struct binding *binding, const struct step *step, struct event event)
 {
 	uint32_t offset = PEEK(step->family);
 	const struct family *family = binding_part(binding, offset);
-	struct new_key key = { .binding = binding, .step = step, .family = family, .event = event };
 	uint64_t words[IDENTITY_MAX_WORDS];
 	struct identity identity = { .family = family->id, .hash = family->id, .words = words };
-	struct wide amount = step_amount(step, event);
-	enum drop_reason reason = DROP_CORRUPT_SEGMENT;
+	struct bucket bucket = { 0 };
 	uint32_t *vacancy;
 
 	if (!offset)
@@ -140,42 +160,67 @@ void field_key_count(const struct binding *binding, const struct step *step, str
 		}
 	}
 	if (family->kind == RECORD_BUCKET) {
-		key.bucket = find_bucket(binding, family, amount);
-		identity_push(&identity, key.bucket.highest);
+		bucket = find_bucket(binding, family, step_amount(step, event));
+		identity_push(&identity, bucket.highest);
 	}
-	const struct segment_record *record = record_find(family, &identity, &vacancy);
 
-	if (!record && vacancy)
-		record = record_insert(&key, &identity, &reason);
-	uint32_t slot = record ? PEEK(record->slot) : UINT32_MAX;
+	uint32_t slot = slot_of(record_find(family, &identity, &vacancy));
 
-	if (slot >= family->slot_limit) {
-		drop(step, record ? DROP_CORRUPT_SEGMENT : reason);
-		return;
+	if (__builtin_expect(slot >= family->slot_limit || family->rival_count, 0)) {
+		uint32_t settled;
+
+		if (!settle_key(&(struct new_key){ binding, step, family, event, bucket }, identity,
+				&settled))
+			return;
+		slot = settled;
 	}
-	if (family->rival_count && rival_has_event(&key, record, identity.word_count))
-		return;
 	add_to_slot(step, slot, (struct wide){ .value = 1 });
 	if (family->kind != RECORD_EVENTS)
-		add_to_slot(step, slot + 1, amount);
+		add_to_slot(step, slot + 1, step_amount(step, event));
 }
 
-void field_key_count_one_label(const struct binding *binding, struct event event)
+/* The slot of the key whose identity is just @word; if there is none yet, not below the limit. */
+HOT uint32_t find_slot_by_word(const struct family *family, uint64_t word)
 {
-	const struct step *step = &binding->steps[0];
-	uint32_t offset = PEEK(step->family);
-	const struct family *family = binding_part(binding, offset);
-	uint64_t words[IDENTITY_MAX_WORDS];
-	struct identity identity = { .family = family->id, .hash = family->id, .words = words };
-	const struct segment_record *record = NULL;
+	uint64_t only_word;
+	struct identity identity = { .family = family->id,
+				     .hash = family->id,
+				     .words = &only_word };
 	uint32_t *vacancy;
 
-	if (offset && identity_push_label(&identity, PEEK(family->labels[0]), event))
-		record = record_find(family, &identity, &vacancy);
-	uint32_t slot = record ? PEEK(record->slot) : UINT32_MAX;
+	identity_push(&identity, word);
+	return slot_of(record_find(family, &identity, &vacancy));
+}
+
+/* These shapes read no context, so the fields can stand in for it. */
+void field_key_count_one_label(const struct binding *binding, const union tally_value *fields)
+{
+	const struct step *step = &binding->steps[0];
+	const struct family *family = (const struct family *)(step + 1);
+	operand_t label = PEEK(family->labels[0]);
+	union tally_value value = fields[label & OPERAND_INDEX];
+	uint64_t word = label & OPERAND_STRING ? read_word(label_text(value)) : value.as_unsigned;
+	bool is_short = !(label & OPERAND_STRING) || !(word >> 56);
+	uint32_t slot = is_short ? find_slot_by_word(family, word) : UINT32_MAX;
 
 	if (slot < family->slot_limit)
 		add_to_slot(step, slot, (struct wide){ .value = 1 });
 	else
+		field_key_count(binding, step, (struct event){ fields, fields });
+}
+
+void field_key_count_histogram(const struct binding *binding, const union tally_value *fields)
+{
+	const struct step *step = &binding->steps[0];
+	const struct family *family = (const struct family *)(step + 1);
+	struct event event = { fields, fields };
+	struct wide amount = step_amount(step, event);
+	uint32_t slot = find_slot_by_word(family, find_bucket(binding, family, amount).highest);
+
+	if (slot < family->slot_limit) {
+		add_to_slot(step, slot, (struct wide){ .value = 1 });
+		add_to_slot(step, slot + 1, amount);
+	} else {
 		field_key_count(binding, step, event);
+	}
 }

@@ -26,6 +26,7 @@ struct image {
 	_Alignas(TALLY_PAGE_SIZE_) uintptr_t epoch;
 	uintptr_t first_epoch;
 	_Alignas(8) uint64_t generation;
+	uint32_t cpu_limit; /* that of tally_pages, which the library reaches only by the GOT */
 
 	/* After a failure, nobody tries again before retry_at unless the generation moves on. */
 	_Alignas(8) int64_t retry_at;

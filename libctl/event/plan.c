@@ -20,14 +20,14 @@ struct builder {
 	size_t binding_start;
 };
 
-/* The offset of a copy of @data in the plan; of zeros if @data is NULL. A NUL follows. */
+/* The offset of a copy of @data in the plan; of zeros if @data is NULL. */
 static size_t append(struct builder *builder, const void *data, size_t size)
 {
 	size_t offset = builder->size;
 
 	if (builder->memory && data)
 		memcpy(builder->memory + offset, data, size);
-	builder->size += (size + 8) & ~(size_t)7;
+	builder->size += (size + 7) & ~(size_t)7;
 	return offset;
 }
 
@@ -40,6 +40,15 @@ static void overwrite(const struct builder *builder, size_t offset, const void *
 static uint32_t append_part(struct builder *builder, const void *data, size_t size)
 {
 	return append(builder, data, size) - builder->binding_start;
+}
+
+static uint32_t append_string(struct builder *builder, const void *bytes, size_t length)
+{
+	size_t offset = append(builder, NULL, length + 1);
+
+	if (length)
+		overwrite(builder, offset, bytes, length);
+	return offset - builder->binding_start;
 }
 
 static uint32_t append_filter(struct builder *builder, const Attach__Step *step)
@@ -68,7 +77,7 @@ static uint32_t append_rivals(struct builder *builder, const Attach__Binding *so
 		struct rival rival = { .filter =
 					       append_filter(builder, source->steps[from->step]) };
 
-		rival.key = append_part(builder, from->key.data, from->key.len);
+		rival.key = append_string(builder, from->key.data, from->key.len);
 		overwrite(builder, start + i * sizeof(rival), &rival, sizeof(rival));
 	}
 	return start - builder->binding_start;
@@ -100,16 +109,19 @@ static uint32_t append_family(struct builder *builder, const Attach__Binding *so
 		.rival_count = step->n_rivals,
 	};
 
-	family.name = append_part(builder, step->name.data, step->name.len);
+	size_t start = append(builder, NULL, sizeof(family));
+
+	family.name = append_string(builder, step->name.data, step->name.len);
 	for (size_t i = 0; i < step->n_labels; i++) {
 		const char *label = step->labels[i]->label;
 
 		family.labels[i] = build_operand(step->labels[i], binding);
-		family.label_names[i] = append_part(builder, label, strlen(label));
+		family.label_names[i] = append_string(builder, label, strlen(label));
 	}
 	family.buckets = append_part(builder, step->buckets, step->n_buckets * sizeof(int64_t));
 	family.rivals = append_rivals(builder, source, step);
-	return append_part(builder, &family, sizeof(family));
+	overwrite(builder, start, &family, sizeof(family));
+	return start - builder->binding_start;
 }
 
 static int build_step(struct builder *builder, const Attach__Binding *source, size_t index,
@@ -154,6 +166,8 @@ static enum shape shape_of(const Attach__Binding *source, struct binding *bindin
 	const Attach__Step *step = source->steps[0];
 	const struct filter_bound *filter = (const struct filter_bound *)step->filter.data;
 
+	if (step->histogram && !step->filter.len && !step->n_labels)
+		return SHAPE_HISTOGRAM;
 	if (step->operand || step->amount != 1)
 		return SHAPE_GENERAL;
 	if (!step->filter.len)
@@ -191,7 +205,9 @@ static int build(struct builder *builder, const Attach__Plan *source)
 	const Attach__Reply *reply = builder->reply;
 	struct plan plan = { .group_count = reply->n_segments, .entry_count = source->n_bindings };
 
-	builder->size = sizeof(plan) + sizeof(plan) % 8;
+	builder->size = 0;
+	append(builder, NULL, sizeof(plan));
+
 	size_t bytes = append(builder, reply->plan.data, reply->plan.len);
 	size_t groups = append(builder, NULL, plan.group_count * sizeof(uint64_t));
 	size_t entries = append(builder, NULL, plan.entry_count * sizeof(struct plan_entry));

@@ -77,14 +77,16 @@ void tally_site_emit(struct tally_site *site, const union tally_value *fields,
 		return;
 	enum shape shape = PEEK(binding->shape);
 
-	if (shape == SHAPE_RANGE_FILTER) {
+	if (__builtin_expect(shape == SHAPE_RANGE_FILTER, 1)) {
 		if (filter_range_matches(&binding->test, fields))
 			add_one(&binding->steps[0].cells);
 	} else if (shape == SHAPE_STRING_FILTER) {
 		if (filter_string_matches(&binding->test, fields))
 			add_one(&binding->steps[0].cells);
 	} else if (shape == SHAPE_ONE_LABEL) {
-		field_key_count_one_label(binding, (struct event){ fields, no_values });
+		field_key_count_one_label(binding, fields);
+	} else if (shape == SHAPE_HISTOGRAM) {
+		field_key_count_histogram(binding, fields);
 	} else {
 		run_general(binding, fields);
 	}

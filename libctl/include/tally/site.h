@@ -216,7 +216,7 @@ TALLY_INLINE_ long tally_find_rseq_(void)
  * cpu_id, at 4, is negative), a CPU past the limit, no cell, or an interruption. It leaves rseq_cs,
  * at 8, clear, because the kernel would go on reading the descriptor even after dlclose().
  */
-#define TALLY_RSEQ_ADD_(rseq, cell, amount, after, ...)				\
+#define TALLY_RSEQ_ADD_(rseq, cpu_limit, cell, amount, after, ...)		\
 	TALLY_ASM_ goto(".pushsection .data.rel.ro.tally_rseq, \"aw?\"\n"	\
 			".balign 32\n"						\
 			"8885: .long 0, 0\n"					\
@@ -242,7 +242,7 @@ TALLY_INLINE_ long tally_find_rseq_(void)
 			".popsection"						\
 			:							\
 			: "r"(rseq)	,				\
-			  "m"(tally_find_pages_()->cpu_limit),			\
+			  "m"(cpu_limit),					\
 			  "m"(cell), "er"(amount)				\
 			: "rax", "r11", "cc"					\
 			: __VA_ARGS__)
@@ -271,7 +271,7 @@ TALLY_INLINE_ int tally_site_run_(struct tally_site *site, int has_fields)
 		return 0;
 #ifdef TALLY_HAS_RSEQ_
 	if (__builtin_expect(mode == TALLY_SITE_INLINE, 1)) {
-		TALLY_RSEQ_ADD_(rseq, site->cell, 1, "", refused);
+		TALLY_RSEQ_ADD_(rseq, tally_find_pages_()->cpu_limit, site->cell, 1, "", refused);
 		return 0;
 	}
 #endif
