@@ -1,7 +1,3 @@
-if not is_variable('tally')
-  subdir_done()
-endif
-
 example_server = executable('example-server', 'server.c', dependencies: tally)
 
 example_shim = shared_module('tally-libc', 'libc-shim.c',

@@ -1,0 +1,89 @@
+"""The examples, and the walk-through that uses one."""
+
+import re
+import subprocess
+
+import harness
+
+SHIM = harness.BUILD / "examples/libtally-libc.so"
+
+
+def console_steps(page):
+    """(command, output) for each "$ " line, with its continuations, of the console blocks."""
+    text = "".join(re.findall(r"^```console\n(.*?)^```", page, re.MULTILINE | re.DOTALL))
+    return re.findall(r"^\$ ((?:.*\\\n)*.*\n)((?:(?!\$ ).*\n)*)", text, re.MULTILINE)
+
+
+def output_pattern(text):
+    """In the page, … stands for any part of a line, or on its own for any lines."""
+    return "".join(r"(?:.*\n)*" if line.strip() == "…" else
+                   re.escape(line).replace("…", ".*") + r"\n" for line in text.splitlines())
+
+
+class Walkthrough(harness.TallyTest):
+    daemon_options = None
+
+    @harness.needs("bash", "curl", "sqlite3")
+    def test_every_command_prints_what_the_page_says(self):
+        steps = console_steps((harness.SOURCE / "docs/walkthrough.md").read_text())
+        (self.dir / "build").symlink_to(harness.BUILD)
+        script = ["set -e -o pipefail; exec 2>&1\n",
+                  "trap 'kill $server $(cat \"$TALLY_RUNDIR/sessiond.pid\")' ERR\n",
+                  *(f"{command}printf '\\0'\n" for command, _ in steps),
+                  "echo $daemon"]
+        result = self.execute("bash", "-c", "".join(script), env={"PATH": "/usr/bin:/bin"},
+                              status=None)
+        outputs = result.stdout.split("\0")
+        self.assertEqual((result.returncode, len(outputs) - 1), (0, len(steps)), outputs[-1])
+        harness.wait_for_exit(int(outputs[-1]))
+        self.assertIn("latency_us[count]|100", "".join(outputs))
+        for (command, expected), output in zip(steps, outputs):
+            self.assertRegex(output, rf"\A{output_pattern(expected)}\Z", command)
+
+
+class Shim(harness.TallyTest):
+    def setUp(self):
+        super().setUp()
+        self.session()
+        self.preload = {"LD_PRELOAD": str(SHIM)}
+        if harness.SANITIZERS:
+            # The sanitizer has to be loaded first. These programs' leaks are not ours.
+            runtime = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True)
+            self.preload = {"LD_PRELOAD": f"{runtime.strip()} {SHIM}",
+                            "ASAN_OPTIONS": self.env["ASAN_OPTIONS"] + ":detect_leaks=0"}
+
+    def test_reads_and_writes_are_exact(self):
+        self.count("{event_name}", "libc:read", "--by=fd", "--amount=bytes")
+        self.count("{event_name}", "libc:write", "--by=fd", "--by=bytes")
+        self.execute("dd", "if=/dev/zero", "of=zeroes", "bs=100", "count=25", "status=none",
+                     env=self.preload)
+        self.assertEqual(self.totals(),
+                         {'libc:read{fd="0"}': 2500, 'libc:write{fd="1",bytes="100"}': 25})
+
+    def test_a_failed_open_has_its_path_and_errno_and_the_program_sees_that_too(self):
+        self.count("failed", "libc:open", "--by=path", "--by=errno")
+        result = self.execute("cat", "absent", status=1, env=self.preload)
+        self.assertIn("No such file", result.stderr)
+        self.assertEqual(self.totals(), {'failed{path="absent",errno="2"}': 1})
+
+    @harness.needs("tar")
+    def test_tar_writes_the_size_of_its_archive(self):
+        self.count("written", "libc:write", "--amount=bytes")
+        self.execute("tar", "cf", "x.tar", "-C", harness.SOURCE, "proto", env=self.preload)
+        self.assertEqual(self.totals(), {"written": (self.dir / "x.tar").stat().st_size})
+
+    @harness.needs("sqlite3")
+    def test_sqlite3_opens_a_journal_for_each_transaction(self):
+        self.count("journals", "libc:open", rule=['--filter=path == "*/db-journal"'])
+        self.execute("sqlite3", "db", "PRAGMA synchronous = OFF; CREATE TABLE t (x);"
+                     + "INSERT INTO t VALUES (1);" * 4, env=self.preload)
+        self.assertEqual(self.totals(), {"journals": 5})
+
+    @harness.needs("gcc")
+    def test_gcc_s_own_programs_allocate(self):
+        if harness.SANITIZERS:
+            self.skipTest("the sanitizer's malloc() hides the shim's")
+        self.count("k", "libc:malloc", "--by=$ctx.procname")
+        self.execute("gcc", "-c", "-xc", "-", input="int x;", env=self.preload)
+        self.assertEqual({key for key, value in self.totals().items() if value > 10},
+                         {f'k{{procname="{name}"}}' for name in ("gcc", "cc1", "as")})
