@@ -4,13 +4,20 @@ system_tests = [
   'cli_maps',
   'cli_snapshots',
   'cli_triggers',
+  'conditions',
+  'counting',
+  'daemon',
+  'examples',
+  'explain',
+  'fields',
+  'groups',
+  'guest',
+  'install',
   'kernel',
   'run',
+  'toolchains',
+  'users',
 ]
-
-if not is_variable('tally')
-  subdir_done()
-endif
 
 subdir('programs')
 
@@ -24,8 +31,7 @@ foreach name : system_tests
       'TALLY_TEST_BUILD': meson.project_build_root(),
       'TALLY_TEST_SANITIZERS': sanitizers == 'none' ? '' : sanitizers,
     },
-    depends: [get_variable('sessiond', []), get_variable('consumerd', []),
-              get_variable('tallyctl', []), test_programs],
+    depends: [sessiond, consumerd, tallyctl, example_server, example_shim, test_programs],
     protocol: 'tap',
     suite: 'system',
     timeout: 180,

@@ -1,0 +1,87 @@
+"""What `meson install` leaves, used from outside the checkout and away from its own prefix."""
+
+import json
+import re
+import shlex
+
+import harness
+
+OUTSIDE_PROGRAM = """
+#include <tally/event.h>
+
+int main(void)
+{
+    for (int i = 0; i < 7; i++)
+        TALLY_EVENT(outside, tick);
+}
+"""
+
+OUTSIDE_CLIENT = """
+#include <tally/ctl.h>
+#include <tally/event.h>
+
+int main(void)
+{
+    struct tally *handle = tally_open(TALLY_VERSION, TALLY_O_NODEV, 0);
+
+    TALLY_EVENT(outside, opened);
+    tally_close(handle);
+    return !handle;
+}
+"""
+
+
+def build_option(name):
+    options = json.loads((harness.BUILD / "meson-info/intro-buildoptions.json").read_text())
+    return next(option["value"] for option in options if option["name"] == name)
+
+
+class Installed(harness.TallyTest):
+    daemon_options = None
+
+    def setUp(self):
+        super().setUp()
+        self.root = self.dir / "root"
+        self.execute("meson", "install", "-C", harness.BUILD, "--no-rebuild",
+                     f"--destdir={self.root}")
+        self.prefix = self.root / build_option("prefix").lstrip("/")
+        self.libdir = self.prefix / build_option("libdir")
+        self.env["PATH"] = "/usr/bin:/bin"
+
+    def build(self, name, source, package):
+        flags = self.execute("pkg-config", f"--define-variable=prefix={self.prefix}", "--cflags",
+                             "--libs", package, env={"PKG_CONFIG_PATH": f"{self.libdir}/pkgconfig"})
+        self.execute("cc", *harness.SANITIZER_FLAGS, "-o", name, "-xc", "-",
+                     *shlex.split(flags.stdout), f"-Wl,-rpath,{self.libdir}",
+                     input=source)
+        return self.dir / name
+
+    def test_tallyctl_run_counts_programs_built_with_pkg_config(self):
+        programs = [self.build("program", OUTSIDE_PROGRAM, "tally"),
+                    self.build("client", OUTSIDE_CLIENT, "tally-ctl")]
+        result = self.execute(self.prefix / "bin/tallyctl", "run", "--user=*", "--format=sqlite",
+                              "--", "sh", "-c", '"$0" && "$1"', *programs)
+        rows = harness.load_export(result.stderr).execute(
+            "SELECT key, SUM(value) FROM vmap GROUP BY 1")
+        self.assertEqual(dict(rows), {"outside:tick": 7, "outside:opened": 1})
+
+    @harness.needs("readelf")
+    def test_libtally_needs_only_libc_and_protobuf_c(self):
+        dynamic = self.execute("readelf", "--dynamic", self.libdir / "libtally.so").stdout
+        needed = set(re.findall(r"\(NEEDED\).*\[lib([\w-]+)\.so", dynamic))
+        self.assertEqual(needed - {"asan", "ubsan"}, {"c", "protobuf-c"})
+
+    @harness.needs("systemd-analyze")
+    def test_systemd_accepts_the_service(self):
+        unit = self.dir / "sessiond.service"
+        text = (self.prefix / "lib/systemd/system" / unit.name).read_text()
+        unit.write_text(text.replace('ExecStart="', f'ExecStart="{self.root}'))
+        result = self.execute("systemd-analyze", "verify", unit)
+        self.assertNotIn(unit.name, result.stdout + result.stderr)
+
+    @harness.needs("systemd-sysusers")
+    def test_sysusers_makes_the_administrators_group(self):
+        (self.root / "etc").mkdir(exist_ok=True)
+        result = self.execute("systemd-sysusers", "--dry-run", f"--root={self.root}",
+                              self.prefix / "lib/sysusers.d/tally.conf")
+        self.assertRegex(result.stderr, "group '?tally")
