@@ -97,12 +97,13 @@ ssize_t frame_try_receive(int socket, void *data, size_t size, struct frame_fds 
 	return received;
 }
 
+/* To a raw system call, a time is two longs, whatever libc's time_t is. */
 int64_t frame_deadline_in(int64_t milliseconds)
 {
-	struct timespec now;
+	long now[2] = { 0 };
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (int64_t)now.tv_sec * NANOSECONDS_PER_SECOND + now.tv_nsec + milliseconds * 1000000;
+	syscall(SYS_clock_gettime, CLOCK_MONOTONIC, now);
+	return (int64_t)now[0] * NANOSECONDS_PER_SECOND + now[1] + milliseconds * 1000000;
 }
 
 static int wait_for(int socket, short events, int64_t deadline)
@@ -112,7 +113,6 @@ static int wait_for(int socket, short events, int64_t deadline)
 
 	if (left <= 0)
 		return -ETIMEDOUT;
-	/* The raw call takes two longs, whatever libc's time_t is. */
 	long timeout[2] = { (long)(left / NANOSECONDS_PER_SECOND),
 			    (long)(left % NANOSECONDS_PER_SECOND) };
 

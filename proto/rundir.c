@@ -19,11 +19,18 @@ struct endpoint {
 	int socket;
 };
 
-const char *rundir_path(void)
+const char *rundir_from_environment(void)
 {
 	const char *path = secure_getenv("TALLY_RUNDIR");
 
-	return path && *path ? path : RUNDIR_DEFAULT;
+	return path && *path ? path : NULL;
+}
+
+const char *rundir_path(void)
+{
+	const char *path = rundir_from_environment();
+
+	return path ? path : RUNDIR_DEFAULT;
 }
 
 static char *append_number(char *end, unsigned int number)

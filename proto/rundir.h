@@ -9,7 +9,10 @@
 #define RUNDIR_GENERATION_FILE "generation"
 #define RUNDIR_PID_FILE "sessiond.pid"
 
-/* TALLY_RUNDIR, unless it is empty or the program is setuid. */
+/* TALLY_RUNDIR; NULL if it is empty or the program is setuid. */
+const char *rundir_from_environment(void);
+
+/* That, or the default. */
 const char *rundir_path(void);
 
 /*

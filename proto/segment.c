@@ -3,8 +3,12 @@
 /* Part of the format, so not the machine's page size. */
 #define AREA_ALIGN 4096
 
-/* For the records of writers that lose a race, or die before they link. */
-#define RECORD_SLACK 64
+/*
+ * For the records of writers that lose a race or die before they link, and for keys that the
+ * channel turns out to have no room for: an application cannot tell those from the ones that it
+ * has.
+ */
+#define RECORD_SLACK 1024
 
 _Static_assert(sizeof(struct segment_header) <= AREA_ALIGN, "the planes follow the header");
 _Static_assert(DROP_REASON_COUNT <= SEGMENT_FIRST_FIXED_SLOT, "each reason has a slot");

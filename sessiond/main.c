@@ -21,10 +21,19 @@ static void report_start(void *context, const char *failure)
 		dprintf(fd, "%s", failure ? failure : "\n");
 }
 
+static void raise_limit(int resource)
+{
+	struct rlimit limit;
+
+	if (getrlimit(resource, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(resource, &limit);
+	}
+}
+
 /* Whatever state the caller left this process in. */
 static void normalize_process(void)
 {
-	struct rlimit files;
 	sigset_t none;
 	int fd;
 
@@ -38,10 +47,10 @@ static void normalize_process(void)
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
 	/* Every attached process takes a descriptor, and so does every group. */
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
+	raise_limit(RLIMIT_NOFILE);
+	/* A segment is a file, and a long one, though mostly holes. */
+	raise_limit(RLIMIT_FSIZE);
+	signal(SIGXFSZ, SIG_IGN);
 }
 
 int main(int argc, char **argv)

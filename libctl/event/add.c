@@ -1,6 +1,6 @@
 #include "libctl/event/add.h"
 
-#include "libctl/event/context.h"
+#include "libctl/event/host.h"
 
 long rseq_offset;
 
@@ -12,7 +12,7 @@ static cell_t *find_cell(const struct cells *cells, enum segment_plane plane, ui
 	uintptr_t first = PEEK(cells->first);
 	uintptr_t plane_size = PEEK(cells->plane_size);
 	uint32_t cpu_count = PEEK(cells->cpu_count);
-	uint32_t cpu = context_cpu();
+	uint32_t cpu = host_cpu();
 
 	if (!first || !plane_size || !cpu_count)
 		return NULL;

@@ -5,11 +5,11 @@
 #include <sys/random.h>
 #include <sys/syscall.h>
 #include <tally/event.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "libctl/event/add.h"
 #include "libctl/event/exchange.h"
+#include "libctl/event/host.h"
 #include "libctl/event/plan.h"
 #include "proto/generation.h"
 
@@ -33,14 +33,6 @@ _Static_assert(RSEQ_SIG == 0x53053053 && offsetof(struct rseq, cpu_id) == 4 &&
 
 /* Not in the image: a child's epochs have to be above its parent's. */
 static uintptr_t last_epoch;
-
-static int64_t coarse_milliseconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 static void begin_image(const struct module_list *modules)
 {
@@ -173,7 +165,7 @@ static void note_outcome(int err, uint64_t generation)
 	STORE(image.no_daemon, no_daemon);
 	STORE(image.failed_generation, generation);
 	STORE(image.retry_at,
-	      err ? coarse_milliseconds() + (no_daemon ? LOOK_FOR_DAEMON_MS : image.retry_delay_ms)
+	      err ? host_milliseconds() + (no_daemon ? LOOK_FOR_DAEMON_MS : image.retry_delay_ms)
 		  : 0);
 }
 
@@ -215,7 +207,7 @@ static bool should_try(void)
 	if (image_is_frozen())
 		return false;
 	return LOAD(image.failed_generation) != LOAD(tally_pages.generation) ||
-	       coarse_milliseconds() >= LOAD(image.retry_at);
+	       host_milliseconds() >= LOAD(image.retry_at);
 }
 
 bool attach_for_event(struct tally_site *site, struct tally_module *module)
@@ -233,7 +225,8 @@ bool attach_for_event(struct tally_site *site, struct tally_module *module)
 			reported = exchange.abandoned;
 		}
 		image_unlock(&lock);
-	} else if (LOAD(image.no_daemon)) {
+	} else if (LOAD(image.no_daemon) || image_is_locked_by_caller()) {
+		/* The second is a call of the library's own, to an interposed function. */
 		return false;
 	}
 	/* Another thread's attach may have ended since the caller looked. */

@@ -1,33 +1,35 @@
 #include "libctl/event/context.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-uint32_t context_cpu(void)
-{
-	int saved_errno = errno;
-	int cpu = sched_getcpu();
+#include "libctl/event/host.h"
 
-	errno = saved_errno;
-	return cpu < 0 ? 0 : cpu;
-}
+/* Raw system calls, since libc's may be interposed. The plain ones of 32-bit machines have 16 bits.
+ */
+#ifdef SYS_getuid32
+#define CALL_GETUID SYS_getuid32
+#define CALL_GETGID SYS_getgid32
+#else
+#define CALL_GETUID SYS_getuid
+#define CALL_GETGID SYS_getgid
+#endif
 
 static int64_t read_number(enum context_field field)
 {
 	switch (field) {
 	case CONTEXT_VPID:
-		return getpid();
+		return syscall(SYS_getpid);
 	case CONTEXT_VTID:
 		return syscall(SYS_gettid);
 	case CONTEXT_VUID:
-		return getuid();
+		return (uid_t)syscall(CALL_GETUID);
 	case CONTEXT_VGID:
-		return getgid();
+		return (gid_t)syscall(CALL_GETGID);
 	default:
-		return context_cpu();
+		return host_cpu();
 	}
 }
 

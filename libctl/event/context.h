@@ -13,6 +13,3 @@ struct context {
 
 /* Reads those whose bit is in @mask, afresh: a cache would outlive a setuid() or a new name. */
 void context_read(struct context *context, uint32_t mask);
-
-/* 0 if the kernel will not say. */
-uint32_t context_cpu(void);

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "libctl/event/host.h"
 #include "libctl/event/image.h"
 #include "proto/bounds.h"
 #include "proto/field.h"
@@ -204,7 +205,7 @@ int exchange_run(struct exchange *exchange)
 {
 	int timeout_ms = exchange->report_only ? REPORT_TIMEOUT_MS : ATTACH_TIMEOUT_MS;
 	int64_t deadline = frame_deadline_in(timeout_ms);
-	int socket = rundir_connect(rundir_path(), RUNDIR_ATTACH_SOCKET, timeout_ms);
+	int socket = rundir_connect(host_rundir(), RUNDIR_ATTACH_SOCKET, timeout_ms);
 
 	if (socket < 0)
 		return socket;

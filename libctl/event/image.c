@@ -19,8 +19,8 @@ static bool frozen;
 
 static bool advise_image(int advice)
 {
-	return madvise(&image, sizeof(image), advice) == 0 &&
-	       madvise(&tally_pages.cpu_limit, TALLY_PAGE_SIZE_, advice) == 0;
+	return syscall(SYS_madvise, &image, sizeof(image), advice) == 0 &&
+	       syscall(SYS_madvise, &tally_pages.cpu_limit, (size_t)TALLY_PAGE_SIZE_, advice) == 0;
 }
 
 /* The raw call also blocks the signal with which libc cancels a thread. */
@@ -86,6 +86,13 @@ void image_unlock(const struct image_lock *lock)
 	if (__atomic_exchange_n(&image.lock, 0, __ATOMIC_RELEASE) & LOCK_CONTENDED)
 		syscall(SYS_futex, &image.lock, FUTEX_WAKE_PRIVATE, 1);
 	restore(lock);
+}
+
+bool image_is_locked_by_caller(void)
+{
+	uint32_t owner = LOAD(image.lock) & ~LOCK_CONTENDED;
+
+	return owner && !image_is_frozen() && owner == (uint32_t)syscall(SYS_gettid);
 }
 
 bool image_is_in_use(void)

@@ -56,6 +56,8 @@ struct image_lock {
 bool image_lock(struct image_lock *lock);
 void image_unlock(const struct image_lock *lock);
 
+bool image_is_locked_by_caller(void);
+
 /* False until somebody takes the lock. */
 bool image_is_in_use(void);
 

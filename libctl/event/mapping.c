@@ -3,19 +3,14 @@
 #include <errno.h>
 #include <sys/mman.h>
 
+#include "libctl/event/abandon.h"
+
 struct mapping *mappings_find(struct mappings *mappings, uint64_t group_id)
 {
 	for (size_t i = 0; i < mappings->count; i++)
 		if (mappings->entries[i].group_id == group_id)
 			return &mappings->entries[i];
 	return NULL;
-}
-
-/* A core dump would read every hole, and so allocate it. */
-static void keep_to_this_process(const struct mapping *mapping)
-{
-	madvise(mapping->base, mapping->layout.size, MADV_DONTFORK);
-	madvise(mapping->base, mapping->layout.size, MADV_DONTDUMP);
 }
 
 /*
@@ -48,20 +43,16 @@ int mappings_add(struct mappings *mappings, uint64_t group_id, int fd, uint32_t 
 	mapping.base = map_sparse(mapping.layout.size, fd);
 	if (!mapping.base)
 		return -ENOMEM;
-	keep_to_this_process(&mapping);
+	madvise(mapping.base, mapping.layout.size, MADV_DONTFORK);
+	/* A core dump would read every hole, and so allocate it. */
+	madvise(mapping.base, mapping.layout.size, MADV_DONTDUMP);
 	mappings->entries[mappings->count++] = mapping;
 	return 0;
 }
 
 void mappings_retire(struct mappings *mappings, struct mapping *mapping)
 {
-	/* In one step, accessible throughout. If it fails, the segment just stays. */
-	if (mmap(mapping->base, mapping->layout.size, PROT_READ | PROT_WRITE,
-		 MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED) {
-		munlock(mapping->base, mapping->layout.size);
-		madvise(mapping->base, mapping->layout.size, MADV_DONTNEED);
-		keep_to_this_process(mapping);
-	}
+	abandon_memory(mapping->base, mapping->layout.size);
 	*mapping = mappings->entries[--mappings->count];
 }
 

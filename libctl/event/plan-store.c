@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "libctl/event/abandon.h"
 #include "libctl/event/plan.h"
 
 /* Big plans are kept in smaller numbers. */
@@ -41,8 +42,7 @@ void plan_store_use(struct plan_store *store, struct plan *plan)
 	while (is_too_full(store)) {
 		struct plan *oldest = store->plans[--store->count];
 
-		munlock(oldest, oldest->size);
-		madvise(oldest, oldest->size, MADV_DONTNEED);
+		abandon_memory(oldest, oldest->size);
 	}
 }
 

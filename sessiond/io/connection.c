@@ -1,7 +1,6 @@
 #include "sessiond/io/connection.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -10,32 +9,11 @@
 
 struct output {
 	struct cds_list_head link;
-	struct frame_fds *fds; /* copies, until the first byte has gone */
+	int fd; /* goes with the first byte; or -1 */
 	size_t size;
 	size_t sent;
 	uint8_t bytes[];
 };
-
-static void output_free(struct output *output)
-{
-	if (output->fds)
-		frame_close_fds(output->fds);
-	free(output->fds);
-	free(output);
-}
-
-static bool output_copy_fds(struct output *output, const struct frame_fds *fds)
-{
-	output->fds = calloc(1, sizeof(*output->fds));
-	for (size_t i = 0; output->fds && i < fds->count; i++) {
-		int copy = fcntl(fds->fds[i], F_DUPFD_CLOEXEC, 0);
-
-		if (copy < 0)
-			return false;
-		output->fds->fds[output->fds->count++] = copy;
-	}
-	return output->fds != NULL;
-}
 
 /* 0 once all of it is sent. */
 static int output_try(struct output *output, int socket, const struct frame_fds *fds)
@@ -57,7 +35,7 @@ static void on_handle_closed(uv_handle_t *handle)
 
 	cds_list_for_each_entry_safe (output, next, &connection->output, link) {
 		connection->lost_output = true;
-		output_free(output);
+		free(output);
 	}
 	free(connection->message);
 	close(connection->fd);
@@ -94,6 +72,13 @@ static void settle(struct connection *connection)
 	}
 }
 
+static void dequeue(struct connection *connection, struct output *output)
+{
+	connection->output_size -= output->size;
+	cds_list_del(&output->link);
+	free(output);
+}
+
 static void flush(struct connection *connection)
 {
 	struct output *output;
@@ -102,14 +87,14 @@ static void flush(struct connection *connection)
 	cds_list_for_each_entry_safe (output, next, &connection->output, link) {
 		if (connection->holds || connection->closing)
 			return;
-		int err = output_try(output, connection->fd, output->fds);
+
+		struct frame_fds fds = { .count = output->fd >= 0, .fds[0] = output->fd };
+		int err = output_try(output, connection->fd, &fds);
 
 		connection->closing = err && err != -EAGAIN;
 		if (err)
 			return;
-		connection->output_size -= output->size;
-		cds_list_del(&output->link);
-		output_free(output);
+		dequeue(connection, output);
 	}
 }
 
@@ -171,7 +156,11 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 
 	(void)events;
 	connection->closing |= status < 0;
-	flush(connection);
+	if (connection->output_size) {
+		flush(connection);
+		if (!connection->output_size && connection->handler->drained)
+			connection->handler->drained(connection);
+	}
 	connection_poke(connection);
 }
 
@@ -206,14 +195,14 @@ static int enqueue(struct connection *connection, const ProtobufCMessage *messag
 
 	if (!output)
 		return -ENOMEM;
-	*output = (struct output){ .size = size };
+	*output = (struct output){ .size = size, .fd = fds && fds->count ? fds->fds[0] : -1 };
 	frame_pack(message, output->bytes);
 	if (!connection->holds && !connection->output_size)
 		err = output_try(output, connection->fd, fds);
-	if (err == -EAGAIN && fds && !output->sent && !output_copy_fds(output, fds))
-		err = -EMFILE;
+	if (err == -EAGAIN && fds && fds->count > 1 && !output->sent)
+		err = -ENOBUFS;
 	if (err != -EAGAIN) {
-		output_free(output);
+		free(output);
 		return err;
 	}
 	cds_list_add_tail(&output->link, &connection->output);
@@ -229,6 +218,16 @@ void connection_send(struct connection *connection, const ProtobufCMessage *mess
 		connection->closing = true;
 	}
 	settle(connection);
+}
+
+void connection_withdraw(struct connection *connection, int fd)
+{
+	struct output *output;
+	struct output *next;
+
+	cds_list_for_each_entry_safe (output, next, &connection->output, link)
+		if (output->fd == fd && !output->sent)
+			dequeue(connection, output);
 }
 
 void connection_hold(struct connection *connection)

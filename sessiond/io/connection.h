@@ -26,6 +26,9 @@ struct connection_handler {
 	/* Optional: a last word after what frame_parse_header() refused. */
 	void (*bad_frame)(struct connection *connection, int err, uint32_t length);
 
+	/* Optional: frames that had to wait have all been sent. */
+	void (*drained)(struct connection *connection);
+
 	/* Never called from inside another connection_ function. The memory is the owner's again.
 	 */
 	void (*closed)(struct connection *connection);
@@ -59,9 +62,15 @@ int connection_open(struct connection *connection, uv_loop_t *loop, int fd,
 /* Takes a frame that is there already, without a trip through the loop. */
 void connection_poke(struct connection *connection);
 
-/* @fds, which may be NULL, stay the caller's. A connection that cannot send closes. */
+/*
+ * A connection that cannot send closes. @fds, which may be NULL, stay the caller's. A frame with
+ * more than one has to go at once. A frame with one can wait, and takes no copy, since descriptors
+ * may be short; so the caller has to withdraw it before closing it, which drops the frame if it is
+ * still here.
+ */
 void connection_send(struct connection *connection, const ProtobufCMessage *message,
 		     const struct frame_fds *fds);
+void connection_withdraw(struct connection *connection, int fd);
 
 /* While it is held, a connection is neither read nor written, and stays in memory. */
 void connection_hold(struct connection *connection);

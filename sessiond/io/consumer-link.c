@@ -194,6 +194,12 @@ void consumer_link_tell(struct consumer_link *link, Consumer__Request *request, 
 		connection_send(&link->connection, &request->base, fd >= 0 ? &fds : NULL);
 }
 
+void consumer_link_withdraw(struct consumer_link *link, int fd)
+{
+	if (link->connected && fd >= 0)
+		connection_withdraw(&link->connection, fd);
+}
+
 static Consumer__Request *copy_request(const Consumer__Request *request)
 {
 	AUTO_FREE uint8_t *packed = malloc(consumer__request__get_packed_size(request));

@@ -44,6 +44,9 @@ void consumer_link_stop(struct consumer_link *link);
 /* For a request with no reply. If there is no consumer, the next refill makes up for it. */
 void consumer_link_tell(struct consumer_link *link, Consumer__Request *request, int fd);
 
+/* Before closing a descriptor that was told. */
+void consumer_link_withdraw(struct consumer_link *link, int fd);
+
 /* Unless it fails, @callback is called once, and later. */
 int consumer_link_call(struct consumer_link *link, Consumer__Request *request,
 		       consumer_callback *callback, void *context);

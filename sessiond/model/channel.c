@@ -153,7 +153,7 @@ void channel_remove_source(struct source *source)
 	struct registry *registry = source->channel->session->registry;
 
 	if (registry->source_removed)
-		registry->source_removed(registry, source->id);
+		registry->source_removed(registry, source);
 	index_remove(&registry->sources, source);
 	cds_list_del(&source->link);
 	cells_clear(&source->baseline);

@@ -55,10 +55,19 @@ static struct session *check_session(struct inquiry *inquiry, const struct targe
 
 	if (session)
 		return session;
-	cds_list_for_each_entry (session, &trigger->registry->sessions, link)
-		if (session->owner.realm == trigger->owner.realm)
-			nearest_offer(&nearest, session->name);
 	inquiry->explanation->bound = false;
+	cds_list_for_each_entry (session, &trigger->registry->sessions, link) {
+		if (session->owner.realm == trigger->owner.realm) {
+			nearest_offer(&nearest, session->name);
+		} else if (realm_covers(trigger->owner.realm, session->owner.realm) &&
+			   strcmp(session->name, target->session) == 0) {
+			report(inquiry, FINDING_NO_SESSION,
+			       "session '%s' belongs to user %u, and takes only that user's "
+			       "triggers",
+			       session->name, session->owner.uid);
+			return NULL;
+		}
+	}
 	report(inquiry, FINDING_NO_SESSION, "session '%s' does not exist%s", target->session,
 	       suggest(inquiry, &nearest));
 	return NULL;

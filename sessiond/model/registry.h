@@ -13,6 +13,8 @@
 
 #define DAEMON_WORD_SIZE ((unsigned int)sizeof(long) * CHAR_BIT)
 
+struct source;
+
 struct registry {
 	uint32_t cpu_count;
 	uint64_t last_id;
@@ -28,8 +30,8 @@ struct registry {
 	struct index process_index;
 	size_t unused_program_count;
 
-	/* Optional. */
-	void (*source_removed)(struct registry *registry, uint64_t source_id);
+	/* Optional. A group still has its segment. */
+	void (*source_removed)(struct registry *registry, struct source *source);
 };
 
 void registry_init(struct registry *registry, uint32_t cpu_count);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "proto/bounds.h"
+#include "proto/scoped.h"
 #include "sessiond/commands/command.h"
 #include "sessiond/service/daemon.h"
 #include "sessiond/wire/message.h"
@@ -82,26 +83,44 @@ static bool wants(const struct client *client, realm_t realm, const char *trigge
 	return !subscription->n_triggers;
 }
 
-void clients_notify(struct daemon *daemon, realm_t realm, Rpc__Notification *notification)
+static void send_notification(struct client *client, Rpc__Notification *notification)
 {
 	Rpc__Reply reply = RPC__REPLY__INIT;
-	struct peer *peer;
 
 	reply.body_case = RPC__REPLY__BODY_NOTIFICATION;
 	reply.notification = notification;
-	cds_list_for_each_entry (peer, &daemon->control.peers, link) {
-		struct client *client = (struct client *)peer;
+	notification->missed = client->missed_notifications;
+	client->missed_notifications = 0;
+	connection_send(&client->peer.connection, &reply.base, NULL);
+}
 
-		if (!wants(client, realm, notification->trigger))
-			continue;
-		if (peer->connection.output_size > NOTIFICATION_BACKLOG_BYTES) {
-			client->missed_notifications++;
-			continue;
-		}
-		notification->missed = client->missed_notifications;
-		client->missed_notifications = 0;
-		connection_send(&peer->connection, &reply.base, NULL);
+static void notify(struct client *client, Rpc__Notification *notification)
+{
+	client->missed_notifications += TAKE(client->latest) != NULL;
+	arena_release(&client->latest_arena);
+	if (client->peer.connection.output_size <= NOTIFICATION_BACKLOG_BYTES) {
+		send_notification(client, notification);
+		return;
 	}
+	client->latest = wire_copy(&client->latest_arena, &notification->base);
+	client->missed_notifications += !client->latest;
+}
+
+static void on_drained(struct connection *connection)
+{
+	struct client *client = (struct client *)connection;
+
+	if (client->latest)
+		send_notification(client, TAKE(client->latest));
+}
+
+void clients_notify(struct daemon *daemon, realm_t realm, Rpc__Notification *notification)
+{
+	struct peer *peer;
+
+	cds_list_for_each_entry (peer, &daemon->control.peers, link)
+		if (wants((struct client *)peer, realm, notification->trigger))
+			notify((struct client *)peer, notification);
 }
 
 static void identify(struct client *client, const struct daemon *daemon)
@@ -170,6 +189,7 @@ static void on_closed(struct connection *connection)
 	struct client *client = (struct client *)connection;
 
 	arena_release(&client->subscription_arena);
+	arena_release(&client->latest_arena);
 	peer_free(&client->peer);
 }
 
@@ -189,6 +209,7 @@ const struct service client_service = {
 		.frame_limit = LIMIT_CONTROL_REQUEST,
 		.frame = on_frame,
 		.bad_frame = on_bad_frame,
+		.drained = on_drained,
 		.closed = on_closed,
 	},
 	.turn_away = turn_away,

@@ -19,7 +19,12 @@ struct client {
 
 	const Rpc__Subscribe *subscription;
 	struct arena subscription_arena;
+
+	/* While it is too far behind: how many it has missed, and the latest, which it will still
+	 * get. */
 	uint64_t missed_notifications;
+	Rpc__Notification *latest;
+	struct arena latest_arena;
 };
 
 extern const struct service client_service;

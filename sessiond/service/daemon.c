@@ -190,7 +190,7 @@ bool daemon_run(const struct run_directory *directory, const struct daemon_optio
 	}
 	daemon.has_admin_group = !options->ephemeral && admin_group_find(&daemon.admin_group);
 	registry_init(&daemon.registry, options->cpu_count);
-	daemon.registry.source_removed = sources_release;
+	daemon.registry.source_removed = sources_removed;
 	CDS_INIT_LIST_HEAD(&daemon.queues);
 	uv_timer_init(&daemon.loop, &daemon.threshold_timer);
 	daemon.threshold_timer.data = &daemon;

@@ -15,9 +15,11 @@ static void increment(const struct trigger *trigger, const struct action *action
 	struct channel *channel = trigger_find_channel(trigger, &action->target);
 	char key[LIMIT_KEY_LENGTH + 1];
 
+	if (!channel || !key_template_expand(action->key_template, "", key))
+		return;
 	/* A session counts its own stop, as the last thing it does. */
-	if (!channel || !(channel->session->started || channel->session == occurrence->session) ||
-	    !key_template_expand(action->key_template, "", key))
+	if (!channel->session->started && (occurrence->type != CONDITION_SESSION_STOPPED ||
+					   occurrence->session != channel->session))
 		return;
 	if (channel_add_shared(channel, key, action->amount))
 		channel->drops[DROP_MAP_FULL]++;

@@ -35,7 +35,7 @@ static void on_reply(void *context, const Consumer__Reply *reply)
 	struct source *source = registry_find_source(registry, open->source_id);
 
 	if (!source)
-		sources_release(registry, open->source_id);
+		sources_release(open->job.daemon, open->source_id);
 	else if (!reply)
 		counter_of(source)->state = COUNTER_UNOPENED;
 	else if (reply->error)

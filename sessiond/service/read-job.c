@@ -164,6 +164,8 @@ static int conclude(struct read_job *read, const Consumer__Reply *reply)
 	const struct read_order *order = &read->order;
 	struct session *session = session_find_id(&daemon->registry, read->job.session_id);
 
+	if (daemon->stopping)
+		return refuse(&read->refusal, REFUSAL_BUSY, "the daemon is stopping");
 	if (!session)
 		return refuse(&read->refusal, REFUSAL_NO_SESSION, "the session has been destroyed");
 	if (!reply || reply->error)
@@ -195,8 +197,7 @@ static void finish(struct read_job *read, int err)
 {
 	if (err && read->order.purpose >= READ_TO_CLEAR)
 		client_refuse(read->job.client, err, &read->refusal);
-	else if (err < 0 ||
-		 (err && read->refusal.reason == REFUSAL_SYSTEM && !read->job.daemon->stopping))
+	else if (err < 0 || (err && read->refusal.reason == REFUSAL_SYSTEM))
 		warnx("a read failed: %s", err < 0 ? strerror(-err) : read->refusal.message);
 	array_for_each (reading, &read->readings)
 		cells_clear(&reading->cells);

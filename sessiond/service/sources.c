@@ -20,9 +20,8 @@ void sources_add_segment(struct daemon *daemon, const struct group *group)
 	consumer_link_tell(&daemon->consumer, &request, group->segment_fd);
 }
 
-void sources_release(struct registry *registry, uint64_t source_id)
+void sources_release(struct daemon *daemon, uint64_t source_id)
 {
-	struct daemon *daemon = caa_container_of(registry, struct daemon, registry);
 	Consumer__Sources sources = CONSUMER__SOURCES__INIT;
 	Consumer__Request request = CONSUMER__REQUEST__INIT;
 
@@ -31,6 +30,15 @@ void sources_release(struct registry *registry, uint64_t source_id)
 	request.body_case = CONSUMER__REQUEST__BODY_RELEASE;
 	request.release = &sources;
 	consumer_link_tell(&daemon->consumer, &request, -1);
+}
+
+void sources_removed(struct registry *registry, struct source *source)
+{
+	struct daemon *daemon = caa_container_of(registry, struct daemon, registry);
+
+	if (source->type == SOURCE_SEGMENT)
+		consumer_link_withdraw(&daemon->consumer, group_of(source)->segment_fd);
+	sources_release(daemon, source->id);
 }
 
 static void refill_channel(struct daemon *daemon, struct channel *channel)
@@ -117,7 +125,7 @@ int sources_decode(struct daemon *daemon, const Consumer__Reading *wire, struct 
 	if (wire->error) {
 		/* It may have been out of descriptors when it was first offered this one. */
 		if (source->type == SOURCE_SEGMENT) {
-			sources_release(&daemon->registry, source->id);
+			sources_release(daemon, source->id);
 			sources_add_segment(daemon, group_of(source));
 		}
 		return refuse(refusal, REFUSAL_SYSTEM,

@@ -8,9 +8,10 @@
 #include "sessiond/service/daemon.h"
 
 void sources_add_segment(struct daemon *daemon, const struct group *group);
+void sources_release(struct daemon *daemon, uint64_t source_id);
 
 /* For struct registry and struct consumer_link. */
-void sources_release(struct registry *registry, uint64_t source_id);
+void sources_removed(struct registry *registry, struct source *source);
 void sources_refill(struct consumer_link *link);
 
 /* Whether the consumer has it. The others read as empty. */

@@ -215,9 +215,10 @@ TALLY_INLINE_ long tally_find_rseq_(void)
  * add's flags. Or changes nothing and goes to the first label: for a thread without rseq (its
  * cpu_id, at 4, is negative), a CPU past the limit, no cell, or an interruption. It leaves rseq_cs,
  * at 8, clear, because the kernel would go on reading the descriptor even after dlclose().
+ * Each has sections of its own, so that --gc-sections can still drop an unused function.
  */
 #define TALLY_RSEQ_ADD_(rseq, cpu_limit, cell, amount, after, ...)		\
-	TALLY_ASM_ goto(".pushsection .data.rel.ro.tally_rseq, \"aw?\"\n"	\
+	TALLY_ASM_ goto(".pushsection .data.rel.ro.tally.%=, \"aw?\"\n"	\
 			".balign 32\n"						\
 			"8885: .long 0, 0\n"					\
 			".quad 8886f, 8887f - 8886f, 8888f\n"			\
@@ -234,7 +235,7 @@ TALLY_INLINE_ long tally_find_rseq_(void)
 			"addq %3, (%%r11, %%rax)\n"				\
 			"8887: movq $0, %%fs:8(%0)\n"				\
 			after							\
-			".pushsection .text.tally_rseq, \"ax?\"\n"		\
+			".pushsection .text.tally.%=, \"ax?\"\n"		\
 			".byte 0x0f, 0xb9, 0x3d\n" /* makes a trap of... */	\
 			".long 0x53053053\n" /* ...glibc's signature */		\
 			"8888: movq $0, %%fs:8(%0)\n"				\

@@ -1,0 +1,73 @@
+#include "libctl/event/host.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "proto/rundir.h"
+
+/* The variable's text, after the working directory if it is relative. */
+static char rundir[PATH_MAX];
+static size_t variable_start;
+
+/* These two are too frequent for a raw system call, so they are taken from behind any preload. */
+static int (*read_clock)(clockid_t clock, struct timespec *time) = clock_gettime;
+static int (*read_cpu)(void) = sched_getcpu;
+
+const char *host_rundir(void)
+{
+	const char *named = rundir_from_environment();
+
+	if (named && strcmp(named, rundir + variable_start) != 0) {
+		long length = *named == '/' ? 0 : syscall(SYS_getcwd, rundir, sizeof(rundir));
+
+		variable_start = length > 0 ? length : 0;
+		if (variable_start + strlen(named) >= sizeof(rundir)) {
+			variable_start = 0;
+			rundir[0] = '\0';
+			return named;
+		}
+		if (variable_start)
+			rundir[variable_start - 1] = '/';
+		memcpy(rundir + variable_start, named, strlen(named) + 1);
+	}
+	return *rundir ? rundir : RUNDIR_DEFAULT;
+}
+
+__attribute__((constructor)) static void meet_host(void)
+{
+	int saved_errno = errno;
+	void *clock = dlsym(RTLD_NEXT, "clock_gettime");
+	void *cpu = dlsym(RTLD_NEXT, "sched_getcpu");
+
+	/* A 32-bit build with a 64-bit time_t calls a function of another name. */
+	if (clock && sizeof(time_t) == sizeof(long))
+		read_clock = clock;
+	if (cpu)
+		read_cpu = cpu;
+	host_rundir();
+	errno = saved_errno;
+}
+
+int64_t host_milliseconds(void)
+{
+	struct timespec now;
+
+	read_clock(CLOCK_MONOTONIC_COARSE, &now);
+	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+uint32_t host_cpu(void)
+{
+	int saved_errno = errno;
+	int cpu = read_cpu();
+
+	errno = saved_errno;
+	return cpu < 0 ? 0 : cpu;
+}

@@ -1,0 +1,19 @@
+/*
+ * What the library needs from a host that may change its environment and its directory, and may
+ * interpose on libc with functions that themselves emit events.
+ */
+#pragma once
+
+#include <stdint.h>
+
+/*
+ * The run directory that TALLY_RUNDIR last named, as it was meant at the time: neither clearenv()
+ * nor chdir() takes a process away from its daemon. Needs the attach lock.
+ */
+const char *host_rundir(void);
+
+/* By the coarse clock. */
+int64_t host_milliseconds(void);
+
+/* 0 if the kernel will not say. Keeps errno. */
+uint32_t host_cpu(void);
