@@ -318,7 +318,8 @@ class TallyTest(unittest.TestCase):
             with open(writer, "w"):
                 self.daemon = self.spawn("tally-sessiond", f"--ready-fd={writer}", *options,
                                          pass_fds=[writer], **popen_options)
-            if read_line(ready, "the daemon to serve") != "\n":
+            # To the end, so that a test finds the daemon's descriptors settled.
+            if [read_line(ready, "the daemon to serve") for _ in range(2)] != ["\n", ""]:
                 self.fail(f"the daemon did not start:\n{self.daemon.log.read_text(**TEXT)}")
 
     def stop_daemon(self):

@@ -55,10 +55,10 @@ class Shim(harness.TallyTest):
     def test_reads_and_writes_are_exact(self):
         self.count("{event_name}", "libc:read", "--by=fd", "--amount=bytes")
         self.count("{event_name}", "libc:write", "--by=fd", "--by=bytes")
-        self.execute("dd", "if=/dev/zero", "of=zeroes", "bs=100", "count=25", "status=none",
+        self.execute("dd", "if=/dev/zero", "of=zeroes", "bs=64K", "count=25", "status=none",
                      env=self.preload)
         self.assertEqual(self.totals(),
-                         {'libc:read{fd="0"}': 2500, 'libc:write{fd="1",bytes="100"}': 25})
+                         {'libc:read{fd="0"}': 25 * 65536, 'libc:write{fd="1",bytes="65536"}': 25})
 
     def test_a_failed_open_has_its_path_and_errno_and_the_program_sees_that_too(self):
         self.count("failed", "libc:open", "--by=path", "--by=errno")
