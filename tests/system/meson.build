@@ -15,6 +15,7 @@ system_tests = [
   'install',
   'kernel',
   'run',
+  'strain',
   'toolchains',
   'users',
 ]

@@ -3,6 +3,8 @@
  *
  *   cpu N                 moves to that CPU
  *   name TEXT             takes that command name
+ *   chdir PATH            moves to that directory
+ *   clearenv              empties the environment
  *   touch N               takes N page faults
  *   reopen PATH           closes every descriptor from 3 up, then opens PATH sixteen times
  *   plugin N PATH         N times: loads plugin.c, calls it and unloads it
@@ -42,6 +44,20 @@ static void take_name(char **arguments)
 
 	if (prctl(PR_SET_NAME, name) < 0)
 		err(1, "prctl");
+}
+
+static void change_directory(char **arguments)
+{
+	AUTO_FREE char *path = word_text(arguments[0]);
+
+	if (!path || chdir(path) < 0)
+		err(1, "chdir");
+}
+
+static void clear_environment(char **arguments)
+{
+	(void)arguments;
+	clearenv();
 }
 
 /* Checking these stores would take faults of its own, in shadow memory. */
@@ -113,8 +129,14 @@ static void enter_sandbox(char **arguments)
 }
 
 const struct step host_steps[] = {
-	{ "cpu", move_to_cpu, 1, 0 },       { "name", take_name, 1, 0 },
-	{ "touch", touch, 1, 0 },           { "reopen", reopen, 1, 0 },
-	{ "plugin", use_plugin, 2, 0 },     { "unshare", enter_namespace, 0, 0 },
-	{ "sandbox", enter_sandbox, 0, 0 }, { 0 },
+	{ "cpu", move_to_cpu, 1, 0 },
+	{ "name", take_name, 1, 0 },
+	{ "touch", touch, 1, 0 },
+	{ "reopen", reopen, 1, 0 },
+	{ "plugin", use_plugin, 2, 0 },
+	{ "unshare", enter_namespace, 0, 0 },
+	{ "chdir", change_directory, 1, 0 },
+	{ "clearenv", clear_environment, 0, 0 },
+	{ "sandbox", enter_sandbox, 0, 0 },
+	{ 0 },
 };
