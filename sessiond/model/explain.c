@@ -183,8 +183,8 @@ static void check_site(struct inquiry *inquiry, const struct program *program,
 /* What the known programs have that a rule could mean. */
 struct search {
 	struct nearest nearest;
-	const struct site *named;
-	const struct site *matched;
+	const char *named;
+	const char *matched;
 };
 
 static void search_program(struct inquiry *inquiry, const struct program *program,
@@ -198,10 +198,10 @@ static void search_program(struct inquiry *inquiry, const struct program *progra
 
 		if (rule_matches_site(rule, site)) {
 			check_site(inquiry, program, site);
-			search->matched = site;
+			search->matched = site->name;
 			count++;
 		} else if (rule_names_site(rule, site)) {
-			search->named = site;
+			search->named = site->name;
 		} else if (!search->matched && !search->named) {
 			nearest_offer(&search->nearest, site->name);
 		}
@@ -225,14 +225,14 @@ static void check_user_rule(struct inquiry *inquiry)
 		if (!inquiry->explanation->process_count)
 			report(inquiry, FINDING_NO_PROCESS,
 			       "the processes that had a matching event, such as '%s', have exited",
-			       search.matched->name);
+			       search.matched);
 		return;
 	}
 	if (search.named) {
 		report(inquiry, FINDING_EXCLUDED,
 		       "the exclusions or the log level rule out every event of that name, such as "
 		       "'%s'",
-		       search.named->name);
+		       search.named);
 		return;
 	}
 	if (search.nearest.best)
