@@ -45,12 +45,13 @@ class Shim(harness.TallyTest):
     def setUp(self):
         super().setUp()
         self.session()
-        self.preload = {"LD_PRELOAD": str(SHIM)}
+        # By name, because LD_PRELOAD cannot hold a path with a space.
+        self.preload = {"LD_LIBRARY_PATH": str(SHIM.parent), "LD_PRELOAD": SHIM.name}
         if harness.SANITIZERS:
             # The sanitizer has to be loaded first. These programs' leaks are not ours.
             runtime = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True)
-            self.preload = {"LD_PRELOAD": f"{runtime.strip()} {SHIM}",
-                            "ASAN_OPTIONS": self.env["ASAN_OPTIONS"] + ":detect_leaks=0"}
+            self.preload |= {"LD_PRELOAD": f"{runtime.strip()} {SHIM.name}",
+                             "ASAN_OPTIONS": self.env["ASAN_OPTIONS"] + ":detect_leaks=0"}
 
     def test_reads_and_writes_are_exact(self):
         self.count("{event_name}", "libc:read", "--by=fd", "--amount=bytes")
