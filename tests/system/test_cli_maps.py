@@ -196,7 +196,8 @@ class Export(Maps):
 
     def test_the_view_has_the_columns_of_lttng(self):
         self.session()
-        self.assertEqual(self.sql("SELECT group_concat(name, ' ') FROM pragma_table_info('vmap')"), [
+        columns = "SELECT group_concat(name, ' ') FROM pragma_table_info('vmap')"
+        self.assertEqual(self.sql(columns), [
             ("channel_name channel_type group_type owner_id owner_name value_type part_id key "
              "value has_overflow",)])
 

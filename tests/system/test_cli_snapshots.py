@@ -36,7 +36,8 @@ class Elsewhere(harness.TallyTest):
         self.ctl("snapshot", "good")
         good = (self.dir / "good").read_bytes()
         for name, content in [("empty", b""), ("short", good[:-1]), ("text", b"hello\n" * 20),
-                              ("altered", good.replace(b"some key", b"same key")), ("absent", None)]:
+                              ("altered", good.replace(b"some key", b"same key")),
+                              ("absent", None)]:
             if content is not None:
                 (self.dir / name).write_bytes(content)
             for arguments in [f"--from={name}", "show-maps"], ["diff", "good", name]:

@@ -16,7 +16,7 @@ class Triggers(harness.TallyTest):
 
     def listed(self):
         """{name: words}"""
-        triggers = {}
+        triggers, words = {}, []
         for line in self.ctl("list-triggers").splitlines():
             if line.startswith(" "):
                 words += shlex.split(line)

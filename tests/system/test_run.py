@@ -33,7 +33,8 @@ class Run(harness.TallyTest):
             return database.execute(query).fetchall()
 
     def counted(self, *arguments, **options):
-        return dict(self.query("SELECT key, SUM(value) FROM vmap GROUP BY 1", *arguments, **options))
+        return dict(self.query("SELECT key, SUM(value) FROM vmap GROUP BY 1",
+                               *arguments, **options))
 
     def linger(self, **options):
         process = self.spawn("tallyctl", "run", "--user=app:ping", "--", *LINGER, **options)
@@ -128,7 +129,8 @@ class Run(harness.TallyTest):
             signal.signal(signal.SIGINT, signal.SIG_IGN)
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
 
-        for command in (["grep", "^Sig[BI]", "/proc/self/status"], ["ls", "/proc/self/fd"], ["cat"]):
+        for command in (["grep", "^Sig[BI]", "/proc/self/status"], ["ls", "/proc/self/fd"],
+                        ["cat"]):
             options = {"input": "text", "preexec_fn": arrange}
             self.assertEqual(self.run_command("--user=*", "-o", "file", *command, **options).stdout,
                              self.execute(*command, **options).stdout)
