@@ -209,10 +209,10 @@ static const struct {
 	uint64_t value;
 } faults[] = {
 	{ FIELD(kind), RECORD_KIND_COUNT },
-	{ FIELD(slot), 31 },  /* in the fixed area */
-	{ FIELD(slot), 32 },  /* on the first slot of its parent */
-	{ FIELD(slot), 33 },  /* on the second */
-	{ FIELD(slot), 207 }, /* the last, with no room for its own second */
+	{ FIELD(slot), 31 },   /* in the fixed area */
+	{ FIELD(slot), 32 },   /* on the first slot of its parent */
+	{ FIELD(slot), 33 },   /* on the second */
+	{ FIELD(slot), 2127 }, /* the last, with no room for its own second */
 	{ FIELD(slot), UINT32_MAX },
 	{ FIELD(identity_length), 12 },
 	{ FIELD(identity_length), SEGMENT_IDENTITY_MAX + 8 },
@@ -225,7 +225,7 @@ static const struct {
 START_TEST(an_invalid_record_is_left_out_and_reported)
 {
 	begin(2, 16);
-	ck_assert_uint_eq(segment.layout.slot_count, 208);
+	ck_assert_uint_eq(segment.layout.slot_count, 2128);
 	struct segment_record *good = add(root(0), RECORD_AMOUNT, "good");
 	struct segment_record *bad = add(&good->children[0], RECORD_AMOUNT, "bad");
 	uint64_t value = htole64(faults[_i].value);
