@@ -11,6 +11,7 @@ endforeach
 
 # A static library, so that each program takes only the objects it uses.
 proto_library = static_library('proto',
+  'boot-id.c',
   'field.c',
   'filter-bind.c',
   'filter-evaluate.c',

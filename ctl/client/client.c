@@ -50,7 +50,7 @@ void client_free(struct client *client)
 	free(client);
 }
 
-static int exit_status_of(enum tally_error error)
+int exit_status_of(enum tally_error error)
 {
 	switch (error) {
 	case TALLY_ERR_INVALID:

@@ -33,3 +33,5 @@ const char *client_default_session(struct client *client);
 
 /* Like client_session(), but gives the daemon's description of it. */
 int client_session_info(struct client *client, const char *named, struct tally_session_info **info);
+
+int exit_status_of(enum tally_error error);

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <string.h>
 
 #include "ctl/cli/values.h"
 #include "ctl/trigger/condition.h"
@@ -32,15 +33,42 @@ static void print_notification(const struct tally_notification *notification)
 	putchar('\n');
 }
 
-static int print_next(const struct client *client, struct tally_subscription *subscription)
+static int print_next(struct tally_subscription *subscription)
 {
 	AUTO(tally_notification) notification = NULL;
-	int status = client_check(client, tally_subscription_next(subscription, -1, &notification));
+	enum tally_error error = tally_subscription_next(subscription, -1, &notification);
 
-	if (status)
-		return status;
+	if (error)
+		return FAIL(exit_status_of(error), "%s", tally_errmsg(NULL, error));
 	print_notification(notification);
 	return flush_output(stdout, "standard output");
+}
+
+static bool notifies(const struct tally_trigger_set *triggers, const char *name)
+{
+	for (size_t i = 0; i < tally_trigger_set_get_count(triggers); i++) {
+		const struct tally_trigger *trigger = tally_trigger_set_get_at_index(triggers, i);
+
+		if (strcmp(tally_trigger_get_name(trigger), name) != 0)
+			continue;
+		for (size_t j = 0; j < tally_trigger_get_action_count(trigger); j++)
+			if (tally_action_get_type(tally_trigger_get_action_at_index(trigger, j)) ==
+			    TALLY_ACTION_TYPE_NOTIFY)
+				return true;
+	}
+	return false;
+}
+
+/* Not an error, since the trigger may yet be added. */
+static int warn_of_silent_triggers(const struct client *client, const struct arguments *arguments)
+{
+	AUTO(tally_trigger_set) triggers = NULL;
+	int status = client_check(client, tally_list_triggers(client->handle, &triggers));
+
+	for (size_t i = 0; !status && i < arguments->operand_count; i++)
+		if (!notifies(triggers, arguments->operands[i]))
+			WARN("no trigger named '%s' has a notify action", arguments->operands[i]);
+	return status;
 }
 
 static int run(struct client *client, const struct arguments *arguments)
@@ -58,9 +86,11 @@ static int run(struct client *client, const struct arguments *arguments)
 						      (const char *const *)arguments->operands,
 						      arguments->operand_count, &subscription));
 	if (!status)
+		status = warn_of_silent_triggers(client, arguments);
+	if (!status)
 		complain("listening for notifications");
 	for (; left && !status; left--)
-		status = print_next(client, subscription);
+		status = print_next(subscription);
 	return status;
 }
 

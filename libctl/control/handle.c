@@ -1,5 +1,6 @@
 #include "libctl/control/handle.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "libctl/control/wire/deadline.h"
@@ -68,6 +69,14 @@ static enum tally_error check_options(int flags, const struct tally_vector *vect
 	return TALLY_OK;
 }
 
+/* So that a chdir() does not keep the handle from reconnecting. */
+static char *absolute_path(const char *path)
+{
+	char resolved[PATH_MAX];
+
+	return strdup(*path != '/' && realpath(path, resolved) ? resolved : path);
+}
+
 static struct tally *handle_create(int flags, const struct tally_vector *vector, void *arg)
 {
 	AUTO(tally) handle = calloc(1, sizeof(*handle));
@@ -81,7 +90,7 @@ static struct tally *handle_create(int flags, const struct tally_vector *vector,
 		handle->flags |= sizeof(long) == sizeof(int64_t) ? TALLY_O_LP64 : TALLY_O_ILP32;
 	if (!vector) {
 		vector = tally_rundir_vector();
-		arg = handle->rundir = strdup(rundir_path());
+		arg = handle->rundir = absolute_path(rundir_path());
 		if (!arg)
 			return NULL;
 	}

@@ -22,11 +22,11 @@ DEFINE_AUTO(tally_session_info, tally_session_info_destroy)
 DEFINE_AUTO(tally_session_info_set, tally_session_info_set_destroy)
 
 /* The name goes into the message, so that a saved snapshot has it. One from a file is kept. */
-static bool name_owner(Rpc__Session *session)
+static bool name_owner(const struct tally *handle, Rpc__Session *session)
 {
 	if (*session->owner_name)
 		return true;
-	char *name = user_name(session->owner_uid);
+	char *name = user_name(handle, session->owner_uid);
 
 	if (!name)
 		return false;
@@ -41,7 +41,8 @@ struct tally_session_info *session_info_create(struct reply *reply, Rpc__Session
 {
 	AUTO(tally_session_info) info = calloc(1, sizeof(*info));
 
-	if (!info || !name_owner(session) || !list_reserve(&info->channels, session->n_channels))
+	if (!info || !name_owner(reply->handle, session) ||
+	    !list_reserve(&info->channels, session->n_channels))
 		return NULL;
 	info->reply = reply_ref(reply);
 	info->message = session;

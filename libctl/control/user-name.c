@@ -5,15 +5,16 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "libctl/control/handle.h"
 #include "proto/scoped.h"
 
 #define SMALLEST_ENTRY 1024
 #define LARGEST_ENTRY ((size_t)1024 * 1024)
 
-char *user_name(uid_t uid)
+char *user_name(const struct tally *handle, uid_t uid)
 {
 	char number[sizeof("4294967295")];
-	int err = ERANGE;
+	int err = handle->link.is_remote ? 0 : ERANGE;
 
 	for (size_t size = SMALLEST_ENTRY; err == ERANGE && size <= LARGEST_ENTRY; size *= 4) {
 		AUTO_FREE char *buffer = malloc(size);

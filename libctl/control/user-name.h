@@ -1,7 +1,9 @@
-/* User names are looked up here and not in the daemon, because NSS can block. */
+/* Users' names are resolved here, because NSS blocks and the daemon must not. */
 #pragma once
 
 #include <sys/types.h>
 
-/* The name, or else the UID in decimal, for the caller to free(). NULL without memory. */
-char *user_name(uid_t uid);
+struct tally;
+
+/* To free; NULL if memory runs out. The number, for an unknown user or another machine's. */
+char *user_name(const struct tally *handle, uid_t uid);

@@ -19,6 +19,7 @@ static int command_hello(const struct command_call *call)
 	hello.protocol_version = PROTOCOL_VERSION;
 	hello.filter_format_version = FILTER_FORMAT_VERSION;
 	hello.release = TALLY_RELEASE;
+	hello.boot_id = call->daemon->boot_id;
 	hello.administrator = call->client->user.realm == REALM_ADMINISTRATORS;
 	reply.body_case = RPC__REPLY__BODY_HELLO;
 	reply.hello = &hello;

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <uv.h>
 
+#include "proto/boot-id.h"
 #include "sessiond/io/consumer-link.h"
 #include "sessiond/io/generation-file.h"
 #include "sessiond/io/listener.h"
@@ -26,6 +27,7 @@ struct daemon {
 	const struct run_directory *directory;
 	bool has_admin_group;
 	gid_t admin_group;
+	char boot_id[BOOT_ID_SIZE];
 
 	struct registry registry;
 	struct generation_file generations;

@@ -208,6 +208,6 @@ TEST(WITH_DAEMON, notifications_survive_every_failed_allocation)
 	STARVE(tally_action_create_notify(fixture.handle, &action));
 	install("t", trigger_on(condition), action);
 	STARVE(tally_subscribe(fixture.handle, NULL, 0, &subscription));
-	STARVE_AFTER(subscribe_anew_and_fire(&subscription),
-		     tally_subscription_next(subscription, PATIENCE, &notification));
+	STARVE_ON(NULL, subscribe_anew_and_fire(&subscription),
+		  tally_subscription_next(subscription, PATIENCE, &notification));
 }

@@ -1,4 +1,5 @@
 #include <poll.h>
+#include <sys/wait.h>
 
 #include "tests/api/peer.h"
 
@@ -13,6 +14,17 @@ static bool is_readable(const struct tally_subscription *subscription, int timeo
 	struct pollfd watch = { .fd = tally_subscription_get_fd(subscription), .events = POLLIN };
 
 	return poll(&watch, 1, timeout_ms) == 1;
+}
+
+/* The failure is the thread's, and leaves the handle to whichever thread has that. */
+static void next_fails(struct tally_subscription *subscription, int timeout_ms, int code,
+		       const char *words)
+{
+	struct tally_notification *notification;
+
+	ck_assert_int_eq(tally_subscription_next(subscription, timeout_ms, &notification), code);
+	FAILED(NULL, code, words);
+	ck_assert_int_eq(tally_errno(fixture.handle), TALLY_OK);
 }
 
 TEST(WITH_DAEMON, the_descriptor_is_readable_for_as_long_as_notifications_wait)
@@ -40,8 +52,7 @@ TEST(WITH_DAEMON, the_descriptor_is_readable_for_as_long_as_notifications_wait)
 		tally_notification_destroy(notification);
 	}
 	ck_assert(!is_readable(subscription, 0));
-	REFUSED(tally_subscription_next(subscription, 0, &notification), TALLY_ERR_TIMEOUT,
-		"no notification");
+	next_fails(subscription, 0, TALLY_ERR_TIMEOUT, "no notification");
 }
 
 TEST(WITH_DAEMON, a_threshold_is_reported_with_its_key_and_value)
@@ -65,16 +76,34 @@ TEST(WITH_DAEMON, a_threshold_is_reported_with_its_key_and_value)
 TEST(WITH_DAEMON, a_subscription_ends_with_its_daemon)
 {
 	AUTO(tally_subscription) subscription = NULL;
-	struct tally_notification *notification;
 
 	OK(tally_subscribe(fixture.handle, NULL, 0, &subscription));
 	stop_daemon();
 	start_daemon(NULL);
 	ck_assert(is_readable(subscription, 0));
-	REFUSED(tally_subscription_next(subscription, 0, &notification), TALLY_ERR_DISCONNECTED,
-		"daemon");
-	REFUSED(tally_subscription_next(subscription, -1, &notification), TALLY_ERR_DISCONNECTED,
-		"over");
+	next_fails(subscription, 0, TALLY_ERR_DISCONNECTED, "daemon");
+	next_fails(subscription, -1, TALLY_ERR_DISCONNECTED, "over");
+}
+
+TEST(WITH_DAEMON, a_child_cannot_take_its_parent_s_notifications)
+{
+	AUTO(tally_subscription) subscription = NULL;
+	AUTO(tally_notification) notification = NULL;
+	int status;
+
+	notify_on("t", GET(struct tally_condition *, tally_condition_create_session_stopped,
+			   fixture.handle, "s"));
+	OK(tally_subscribe(fixture.handle, NULL, 0, &subscription));
+	OK(tally_stop_session(fixture.handle, "s"));
+
+	pid_t child = fork();
+
+	if (!child)
+		_exit(tally_subscription_next(subscription, 0, &notification) !=
+		      TALLY_ERR_DISCONNECTED);
+	ck_assert_int_eq(waitpid(child, &status, 0), child);
+	ck_assert_int_eq(status, 0);
+	OK(tally_subscription_next(subscription, PATIENCE, &notification));
 }
 
 TEST(WITH_FOLDER, a_notification_that_a_time_out_interrupts_is_not_lost)

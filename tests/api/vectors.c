@@ -1,5 +1,7 @@
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "tests/api/peer.h"
@@ -139,4 +141,53 @@ TEST(WITH_FOLDER, a_command_that_ignores_the_end_of_its_input_is_killed)
 	OK(tally_set_timeout(handle, 1));
 	ck_assert_int_eq(tally_connect(handle), TALLY_ERR_TIMEOUT);
 	assert_no_child_is_left();
+}
+
+TEST(WITH_DAEMON, a_file_that_takes_the_socket_s_number_is_left_alone)
+{
+	int number = dup(STDIN_FILENO);
+	struct stat state;
+
+	OK(close(number));
+
+	AUTO(tally) handle = tally_open(TALLY_VERSION, 0, NULL);
+
+	OK(fstat(number, &state));
+	ck_assert(S_ISSOCK(state.st_mode));
+	OK(close(number));
+	ck_assert_int_eq(open(fixture.file, O_RDWR | O_CREAT, 0600), number);
+	OK(tally_session_add_value(handle, "s", "c", "k", 3));
+	tally_close(TAKE(handle));
+	OK(fstat(number, &state));
+	ck_assert(S_ISREG(state.st_mode));
+	ck_assert_int_eq(state.st_size, 0);
+	ck_assert_int_eq(total_of("c", "k"), 3);
+}
+
+TEST(WITH_DAEMON, a_relative_run_directory_outlasts_chdir)
+{
+	OK(chdir(fixture.rundir));
+	OK(setenv("TALLY_RUNDIR", ".", 1));
+
+	AUTO(tally) handle = tally_open(TALLY_VERSION, TALLY_O_NODEV, NULL);
+
+	OK(chdir("/"));
+	OK(tally_connect(handle));
+}
+
+TEST(WITH_FOLDER, another_machine_s_users_are_named_by_their_numbers)
+{
+	AUTO(peer) peer = peer_create();
+	AUTO(tally_snapshot) snapshot = NULL;
+	struct sample sample;
+
+	peer->hello.boot_id = "another";
+	open_vector(&peer_vector, peer);
+	sample_init(&sample);
+	sample.session.owner_uid = 0;
+	sample.session.owner_name = "";
+	peer_answer(peer, REPLY(SNAPSHOT, snapshot, &sample.snapshot));
+	OK(tally_take_snapshot(fixture.handle, "s", 0, &snapshot));
+	ck_assert_str_eq(tally_session_info_get_owner_name(tally_snapshot_get_session(snapshot)),
+			 "0");
 }

@@ -1,5 +1,7 @@
 """tallyctl away from the daemon: snapshot, --from, diff, --via and stdio."""
 
+import os
+
 import harness
 
 VIA = "--via=tallyctl stdio"
@@ -26,6 +28,19 @@ class Elsewhere(harness.TallyTest):
         self.stop_daemon()
         self.assertEqual([self.ctl("--from=file", *read, env={"HOME": ""}) for read in reads], live)
         self.assertRegex(self.ctl("list", "--from", "file"), r"\ns +started")
+
+    def test_a_snapshot_to_stdout_goes_to_the_file_that_is_open(self):
+        (self.dir / "log").write_text("before\n")
+        with open(self.dir / "log", "a") as log:
+            self.execute("tallyctl", "snapshot", "/dev/stdout", stdout=log)
+        self.assertEqual((self.dir / "log").read_bytes()[:15], b"before\nTALLYSNP")
+
+    @harness.needs_root
+    def test_a_replaced_snapshot_keeps_its_owner(self):
+        self.ctl("snapshot", "file")
+        os.chown(self.dir / "file", harness.ALICE, harness.ALICE)
+        self.ctl("snapshot", "file")
+        self.assertEqual((self.dir / "file").stat().st_uid, harness.ALICE)
 
     def test_a_file_cannot_be_reset(self):
         self.ctl("snapshot", "file")

@@ -75,6 +75,10 @@ class Sessions(Conditions):
         self.emit("ping", 3)
         self.assertEqual(self.totals(), {"pings": 3})
 
+    def test_a_listener_is_warned_of_a_trigger_that_cannot_notify(self):
+        listener = self.spawn("tallyctl", "listen", "first", stderr=subprocess.STDOUT)
+        self.assertIn("no trigger named 'first' has a notify", harness.read_line(listener.stdout))
+
     def test_a_listener_hears_only_the_triggers_that_it_names(self):
         self.when("session-started", "--action=notify", name="a")
         self.when("session-stopped", "--action=notify", name="b")

@@ -7,7 +7,7 @@
 #include "libctl/control/user-name.h"
 
 /* The names go into the message, so that a saved snapshot has them. Those from a file are kept. */
-static bool name_users(const Rpc__ChannelValues *channel)
+static bool name_users(const struct tally *handle, const Rpc__ChannelValues *channel)
 {
 	for (size_t i = 0; i < channel->n_groups; i++) {
 		Rpc__Group *group = channel->groups[i];
@@ -15,7 +15,7 @@ static bool name_users(const Rpc__ChannelValues *channel)
 		if (group->type != RPC__GROUP_TYPE__GROUP_TYPE_USER_PER_USER ||
 		    group->owner_name.len)
 			continue;
-		char *name = user_name((uid_t)group->owner_id);
+		char *name = user_name(handle, (uid_t)group->owner_id);
 
 		if (!name)
 			return false;
@@ -45,7 +45,7 @@ static enum tally_error request_read(struct tally *handle, Rpc__Read *body, unsi
 	if (fault)
 		return fail_reply(handle, fault);
 	for (size_t i = 0; i < snapshot->n_channels; i++)
-		if (!name_users(snapshot->channels[i]))
+		if (!name_users(handle, snapshot->channels[i]))
 			return fail_memory(handle);
 	*out = TAKE(reply);
 	return TALLY_OK;

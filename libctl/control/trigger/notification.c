@@ -5,7 +5,7 @@
 #include "libctl/control/wire/deadline.h"
 
 struct tally_subscription {
-	struct tally *handle;
+	struct tally *handle; /* only so that the vector's argument lasts */
 	struct link link;
 	bool over; /* the link stays open, since the caller may be polling its descriptor */
 };
@@ -94,22 +94,23 @@ enum tally_error tally_subscription_next(struct tally_subscription *subscription
 	AUTO_MESSAGE Rpc__Reply *reply = NULL;
 
 	if (!subscription || !notification || timeout_ms < -1)
-		return fail_argument(subscription ? subscription->handle : NULL);
-	struct tally *handle = subscription->handle;
-
+		return fail_argument(NULL);
 	if (subscription->over)
-		return fail(handle, TALLY_ERR_DISCONNECTED, "the subscription is over");
+		return fail(NULL, TALLY_ERR_DISCONNECTED, "the subscription is over");
+	if (subscription->link.process != getpid())
+		return fail(NULL, TALLY_ERR_DISCONNECTED,
+			    "the subscription belongs to the parent process");
 	enum tally_error err =
 		link_await(&subscription->link, RPC__REPLY__BODY_NOTIFICATION,
-			   deadline_from_timeout(timeout_ms), &reply, &handle->failure);
+			   deadline_from_timeout(timeout_ms), &reply, handle_failure(NULL));
 
 	if (err == TALLY_ERR_TIMEOUT)
-		return fail(handle, err, "no notification has come yet");
+		return fail(NULL, err, "no notification has come yet");
 	struct tally_notification *next = err ? NULL : notification_take(reply);
 
 	if (!next) {
 		subscription->over = true;
-		return err ? err : fail_memory(handle);
+		return err ? err : fail_memory(NULL);
 	}
 	*notification = next;
 	return TALLY_OK;

@@ -206,7 +206,7 @@ static struct tally_trigger *trigger_from_wire(struct tally *handle, const Rpc__
 		return NULL;
 	trigger->name = strdup(message->name);
 	trigger->owner_uid = message->owner_uid;
-	trigger->owner_name = user_name(message->owner_uid);
+	trigger->owner_name = user_name(handle, message->owner_uid);
 	if (!trigger->name || !trigger->owner_name)
 		return NULL;
 	for (size_t i = 0; i < message->n_actions; i++)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "libctl/control/wire/deadline.h"
+#include "proto/boot-id.h"
 #include "proto/bounds.h"
 #include "proto/filter-program.h"
 
@@ -209,6 +210,14 @@ static enum tally_error check_greeting(const Rpc__Reply *reply, struct failure *
 	return TALLY_OK;
 }
 
+static bool is_elsewhere(const Rpc__Hello *daemon)
+{
+	char here[BOOT_ID_SIZE];
+
+	boot_id_read(here);
+	return *here && *daemon->boot_id && strcmp(here, daemon->boot_id) != 0;
+}
+
 static enum tally_error greet(struct link *link, int64_t deadline, struct failure *failure)
 {
 	Rpc__Hello hello = RPC__HELLO__INIT;
@@ -231,6 +240,7 @@ static enum tally_error greet(struct link *link, int64_t deadline, struct failur
 	err = check_greeting(reply, failure);
 	if (err)
 		return err;
+	link->is_remote = is_elsewhere(reply->hello);
 	message_free(link->daemon);
 	link->daemon = TAKE(reply->hello);
 	return TALLY_OK;

@@ -19,6 +19,7 @@ struct link {
 	bool delivered; /* the last request went out whole, so the daemon may have acted on it */
 	struct inbox inbox;
 	Rpc__Hello *daemon; /* from the last greeting */
+	bool is_remote;     /* the daemon is on another machine, with other users */
 };
 
 /* Connects anew and negotiates versions. */

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <tally/handle.h>
@@ -23,8 +24,23 @@
 
 struct stream {
 	int socket;
+	ino_t inode;
 	pid_t command; /* or 0 */
+	bool timed_out;
 };
+
+static ino_t socket_inode(int fd)
+{
+	struct stat state;
+
+	return fstat(fd, &state) == 0 && S_ISSOCK(state.st_mode) ? state.st_ino : 0;
+}
+
+/* After a closefrom(), its number may be that of one of the application's files. */
+static bool has_socket(const struct stream *stream)
+{
+	return socket_inode(stream->socket) == stream->inode;
+}
 
 /* -EAGAIN when it is worth trying again. */
 static int wait_until_ready(int socket, short events, int64_t deadline)
@@ -39,47 +55,55 @@ static int wait_until_ready(int socket, short events, int64_t deadline)
 
 static ssize_t stream_read(void *arg, void *connection, void *buffer, size_t size, int timeout_ms)
 {
-	const struct stream *stream = connection;
+	struct stream *stream = connection;
 	int64_t deadline = deadline_from_timeout(timeout_ms);
 	ssize_t result;
 
 	(void)arg;
+	if (!has_socket(stream))
+		return -EBADF;
 	do {
 		result = frame_try_receive(stream->socket, buffer, size, NULL);
 		if (result == -EAGAIN)
 			result = wait_until_ready(stream->socket, POLLIN, deadline);
 	} while (result == -EAGAIN);
+	stream->timed_out = result == -ETIMEDOUT;
 	return result;
 }
 
 static ssize_t stream_write(void *arg, void *connection, const void *data, size_t size,
 			    int timeout_ms)
 {
-	const struct stream *stream = connection;
+	struct stream *stream = connection;
 	int64_t deadline = deadline_from_timeout(timeout_ms);
 	ssize_t result;
 
 	(void)arg;
+	if (!has_socket(stream))
+		return -EBADF;
 	do {
 		result = frame_try_send(stream->socket, data, size, NULL);
 		if (result == -EAGAIN)
 			result = wait_until_ready(stream->socket, POLLOUT, deadline);
 	} while (result == -EAGAIN);
+	stream->timed_out = result == -ETIMEDOUT;
 	return result;
 }
 
 static int stream_get_fd(void *arg, void *connection)
 {
+	const struct stream *stream = connection;
+
 	(void)arg;
-	return ((const struct stream *)connection)->socket;
+	return has_socket(stream) ? stream->socket : -1;
 }
 
 /* Signals only what waitpid() has just shown to be this process's own living child. */
-static void reap(pid_t command)
+static void reap(pid_t command, int grace_ms)
 {
 	AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, command, 0);
 	struct pollfd watch = { .fd = pidfd, .events = POLLIN };
-	int64_t deadline = frame_deadline_in(COMMAND_GRACE_MS);
+	int64_t deadline = frame_deadline_in(grace_ms);
 
 	while (waitpid(command, NULL, WNOHANG) == 0) {
 		if (!deadline_to_timeout(deadline))
@@ -93,9 +117,10 @@ static void stream_close(void *arg, void *connection)
 	AUTO_FREE struct stream *stream = connection;
 
 	(void)arg;
-	close(stream->socket);
+	if (has_socket(stream))
+		close(stream->socket);
 	if (stream->command)
-		reap(stream->command);
+		reap(stream->command, stream->timed_out ? 0 : COMMAND_GRACE_MS);
 }
 
 static enum tally_error connect_to_daemon(const char *rundir, int timeout_ms, int *fd, char *reason,
@@ -133,9 +158,11 @@ static enum tally_error rundir_open(void *arg, void **connection, int timeout_ms
 	enum tally_error err =
 		connect_to_daemon(arg, timeout_ms, &stream->socket, reason, reason_size);
 
-	if (!err)
-		*connection = TAKE(stream);
-	return err;
+	if (err)
+		return err;
+	stream->inode = socket_inode(stream->socket);
+	*connection = TAKE(stream);
+	return TALLY_OK;
 }
 
 /* The command gets no signal blocked, and dies of a broken pipe whatever its caller would. */
@@ -198,6 +225,7 @@ static enum tally_error command_open(void *arg, void **connection, int timeout_m
 		snprintf(reason, reason_size, "cannot run the command: %s", strerror(err));
 		return error_from_errno(err);
 	}
+	stream->inode = socket_inode(stream->socket);
 	*connection = TAKE(stream);
 	return TALLY_OK;
 }

@@ -6,8 +6,10 @@
 #include <tally/error.h>
 
 /**
- * A connection of its own on which the daemon reports "notify" actions. It records failures on its
- * handle, and goes on working after that is closed.
+ * A connection of its own on which the daemon reports "notify" actions. It is independent of its
+ * handle: another thread may use it, and it goes on working after the handle is closed. So its
+ * failures are the calling thread's, for tally_errmsg(NULL, ...). The child of a fork can only
+ * destroy it.
  */
 struct tally_subscription;
 

@@ -41,7 +41,8 @@ tally_snapshot_get_session(const struct tally_snapshot *snapshot);
 
 /**
  * Writes @snapshot, with its user names, to a file for tally_file_vector(). A regular file is
- * replaced in one step or not at all; a pipe or a device is written to.
+ * replaced in one step or not at all; a pipe, a device, /dev/stdout and /dev/fd/N are written to. A
+ * failure is recorded on the handle, so this call is for the handle's thread.
  */
 TALLY_API enum tally_error tally_snapshot_save(const struct tally_snapshot *snapshot,
 					       const char *path);

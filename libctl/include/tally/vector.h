@@ -44,13 +44,15 @@ TALLY_API const struct tally_vector *tally_rundir_vector(void);
 /**
  * Talks through the standard input and output of a command, such as "ssh host tallyctl stdio". @arg
  * is the command, a string for /bin/sh -c. Each connection runs it anew, with the caller's standard
- * error. Closing ends its input, kills it if it lingers for two seconds, and reaps it. Static.
+ * error. Closing ends its input, kills it if it lingers for two seconds or has just timed out, and
+ * reaps it. What it started in turn is not killed, so a long-lived one should `exec`. Static.
  */
 TALLY_API const struct tally_vector *tally_command_vector(void);
 
 /**
  * Serves a file of tally_snapshot_save() as if a daemon held that one session. @arg is its path, a
- * string. Listing sessions and reading work; all else gives TALLY_ERR_UNSUPPORTED. Static.
+ * string. Listing sessions and reading work; all else gives TALLY_ERR_UNSUPPORTED. The file is read
+ * whole when the handle connects, which no time-out bounds. Static.
  */
 TALLY_API const struct tally_vector *tally_file_vector(void);
 
