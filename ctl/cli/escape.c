@@ -7,6 +7,7 @@
 #include <wctype.h>
 
 #include "ctl/cli/memory.h"
+#include "proto/scoped.h"
 
 #define ESCAPE_LENGTH 4
 
@@ -78,6 +79,25 @@ char *escape_cell(const char *text)
 	return escape(text, true);
 }
 
+static char *quote_with_escapes(const char *text)
+{
+	char *quoted = allocate(strlen(text) + 1, ESCAPE_LENGTH);
+	char *end = stpcpy(quoted, "$'");
+
+	while (*text) {
+		size_t width;
+		size_t length = strchr("\\'", *text) ? 0 : plain_length(text, &width);
+
+		if (length)
+			end = mempcpy(end, text, length);
+		else
+			end += sprintf(end, "\\x%02x", (unsigned char)*text);
+		text += length ? length : 1;
+	}
+	*end = '\'';
+	return quoted;
+}
+
 char *escape_for_shell(const char *text)
 {
 	static const char harmless[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -86,6 +106,11 @@ char *escape_for_shell(const char *text)
 
 	if (*text && !text[strspn(text, harmless)])
 		return text_format("%s", text);
+
+	AUTO_FREE char *escaped = escape_line(text);
+
+	if (strcmp(escaped, text) != 0)
+		return quote_with_escapes(text);
 
 	char *quoted = allocate(strlen(text) + 1, sizeof(quote));
 	char *end = quoted;

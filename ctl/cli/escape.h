@@ -15,7 +15,7 @@ char *escape_line(const char *text);
 /* For text with no quotes around it: this also escapes a space at either end. */
 char *escape_cell(const char *text);
 
-/* A word that a POSIX shell reads back as @text. */
+/* A word that a shell reads back as @text, and that is safe as it is: $'...' if need be. */
 char *escape_for_shell(const char *text);
 
 /* How many columns the first @length bytes of @text fill once they are escaped. */

@@ -16,6 +16,7 @@ struct buckets {
 	const struct row *end;
 	long double samples;
 	int64_t tallest;
+	bool overlap; /* samples were counted by different lists of buckets */
 };
 
 static const struct row *find_part(const struct row *rows, size_t count,
@@ -35,14 +36,19 @@ int64_t histogram_sample_count(const struct row *rows, size_t count)
 	return row ? row->total.value : 0;
 }
 
+static bool has_samples(const struct row *row)
+{
+	return row->total.value || row->total.overflow;
+}
+
 static struct buckets find_buckets(const struct row *rows, size_t count)
 {
 	struct buckets buckets = { 0 };
 
 	for (const struct row *row = rows; row < rows + count; row++) {
-		if (row->key->kind != TALLY_MAP_KEY_KIND_HISTOGRAM_BUCKET ||
-		    (!row->total.value && !row->total.overflow))
+		if (row->key->kind != TALLY_MAP_KEY_KIND_HISTOGRAM_BUCKET || !has_samples(row))
 			continue;
+		buckets.overlap |= buckets.end && buckets.end[-1].key->highest >= row->key->lowest;
 		buckets.first = buckets.first ? buckets.first : row;
 		buckets.end = row + 1;
 		buckets.samples += row->total.value;
@@ -102,7 +108,7 @@ static bool can_estimate(const struct buckets *buckets)
 		if (row->total.overflow || row->total.value < 0)
 			return false;
 	}
-	return buckets->first;
+	return buckets->first && !buckets->overlap;
 }
 
 static char *describe(const struct row *rows, size_t row_count, const struct buckets *buckets)
@@ -122,6 +128,8 @@ static char *describe(const struct row *rows, size_t row_count, const struct buc
 		add_statistic(&line, "p50", estimate_percentile(buckets, 50));
 		add_statistic(&line, "p90", estimate_percentile(buckets, 90));
 		add_statistic(&line, "p99", estimate_percentile(buckets, 99));
+	} else if (buckets->overlap) {
+		text_join(&line, "; ", "no percentiles until a clear, as the buckets overlap");
 	}
 	return line;
 }
@@ -142,7 +150,7 @@ static void add_bar(struct table *table, const struct row *row, int64_t tallest)
 	table_add_cell(table, "%s", row->total.overflow ? "overflow" : bar);
 }
 
-/* A bucket that never had a sample has no key, but the shape would mislead without its place. */
+/* Empty buckets may have no key, or be left from other bounds, so they show as one gap. */
 static void add_gap(struct table *table, const struct key *below, const struct key *above)
 {
 	if (below->highest >= above->lowest || below->highest + 1 == above->lowest)
@@ -164,10 +172,13 @@ void show_histogram(FILE *stream, const struct row *rows, size_t count)
 	AUTO(table) table = table_new((const char *[]){ ">BUCKET", ">COUNT", "", NULL });
 
 	fprintf(stream, "%s: %s\n", name, statistics);
-	for (const struct row *row = buckets.first; row != buckets.end; row++) {
-		if (row != buckets.first)
-			add_gap(table, row[-1].key, row->key);
+	for (const struct row *row = buckets.first, *below = NULL; row != buckets.end; row++) {
+		if (!has_samples(row))
+			continue;
+		if (below && !buckets.overlap)
+			add_gap(table, below->key, row->key);
 		add_bar(table, row, buckets.tallest);
+		below = row;
 	}
 	table_print(table, stream, "  ");
 }

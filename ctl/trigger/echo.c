@@ -11,9 +11,8 @@ static void echo(const char *dashes, const char *name, const char *value)
 		return;
 
 	AUTO_FREE char *quoted = escape_for_shell(value);
-	AUTO_FREE char *escaped = escape_line(quoted);
 
-	printf(" %s%s=%s", dashes, name, escaped);
+	printf(" %s%s=%s", dashes, name, quoted);
 }
 
 void echo_option(const char *name, const char *value)

@@ -1,3 +1,4 @@
+#include <inttypes.h>
 #include <string.h>
 
 #include "ctl/cli/values.h"
@@ -42,6 +43,23 @@ static int check_channel(const struct tally_session_info *session, const char *w
 }
 
 /* Reads @channel, or with NULL the whole session. */
+/* A CPU that does not exist would show as zeros. */
+static int check_cpus(const struct reading *reading, const struct selection *selection)
+{
+	uint64_t cpu_count = 0;
+
+	for (size_t i = 0; i < reading->channel_count; i++)
+		for (uint64_t j = 0; j < reading->channels[i].group_count; j++)
+			if (reading->channels[i].groups[j].type != TALLY_MAP_GROUP_TYPE_SHARED)
+				cpu_count = reading->channels[i].groups[j].map_count;
+	for (size_t i = 0; cpu_count && i < selection->cpus.count; i++)
+		if ((uint64_t)selection->cpus.ids[i] >= cpu_count)
+			return FAIL(EXIT_FAILED,
+				    "there is no CPU %" PRIu64 "; the highest is %" PRIu64,
+				    (uint64_t)selection->cpus.ids[i], cpu_count - 1);
+	return EXIT_OK;
+}
+
 static int read_and_show(const struct client *client, const struct tally_session_info *session,
 			 const struct tally_map_channel *channel, const struct selection *selection,
 			 unsigned int flags)
@@ -55,6 +73,8 @@ static int read_and_show(const struct client *client, const struct tally_session
 	status = channel ? reading_of_channel(client, channel, flags, &reading)
 			 : reading_of_session(client, tally_session_info_get_name(session), flags,
 					      &reading);
+	if (!status)
+		status = check_cpus(reading, selection);
 	if (!status)
 		show_maps(stdout, reading, selection);
 	return status;

@@ -158,6 +158,27 @@ class Histograms(Maps):
         self.sample([1, 2, 5000], "--buckets=10")
         self.assertRegex(self.show(), r"p50 (<= 10|~\d+), p90 >= 11, p99 >= 11\n")
 
+    def rebucket(self, buckets, *values):
+        self.ctl("remove-trigger", "trigger0")
+        self.count("h", "app:sample", "--histogram=s", f"--buckets={buckets}")
+        self.emit(*[word for value in values for word in ("value", value)])
+
+    def test_overlapping_buckets_give_no_percentiles(self):
+        self.sample([900], "--buckets=1000")
+        self.rebucket("10,100", 50)
+        self.assertIn("mean 475.0; no percentiles", self.show())
+
+    def test_empty_buckets_of_earlier_bounds_are_not_shown(self):
+        self.sample([3, 40, 200])
+        self.ctl("clear")
+        self.rebucket("0,100,1000", 50, 500)
+        self.assertEqual([line.split()[:2] for line in self.show().splitlines()[5:]],
+                         [["[1..100]", "1"], ["[101..1000]", "1"]])
+
+    def test_a_cpu_that_does_not_exist_is_refused(self):
+        self.sample([1])
+        self.assertIn("no CPU 9999", self.refused("show-maps", "--cpu-id=9999"))
+
     def test_a_part_selected_alone_is_a_plain_row(self):
         self.sample([3, 4])
         self.assertEqual(self.shown("--key=h[sum]"), [("h[sum]", 7)])

@@ -155,3 +155,13 @@ class Triggers(harness.TallyTest):
         listener = self.listen()
         self.stop_daemon()
         self.assertEqual(listener.wait(harness.PATIENCE), 3)
+
+
+class Echo(harness.TallyTest):
+    @harness.needs("bash")
+    def test_a_listed_key_reads_back_in_a_shell(self):
+        key = "\u00e9 \\x41 it's\n\x1b"
+        self.count(key, "app:ping")
+        listed = self.ctl("list-triggers", env={"LC_ALL": "C"})
+        word = listed[listed.index("--key="):].strip()
+        self.assertEqual(self.execute("bash", "-c", f"printf %s {word}").stdout, f"--key={key}")
