@@ -6,7 +6,7 @@
 
 #include "proto/control.pb-c.h"
 #include "sessiond/containers/arena.h"
-#include "sessiond/model/session.h"
+#include "sessiond/model/trigger.h"
 #include "sessiond/service/client.h"
 #include "sessiond/service/daemon.h"
 
@@ -33,7 +33,11 @@ command_function command_read, command_clear_session, command_add_value;
 
 /* triggers.c */
 command_function command_add_trigger, command_remove_trigger, command_list_triggers,
-	command_explain, command_subscribe;
+	command_subscribe;
+
+/* explain.c. @only is NULL for all the triggers that the client can see. */
+command_function command_explain;
+int reply_with_explanations(const struct command_call *call, const struct trigger *only);
 
 /* events.c */
 command_function command_list_events;

@@ -67,6 +67,16 @@ void trigger_free(struct trigger *trigger)
 	free(trigger);
 }
 
+size_t trigger_count(const struct registry *registry)
+{
+	const struct trigger *trigger;
+	size_t count = 0;
+
+	cds_list_for_each_entry (trigger, &registry->triggers, link)
+		count++;
+	return count;
+}
+
 int trigger_require(const struct registry *registry, struct user user, const char *name,
 		    const uid_t *owner_uid, struct trigger **out, struct refusal *refusal)
 {

@@ -136,6 +136,9 @@ struct trigger {
 int trigger_add(struct registry *registry, struct trigger *trigger, struct refusal *refusal);
 void trigger_free(struct trigger *trigger);
 
+/* Of every user. */
+size_t trigger_count(const struct registry *registry);
+
 /* As session_require(). @owner_uid may be NULL. */
 int trigger_require(const struct registry *registry, struct user user, const char *name,
 		    const uid_t *owner_uid, struct trigger **out, struct refusal *refusal);
