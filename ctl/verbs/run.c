@@ -51,6 +51,18 @@ static int open_output(const struct arguments *arguments, struct output *output)
 	return EXIT_OK;
 }
 
+/* Behind `env NAME=VALUE...`, which is how one preloads a library. */
+static const char *program_of(char *const *words)
+{
+	char *const *word = words + 1;
+
+	if (strcmp(words[0], "env") != 0)
+		return words[0];
+	while (*word && strchr(*word, '='))
+		word++;
+	return *word && **word != '-' ? *word : words[0];
+}
+
 static void print_ending(FILE *stream, const struct command *command)
 {
 	int status = command->wait_status;
@@ -60,7 +72,7 @@ static void print_ending(FILE *stream, const struct command *command)
 				    : text_format("exited with status %d", WEXITSTATUS(status));
 
 	putc('\n', stream);
-	print_line(stream, "%s %s after %.3f s", command->words[0], ending,
+	print_line(stream, "%s %s after %.3f s", program_of(command->words), ending,
 		   command->elapsed_seconds);
 }
 

@@ -79,6 +79,61 @@ TEST(WITH_DAEMON, resetting_one_channel_leaves_the_others)
 	ck_assert_int_eq(total_of("c", "k"), 1);
 }
 
+struct writer {
+	pthread_t thread;
+	const bool *stop;
+	int64_t events;
+};
+
+static void *write_until_stopped(void *argument)
+{
+	struct writer *writer = argument;
+
+	for (; !__atomic_load_n(writer->stop, __ATOMIC_RELAXED); writer->events++)
+		emit(3, "x");
+	return NULL;
+}
+
+static void add_interval(int64_t totals[3])
+{
+	AUTO(tally_snapshot) snapshot = NULL;
+
+	OK(tally_take_snapshot(fixture.handle, "s", TALLY_SNAPSHOT_RESET, &snapshot));
+	totals[0] += total_in(channel_of(snapshot, 0), "k");
+	totals[1] += total_in(channel_of(snapshot, 0), "h[3..4]");
+	totals[2] += total_in(channel_of(snapshot, 0), "h[sum]");
+}
+
+TEST(WITH_DAEMON, resets_as_fast_as_they_go_lose_nothing_of_four_writers)
+{
+	struct tally_action *histogram = increment("c", "h");
+	struct writer writers[4];
+	int64_t totals[3] = { 0 };
+	int64_t events = 1;
+	bool stop = false;
+
+	OK(tally_action_set_histogram(histogram, "n", NULL, 0));
+	count(histogram);
+	count(increment("c", "k"));
+	emit(3, "x");
+	for (size_t i = 0; i < ARRAY_LENGTH(writers); i++) {
+		writers[i] = (struct writer){ .stop = &stop };
+		OK(pthread_create(&writers[i].thread, NULL, write_until_stopped, &writers[i]));
+	}
+	for (int i = 0; i < 500; i++)
+		add_interval(totals);
+	__atomic_store_n(&stop, true, __ATOMIC_RELAXED);
+	for (size_t i = 0; i < ARRAY_LENGTH(writers); i++) {
+		OK(pthread_join(writers[i].thread, NULL));
+		events += writers[i].events;
+	}
+	add_interval(totals);
+	ck_assert_int_gt(events, 500);
+	ck_assert_int_eq(totals[0], events);
+	ck_assert_int_eq(totals[1], events);
+	ck_assert_int_eq(totals[2], 3 * events);
+}
+
 TEST(WITH_DAEMON, a_saved_snapshot_reads_back_with_no_daemon)
 {
 	AUTO(tally_snapshot) snapshot = NULL;

@@ -76,9 +76,9 @@ class Death(harness.TallyTest):
         daemons = [self.daemon.pid, self.consumer_pid()]
         before = holdings()
         self.count_pings(PER_PROCESS)
-        self.emit("children", 150, "ping", 1, "children", 150, "both", "ping", 1, "die")
+        self.emit("children", 2500, "ping", 1, "children", 2500, "both", "ping", 1, "die")
         self.wait_for_retirement()
-        self.assertEqual(self.totals(), {"pings": 300})
+        self.assertEqual(self.totals(), {"pings": 5000})
         self.eventually(holdings, before)
 
     @harness.needs_root

@@ -149,6 +149,10 @@ class Run(harness.TallyTest):
         process.terminate()
         self.assert_reported(process, signal.SIGTERM)
 
+    def test_the_report_names_the_program_behind_env(self):
+        report = self.execute("tallyctl", "run", "--", "env", "A=b", "true").stderr
+        self.assertIn("\ntrue exited with status 0", report)
+
     def test_sigterm_to_the_whole_group_spares_the_daemon(self):
         process = self.linger(start_new_session=True)
         os.killpg(process.pid, signal.SIGTERM)
