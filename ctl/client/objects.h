@@ -6,11 +6,14 @@
 #include "proto/scoped.h"
 
 DEFINE_AUTO(tally_action, tally_action_destroy)
+DEFINE_AUTO(tally_change_set, tally_change_set_destroy)
 DEFINE_AUTO(tally_condition, tally_condition_destroy)
+DEFINE_AUTO(tally_configuration, tally_configuration_destroy)
 DEFINE_AUTO(tally_event_info_set, tally_event_info_set_destroy)
 DEFINE_AUTO(tally_event_rule, tally_event_rule_destroy)
 DEFINE_AUTO(tally_explanation, tally_explanation_destroy)
 DEFINE_AUTO(tally_explanation_set, tally_explanation_set_destroy)
+DEFINE_AUTO(tally_health, tally_health_destroy)
 DEFINE_AUTO(tally_map_channel, tally_map_channel_destroy)
 DEFINE_AUTO(tally_map_channel_descriptor, tally_map_channel_descriptor_destroy)
 DEFINE_AUTO(tally_map_drop_set, tally_map_drop_set_destroy)

@@ -24,9 +24,12 @@ static bool changes_nothing(const Rpc__Request *request)
 	case RPC__REQUEST__BODY_LIST_TRIGGERS:
 	case RPC__REQUEST__BODY_LIST_EVENTS:
 	case RPC__REQUEST__BODY_EXPLAIN:
+	case RPC__REQUEST__BODY_GET_HEALTH:
 		return true;
 	case RPC__REQUEST__BODY_READ:
 		return !request->read->reset;
+	case RPC__REQUEST__BODY_APPLY:
+		return request->apply->dry_run;
 	default:
 		return false;
 	}

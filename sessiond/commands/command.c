@@ -53,6 +53,8 @@ static const struct command commands[] = {
 	[BODY(EXPLAIN)] = { .run = command_explain },
 	[BODY(LIST_EVENTS)] = { .run = command_list_events },
 	[BODY(SUBSCRIBE)] = { .run = command_subscribe },
+	[BODY(APPLY)] = { .run = command_apply },
+	[BODY(GET_HEALTH)] = { .run = command_get_health },
 };
 
 int command_run(struct command_call *call)

@@ -39,5 +39,8 @@ command_function command_add_trigger, command_remove_trigger, command_list_trigg
 command_function command_explain;
 int reply_with_explanations(const struct command_call *call, const struct trigger *only);
 
+/* Each in the file of its name. */
+command_function command_apply, command_get_health;
+
 /* events.c */
 command_function command_list_events;

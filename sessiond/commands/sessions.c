@@ -32,11 +32,7 @@ int command_create_session(const struct command_call *call)
 
 int command_destroy_session(const struct command_call *call)
 {
-	realm_t realm = call->session->owner.realm;
-
-	rules_set_started(call->daemon, call->session, false, call->client);
-	session_free(call->session);
-	rules_changed(call->daemon, realm, call->client);
+	rules_destroy_session(call->daemon, call->session, call->client);
 	return client_reply(call->client, NULL);
 }
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "sessiond/commands/command.h"
+#include "sessiond/service/probe.h"
 #include "sessiond/service/rules.h"
 #include "sessiond/wire/message.h"
 #include "sessiond/wire/trigger.h"
@@ -30,7 +31,6 @@ static int install(const struct command_call *call, struct trigger *trigger)
 	return err;
 }
 
-/* A kernel event is tried out first, so that one that cannot be counted is refused. */
 struct probe {
 	struct daemon *daemon;
 	struct client *client;
@@ -42,13 +42,9 @@ static void on_probed(void *context, const Consumer__Reply *reply)
 	struct probe *probe = context;
 	AUTO_ARENA arena = { 0 };
 	struct refusal refusal;
-	int err = REFUSED;
+	int err = probe_verdict(reply, &refusal);
 
-	if (!reply)
-		refusal_set(&refusal, REFUSAL_SYSTEM, "the consumer is not running");
-	else if (reply->error)
-		refusal_set(&refusal, REFUSAL_UNCOUNTABLE, "%s", reply->message);
-	if (!reply || reply->error)
+	if (err)
 		trigger_free(probe->trigger);
 	else
 		err = install(&(struct command_call){ .daemon = probe->daemon,
@@ -64,9 +60,6 @@ static void on_probed(void *context, const Consumer__Reply *reply)
 
 static int start_probe(const struct command_call *call, struct trigger *trigger)
 {
-	const struct rule *rule = &trigger->condition.rule;
-	Consumer__OpenCounter counter = CONSUMER__OPEN_COUNTER__INIT;
-	Consumer__Request request = CONSUMER__REQUEST__INIT;
 	struct probe *probe = malloc(sizeof(*probe));
 
 	if (!probe) {
@@ -74,14 +67,8 @@ static int start_probe(const struct command_call *call, struct trigger *trigger)
 		return -ENOMEM;
 	}
 	*probe = (struct probe){ call->daemon, call->client, trigger };
-	counter.event = wire_string(rule->name);
-	counter.scope_pid = rule->scope_pid;
-	counter.from_exec = rule->from_exec;
-	request.body_case = CONSUMER__REQUEST__BODY_OPEN_COUNTER;
-	request.open_counter = &counter;
 	client_hold(call->client);
-	if (consumer_link_call(&call->daemon->consumer, &request, on_probed, probe))
-		on_probed(probe, NULL);
+	probe_rule(call->daemon, &trigger->condition.rule, on_probed, probe);
 	return 0;
 }
 

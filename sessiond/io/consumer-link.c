@@ -48,6 +48,7 @@ static void dispatch(struct consumer_link *link, const Consumer__Reply *reply)
 		warnx("the consumer refused to serve: %s", reply->message);
 		connection_close(&link->connection);
 	} else if (reply->id == HELLO_ID) {
+		link->greetings++;
 		if (cds_list_empty(&link->calls))
 			link->failures = 0;
 		link->answered(link, true);

@@ -29,6 +29,7 @@ struct consumer_link {
 	bool connected;
 	bool stopping;
 	unsigned int failures; /* since one last answered a call */
+	uint64_t greetings;    /* one for each consumer so far */
 	uint64_t last_id;
 	struct cds_list_head calls;
 	struct consumer_process *process;

@@ -125,6 +125,7 @@ void channel_free(struct channel *channel)
 	cds_list_del(&channel->link);
 	keys_destroy(&channel->keys);
 	cells_clear(&channel->ended_counters);
+	free(channel->provenance.origin);
 	free(channel);
 }
 

@@ -34,6 +34,7 @@ struct channel {
 	struct session *session;
 	struct cds_list_head link; /* in the session */
 	struct channel_config config;
+	struct provenance provenance;
 	struct keys keys;
 	struct cds_list_head sources;
 

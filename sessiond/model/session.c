@@ -106,5 +106,6 @@ void session_free(struct session *session)
 	cds_list_for_each_entry_safe (channel, next, &session->channels, link)
 		channel_free(channel);
 	cds_list_del(&session->link);
+	free(session->provenance.origin);
 	free(session);
 }

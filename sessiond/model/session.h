@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <urcu/list.h>
 
+#include "sessiond/model/provenance.h"
 #include "sessiond/model/refusal.h"
 #include "sessiond/model/user.h"
 
@@ -18,6 +19,7 @@ struct session {
 	struct user owner;
 	uint64_t created_at;
 	bool started;
+	struct provenance provenance;
 	struct cds_list_head channels;
 };
 

@@ -6,7 +6,7 @@
 
 #include "sessiond/model/registry.h"
 
-static struct trigger *find(const struct registry *registry, realm_t realm, const char *name)
+struct trigger *trigger_find(const struct registry *registry, realm_t realm, const char *name)
 {
 	struct trigger *trigger;
 
@@ -44,7 +44,7 @@ int trigger_add(struct registry *registry, struct trigger *trigger, struct refus
 		trigger->name = invent_name(registry, trigger);
 	if (!trigger->name)
 		return -ENOMEM;
-	if (find(registry, trigger->owner.realm, trigger->name))
+	if (trigger_find(registry, trigger->owner.realm, trigger->name))
 		return refuse(refusal, REFUSAL_EXISTS, "there already is a trigger named '%s'",
 			      trigger->name);
 	cds_list_for_each_entry (other, &registry->triggers, link)
@@ -64,6 +64,7 @@ void trigger_free(struct trigger *trigger)
 	if (trigger->registry)
 		cds_list_del(&trigger->link);
 	arena_release(&trigger->arena);
+	free(trigger->provenance.origin);
 	free(trigger);
 }
 
@@ -82,7 +83,7 @@ int trigger_require(const struct registry *registry, struct user user, const cha
 {
 	struct trigger *trigger;
 
-	*out = owner_uid ? NULL : find(registry, user.realm, name);
+	*out = owner_uid ? NULL : trigger_find(registry, user.realm, name);
 	if (*out)
 		return 0;
 	cds_list_for_each_entry (trigger, &registry->triggers, link) {

@@ -113,6 +113,11 @@ struct trigger {
 	struct action *actions;
 	size_t action_count;
 
+	/* Its condition and actions as bytes, which are the same for a trigger that is. */
+	const uint8_t *definition;
+	size_t definition_size;
+	struct provenance provenance;
+
 	uint64_t firing_count;
 
 	/* For a threshold. */
@@ -135,6 +140,8 @@ struct trigger {
 /* For a trigger that passed trigger_check(). An empty name is made up. */
 int trigger_add(struct registry *registry, struct trigger *trigger, struct refusal *refusal);
 void trigger_free(struct trigger *trigger);
+
+struct trigger *trigger_find(const struct registry *registry, realm_t realm, const char *name);
 
 /* Of every user. */
 size_t trigger_count(const struct registry *registry);

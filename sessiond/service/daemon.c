@@ -189,6 +189,7 @@ bool daemon_run(const struct run_directory *directory, const struct daemon_optio
 		return false;
 	}
 	daemon.has_admin_group = !options->ephemeral && admin_group_find(&daemon.admin_group);
+	daemon.started_at = wall_clock_now();
 	boot_id_read(daemon.boot_id);
 	registry_init(&daemon.registry, options->cpu_count);
 	daemon.registry.source_removed = sources_removed;

@@ -27,6 +27,7 @@ struct daemon {
 	const struct run_directory *directory;
 	bool has_admin_group;
 	gid_t admin_group;
+	uint64_t started_at;
 	char boot_id[BOOT_ID_SIZE];
 
 	struct registry registry;

@@ -79,3 +79,12 @@ void rules_set_started(struct daemon *daemon, struct session *session, bool star
 	if (!started)
 		thresholds_check_session(daemon, session);
 }
+
+void rules_destroy_session(struct daemon *daemon, struct session *session, struct client *client)
+{
+	realm_t realm = session->owner.realm;
+
+	rules_set_started(daemon, session, false, client);
+	session_free(session);
+	rules_changed(daemon, realm, client);
+}

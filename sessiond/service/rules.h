@@ -17,3 +17,6 @@ void rules_update_counters(struct daemon *daemon, struct client *client);
 /* Also fires the triggers that wait for it. Does nothing if the session is like that already. */
 void rules_set_started(struct daemon *daemon, struct session *session, bool started,
 		       struct client *client);
+
+/* Stops it first. */
+void rules_destroy_session(struct daemon *daemon, struct session *session, struct client *client);

@@ -78,6 +78,21 @@ static int parse_action(const Rpc__Action *wire, struct action *action, struct r
 	return wire_parse_channel_type(wire->channel_type, &action->target.channel_type, refusal);
 }
 
+static int pack_definition(struct trigger *trigger, Rpc__Trigger anonymous)
+{
+	anonymous.name = "";
+	anonymous.owner_uid = 0;
+
+	uint8_t *bytes =
+		arena_new(&trigger->arena, uint8_t, rpc__trigger__get_packed_size(&anonymous));
+
+	if (!bytes)
+		return -ENOMEM;
+	trigger->definition_size = rpc__trigger__pack(&anonymous, bytes);
+	trigger->definition = bytes;
+	return 0;
+}
+
 int wire_parse_trigger(const Rpc__Trigger *original, struct user owner, struct trigger **out,
 		       struct refusal *refusal)
 {
@@ -91,7 +106,7 @@ int wire_parse_trigger(const Rpc__Trigger *original, struct user owner, struct t
 	trigger->owner = owner;
 	trigger->actions = arena_new(&trigger->arena, struct action, wire->n_actions);
 	trigger->action_count = wire->n_actions;
-	if (!trigger->actions)
+	if (!trigger->actions || pack_definition(trigger, *wire))
 		return -ENOMEM;
 	if (parse_condition(wire->condition, &trigger->condition, refusal))
 		return REFUSED;

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <tally/ctl.h>
 
+#include "ctl/client/objects.h"
 #include "proto/scoped.h"
 
 #define USER TALLY_MAP_CHANNEL_TYPE_USER
@@ -80,27 +81,11 @@ void expect_ok(int result, const char *call, const char *file, int line);
 	})
 
 DEFINE_AUTO(tally, tally_close)
-DEFINE_AUTO(tally_action, tally_action_destroy)
-DEFINE_AUTO(tally_condition, tally_condition_destroy)
-DEFINE_AUTO(tally_event_info_set, tally_event_info_set_destroy)
-DEFINE_AUTO(tally_event_rule, tally_event_rule_destroy)
-DEFINE_AUTO(tally_explanation, tally_explanation_destroy)
-DEFINE_AUTO(tally_explanation_set, tally_explanation_set_destroy)
-DEFINE_AUTO(tally_map_channel, tally_map_channel_destroy)
-DEFINE_AUTO(tally_map_channel_descriptor, tally_map_channel_descriptor_destroy)
 DEFINE_AUTO(tally_map_channel_set, tally_map_channel_set_destroy)
-DEFINE_AUTO(tally_map_drop_set, tally_map_drop_set_destroy)
 DEFINE_AUTO(tally_map_group, tally_map_group_destroy)
 DEFINE_AUTO(tally_map_group_set, tally_map_group_set_destroy)
 DEFINE_AUTO(tally_map_key_set, tally_map_key_set_destroy)
 DEFINE_AUTO(tally_map_values_set, tally_map_values_set_destroy)
-DEFINE_AUTO(tally_notification, tally_notification_destroy)
-DEFINE_AUTO(tally_session_info, tally_session_info_destroy)
-DEFINE_AUTO(tally_session_info_set, tally_session_info_set_destroy)
-DEFINE_AUTO(tally_snapshot, tally_snapshot_destroy)
-DEFINE_AUTO(tally_subscription, tally_subscription_destroy)
-DEFINE_AUTO(tally_trigger, tally_trigger_destroy)
-DEFINE_AUTO(tally_trigger_set, tally_trigger_set_destroy)
 
 void set_up_folder(void);
 void set_up_daemon(void);

@@ -211,3 +211,25 @@ TEST(WITH_DAEMON, notifications_survive_every_failed_allocation)
 	STARVE_ON(NULL, subscribe_anew_and_fire(&subscription),
 		  tally_subscription_next(subscription, PATIENCE, &notification));
 }
+
+TEST(WITH_DAEMON, configurations_and_health_survive_any_failed_allocation)
+{
+	AUTO(tally_map_channel_descriptor) descriptor = describe_channel("d", PER_PID, 8);
+	AUTO(tally_trigger) trigger = trigger_on_rule(user_rule("api:event"));
+	AUTO(tally_action) action = increment("d", "k");
+	AUTO(tally_configuration) configuration = NULL;
+	AUTO(tally_change_set) changes = NULL;
+	AUTO(tally_health) health = NULL;
+
+	OK(tally_trigger_set_name(trigger, "t"));
+	OK(tally_trigger_add_action(trigger, action));
+	STARVE(tally_configuration_create(fixture.handle, "file", &configuration));
+	STARVE(tally_configuration_add_origin(configuration, "other"));
+	STARVE(tally_configuration_add_session(configuration, "s", true, "file:1"));
+	STARVE(tally_configuration_add_channel(configuration, "s", descriptor, "file:2"));
+	STARVE(tally_configuration_add_trigger(configuration, trigger, "file:3"));
+	STARVE(tally_apply_configuration(fixture.handle, configuration, TALLY_APPLY_DRY_RUN,
+					 &changes));
+	STARVE(tally_get_health(fixture.handle, &health));
+	ck_assert_uint_eq(tally_change_set_get_count(changes), 2);
+}

@@ -5,6 +5,7 @@ endforeach
 
 # From the libraries' objects, because --wrap does not reach into a shared library.
 api = executable('api',
+  'configurations.c',
   'fixture.c',
   'handles.c',
   'large.c',

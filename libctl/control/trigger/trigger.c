@@ -1,5 +1,6 @@
+#include "libctl/control/trigger/trigger.h"
+
 #include <string.h>
-#include <tally/trigger.h>
 
 #include "libctl/control/argument.h"
 #include "libctl/control/call.h"
@@ -145,6 +146,24 @@ enum tally_error tally_trigger_add_action(struct tally_trigger *trigger,
 	return append_action(trigger, message) ? TALLY_OK : fail_memory(handle);
 }
 
+enum tally_error trigger_to_wire(struct tally *handle, const struct tally_trigger *trigger,
+				 Rpc__Trigger *message)
+{
+	if (!trigger->actions.count)
+		return fail(handle, TALLY_ERR_INVALID, "a trigger needs at least one action");
+	Rpc__Action **actions = calloc(trigger->actions.count, sizeof(void *));
+
+	if (!actions)
+		return fail_memory(handle);
+	for (size_t i = 0; i < trigger->actions.count; i++)
+		actions[i] = ((const struct tally_action *)trigger->actions.items[i])->message;
+	message->name = to_wire(trigger->name);
+	message->condition = trigger->condition->message;
+	message->n_actions = trigger->actions.count;
+	message->actions = actions;
+	return TALLY_OK;
+}
+
 enum tally_error tally_add_trigger(struct tally *handle, const struct tally_trigger *trigger,
 				   struct tally_explanation **explanation)
 {
@@ -153,22 +172,13 @@ enum tally_error tally_add_trigger(struct tally *handle, const struct tally_trig
 
 	if (!handle || !trigger)
 		return fail_argument(handle);
-	if (!trigger->actions.count)
-		return fail(handle, TALLY_ERR_INVALID, "a trigger needs at least one action");
-	AUTO_FREE Rpc__Action **actions = calloc(trigger->actions.count, sizeof(void *));
+	enum tally_error err = trigger_to_wire(handle, trigger, &body);
 
-	if (!actions)
-		return fail_memory(handle);
-	for (size_t i = 0; i < trigger->actions.count; i++)
-		actions[i] = ((const struct tally_action *)trigger->actions.items[i])->message;
-	body.name = to_wire(trigger->name);
-	body.condition = trigger->condition->message;
-	body.n_actions = trigger->actions.count;
-	body.actions = actions;
-
-	enum tally_error err = call(handle, REQUEST(ADD_TRIGGER, add_trigger, &body),
-				    RPC__REPLY__BODY_EXPLANATIONS, &reply);
-
+	if (err)
+		return err;
+	err = call(handle, REQUEST(ADD_TRIGGER, add_trigger, &body), RPC__REPLY__BODY_EXPLANATIONS,
+		   &reply);
+	free(body.actions);
 	if (err || !explanation)
 		return err;
 	if (reply->message->explanations->n_explanations != 1)

@@ -26,11 +26,13 @@
 
 #include <tally/action.h>
 #include <tally/condition.h>
+#include <tally/configuration.h>
 #include <tally/error.h>
 #include <tally/event-info.h>
 #include <tally/event-rule.h>
 #include <tally/explanation.h>
 #include <tally/handle.h>
+#include <tally/health.h>
 #include <tally/level.h>
 #include <tally/map-channel-descriptor.h>
 #include <tally/map-channel.h>

@@ -1,0 +1,264 @@
+#include "sessiond/model/transaction.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "proto/scoped.h"
+
+DEFINE_AUTO(trigger, trigger_free)
+
+static struct provenance *provenance_of(enum object_type type, void *object)
+{
+	if (type == OBJECT_SESSION)
+		return &((struct session *)object)->provenance;
+	return type == OBJECT_CHANNEL ? &((struct channel *)object)->provenance
+				      : &((struct trigger *)object)->provenance;
+}
+
+/* A session is never displaced. */
+static struct cds_list_head *link_of(enum object_type type, void *object)
+{
+	return type == OBJECT_CHANNEL ? &((struct channel *)object)->link
+				      : &((struct trigger *)object)->link;
+}
+
+static void free_object(enum object_type type, void *object)
+{
+	if (type == OBJECT_SESSION)
+		session_free(object);
+	else if (type == OBJECT_CHANNEL)
+		channel_free(object);
+	else
+		trigger_free(object);
+}
+
+void transaction_begin(struct transaction *transaction, struct registry *registry, struct user user,
+		       char *const *origins, size_t origin_count)
+{
+	*transaction = (struct transaction){ .registry = registry,
+					     .user = user,
+					     .origins = origins,
+					     .origin_count = origin_count,
+					     .mark = registry_next_id(registry) };
+}
+
+/* A change that does nothing so far, with room after it for one more; or NULL. */
+static struct change *new_change(struct transaction *transaction, enum object_type type,
+				 const char *origin)
+{
+	AUTO_FREE char *copy = origin ? strdup(origin) : NULL;
+
+	if ((origin && !copy) || !array_reserve(&transaction->changes, 2))
+		return NULL;
+
+	struct change *change = &transaction->changes.items[transaction->changes.count++];
+
+	*change = (struct change){ .type = CHANGE_NONE, .object_type = type, .origin = TAKE(copy) };
+	return change;
+}
+
+static void displace(struct change *change, void *object)
+{
+	struct cds_list_head *link = link_of(change->object_type, object);
+
+	change->displaced = object;
+	change->place = link->prev;
+	cds_list_del_init(link);
+}
+
+/* @object is the existing one, or has just been made and is last in its list. */
+static void settle(const struct transaction *transaction, struct change *change, void *object,
+		   bool is_new)
+{
+	change->object = object;
+	provenance_of(change->object_type, object)->mark = transaction->mark;
+	if (is_new)
+		change->type = change->displaced ? CHANGE_REPLACED : CHANGE_ADDED;
+	if (change->displaced)
+		cds_list_move(link_of(change->object_type, object), change->place);
+}
+
+static int refuse_twice(const char *what, const char *name, struct refusal *refusal)
+{
+	return refuse(refusal, REFUSAL_EXISTS, "the configuration has the %s '%s' twice", what,
+		      name);
+}
+
+int transaction_put_session(struct transaction *transaction, const char *origin, const char *name,
+			    bool started, struct refusal *refusal)
+{
+	struct session *session =
+		session_find(transaction->registry, transaction->user.realm, name);
+	bool is_new = !session;
+
+	if (session && session->provenance.mark == transaction->mark)
+		return refuse_twice("session", name, refusal);
+
+	struct change *change = new_change(transaction, OBJECT_SESSION, origin);
+	int err = change ? 0 : -ENOMEM;
+
+	if (!err && is_new)
+		err = session_create(transaction->registry, transaction->user, name, &session,
+				     refusal);
+	if (err)
+		return err;
+	settle(transaction, change, session, is_new);
+	if (session->started != started)
+		transaction->changes.items[transaction->changes.count++] = (struct change){
+			.type = started ? CHANGE_STARTED : CHANGE_STOPPED,
+			.object_type = OBJECT_SESSION,
+			.object = session,
+		};
+	return 0;
+}
+
+static bool is_left_over(const struct transaction *transaction, const struct provenance *provenance)
+{
+	if (!provenance->origin || provenance->mark == transaction->mark)
+		return false;
+	for (size_t i = 0; i < transaction->origin_count; i++)
+		if (strcmp(provenance->origin, transaction->origins[i]) == 0)
+			return true;
+	return false;
+}
+
+static bool are_alike(const struct channel_config *a, const struct channel_config *b)
+{
+	return a->bits == b->bits && a->max_key_count == b->max_key_count &&
+	       a->per_event == b->per_event && a->per_pid == b->per_pid &&
+	       a->sums_dead_groups == b->sums_dead_groups;
+}
+
+int transaction_put_channel(struct transaction *transaction, const char *origin,
+			    const char *session_name, const char *name,
+			    const struct channel_config *config, struct refusal *refusal)
+{
+	struct session *session =
+		session_find(transaction->registry, transaction->user.realm, session_name);
+
+	if (!session || is_left_over(transaction, &session->provenance))
+		return refuse(refusal, REFUSAL_NO_SESSION,
+			      "the configuration has no session named '%.300s'", session_name);
+
+	struct channel *channel = channel_find(session, config->type, name);
+	bool is_new = !channel || !are_alike(&channel->config, config);
+
+	if (channel && channel->provenance.mark == transaction->mark)
+		return refuse_twice("channel", name, refusal);
+
+	struct change *change = new_change(transaction, OBJECT_CHANNEL, origin);
+
+	if (!change)
+		return -ENOMEM;
+	if (channel && is_new)
+		displace(change, channel);
+
+	int err = is_new ? channel_create(session, name, config, &channel, refusal) : 0;
+
+	if (!err)
+		settle(transaction, change, channel, is_new);
+	return err;
+}
+
+int transaction_put_trigger(struct transaction *transaction, const char *origin,
+			    struct trigger *trigger, struct refusal *refusal)
+{
+	AUTO(trigger) wanted = trigger;
+	struct trigger *old =
+		trigger_find(transaction->registry, transaction->user.realm, wanted->name);
+
+	if (old && old->provenance.mark == transaction->mark)
+		return refuse_twice("trigger", wanted->name, refusal);
+
+	struct change *change = new_change(transaction, OBJECT_TRIGGER, origin);
+
+	if (!change)
+		return -ENOMEM;
+	if (old && old->definition_size == wanted->definition_size &&
+	    memcmp(old->definition, wanted->definition, old->definition_size) == 0) {
+		settle(transaction, change, old, false);
+		return 0;
+	}
+	if (old)
+		displace(change, old);
+
+	int err = trigger_add(transaction->registry, wanted, refusal);
+
+	if (!err)
+		settle(transaction, change, TAKE(wanted), true);
+	return err;
+}
+
+static int prune(struct transaction *transaction, enum object_type type, void *object)
+{
+	if (!is_left_over(transaction, provenance_of(type, object)))
+		return 0;
+
+	struct change *change = new_change(transaction, type, NULL);
+
+	if (!change)
+		return -ENOMEM;
+	change->type = CHANGE_REMOVED;
+	change->object = object;
+	return 0;
+}
+
+int transaction_prune(struct transaction *transaction)
+{
+	realm_t realm = transaction->user.realm;
+	struct trigger *trigger;
+	struct session *session;
+	struct channel *channel;
+
+	cds_list_for_each_entry (trigger, &transaction->registry->triggers, link)
+		if (trigger->owner.realm == realm && prune(transaction, OBJECT_TRIGGER, trigger))
+			return -ENOMEM;
+	cds_list_for_each_entry (session, &transaction->registry->sessions, link) {
+		if (session->owner.realm != realm)
+			continue;
+		cds_list_for_each_entry (channel, &session->channels, link)
+			if (prune(transaction, OBJECT_CHANNEL, channel))
+				return -ENOMEM;
+		if (prune(transaction, OBJECT_SESSION, session))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+void transaction_commit(struct transaction *transaction)
+{
+	array_for_each (change, &transaction->changes) {
+		if (change->displaced)
+			free_object(change->object_type, change->displaced);
+		if (change->origin) {
+			struct provenance *provenance =
+				provenance_of(change->object_type, change->object);
+
+			free(provenance->origin);
+			provenance->origin = TAKE(change->origin);
+		}
+		if (change->type == CHANGE_REMOVED && change->object_type != OBJECT_SESSION)
+			free_object(change->object_type, TAKE(change->object));
+	}
+}
+
+/* Backwards, so that each place is again what it was. */
+void transaction_roll_back(struct transaction *transaction)
+{
+	for (size_t i = transaction->changes.count; i-- > 0;) {
+		struct change *change = &transaction->changes.items[i];
+
+		if (change->type == CHANGE_ADDED || change->type == CHANGE_REPLACED)
+			free_object(change->object_type, change->object);
+		if (change->displaced)
+			cds_list_add(link_of(change->object_type, change->displaced),
+				     change->place);
+	}
+}
+
+void transaction_end(struct transaction *transaction)
+{
+	array_for_each (change, &transaction->changes)
+		free(change->origin);
+	free(transaction->changes.items);
+}
