@@ -16,6 +16,8 @@ static void load_keys(struct channel *channel)
 
 		tally_map_key_set_get_at_index(channel->key_set, i, &source);
 		tally_map_key_string_get_string(source, &key->text);
+		tally_map_key_get_name(source, &key->name);
+		tally_map_key_can_fall(source, &key->can_fall);
 		tally_map_key_get_series(source, &key->series);
 		tally_map_key_get_kind(source, &key->kind);
 		tally_map_key_get_quality(source, &key->quality);
@@ -159,6 +161,7 @@ void channel_add_uncounted(struct channel *channel, const char *text, const char
 		must(reallocarray(channel->keys, channel->key_count + 1, sizeof(*channel->keys)));
 	channel->keys[channel->key_count++] = (struct key){
 		.text = text,
+		.name = text,
 		.series = text,
 		.quality = TALLY_MAP_KEY_QUALITY_NOT_COUNTED,
 		.note = note,
@@ -172,6 +175,12 @@ struct entry group_entry(const struct group *group, uint64_t index)
 	tally_map_values_set_get_entry_at_index(group->values, index, &entry.key, &entry.cpu,
 						&entry.value, &entry.overflow);
 	return entry;
+}
+
+bool channel_counts(const struct channel *channel, const struct entry *entry)
+{
+	return entry->key < channel->key_count &&
+	       channel->keys[entry->key].quality != TALLY_MAP_KEY_QUALITY_NOT_COUNTED;
 }
 
 int key_compare(const struct key *a, const struct key *b)

@@ -5,12 +5,14 @@
 
 struct key {
 	const char *text;
+	const char *name;   /* the text up to the labels */
 	const char *series; /* what the keys of a histogram have in common */
 	enum tally_map_key_kind kind;
 	int64_t lowest; /* of a bucket */
 	int64_t highest;
 	enum tally_map_key_quality quality;
 	const char *note;
+	bool can_fall;
 	bool is_nanoseconds;
 };
 
@@ -81,6 +83,9 @@ struct channel *reading_find(const struct reading *reading, enum tally_map_chann
 void channel_add_uncounted(struct channel *channel, const char *text, const char *note);
 
 struct entry group_entry(const struct group *group, uint64_t index);
+
+/* Whether @entry is of a key that the channel has, and whose values mean something. */
+bool channel_counts(const struct channel *channel, const struct entry *entry);
 
 /* By text, but with a histogram's keys together and its buckets in numeric order. */
 int key_compare(const struct key *a, const struct key *b);

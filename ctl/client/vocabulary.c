@@ -41,6 +41,14 @@ const struct word group_type_words[] = {
 	{ 0 },
 };
 
+const struct word key_kind_words[] = {
+	{ "counter", .value = TALLY_MAP_KEY_KIND_COUNTER },
+	{ "histogram-bucket", .value = TALLY_MAP_KEY_KIND_HISTOGRAM_BUCKET },
+	{ "histogram-sum", .value = TALLY_MAP_KEY_KIND_HISTOGRAM_SUM },
+	{ "histogram-count", .value = TALLY_MAP_KEY_KIND_HISTOGRAM_COUNT },
+	{ 0 },
+};
+
 const struct word key_quality_words[] = {
 	{ "exact", .value = TALLY_MAP_KEY_QUALITY_EXACT },
 	{ "partial", .value = TALLY_MAP_KEY_QUALITY_PARTIAL },

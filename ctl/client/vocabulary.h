@@ -9,6 +9,7 @@ extern const struct word ownership_words[];
 extern const struct word dead_group_policy_words[];
 extern const struct word update_policy_words[];
 extern const struct word group_type_words[];
+extern const struct word key_kind_words[];
 extern const struct word key_quality_words[];
 
 #define SESSION_OPTION                                                              \

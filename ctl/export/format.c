@@ -3,12 +3,16 @@
 #include "ctl/show/maps.h"
 
 const struct word format_words[] = {
+	{ "csv", .value = FORMAT_CSV },
+	{ "json", .value = FORMAT_JSON },
 	{ "sqlite", .value = FORMAT_SQLITE },
 	{ "table", .value = FORMAT_TABLE },
 	{ 0 },
 };
 
 const struct format formats[] = {
+	[FORMAT_CSV] = { .write = write_csv, .write_run = write_csv_of_run },
+	[FORMAT_JSON] = { .write = write_json, .write_run = write_json_of_run },
 	[FORMAT_SQLITE] = { .write = write_sqlite, .comment = "-- " },
 	[FORMAT_TABLE] = { .write = show_everything, .comment = "" },
 };

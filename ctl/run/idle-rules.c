@@ -1,28 +1,25 @@
 #include "ctl/run/idle-rules.h"
 
+#include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
 
-static void warn(const char *prefix, const char *message)
+static void add_warning(struct warnings *warnings, const char *text)
 {
-	print_line(stderr, "%stallyctl: warning: %s", prefix, message);
+	warnings->texts =
+		must(reallocarray(warnings->texts, warnings->count + 1, sizeof(*warnings->texts)));
+	warnings->texts[warnings->count++] = text_format("%s", text);
 }
 
-/* Gives how many it printed. */
-static size_t print_findings(const struct tally_explanation *explanation, const char *prefix)
+static void add_findings(struct warnings *warnings, const struct tally_explanation *explanation)
 {
-	size_t printed = 0;
-
 	for (size_t i = 0; i < tally_explanation_get_finding_count(explanation); i++) {
 		const struct tally_finding *finding =
 			tally_explanation_get_finding_at_index(explanation, i);
 
 		/* That no process is attached is no news once the command has ended. */
-		if (tally_finding_get_type(finding) != TALLY_FINDING_TYPE_NO_PROCESS) {
-			warn(prefix, tally_finding_get_message(finding));
-			printed++;
-		}
+		if (tally_finding_get_type(finding) != TALLY_FINDING_TYPE_NO_PROCESS)
+			add_warning(warnings, tally_finding_get_message(finding));
 	}
-	return printed;
 }
 
 static const char *why_empty(const struct channel *channel)
@@ -41,17 +38,31 @@ static const char *why_empty(const struct channel *channel)
 			   : "the command emitted no user event; is it instrumented with libtally?";
 }
 
-int warn_of_idle_rules(const struct client *client, const struct channel *expected,
-		       const char *prefix)
+int find_idle_rules(const struct client *client, const struct channel *expected,
+		    struct warnings **out)
 {
 	AUTO(tally_explanation_set) all = NULL;
 	int status = client_check(client, tally_explain_triggers(client->handle, NULL, &all));
 	const char *reason = expected ? why_empty(expected) : NULL;
-	size_t printed = 0;
+	struct warnings *warnings = *out = allocate(1, sizeof(*warnings));
 
 	for (size_t i = 0; i < tally_explanation_set_get_count(all); i++)
-		printed += print_findings(tally_explanation_set_get_at_index(all, i), prefix);
-	if (!status && !printed && reason)
-		warn(prefix, reason);
+		add_findings(warnings, tally_explanation_set_get_at_index(all, i));
+	if (!status && !warnings->count && reason)
+		add_warning(warnings, reason);
 	return status;
+}
+
+void warnings_free(struct warnings *warnings)
+{
+	for (size_t i = 0; i < warnings->count; i++)
+		free(warnings->texts[i]);
+	free(warnings->texts);
+	free(warnings);
+}
+
+void warnings_print(const struct warnings *warnings, const char *prefix)
+{
+	for (size_t i = 0; i < warnings->count; i++)
+		print_line(stderr, "%stallyctl: warning: %s", prefix, warnings->texts[i]);
 }

@@ -3,9 +3,19 @@
 
 #include "ctl/client/reading.h"
 
+struct warnings {
+	char **texts;
+	size_t count;
+};
+
 /*
- * Prints the daemon's findings on stderr, each line after @prefix. If it has none and the user
- * channel @expected, which may be NULL, has counted nothing, says why that is.
+ * Gives the daemon's findings. If it has none and the user channel @expected, which may be NULL,
+ * has counted nothing, says why that is. *@out is set even after a failure.
  */
-int warn_of_idle_rules(const struct client *client, const struct channel *expected,
-		       const char *prefix);
+int find_idle_rules(const struct client *client, const struct channel *expected,
+		    struct warnings **out);
+void warnings_free(struct warnings *warnings);
+DEFINE_AUTO(warnings, warnings_free)
+
+/* On stderr, each line after @prefix. */
+void warnings_print(const struct warnings *warnings, const char *prefix);

@@ -6,7 +6,6 @@
 #include "ctl/cli/message.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
-#include "ctl/run/idle-rules.h"
 #include "ctl/show/maps.h"
 #include "ctl/trigger/increment.h"
 #include "ctl/trigger/rule.h"
@@ -254,11 +253,11 @@ void survey_show(FILE *stream, const struct reading *reading)
 	}
 }
 
-int survey_explain(const struct survey *survey, const struct reading *reading, const char *prefix)
+int survey_explain(const struct survey *survey, const struct reading *reading,
+		   struct warnings **out)
 {
 	const enum tally_map_channel_type type = TALLY_MAP_CHANNEL_TYPE_USER;
 	const struct channel *user = reading_find(reading, type, channel_name(type));
 
-	return warn_of_idle_rules(survey->client, survey->asked_for_user_events ? user : NULL,
-				  prefix);
+	return find_idle_rules(survey->client, survey->asked_for_user_events ? user : NULL, out);
 }

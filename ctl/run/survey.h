@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "ctl/cli/arguments.h"
-#include "ctl/client/reading.h"
+#include "ctl/run/idle-rules.h"
 
 struct survey;
 
@@ -20,5 +20,6 @@ int survey_read(const struct survey *survey, struct reading **out);
 /* Prints the channels that have anything to show, without their invented names. */
 void survey_show(FILE *stream, const struct reading *reading);
 
-/* Says on stderr why a rule counted nothing. Each line begins with @prefix. */
-int survey_explain(const struct survey *survey, const struct reading *reading, const char *prefix);
+/* Says why a rule counted nothing, as find_idle_rules() does. */
+int survey_explain(const struct survey *survey, const struct reading *reading,
+		   struct warnings **out);

@@ -64,6 +64,15 @@ void sheet_fill(struct sheet *sheet, const struct group *groups, size_t count, i
 	}
 }
 
+struct sheet *sheet_of_totals(const struct channel *channel)
+{
+	static const struct selection everything;
+	struct sheet *sheet = sheet_new(channel, &everything);
+
+	sheet_fill(sheet, channel->groups, channel->group_count, EVERY_CPU);
+	return sheet;
+}
+
 bool row_is_counted(const struct row *row)
 {
 	return row->key->quality != TALLY_MAP_KEY_QUALITY_NOT_COUNTED;

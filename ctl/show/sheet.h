@@ -26,6 +26,9 @@ DEFINE_AUTO(sheet, sheet_free)
 /* Sums the selected ones of @count groups, on @cpu or on EVERY_CPU that is selected. */
 void sheet_fill(struct sheet *sheet, const struct group *groups, size_t count, int cpu);
 
+/* A new sheet, filled with every key's sum over all groups. */
+struct sheet *sheet_of_totals(const struct channel *channel);
+
 bool row_is_counted(const struct row *row);
 
 /* What a table shows as its value. The caller frees it. */

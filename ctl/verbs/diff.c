@@ -60,19 +60,10 @@ static void add_key(struct table *table, const struct key *key, const struct row
 	table_add_cell(table, "%s", *caveat(b) ? caveat(b) : caveat(a));
 }
 
-static struct sheet *sum_up(const struct channel *channel)
-{
-	static const struct selection everything;
-	struct sheet *sheet = sheet_new(channel, &everything);
-
-	sheet_fill(sheet, channel->groups, channel->group_count, EVERY_CPU);
-	return sheet;
-}
-
 static void add_keys(struct table *table, const struct channel *before, const struct channel *after)
 {
-	AUTO(sheet) left = sum_up(before);
-	AUTO(sheet) right = sum_up(after);
+	AUTO(sheet) left = sheet_of_totals(before);
+	AUTO(sheet) right = sheet_of_totals(after);
 
 	for (size_t i = 0, j = 0; i < left->row_count || j < right->row_count;) {
 		int order = i == left->row_count ? 1 : -1;

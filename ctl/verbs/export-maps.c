@@ -24,7 +24,8 @@ static int run(struct client *client, const struct arguments *arguments)
 
 const struct verb verb_export_maps = {
 	.name = "export-maps",
-	.syntax = { "Write every value of a session as an SQLite script", .options = options },
+	.syntax = { "Write every value of a session for other programs to read",
+		    .options = options },
 	.example = "{ tallyctl export-maps; echo 'SELECT * FROM vmap;'; } | sqlite3",
 	.reach = REACH_DAEMON_OR_FILE,
 	.run = run,

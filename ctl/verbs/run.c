@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "ctl/cli/memory.h"
@@ -29,6 +30,15 @@ struct output {
 	bool is_stderr;
 };
 
+static bool is_same_file(int fd, int other_fd)
+{
+	struct stat file;
+	struct stat other;
+
+	return fstat(fd, &file) == 0 && fstat(other_fd, &other) == 0 &&
+	       file.st_dev == other.st_dev && file.st_ino == other.st_ino;
+}
+
 /* A stream of our own, since stderr has no buffer. */
 static int open_output(const struct arguments *arguments, struct output *output)
 {
@@ -36,7 +46,6 @@ static int open_output(const struct arguments *arguments, struct output *output)
 	AUTO_CLOSE int fd = -1;
 
 	output->format = arguments_choice(arguments, "format", FORMAT_TABLE);
-	output->is_stderr = !path;
 	if (path && strcmp(path, "-") != 0) {
 		output->name = path;
 		fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
@@ -47,7 +56,7 @@ static int open_output(const struct arguments *arguments, struct output *output)
 	output->stream = fd < 0 ? NULL : fdopen(fd, "w");
 	if (!output->stream)
 		return FAIL(EXIT_FAILED, "cannot write to %s: %s", output->name, strerror(errno));
-	take_fd(&fd);
+	output->is_stderr = is_same_file(take_fd(&fd), STDERR_FILENO);
 	return EXIT_OK;
 }
 
@@ -80,20 +89,26 @@ static int report(const struct survey *survey, const struct command *command,
 		  const struct output *output)
 {
 	const struct format *format = &formats[output->format];
+	AUTO(warnings) warnings = NULL;
 	AUTO(reading) reading = NULL;
 	int status = survey_read(survey, &reading);
 
 	if (status)
 		return status;
+	status = survey_explain(survey, reading, &warnings);
 	if (output->format == FORMAT_TABLE) {
 		print_ending(output->stream, command);
 		survey_show(output->stream, reading);
+	} else if (format->write_run) {
+		format->write_run(output->stream, reading, command, warnings);
 	} else {
 		format->write(output->stream, reading);
 	}
-	status = flush_output(output->stream, output->name);
-	return status ? status
-		      : survey_explain(survey, reading, output->is_stderr ? format->comment : "");
+	if (flush_output(output->stream, output->name))
+		return EXIT_FAILED;
+	if (!output->is_stderr || format->comment)
+		warnings_print(warnings, output->is_stderr ? format->comment : "");
+	return status;
 }
 
 static int run_and_report(const struct survey *survey, struct command *command,

@@ -1,0 +1,83 @@
+#include <sys/wait.h>
+
+#include "ctl/cli/memory.h"
+#include "ctl/client/vocabulary.h"
+#include "ctl/export/format.h"
+#include "ctl/json/maps.h"
+
+static void write_entry(struct document *document, const struct group *group, const struct key *key,
+			const struct entry *entry)
+{
+	struct json_object *record = record_new();
+
+	record_text(record, "key", key->text);
+	record_integer_if(record, "cpu", group->type != TALLY_MAP_GROUP_TYPE_SHARED, entry->cpu);
+	record_integer(record, "value", entry->value);
+	record_flag(record, "overflow", entry->overflow);
+	document_add(document, record);
+}
+
+static void write_group(struct document *document, const struct channel *channel,
+			const struct group *group)
+{
+	struct json_object *record = record_new();
+
+	record_group(record, group);
+	record_word(record, "value_type", value_type_words, group->value_type);
+	document_open(document, record, "entries");
+	for (uint64_t i = 0; i < group->entry_count && !ferror(document->stream); i++) {
+		struct entry entry = group_entry(group, i);
+
+		if (channel_counts(channel, &entry))
+			write_entry(document, group, &channel->keys[entry.key], &entry);
+	}
+	document_close(document);
+}
+
+static void write_channel(struct document *document, const struct channel *channel)
+{
+	AUTO(sheet) sheet = sheet_of_totals(channel);
+
+	document_open(document, channel_record(channel), "keys");
+	for (size_t i = 0; i < sheet->row_count; i++)
+		document_add(document, row_record(&sheet->rows[i]));
+	document_next_list(document, "groups");
+	for (uint64_t i = 0; i < channel->group_count; i++)
+		write_group(document, channel, &channel->groups[i]);
+	document_close(document);
+}
+
+static void write_document(FILE *stream, struct json_object *head, const struct reading *reading)
+{
+	struct document document = { .stream = stream };
+
+	record_reading(head, reading);
+	document_open(&document, head, "channels");
+	for (size_t i = 0; i < reading->channel_count; i++)
+		write_channel(&document, &reading->channels[i]);
+	document_close(&document);
+}
+
+void write_json(FILE *stream, const struct reading *reading)
+{
+	write_document(stream, record_of_schema("export-maps"), reading);
+}
+
+void write_json_of_run(FILE *stream, const struct reading *reading, const struct command *command,
+		       const struct warnings *warnings)
+{
+	struct json_object *head = record_of_schema("run");
+	struct json_object *words = record_list(head, "command");
+	struct json_object *texts = record_list(head, "warnings");
+	AUTO_FREE char *seconds = text_format("%.6f", command->elapsed_seconds);
+	int status = command->wait_status;
+
+	for (char *const *word = command->words; *word; word++)
+		list_add(words, string_new(*word));
+	for (size_t i = 0; i < warnings->count; i++)
+		list_add(texts, string_new(warnings->texts[i]));
+	record_integer_if(head, "exit_status", WIFEXITED(status), WEXITSTATUS(status));
+	record_integer_if(head, "signal", WIFSIGNALED(status), WTERMSIG(status));
+	record_decimal(head, "elapsed_seconds", seconds);
+	write_document(stream, head, reading);
+}

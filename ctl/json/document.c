@@ -1,0 +1,114 @@
+#include "ctl/json/document.h"
+
+#include <string.h>
+
+#include "ctl/cli/escape.h"
+#include "ctl/cli/memory.h"
+#include "ctl/cli/unicode.h"
+
+#define LIST_AND_RECORD_END "]}"
+
+const struct word listing_format_words[] = {
+	{ "table", .value = false },
+	{ "json", .value = true },
+	{ 0 },
+};
+
+bool wants_json(const struct arguments *arguments)
+{
+	return arguments_choice(arguments, "format", false);
+}
+
+static void write_escape(FILE *stream, uint32_t character)
+{
+	if (character < 0x10000) {
+		fprintf(stream, "\\u%04x", character);
+		return;
+	}
+	character -= 0x10000;
+	fprintf(stream, "\\u%04x\\u%04x", 0xd800 | character >> 10, 0xdc00 | (character & 0x3ff));
+}
+
+/* json-c escapes only the controls below a space, and terminals act on others too. */
+static void write_safely(FILE *stream, const char *json, const char *end)
+{
+	bool shows_utf8 = locale_is_utf8();
+	const char *pending = json;
+
+	while (json < end) {
+		uint32_t character;
+		size_t length = utf8_decode(json, &character);
+		const char *next = json + (length ? length : 1);
+
+		if (character >= 0x7f && (!shows_utf8 || unicode_is_control(character))) {
+			fwrite(pending, 1, json - pending, stream);
+			write_escape(stream, character);
+			pending = next;
+		}
+		json = next;
+	}
+	fwrite(pending, 1, end - pending, stream);
+}
+
+/* Holds back @ending, with which the record's text ends. */
+static void write_item(struct document *document, struct json_object *record, const char *ending)
+{
+	const int flags = JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE;
+	size_t length = 0;
+	const char *json = must((void *)json_object_to_json_string_length(record, flags, &length));
+
+	if (document->depth)
+		fprintf(document->stream, "%s\n%*s", document->has_items ? "," : "",
+			(int)document->depth * 2, "");
+	write_safely(document->stream, json, json + length - strlen(ending));
+	json_object_put(record);
+}
+
+static void end_item(struct document *document)
+{
+	document->has_items = true;
+	if (!document->depth)
+		putc('\n', document->stream);
+}
+
+void document_add(struct document *document, struct json_object *record)
+{
+	write_item(document, record, "");
+	end_item(document);
+}
+
+void document_open(struct document *document, struct json_object *record, const char *list)
+{
+	record_list(record, list);
+	write_item(document, record, LIST_AND_RECORD_END);
+	document->depth++;
+	document->has_items = false;
+}
+
+static void leave_last_item(const struct document *document)
+{
+	if (document->has_items)
+		fprintf(document->stream, "\n%*s", (int)(document->depth - 1) * 2, "");
+}
+
+void document_next_list(struct document *document, const char *list)
+{
+	leave_last_item(document);
+	fprintf(document->stream, "],\"%s\":[", list);
+	document->has_items = false;
+}
+
+void document_close(struct document *document)
+{
+	leave_last_item(document);
+	/* A document with a hole in it must not parse. */
+	if (!ferror(document->stream))
+		fputs(LIST_AND_RECORD_END, document->stream);
+	document->depth--;
+	end_item(document);
+}
+
+void print_record(struct json_object *record)
+{
+	document_add(&(struct document){ .stream = stdout }, record);
+}
