@@ -33,6 +33,7 @@ static void free_level(struct arguments *arguments)
 		struct argument *argument = arguments->first;
 
 		arguments->first = argument->next;
+		free(argument->text);
 		free(argument);
 	}
 	free(arguments->operands);
@@ -79,10 +80,27 @@ int arguments_choice(const struct arguments *arguments, const char *name, int fa
 	return argument ? argument->choice : fallback;
 }
 
+const char *arguments_where(const struct arguments *arguments, const char *name)
+{
+	const struct argument *argument = arguments_find(arguments, name);
+
+	return argument ? argument->where : arguments->where;
+}
+
+const struct option_spec *syntax_option(const struct syntax *syntax, const char *name)
+{
+	for (const struct option_spec *option = syntax->options; option && option->name; option++) {
+		if (strcmp(option->name, name) == 0)
+			return option;
+	}
+	return NULL;
+}
+
 int arguments_exclude(const struct arguments *arguments, const char *name, const char *other)
 {
 	if (arguments_find(arguments, name) && arguments_find(arguments, other))
-		return FAIL(EXIT_USAGE, "--%s and --%s cannot be used together", name, other);
+		return REFUSE(arguments_where(arguments, other),
+			      "--%s and --%s cannot be used together", name, other);
 	return EXIT_OK;
 }
 
@@ -124,33 +142,54 @@ static int refuse_option(const struct arguments *innermost, const char *spelling
 	return FAIL(EXIT_USAGE, "%s has no option %s; see --help", innermost->title, spelling);
 }
 
-static int add_option(struct parser *parser, struct arguments *level,
-		      const struct option_spec *option, const char *text)
+struct argument *arguments_append(struct arguments *arguments, const struct option_spec *option,
+				  const char *text)
 {
-	const struct word *word = NULL;
-
-	if (!option->repeatable && arguments_find(level, option->name))
-		return FAIL(EXIT_USAGE, "%s takes only one --%s", level->title, option->name);
-	if (option->words) {
-		word = parse_word(option->name, text, option->words);
-		if (!word)
-			return EXIT_USAGE;
-	}
-
 	struct argument *argument = allocate(1, sizeof(*argument));
-	struct argument **end = &level->first;
+	struct argument **end = &arguments->first;
 
 	while (*end)
 		end = &(*end)->next;
 	*end = argument;
 	argument->option = option;
-	argument->text = text;
+	argument->text = must(strdup(text));
+	return argument;
+}
+
+struct argument *arguments_add(struct arguments *arguments, const struct option_spec *option,
+			       const char *text, const char *where)
+{
+	const struct word *word = NULL;
+
+	if (!option->repeatable && arguments_find(arguments, option->name)) {
+		complain_at(where, "%s takes only one --%s", arguments->title, option->name);
+		return NULL;
+	}
+	if (option->words) {
+		word = parse_word(where, option->name, text, option->words);
+		if (!word)
+			return NULL;
+	}
+
+	struct argument *argument = arguments_append(arguments, option, text);
+
+	argument->where = where;
 	argument->choice = word ? word->value : 0;
 	if (word && word->section) {
-		argument->section = arguments_new(word->text, word->section, level);
-		parser->current = argument->section;
+		argument->section = arguments_new(word->text, word->section, arguments);
+		argument->section->where = where;
 	}
-	return EXIT_OK;
+	return argument;
+}
+
+static int add_option(struct parser *parser, struct arguments *level,
+		      const struct option_spec *option, const char *text)
+{
+	const struct argument *argument = arguments_add(level, option, text, NULL);
+
+	if (argument && argument->section)
+		parser->current = argument->section;
+	return argument ? EXIT_OK : EXIT_USAGE;
 }
 
 /* @word is --NAME, --NAME=VALUE, -L or -LVALUE. */
@@ -174,13 +213,13 @@ static int parse_option(struct parser *parser, const char *word)
 	return add_option(parser, level, option, text ? text : *parser->words++);
 }
 
-static int add_operand(struct arguments *arguments, char *word)
+int arguments_add_operand(struct arguments *arguments, char *word)
 {
 	size_t count = arguments->operand_count;
 
 	if (count == arguments->syntax->max_operands)
-		return FAIL(EXIT_USAGE, "%s does not expect the argument '%s'", arguments->title,
-			    word);
+		return REFUSE(arguments->where, "%s does not expect the argument '%s'",
+			      arguments->title, word);
 	arguments->operands = must(reallocarray(arguments->operands, count + 2, sizeof(char *)));
 	arguments->operands[count] = word;
 	arguments->operands[count + 1] = NULL;
@@ -204,7 +243,7 @@ int arguments_parse(struct arguments *arguments, char **words)
 		char *word = *parser.words++;
 
 		if (options_ended || !is_option(word)) {
-			status = add_operand(parser.current, word);
+			status = arguments_add_operand(parser.current, word);
 			options_ended |= arguments->syntax->options_first;
 		} else if (strcmp(word, "--") == 0) {
 			options_ended = true;
@@ -221,8 +260,9 @@ static int check_level(const struct arguments *arguments)
 
 	for (const struct option_spec *option = syntax->options; option && option->name; option++) {
 		if (option->required && !arguments_find(arguments, option->name))
-			return FAIL(EXIT_USAGE, "%s needs --%s=%s", arguments->title, option->name,
-				    option->placeholder);
+			return REFUSE(arguments->where, "%s needs --%s%s%s", arguments->title,
+				      option->name, arguments->where ? ": " : "=",
+				      option->placeholder);
 	}
 	if (arguments->operand_count < syntax->min_operands)
 		return FAIL(EXIT_USAGE, "%s needs %s", arguments->title, syntax->operands);

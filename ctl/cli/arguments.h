@@ -7,7 +7,9 @@
 /* One use of an option. */
 struct argument {
 	const struct option_spec *option;
-	const char *text;
+	char *text;
+	const char *where;         /* "FILE:LINE" if it came from a file */
+	bool is_default;           /* it describes an object, and need not be said */
 	int choice;                /* the value of its word */
 	struct arguments *section; /* what followed a word that has a section */
 	struct argument *next;
@@ -15,6 +17,7 @@ struct argument {
 
 struct arguments {
 	const char *title; /* what messages call this part of the command line */
+	const char *where; /* "FILE:LINE" if it came from a file */
 	const struct syntax *syntax;
 	struct arguments *outer; /* takes the options that this syntax lacks */
 	struct argument *first;
@@ -29,6 +32,24 @@ DEFINE_AUTO(arguments, arguments_free)
 
 /* @words ends with NULL, and must outlive @arguments. */
 int arguments_parse(struct arguments *arguments, char **words);
+
+/* NULL if @syntax has no option of that long name. */
+const struct option_spec *syntax_option(const struct syntax *syntax, const char *name);
+
+/* Adds one use of @option, with a copy of @text. @where is borrowed. NULL once it has complained.
+ */
+struct argument *arguments_add(struct arguments *arguments, const struct option_spec *option,
+			       const char *text, const char *where);
+
+/* Likewise, but checks nothing and looks up no word. */
+struct argument *arguments_append(struct arguments *arguments, const struct option_spec *option,
+				  const char *text);
+
+/* @word must outlive @arguments. */
+int arguments_add_operand(struct arguments *arguments, char *word);
+
+/* Where the option is, or else @arguments, for complain_at(). */
+const char *arguments_where(const struct arguments *arguments, const char *name);
 
 /* Whether all that is required is there. This is a step of its own so that --help needs none. */
 int arguments_check(const struct arguments *arguments);

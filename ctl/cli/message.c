@@ -37,6 +37,22 @@ void complain(const char *format, ...)
 	va_end(values);
 }
 
+void complain_at(const char *where, const char *format, ...)
+{
+	AUTO_FREE char *spelled = must(strdup(format));
+	va_list values;
+
+	for (char *dashes; where && (dashes = strstr(spelled, "--"));)
+		memmove(dashes, dashes + 2, strlen(dashes + 2) + 1);
+	va_start(values, format);
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wformat-nonliteral"
+	AUTO_FREE char *text = text_vformat(spelled, values);
+#pragma GCC diagnostic pop
+	va_end(values);
+	complain("%s%s%s", where ? where : "", where ? ": " : "", text);
+}
+
 void point_at(const char *text, size_t offset)
 {
 	print_line(stderr, "  %s", text);

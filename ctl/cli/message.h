@@ -22,6 +22,13 @@ void print_line(FILE *stream, const char *format, ...) __attribute__((format(pri
 /* Prints "tallyctl: ..." on stderr. */
 void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/*
+ * Likewise about an option. @where is "FILE:LINE", or NULL on the command line. A file spells
+ * options without their dashes, so those in @format are then left out.
+ */
+void complain_at(const char *where, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+#define REFUSE(where, ...) (complain_at(where, __VA_ARGS__), EXIT_USAGE)
 #define WARN(...) complain("warning: " __VA_ARGS__)
 #define FAIL(status, ...) (complain(__VA_ARGS__), (status))
 

@@ -36,7 +36,8 @@ char *words_join(const struct word *words)
 	return list;
 }
 
-const struct word *parse_word(const char *option, const char *text, const struct word *words)
+const struct word *parse_word(const char *where, const char *option, const char *text,
+			      const struct word *words)
 {
 	struct guess guess = { .typed = text };
 
@@ -49,9 +50,10 @@ const struct word *parse_word(const char *option, const char *text, const struct
 	AUTO_FREE char *list = words_join(words);
 
 	if (guess.best)
-		complain("--%s cannot be '%s'; did you mean '%s'?", option, text, guess.best);
+		complain_at(where, "--%s cannot be '%s'; did you mean '%s'?", option, text,
+			    guess.best);
 	else
-		complain("--%s cannot be '%s'; it takes one of: %s", option, text, list);
+		complain_at(where, "--%s cannot be '%s'; it takes one of: %s", option, text, list);
 	return NULL;
 }
 
@@ -73,13 +75,19 @@ bool read_integer(const char *text, int64_t *value)
 	return !errno && !*end;
 }
 
-int parse_integer(const char *option, const char *text, int64_t lowest, int64_t highest,
-		  int64_t *value)
+int parse_integer_at(const char *where, const char *option, const char *text, int64_t lowest,
+		     int64_t highest, int64_t *value)
 {
 	if (read_integer(text, value) && *value >= lowest && *value <= highest)
 		return EXIT_OK;
-	return FAIL(EXIT_USAGE, "--%s takes an integer from %" PRId64 " to %" PRId64 ", not '%s'",
-		    option, lowest, highest, text);
+	return REFUSE(where, "--%s takes an integer from %" PRId64 " to %" PRId64 ", not '%s'",
+		      option, lowest, highest, text);
+}
+
+int parse_integer(const char *option, const char *text, int64_t lowest, int64_t highest,
+		  int64_t *value)
+{
+	return parse_integer_at(NULL, option, text, lowest, highest, value);
 }
 
 int parse_user(const char *option, const char *text, uid_t *uid)

@@ -1,4 +1,5 @@
-/* Reads the values of options. Each parser names @option, without its dashes, when it refuses. */
+/* Reads the values of options. Each parser names @option, without its dashes, when it refuses.
+ * @where is as for complain_at(). */
 #pragma once
 
 #include <stdint.h>
@@ -16,7 +17,8 @@ struct guess {
 void guess_offer(struct guess *guess, const char *name);
 
 /* Ignores case. NULL once it has complained. */
-const struct word *parse_word(const char *option, const char *text, const struct word *words);
+const struct word *parse_word(const char *where, const char *option, const char *text,
+			      const struct word *words);
 
 /* The usual spelling, or "unknown" for a value that only a newer daemon has. */
 const char *word_text(const struct word *words, int value);
@@ -29,6 +31,8 @@ bool read_integer(const char *text, int64_t *value);
 
 int parse_integer(const char *option, const char *text, int64_t lowest, int64_t highest,
 		  int64_t *value);
+int parse_integer_at(const char *where, const char *option, const char *text, int64_t lowest,
+		     int64_t highest, int64_t *value);
 
 /* A name or a number. */
 int parse_user(const char *option, const char *text, uid_t *uid);

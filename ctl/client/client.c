@@ -70,17 +70,23 @@ int exit_status_of(enum tally_error error)
 
 int client_check(const struct client *client, enum tally_error error)
 {
+	return client_check_at(client, NULL, error);
+}
+
+int client_check_at(const struct client *client, const char *where, enum tally_error error)
+{
 	if (!error)
 		return EXIT_OK;
-	complain("%s", tally_errmsg(client->handle, error));
+	complain_at(where, "%s", tally_errmsg(client->handle, error));
 	if (error == TALLY_ERR_NO_DAEMON && !client->file && !client->command)
 		complain("`tally-sessiond --daemonize` starts one; `tallyctl run` needs none");
 	return exit_status_of(error);
 }
 
-int client_check_text(const struct client *client, enum tally_error error, const char *text)
+int client_check_text(const struct client *client, const char *where, enum tally_error error,
+		      const char *text)
 {
-	int status = client_check(client, error);
+	int status = client_check_at(client, where, error);
 	ssize_t offset = tally_error_offset(client->handle);
 
 	if (status && offset >= 0)
@@ -140,6 +146,15 @@ int client_session(struct client *client, const char *named, const char **sessio
 		return FAIL(EXIT_FAILED, "no session was named, and there is no current one: %s",
 			    problem);
 	return EXIT_OK;
+}
+
+int client_implied_session(struct client *client, const char *where, const char **session)
+{
+	if (!where)
+		return client_session(client, NULL, session);
+	*session = client->configured_session;
+	return *session ? EXIT_OK
+			: REFUSE(where, "session is needed, unless the file has exactly one");
 }
 
 int client_session_info(struct client *client, const char *named, struct tally_session_info **info)

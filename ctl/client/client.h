@@ -10,6 +10,7 @@ struct client {
 	char *daemon; /* tells this daemon from others, for the current session */
 	char *default_session;
 	bool connected;
+	const char *configured_session; /* the only one of the configuration being read */
 };
 
 /* At most one of @file and @command is set. It does not connect yet. */
@@ -22,11 +23,18 @@ int client_connect(struct client *client);
 /* Turns the result of a library call into an exit status, and says why if it failed. */
 int client_check(const struct client *client, enum tally_error error);
 
+/* Likewise for an option at @where, as in complain_at(). */
+int client_check_at(const struct client *client, const char *where, enum tally_error error);
+
 /* Likewise, and points at the fault if it lies in @text, a filter or a key template. */
-int client_check_text(const struct client *client, enum tally_error error, const char *text);
+int client_check_text(const struct client *client, const char *where, enum tally_error error,
+		      const char *text);
 
 /* Connects, and gives @named, or else the current session, or a file's only one. */
 int client_session(struct client *client, const char *named, const char **session);
+
+/* The session for options at @where that name none. */
+int client_implied_session(struct client *client, const char *where, const char **session);
 
 /* The same default, but NULL, with no complaint, if there is none. The client is connected. */
 const char *client_default_session(struct client *client);

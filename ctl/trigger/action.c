@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "ctl/cli/describe.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
-#include "ctl/trigger/echo.h"
 #include "ctl/trigger/increment.h"
 #include "ctl/trigger/rule.h"
 
@@ -52,22 +52,26 @@ const struct word action_words[] = {
 	{ 0 },
 };
 
-static int parse_rate(const struct client *client, const char *text, struct tally_action *action)
+static int parse_rate(const struct client *client, const struct argument *argument,
+		      struct tally_action *action)
 {
+	const char *text = argument->text;
 	const char *colon = strchr(text, ':');
 	int64_t rate;
 
 	if (!colon || !read_integer(colon + 1, &rate) || rate < 1)
-		return FAIL(EXIT_USAGE,
-			    "--rate-policy takes every:N or once-after:N, with N above 0, not '%s'",
-			    text);
+		return REFUSE(
+			argument->where,
+			"--rate-policy takes every:N or once-after:N, with N above 0, not '%s'",
+			text);
 
 	AUTO_FREE char *name = must(strndup(text, colon - text));
-	const struct word *policy = parse_word("rate-policy", name, rate_words);
+	const struct word *policy = parse_word(argument->where, "rate-policy", name, rate_words);
 
 	if (!policy)
 		return EXIT_USAGE;
-	return client_check(client, tally_action_set_rate_policy(action, policy->value, rate));
+	return client_check_at(client, argument->where,
+			       tally_action_set_rate_policy(action, policy->value, rate));
 }
 
 static int parse_session(struct client *client, const struct arguments *section,
@@ -75,10 +79,16 @@ static int parse_session(struct client *client, const struct arguments *section,
 {
 	*session = arguments_text(section, "session");
 	if (*session && section->operand_count)
-		return FAIL(EXIT_USAGE, "%s takes SESSION or --session, not both", section->title);
+		return REFUSE(section->where, "%s takes SESSION or --session, not both",
+			      section->title);
 	if (section->operand_count)
 		*session = section->operands[0];
-	return *session ? EXIT_OK : client_session(client, NULL, session);
+	return *session ? EXIT_OK : client_implied_session(client, section->where, session);
+}
+
+static int usual_channel_type(const struct tally_event_rule *rule)
+{
+	return rule ? (int)rule_channel_type(rule) : TALLY_MAP_CHANNEL_TYPE_USER;
 }
 
 static int create_increment(const struct client *client, const struct arguments *section,
@@ -86,12 +96,15 @@ static int create_increment(const struct client *client, const struct arguments 
 			    struct tally_action **action)
 {
 	const char *key = arguments_text(section, "key");
-	int type = arguments_choice(section, "type",
-				    rule ? rule_channel_type(rule) : TALLY_MAP_CHANNEL_TYPE_USER);
+	int type = arguments_choice(section, "type", usual_channel_type(rule));
 	enum tally_error error = tally_action_create_increment_map_value(
 		client->handle, session, type, arguments_text(section, "channel"), key, action);
 
-	return error ? client_check_text(client, error, key)
+	return error ? client_check_text(client,
+					 error == TALLY_ERR_KEY_TEMPLATE
+						 ? arguments_where(section, "key")
+						 : section->where,
+					 error, key)
 		     : increment_parse(client, section, *action);
 }
 
@@ -103,7 +116,8 @@ static int create(struct client *client, const struct argument *argument,
 	const char *session;
 
 	if (argument->choice == TALLY_ACTION_TYPE_NOTIFY)
-		return client_check(client, tally_action_create_notify(handle, action));
+		return client_check_at(client, argument->where,
+				       tally_action_create_notify(handle, action));
 
 	int status = parse_session(client, argument->section, &session);
 
@@ -111,40 +125,48 @@ static int create(struct client *client, const struct argument *argument,
 		return status;
 	if (argument->choice == TALLY_ACTION_TYPE_INCREMENT_MAP_VALUE)
 		return create_increment(client, argument->section, session, rule, action);
-	return client_check(client,
-			    argument->choice == TALLY_ACTION_TYPE_START_SESSION
-				    ? tally_action_create_start_session(handle, session, action)
-				    : tally_action_create_stop_session(handle, session, action));
+	return client_check_at(client, argument->where,
+			       argument->choice == TALLY_ACTION_TYPE_START_SESSION
+				       ? tally_action_create_start_session(handle, session, action)
+				       : tally_action_create_stop_session(handle, session, action));
 }
 
 int action_parse(struct client *client, const struct argument *argument,
 		 struct tally_trigger *trigger)
 {
 	const struct tally_condition *condition = tally_trigger_get_condition(trigger);
-	const char *rate = arguments_text(argument->section, "rate-policy");
+	const struct argument *rate = arguments_find(argument->section, "rate-policy");
 	AUTO(tally_action) action = NULL;
 	int status = create(client, argument, tally_condition_get_event_rule(condition), &action);
 
 	if (!status && rate)
 		status = parse_rate(client, rate, action);
-	return status ? status : client_check(client, tally_trigger_add_action(trigger, action));
+	return status ? status
+		      : client_check_at(client, argument->where,
+					tally_trigger_add_action(trigger, action));
 }
 
-void action_print(const struct tally_action *action)
+void action_describe(const struct tally_action *action, const struct tally_event_rule *rule,
+		     const char *implied_session, struct arguments *trigger)
 {
 	enum tally_action_type type = tally_action_get_type(action);
 	enum tally_rate_policy policy = tally_action_get_rate_policy(action);
+	struct arguments *section = describe_choice(trigger, "action", type, NO_DEFAULT);
 
-	echo_option("action", word_text(action_words, type));
-	echo_option("session", tally_action_get_session_name(action));
+	if (!section)
+		return;
+	describe_text(section, "session", tally_action_get_session_name(action), implied_session);
 	if (type == TALLY_ACTION_TYPE_INCREMENT_MAP_VALUE) {
-		echo_option("type",
-			    word_text(channel_type_words, tally_action_get_channel_type(action)));
-		echo_option("channel", tally_action_get_channel_name(action));
-		echo_option("key", tally_action_get_key_template(action));
-		increment_print(action);
+		describe_choice(section, "type", tally_action_get_channel_type(action),
+				usual_channel_type(rule));
+		describe_text(section, "channel", tally_action_get_channel_name(action), NULL);
+		describe_text(section, "key", tally_action_get_key_template(action), NULL);
+		increment_describe(action, section);
 	}
-	if (policy != TALLY_RATE_POLICY_ALWAYS)
-		printf(" --rate-policy=%s:%" PRIu64, word_text(rate_words, policy),
-		       tally_action_get_rate(action));
+	if (policy != TALLY_RATE_POLICY_ALWAYS) {
+		AUTO_FREE char *rate = text_format("%s:%" PRIu64, word_text(rate_words, policy),
+						   tally_action_get_rate(action));
+
+		describe_text(section, "rate-policy", rate, NULL);
+	}
 }

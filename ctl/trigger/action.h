@@ -10,4 +10,6 @@ extern const struct word action_words[];
 int action_parse(struct client *client, const struct argument *argument,
 		 struct tally_trigger *trigger);
 
-void action_print(const struct tally_action *action);
+/* Adds an --action to @trigger. @rule is its condition's, if that has one. */
+void action_describe(const struct tally_action *action, const struct tally_event_rule *rule,
+		     const char *implied_session, struct arguments *trigger);

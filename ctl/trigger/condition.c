@@ -1,11 +1,9 @@
 #include "ctl/trigger/condition.h"
 
-#include <inttypes.h>
-
+#include "ctl/cli/describe.h"
 #include "ctl/cli/message.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
-#include "ctl/trigger/echo.h"
 #include "ctl/trigger/rule.h"
 
 static const struct option_spec session_options[] = {
@@ -52,8 +50,9 @@ static int parse_rule_condition(const struct client *client, const struct argume
 
 	if (status)
 		return status;
-	return client_check(client,
-			    tally_condition_create_event_rule_matches(client->handle, rule, out));
+	return client_check_at(
+		client, arguments->where,
+		tally_condition_create_event_rule_matches(client->handle, rule, out));
 }
 
 static int parse_threshold_condition(struct client *client, const struct arguments *arguments,
@@ -62,17 +61,19 @@ static int parse_threshold_condition(struct client *client, const struct argumen
 	const char *session = arguments_text(arguments, "session");
 	int type = arguments_choice(arguments, "type", TALLY_MAP_CHANNEL_TYPE_USER);
 	int64_t total;
-	int status = parse_integer("threshold", arguments_text(arguments, "threshold"), INT64_MIN,
-				   INT64_MAX, &total);
+	int status = parse_integer_at(arguments_where(arguments, "threshold"), "threshold",
+				      arguments_text(arguments, "threshold"), INT64_MIN, INT64_MAX,
+				      &total);
 
 	if (!status && !session)
-		status = client_session(client, NULL, &session);
+		status = client_implied_session(client, arguments->where, &session);
 	if (status)
 		return status;
-	return client_check(client, tally_condition_create_map_value_ge(
-					    client->handle, session, type,
-					    arguments_text(arguments, "channel"),
-					    arguments_text(arguments, "key"), total, out));
+	return client_check_at(
+		client, arguments->where,
+		tally_condition_create_map_value_ge(client->handle, session, type,
+						    arguments_text(arguments, "channel"),
+						    arguments_text(arguments, "key"), total, out));
 }
 
 int condition_parse(struct client *client, const struct argument *argument,
@@ -85,14 +86,16 @@ int condition_parse(struct client *client, const struct argument *argument,
 
 	switch (argument->choice) {
 	case TALLY_CONDITION_TYPE_SESSION_STARTED:
-		return client_check(client,
-				    tally_condition_create_session_started(handle, session, out));
+		return client_check_at(
+			client, section->where,
+			tally_condition_create_session_started(handle, session, out));
 	case TALLY_CONDITION_TYPE_SESSION_STOPPED:
-		return client_check(client,
-				    tally_condition_create_session_stopped(handle, session, out));
+		return client_check_at(
+			client, section->where,
+			tally_condition_create_session_stopped(handle, session, out));
 	case TALLY_CONDITION_TYPE_PROCESS_EXITED:
-		return client_check(client,
-				    tally_condition_create_process_exited(handle, process, out));
+		return client_check_at(client, section->where,
+				       tally_condition_create_process_exited(handle, process, out));
 	case TALLY_CONDITION_TYPE_MAP_VALUE_GE:
 		return parse_threshold_condition(client, section, out);
 	default:
@@ -100,20 +103,25 @@ int condition_parse(struct client *client, const struct argument *argument,
 	}
 }
 
-void condition_print(const struct tally_condition *condition)
+void condition_describe(const struct tally_condition *condition, const char *implied_session,
+			struct arguments *trigger)
 {
 	enum tally_condition_type type = tally_condition_get_type(condition);
+	bool is_threshold = type == TALLY_CONDITION_TYPE_MAP_VALUE_GE;
+	struct arguments *section = describe_choice(trigger, "condition", type, NO_DEFAULT);
 
-	echo_option("condition", word_text(condition_words, type));
-	if (type == TALLY_CONDITION_TYPE_EVENT_RULE_MATCHES)
-		rule_print(tally_condition_get_event_rule(condition));
-	echo_option("process-name", tally_condition_get_process_name(condition));
-	echo_option("session", tally_condition_get_session_name(condition));
-	if (type != TALLY_CONDITION_TYPE_MAP_VALUE_GE)
+	if (!section)
 		return;
-	echo_option("type",
-		    word_text(channel_type_words, tally_condition_get_channel_type(condition)));
-	echo_option("channel", tally_condition_get_channel_name(condition));
-	echo_option("key", tally_condition_get_key(condition));
-	printf(" --threshold=%" PRId64, tally_condition_get_threshold(condition));
+	if (type == TALLY_CONDITION_TYPE_EVENT_RULE_MATCHES)
+		rule_describe(tally_condition_get_event_rule(condition), section);
+	describe_text(section, "process-name", tally_condition_get_process_name(condition), "*");
+	describe_text(section, "session", tally_condition_get_session_name(condition),
+		      is_threshold ? implied_session : NULL);
+	if (!is_threshold)
+		return;
+	describe_choice(section, "type", tally_condition_get_channel_type(condition),
+			TALLY_MAP_CHANNEL_TYPE_USER);
+	describe_text(section, "channel", tally_condition_get_channel_name(condition), NULL);
+	describe_text(section, "key", tally_condition_get_key(condition), NULL);
+	describe_integer(section, "threshold", tally_condition_get_threshold(condition));
 }

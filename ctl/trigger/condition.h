@@ -10,4 +10,6 @@ extern const struct word condition_words[];
 int condition_parse(struct client *client, const struct argument *argument,
 		    struct tally_condition **out);
 
-void condition_print(const struct tally_condition *condition);
+/* Adds a --condition to @trigger. */
+void condition_describe(const struct tally_condition *condition, const char *implied_session,
+			struct arguments *trigger);

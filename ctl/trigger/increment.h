@@ -15,4 +15,4 @@
 int increment_parse(const struct client *client, const struct arguments *arguments,
 		    struct tally_action *action);
 
-void increment_print(const struct tally_action *action);
+void increment_describe(const struct tally_action *action, struct arguments *section);

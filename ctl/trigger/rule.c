@@ -3,10 +3,10 @@
 #include <limits.h>
 #include <string.h>
 
+#include "ctl/cli/describe.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
 #include "ctl/cli/values.h"
-#include "ctl/trigger/echo.h"
 
 #define LEVEL_COUNT (TALLY_LEVEL_DEBUG + 1)
 
@@ -31,8 +31,10 @@ static const struct option_spec options[] = {
 
 const struct syntax rule_syntax = { .summary = "An event matches a rule", .options = options };
 
-static int parse_level(const struct client *client, const char *text, struct tally_event_rule *rule)
+static int parse_level(const struct client *client, const struct argument *argument,
+		       struct tally_event_rule *rule)
 {
+	const char *text = argument->text;
 	size_t length = strlen(text);
 	bool is_range = length >= 2 && strcmp(text + length - 2, "..") == 0;
 	AUTO_FREE char *name = must(strndup(text, is_range ? length - 2 : length));
@@ -43,11 +45,12 @@ static int parse_level(const struct client *client, const char *text, struct tal
 	for (int level = 0; level < LEVEL_COUNT; level++)
 		levels[level] = (struct word){ tally_level_name(level), .value = level };
 
-	const struct word *level = parse_word("log-level", name, levels);
+	const struct word *level = parse_word(argument->where, "log-level", name, levels);
 	enum tally_level_match match =
 		is_range ? TALLY_LEVEL_MATCH_AT_LEAST_AS_SEVERE : TALLY_LEVEL_MATCH_EXACTLY;
 
-	return level ? client_check(client, tally_event_rule_set_level(rule, match, level->value))
+	return level ? client_check_at(client, argument->where,
+				       tally_event_rule_set_level(rule, match, level->value))
 		     : EXIT_USAGE;
 }
 
@@ -55,14 +58,16 @@ static int parse_process(const struct client *client, const struct arguments *ar
 			 struct tally_event_rule *rule)
 {
 	const char *text = arguments_text(arguments, "pid");
+	const char *where = arguments_where(arguments, text ? "pid" : "from-exec");
 	bool from_exec = arguments_find(arguments, "from-exec");
 	int64_t pid;
 
 	if (!text)
-		return from_exec ? FAIL(EXIT_USAGE, "--from-exec needs --pid") : EXIT_OK;
-	if (parse_integer("pid", text, 1, INT_MAX, &pid))
+		return from_exec ? REFUSE(where, "--from-exec needs --pid") : EXIT_OK;
+	if (parse_integer_at(where, "pid", text, 1, INT_MAX, &pid))
 		return EXIT_USAGE;
-	return client_check(client, tally_event_rule_set_process(rule, (pid_t)pid, from_exec));
+	return client_check_at(client, where,
+			       tally_event_rule_set_process(rule, (pid_t)pid, from_exec));
 }
 
 int rule_parse_filter(const struct client *client, const struct arguments *arguments,
@@ -70,7 +75,8 @@ int rule_parse_filter(const struct client *client, const struct arguments *argum
 {
 	const char *filter = arguments_text(arguments, "filter");
 
-	return filter ? client_check_text(client, tally_event_rule_set_filter(rule, filter), filter)
+	return filter ? client_check_text(client, arguments_where(arguments, "filter"),
+					  tally_event_rule_set_filter(rule, filter), filter)
 		      : EXIT_OK;
 }
 
@@ -80,18 +86,19 @@ int rule_parse(const struct client *client, const struct arguments *arguments,
 	AUTO(tally_event_rule) rule = NULL;
 	enum tally_event_rule_type type = arguments_choice(arguments, "type", 0);
 	const char *name = arguments_text(arguments, "name");
-	const char *level = arguments_text(arguments, "log-level");
+	const struct argument *level = arguments_find(arguments, "log-level");
 
 	if (type == TALLY_EVENT_RULE_TYPE_KERNEL_PMU && !name)
-		return FAIL(EXIT_USAGE, "--type=kernel:pmu needs --name=EVENT");
+		return REFUSE(arguments->where, "--type=kernel:pmu needs --name=EVENT");
 
-	enum tally_error error = tally_event_rule_create(client->handle, type, name, &rule);
+	int status = client_check_at(client, arguments_where(arguments, "name"),
+				     tally_event_rule_create(client->handle, type, name, &rule));
 
-	FOR_EACH_ARGUMENT (each, arguments, "exclude-name")
-		error = error ? error : tally_event_rule_add_exclusion(rule, each->text);
-
-	int status = client_check(client, error);
-
+	FOR_EACH_ARGUMENT (each, arguments, "exclude-name") {
+		if (!status)
+			status = client_check_at(client, each->where,
+						 tally_event_rule_add_exclusion(rule, each->text));
+	}
 	if (!status && level)
 		status = parse_level(client, level, rule);
 	if (!status)
@@ -103,22 +110,27 @@ int rule_parse(const struct client *client, const struct arguments *arguments,
 	return status;
 }
 
-void rule_print(const struct tally_event_rule *rule)
+void rule_describe(const struct tally_event_rule *rule, struct arguments *section)
 {
 	enum tally_level_match match = tally_event_rule_get_level_match(rule);
 	const char *level = tally_level_name(tally_event_rule_get_level(rule));
 
-	echo_option("type", word_text(type_words, tally_event_rule_get_type(rule)));
-	echo_option("name", tally_event_rule_get_name(rule));
+	describe_choice(section, "type", tally_event_rule_get_type(rule), NO_DEFAULT);
+	describe_text(section, "name", tally_event_rule_get_name(rule), "*");
 	for (size_t i = 0; i < tally_event_rule_get_exclusion_count(rule); i++)
-		echo_option("exclude-name", tally_event_rule_get_exclusion_at_index(rule, i));
-	if (match != TALLY_LEVEL_MATCH_ANY && level)
-		printf(" --log-level=%s%s", level, match == TALLY_LEVEL_MATCH_EXACTLY ? "" : "..");
-	echo_option("filter", tally_event_rule_get_filter(rule));
+		describe_text(section, "exclude-name",
+			      tally_event_rule_get_exclusion_at_index(rule, i), NULL);
+	if (match != TALLY_LEVEL_MATCH_ANY && level) {
+		AUTO_FREE char *text =
+			text_format("%s%s", level, match == TALLY_LEVEL_MATCH_EXACTLY ? "" : "..");
+
+		describe_text(section, "log-level", text, NULL);
+	}
+	describe_text(section, "filter", tally_event_rule_get_filter(rule), NULL);
 	if (tally_event_rule_get_process(rule))
-		printf(" --pid=%d", tally_event_rule_get_process(rule));
+		describe_integer(section, "pid", tally_event_rule_get_process(rule));
 	if (tally_event_rule_is_from_exec(rule))
-		fputs(" --from-exec", stdout);
+		describe_text(section, "from-exec", "", NULL);
 }
 
 enum tally_map_channel_type rule_channel_type(const struct tally_event_rule *rule)

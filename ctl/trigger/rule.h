@@ -18,7 +18,7 @@ int rule_parse(const struct client *client, const struct arguments *arguments,
 int rule_parse_filter(const struct client *client, const struct arguments *arguments,
 		      struct tally_event_rule *rule);
 
-void rule_print(const struct tally_event_rule *rule);
+void rule_describe(const struct tally_event_rule *rule, struct arguments *section);
 
 /* The type of channel that the rule's events count in. */
 enum tally_map_channel_type rule_channel_type(const struct tally_event_rule *rule);

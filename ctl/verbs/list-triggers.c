@@ -1,18 +1,30 @@
-#include "ctl/trigger/action.h"
-#include "ctl/trigger/condition.h"
+#include "ctl/trigger/echo.h"
+#include "ctl/trigger/trigger.h"
 #include "ctl/verbs/verb.h"
+
+static void print_section(const struct argument *opener)
+{
+	putchar(' ');
+	echo_option(opener->option->name, opener->text);
+	for (const struct argument *each = opener->section ? opener->section->first : NULL; each;
+	     each = each->next) {
+		if (each->option->placeholder)
+			echo_option(each->option->name, each->text);
+		else
+			printf(" --%s", each->option->name);
+	}
+	putchar('\n');
+}
 
 static void print_trigger(const struct tally_trigger *trigger)
 {
+	AUTO(arguments) options = trigger_describe(trigger, NULL);
+
 	print_line(stdout, "%s (owner %s)", tally_trigger_get_name(trigger),
 		   tally_trigger_get_owner_name(trigger));
-	putchar(' ');
-	condition_print(tally_trigger_get_condition(trigger));
-	for (size_t i = 0; i < tally_trigger_get_action_count(trigger); i++) {
-		fputs("\n ", stdout);
-		action_print(tally_trigger_get_action_at_index(trigger, i));
-	}
-	putchar('\n');
+	print_section(arguments_find(options, "condition"));
+	FOR_EACH_ARGUMENT (action, options, "action")
+		print_section(action);
 }
 
 static int run(struct client *client, const struct arguments *arguments)
