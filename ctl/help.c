@@ -5,8 +5,30 @@
 
 #define HELP_COLUMN 30
 
+const struct exit_meaning exit_meanings[] = {
+	{ EXIT_OK, "", "Done, perhaps with warnings" },
+	{ EXIT_FAILED, "", "Refused or failed" },
+	{ EXIT_USAGE, "", "Bad command line, filter or key template" },
+	{ EXIT_UNREACHABLE, "", "No daemon answers" },
+	{ EXIT_RUN_FAILED, "", "run: tallyctl itself failed, or its command line is bad" },
+	{ EXIT_CANNOT_EXECUTE, "", "run: the command could not be executed" },
+	{ EXIT_NOT_FOUND, "", "run: the command was not found" },
+	{ EXIT_SIGNAL_BASE, "+N", "run: signal N ended the command" },
+	{ 0 },
+};
+
+const char exit_of_run[] = "Otherwise, run exits as its command does.";
+
+char *help_meaning(const struct option_spec *option)
+{
+	return text_format("%s%s%s%s%s", option->help, option->required ? "; required" : "",
+			   option->repeatable ? "; repeatable" : "",
+			   option->alias ? "; also --" : "", option->alias ? option->alias : "");
+}
+
 static void print_option(const struct option_spec *option)
 {
+	AUTO_FREE char *meaning = help_meaning(option);
 	int width = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
 
 	width += printf("--%s", option->name);
@@ -16,11 +38,7 @@ static void print_option(const struct option_spec *option)
 		putchar('\n');
 		width = 0;
 	}
-	printf("%*s%s%s%s", HELP_COLUMN - width, "", option->help,
-	       option->required ? "; required" : "", option->repeatable ? "; repeatable" : "");
-	if (option->alias)
-		printf("; also --%s", option->alias);
-	putchar('\n');
+	printf("%*s%s\n", HELP_COLUMN - width, "", meaning);
 	if (option->words && !option->words->section) {
 		AUTO_FREE char *words = words_join(option->words);
 
@@ -74,10 +92,11 @@ void help_overview(const struct syntax *general, const struct verb *const *verbs
 		printf("  %-20s%s\n", (*verbs)->name, (*verbs)->syntax.summary);
 	puts("\nOptions:");
 	print_options(general);
-	puts("\nExit status: 0 done, 1 failed or refused, 2 bad command line, 3 no daemon "
-	     "answers.\n"
-	     "`run` exits as its command does, or with 125 if tallyctl itself fails.\n"
-	     "\nExample:\n"
+	puts("\nExit status:");
+	for (const struct exit_meaning *row = exit_meanings; row->text; row++)
+		printf("  %3d%-4s%s\n", row->status, row->suffix, row->text);
+	printf("  %s\n", exit_of_run);
+	puts("\nExample:\n"
 	     "  tallyctl run -- tar czf /dev/null /usr/include\n"
 	     "\n`tallyctl VERB --help` describes a verb.");
 }

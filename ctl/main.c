@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "ctl/cli/values.h"
+#include "ctl/complete/complete.h"
 #include "ctl/help.h"
+#include "ctl/manual.h"
 
 static const struct verb *const verbs[] = {
 	&verb_run,
@@ -131,10 +133,24 @@ static int run_verb(const struct verb *verb, struct arguments *general)
 	return verb->run(client, arguments);
 }
 
+/* What the build and the completion script ask for. Neither is an interface for users. */
+static bool answer_internal_request(char **words)
+{
+	if (words[0] && strcmp(words[0], "__manual") == 0)
+		manual_print(&general_syntax, verbs);
+	else if (words[0] && strcmp(words[0], "__complete") == 0 && words[1] && words[2])
+		complete(&general_syntax, verbs, words[1], words[2]);
+	else
+		return false;
+	return true;
+}
+
 static int dispatch(char **words)
 {
 	AUTO(arguments) general = arguments_new("tallyctl", &general_syntax, NULL);
 
+	if (answer_internal_request(words))
+		return EXIT_OK;
 	if (arguments_parse(general, words))
 		return EXIT_USAGE;
 

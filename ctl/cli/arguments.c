@@ -126,6 +126,11 @@ static const struct option_spec *look_up(struct arguments **level, const char *s
 	return NULL;
 }
 
+const struct option_spec *arguments_option(struct arguments *arguments, const char *spelling)
+{
+	return look_up(&arguments, spelling);
+}
+
 static int refuse_option(const struct arguments *innermost, const char *spelling)
 {
 	struct guess guess = { .typed = spelling + strspn(spelling, "-") };

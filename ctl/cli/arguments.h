@@ -59,6 +59,9 @@ const struct argument *arguments_find(const struct arguments *arguments, const c
 const char *arguments_text(const struct arguments *arguments, const char *name);
 int arguments_choice(const struct arguments *arguments, const char *name, int fallback);
 
+/* What @spelling, --NAME or -L, means in this part of the command line; NULL if nothing. */
+const struct option_spec *arguments_option(struct arguments *arguments, const char *spelling);
+
 /* The next use of the same option. */
 const struct argument *argument_next(const struct argument *argument);
 

@@ -1,4 +1,4 @@
-/* Describes a command line. The parser and the help both work from these tables. */
+/* Describes a command line. The parser, the help, the man page and completion work from these. */
 #pragma once
 
 #include <stdbool.h>
@@ -31,5 +31,6 @@ struct syntax {
 	const char *operands;              /* as the help shows them */
 	size_t min_operands;
 	size_t max_operands;
-	bool options_first; /* the first operand ends the options */
+	bool options_first;  /* the first operand ends the options */
+	bool operand_is_new; /* it names what does not exist yet, so it is not completed */
 };

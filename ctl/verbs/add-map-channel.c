@@ -31,7 +31,7 @@ static int run(struct client *client, const struct arguments *arguments)
 const struct verb verb_add_map_channel = {
 	.name = "add-map-channel",
 	.syntax = { "Add a channel of counters to a session", options, "[CHANNEL]",
-		    .max_operands = 1 },
+		    .max_operands = 1, .operand_is_new = true },
 	.example = "tallyctl add-map-channel --type=user --buffer-ownership=process requests",
 	.run = run,
 };

@@ -30,7 +30,7 @@ static int run(struct client *client, const struct arguments *arguments)
 const struct verb verb_create = {
 	.name = "create",
 	.syntax = { "Create a stopped session, and make it the current one", options, "[SESSION]",
-		    .max_operands = 1 },
+		    .max_operands = 1, .operand_is_new = true },
 	.example = "tallyctl create web",
 	.run = run,
 };

@@ -184,8 +184,8 @@ static int run(struct client *client, const struct arguments *arguments)
 
 const struct verb verb_diff = {
 	.name = "diff",
-	.syntax = { "Show the totals that differ between two snapshot files", .operands = "A B",
-		    .min_operands = 2, .max_operands = 2 },
+	.syntax = { "Show the totals that differ between two snapshot files",
+		    .operands = "FILE-A FILE-B", .min_operands = 2, .max_operands = 2 },
 	.example = "tallyctl diff before.tally after.tally",
 	.reach = REACH_OWN,
 	.run = run,

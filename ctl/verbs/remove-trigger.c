@@ -27,7 +27,7 @@ static int run(struct client *client, const struct arguments *arguments)
 
 const struct verb verb_remove_trigger = {
 	.name = "remove-trigger",
-	.syntax = { "Remove a trigger, and keep what it counted", options, "NAME",
+	.syntax = { "Remove a trigger, and keep what it counted", options, "TRIGGER",
 		    .min_operands = 1, .max_operands = 1 },
 	.example = "tallyctl remove-trigger by-route",
 	.run = run,

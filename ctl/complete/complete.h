@@ -1,0 +1,11 @@
+/*
+ * Answers tallyctl.bash, from the tables that the parser uses. Each line of the answer is "files",
+ * "commands", or "word " and a completion that is already quoted for the shell.
+ */
+#pragma once
+
+#include "ctl/verbs/verb.h"
+
+/* @text is the command line up to the cursor, and @replaced is the end of it that bash replaces. */
+void complete(const struct syntax *general_syntax, const struct verb *const *verbs,
+	      const char *text, const char *replaced);

@@ -1,0 +1,97 @@
+#include "ctl/complete/offer.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "ctl/client/client.h"
+
+void offer_text(const struct offer *offer, const char *candidate)
+{
+	size_t length = strlen(offer->typed);
+	size_t kept = strlen(offer->replaced);
+
+	if (strncmp(candidate, offer->typed, length) != 0)
+		return;
+
+	AUTO_FREE char *rest = line_continuation(offer->line, candidate + length);
+
+	if (kept && offer->line->open_escape)
+		kept--;
+	if (rest)
+		printf("word %.*s%s\n", (int)kept, offer->replaced, rest);
+}
+
+/* An option's text, from the innermost part of the command line that has it. */
+static const char *nearest_text(const struct arguments *level, const char *name)
+{
+	while (level && !arguments_find(level, name))
+		level = level->outer;
+	return level ? arguments_text(level, name) : NULL;
+}
+
+static void offer_sessions(const struct offer *offer, const struct client *client)
+{
+	AUTO(tally_session_info_set) sessions = NULL;
+
+	if (tally_list_sessions(client->handle, &sessions))
+		return;
+	for (size_t i = 0; i < tally_session_info_set_get_count(sessions); i++)
+		offer_text(offer, tally_session_info_get_name(
+					  tally_session_info_set_get_at_index(sessions, i)));
+}
+
+static void offer_channels(const struct offer *offer, struct client *client, const char *named)
+{
+	AUTO(tally_session_info) session = NULL;
+
+	if (client_session_info(client, named, &session))
+		return;
+	for (size_t i = 0; i < tally_session_info_get_channel_count(session); i++) {
+		const char *name = NULL;
+
+		tally_map_channel_get_name(tally_session_info_get_channel_at_index(session, i),
+					   &name);
+		if (name)
+			offer_text(offer, name);
+	}
+}
+
+static void offer_triggers(const struct offer *offer, const struct client *client)
+{
+	AUTO(tally_trigger_set) triggers = NULL;
+
+	if (tally_list_triggers(client->handle, &triggers))
+		return;
+	for (size_t i = 0; i < tally_trigger_set_get_count(triggers); i++)
+		offer_text(offer,
+			   tally_trigger_get_name(tally_trigger_set_get_at_index(triggers, i)));
+}
+
+/* NULL with --via, because pressing Tab must not run its command. */
+static struct client *connect_for(const struct arguments *innermost)
+{
+	AUTO(client) client = NULL;
+
+	if (nearest_text(innermost, "via") ||
+	    client_open(nearest_text(innermost, "from"), NULL, &client) || client_connect(client))
+		return NULL;
+	return TAKE(client);
+}
+
+void offer_names(const struct offer *offer, const char *placeholder,
+		 const struct arguments *innermost)
+{
+	bool sessions = strstr(placeholder, "SESSION");
+	bool channels = strstr(placeholder, "CHANNEL");
+	bool triggers = strstr(placeholder, "TRIGGER");
+	AUTO(client) client = sessions || channels || triggers ? connect_for(innermost) : NULL;
+
+	if (client && sessions)
+		offer_sessions(offer, client);
+	if (client && channels)
+		offer_channels(offer, client, nearest_text(innermost, "session"));
+	if (client && triggers)
+		offer_triggers(offer, client);
+	if (strstr(placeholder, "FILE") || strstr(placeholder, "PATH"))
+		puts("files");
+}

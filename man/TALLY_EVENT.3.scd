@@ -1,0 +1,67 @@
+TALLY_EVENT(3)
+
+# NAME
+
+TALLY_EVENT, TALLY_EVENT_AT, tally_attach, tally_freeze - Instrument a program for Tally
+
+# SYNOPSIS
+
+```
+#include <tally/event.h>
+
+TALLY_EVENT(provider, name, field...);
+TALLY_EVENT_AT(level, provider, name, field...);
+```
+
+Compile and link with *pkg-config --cflags --libs tally*.
+
+# DESCRIPTION
+
+An event is one statement, named _provider_:_name_, in C99 or C++11. It needs no
+declaration and no init call. The triggers of *tallyctl*(1) decide, while the
+program runs, whether it is counted. Without a daemon it does nothing.
+
+It has up to 16 fields. They are evaluated only when a rule needs one of them, so
+they should have no side effects.
+
+*TALLY_INT*(name, value), *TALLY_UINT*(name, value)
+	A signed or unsigned integer of 64 bits.
+
+*TALLY_DOUBLE*(name, value)
+	A double; only filters read it.
+
+*TALLY_STR*(name, value)
+	A C string, or NULL.
+
+_level_ is a constant of _<tally/level.h>_, such as *TALLY_LEVEL_WARNING*.
+
+The first event, and the first after the rules change, makes one round trip to
+the daemon of *TALLY_RUNDIR*. *tally_attach*() makes it at once. *tally_freeze*()
+does too, and keeps those rules for good: call it before entering a sandbox.
+
+The library starts no thread, keeps no descriptor, never calls *malloc*(3) and
+never prints. Events are safe in signal handlers and after *fork*(2), and keep
+_errno_.
+
+# EXAMPLE
+
+```
+  #include <tally/event.h>
+
+  int main(void)
+  {
+      for (int i = 0; i < 7; i++)
+          TALLY_EVENT(demo, tick, TALLY_INT(odd, i % 2));
+  }
+```
+
+This counts 4 under _demo:tick{odd="0"}_ and 3 under _demo:tick{odd="1"}_:
+
+```
+  cc demo.c -o demo $(pkg-config --cflags --libs tally)
+  tallyctl run --by=odd -- ./demo
+```
+
+# SEE ALSO
+
+*tallyctl*(1), *tally-sessiond*(8)

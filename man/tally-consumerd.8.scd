@@ -1,0 +1,45 @@
+tally-consumerd(8)
+
+# NAME
+
+tally-consumerd - Read counters for Tally's session daemon
+
+# SYNOPSIS
+
+*tally-consumerd* [OPTION]...
+
+# DESCRIPTION
+
+The consumer reads applications' shared memory and the kernel's perf events, so
+that *tally-sessiond*(8) never maps what an application can write. The session
+daemon starts it unless one is running; there is seldom a reason to do so by hand.
+
+If it dies, the session daemon starts another. The counts of user events are
+intact. Kernel counters go on from their last reading, and are marked as partial.
+
+# OPTIONS
+
+*--listen-fd*=_N_
+	Accept on this listening socket, instead of on one in the run directory.
+
+*--ephemeral*
+	Exit when the first connection ends, and ignore the terminal's signals.
+
+*-h*, *--help*
+	Print help.
+
+*-V*, *--version*
+	Print the version.
+
+# ENVIRONMENT
+
+*TALLY_RUNDIR*
+	The run directory (default: _/run/tally_).
+
+# EXIT STATUS
+
+0 after a clean stop, 1 after a failure, and 2 for a bad command line.
+
+# SEE ALSO
+
+*tallyctl*(1), *tally-sessiond*(8)

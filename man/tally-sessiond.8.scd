@@ -1,0 +1,87 @@
+tally-sessiond(8)
+
+# NAME
+
+tally-sessiond - Keep Tally's sessions, map channels and triggers
+
+# SYNOPSIS
+
+*tally-sessiond* [OPTION]...
+
+# DESCRIPTION
+
+The session daemon tells instrumented applications what to count, keeps the
+totals when they die, and answers *tallyctl*(1). It starts *tally-consumerd*(8),
+which it looks for beside itself and then on *PATH*, and starts another if that
+one dies.
+
+Root, the daemon's own user and the members of the group *tally* are
+administrators: they see every session, and count every process and the kernel.
+Any other user sees only their own sessions, and counts only their own processes.
+
+Sessions, triggers and values last as long as the daemon. Running applications
+carry on without it, and attach to the next one. SIGTERM stops it, and so does
+the removal of its run directory.
+
+# OPTIONS
+
+*-d*, *--daemonize*
+	Go to the background, and return once the daemon serves.
+
+*--ready-fd*=_FD_
+	Stay in the foreground; write a newline to _FD_ and close it once the
+	daemon serves.
+
+*--ephemeral*
+	Stop at the end of standard input, and remove the run directory.
+
+*--max-connections*=_N_
+	Allow each user _N_ control connections (default: 1024).
+
+*--cpu-count*=_N_
+	Keep values for _N_ CPUs; higher IDs share them (default: all that the
+	machine can have).
+
+*-h*, *--help*
+	Print help.
+
+*-V*, *--version*
+	Print the version.
+
+# ENVIRONMENT
+
+*TALLY_RUNDIR*
+	The run directory (default: _/run/tally_), by which applications and
+	clients find their daemon. A stale one is taken over, and a live one refused.
+
+*TALLY_STATEDIR*
+	The state directory (default: _/var/lib/tally_, or _state_ in a private run
+	directory).
+
+# FILES
+
+_/etc/tally/\*.yaml_
+	What _sessiond.service_ gives to *tallyctl load* at start and on reload.
+
+_/run/tally/sessiond.pid_
+	The daemon's process ID.
+
+_/run/tally/sessiond.log_
+	The log with *--daemonize*, unless standard error is a file or the journal.
+
+# EXIT STATUS
+
+0 after a clean stop, 1 after a failure, and 2 for a bad command line.
+
+# EXAMPLES
+
+The machine's daemon, and a private one for any user:
+
+```
+  systemctl start sessiond
+  TALLY_RUNDIR=~/tally tally-sessiond --daemonize
+```
+
+# SEE ALSO
+
+*tallyctl*(1), *tally-consumerd*(8), *TALLY_EVENT*(3)
