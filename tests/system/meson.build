@@ -14,6 +14,7 @@ system_tests = [
   'guest',
   'install',
   'kernel',
+  'manuals',
   'run',
   'strain',
   'toolchains',
@@ -32,7 +33,9 @@ foreach name : system_tests
       'TALLY_TEST_BUILD': meson.project_build_root(),
       'TALLY_TEST_SANITIZERS': sanitizers == 'none' ? '' : sanitizers,
     },
-    depends: [sessiond, consumerd, tallyctl, example_server, example_shim, test_programs],
+    depends: [
+      sessiond, consumerd, tallyctl, example_server, example_shim, test_programs, man_pages,
+    ],
     protocol: 'tap',
     suite: 'system',
     timeout: 180,

@@ -1,0 +1,44 @@
+#!/bin/bash
+# Usage: check.sh PACKAGE.deb
+# Unpacks the package, without installing it, and uses what it holds.
+set -euo pipefail
+
+package=$(readlink -f "$1")
+root=$(mktemp -d)
+trap 'rm -rf "$root"' EXIT
+chmod 755 "$root"
+cd "$root"
+
+fail() {
+	echo "${package##*/}: $*" >&2
+	exit 1
+}
+
+dpkg-deb --raw-extract "$package" .
+for path in etc/tally lib/systemd/system/sessiond.service usr/share/doc/tally/copyright \
+	usr/share/bash-completion/completions/tallyctl usr/share/man/man1/tallyctl.1.gz \
+	usr/share/man/man3/TALLY_EVENT.3.gz usr/share/man/man8/tally-{session,consumer}d.8.gz; do
+	[[ -e $path ]] || fail "$path is missing"
+done
+grep -q ldconfig DEBIAN/triggers || fail "it does not run ldconfig"
+grep -q "enable 'sessiond.service'" DEBIAN/postinst || fail "it does not enable the service"
+grep -q '^Depends:.*libprotobuf-c' DEBIAN/control || fail "it does not depend on its libraries"
+
+export PATH=$root/usr/bin:/usr/bin:/bin HOME=$root
+[[ $(tallyctl --version) == "tallyctl $(dpkg-deb --field "$package" Version)" ]] ||
+	fail "debian/changelog and meson.build give different versions"
+
+libdir=$root/usr/lib/$(dpkg-architecture --query DEB_HOST_MULTIARCH)
+read -ra flags < <(PKG_CONFIG_LIBDIR=$libdir/pkgconfig PKG_CONFIG_SYSROOT_DIR=$root \
+	pkg-config --cflags --libs tally)
+cc -o outside -xc - "${flags[@]}" -Wl,-rpath,"$libdir" <<-END
+	#include <tally/event.h>
+
+	int main(void)
+	{
+		for (int i = 0; i < 7; i++)
+			TALLY_EVENT(outside, tick);
+	}
+END
+counts=$(tallyctl run --user='*' --output=- -- ./outside)
+grep -Eq '^outside:tick +7$' <<<"$counts" || fail "it did not count 7 events: $counts"
