@@ -1,4 +1,4 @@
-"""The examples, and the walk-through that uses one."""
+"""The examples, and the pages that use them."""
 
 import re
 import subprocess
@@ -20,12 +20,21 @@ def output_pattern(text):
                    re.escape(line).replace("…", ".*") + r"\n" for line in text.splitlines())
 
 
-class Walkthrough(harness.TallyTest):
+@harness.needs("bash", "curl", "sqlite3")
+class Pages(harness.TallyTest):
     daemon_options = None
 
-    @harness.needs("bash", "curl", "sqlite3")
-    def test_every_command_prints_what_the_page_says(self):
-        steps = console_steps((harness.SOURCE / "docs/walkthrough.md").read_text())
+    def test_every_command_of_the_walk_through_prints_what_it_says(self):
+        self.assertIn("latency_us[count]|100", self.follow("walkthrough.md"))
+
+    def test_every_recipe_prints_what_it_says(self):
+        if harness.SANITIZERS:
+            self.skipTest("a recipe preloads the shim, which would come before the sanitizer")
+        self.assertIn('libc:open{path="absent"}', self.follow("recipes.md"))
+
+    def follow(self, page):
+        """Runs a page's commands, compares their output, and returns it."""
+        steps = console_steps((harness.SOURCE / "docs" / page).read_text())
         (self.dir / "build").symlink_to(harness.BUILD)
         script = ["set -e -o pipefail; exec 2>&1\n",
                   "trap 'kill $server $(cat \"$TALLY_RUNDIR/sessiond.pid\")' ERR\n",
@@ -36,9 +45,9 @@ class Walkthrough(harness.TallyTest):
         outputs = result.stdout.split("\0")
         self.assertEqual((result.returncode, len(outputs) - 1), (0, len(steps)), outputs[-1])
         harness.wait_for_exit(int(outputs[-1]))
-        self.assertIn("latency_us[count]|100", "".join(outputs))
         for (command, expected), output in zip(steps, outputs):
             self.assertRegex(output, rf"\A{output_pattern(expected)}\Z", command)
+        return "".join(outputs)
 
 
 class Shim(harness.TallyTest):
