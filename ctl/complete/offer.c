@@ -5,6 +5,9 @@
 
 #include "ctl/client/client.h"
 
+/* A daemon that does not answer must not freeze the prompt. */
+#define PATIENCE_MS 2000
+
 void offer_text(const struct offer *offer, const char *candidate)
 {
 	size_t length = strlen(offer->typed);
@@ -73,7 +76,8 @@ static struct client *connect_for(const struct arguments *innermost)
 	AUTO(client) client = NULL;
 
 	if (nearest_text(innermost, "via") ||
-	    client_open(nearest_text(innermost, "from"), NULL, &client) || client_connect(client))
+	    client_open(nearest_text(innermost, "from"), NULL, &client) ||
+	    tally_set_timeout(client->handle, PATIENCE_MS) || client_connect(client))
 		return NULL;
 	return TAKE(client);
 }

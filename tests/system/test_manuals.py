@@ -149,6 +149,11 @@ class Completion(harness.TallyTest):
         self.check({"--via='touch ran' start l": "l"})
         self.assertFalse((self.dir / "ran").exists())
 
+    def test_a_daemon_that_does_not_answer_gives_the_prompt_back(self):
+        self.ctl("create", "web")
+        with harness.stopped(self.daemon.pid):
+            self.check({"start w": "w"})
+
     def test_without_a_daemon_only_names_are_missing(self):
         self.stop_daemon()
         self.check({"start x": "x", "start --al": "--all"})
