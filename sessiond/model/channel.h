@@ -45,6 +45,9 @@ struct channel {
 	/* Apart from those still in its sources. */
 	uint64_t drops[DROP_REASON_COUNT];
 
+	/* Lets a reader tell a clear from a value that fell. */
+	uint64_t clear_count;
+
 	/* Lets a walk that comes by many times act once. */
 	uint64_t mark;
 };

@@ -328,6 +328,7 @@ void sample_reset(struct channel *channel, struct reading *readings, size_t coun
 	}
 	cells_clear(&channel->ended_counters);
 	memset(channel->drops, 0, sizeof(channel->drops));
+	channel->clear_count++;
 	if (channel->config.type != CHANNEL_KERNEL)
 		return;
 	cds_list_for_each_entry (source, &channel->sources, link)

@@ -116,6 +116,7 @@ static int fill_channel(Rpc__ChannelValues *wire, struct arena *arena, const str
 	uint64_t only = options->group_id;
 
 	wire->channel_id = channel->id;
+	wire->clear_count = channel->clear_count;
 	wire->key_count = channel->keys.all.count;
 	wire->groups = wire_new_list(arena, &rpc__group__descriptor, sample->groups.count + 1);
 	if (!wire->groups || (!options->omit_keys && fill_keys(wire, arena, &channel->keys)) ||

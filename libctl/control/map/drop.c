@@ -38,6 +38,19 @@ enum tally_map_channel_status tally_map_channel_get_drops(const struct tally_map
 	return MAP_OK;
 }
 
+enum tally_map_channel_status
+tally_map_channel_get_clear_count(const struct tally_map_channel *channel, uint64_t *count)
+{
+	AUTO_READING reading = { 0 };
+
+	if (!channel || !count)
+		return MAP_INVALID;
+	if (read_channel(channel, 0, &reading))
+		return TALLY_MAP_CHANNEL_STATUS_ERROR;
+	*count = reading.values->clear_count;
+	return MAP_OK;
+}
+
 enum tally_map_drop_set_status tally_map_drop_set_get_count(const struct tally_map_drop_set *set,
 							    uint64_t *count)
 {

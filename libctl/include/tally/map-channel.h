@@ -134,6 +134,13 @@ TALLY_API enum tally_map_channel_status
 tally_map_channel_get_drops(const struct tally_map_channel *channel,
 			    struct tally_map_drop_set **drops);
 
+/**
+ * How often the channel has been cleared or reset. If two snapshots agree on it, the differences of
+ * their values are what was counted between them.
+ */
+TALLY_API enum tally_map_channel_status
+tally_map_channel_get_clear_count(const struct tally_map_channel *channel, uint64_t *count);
+
 /** How many channels @set has. */
 TALLY_API enum tally_map_channel_set_status
 tally_map_channel_set_get_count(const struct tally_map_channel_set *set, uint64_t *count);
