@@ -139,3 +139,38 @@ size_t escaped_width(const char *text, size_t length)
 	}
 	return total;
 }
+
+/* The length of the character or the \xHH at @escaped, neither of which may be split. */
+static size_t unit_length(const char *escaped, size_t *width)
+{
+	size_t length = plain_length(escaped, width);
+
+	if (!length)
+		*width = length = strnlen(escaped, ESCAPE_LENGTH);
+	return length;
+}
+
+size_t shown_width(const char *escaped)
+{
+	size_t total = 0;
+
+	for (size_t width; *escaped; total += width)
+		escaped += unit_length(escaped, &width);
+	return total;
+}
+
+size_t shown_length(const char *escaped, size_t columns)
+{
+	size_t offset = 0;
+
+	while (escaped[offset]) {
+		size_t width;
+		size_t length = unit_length(escaped + offset, &width);
+
+		if (width > columns)
+			break;
+		columns -= width;
+		offset += length;
+	}
+	return offset;
+}

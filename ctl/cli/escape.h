@@ -20,3 +20,7 @@ char *escape_for_shell(const char *text);
 
 /* How many columns the first @length bytes of @text fill once they are escaped. */
 size_t escaped_width(const char *text, size_t length);
+
+/* These take text that is already escaped: its columns, and how many bytes fit in @columns. */
+size_t shown_width(const char *escaped);
+size_t shown_length(const char *escaped, size_t columns);

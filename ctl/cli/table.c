@@ -6,9 +6,24 @@
 #include "ctl/cli/escape.h"
 #include "ctl/cli/memory.h"
 
+#define SEPARATOR "  "
+#define CONTINUATION "  "
+/* Has room for a continuation and an escape. Below it, the terminal does the wrapping. */
+#define NARROWEST_COLUMN 8
+
+struct column {
+	char *heading;
+	bool right;
+	const char *style;
+	size_t width; /* 0 while it is empty */
+};
+
 struct table {
-	struct libscols_table *columns;
-	struct libscols_line *row;
+	struct column *columns;
+	size_t column_count;
+	char **cells; /* escaped, row after row; NULL if empty */
+	size_t cell_count;
+	size_t cell_capacity;
 	size_t next_cell;
 };
 
@@ -23,39 +38,61 @@ struct table *table_new(const char *const headings[])
 {
 	struct table *table = allocate(1, sizeof(*table));
 
-	table->columns = must(scols_new_table());
-	scols_table_enable_noencoding(table->columns, true);
-	scols_table_set_termforce(table->columns, SCOLS_TERMFORCE_NEVER);
-	must_succeed(scols_table_set_column_separator(table->columns, "  "));
-	for (; *headings; headings++) {
-		bool right = **headings == '>';
-
-		must(scols_table_new_column(table->columns, *headings + right, 0,
-					    SCOLS_FL_HIDDEN | (right ? SCOLS_FL_RIGHT : 0)));
+	while (headings[table->column_count])
+		table->column_count++;
+	table->columns = allocate(table->column_count, sizeof(*table->columns));
+	for (size_t i = 0; i < table->column_count; i++) {
+		table->columns[i].right = *headings[i] == '>';
+		table->columns[i].heading = must(strdup(headings[i] + table->columns[i].right));
 	}
 	return table;
 }
 
 void table_free(struct table *table)
 {
-	scols_unref_table(table->columns);
+	for (size_t i = 0; i < table->cell_count; i++)
+		free(table->cells[i]);
+	for (size_t i = 0; i < table->column_count; i++)
+		free(table->columns[i].heading);
+	free(table->cells);
+	free(table->columns);
 	free(table);
 }
 
 bool table_is_empty(const struct table *table)
 {
-	return !table->row;
+	return !table->cell_count;
+}
+
+void table_style_column(struct table *table, size_t index, const char *style)
+{
+	table->columns[index].style = style;
 }
 
 void table_add_row(struct table *table)
 {
-	table->row = must(scols_table_new_line(table->columns, NULL));
-	table->next_cell = 0;
+	table->next_cell = table->cell_count;
+	table->cell_count += table->column_count;
+	if (table->cell_count > table->cell_capacity) {
+		table->cell_capacity = 2 * table->cell_count;
+		table->cells =
+			must(reallocarray(table->cells, table->cell_capacity, sizeof(char *)));
+	}
+	memset(table->cells + table->next_cell, 0, table->column_count * sizeof(char *));
+}
+
+static void widen(struct column *column, const char *text)
+{
+	size_t width = shown_width(text);
+
+	if (width > column->width)
+		column->width = width;
 }
 
 void table_add_cell(struct table *table, const char *format, ...)
 {
 	size_t index = table->next_cell++;
+	struct column *column = &table->columns[index % table->column_count];
 	va_list values;
 
 	va_start(values, format);
@@ -63,25 +100,120 @@ void table_add_cell(struct table *table, const char *format, ...)
 	va_end(values);
 	if (!*text)
 		return;
-
-	struct libscols_column *column = scols_table_get_column(table->columns, index);
-
-	scols_column_set_flags(column, scols_column_get_flags(column) & ~SCOLS_FL_HIDDEN);
-	must_succeed(scols_line_refer_data(table->row, index, escape_cell(text)));
+	table->cells[index] = escape_cell(text);
+	widen(column, column->heading);
+	widen(column, table->cells[index]);
 }
 
-void table_print(struct table *table, FILE *stream, const char *indent)
+/* Numbers, which are aligned to the right, are never split. */
+static struct column *widest_that_can_wrap(const struct table *table)
 {
-	AUTO_FREE char *text = NULL;
+	struct column *widest = NULL;
 
+	for (size_t i = 0; i < table->column_count; i++) {
+		struct column *column = &table->columns[i];
+
+		if (!column->right && column->width > NARROWEST_COLUMN &&
+		    column->width > strlen(column->heading) &&
+		    (!widest || column->width > widest->width))
+			widest = column;
+	}
+	return widest;
+}
+
+static void fit(struct table *table, size_t indent, size_t limit)
+{
+	size_t total = indent;
+	struct column *widest;
+
+	for (size_t i = 0; i < table->column_count; i++)
+		if (table->columns[i].width)
+			total += table->columns[i].width + strlen(SEPARATOR);
+	for (; total > limit + strlen(SEPARATOR) && (widest = widest_that_can_wrap(table)); total--)
+		widest->width--;
+}
+
+/* Takes one line's worth from *@rest. A space at the end would not be seen, so it waits. */
+static char *take_piece(const char **rest, size_t width, const char *prefix)
+{
+	const char *start = *rest;
+	size_t length = shown_length(start, width - strlen(prefix));
+
+	while (length > 1 && start[length - 1] == ' ')
+		length--;
+	*rest = start[length] ? start + length : NULL;
+	return text_format("%s%.*s", prefix, (int)length, start);
+}
+
+static void lay_out_row(const struct table *table, char *const *cells, struct libscols_table *grid)
+{
+	AUTO_FREE const char **rests = allocate(table->column_count, sizeof(*rests));
+	bool more = true;
+
+	memcpy(rests, cells, table->column_count * sizeof(*rests));
+	for (const char *prefix = ""; more; prefix = CONTINUATION) {
+		struct libscols_line *line = must(scols_table_new_line(grid, NULL));
+
+		more = false;
+		for (size_t i = 0; i < table->column_count; i++) {
+			const struct column *column = &table->columns[i];
+
+			if (!rests[i])
+				continue;
+			must_succeed(scols_line_refer_data(
+				line, i, take_piece(&rests[i], column->width, prefix)));
+			if (column->style)
+				scols_cell_set_color(scols_line_get_cell(line, i), column->style);
+			more |= rests[i] != NULL;
+		}
+	}
+}
+
+static char *render(const struct table *table, bool colour)
+{
+	struct libscols_table *grid = must(scols_new_table());
+	char *text = NULL;
+
+	scols_table_enable_noencoding(grid, true);
+	scols_table_enable_colors(grid, colour);
+	scols_table_set_termforce(grid, SCOLS_TERMFORCE_NEVER);
+	must_succeed(scols_table_set_column_separator(grid, SEPARATOR));
+	for (size_t i = 0; i < table->column_count; i++) {
+		const struct column *column = &table->columns[i];
+
+		must(scols_table_new_column(grid, column->heading, 0,
+					    (column->width ? 0 : SCOLS_FL_HIDDEN) |
+						    (column->right ? SCOLS_FL_RIGHT : 0)));
+	}
+	for (size_t i = 0; i < table->cell_count; i += table->column_count)
+		lay_out_row(table, table->cells + i, grid);
+	must_succeed(scols_print_table_to_string(grid, &text));
+	scols_unref_table(grid);
+	return text;
+}
+
+void table_print_for(struct table *table, FILE *stream, const char *indent,
+		     struct terminal terminal)
+{
 	if (table_is_empty(table))
 		return;
-	must_succeed(scols_print_table_to_string(table->columns, &text));
+	if (terminal.columns)
+		fit(table, strlen(indent), terminal.columns);
+
+	AUTO_FREE char *text = render(table, terminal.colour);
+
 	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+		bool bold = terminal.colour && line == text;
 		size_t length = strlen(line);
 
 		while (length && line[length - 1] == ' ')
 			length--;
-		fprintf(stream, "%s%.*s\n", indent, (int)length, line);
+		fprintf(stream, "%s%s%.*s%s\n", indent, bold ? STYLE_BOLD : "", (int)length, line,
+			bold ? STYLE_PLAIN : "");
 	}
+}
+
+void table_print(struct table *table, FILE *stream, const char *indent)
+{
+	table_print_for(table, stream, indent, terminal_of(stream));
 }

@@ -1,9 +1,13 @@
-/* Aligned columns. Cells are escaped and never cut short, since two keys could then look alike. */
+/*
+ * Aligned columns. Cells are escaped. On a narrow terminal they wrap, and are never cut short,
+ * since two keys could then look alike.
+ */
 #pragma once
 
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "ctl/cli/terminal.h"
 #include "proto/scoped.h"
 
 struct table;
@@ -14,6 +18,7 @@ void table_free(struct table *table);
 DEFINE_AUTO(table, table_free)
 
 bool table_is_empty(const struct table *table);
+void table_style_column(struct table *table, size_t index, const char *style);
 void table_add_row(struct table *table);
 
 /* Fills the next cell of the last row. Those that are left over stay empty. */
@@ -22,3 +27,7 @@ void table_add_cell(struct table *table, const char *format, ...)
 
 /* Leaves out the columns that are empty. Each line begins with @indent. */
 void table_print(struct table *table, FILE *stream, const char *indent);
+
+/* The same, for text that reaches @terminal by another way than @stream. */
+void table_print_for(struct table *table, FILE *stream, const char *indent,
+		     struct terminal terminal);

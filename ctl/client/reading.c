@@ -27,7 +27,7 @@ static void load_keys(struct channel *channel)
 	}
 }
 
-static int compare_groups(const void *left, const void *right)
+int group_compare(const void *left, const void *right)
 {
 	const struct group *a = left;
 	const struct group *b = right;
@@ -58,7 +58,7 @@ static bool load_groups(struct channel *channel)
 		tally_map_values_set_get_count(group->values, &group->map_count);
 		tally_map_values_set_get_entry_count(group->values, &group->entry_count);
 	}
-	qsort(channel->groups, channel->group_count, sizeof(*channel->groups), compare_groups);
+	qsort(channel->groups, channel->group_count, sizeof(*channel->groups), group_compare);
 	return true;
 }
 
@@ -74,6 +74,7 @@ static void load_drops(struct channel *channel, const struct tally_map_drop_set 
 static bool load_channel(struct channel *channel, const struct tally_map_channel *source)
 {
 	AUTO(tally_map_drop_set) drops = NULL;
+	enum tally_map_channel_dead_group_policy policy;
 
 	if (tally_map_channel_get_keys(source, &channel->key_set) ||
 	    tally_map_channel_get_groups(source, &channel->group_set) ||
@@ -82,6 +83,11 @@ static bool load_channel(struct channel *channel, const struct tally_map_channel
 	tally_map_channel_get_name(source, &channel->name);
 	tally_map_channel_get_type(source, &channel->type);
 	tally_map_channel_get_max_key_count(source, &channel->max_key_count);
+	tally_map_channel_get_id(source, &channel->id);
+	tally_map_channel_get_clear_count(source, &channel->clear_count);
+	channel->sums_dead_groups =
+		!tally_map_channel_user_get_dead_group_policy(source, &policy) &&
+		policy == TALLY_MAP_CHANNEL_DEAD_GROUP_POLICY_SUM_INTO_SHARED;
 	load_keys(channel);
 	load_drops(channel, drops);
 	return load_groups(channel);
@@ -172,6 +178,8 @@ struct entry group_entry(const struct group *group, uint64_t index)
 {
 	struct entry entry = { 0 };
 
+	if (group->entries)
+		return group->entries[index];
 	tally_map_values_set_get_entry_at_index(group->values, index, &entry.key, &entry.cpu,
 						&entry.value, &entry.overflow);
 	return entry;

@@ -25,6 +25,7 @@ struct group {
 	uint64_t map_count;
 	uint64_t entry_count;
 	struct tally_map_values_set *values;
+	struct entry *entries; /* in a change, these stand for the values */
 };
 
 /* A value that is no entry is 0. Entries are in order of key, and then of CPU. */
@@ -43,7 +44,12 @@ struct drop {
 struct channel {
 	const char *name;
 	enum tally_map_channel_type type;
+	uint64_t id;
 	uint64_t max_key_count;
+	uint64_t clear_count;
+	bool sums_dead_groups;
+	double seconds;   /* 0, but in a change */
+	bool was_cleared; /* in those seconds */
 	struct key *keys; /* by index */
 	uint64_t key_count;
 	struct group *groups; /* by type, and then by owner */
@@ -86,6 +92,9 @@ struct entry group_entry(const struct group *group, uint64_t index);
 
 /* Whether @entry is of a key that the channel has, and whose values mean something. */
 bool channel_counts(const struct channel *channel, const struct entry *entry);
+
+/* The order of a channel's groups, for qsort() and bsearch(). */
+int group_compare(const void *left, const void *right);
 
 /* By text, but with a histogram's keys together and its buckets in numeric order. */
 int key_compare(const struct key *a, const struct key *b);

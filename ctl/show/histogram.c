@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "ctl/cli/escape.h"
 #include "ctl/cli/memory.h"
@@ -111,13 +112,17 @@ static bool can_estimate(const struct buckets *buckets)
 	return buckets->first && !buckets->overlap;
 }
 
-static char *describe(const struct row *rows, size_t row_count, const struct buckets *buckets)
+static char *describe(const struct row *rows, size_t row_count, const struct buckets *buckets,
+		      double seconds)
 {
 	const struct row *count = find_part(rows, row_count, TALLY_MAP_KEY_KIND_HISTOGRAM_COUNT);
 	const struct row *sum = find_part(rows, row_count, TALLY_MAP_KEY_KIND_HISTOGRAM_SUM);
 	char *line = NULL;
 
 	add_statistic(&line, "count", describe_part(count));
+	if (count && seconds)
+		add_statistic(&line, "rate",
+			      text_format("%.2f/s", (double)count->total.value / seconds));
 	add_statistic(&line, "sum", describe_part(sum));
 	if (count && sum && count->total.value > 0 && !count->total.overflow &&
 	    !sum->total.overflow)
@@ -134,15 +139,14 @@ static char *describe(const struct row *rows, size_t row_count, const struct buc
 	return line;
 }
 
-static void add_bar(struct table *table, const struct row *row, int64_t tallest)
+static void add_bar(struct table *table, const struct row *row, int64_t tallest, int width)
 {
 	const char *block = locale_is_utf8() ? "\u2588" : "#";
 	char bar[BAR_WIDTH * sizeof("\u2588")] = "";
 	char *end = bar;
 
 	/* Rounds up, so that one sample among millions still shows. */
-	for (int i = 0; i < BAR_WIDTH && row->total.value > (long double)tallest * i / BAR_WIDTH;
-	     i++)
+	for (int i = 0; i < width && row->total.value > (long double)tallest * i / width; i++)
 		end = stpcpy(end, block);
 	table_add_row(table);
 	table_add_cell(table, "%s", row->key->text + strlen(row->key->series));
@@ -164,21 +168,68 @@ static void add_gap(struct table *table, const struct key *below, const struct k
 	table_add_cell(table, "0");
 }
 
-void show_histogram(FILE *stream, const struct row *rows, size_t count)
+static int digits(int64_t number)
+{
+	return snprintf(NULL, 0, "%" PRId64, number);
+}
+
+/* What the labels leave of the terminal. That of a gap may be wider than its neighbours'. */
+static int bar_width(const struct buckets *buckets, size_t columns)
+{
+	int bound = 1;
+	int count = (int)strlen("COUNT");
+
+	for (const struct row *row = buckets->first; row != buckets->end; row++) {
+		if (row->key->lowest != INT64_MIN)
+			bound = MAX(bound, digits(row->key->lowest));
+		if (row->key->highest != INT64_MAX)
+			bound = MAX(bound, digits(row->key->highest));
+		count = MAX(count, digits(row->total.value));
+	}
+
+	int left = (int)columns - (int)strlen("  [..]    ") - 2 * bound - count;
+
+	return columns ? MIN(MAX(left, 1), BAR_WIDTH) : BAR_WIDTH;
+}
+
+/* Breaks the line only between two statistics. */
+static void print_statistics(FILE *stream, const char *name, const char *statistics, size_t columns)
+{
+	size_t used = shown_width(name) + 1;
+
+	fprintf(stream, "%s:", name);
+	while (*statistics) {
+		size_t length = strcspn(statistics, ",;");
+
+		length += statistics[length] != '\0';
+		if (columns && used + 1 + length > columns) {
+			fputs("\n ", stream);
+			used = 1;
+		}
+		used += fprintf(stream, " %.*s", (int)length, statistics);
+		statistics += length + (statistics[length] == ' ');
+	}
+	putc('\n', stream);
+}
+
+void show_histogram(FILE *stream, struct terminal terminal, const struct row *rows, size_t count,
+		    double seconds)
 {
 	struct buckets buckets = find_buckets(rows, count);
 	AUTO_FREE char *name = escape_cell(rows->key->series);
-	AUTO_FREE char *statistics = describe(rows, count, &buckets);
+	AUTO_FREE char *statistics = describe(rows, count, &buckets, seconds);
 	AUTO(table) table = table_new((const char *[]){ ">BUCKET", ">COUNT", "", NULL });
+	int width = bar_width(&buckets, terminal.columns);
 
-	fprintf(stream, "%s: %s\n", name, statistics);
+	table_style_column(table, 2, STYLE_BAR);
+	print_statistics(stream, name, statistics, terminal.columns);
 	for (const struct row *row = buckets.first, *below = NULL; row != buckets.end; row++) {
 		if (!has_samples(row))
 			continue;
 		if (below && !buckets.overlap)
 			add_gap(table, below->key, row->key);
-		add_bar(table, row, buckets.tallest);
+		add_bar(table, row, buckets.tallest, width);
 		below = row;
 	}
-	table_print(table, stream, "  ");
+	table_print_for(table, stream, "  ", terminal);
 }

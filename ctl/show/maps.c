@@ -4,6 +4,7 @@
 
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
+#include "ctl/cli/terminal.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
 #include "ctl/show/page.h"
@@ -25,18 +26,19 @@ const char *drop_reason_text(enum tally_map_drop_reason reason)
 	return word_text(reasons, reason);
 }
 
-static void show_drop(FILE *stream, const struct channel *channel, const struct drop *drop)
+char *drop_text(const struct channel *channel, const struct drop *drop)
 {
 	const char *unit =
 		drop->reason == TALLY_MAP_DROP_REASON_CORRUPT_SEGMENT ? "group" : "event";
+	AUTO_FREE char *hint = NULL;
 
-	fprintf(stream, "Dropped %" PRIu64 " %s%s: %s", drop->count, unit, plural(drop->count, "s"),
-		drop_reason_text(drop->reason));
 	if (drop->reason == TALLY_MAP_DROP_REASON_MAP_FULL)
-		fprintf(stream, " (--max-key-count=%" PRIu64 ")", channel->max_key_count);
+		hint = text_format(" (--max-key-count=%" PRIu64 ")", channel->max_key_count);
 	if (drop->reason == TALLY_MAP_DROP_REASON_OUTDATED_RULES)
-		fputs(" (a failed attach left earlier rules counting)", stream);
-	putc('\n', stream);
+		hint = text_format(" (a failed attach left earlier rules counting)");
+	return text_format("Dropped %" PRIu64 " %s%s: %s%s", drop->count, unit,
+			   plural(drop->count, "s"), drop_reason_text(drop->reason),
+			   hint ? hint : "");
 }
 
 char *channel_title(const struct channel *channel)
@@ -122,8 +124,11 @@ void show_channel(FILE *stream, const struct channel *channel, const struct sele
 	}
 	if (channel->drop_count)
 		putc('\n', stream);
-	for (size_t i = 0; i < channel->drop_count; i++)
-		show_drop(stream, channel, &channel->drops[i]);
+	for (size_t i = 0; i < channel->drop_count; i++) {
+		AUTO_FREE char *text = drop_text(channel, &channel->drops[i]);
+
+		print_styled(stream, STYLE_WARNING, "%s", text);
+	}
 }
 
 void show_maps(FILE *stream, const struct reading *reading, const struct selection *selection)

@@ -14,5 +14,8 @@ void show_everything(FILE *stream, const struct reading *reading);
 /* Such as "Channel c (user)". The caller frees it. */
 char *channel_title(const struct channel *channel);
 
+/* Such as "Dropped 2 events: map full". The caller frees it. */
+char *drop_text(const struct channel *channel, const struct drop *drop);
+
 /* Such as "map full". */
 const char *drop_reason_text(enum tally_map_drop_reason reason);

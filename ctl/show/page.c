@@ -109,13 +109,16 @@ static char *describe_row(const struct row *row, struct footnotes *footnotes)
 }
 
 /* Gives how many there were. */
-static size_t show_counters(FILE *stream, const struct items *items)
+static size_t show_counters(FILE *stream, const struct items *items, double seconds)
 {
-	AUTO(table) table = table_new((const char *[]){ "KEY", ">VALUE", "NOTE", NULL });
+	AUTO(table)
+	table = table_new(
+		(const char *[]){ "KEY", seconds ? ">DELTA" : ">VALUE", ">RATE/s", "NOTE", NULL });
 	AUTO_FREE const char **texts = allocate(items->count, sizeof(*texts));
 	struct footnotes footnotes = { .texts = texts };
 	size_t shown = 0;
 
+	table_style_column(table, 3, STYLE_WARNING);
 	for (size_t i = 0; i < items->count; i++) {
 		const struct row *row = items->list[i].rows;
 
@@ -128,6 +131,10 @@ static size_t show_counters(FILE *stream, const struct items *items)
 		table_add_row(table);
 		table_add_cell(table, "%s", row->key->text);
 		table_add_cell(table, "%s", value);
+		if (seconds && row_is_counted(row))
+			table_add_cell(table, "%.2f", (double)row->total.value / seconds);
+		else
+			table_add_cell(table, "%s", "");
 		table_add_cell(table, "%s", note ? note : "");
 		shown++;
 	}
@@ -145,14 +152,15 @@ void show_page(FILE *stream, const struct sheet *sheet)
 
 	items.count -= left_out;
 
-	size_t shown = show_counters(stream, &items);
+	size_t shown = show_counters(stream, &items, sheet->seconds);
 
 	for (size_t i = 0; i < items.count; i++) {
 		if (!items.list[i].rows->in_histogram)
 			continue;
 		if (shown++)
 			putc('\n', stream);
-		show_histogram(stream, items.list[i].rows, items.list[i].row_count);
+		show_histogram(stream, terminal_of(stream), items.list[i].rows,
+			       items.list[i].row_count, sheet->seconds);
 	}
 	if (left_out)
 		print_line(stream, "(%zu more)", left_out);

@@ -1,5 +1,6 @@
 #include "ctl/show/selection.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 
@@ -49,6 +50,8 @@ const struct option_spec show_maps_options[] = {
 	{ "sort-by", 0, "COLUMN", "Sort by this (default: key)", .words = column_words },
 	{ "sort-order", 0, "ORDER", "Sort this way (default: asc)", .words = order_words },
 	{ "limit", 0, "COUNT", .help = "Only the first COUNT rows of each table" },
+	{ "interval", 0, "SECONDS", .help = "Print what changed, and its rate, this often" },
+	{ "count", 0, "COUNT", .help = "Exit after this many intervals" },
 	{ 0 },
 };
 
@@ -183,4 +186,66 @@ bool selects_key(const struct selection *selection, const char *text)
 			return true;
 	}
 	return has_text(selection->keys, text);
+}
+
+static int check_channel(const struct tally_session_info *session, const char *wanted)
+{
+	struct guess guess = { .typed = wanted };
+
+	for (size_t i = 0; i < tally_session_info_get_channel_count(session); i++) {
+		const char *name = "";
+
+		tally_map_channel_get_name(tally_session_info_get_channel_at_index(session, i),
+					   &name);
+		if (strcmp(name, wanted) == 0)
+			return EXIT_OK;
+		guess_offer(&guess, name);
+	}
+	if (guess.best)
+		return FAIL(EXIT_FAILED, "there is no channel '%s'; did you mean '%s'?", wanted,
+			    guess.best);
+	return FAIL(EXIT_FAILED, "session '%s' has no channel '%s'",
+		    tally_session_info_get_name(session), wanted);
+}
+
+int selection_check_channels(const struct selection *selection,
+			     const struct tally_session_info *session)
+{
+	int status = EXIT_OK;
+
+	for (const struct argument *each = selection->channels; each && !status;
+	     each = argument_next(each))
+		status = check_channel(session, each->text);
+	return status;
+}
+
+/* A CPU that does not exist would show as zeros. */
+int selection_check_cpus(const struct selection *selection, const struct reading *reading)
+{
+	uint64_t cpu_count = 0;
+
+	for (size_t i = 0; i < reading->channel_count; i++)
+		for (uint64_t j = 0; j < reading->channels[i].group_count; j++)
+			if (reading->channels[i].groups[j].type != TALLY_MAP_GROUP_TYPE_SHARED)
+				cpu_count = reading->channels[i].groups[j].map_count;
+	for (size_t i = 0; cpu_count && i < selection->cpus.count; i++)
+		if ((uint64_t)selection->cpus.ids[i] >= cpu_count)
+			return FAIL(EXIT_FAILED,
+				    "there is no CPU %" PRIu64 "; the highest is %" PRIu64,
+				    (uint64_t)selection->cpus.ids[i], cpu_count - 1);
+	return EXIT_OK;
+}
+
+int selection_read(struct client *client, const struct arguments *arguments,
+		   const struct selection *selection, struct reading **out)
+{
+	const char *session;
+	int status = client_session(client, arguments_text(arguments, "session"), &session);
+
+	if (!status)
+		status = reading_of_session(client, session, 0, out);
+	if (!status)
+		status = selection_check_channels(selection,
+						  tally_snapshot_get_session((*out)->snapshot));
+	return status ? status : selection_check_cpus(selection, *out);
 }

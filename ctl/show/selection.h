@@ -44,3 +44,12 @@ bool selects_channel(const struct selection *selection, enum tally_map_channel_t
 bool selects_group(const struct selection *selection, const struct group *group);
 bool selects_cpu(const struct selection *selection, unsigned int cpu);
 bool selects_key(const struct selection *selection, const char *text);
+
+/* These refuse a selection that names what does not exist. */
+int selection_check_channels(const struct selection *selection,
+			     const struct tally_session_info *session);
+int selection_check_cpus(const struct selection *selection, const struct reading *reading);
+
+/* Reads all of --session, and makes both checks. The caller frees *@out, even if they fail. */
+int selection_read(struct client *client, const struct arguments *arguments,
+		   const struct selection *selection, struct reading **out);

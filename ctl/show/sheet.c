@@ -14,6 +14,7 @@ struct sheet *sheet_new(const struct channel *channel, const struct selection *s
 	struct sheet *sheet = allocate(1, sizeof(*sheet));
 
 	sheet->selection = selection;
+	sheet->seconds = channel->seconds;
 	sheet->key_count = channel->key_count;
 	sheet->rows = allocate(sheet->key_count, sizeof(*sheet->rows));
 	sheet->row_of_key = allocate(sheet->key_count, sizeof(*sheet->row_of_key));

@@ -17,6 +17,7 @@ struct sheet {
 	size_t row_count;
 	struct row **row_of_key; /* by index; NULL for a key that is not selected */
 	size_t key_count;
+	double seconds; /* 0 unless the totals are changes */
 };
 
 struct sheet *sheet_new(const struct channel *channel, const struct selection *selection);

@@ -1,7 +1,5 @@
-#include <inttypes.h>
-#include <string.h>
-
 #include "ctl/cli/values.h"
+#include "ctl/show/intervals.h"
 #include "ctl/show/maps.h"
 #include "ctl/show/session.h"
 #include "ctl/verbs/verb.h"
@@ -22,44 +20,7 @@ static int check_reset(const struct arguments *arguments)
 	return EXIT_OK;
 }
 
-static int check_channel(const struct tally_session_info *session, const char *wanted)
-{
-	struct guess guess = { .typed = wanted };
-
-	for (size_t i = 0; i < tally_session_info_get_channel_count(session); i++) {
-		const char *name = "";
-
-		tally_map_channel_get_name(tally_session_info_get_channel_at_index(session, i),
-					   &name);
-		if (strcmp(name, wanted) == 0)
-			return EXIT_OK;
-		guess_offer(&guess, name);
-	}
-	if (guess.best)
-		return FAIL(EXIT_FAILED, "there is no channel '%s'; did you mean '%s'?", wanted,
-			    guess.best);
-	return FAIL(EXIT_FAILED, "session '%s' has no channel '%s'",
-		    tally_session_info_get_name(session), wanted);
-}
-
 /* Reads @channel, or with NULL the whole session. */
-/* A CPU that does not exist would show as zeros. */
-static int check_cpus(const struct reading *reading, const struct selection *selection)
-{
-	uint64_t cpu_count = 0;
-
-	for (size_t i = 0; i < reading->channel_count; i++)
-		for (uint64_t j = 0; j < reading->channels[i].group_count; j++)
-			if (reading->channels[i].groups[j].type != TALLY_MAP_GROUP_TYPE_SHARED)
-				cpu_count = reading->channels[i].groups[j].map_count;
-	for (size_t i = 0; cpu_count && i < selection->cpus.count; i++)
-		if ((uint64_t)selection->cpus.ids[i] >= cpu_count)
-			return FAIL(EXIT_FAILED,
-				    "there is no CPU %" PRIu64 "; the highest is %" PRIu64,
-				    (uint64_t)selection->cpus.ids[i], cpu_count - 1);
-	return EXIT_OK;
-}
-
 static int read_and_show(const struct client *client, const struct tally_session_info *session,
 			 const struct tally_map_channel *channel, const struct selection *selection,
 			 unsigned int flags)
@@ -74,7 +35,7 @@ static int read_and_show(const struct client *client, const struct tally_session
 			 : reading_of_session(client, tally_session_info_get_name(session), flags,
 					      &reading);
 	if (!status)
-		status = check_cpus(reading, selection);
+		status = selection_check_cpus(selection, reading);
 	if (!status)
 		show_maps(stdout, reading, selection);
 	return status;
@@ -111,14 +72,17 @@ static int run(struct client *client, const struct arguments *arguments)
 	bool reset = arguments_find(arguments, "reset");
 	int status = selection_parse(arguments, &selection);
 
+	if (!status &&
+	    (arguments_find(arguments, "interval") || arguments_find(arguments, "count")))
+		return show_intervals(client, arguments, selection);
 	if (!status && reset)
 		status = client->file ? FAIL(EXIT_USAGE, "--reset cannot change a snapshot file")
 				      : check_reset(arguments);
 	if (!status)
 		status =
 			client_session_info(client, arguments_text(arguments, "session"), &session);
-	FOR_EACH_ARGUMENT (channel, arguments, "channel")
-		status = status ? status : check_channel(session, channel->text);
+	if (!status)
+		status = selection_check_channels(selection, session);
 	if (status)
 		return status;
 	return show_selected(client, session, selection, reset ? TALLY_SNAPSHOT_RESET : 0);

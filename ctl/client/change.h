@@ -1,0 +1,26 @@
+/*
+ * What was counted between two readings, in the shape of a reading, so that it is selected, summed
+ * and shown as one.
+ *
+ * Differences are taken cell by cell, at each group's width, so a wrap is not a fall. What a dead
+ * process counted after the earlier reading belongs to the shared group, and what it had before is
+ * not counted again. A channel that is new, or was cleared, counts from zero.
+ */
+#pragma once
+
+#include "ctl/client/reading.h"
+
+/* It has the channels, keys and groups of @after, in the same order, and borrows from it. */
+struct change {
+	struct channel *channels;
+	size_t channel_count;
+};
+
+/* @expected_seconds stands in if the daemon's clock was set back. */
+struct change *change_between(const struct reading *before, const struct reading *after,
+			      double expected_seconds);
+void change_free(struct change *change);
+DEFINE_AUTO(change, change_free)
+
+/* IDs start again with each daemon, so this goes by the time of creation too. */
+bool is_same_session(const struct reading *a, const struct reading *b);
