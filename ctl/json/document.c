@@ -14,6 +14,8 @@ const struct word listing_format_words[] = {
 	{ 0 },
 };
 
+const struct option_spec listing_options[] = { LISTING_FORMAT_OPTION, { 0 } };
+
 bool wants_json(const struct arguments *arguments)
 {
 	return arguments_choice(arguments, "format", false);
@@ -106,6 +108,14 @@ void document_close(struct document *document)
 		fputs(LIST_AND_RECORD_END, document->stream);
 	document->depth--;
 	end_item(document);
+}
+
+struct document begin_listing(const char *schema, const char *list)
+{
+	struct document document = { .stream = stdout };
+
+	document_open(&document, record_of_schema(schema), list);
+	return document;
 }
 
 void print_record(struct json_object *record)

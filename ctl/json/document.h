@@ -28,6 +28,9 @@ void document_next_list(struct document *document, const char *list);
 /* Ends the open array and its record. */
 void document_close(struct document *document);
 
+/* Begins a document on stdout that has only its schema and the array @list. */
+struct document begin_listing(const char *schema, const char *list);
+
 /* A whole document of one record, on stdout. */
 void print_record(struct json_object *record);
 
@@ -38,6 +41,9 @@ extern const struct word listing_format_words[];
 		"format", 'f', "FORMAT", "What to write (default: table)", \
 			.words = listing_format_words                      \
 	}
+
+/* For a verb that has no other option. */
+extern const struct option_spec listing_options[];
 
 /* What the LISTING_FORMAT_OPTION of @arguments says. */
 bool wants_json(const struct arguments *arguments);

@@ -18,31 +18,45 @@ void show_session_line(const struct tally_session_info *session)
 		   session_state(session));
 }
 
-static void add_channel(struct table *table, const struct tally_map_channel *channel)
+struct channel_properties properties_of_channel(const struct tally_map_channel *channel)
 {
-	const char *name = "";
-	uint64_t max_key_count = 0;
+	struct channel_properties properties = { .name = "" };
 	enum tally_map_channel_type type = 0;
 	enum tally_map_value_type value_type = 0;
 	enum tally_map_channel_update_policy update_policy = 0;
 	enum tally_map_channel_buffer_ownership ownership;
 	enum tally_map_channel_dead_group_policy dead_group_policy;
 
-	tally_map_channel_get_name(channel, &name);
+	tally_map_channel_get_name(channel, &properties.name);
 	tally_map_channel_get_type(channel, &type);
 	tally_map_channel_get_value_type(channel, &value_type);
-	tally_map_channel_get_max_key_count(channel, &max_key_count);
+	tally_map_channel_get_max_key_count(channel, &properties.max_key_count);
 	tally_map_channel_get_update_policy(channel, &update_policy);
-	table_add_row(table);
-	table_add_cell(table, "%s", name);
-	table_add_cell(table, "%s", word_text(channel_type_words, type));
-	table_add_cell(table, "%s", word_text(value_type_words, value_type));
-	table_add_cell(table, "%" PRIu64, max_key_count);
-	table_add_cell(table, "%s", word_text(update_policy_words, update_policy));
+	properties.type = word_text(channel_type_words, type);
+	properties.value_type = word_text(value_type_words, value_type);
+	properties.update_policy = word_text(update_policy_words, update_policy);
 	if (!tally_map_channel_user_get_buffer_ownership(channel, &ownership))
-		table_add_cell(table, "%s", word_text(ownership_words, ownership));
+		properties.ownership = word_text(ownership_words, ownership);
 	if (!tally_map_channel_user_get_dead_group_policy(channel, &dead_group_policy))
-		table_add_cell(table, "%s", word_text(dead_group_policy_words, dead_group_policy));
+		properties.dead_group_policy =
+			word_text(dead_group_policy_words, dead_group_policy);
+	return properties;
+}
+
+static void add_channel(struct table *table, const struct tally_map_channel *channel)
+{
+	struct channel_properties properties = properties_of_channel(channel);
+
+	table_add_row(table);
+	table_add_cell(table, "%s", properties.name);
+	table_add_cell(table, "%s", properties.type);
+	table_add_cell(table, "%s", properties.value_type);
+	table_add_cell(table, "%" PRIu64, properties.max_key_count);
+	table_add_cell(table, "%s", properties.update_policy);
+	if (properties.ownership)
+		table_add_cell(table, "%s", properties.ownership);
+	if (properties.dead_group_policy)
+		table_add_cell(table, "%s", properties.dead_group_policy);
 }
 
 void show_session(const struct tally_session_info *session)

@@ -2,6 +2,19 @@
 
 #include "ctl/client/client.h"
 
+/* In the words of add-map-channel's options; NULL for those that do not apply. */
+struct channel_properties {
+	const char *name;
+	const char *type;
+	const char *value_type;
+	uint64_t max_key_count;
+	const char *update_policy;
+	const char *ownership;
+	const char *dead_group_policy;
+};
+
+struct channel_properties properties_of_channel(const struct tally_map_channel *channel);
+
 /* Prints a line about the session on stdout. */
 void show_session_line(const struct tally_session_info *session);
 

@@ -17,7 +17,7 @@
 			.help = "every:N or once-after:N firings; not with an event rule" \
 	}
 
-static const struct word rate_words[] = {
+const struct word rate_words[] = {
 	{ "every", .value = TALLY_RATE_POLICY_EVERY_N },
 	{ "once-after", .value = TALLY_RATE_POLICY_ONCE_AFTER_N },
 	{ 0 },

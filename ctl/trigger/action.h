@@ -5,6 +5,7 @@
 #include "ctl/client/client.h"
 
 extern const struct word action_words[];
+extern const struct word rate_words[];
 
 /* @argument is the --action, which is added to @trigger. */
 int action_parse(struct client *client, const struct argument *argument,

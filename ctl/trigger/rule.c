@@ -10,7 +10,7 @@
 
 #define LEVEL_COUNT (TALLY_LEVEL_DEBUG + 1)
 
-static const struct word type_words[] = {
+const struct word rule_type_words[] = {
 	{ "user", .value = TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT },
 	{ "user:tracepoint", .value = TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT },
 	{ "kernel:pmu", .value = TALLY_EVENT_RULE_TYPE_KERNEL_PMU },
@@ -18,7 +18,7 @@ static const struct word type_words[] = {
 };
 
 static const struct option_spec options[] = {
-	{ "type", 't', "TYPE", "The kind of event", type_words, .required = true },
+	{ "type", 't', "TYPE", "The kind of event", rule_type_words, .required = true },
 	{ "name", 'n', "NAME", .help = "A glob of user events (default: *), or one PMU event" },
 	{ "exclude-name", 'x', "GLOB", "Leave out these user events", .repeatable = true },
 	{ "log-level", 'l', "LEVEL[..]",

@@ -5,6 +5,7 @@
 #include "ctl/client/client.h"
 
 extern const struct syntax rule_syntax;
+extern const struct word rule_type_words[];
 
 #define FILTER_OPTION(letter)                                                                     \
 	{                                                                                         \

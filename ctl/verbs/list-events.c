@@ -3,6 +3,7 @@
 #include "ctl/cli/memory.h"
 #include "ctl/cli/table.h"
 #include "ctl/cli/values.h"
+#include "ctl/json/document.h"
 #include "ctl/verbs/verb.h"
 
 static const struct word field_type_words[] = {
@@ -13,9 +14,15 @@ static const struct word field_type_words[] = {
 	{ 0 },
 };
 
-static void add_event(struct table *table, const struct tally_event_info *event)
+static const char *level_of(const struct tally_event_info *event)
 {
 	const char *level = tally_level_name(tally_event_info_get_level(event));
+
+	return level ? level : "unknown";
+}
+
+static void add_event(struct table *table, const struct tally_event_info *event)
+{
 	AUTO_FREE char *fields = NULL;
 
 	for (size_t i = 0; i < tally_event_info_get_field_count(event); i++) {
@@ -25,24 +32,19 @@ static void add_event(struct table *table, const struct tally_event_info *event)
 	}
 	table_add_row(table);
 	table_add_cell(table, "%s", tally_event_info_get_name(event));
-	table_add_cell(table, "%s", level ? level : "unknown");
+	table_add_cell(table, "%s", level_of(event));
 	table_add_cell(table, "%" PRIu64, tally_event_info_get_site_count(event));
 	table_add_cell(table, "%" PRIu64, tally_event_info_get_process_count(event));
 	table_add_cell(table, "%s", fields ? fields : "");
 }
 
-static int run(struct client *client, const struct arguments *arguments)
+static void show_events(const struct tally_event_info_set *events, const char *glob)
 {
 	static const char *const headings[] = {
 		"EVENT", "LEVEL", ">SITES", ">PROCESSES", "FIELDS", NULL,
 	};
-	const char *glob = arguments->operand_count ? arguments->operands[0] : "*";
-	AUTO(tally_event_info_set) events = NULL;
 	AUTO(table) table = table_new(headings);
-	int status = client_connect(client);
 
-	if (!status)
-		status = client_check(client, tally_list_events(client->handle, &events));
 	for (size_t i = 0; i < tally_event_info_set_get_count(events); i++) {
 		const struct tally_event_info *event = tally_event_info_set_get_at_index(events, i);
 
@@ -50,15 +52,61 @@ static int run(struct client *client, const struct arguments *arguments)
 			add_event(table, event);
 	}
 	table_print(table, stdout, "");
-	if (!status && !tally_event_info_set_get_count(events))
+	if (!tally_event_info_set_get_count(events))
 		puts("No process is attached. An instrumented one attaches at its first event.");
+}
+
+static struct json_object *event_record(const struct tally_event_info *event)
+{
+	struct json_object *record = record_new();
+
+	record_text(record, "name", tally_event_info_get_name(event));
+	record_text(record, "level", level_of(event));
+	record_count(record, "sites", tally_event_info_get_site_count(event));
+	record_count(record, "processes", tally_event_info_get_process_count(event));
+
+	struct json_object *fields = record_list(record, "fields");
+
+	for (size_t i = 0; i < tally_event_info_get_field_count(event); i++) {
+		struct json_object *field = list_add_record(fields);
+
+		record_text(field, "name", tally_event_info_get_field_name(event, i));
+		record_word(field, "type", field_type_words,
+			    tally_event_info_get_field_type(event, i));
+	}
+	return record;
+}
+
+static void print_events(const struct tally_event_info_set *events, const char *glob)
+{
+	struct document document = begin_listing("list-events", "events");
+
+	for (size_t i = 0; i < tally_event_info_set_get_count(events); i++) {
+		const struct tally_event_info *event = tally_event_info_set_get_at_index(events, i);
+
+		if (tally_glob_matches(glob, tally_event_info_get_name(event)))
+			document_add(&document, event_record(event));
+	}
+	document_close(&document);
+}
+
+static int run(struct client *client, const struct arguments *arguments)
+{
+	const char *glob = arguments->operand_count ? arguments->operands[0] : "*";
+	AUTO(tally_event_info_set) events = NULL;
+	int status = client_connect(client);
+
+	if (!status)
+		status = client_check(client, tally_list_events(client->handle, &events));
+	if (!status)
+		(wants_json(arguments) ? print_events : show_events)(events, glob);
 	return status;
 }
 
 const struct verb verb_list_events = {
 	.name = "list-events",
-	.syntax = { "List the events of attached processes, with their fields",
-		    .operands = "[GLOB]", .max_operands = 1 },
+	.syntax = { "List the events of attached processes, with their fields", listing_options,
+		    "[GLOB]", .max_operands = 1 },
 	.example = "tallyctl list-events 'http:*'",
 	.run = run,
 };

@@ -1,3 +1,5 @@
+#include "ctl/json/document.h"
+#include "ctl/json/trigger.h"
 #include "ctl/trigger/echo.h"
 #include "ctl/trigger/trigger.h"
 #include "ctl/verbs/verb.h"
@@ -27,14 +29,27 @@ static void print_trigger(const struct tally_trigger *trigger)
 		print_section(action);
 }
 
+static void print_json(const struct tally_trigger_set *triggers)
+{
+	struct document document = begin_listing("list-triggers", "triggers");
+
+	for (size_t i = 0; i < tally_trigger_set_get_count(triggers); i++)
+		document_add(&document,
+			     trigger_record(tally_trigger_set_get_at_index(triggers, i)));
+	document_close(&document);
+}
+
 static int run(struct client *client, const struct arguments *arguments)
 {
 	AUTO(tally_trigger_set) triggers = NULL;
 	int status = client_connect(client);
 
-	(void)arguments;
 	if (!status)
 		status = client_check(client, tally_list_triggers(client->handle, &triggers));
+	if (!status && wants_json(arguments)) {
+		print_json(triggers);
+		return EXIT_OK;
+	}
 	for (size_t i = 0; i < tally_trigger_set_get_count(triggers); i++)
 		print_trigger(tally_trigger_set_get_at_index(triggers, i));
 	return status;
@@ -42,7 +57,7 @@ static int run(struct client *client, const struct arguments *arguments)
 
 const struct verb verb_list_triggers = {
 	.name = "list-triggers",
-	.syntax = { .summary = "List the triggers, as the options that add them" },
+	.syntax = { "List the triggers, as the options that add them", .options = listing_options },
 	.example = "tallyctl list-triggers",
 	.run = run,
 };

@@ -2,12 +2,14 @@
 #include <string.h>
 
 #include "ctl/cli/values.h"
+#include "ctl/json/document.h"
 #include "ctl/trigger/condition.h"
 #include "ctl/trigger/echo.h"
 #include "ctl/verbs/verb.h"
 
 static const struct option_spec options[] = {
 	{ "count", 0, "COUNT", .help = "Exit after this many notifications" },
+	LISTING_FORMAT_OPTION,
 	{ 0 },
 };
 
@@ -33,14 +35,39 @@ static void print_notification(const struct tally_notification *notification)
 	putchar('\n');
 }
 
-static int print_next(struct tally_subscription *subscription)
+static struct json_object *notification_record(const struct tally_notification *notification)
+{
+	enum tally_condition_type type = tally_notification_get_condition_type(notification);
+	struct json_object *record = record_of_schema("listen");
+
+	record_time(record, "time", tally_notification_get_time(notification));
+	record_count(record, "time_ns", tally_notification_get_time(notification));
+	record_text(record, "trigger", tally_notification_get_trigger_name(notification));
+	record_count(record, "owner_uid", tally_notification_get_owner_uid(notification));
+	record_word(record, "condition", condition_words, type);
+	record_text(record, "session", tally_notification_get_session_name(notification));
+	record_text(record, "channel", tally_notification_get_channel_name(notification));
+	record_text(record, "key", tally_notification_get_key(notification));
+	record_integer_if(record, "value", type == TALLY_CONDITION_TYPE_MAP_VALUE_GE,
+			  tally_notification_get_value(notification));
+	record_integer_if(record, "pid", type == TALLY_CONDITION_TYPE_PROCESS_EXITED,
+			  tally_notification_get_pid(notification));
+	record_text(record, "process_name", tally_notification_get_process_name(notification));
+	record_count(record, "missed", tally_notification_get_missed_count(notification));
+	return record;
+}
+
+static int print_next(struct tally_subscription *subscription, bool as_json)
 {
 	AUTO(tally_notification) notification = NULL;
 	enum tally_error error = tally_subscription_next(subscription, -1, &notification);
 
 	if (error)
 		return FAIL(exit_status_of(error), "%s", tally_errmsg(NULL, error));
-	print_notification(notification);
+	if (as_json)
+		print_record(notification_record(notification));
+	else
+		print_notification(notification);
 	return flush_output(stdout, "standard output");
 }
 
@@ -90,7 +117,7 @@ static int run(struct client *client, const struct arguments *arguments)
 	if (!status)
 		complain("listening for notifications");
 	for (; left && !status; left--)
-		status = print_next(subscription);
+		status = print_next(subscription, wants_json(arguments));
 	return status;
 }
 

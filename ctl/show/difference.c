@@ -1,0 +1,141 @@
+#include "ctl/show/difference.h"
+
+#include <inttypes.h>
+
+#include "ctl/cli/memory.h"
+
+static bool differ(const struct row *a, const struct row *b)
+{
+	return !a || !b || a->total.value != b->total.value ||
+	       a->total.overflow != b->total.overflow || a->key->quality != b->key->quality;
+}
+
+static void compare_keys(struct channel_difference *channel)
+{
+	const struct sheet *left = channel->a;
+	const struct sheet *right = channel->b;
+
+	channel->keys = allocate(left->row_count + right->row_count, sizeof(*channel->keys));
+	for (size_t i = 0, j = 0; i < left->row_count || j < right->row_count;) {
+		int order = i == left->row_count ? 1 : -1;
+
+		if (i < left->row_count && j < right->row_count)
+			order = key_compare(left->rows[i].key, right->rows[j].key);
+
+		const struct row *a = order <= 0 ? &left->rows[i++] : NULL;
+		const struct row *b = order >= 0 ? &right->rows[j++] : NULL;
+
+		if (differ(a, b))
+			channel->keys[channel->key_count++] =
+				(struct key_difference){ order <= 0 ? a->key : b->key, a, b };
+	}
+}
+
+static uint64_t dropped(const struct channel *channel, enum tally_map_drop_reason reason)
+{
+	for (size_t i = 0; i < channel->drop_count; i++) {
+		if (channel->drops[i].reason == reason)
+			return channel->drops[i].count;
+	}
+	return 0;
+}
+
+static void add_drop(struct channel_difference *channel, struct drop_difference drop)
+{
+	if (drop.a != drop.b)
+		channel->drops[channel->drop_count++] = drop;
+}
+
+static void compare_drops(struct channel_difference *channel, const struct channel *a,
+			  const struct channel *b)
+{
+	channel->drops = allocate(a->drop_count + b->drop_count, sizeof(*channel->drops));
+	for (size_t i = 0; i < a->drop_count; i++) {
+		const struct drop *drop = &a->drops[i];
+
+		add_drop(channel, (struct drop_difference){ drop->reason, drop->count,
+							    dropped(b, drop->reason) });
+	}
+	for (size_t i = 0; i < b->drop_count; i++) {
+		const struct drop *drop = &b->drops[i];
+
+		if (!dropped(a, drop->reason))
+			add_drop(channel, (struct drop_difference){ drop->reason, 0, drop->count });
+	}
+}
+
+static void release_channel(struct channel_difference *channel)
+{
+	sheet_free(channel->a);
+	sheet_free(channel->b);
+	free(channel->keys);
+	free(channel->drops);
+}
+
+static void compare_channels(struct difference *difference, const struct channel *a,
+			     const struct channel *b, const char *only_in)
+{
+	struct channel_difference channel = {
+		.channel = a->name ? a : b,
+		.only_in = only_in,
+		.a = sheet_of_totals(a),
+		.b = sheet_of_totals(b),
+	};
+
+	compare_keys(&channel);
+	compare_drops(&channel, a, b);
+	if (only_in || channel.key_count || channel.drop_count)
+		difference->channels[difference->channel_count++] = channel;
+	else
+		release_channel(&channel);
+}
+
+struct difference *difference_between(const struct reading *a, const struct reading *b)
+{
+	static const struct channel absent;
+	struct difference *difference = allocate(1, sizeof(*difference));
+
+	difference->channels =
+		allocate(a->channel_count + b->channel_count, sizeof(*difference->channels));
+	for (size_t i = 0; i < a->channel_count; i++) {
+		const struct channel *before = &a->channels[i];
+		const struct channel *after = reading_find(b, before->type, before->name);
+
+		compare_channels(difference, before, after ? after : &absent, after ? NULL : "A");
+	}
+	for (size_t i = 0; i < b->channel_count; i++) {
+		const struct channel *after = &b->channels[i];
+
+		if (!reading_find(a, after->type, after->name))
+			compare_channels(difference, &absent, after, "B");
+	}
+	return difference;
+}
+
+void difference_free(struct difference *difference)
+{
+	for (size_t i = 0; i < difference->channel_count; i++)
+		release_channel(&difference->channels[i]);
+	free(difference->channels);
+	free(difference);
+}
+
+static char *change_text(uint64_t a, uint64_t b, bool fell, const char *plus)
+{
+	return text_format("%s%" PRIu64, fell ? "-" : plus, fell ? a - b : b - a);
+}
+
+char *key_change_text(const struct key_difference *key, const char *plus)
+{
+	int64_t a = key->a ? key->a->total.value : 0;
+	int64_t b = key->b ? key->b->total.value : 0;
+
+	if ((key->a && !row_is_counted(key->a)) || (key->b && !row_is_counted(key->b)))
+		return NULL;
+	return change_text(a, b, b < a, plus);
+}
+
+char *drop_change_text(const struct drop_difference *drop, const char *plus)
+{
+	return change_text(drop->a, drop->b, drop->b < drop->a, plus);
+}

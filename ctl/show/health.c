@@ -1,0 +1,78 @@
+#include "ctl/show/health.h"
+
+#include <inttypes.h>
+
+#include "ctl/cli/memory.h"
+#include "ctl/cli/message.h"
+#include "ctl/cli/table.h"
+
+enum unit {
+	UNIT_COUNT,
+	UNIT_FLAG,
+	UNIT_TIME,
+};
+
+static const struct figure {
+	enum tally_health_figure id;
+	enum unit unit;
+	const char *member;
+	const char *title;
+} figures[] = {
+	{ TALLY_HEALTH_START_TIME, UNIT_TIME, "started", "started" },
+	{ TALLY_HEALTH_CONSUMER_UP, UNIT_FLAG, "consumer_up", "consumer up" },
+	{ TALLY_HEALTH_CONSUMER_RESTARTS, UNIT_COUNT, "consumer_restarts", "consumer restarts" },
+	{ TALLY_HEALTH_PROCESSES, UNIT_COUNT, "processes", "attached processes" },
+	{ TALLY_HEALTH_SESSIONS, UNIT_COUNT, "sessions", "sessions" },
+	{ TALLY_HEALTH_CHANNELS, UNIT_COUNT, "channels", "channels" },
+	{ TALLY_HEALTH_TRIGGERS, UNIT_COUNT, "triggers", "triggers" },
+	{ TALLY_HEALTH_SEGMENT_BYTES, UNIT_COUNT, "segment_bytes", "bytes of shared memory" },
+};
+
+static char *figure_text(const struct figure *figure, uint64_t value)
+{
+	if (figure->unit == UNIT_TIME)
+		return format_time(value);
+	if (figure->unit == UNIT_FLAG)
+		return text_format("%s", value ? "yes" : "no");
+	return text_format("%" PRIu64, value);
+}
+
+void show_health(const struct tally_health *health)
+{
+	static const char *const headings[] = { "HEALTH", "VALUE", NULL };
+	AUTO(table) table = table_new(headings);
+
+	for (size_t i = 0; i < ARRAY_LENGTH(figures); i++) {
+		uint64_t value;
+
+		if (!tally_health_get(health, figures[i].id, &value))
+			continue;
+
+		AUTO_FREE char *text = figure_text(&figures[i], value);
+
+		table_add_row(table);
+		table_add_cell(table, "%s", figures[i].title);
+		table_add_cell(table, "%s", text);
+	}
+	table_print(table, stdout, "");
+}
+
+struct json_object *health_record(const struct tally_health *health)
+{
+	struct json_object *record = record_new();
+
+	for (size_t i = 0; i < ARRAY_LENGTH(figures); i++) {
+		const struct figure *figure = &figures[i];
+		uint64_t value;
+
+		if (!tally_health_get(health, figure->id, &value))
+			record_set(record, figure->member, NULL);
+		else if (figure->unit == UNIT_TIME)
+			record_time(record, figure->member, value);
+		else if (figure->unit == UNIT_FLAG)
+			record_flag(record, figure->member, value);
+		else
+			record_count(record, figure->member, value);
+	}
+	return record;
+}
