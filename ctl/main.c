@@ -29,6 +29,8 @@ static const struct verb *const verbs[] = {
 	&verb_add_value,
 	&verb_show_maps,
 	&verb_export_maps,
+	&verb_save,
+	&verb_load,
 	&verb_snapshot,
 	&verb_diff,
 	&verb_stdio,

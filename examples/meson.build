@@ -5,3 +5,10 @@ example_shim = shared_module('tally-libc', 'libc-shim.c',
   c_args: ['-U_FILE_OFFSET_BITS', '-U_FORTIFY_SOURCE'],
   dependencies: [tally, dependency('dl')],
 )
+
+install_data(
+  'configurations/example-server.yaml',
+  'configurations/libc-calls.yaml',
+  'configurations/machine.yaml',
+  install_dir: get_option('datadir') / 'tally',
+)

@@ -114,7 +114,7 @@ void condition_describe(const struct tally_condition *condition, const char *imp
 		return;
 	if (type == TALLY_CONDITION_TYPE_EVENT_RULE_MATCHES)
 		rule_describe(tally_condition_get_event_rule(condition), section);
-	describe_text(section, "process-name", tally_condition_get_process_name(condition), "*");
+	describe_text(section, "process-name", tally_condition_get_process_name(condition), NULL);
 	describe_text(section, "session", tally_condition_get_session_name(condition),
 		      is_threshold ? implied_session : NULL);
 	if (!is_threshold)

@@ -5,6 +5,7 @@ system_tests = [
   'cli_snapshots',
   'cli_triggers',
   'conditions',
+  'config',
   'counting',
   'daemon',
   'examples',

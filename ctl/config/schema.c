@@ -1,0 +1,18 @@
+#include "ctl/config/schema.h"
+
+#include <string.h>
+
+#include "ctl/client/channel.h"
+
+static const struct option_spec channel_options[] = {
+	{ "name", 0, "NAME", .required = true },
+	CHANNEL_OPTIONS,
+	{ 0 },
+};
+
+const struct syntax config_channel_syntax = { .options = channel_options };
+
+bool config_takes_commas(const struct option_spec *option)
+{
+	return option->placeholder && strstr(option->placeholder, ",...");
+}

@@ -1,0 +1,11 @@
+/* What reading and writing a configuration agree on. docs/configuration.md describes the format. */
+#pragma once
+
+#include "ctl/cli/syntax.h"
+
+#define CONFIG_VERSION 1
+
+extern const struct syntax config_channel_syntax;
+
+/* Whether the option's one value is a list with commas, which a file writes as a YAML list. */
+bool config_takes_commas(const struct option_spec *option);

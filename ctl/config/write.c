@@ -1,0 +1,143 @@
+#include "ctl/config/write.h"
+
+#include "ctl/cli/describe.h"
+#include "ctl/client/channel.h"
+#include "ctl/config/scalar.h"
+#include "ctl/config/schema.h"
+#include "ctl/trigger/trigger.h"
+
+#define STEP 2
+
+/* With @is_item, the dash of a list goes in the last step of the indentation. */
+static void write_key(FILE *stream, int indent, bool is_item, const char *key)
+{
+	fprintf(stream, "%*s%s:", indent, is_item ? "- " : "", key);
+}
+
+static void write_commas(FILE *stream, const char *text)
+{
+	putc('[', stream);
+	for (; *text; text++)
+		fprintf(stream, *text == ',' ? "%c " : "%c", *text);
+	putc(']', stream);
+}
+
+/* All the uses of @first's option. */
+static void write_values(FILE *stream, const struct argument *first)
+{
+	if (!first->option->placeholder) {
+		fputs("true", stream);
+	} else if (config_takes_commas(first->option)) {
+		write_commas(stream, first->text);
+	} else if (!argument_next(first)) {
+		scalar_write(stream, first->text);
+	} else {
+		for (const struct argument *each = first; each; each = argument_next(each)) {
+			fputs(each == first ? "[" : ", ", stream);
+			scalar_write(stream, each->text);
+		}
+		putc(']', stream);
+	}
+}
+
+/* Those without sections. With @is_item, the first begins an item of a list. */
+static void write_options(FILE *stream, int indent, bool is_item, const struct arguments *options)
+{
+	for (const struct argument *each = options->first; each; each = each->next) {
+		if (each->is_default || each->section ||
+		    arguments_find(options, each->option->name) != each)
+			continue;
+		write_key(stream, indent, is_item && each == options->first, each->option->name);
+		putc(' ', stream);
+		write_values(stream, each);
+		putc('\n', stream);
+	}
+}
+
+static bool is_all_default(const struct arguments *options)
+{
+	const struct argument *each = options->first;
+
+	while (each && each->is_default)
+		each = each->next;
+	return !each;
+}
+
+/* All the uses of the option @name, whose words have sections. */
+static void write_sections(FILE *stream, int indent, const struct arguments *options,
+			   const char *name)
+{
+	const struct argument *first = arguments_find(options, name);
+
+	if (!first || !first->section)
+		return;
+
+	bool is_list = argument_next(first);
+	int inner = indent + (is_list ? 2 * STEP : STEP);
+
+	write_key(stream, indent, false, name);
+	FOR_EACH_ARGUMENT (each, options, name) {
+		bool is_bare = !each->section || is_all_default(each->section);
+
+		if (is_bare && !is_list)
+			fprintf(stream, " %s\n", each->text);
+		else
+			fprintf(stream, "%s%*s%s%s\n", each == first ? "\n" : "", inner,
+				is_list ? "- " : "", each->text, is_bare ? "" : ":");
+		if (!is_bare)
+			write_options(stream, inner + STEP, false, each->section);
+	}
+}
+
+static void write_channel(FILE *stream, const struct tally_map_channel *channel)
+{
+	AUTO(arguments) options = arguments_new("channel", &config_channel_syntax, NULL);
+	const char *name = NULL;
+
+	tally_map_channel_get_name(channel, &name);
+	describe_text(options, "name", name, NULL);
+	channel_describe(channel, options);
+	write_options(stream, 4 * STEP, true, options);
+}
+
+static void write_session(FILE *stream, const struct tally_session_info *session)
+{
+	size_t count = tally_session_info_get_channel_count(session);
+
+	fputs("  - name: ", stream);
+	scalar_write(stream, tally_session_info_get_name(session));
+	putc('\n', stream);
+	if (!tally_session_info_is_started(session))
+		fputs("    started: false\n", stream);
+	if (count)
+		fputs("    channels:\n", stream);
+	for (size_t i = 0; i < count; i++)
+		write_channel(stream, tally_session_info_get_channel_at_index(session, i));
+}
+
+static void write_trigger(FILE *stream, const struct tally_trigger *trigger,
+			  const char *implied_session)
+{
+	AUTO(arguments) options = trigger_describe(trigger, implied_session);
+
+	write_options(stream, 2 * STEP, true, options);
+	write_sections(stream, 2 * STEP, options, "condition");
+	write_sections(stream, 2 * STEP, options, "action");
+}
+
+void config_write(FILE *stream, const struct config_contents *contents)
+{
+	const char *only = contents->session_count == 1
+				   ? tally_session_info_get_name(contents->sessions[0])
+				   : NULL;
+
+	fprintf(stream, "version: %d\n", CONFIG_VERSION);
+	for (size_t i = 0; i < contents->session_count; i++) {
+		fputs(i ? "\n" : "\nsessions:\n", stream);
+		write_session(stream, contents->sessions[i]);
+	}
+	for (size_t i = 0; i < contents->trigger_count; i++) {
+		fputs(i ? "\n" : "\ntriggers:\n", stream);
+		write_trigger(stream, contents->triggers[i], only);
+	}
+}

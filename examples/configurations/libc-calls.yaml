@@ -1,0 +1,36 @@
+# Calls of libc by command, and the ones that fail, in programs that run with examples/libc-shim.c:
+#   LD_PRELOAD=build/examples/libtally-libc.so COMMAND
+version: 1
+
+sessions:
+  - name: libc
+    channels:
+      - name: calls
+        type: user
+        max-key-count: 16384
+
+triggers:
+  - name: libc-calls
+    condition:
+      event-rule-matches:
+        type: user
+        name: libc:*
+    action:
+      incr-map-value:
+        channel: calls
+        key: '{event_name}'
+        by: $ctx.procname
+
+  - name: libc-failures
+    condition:
+      event-rule-matches:
+        type: user
+        name: libc:*
+        # These have no errno.
+        exclude-name: [libc:*alloc, libc:free]
+        filter: errno != 0
+    action:
+      incr-map-value:
+        channel: calls
+        key: '{event_name}:failed'
+        by: [$ctx.procname, errno]
