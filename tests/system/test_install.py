@@ -75,7 +75,7 @@ class Installed(harness.TallyTest):
     def test_systemd_accepts_the_service(self):
         unit = self.dir / "sessiond.service"
         text = (self.prefix / "lib/systemd/system" / unit.name).read_text()
-        unit.write_text(text.replace('ExecStart="', f'ExecStart="{self.root}'))
+        unit.write_text(text.replace('"/', f'"{self.root}/'))
         result = self.execute("systemd-analyze", "verify", unit)
         self.assertNotIn(unit.name, result.stdout + result.stderr)
 
