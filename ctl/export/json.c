@@ -1,6 +1,5 @@
 #include <sys/wait.h>
 
-#include "ctl/cli/memory.h"
 #include "ctl/client/vocabulary.h"
 #include "ctl/export/format.h"
 #include "ctl/json/maps.h"
@@ -69,7 +68,6 @@ void write_json_of_run(FILE *stream, const struct reading *reading, const struct
 	struct json_object *head = record_of_schema("run");
 	struct json_object *words = record_list(head, "command");
 	struct json_object *texts = record_list(head, "warnings");
-	AUTO_FREE char *seconds = text_format("%.6f", command->elapsed_seconds);
 	int status = command->wait_status;
 
 	for (char *const *word = command->words; *word; word++)
@@ -78,6 +76,6 @@ void write_json_of_run(FILE *stream, const struct reading *reading, const struct
 		list_add(texts, string_new(warnings->texts[i]));
 	record_integer_if(head, "exit_status", WIFEXITED(status), WEXITSTATUS(status));
 	record_integer_if(head, "signal", WIFSIGNALED(status), WTERMSIG(status));
-	record_decimal(head, "elapsed_seconds", seconds);
+	record_seconds(head, "elapsed_seconds", command->elapsed_seconds);
 	write_document(stream, head, reading);
 }

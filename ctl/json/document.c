@@ -52,6 +52,12 @@ static void write_safely(FILE *stream, const char *json, const char *end)
 	fwrite(pending, 1, end - pending, stream);
 }
 
+static void break_line(const struct document *document, unsigned int depth)
+{
+	if (!document->on_one_line)
+		fprintf(document->stream, "\n%*s", (int)depth * 2, "");
+}
+
 /* Holds back @ending, with which the record's text ends. */
 static void write_item(struct document *document, struct json_object *record, const char *ending)
 {
@@ -59,9 +65,10 @@ static void write_item(struct document *document, struct json_object *record, co
 	size_t length = 0;
 	const char *json = must((void *)json_object_to_json_string_length(record, flags, &length));
 
+	if (document->has_items)
+		putc(',', document->stream);
 	if (document->depth)
-		fprintf(document->stream, "%s\n%*s", document->has_items ? "," : "",
-			(int)document->depth * 2, "");
+		break_line(document, document->depth);
 	write_safely(document->stream, json, json + length - strlen(ending));
 	json_object_put(record);
 }
@@ -90,7 +97,7 @@ void document_open(struct document *document, struct json_object *record, const 
 static void leave_last_item(const struct document *document)
 {
 	if (document->has_items)
-		fprintf(document->stream, "\n%*s", (int)(document->depth - 1) * 2, "");
+		break_line(document, document->depth - 1);
 }
 
 void document_next_list(struct document *document, const char *list)

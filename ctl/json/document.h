@@ -9,9 +9,10 @@
 #include "ctl/cli/arguments.h"
 #include "ctl/json/record.h"
 
-/* Set the stream, and leave the rest zero. */
+/* Set the first two members, and leave the rest zero. */
 struct document {
 	FILE *stream;
+	bool on_one_line;
 	unsigned int depth; /* how many lists are open */
 	bool has_items;     /* the innermost of them */
 };

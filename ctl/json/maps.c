@@ -6,12 +6,9 @@
 
 void record_reading(struct json_object *record, const struct reading *reading)
 {
-	uint64_t time = tally_snapshot_get_time(reading->snapshot);
-
 	record_text(record, "session",
 		    tally_session_info_get_name(tally_snapshot_get_session(reading->snapshot)));
-	record_time(record, "time", time);
-	record_count(record, "time_ns", time);
+	record_instant(record, tally_snapshot_get_time(reading->snapshot));
 }
 
 struct json_object *channel_record(const struct channel *channel)

@@ -76,6 +76,19 @@ void record_time(struct json_object *record, const char *name, uint64_t nanoseco
 	record_text(record, name, text);
 }
 
+void record_seconds(struct json_object *record, const char *name, double seconds)
+{
+	AUTO_FREE char *digits = text_format("%.6f", seconds);
+
+	record_decimal(record, name, digits);
+}
+
+void record_instant(struct json_object *record, uint64_t nanoseconds_since_epoch)
+{
+	record_time(record, "time", nanoseconds_since_epoch);
+	record_count(record, "time_ns", nanoseconds_since_epoch);
+}
+
 void record_decimal(struct json_object *record, const char *name, const char *digits)
 {
 	record_set(record, name,

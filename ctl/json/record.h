@@ -23,6 +23,10 @@ void record_count(struct json_object *record, const char *name, uint64_t count);
 void record_integer(struct json_object *record, const char *name, int64_t integer);
 void record_integer_if(struct json_object *record, const char *name, bool known, int64_t integer);
 void record_time(struct json_object *record, const char *name, uint64_t nanoseconds_since_epoch);
+void record_seconds(struct json_object *record, const char *name, double seconds);
+
+/* Sets "time" and "time_ns". */
+void record_instant(struct json_object *record, uint64_t nanoseconds_since_epoch);
 
 /* Writes the number as it is spelled, so it need not fit a C type. */
 void record_decimal(struct json_object *record, const char *name, const char *digits);

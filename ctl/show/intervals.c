@@ -7,6 +7,7 @@
 #include "ctl/cli/pace.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/change.h"
+#include "ctl/json/tables.h"
 #include "ctl/show/maps.h"
 #include "ctl/show/session.h"
 
@@ -30,8 +31,18 @@ static void show_change(const struct reading *after, const struct change *change
 	}
 }
 
+static void print_change(const struct reading *after, const struct change *change,
+			 const struct selection *selection)
+{
+	struct document document = { .stream = stdout, .on_one_line = true };
+
+	open_tables(&document, tally_snapshot_get_session(after->snapshot));
+	add_tables(&document, after, change->channels, change->channel_count, selection);
+	document_close(&document);
+}
+
 /* Replaces *@last with a new reading. */
-static int show_next(const struct client *client, const struct selection *selection,
+static int show_next(const struct client *client, const struct selection *selection, bool as_json,
 		     struct pace *pace, struct reading **last)
 {
 	const struct tally_session_info *was = tally_snapshot_get_session((*last)->snapshot);
@@ -49,11 +60,11 @@ static int show_next(const struct client *client, const struct selection *select
 	const struct tally_session_info *is = tally_snapshot_get_session((*last)->snapshot);
 	AUTO(change) change = change_between(before, *last, pace->seconds);
 
-	if (tally_session_info_is_started(is) != tally_session_info_is_started(was)) {
+	if (!as_json && tally_session_info_is_started(is) != tally_session_info_is_started(was)) {
 		putchar('\n');
 		show_session_line(is);
 	}
-	show_change(*last, change, selection);
+	(as_json ? print_change : show_change)(*last, change, selection);
 	return flush_output(stdout, "standard output");
 }
 
@@ -84,11 +95,10 @@ int show_intervals(struct client *client, const struct arguments *arguments,
 	if (status)
 		return status;
 	pace_start(&pace);
-	show_session_line(tally_snapshot_get_session(last->snapshot));
-	if (!last->channel_count)
-		puts("(no channels)");
+	if (!wants_json(arguments))
+		show_session_heading(tally_snapshot_get_session(last->snapshot));
 	status = flush_output(stdout, "standard output");
 	for (; left && !status; left--)
-		status = show_next(client, selection, &pace, &last);
+		status = show_next(client, selection, wants_json(arguments), &pace, &last);
 	return status;
 }

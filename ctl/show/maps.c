@@ -57,25 +57,19 @@ static char *owner_title(const struct group *group)
 			   group->owner_id, group->owner_name);
 }
 
-static void show_owner(FILE *stream, const char *title, struct sheet *sheet,
-		       const struct group *groups, size_t count)
+static void visit_owner(struct sheet *sheet, const struct group *groups, size_t count,
+			table_visitor *visit, void *context)
 {
-	AUTO_FREE char *owner = owner_title(groups);
-
 	if (sheet->selection->per == PER_OWNER || groups->type == TALLY_MAP_GROUP_TYPE_SHARED) {
 		sheet_fill(sheet, groups, count, EVERY_CPU);
-		putc('\n', stream);
-		print_line(stream, "%s, %s", title, owner);
-		show_page(stream, sheet);
+		visit(context, sheet, groups, EVERY_CPU);
 		return;
 	}
 	for (unsigned int cpu = 0; cpu < groups->map_count; cpu++) {
 		if (!selects_cpu(sheet->selection, cpu))
 			continue;
 		sheet_fill(sheet, groups, count, (int)cpu);
-		putc('\n', stream);
-		print_line(stream, "%s, %s, CPU %u", title, owner, cpu);
-		show_page(stream, sheet);
+		visit(context, sheet, groups, (int)cpu);
 	}
 }
 
@@ -99,28 +93,55 @@ static bool selects_any_group(const struct selection *selection, const struct ch
 	return false;
 }
 
-void show_channel(FILE *stream, const struct channel *channel, const struct selection *selection,
-		  const char *title)
+bool for_each_table(const struct channel *channel, const struct selection *selection,
+		    table_visitor *visit, void *context)
 {
 	const struct group *end = channel->groups + channel->group_count;
 	AUTO(sheet) sheet = sheet_new(channel, selection);
 
-	if (!selects_any_group(selection, channel)) {
+	if (!selects_any_group(selection, channel))
+		return false;
+	if (selection->per == PER_CHANNEL) {
+		sheet_fill(sheet, channel->groups, channel->group_count, EVERY_CPU);
+		visit(context, sheet, NULL, EVERY_CPU);
+		return true;
+	}
+	for (const struct group *group = channel->groups; group < end;) {
+		size_t count = count_groups_of_owner(group, end);
+
+		if (selects_group(selection, group))
+			visit_owner(sheet, group, count, visit, context);
+		group += count;
+	}
+	return true;
+}
+
+struct heading {
+	FILE *stream;
+	const char *title;
+};
+
+static void show_table(void *context, const struct sheet *sheet, const struct group *owner, int cpu)
+{
+	const struct heading *heading = context;
+	AUTO_FREE char *name = owner ? owner_title(owner) : NULL;
+
+	putc('\n', heading->stream);
+	if (!name)
+		print_line(heading->stream, "%s", heading->title);
+	else if (cpu == EVERY_CPU)
+		print_line(heading->stream, "%s, %s", heading->title, name);
+	else
+		print_line(heading->stream, "%s, %s, CPU %d", heading->title, name, cpu);
+	show_page(heading->stream, sheet);
+}
+
+void show_channel(FILE *stream, const struct channel *channel, const struct selection *selection,
+		  const char *title)
+{
+	if (!for_each_table(channel, selection, show_table, &(struct heading){ stream, title })) {
 		putc('\n', stream);
 		print_line(stream, "%s has none of the selected owners.", title);
-	} else if (selection->per == PER_CHANNEL) {
-		sheet_fill(sheet, channel->groups, channel->group_count, EVERY_CPU);
-		putc('\n', stream);
-		print_line(stream, "%s", title);
-		show_page(stream, sheet);
-	} else {
-		for (const struct group *group = channel->groups; group < end;) {
-			size_t count = count_groups_of_owner(group, end);
-
-			if (selects_group(selection, group))
-				show_owner(stream, title, sheet, group, count);
-			group += count;
-		}
 	}
 	if (channel->drop_count)
 		putc('\n', stream);

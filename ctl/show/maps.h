@@ -3,7 +3,15 @@
 
 #include <stdio.h>
 
-#include "ctl/show/selection.h"
+#include "ctl/show/sheet.h"
+
+/* @owner is NULL for a whole channel's table, and @cpu may be EVERY_CPU. */
+typedef void table_visitor(void *context, const struct sheet *sheet, const struct group *owner,
+			   int cpu);
+
+/* Fills a sheet for each table that @selection asks for. False if it has none of the owners. */
+bool for_each_table(const struct channel *channel, const struct selection *selection,
+		    table_visitor *visit, void *context);
 
 /* Each table begins with an empty line. */
 void show_channel(FILE *stream, const struct channel *channel, const struct selection *selection,

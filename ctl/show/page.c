@@ -9,18 +9,6 @@
 #include "ctl/client/vocabulary.h"
 #include "ctl/show/histogram.h"
 
-/* A counter, or a whole histogram: what is sorted, and what --limit counts. */
-struct item {
-	const struct row *rows;
-	size_t row_count;
-	int64_t value;
-};
-
-struct items {
-	struct item *list;
-	size_t count;
-};
-
 /* Keys that are inexact for one cause share one. */
 struct footnotes {
 	const char **texts;
@@ -63,7 +51,7 @@ static int compare_items(const void *left, const void *right, void *context)
 	return selection->descending ? -order : order;
 }
 
-static struct items choose_items(const struct sheet *sheet)
+struct items choose_items(const struct sheet *sheet)
 {
 	const struct selection *selection = sheet->selection;
 	struct items items = { .list = allocate(sheet->row_count, sizeof(*items.list)) };
@@ -76,6 +64,9 @@ static struct items choose_items(const struct sheet *sheet)
 		i += item.row_count;
 	}
 	qsort_r(items.list, items.count, sizeof(*items.list), compare_items, (void *)selection);
+	if (selection->limit && items.count > selection->limit)
+		items.left_out = items.count - selection->limit;
+	items.count -= items.left_out;
 	return items;
 }
 
@@ -147,11 +138,6 @@ static size_t show_counters(FILE *stream, const struct items *items, double seco
 void show_page(FILE *stream, const struct sheet *sheet)
 {
 	struct items items = choose_items(sheet);
-	uint64_t limit = sheet->selection->limit;
-	size_t left_out = limit && items.count > limit ? items.count - limit : 0;
-
-	items.count -= left_out;
-
 	size_t shown = show_counters(stream, &items, sheet->seconds);
 
 	for (size_t i = 0; i < items.count; i++) {
@@ -162,8 +148,8 @@ void show_page(FILE *stream, const struct sheet *sheet)
 		show_histogram(stream, terminal_of(stream), items.list[i].rows,
 			       items.list[i].row_count, sheet->seconds);
 	}
-	if (left_out)
-		print_line(stream, "(%zu more)", left_out);
+	if (items.left_out)
+		print_line(stream, "(%zu more)", items.left_out);
 	else if (!shown)
 		print_line(stream, sheet->key_count ? "(nothing selected)" : "(no keys)");
 	free(items.list);

@@ -8,6 +8,7 @@
 #include "ctl/cli/message.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
+#include "ctl/json/document.h"
 
 static const struct word per_words[] = {
 	{ "channel", .value = PER_CHANNEL },
@@ -52,6 +53,7 @@ const struct option_spec show_maps_options[] = {
 	{ "limit", 0, "COUNT", .help = "Only the first COUNT rows of each table" },
 	{ "interval", 0, "SECONDS", .help = "Print what changed, and its rate, this often" },
 	{ "count", 0, "COUNT", .help = "Exit after this many intervals" },
+	LISTING_FORMAT_OPTION,
 	{ 0 },
 };
 

@@ -18,6 +18,13 @@ void show_session_line(const struct tally_session_info *session)
 		   session_state(session));
 }
 
+void show_session_heading(const struct tally_session_info *session)
+{
+	show_session_line(session);
+	if (!tally_session_info_get_channel_count(session))
+		puts("(no channels)");
+}
+
 struct channel_properties properties_of_channel(const struct tally_map_channel *channel)
 {
 	struct channel_properties properties = { .name = "" };
@@ -68,10 +75,8 @@ void show_session(const struct tally_session_info *session)
 	size_t count = tally_session_info_get_channel_count(session);
 	AUTO(table) table = table_new(headings);
 
-	show_session_line(session);
+	show_session_heading(session);
 	for (size_t i = 0; i < count; i++)
 		add_channel(table, tally_session_info_get_channel_at_index(session, i));
 	table_print(table, stdout, "");
-	if (!count)
-		puts("(no channels)");
 }

@@ -18,6 +18,9 @@ struct channel_properties properties_of_channel(const struct tally_map_channel *
 /* Prints a line about the session on stdout. */
 void show_session_line(const struct tally_session_info *session);
 
+/* Prints that line, and says so if the session has no channels. */
+void show_session_heading(const struct tally_session_info *session);
+
 /* Prints that line, and a table of the session's channels. */
 void show_session(const struct tally_session_info *session);
 

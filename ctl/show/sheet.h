@@ -11,6 +11,13 @@ struct row {
 	bool in_histogram; /* false for a part that was selected without the whole */
 };
 
+/* A counter, or a whole histogram: what is sorted, and what --limit counts. */
+struct item {
+	const struct row *rows;
+	size_t row_count;
+	int64_t value;
+};
+
 struct sheet {
 	const struct selection *selection;
 	struct row *rows; /* in the order of key_compare() */

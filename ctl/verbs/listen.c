@@ -40,8 +40,7 @@ static struct json_object *notification_record(const struct tally_notification *
 	enum tally_condition_type type = tally_notification_get_condition_type(notification);
 	struct json_object *record = record_of_schema("listen");
 
-	record_time(record, "time", tally_notification_get_time(notification));
-	record_count(record, "time_ns", tally_notification_get_time(notification));
+	record_instant(record, tally_notification_get_time(notification));
 	record_text(record, "trigger", tally_notification_get_trigger_name(notification));
 	record_count(record, "owner_uid", tally_notification_get_owner_uid(notification));
 	record_word(record, "condition", condition_words, type);

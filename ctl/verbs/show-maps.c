@@ -1,4 +1,5 @@
 #include "ctl/cli/values.h"
+#include "ctl/json/tables.h"
 #include "ctl/show/intervals.h"
 #include "ctl/show/maps.h"
 #include "ctl/show/session.h"
@@ -20,10 +21,10 @@ static int check_reset(const struct arguments *arguments)
 	return EXIT_OK;
 }
 
-/* Reads @channel, or with NULL the whole session. */
+/* Reads @channel, or with NULL the whole session. Shows tables if @document is NULL. */
 static int read_and_show(const struct client *client, const struct tally_session_info *session,
 			 const struct tally_map_channel *channel, const struct selection *selection,
-			 unsigned int flags)
+			 unsigned int flags, struct document *document)
 {
 	AUTO(reading) reading = NULL;
 	/* If what came before could not be written, nothing is reset. */
@@ -36,21 +37,21 @@ static int read_and_show(const struct client *client, const struct tally_session
 					      &reading);
 	if (!status)
 		status = selection_check_cpus(selection, reading);
-	if (!status)
+	if (!status && document)
+		add_tables(document, reading, reading->channels, reading->channel_count, selection);
+	else if (!status)
 		show_maps(stdout, reading, selection);
 	return status;
 }
 
 static int show_selected(const struct client *client, const struct tally_session_info *session,
-			 const struct selection *selection, unsigned int flags)
+			 const struct selection *selection, unsigned int flags,
+			 struct document *document)
 {
 	int status = EXIT_OK;
 
-	show_session_line(session);
-	if (!tally_session_info_get_channel_count(session))
-		puts("(no channels)");
 	if (!selection->channels && !selection->types)
-		return read_and_show(client, session, NULL, selection, flags);
+		return read_and_show(client, session, NULL, selection, flags, document);
 	for (size_t i = 0; i < tally_session_info_get_channel_count(session) && !status; i++) {
 		const struct tally_map_channel *channel =
 			tally_session_info_get_channel_at_index(session, i);
@@ -60,8 +61,23 @@ static int show_selected(const struct client *client, const struct tally_session
 		tally_map_channel_get_type(channel, &type);
 		tally_map_channel_get_name(channel, &name);
 		if (selects_channel(selection, type, name))
-			status = read_and_show(client, session, channel, selection, flags);
+			status =
+				read_and_show(client, session, channel, selection, flags, document);
 	}
+	return status;
+}
+
+static int print_selected(const struct client *client, const struct tally_session_info *session,
+			  const struct selection *selection, unsigned int flags)
+{
+	struct document document = { .stream = stdout };
+
+	open_tables(&document, session);
+
+	int status = show_selected(client, session, selection, flags, &document);
+
+	/* Even after a failure, since values that were reset are nowhere else. */
+	document_close(&document);
 	return status;
 }
 
@@ -69,13 +85,13 @@ static int run(struct client *client, const struct arguments *arguments)
 {
 	AUTO(selection) selection = NULL;
 	AUTO(tally_session_info) session = NULL;
-	bool reset = arguments_find(arguments, "reset");
+	unsigned int flags = arguments_find(arguments, "reset") ? TALLY_SNAPSHOT_RESET : 0;
 	int status = selection_parse(arguments, &selection);
 
 	if (!status &&
 	    (arguments_find(arguments, "interval") || arguments_find(arguments, "count")))
 		return show_intervals(client, arguments, selection);
-	if (!status && reset)
+	if (!status && (flags & TALLY_SNAPSHOT_RESET))
 		status = client->file ? FAIL(EXIT_USAGE, "--reset cannot change a snapshot file")
 				      : check_reset(arguments);
 	if (!status)
@@ -85,12 +101,15 @@ static int run(struct client *client, const struct arguments *arguments)
 		status = selection_check_channels(selection, session);
 	if (status)
 		return status;
-	return show_selected(client, session, selection, reset ? TALLY_SNAPSHOT_RESET : 0);
+	if (wants_json(arguments))
+		return print_selected(client, session, selection, flags);
+	show_session_heading(session);
+	return show_selected(client, session, selection, flags, NULL);
 }
 
 const struct verb verb_show_maps = {
 	.name = "show-maps",
-	.syntax = { "Show a session's values as tables", .options = show_maps_options },
+	.syntax = { "Show a session's values as tables, or as JSON", .options = show_maps_options },
 	.example = "tallyctl show-maps --per=owner --sort-by=value --sort-order=desc --limit=10",
 	.reach = REACH_DAEMON_OR_FILE,
 	.run = run,

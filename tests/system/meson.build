@@ -11,6 +11,7 @@ system_tests = [
   'examples',
   'explain',
   'fields',
+  'formats',
   'groups',
   'guest',
   'install',
