@@ -87,9 +87,8 @@ tallyctl = executable('tallyctl',
   'verbs/status.c',
   'verbs/stdio.c',
   'verbs/stop.c',
-  # Plain file handling, which the library has for snapshots and does not export.
-  '../libctl/control/snapshot/replace.c',
-  # Nothing of proto/ is linked: tallyctl can do only what any program can.
+  # Of proto/, only this plain file handling: tallyctl can do only what any program can.
+  '../proto/replace-file.c',
   include_directories: root_include,
   implicit_include_directories: false,
   dependencies: [

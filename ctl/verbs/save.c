@@ -4,7 +4,7 @@
 #include "ctl/cli/values.h"
 #include "ctl/config/write.h"
 #include "ctl/verbs/verb.h"
-#include "libctl/control/snapshot/replace.h"
+#include "proto/replace-file.h"
 
 #define ANY_OWNER ((uid_t)-1)
 

@@ -217,9 +217,13 @@ int command_apply(const struct command_call *call)
 	application->daemon = call->daemon;
 	application->client = call->client;
 	application->request = wire_copy(&application->arena, &call->request->apply->base);
-	if (application->request)
-		application->triggers = arena_new(&application->arena, struct trigger *,
-						  application->request->n_items);
+	if (!application->request) {
+		arena_release(&application->arena);
+		free(application);
+		return -ENOMEM;
+	}
+	application->triggers =
+		arena_new(&application->arena, struct trigger *, application->request->n_items);
 	client_hold(call->client);
 	if (application->triggers)
 		go_on(application);

@@ -7,9 +7,9 @@
 #include <zlib.h>
 
 #include "libctl/control/map/verify.h"
-#include "libctl/control/snapshot/replace.h"
 #include "libctl/control/wire/message.h"
 #include "proto/bounds.h"
+#include "proto/replace-file.h"
 
 #define MAGIC "TALLYSNP"
 #define FORMAT_VERSION 1

@@ -1,4 +1,4 @@
-#include "libctl/control/snapshot/replace.h"
+#include "proto/replace-file.h"
 
 #include <errno.h>
 #include <fcntl.h>
