@@ -1,5 +1,6 @@
 # Calls of libc by command, and the ones that fail, in programs that run with examples/libc-shim.c:
-#   LD_PRELOAD=build/examples/libtally-libc.so COMMAND
+#   LD_PRELOAD=$(pkg-config --variable=libdir tally)/tally/libtally-libc.so COMMAND
+# In a checkout, it is build/examples/libtally-libc.so.
 version: 1
 
 sessions:

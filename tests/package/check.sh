@@ -20,6 +20,7 @@ for path in etc/tally lib/systemd/system/sessiond.service usr/share/doc/tally/co
 	usr/share/man/man3/TALLY_EVENT.3.gz usr/share/man/man8/tally-{session,consumer}d.8.gz; do
 	[[ -e $path ]] || fail "$path is missing"
 done
+[[ $(dpkg-deb --contents "$package") == */tally/libtally-libc.so* ]] || fail "the shim is missing"
 grep -q ldconfig DEBIAN/triggers || fail "it does not run ldconfig"
 grep -q "enable 'sessiond.service'" DEBIAN/postinst || fail "it does not enable the service"
 grep -q '^Depends:.*libprotobuf-c' DEBIAN/control || fail "it does not depend on its libraries"
