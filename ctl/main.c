@@ -28,6 +28,7 @@ static const struct verb *const verbs[] = {
 	&verb_listen,
 	&verb_add_value,
 	&verb_show_maps,
+	&verb_top,
 	&verb_export_maps,
 	&verb_save,
 	&verb_load,

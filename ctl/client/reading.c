@@ -93,8 +93,7 @@ static bool load_channel(struct channel *channel, const struct tally_map_channel
 	return load_groups(channel);
 }
 
-/* Takes @snapshot over. */
-static int load(const struct client *client, struct tally_snapshot *snapshot, struct reading **out)
+struct reading *reading_of_snapshot(struct tally_snapshot *snapshot)
 {
 	const struct tally_session_info *session = tally_snapshot_get_session(snapshot);
 	AUTO(reading) reading = allocate(1, sizeof(*reading));
@@ -105,10 +104,17 @@ static int load(const struct client *client, struct tally_snapshot *snapshot, st
 	for (size_t i = 0; i < reading->channel_count; i++) {
 		if (!load_channel(&reading->channels[i],
 				  tally_session_info_get_channel_at_index(session, i)))
-			return FAIL(EXIT_FAILED, "cannot read the snapshot: %s",
-				    tally_errmsg(client->handle, tally_errno(client->handle)));
+			return NULL;
 	}
-	*out = TAKE(reading);
+	return TAKE(reading);
+}
+
+static int load(const struct client *client, struct tally_snapshot *snapshot, struct reading **out)
+{
+	*out = reading_of_snapshot(snapshot);
+	if (!*out)
+		return FAIL(EXIT_FAILED, "cannot read the snapshot: %s",
+			    tally_errmsg(client->handle, tally_errno(client->handle)));
 	return EXIT_OK;
 }
 

@@ -78,6 +78,9 @@ int reading_of_session(const struct client *client, const char *session, unsigne
 		       struct reading **out);
 int reading_of_channel(const struct client *client, const struct tally_map_channel *channel,
 		       unsigned int flags, struct reading **out);
+
+/* Takes @snapshot over. On failure it prints nothing, and gives NULL. */
+struct reading *reading_of_snapshot(struct tally_snapshot *snapshot);
 void reading_free(struct reading *reading);
 DEFINE_AUTO(reading, reading_free)
 

@@ -47,7 +47,7 @@ char *channel_title(const struct channel *channel)
 			   word_text(channel_type_words, channel->type));
 }
 
-static char *owner_title(const struct group *group)
+char *owner_title(const struct group *group)
 {
 	if (!group->owner_name)
 		return text_format("%s", group->type == TALLY_MAP_GROUP_TYPE_SHARED ? "shared"
@@ -73,8 +73,7 @@ static void visit_owner(struct sheet *sheet, const struct group *groups, size_t 
 	}
 }
 
-/* A user has a group for each width. Two groups with one PID are two processes. */
-static size_t count_groups_of_owner(const struct group *first, const struct group *end)
+size_t count_groups_of_owner(const struct group *first, const struct group *end)
 {
 	const struct group *next = first + 1;
 

@@ -22,6 +22,12 @@ void show_everything(FILE *stream, const struct reading *reading);
 /* Such as "Channel c (user)". The caller frees it. */
 char *channel_title(const struct channel *channel);
 
+/* Such as "PID 7 (nginx)". The caller frees it. */
+char *owner_title(const struct group *group);
+
+/* A user has a group for each width. Two groups with one PID are two processes. */
+size_t count_groups_of_owner(const struct group *first, const struct group *end);
+
 /* Such as "Dropped 2 events: map full". The caller frees it. */
 char *drop_text(const struct channel *channel, const struct drop *drop);
 

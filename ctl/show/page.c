@@ -15,19 +15,6 @@ struct footnotes {
 	size_t count;
 };
 
-static struct item item_at(const struct sheet *sheet, size_t index)
-{
-	const struct row *rows = &sheet->rows[index];
-	size_t count = 1;
-
-	if (!rows->in_histogram)
-		return (struct item){ rows, count, rows->total.value };
-	while (index + count < sheet->row_count &&
-	       strcmp(rows[count].key->series, rows->key->series) == 0)
-		count++;
-	return (struct item){ rows, count, histogram_sample_count(rows, count) };
-}
-
 static bool is_zero(const struct item *item)
 {
 	for (const struct row *row = item->rows; row < item->rows + item->row_count; row++) {
@@ -57,7 +44,7 @@ struct items choose_items(const struct sheet *sheet)
 	struct items items = { .list = allocate(sheet->row_count, sizeof(*items.list)) };
 
 	for (size_t i = 0; i < sheet->row_count;) {
-		struct item item = item_at(sheet, i);
+		struct item item = sheet_item_at(sheet, i);
 
 		if (!selection->hide_zeros || !is_zero(&item))
 			items.list[items.count++] = item;

@@ -32,6 +32,15 @@ struct selection {
 	uint64_t limit;
 };
 
+/* clang-format off */
+#define CHANNEL_SELECTION_OPTIONS \
+	{ "channel", 'c', "CHANNEL", "Only this channel", .repeatable = true }, \
+	{ "type", 't', "TYPE", "Only channels of this type", channel_type_words, .repeatable = true }
+#define KEY_SELECTION_OPTIONS \
+	{ "key", 'k', "KEY", "Only this key or histogram", .repeatable = true }, \
+	{ "key-glob", 0, "GLOB", "Only keys and histograms that match", .repeatable = true }
+/* clang-format on */
+
 extern const struct option_spec show_maps_options[];
 
 /* The selection borrows from @arguments. */

@@ -1,12 +1,20 @@
 #include "ctl/show/sheet.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "ctl/cli/memory.h"
+#include "ctl/show/histogram.h"
 
 static int compare_rows(const void *a, const void *b)
 {
 	return key_compare(((const struct row *)a)->key, ((const struct row *)b)->key);
+}
+
+static void index_rows(struct sheet *sheet)
+{
+	for (size_t i = 0; i < sheet->row_count; i++)
+		sheet->row_of_key[sheet->rows[i].key - sheet->keys] = &sheet->rows[i];
 }
 
 struct sheet *sheet_new(const struct channel *channel, const struct selection *selection)
@@ -15,6 +23,7 @@ struct sheet *sheet_new(const struct channel *channel, const struct selection *s
 
 	sheet->selection = selection;
 	sheet->seconds = channel->seconds;
+	sheet->keys = channel->keys;
 	sheet->key_count = channel->key_count;
 	sheet->rows = allocate(sheet->key_count, sizeof(*sheet->rows));
 	sheet->row_of_key = allocate(sheet->key_count, sizeof(*sheet->row_of_key));
@@ -29,8 +38,7 @@ struct sheet *sheet_new(const struct channel *channel, const struct selection *s
 				(struct row){ .key = key, .in_histogram = in_histogram };
 	}
 	qsort(sheet->rows, sheet->row_count, sizeof(*sheet->rows), compare_rows);
-	for (size_t i = 0; i < sheet->row_count; i++)
-		sheet->row_of_key[sheet->rows[i].key - channel->keys] = &sheet->rows[i];
+	index_rows(sheet);
 	return sheet;
 }
 
@@ -72,6 +80,33 @@ struct sheet *sheet_of_totals(const struct channel *channel)
 
 	sheet_fill(sheet, channel->groups, channel->group_count, EVERY_CPU);
 	return sheet;
+}
+
+struct item sheet_item_at(const struct sheet *sheet, size_t index)
+{
+	const struct row *rows = &sheet->rows[index];
+	size_t count = 1;
+
+	if (!rows->in_histogram)
+		return (struct item){ rows, count, rows->total.value };
+	while (index + count < sheet->row_count &&
+	       strcmp(rows[count].key->series, rows->key->series) == 0)
+		count++;
+	return (struct item){ rows, count, histogram_sample_count(rows, count) };
+}
+
+void sheet_keep_item(struct sheet *sheet, size_t key)
+{
+	const struct row *wanted = sheet->row_of_key[key];
+	struct item item = { .rows = sheet->rows };
+
+	while (wanted && item.rows + item.row_count <= wanted)
+		item = sheet_item_at(sheet, item.rows + item.row_count - sheet->rows);
+	memmove(sheet->rows, item.rows, item.row_count * sizeof(*sheet->rows));
+	sheet->row_count = item.row_count;
+	for (size_t i = 0; i < sheet->key_count; i++)
+		sheet->row_of_key[i] = NULL;
+	index_rows(sheet);
 }
 
 bool row_is_counted(const struct row *row)

@@ -23,6 +23,7 @@ struct sheet {
 	struct row *rows; /* in the order of key_compare() */
 	size_t row_count;
 	struct row **row_of_key; /* by index; NULL for a key that is not selected */
+	const struct key *keys;
 	size_t key_count;
 	double seconds; /* 0 unless the totals are changes */
 };
@@ -36,6 +37,12 @@ void sheet_fill(struct sheet *sheet, const struct group *groups, size_t count, i
 
 /* A new sheet, filled with every key's sum over all groups. */
 struct sheet *sheet_of_totals(const struct channel *channel);
+
+/* The item that begins at the row @index. */
+struct item sheet_item_at(const struct sheet *sheet, size_t index);
+
+/* Leaves only the item that has the key of index @key, or no rows if it is not selected. */
+void sheet_keep_item(struct sheet *sheet, size_t key);
 
 bool row_is_counted(const struct row *row);
 

@@ -45,3 +45,4 @@ extern const struct verb verb_start;
 extern const struct verb verb_status;
 extern const struct verb verb_stdio;
 extern const struct verb verb_stop;
+extern const struct verb verb_top;

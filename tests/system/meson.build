@@ -1,6 +1,7 @@
 # Each is a file test_NAME.py. To run one: meson test -C build NAME, or tap.py test_NAME.
 system_tests = [
   'cli',
+  'cli_intervals',
   'cli_maps',
   'cli_snapshots',
   'cli_triggers',
@@ -20,6 +21,7 @@ system_tests = [
   'run',
   'strain',
   'toolchains',
+  'top',
   'users',
 ]
 

@@ -1,0 +1,243 @@
+#include "ctl/top/list-view.h"
+
+#include <curses.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "ctl/cli/escape.h"
+#include "ctl/cli/memory.h"
+#include "ctl/top/figures.h"
+#include "ctl/top/screen.h"
+
+#define GAP 2
+#define RATE_WIDTH 7
+#define SHORTEST_NAME 12
+#define SHORTEST_TREND 10
+#define LONGEST_CHANNEL 16
+
+enum column {
+	COLUMN_CHANNEL,
+	COLUMN_NAME,
+	COLUMN_TOTAL,
+	COLUMN_RATE,
+	COLUMN_NOTE,
+	COLUMN_TREND,
+	COLUMN_COUNT,
+};
+
+struct layout {
+	int widths[COLUMN_COUNT]; /* 0 for a column that is left out */
+	bool exact_totals;
+};
+
+static bool is_counted(const struct line *line)
+{
+	return line->key->quality != TALLY_MAP_KEY_QUALITY_NOT_COUNTED;
+}
+
+static const char *note_of(const struct line *line)
+{
+	if (!is_counted(line))
+		return "not counted";
+	if (line->total.overflow)
+		return "overflow";
+	if (line->key->quality != TALLY_MAP_KEY_QUALITY_EXACT)
+		return "partial";
+	return line->subject.is_histogram && line->subject.depth == DEPTH_KEYS ? "hist" : "";
+}
+
+static void widen(int *width, size_t wanted)
+{
+	*width = MAX(*width, (int)wanted);
+}
+
+/* From all lines, and not only those on the screen, so that scrolling moves no column. */
+static struct layout measure(const struct lines *lines)
+{
+	struct layout layout = { .exact_totals = true };
+	int *widths = layout.widths;
+	int64_t extremes[2] = { 0, 0 };
+
+	widths[COLUMN_NAME] = SHORTEST_NAME;
+	widths[COLUMN_TOTAL] = widths[COLUMN_RATE] = RATE_WIDTH;
+	widths[COLUMN_TREND] = SHORTEST_TREND;
+	for (size_t i = 0; i < lines->count; i++) {
+		const struct line *line = &lines->list[i];
+
+		widen(&widths[COLUMN_NAME], escaped_width(line->label, SIZE_MAX));
+		widen(&widths[COLUMN_NOTE], strlen(note_of(line)));
+		if (lines->list->channel != lines->list[lines->count - 1].channel)
+			widen(&widths[COLUMN_CHANNEL],
+			      MAX(strlen("CHANNEL"),
+				  strnlen(line->channel->name, LONGEST_CHANNEL)));
+		extremes[0] = MIN(extremes[0], line->total.value);
+		extremes[1] = MAX(extremes[1], line->total.value);
+	}
+	for (size_t i = 0; i < ARRAY_LENGTH(extremes); i++) {
+		AUTO_FREE char *text = figure_exact(extremes[i]);
+
+		widen(&widths[COLUMN_TOTAL], strlen(text));
+	}
+	return layout;
+}
+
+static int excess(const struct layout *layout)
+{
+	int total = -GAP;
+
+	for (int i = 0; i < COLUMN_COUNT; i++)
+		total += layout->widths[i] ? layout->widths[i] + GAP : 0;
+	return total - COLS;
+}
+
+static void shrink(struct layout *layout, enum column column, int least)
+{
+	int *width = &layout->widths[column];
+
+	*width = MAX(MIN(*width, least), *width - MAX(excess(layout), 0));
+}
+
+static void give_up(struct layout *layout, enum column column)
+{
+	if (excess(layout) > 0)
+		layout->widths[column] = 0;
+}
+
+/* Gives up what matters least first. A figure is shown whole or not at all. */
+static struct layout lay_out(const struct lines *lines)
+{
+	struct layout layout = measure(lines);
+	int *widths = layout.widths;
+	int longest_name = widths[COLUMN_NAME];
+
+	shrink(&layout, COLUMN_NAME, MAX(COLS * 2 / 5, SHORTEST_NAME));
+	give_up(&layout, COLUMN_TREND);
+	if (excess(&layout) > 0) {
+		layout.exact_totals = false;
+		widths[COLUMN_TOTAL] = RATE_WIDTH;
+	}
+	shrink(&layout, COLUMN_NAME, SHORTEST_NAME);
+	give_up(&layout, COLUMN_CHANNEL);
+	give_up(&layout, COLUMN_NOTE);
+	give_up(&layout, COLUMN_TOTAL);
+	shrink(&layout, COLUMN_NAME, RATE_WIDTH);
+	give_up(&layout, COLUMN_RATE);
+	widths[COLUMN_NAME] = MIN(longest_name, widths[COLUMN_NAME] - excess(&layout));
+	if (widths[COLUMN_TREND])
+		widths[COLUMN_TREND] = MIN(HISTORY_LENGTH, widths[COLUMN_TREND] - excess(&layout));
+	return layout;
+}
+
+static void draw_cells(int row, const struct layout *layout, const char *const cells[],
+		       const enum ink inks[])
+{
+	for (int i = 0, left = 0; i < COLUMN_COUNT; i++) {
+		int width = layout->widths[i];
+
+		if (!width)
+			continue;
+
+		AUTO_FREE char *text = figure_name(cells[i], width);
+		bool right = i == COLUMN_TOTAL || i == COLUMN_RATE;
+
+		screen_put(row, left + (right ? width - (int)shown_width(text) : 0), inks[i], text);
+		left += width + GAP;
+	}
+}
+
+static void draw_band(int row, const struct layout *layout, const char *const cells[], enum ink ink)
+{
+	screen_fill_row(row, ink);
+	draw_cells(row, layout, cells, (enum ink[COLUMN_COUNT]){ ink, ink, ink, ink, ink, ink });
+}
+
+static void draw_headings(const struct model *model, int row, const struct layout *layout)
+{
+	static const char *const names[] = { "KEY", "OWNER", "CPU" };
+	static const enum column sorted[] = { COLUMN_RATE, COLUMN_TOTAL, COLUMN_NAME };
+	static const char *const arrows[][2] = { { "v", "^" }, { "\u25be", "\u25b4" } };
+	const char *cells[] = { "CHANNEL", names[model->depth], "TOTAL", "RATE/s", "", "TREND" };
+	bool ascending = (model->order == ORDER_NAME) != model->reversed;
+	AUTO_FREE char *marked = text_format("%s%s", cells[sorted[model->order]],
+					     arrows[locale_is_utf8()][ascending]);
+
+	cells[sorted[model->order]] = marked;
+	draw_band(row, layout, cells, INK_HEADING);
+}
+
+static char *total_of(const struct line *line, bool exact)
+{
+	if (!is_counted(line))
+		return text_format("-");
+	return exact ? figure_exact(line->total.value) : figure_short((double)line->total.value);
+}
+
+static void draw_line(const struct model *model, const struct line *line, int row,
+		      const struct layout *layout)
+{
+	bool has_rate = line->has_rate && !model->problem;
+	bool exact = line->key->quality == TALLY_MAP_KEY_QUALITY_EXACT && !line->total.overflow;
+	bool moves = has_rate && line->delta;
+	AUTO_FREE char *channel = escape_cell(line->channel->name);
+	AUTO_FREE char *name = escape_cell(line->label);
+	AUTO_FREE char *total = total_of(line, layout->exact_totals);
+	AUTO_FREE char *rate = has_rate ? figure_short(line->rate) : text_format("-");
+	AUTO_FREE char *trend = figure_sparkline(&line->history, layout->widths[COLUMN_TREND]);
+	const char *const cells[] = { channel, name, total, rate, note_of(line), trend };
+	const enum ink inks[COLUMN_COUNT] = {
+		[COLUMN_CHANNEL] = INK_FAINT,
+		[COLUMN_TOTAL] = exact ? INK_PLAIN : INK_WARNING,
+		[COLUMN_RATE] = moves ? INK_STRONG : INK_FAINT,
+		[COLUMN_NOTE] = exact ? INK_FAINT : INK_WARNING,
+		[COLUMN_TREND] = INK_GRAPH,
+	};
+
+	if (line != model_selected(model)) {
+		draw_cells(row, layout, cells, inks);
+		return;
+	}
+
+	/* In reverse video, a sparkline would be upside down. */
+	int trend_width = layout->widths[COLUMN_TREND];
+	int trend_start = COLS + excess(layout) - trend_width;
+
+	draw_band(row, layout, cells, INK_CURSOR);
+	if (trend_width) {
+		screen_print(row, trend_start - 1, INK_PLAIN, "%*s", COLS, "");
+		screen_put(row, trend_start, INK_GRAPH, trend);
+	}
+}
+
+static const char *why_empty(const struct model *model)
+{
+	if (model->levels[model->depth].lines.count)
+		return "Nothing matches.";
+	if (model->depth != DEPTH_KEYS)
+		return "It is gone. Esc goes back.";
+	if (!model->source.reading->channel_count)
+		return "The session has no channels.";
+	return "No keys yet. `tallyctl explain` says what each trigger matches.";
+}
+
+void list_view_draw(const struct model *model, struct viewport *viewport, int top, int height)
+{
+	const struct level *level = &model->levels[model->depth];
+	struct layout layout = lay_out(&level->lines);
+	size_t *first = &viewport->first[model->depth];
+
+	if (height > 1) {
+		draw_headings(model, top++, &layout);
+		height--;
+	}
+
+	size_t page = viewport->page = MAX(height, 1);
+
+	*first = MIN(*first, level->shown_count > page ? level->shown_count - page : 0);
+	*first = MIN(*first, level->cursor);
+	if (level->cursor >= *first + page)
+		*first = level->cursor - page + 1;
+	for (size_t i = 0; i < page && *first + i < level->shown_count; i++)
+		draw_line(model, level->shown[*first + i], top + (int)i, &layout);
+	if (!level->shown_count)
+		screen_put(top, 0, INK_FAINT, why_empty(model));
+}

@@ -1,0 +1,13 @@
+/* Draws the lines of the model's present level, under their headings. */
+#pragma once
+
+#include "ctl/top/model.h"
+
+/* What the view remembers from one frame to the next. */
+struct viewport {
+	size_t first[DEPTH_COUNT]; /* the line at the top of each level */
+	int page;                  /* how many fit */
+};
+
+/* Fills @height rows from @top on. */
+void list_view_draw(const struct model *model, struct viewport *viewport, int top, int height);

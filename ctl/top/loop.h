@@ -1,0 +1,8 @@
+/* Joins the feed, the keyboard and the view, until the user quits or a signal arrives. */
+#pragma once
+
+#include "ctl/cli/pace.h"
+#include "ctl/top/model.h"
+
+/* Gives the terminal back as it was. A signal then ends the process, as it would have at once. */
+int loop_run(const struct client *client, struct model *model, struct pace pace);

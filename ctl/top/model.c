@@ -1,0 +1,185 @@
+#include "ctl/top/model.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "ctl/cli/escape.h"
+#include "ctl/cli/memory.h"
+
+static const struct line *selected_in(const struct level *level)
+{
+	return level->shown_count ? level->shown[level->cursor] : NULL;
+}
+
+const struct line *model_selected(const struct model *model)
+{
+	return selected_in(&model->levels[model->depth]);
+}
+
+/* Figures go from the largest down. Ties fall to the next order, so idle lines keep still. */
+static int compare_shown(const void *left, const void *right, void *context)
+{
+	const struct model *model = context;
+	const struct line *a = *(const struct line *const *)left;
+	const struct line *b = *(const struct line *const *)right;
+	int order = model->order == ORDER_RATE ? COMPARE(b->rate, a->rate) : 0;
+
+	if (!order && model->order != ORDER_NAME)
+		order = COMPARE(b->total.value, a->total.value);
+	if (!order)
+		order = line_compare(a, b);
+	return model->reversed ? -order : order;
+}
+
+/* The search is for what is on the screen, so \x1b finds an escape. */
+static bool is_shown(const struct model *model, const struct level *level, const struct line *line)
+{
+	if (model->hides_zeros && !line->total.value && !line->total.overflow && !line->delta)
+		return false;
+	if (!*level->search)
+		return true;
+
+	AUTO_FREE char *label = escape_cell(line->label);
+
+	return strcasestr(label, level->search);
+}
+
+/* @selected is the line that had the cursor, perhaps of an earlier reading. */
+static void arrange(const struct model *model, struct level *level, const struct line *selected)
+{
+	free(level->shown);
+	level->shown = allocate(level->lines.count, sizeof(*level->shown));
+	level->shown_count = 0;
+	for (size_t i = 0; i < level->lines.count; i++)
+		if (is_shown(model, level, &level->lines.list[i]))
+			level->shown[level->shown_count++] = &level->lines.list[i];
+	qsort_r(level->shown, level->shown_count, sizeof(*level->shown), compare_shown,
+		(void *)model);
+	level->cursor = level->shown_count ? MIN(level->cursor, level->shown_count - 1) : 0;
+	for (size_t i = 0; selected && level->follows && i < level->shown_count; i++)
+		if (line_compare(level->shown[i], selected) == 0)
+			level->cursor = i;
+}
+
+void model_arrange(struct model *model)
+{
+	struct level *level = &model->levels[model->depth];
+
+	arrange(model, level, selected_in(level));
+}
+
+static void refill(struct model *model, enum depth depth)
+{
+	struct level *level = &model->levels[depth];
+	const struct line *selected = selected_in(level);
+	struct lines earlier = level->lines;
+
+	level->lines = lines_below(&model->source, depth == DEPTH_KEYS ? NULL : &level->parent);
+	lines_continue(&level->lines, &earlier);
+	arrange(model, level, selected);
+	lines_clear(&earlier);
+}
+
+static void empty_level(struct level *level)
+{
+	lines_clear(&level->lines);
+	free(TAKE(level->shown));
+	free(TAKE(level->parent_label));
+	level->shown_count = 0;
+	level->cursor = 0;
+	level->follows = false;
+}
+
+static void free_source(struct source *source)
+{
+	if (source->change)
+		change_free(source->change);
+	reading_free(source->reading);
+}
+
+struct model *model_new(const struct selection *selection, double interval, struct reading *reading)
+{
+	struct model *model = allocate(1, sizeof(*model));
+
+	model->source = (struct source){ .selection = selection, .reading = reading };
+	model->interval = interval;
+	refill(model, DEPTH_KEYS);
+	return model;
+}
+
+/* Another session of the same name has IDs of its own, and no past. */
+static void start_over(struct model *model)
+{
+	for (int depth = 0; depth < DEPTH_COUNT; depth++)
+		empty_level(&model->levels[depth]);
+	model->depth = DEPTH_KEYS;
+}
+
+void model_update(struct model *model, struct reading *reading)
+{
+	struct source earlier = model->source;
+
+	model->source.reading = reading;
+	model->source.change = NULL;
+	if (is_same_session(earlier.reading, reading))
+		model->source.change = change_between(earlier.reading, reading, model->interval);
+	else
+		start_over(model);
+	for (enum depth depth = 0; depth <= model->depth; depth++)
+		refill(model, depth);
+	free_source(&earlier);
+	model_set_problem(model, NULL);
+}
+
+void model_set_problem(struct model *model, char *problem)
+{
+	free(model->problem);
+	model->problem = problem;
+}
+
+void model_free(struct model *model)
+{
+	start_over(model);
+	free_source(&model->source);
+	free(model->problem);
+	free(model);
+}
+
+void model_move(struct model *model, long lines)
+{
+	struct level *level = &model->levels[model->depth];
+	long last = (long)level->shown_count - 1;
+
+	level->cursor = MAX(0, MIN(last, (long)level->cursor + lines));
+	level->follows = true;
+}
+
+/* The shared group has no CPUs. */
+static bool line_has_parts(const struct line *line)
+{
+	return line->subject.depth == DEPTH_KEYS ||
+	       (line->subject.depth == DEPTH_OWNERS &&
+		line->subject.owner_type != TALLY_MAP_GROUP_TYPE_SHARED);
+}
+
+void model_descend(struct model *model)
+{
+	const struct line *line = model_selected(model);
+
+	if (!line || !line_has_parts(line))
+		return;
+	model->levels[model->depth++].follows = true;
+	model->levels[model->depth] = (struct level){
+		.parent = line->subject,
+		.parent_label = text_format("%s", line->label),
+	};
+	refill(model, model->depth);
+}
+
+void model_ascend(struct model *model)
+{
+	if (model->depth == DEPTH_KEYS)
+		return;
+	empty_level(&model->levels[model->depth--]);
+	model_arrange(model);
+}

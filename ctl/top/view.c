@@ -1,0 +1,180 @@
+#include "ctl/top/view.h"
+
+#include <curses.h>
+#include <string.h>
+#include <sys/param.h>
+#include <time.h>
+
+#include "ctl/cli/escape.h"
+#include "ctl/cli/memory.h"
+#include "ctl/show/maps.h"
+#include "ctl/show/session.h"
+#include "ctl/top/detail-view.h"
+#include "ctl/top/figures.h"
+#include "ctl/top/keyboard.h"
+#include "ctl/top/screen.h"
+
+/* The headings and three lines, which the detail leaves alone. */
+#define SHORTEST_LIST 4
+
+/* Unless that would cover what is there already, which ends at the column @used. */
+static void put_right(int row, int used, const char *text)
+{
+	int column = COLS - (int)strlen(text);
+
+	if (column > used)
+		screen_put(row, column, INK_FAINT, text);
+}
+
+static void draw_title(const struct model *model)
+{
+	const struct tally_snapshot *snapshot = model->source.reading->snapshot;
+	const struct tally_session_info *session = tally_snapshot_get_session(snapshot);
+	time_t taken = (time_t)(tally_snapshot_get_time(snapshot) / 1000000000);
+	struct tm parts = { 0 };
+	int column = model->paused ? screen_put(0, 0, INK_WARNING, "PAUSED ") : 0;
+
+	localtime_r(&taken, &parts);
+
+	AUTO_FREE char *clock = text_format("every %g s  %02d:%02d:%02d", model->interval,
+					    parts.tm_hour, parts.tm_min, parts.tm_sec);
+
+	column = screen_print(0, column, INK_STRONG, "Session %s ",
+			      tally_session_info_get_name(session));
+	column = screen_print(0, column,
+			      tally_session_info_is_started(session) ? INK_PLAIN : INK_WARNING,
+			      "(%s)", session_state(session));
+	for (enum depth depth = DEPTH_OWNERS; depth <= model->depth; depth++) {
+		AUTO_FREE char *label = escape_cell(model->levels[depth].parent_label);
+
+		column = screen_put(0, column, INK_FAINT, " > ");
+
+		int share = (COLS - column) / (int)(model->depth - depth + 1);
+		AUTO_FREE char *name = figure_name(label, share);
+
+		column = screen_put(0, column, INK_STRONG, name);
+	}
+	put_right(0, column, clock);
+}
+
+static void draw_drop(const struct model *model, size_t index, const struct drop *drop, int row)
+{
+	const struct channel *channel = &model->source.reading->channels[index];
+	const struct channel *change =
+		model->source.change ? &model->source.change->channels[index] : NULL;
+	AUTO_FREE char *text = drop_text(channel, drop);
+	int column = screen_print(row, 0, INK_WARNING, "%s: %s", channel->name, text);
+
+	for (size_t i = 0; change && !model->problem && i < change->drop_count; i++) {
+		if (change->drops[i].reason != drop->reason)
+			continue;
+
+		AUTO_FREE char *rate =
+			figure_short((double)change->drops[i].count / change->seconds);
+
+		screen_print(row, column, INK_PROBLEM, ", now %s/s", rate);
+	}
+}
+
+/* Takes up to @most rows from @top on, and gives how many. */
+static int draw_warnings(const struct model *model, int top, int most)
+{
+	const struct reading *reading = model->source.reading;
+	int count = 0;
+
+	if (model->problem && count++ < most)
+		screen_print(top, 0, INK_PROBLEM, "STALE, retrying: %s", model->problem);
+	for (size_t i = 0; i < reading->channel_count; i++) {
+		const struct channel *channel = &reading->channels[i];
+
+		if (!selects_channel(model->source.selection, channel->type, channel->name))
+			continue;
+		for (size_t j = 0; j < channel->drop_count; j++, count++)
+			if (count < most)
+				draw_drop(model, i, &channel->drops[j], top + count);
+	}
+	if (count > most && most > 1) {
+		screen_fill_row(top + most - 1, INK_PLAIN);
+		screen_print(top + most - 1, 0, INK_WARNING,
+			     "%d more kinds of drops; `tallyctl show-maps` lists them",
+			     count - most + 1);
+	}
+	return MIN(count, most);
+}
+
+static int draw_hints(int row, int column, int end)
+{
+	static const struct key_help hints[] = {
+		{ "q", "quit" },   { "?", "help" },   { "Enter", "open" },
+		{ "Esc", "back" }, { "/", "search" }, { "s", "sort" },
+		{ "p", "pause" },  { "z", "zeros" },  { 0 },
+	};
+
+	for (const struct key_help *hint = hints; hint->keys; hint++) {
+		if (column + (int)(strlen(hint->keys) + 1 + strlen(hint->meaning)) > end)
+			break;
+		column = screen_put(row, column, INK_STRONG, hint->keys);
+		column = screen_print(row, column, INK_PLAIN, " %s ", hint->meaning) + 1;
+	}
+	return column - 2;
+}
+
+static void draw_footer(const struct model *model, int row)
+{
+	const struct level *level = &model->levels[model->depth];
+	size_t hidden = level->lines.count - level->shown_count;
+	AUTO_FREE char *place =
+		text_format("%zu/%zu", level->cursor + !!level->shown_count, level->shown_count);
+	AUTO_FREE char *aside = text_format("%zu hidden", hidden);
+	int column = 0;
+
+	if (hidden)
+		text_join(&place, ", ", aside);
+	if (model->typing || *level->search)
+		column = screen_print(row, 0, INK_WARNING, "/%s", level->search);
+	if (model->typing)
+		column = screen_put(row, column, INK_CURSOR, " ");
+	else
+		column = draw_hints(row, column ? column + 2 : 0, COLS - (int)strlen(place) - 1);
+	put_right(row, column, place);
+}
+
+static void draw_help(void)
+{
+	int row = 0;
+
+	screen_put(row++, 0, INK_STRONG, "Keys of tallyctl top");
+	for (const struct key_help *help = key_helps; help->keys; help++) {
+		int column = screen_print(++row, 0, INK_STRONG, "  %-17s", help->keys);
+
+		screen_put(row, column, INK_PLAIN, help->meaning);
+	}
+}
+
+/* On a low screen the list keeps a row; then come a warning, the title and the footer. */
+static void draw_frame(const struct model *model, struct viewport *viewport)
+{
+	int top = LINES >= 3;
+	int bottom = LINES - (LINES >= 5 || (model->typing && LINES > 1));
+
+	if (top)
+		draw_title(model);
+	if (bottom < LINES)
+		draw_footer(model, bottom);
+	top += draw_warnings(model, top, MIN(bottom - top - 1, MAX(LINES / 6, 1)));
+
+	int lines = (int)MIN(model->levels[model->depth].shown_count + 1, (size_t)LINES / 4);
+
+	bottom -= detail_view_draw(model, bottom, bottom - top - MAX(lines, SHORTEST_LIST));
+	list_view_draw(model, viewport, top, bottom - top);
+}
+
+void view_draw(const struct model *model, struct viewport *viewport)
+{
+	erase();
+	if (model->shows_help)
+		draw_help();
+	else
+		draw_frame(model, viewport);
+	refresh();
+}

@@ -1,0 +1,141 @@
+"""show-maps --interval, and what show-maps does on a terminal."""
+
+import contextlib
+import os
+import re
+import termios
+
+import harness
+
+
+class Intervals(harness.TallyTest):
+    @contextlib.contextmanager
+    def interval(self, *options):
+        """Holds tallyctl between two readings. self.text is then all that it printed after."""
+        watcher = self.spawn("tallyctl", "show-maps", "--interval=0.3", "--count=1", *options)
+        self.assertEqual(harness.read_line(watcher.stdout), "Session s (started)\n")
+        with harness.stopped(watcher.pid):
+            yield
+        self.text = watcher.communicate(timeout=harness.PATIENCE)[0]
+        self.assertEqual(watcher.returncode, 0)
+
+    def deltas(self):
+        return [int(delta) for delta in re.findall(r"^pings +(-?\d+) ", self.text, re.MULTILINE)]
+
+    def test_an_interval_has_its_delta_and_rate_and_resets_nothing(self):
+        self.count_pings()
+        self.emit("ping", 5)
+        with self.interval():
+            self.emit("ping", 1000)
+        seconds = float(re.search(r", ([\d.]+) s to ", self.text)[1])
+        rate = float(re.search(r"pings +1000 +([\d.]+)", self.text)[1])
+        self.assertAlmostEqual(1000 / rate, seconds, delta=0.006)
+        self.assertEqual(self.totals(), {"pings": 1005})
+
+    def test_the_past_of_a_process_that_dies_is_not_counted_again(self):
+        self.count_pings("--buffer-ownership=process")
+        dying, living = self.launch("ping", 100), self.launch("ping", 200)
+        with self.interval("--per=owner"):
+            dying.do("ping", 3)
+            dying.kill()
+            living.do("ping", 20)
+            self.wait_for_retirement(living=1)
+        self.assertEqual(self.deltas(), [20, 3])
+
+    def test_a_dropped_process_is_no_fall(self):
+        self.count_pings("--buffer-ownership=process", "--dead-process-policy=drop")
+        dying = self.launch("ping", 100)
+        with self.interval():
+            dying.kill()
+            self.wait_for_retirement()
+        self.assertEqual(self.deltas(), [0])
+
+    def test_a_wrap_is_no_fall_even_if_its_process_then_dies(self):
+        self.session("--value-type=signed-int-32", "--buffer-ownership=process")
+        self.count("pings", "app:sample", "--amount=s")
+        near_the_top = ("cpu", min(os.sched_getaffinity(0)), "value", 2**31 - 1)
+        dying, living = self.launch(*near_the_top), self.launch(*near_the_top)
+        with self.interval("--per=owner"):
+            living.do("value", 7)
+            dying.do("value", 9)
+            dying.kill()
+            self.wait_for_retirement(living=1)
+        self.assertEqual(self.deltas(), [7, 9])
+
+    def test_a_clear_is_noticed_even_if_the_value_grows_back(self):
+        self.count_pings()
+        self.emit("ping", 5)
+        with self.interval():
+            self.ctl("clear")
+            self.emit("ping", 8)
+        self.assertEqual(self.deltas(), [8])
+        self.assertIn("since a clear", self.text)
+
+    def test_a_gauge_that_falls_is_no_clear(self):
+        self.session()
+        self.count("pings", "app:sample", "--amount=s")
+        self.emit("value", 5)
+        with self.interval():
+            self.emit("value", -5)
+        self.assertEqual(self.deltas(), [-5])
+
+    def test_histograms_and_drops_are_those_of_the_interval(self):
+        self.session("--max-key-count=3")
+        self.count("h", "app:sample", "--histogram=s")
+        self.emit("value", 1, "value", 1, "value", 99)
+        with self.interval():
+            self.emit("value", 1, "value", 99, "value", 99)
+        self.assertRegex(self.text, r"h: count 1, rate [\d.]+/s, sum 1,")
+        self.assertIn("Dropped 2 events: map full", self.text)
+
+    def test_bad_options_are_refused(self):
+        self.session()
+        for options, cause in [(["--interval=0"], "seconds from"), (["--interval=nan"], "'nan'"),
+                               (["--interval="], "interval"), (["--count=1"], "needs --interval"),
+                               (["--interval=1", "--reset"], "--reset"),
+                               (["--interval=1", "--count=0"], "--count"),
+                               (["--interval=1", "--channel=nope"], "no channel")]:
+            self.assertIn(cause, self.refused("show-maps", *options))
+
+
+class Terminal(harness.TallyTest):
+    def shown(self, columns, **env):
+        reader, writer = os.openpty()
+        self.addCleanup(os.close, reader)
+        termios.tcsetwinsize(writer, (24, columns))
+        self.ctl("show-maps", stdout=writer, env={"TERM": "xterm"} | env)
+        os.close(writer)
+        text = b""
+        with contextlib.suppress(OSError):
+            while chunk := os.read(reader, 4096):
+                text += chunk
+        return text.decode().replace("\r", "")
+
+    def test_long_keys_wrap_and_lose_nothing(self):
+        self.session()
+        keys = ["x" * 50 + "中" * 20 + "\x1b" * 9 + end for end in "ab"]
+        for key in keys:
+            self.ctl("add-value", "-c", "c", "-k", key, "--amount=12345")
+        table = self.shown(30, NO_COLOR="1").split("VALUE\n")[1]
+        for line in table.splitlines():
+            self.assertLessEqual(len(line) + line.count("中"), 30)
+        self.assertEqual(re.sub(r"\s|12345", "", table), "".join(keys).replace("\x1b", r"\x1b"))
+
+    def test_bars_shrink_to_fit(self):
+        self.session()
+        self.count("h", "app:sample", "--histogram=s")
+        self.emit("value", 1, "value", 1000, "value", 1000)
+        lines = self.shown(36, NO_COLOR="1").splitlines()
+        self.assertLessEqual(max(map(len, lines)), 36)
+        short, tall = [line.count("█") for line in lines if "█" in line]
+        self.assertEqual(short, (tall + 1) // 2)
+
+    def test_colour_is_only_for_a_terminal_that_wants_it(self):
+        self.count_pings()
+        self.count("h", "app:sample", "--histogram=s")
+        self.emit("value", 1)
+        coloured, plain = self.shown(80), self.ctl("show-maps", env={"TERM": "xterm"})
+        self.assertIn("\x1b[36m█", coloured)
+        self.assertEqual(re.sub(r"\x1b\[\d+m", "", coloured), plain)
+        self.assertEqual(self.shown(80, NO_COLOR="1"), plain)
+        self.assertEqual(self.shown(80, TERM="dumb"), plain)

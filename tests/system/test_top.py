@@ -1,0 +1,232 @@
+"""tallyctl top, on the screen of a private tmux server."""
+
+import os
+import re
+import shlex
+import signal
+
+import harness
+
+# Notes the PID, and afterwards the status and whether the terminal's settings are as they were.
+WRAPPER = """before=$(stty -g); trap : INT; echo shell-screen
+sh -c 'echo $$ >pid; exec "$@"' sh {command}
+status=$?; [ "$(stty -g)" = "$before" ] && echo "status $status, restored"; read -r _"""
+
+
+@harness.needs("tmux")
+class Top(harness.TallyTest):
+    def tmux(self, *words):
+        return self.execute("tmux", "-u", "-S", self.dir / "tmux", "-f", "/dev/null", *words).stdout
+
+    def top(self, *options, env=()):
+        command = shlex.join(["env", *env, "tallyctl", "top", "--interval=0.05", *options])
+        self.tmux("new-session", "-d", "-x100", "-y30", "sh", "-c", WRAPPER.format(command=command))
+        self.addCleanup(self.tmux, "kill-server")
+        self.see("q quit")
+        self.pid = int((self.dir / "pid").read_text())
+        self.addCleanup(self.hang_up)
+
+    def hang_up(self):
+        """top has to end with its terminal."""
+        self.tmux("respawn-pane", "-k", "cat")
+        harness.wait_for_exit(self.pid)
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def see(self, pattern, present=True):
+        """Waits until the screen matches, and returns it."""
+        def probe():
+            self.screen = self.tmux("capture-pane", "-p")
+            found = bool(re.search(pattern, self.screen, re.MULTILINE))
+            return pattern if found == present else self.screen
+        self.eventually(probe, pattern)
+        return self.screen
+
+    def add(self, **amounts):
+        for key, amount in amounts.items():
+            self.ctl("add-value", "-c", "c", "-k", key, f"--amount={amount}")
+
+    def quit(self):
+        self.press("q")
+        self.see("status 0, restored")
+
+
+class Figures(Top):
+    def test_totals_follow_the_events_and_leave_a_trend(self):
+        self.count_pings()
+        self.top()
+        self.see("No keys yet")
+        self.emit("ping", 1234)
+        self.see(r"^pings +1,234 .*█")
+        self.see(r"^pings +1,234 +0 .*█▁+$")
+        self.quit()
+
+    def test_a_pause_holds_the_figures(self):
+        self.session()
+        self.add(k=1)
+        self.top()
+        self.press("p")
+        self.see("PAUSED")
+        self.add(k=1)
+        self.press("Enter")
+        self.see(r"^shared +1 ")
+        self.press("p")
+        self.see(r"^shared +2 ")
+
+    def test_a_key_opens_into_owners_and_then_cpus(self):
+        cpu = max(os.sched_getaffinity(0))
+        self.count_pings("--buffer-ownership=process")
+        busy = self.launch("cpu", cpu, "ping", 70)
+        self.launch("ping", 5)
+        self.top()
+        self.press("Enter")
+        self.see(rf"^PID {busy.pid} \(workload\) +70 .*\nPID \d+ \(workload\) +5 ")
+        self.press("Enter")
+        self.see(rf"> pings > PID {busy.pid}(.*\n)+CPU {cpu} +70 ")
+        busy.kill()
+        self.see("It is gone")
+        self.press("Escape")
+        self.see(r"^shared +70 ")
+        self.press("Left")
+        self.see(r"^pings +75 ")
+
+    def test_a_histogram_is_one_line_with_its_bars_below(self):
+        self.session()
+        self.count("us", "app:sample", "--histogram=s")
+        self.emit("value", 3, "value", 4, "value", 7)
+        self.top()
+        self.see(r"^us +3 .*hist(.*\n)+us: count 3, sum 14(.*\n)+ +\[3\.\.4\] +2  █+$")
+        self.press("i")
+        self.see(r"us: count 0, rate 0.00/s")
+
+    def test_drops_are_shown(self):
+        self.session("--max-key-count=1")
+        self.count("k", "app:sample", "--by=s")
+        self.top()
+        self.emit("value", 1, "value", 2, "value", 3)
+        self.see("c: Dropped 2 events: map full")
+
+
+class Keyboard(Top):
+    def test_lines_are_sorted(self):
+        self.session()
+        self.add(a=2, b=3, c=1)
+        self.top()
+        for key, heading, order in [("s", "TOTAL▾", "bac"), ("s", "KEY▴", "abc"),
+                                    ("r", "KEY▾", "cba")]:
+            self.press(key)
+            self.see(heading + "".join(rf".*\n{name} " for name in order))
+
+    def test_a_search_hides_the_other_lines_until_escape(self):
+        self.session()
+        self.add(quick=1, slow=2)
+        self.top()
+        self.press("/", "QUx", "BSpace", "Enter")
+        self.assertNotIn("slow", self.see("/QU  q quit.*1/1, 1 hidden"))
+        self.press("Escape")
+        self.see("^slow ")
+
+    def test_a_long_list_scrolls(self):
+        self.session()
+        self.count("k", "app:item", "--by=n")
+        self.emit("item", 200)
+        self.top()
+        self.press("End")
+        self.assertNotIn('n="1"', self.see(r'^k\{n="99"\} +1 (.*\n)+.*200/200'))
+        self.press("Home", "Down")
+        self.see(r'^k\{n="1"\} +1 (.*\n)+.* 2/200')
+
+    def test_the_help_opens_and_closes(self):
+        self.session()
+        self.top()
+        self.press("?")
+        self.see("Reverse the order")
+        self.press("x")
+        self.see("Session s")
+
+
+class Terminal(Top):
+    def test_any_size_will_do(self):
+        self.session()
+        self.count("us", "app:sample", "--histogram=s")
+        self.emit("value", 3)
+        self.top()
+        for columns, rows, pattern in [(40, 10, r"^us +1 +0"), (20, 3, r"^us +0$"), (2, 1, r"\Aus$"),
+                                       (1, 1, r"\A.?$"), (200, 60, r"us: count 1")]:
+            self.tmux("resize-window", "-x", columns, "-y", rows)
+            self.see(pattern)
+        self.quit()
+
+    def test_a_key_that_is_too_long_is_marked_and_whole_below(self):
+        self.session()
+        key = "start" + "-" * 200 + "end"
+        self.add(**{key: 1})
+        self.top()
+        self.assertIn(key, self.see(r"^start-+…-+end +1 (.*\n)+total 1").replace("\n", ""))
+
+    def test_hostile_keys_are_only_text(self):
+        self.session()
+        self.add(**{"\x1b]2;owned\x07\n%s%n\udcff中": 1})
+        self.top()
+        self.see(re.escape(r"\x1b]2;owned\x07\x0a%s%n\xff中") + " +1 ")
+        self.assertNotIn("owned", self.tmux("display-message", "-p", "#{pane_title}"))
+
+    def test_without_utf8_all_is_ascii(self):
+        self.session()
+        self.top(env=["LC_ALL=C"])
+        self.add(**{"中" * 40: 1})
+        self.assertTrue(self.see(r"^\\xe4.*\.\.\..*#_").isascii(), self.screen)
+
+    def test_no_color_is_respected(self):
+        self.session()
+        self.add(k=1)
+        self.top(env=["NO_COLOR=1"])
+        self.see("▁")
+        self.assertNotRegex(self.tmux("capture-pane", "-p", "-e"), r"\x1b\[[\d;]*3[0-8]m")
+
+    def test_a_signal_restores_the_terminal(self):
+        self.session()
+        self.top()
+        os.kill(self.pid, signal.SIGTERM)
+        self.see(r"shell-screen(.*\n)+status 143, restored")
+
+    def test_control_c_restores_the_terminal(self):
+        self.session()
+        self.top()
+        self.press("C-c")
+        self.see("status 130, restored")
+
+    def test_without_a_terminal_it_says_what_to_use(self):
+        self.assertIn("top needs a terminal; `tallyctl show-maps --interval", self.refused("top"))
+
+
+class Outages(Top):
+    def test_a_session_may_go_and_come_back(self):
+        self.session()
+        self.add(old=1)
+        self.top()
+        self.press("Enter")
+        self.ctl("destroy", "s")
+        self.see(r"STALE.*'s'(.*\n)+shared +1 +-")
+        self.session()
+        self.add(new=2)
+        self.assertNotIn("STALE", self.see(r"^new +2 "))
+
+    def test_a_daemon_behind_a_command_may_go_and_come_back(self):
+        self.session()
+        self.top("--via=tallyctl stdio", "--session=s")
+        self.stop_daemon()
+        self.see("STALE")
+        self.start_daemon()
+        self.session()
+        self.add(new=2)
+        self.see(r"^new +2 ")
+        self.quit()
+
+    def test_a_stopped_daemon_does_not_hold_up_the_keyboard(self):
+        self.session()
+        self.top()
+        with harness.stopped(self.daemon.pid):
+            self.see("STALE.*slow to answer")
+            self.quit()
