@@ -2,13 +2,14 @@
 
 #include <libsmartcols.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "ctl/cli/escape.h"
 #include "ctl/cli/memory.h"
 
 #define SEPARATOR "  "
 #define CONTINUATION "  "
-/* Has room for a continuation and an escape. Below it, the terminal does the wrapping. */
+/* Has room for a continuation and an escape. */
 #define NARROWEST_COLUMN 8
 
 struct column {
@@ -105,32 +106,38 @@ void table_add_cell(struct table *table, const char *format, ...)
 	widen(column, table->cells[index]);
 }
 
-/* Numbers, which are aligned to the right, are never split. */
-static struct column *widest_that_can_wrap(const struct table *table)
+/* How much narrower it can be. Numbers, which are aligned to the right, are never split. */
+static size_t slack_of(const struct column *column)
 {
-	struct column *widest = NULL;
+	size_t least = MAX(NARROWEST_COLUMN, strlen(column->heading));
 
-	for (size_t i = 0; i < table->column_count; i++) {
-		struct column *column = &table->columns[i];
-
-		if (!column->right && column->width > NARROWEST_COLUMN &&
-		    column->width > strlen(column->heading) &&
-		    (!widest || column->width > widest->width))
-			widest = column;
-	}
-	return widest;
+	return column->right || column->width < least ? 0 : column->width - least;
 }
 
+static struct column *slackest(const struct table *table)
+{
+	struct column *best = table->columns;
+
+	for (size_t i = 1; i < table->column_count; i++)
+		if (slack_of(&table->columns[i]) > slack_of(best))
+			best = &table->columns[i];
+	return best;
+}
+
+/* A table that cannot fit is left to the terminal, since lines folded twice are hard to read. */
 static void fit(struct table *table, size_t indent, size_t limit)
 {
 	size_t total = indent;
-	struct column *widest;
+	size_t slack = 0;
 
-	for (size_t i = 0; i < table->column_count; i++)
+	for (size_t i = 0; i < table->column_count; i++) {
 		if (table->columns[i].width)
 			total += table->columns[i].width + strlen(SEPARATOR);
-	for (; total > limit + strlen(SEPARATOR) && (widest = widest_that_can_wrap(table)); total--)
-		widest->width--;
+		slack += slack_of(&table->columns[i]);
+	}
+	limit += strlen(SEPARATOR);
+	for (bool can_fit = total - slack <= limit; can_fit && total > limit; total--)
+		slackest(table)->width--;
 }
 
 /* Takes one line's worth from *@rest. A space at the end would not be seen, so it waits. */

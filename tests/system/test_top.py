@@ -197,6 +197,12 @@ class Terminal(Top):
         self.press("C-c")
         self.see("status 130, restored")
 
+    def test_a_dumb_terminal_is_refused(self):
+        self.tmux("new-session", "-d", "-x200", "sh", "-c",
+                  WRAPPER.format(command="env TERM=dumb tallyctl top"))
+        self.addCleanup(self.tmux, "kill-server")
+        self.see(r"cannot draw on a terminal of type 'dumb'.*\nstatus 1, restored")
+
     def test_without_a_terminal_it_says_what_to_use(self):
         self.assertIn("top needs a terminal; `tallyctl show-maps --interval", self.refused("top"))
 
