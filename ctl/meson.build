@@ -97,12 +97,9 @@ tallyctl = executable('tallyctl',
   'verbs/status.c',
   'verbs/stdio.c',
   'verbs/stop.c',
+  'verbs/top.c',
   # Of proto/, only this plain file handling: tallyctl can do only what any program can.
   '../proto/replace-file.c',
-  'verbs/top.c',
-  # Plain file handling, which the library has for snapshots and does not export.
-  '../libctl/control/snapshot/replace.c',
-  # Nothing of proto/ is linked: tallyctl can do only what any program can.
   include_directories: root_include,
   implicit_include_directories: false,
   dependencies: [
