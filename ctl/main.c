@@ -32,6 +32,7 @@ static const struct verb *const verbs[] = {
 	&verb_export_maps,
 	&verb_save,
 	&verb_load,
+	&verb_serve,
 	&verb_snapshot,
 	&verb_diff,
 	&verb_stdio,

@@ -137,6 +137,13 @@ int reading_of_channel(const struct client *client, const struct tally_map_chann
 	return status ? status : load(client, snapshot, out);
 }
 
+int reading_add_triggers(const struct client *client, struct reading *reading)
+{
+	if (client->file)
+		return EXIT_OK;
+	return client_check(client, tally_list_triggers(client->handle, &reading->triggers));
+}
+
 void reading_free(struct reading *reading)
 {
 	for (size_t i = 0; i < reading->channel_count; i++) {
@@ -150,6 +157,7 @@ void reading_free(struct reading *reading)
 		free(channel->groups);
 		free(channel->drops);
 	}
+	tally_trigger_set_destroy(reading->triggers);
 	tally_snapshot_destroy(reading->snapshot);
 	free(reading->channels);
 	free(reading);

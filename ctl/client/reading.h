@@ -64,6 +64,7 @@ struct reading {
 	struct tally_snapshot *snapshot;
 	struct channel *channels;
 	size_t channel_count;
+	struct tally_trigger_set *triggers; /* NULL unless added */
 };
 
 struct total {
@@ -83,6 +84,9 @@ int reading_of_channel(const struct client *client, const struct tally_map_chann
 struct reading *reading_of_snapshot(struct tally_snapshot *snapshot);
 void reading_free(struct reading *reading);
 DEFINE_AUTO(reading, reading_free)
+
+/* A snapshot file has none to add. */
+int reading_add_triggers(const struct client *client, struct reading *reading);
 
 /* NULL if there is none. */
 struct channel *reading_find(const struct reading *reading, enum tally_map_channel_type type,

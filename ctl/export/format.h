@@ -11,6 +11,7 @@
 enum format_id {
 	FORMAT_CSV,
 	FORMAT_JSON,
+	FORMAT_PROMETHEUS,
 	FORMAT_SQLITE,
 	FORMAT_TABLE,
 };
@@ -23,6 +24,8 @@ struct format {
 	/* A format that has no comments has this instead, and holds the warnings itself. */
 	void (*write_run)(FILE *stream, const struct reading *reading,
 			  const struct command *command, const struct warnings *warnings);
+	/* Its reading has to go through reading_add_triggers() first. */
+	bool needs_triggers;
 };
 
 extern const struct word format_words[];
@@ -34,4 +37,5 @@ void write_csv_of_run(FILE *stream, const struct reading *reading, const struct 
 void write_json(FILE *stream, const struct reading *reading);
 void write_json_of_run(FILE *stream, const struct reading *reading, const struct command *command,
 		       const struct warnings *warnings);
+void write_prometheus(FILE *stream, const struct reading *reading);
 void write_sqlite(FILE *stream, const struct reading *reading);

@@ -225,6 +225,10 @@ int survey_read(const struct survey *survey, struct reading **out)
 {
 	const enum tally_map_channel_type type = TALLY_MAP_CHANNEL_TYPE_KERNEL;
 	int status = reading_of_session(survey->client, SESSION, 0, out);
+
+	if (!status)
+		status = reading_add_triggers(survey->client, *out);
+
 	struct channel *kernel = status ? NULL : reading_find(*out, type, channel_name(type));
 
 	if (!kernel)

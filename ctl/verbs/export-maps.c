@@ -10,15 +10,18 @@ static const struct option_spec options[] = {
 
 static int run(struct client *client, const struct arguments *arguments)
 {
+	const struct format *format =
+		&formats[arguments_choice(arguments, "format", FORMAT_SQLITE)];
 	AUTO(reading) reading = NULL;
 	const char *session;
 	int status = client_session(client, arguments_text(arguments, "session"), &session);
 
 	if (!status)
 		status = reading_of_session(client, session, 0, &reading);
+	if (!status && format->needs_triggers)
+		status = reading_add_triggers(client, reading);
 	if (!status)
-		formats[arguments_choice(arguments, "format", FORMAT_SQLITE)].write(stdout,
-										    reading);
+		format->write(stdout, reading);
 	return status;
 }
 

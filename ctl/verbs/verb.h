@@ -38,6 +38,7 @@ extern const struct verb verb_remove_map_channel;
 extern const struct verb verb_remove_trigger;
 extern const struct verb verb_run;
 extern const struct verb verb_save;
+extern const struct verb verb_serve;
 extern const struct verb verb_set_session;
 extern const struct verb verb_show_maps;
 extern const struct verb verb_snapshot;

@@ -4,5 +4,6 @@ test_programs = [
     include_directories: root_include,
     dependencies: [tally, dependency('dl'), dependency('threads')],
   ),
+  executable('requests', 'requests.c', dependencies: tally),
   shared_module('plugin', 'plugin.c', include_directories: root_include, dependencies: tally),
 ]

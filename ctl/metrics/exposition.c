@@ -1,0 +1,148 @@
+#include "ctl/metrics/exposition.h"
+
+#include <inttypes.h>
+#include <search.h>
+#include <string.h>
+
+#include "ctl/cli/memory.h"
+#include "ctl/cli/unicode.h"
+
+struct sample {
+	char *series;
+	char value[32];
+	struct sample *next;
+};
+
+struct section {
+	struct family family;
+	struct sample *first;
+	struct sample **end;
+	char name[];
+};
+
+/* Both are tsearch() trees. */
+struct exposition {
+	void *sections;
+	void *samples;
+};
+
+static int compare_sections(const void *a, const void *b)
+{
+	return strcmp(((const struct section *)a)->family.name,
+		      ((const struct section *)b)->family.name);
+}
+
+static int compare_samples(const void *a, const void *b)
+{
+	return strcmp(((const struct sample *)a)->series, ((const struct sample *)b)->series);
+}
+
+static void sample_free(void *sample)
+{
+	free(((struct sample *)sample)->series);
+	free(sample);
+}
+
+struct exposition *exposition_new(void)
+{
+	return allocate(1, sizeof(struct exposition));
+}
+
+void exposition_free(struct exposition *exposition)
+{
+	tdestroy(exposition->sections, free);
+	tdestroy(exposition->samples, sample_free);
+	free(exposition);
+}
+
+static struct section *section_of(struct exposition *exposition, const struct family *family)
+{
+	struct section **found = tfind(&(struct section){ .family = *family },
+				       &exposition->sections, compare_sections);
+
+	if (found)
+		return *found;
+
+	size_t size = strlen(family->name) + 1;
+	struct section *section = allocate(1, sizeof(*section) + size);
+
+	section->family = *family;
+	section->family.name = memcpy(section->name, family->name, size);
+	section->end = &section->first;
+	must(tsearch(section, &exposition->sections, compare_sections));
+	return section;
+}
+
+void exposition_add_text(struct exposition *exposition, const struct family *family,
+			 const char *suffix, const char *labels, const char *value)
+{
+	struct sample *sample = allocate(1, sizeof(*sample));
+
+	sample->series = labels ? text_format("%s%s{%s}", family->name, suffix, labels)
+				: text_format("%s%s", family->name, suffix);
+	snprintf(sample->value, sizeof(sample->value), "%s", value);
+	if (*(struct sample **)must(tsearch(sample, &exposition->samples, compare_samples)) !=
+	    sample) {
+		sample_free(sample);
+		return;
+	}
+
+	struct section *section = section_of(exposition, family);
+
+	*section->end = sample;
+	section->end = &sample->next;
+}
+
+void exposition_add(struct exposition *exposition, const struct family *family, const char *labels,
+		    int64_t value)
+{
+	AUTO_FREE char *text = text_format("%" PRId64, value);
+
+	exposition_add_text(exposition, family, "", labels, text);
+}
+
+static void write_section(const void *node, VISIT visit, void *stream)
+{
+	const struct section *section = *(const struct section *const *)node;
+
+	if (visit != postorder && visit != leaf)
+		return;
+	fprintf(stream, "# HELP %s %s\n", section->name, section->family.help);
+	fprintf(stream, "# TYPE %s %s\n", section->name, section->family.type);
+	for (const struct sample *sample = section->first; sample; sample = sample->next)
+		fprintf(stream, "%s %s\n", sample->series, sample->value);
+}
+
+void exposition_write(struct exposition *exposition, FILE *stream)
+{
+	twalk_r(exposition->sections, write_section, stream);
+}
+
+/* The format has an escape for a newline, and for no other control. */
+static bool has_no_escape(uint32_t previous, uint32_t character)
+{
+	(void)previous;
+	return character != '\n' && unicode_is_control(character);
+}
+
+char *labels_with(const char *labels, const char *name, const char *value)
+{
+	AUTO_FREE char *text = utf8_encode_bytes(value, has_no_escape);
+	AUTO_FREE char *quoted = allocate(strlen(text) + 1, 2);
+	char *end = quoted;
+
+	for (const char *byte = text; *byte; byte++) {
+		if (strchr("\\\"\n", *byte))
+			*end++ = '\\';
+		*end++ = *byte == '\n' ? 'n' : *byte;
+	}
+	return text_format("%s%s%s=\"%s\"", labels ? labels : "", labels ? "," : "", name, quoted);
+}
+
+void labels_add(char **labels, const char *name, const char *value)
+{
+	char *longer = labels_with(*labels, name, value);
+
+	free(*labels);
+	*labels = longer;
+}

@@ -1,0 +1,15 @@
+/* Sessions as metrics. Those of keys begin with tally_, and those about Tally with tallyd_. */
+#pragma once
+
+#include "ctl/client/reading.h"
+#include "ctl/metrics/exposition.h"
+
+/* The caller frees the result. */
+char *session_labels(const struct tally_session_info *session);
+
+/* Its state, without its channels. */
+void metrics_add_session(struct exposition *exposition, const struct tally_session_info *session);
+
+/* @triggers, which may be NULL, give the histograms their bounds. */
+void metrics_add_channels(struct exposition *exposition, const struct reading *reading,
+			  const struct tally_trigger_set *triggers);

@@ -1,0 +1,179 @@
+#include "ctl/serve/scrape.h"
+
+#include <inttypes.h>
+
+#include "ctl/cli/memory.h"
+#include "ctl/cli/message.h"
+#include "ctl/cli/values.h"
+#include "ctl/client/vocabulary.h"
+#include "ctl/metrics/session.h"
+
+#define NANOSECONDS_PER_SECOND 1000000000
+
+static const struct family up_family = { "tallyd_up", "gauge",
+					 "Whether the session daemon answered this scrape." };
+static const struct family restarts_family = {
+	"tallyd_restarts_total", "counter",
+	"How often this exporter has found a new session daemon in place of the last."
+};
+static const struct family start_family = { "tallyd_start_time_seconds", "gauge",
+					    "When the session daemon started, in Unix time." };
+static const struct family build_family = { "tallyd_build_info", "gauge",
+					    "1, with the session daemon's release as a label." };
+static const struct family found_family = { "tallyd_session_found", "gauge",
+					    "Whether a session that was asked for exists." };
+static const struct family channel_family = { "tallyd_channel_up", "gauge",
+					      "Whether this scrape could read the channel." };
+
+static const struct {
+	enum tally_health_figure figure;
+	struct family family;
+} health_metrics[] = {
+	{ TALLY_HEALTH_CONSUMER_UP,
+	  { "tallyd_consumer_up", "gauge", "Whether a consumer daemon is connected." } },
+	{ TALLY_HEALTH_CONSUMER_RESTARTS,
+	  { "tallyd_consumer_restarts_total", "counter", "Consumer daemons lost and replaced." } },
+	{ TALLY_HEALTH_PROCESSES, { "tallyd_processes", "gauge", "Attached processes." } },
+	{ TALLY_HEALTH_SESSIONS, { "tallyd_sessions", "gauge", "Sessions." } },
+	{ TALLY_HEALTH_CHANNELS, { "tallyd_channels", "gauge", "Map channels." } },
+	{ TALLY_HEALTH_TRIGGERS, { "tallyd_triggers", "gauge", "Triggers." } },
+	{ TALLY_HEALTH_SEGMENT_BYTES,
+	  { "tallyd_segment_bytes", "gauge", "Shared memory that user channels have touched." } },
+};
+
+struct pass {
+	struct scraper *scraper;
+	struct tally *handle;
+	struct exposition *exposition;
+	struct tally_trigger_set *triggers;
+};
+
+static bool is_unreachable(enum tally_error error)
+{
+	return exit_status_of(error) == EXIT_UNREACHABLE;
+}
+
+static void add_start_time(const struct pass *pass, uint64_t time)
+{
+	struct scraper *scraper = pass->scraper;
+	AUTO_FREE char *seconds =
+		text_format("%" PRIu64 ".%09" PRIu64, time / NANOSECONDS_PER_SECOND,
+			    time % NANOSECONDS_PER_SECOND);
+
+	scraper->restarts += scraper->start_time && scraper->start_time != time;
+	scraper->start_time = time;
+	exposition_add_text(pass->exposition, &start_family, "", NULL, seconds);
+}
+
+static enum tally_error add_health(const struct pass *pass)
+{
+	AUTO(tally_health) health = NULL;
+	enum tally_error error = tally_get_health(pass->handle, &health);
+	uint64_t value;
+
+	if (error)
+		return error;
+
+	AUTO_FREE char *labels =
+		labels_with(NULL, "release", tally_get_daemon_release(pass->handle));
+
+	exposition_add(pass->exposition, &build_family, labels, 1);
+	if (tally_health_get(health, TALLY_HEALTH_START_TIME, &value))
+		add_start_time(pass, value);
+	for (size_t i = 0; i < ARRAY_LENGTH(health_metrics); i++) {
+		if (tally_health_get(health, health_metrics[i].figure, &value))
+			exposition_add(pass->exposition, &health_metrics[i].family, NULL,
+				       (int64_t)value);
+	}
+	return TALLY_OK;
+}
+
+/* Through the channel and not the session's name, which two users can share. */
+static enum tally_error add_channel(const struct pass *pass, const char *of_session,
+				    const struct tally_map_channel *channel)
+{
+	AUTO(reading) reading = NULL;
+	enum tally_map_channel_type type;
+	const char *name;
+	int status = reading_of_channel(pass->scraper->client, channel, 0, &reading);
+
+	tally_map_channel_get_name(channel, &name);
+	tally_map_channel_get_type(channel, &type);
+
+	AUTO_FREE char *labels = labels_with(of_session, "channel", name);
+
+	labels_add(&labels, "channel_type", word_text(channel_type_words, type));
+	exposition_add(pass->exposition, &channel_family, labels, !status);
+	if (!status)
+		metrics_add_channels(pass->exposition, reading, pass->triggers);
+	return status == EXIT_UNREACHABLE ? tally_errno(pass->handle) : TALLY_OK;
+}
+
+/* Only a lost daemon ends it, since each further request would wait as long. */
+static enum tally_error add_session(const struct pass *pass,
+				    const struct tally_session_info *session)
+{
+	AUTO_FREE char *labels = session_labels(session);
+	enum tally_error error = TALLY_OK;
+
+	metrics_add_session(pass->exposition, session);
+	for (size_t i = 0; !error && i < tally_session_info_get_channel_count(session); i++)
+		error = add_channel(pass, labels,
+				    tally_session_info_get_channel_at_index(session, i));
+	return error;
+}
+
+static enum tally_error add_named_session(const struct pass *pass, const char *name)
+{
+	AUTO(tally_session_info) session = NULL;
+	AUTO_FREE char *labels = labels_with(NULL, "session", name);
+	enum tally_error error = tally_get_session(pass->handle, name, &session);
+
+	if (is_unreachable(error))
+		return error;
+	exposition_add(pass->exposition, &found_family, labels, !error);
+	return error ? TALLY_OK : add_session(pass, session);
+}
+
+static enum tally_error add_all_sessions(const struct pass *pass)
+{
+	AUTO(tally_session_info_set) sessions = NULL;
+	enum tally_error error = tally_list_sessions(pass->handle, &sessions);
+
+	for (size_t i = 0; !error && i < tally_session_info_set_get_count(sessions); i++)
+		error = add_session(pass, tally_session_info_set_get_at_index(sessions, i));
+	return error;
+}
+
+static enum tally_error read_daemon(struct scraper *scraper, struct exposition *exposition)
+{
+	AUTO(tally_trigger_set) triggers = NULL;
+	struct pass pass = { scraper, scraper->client->handle, exposition, NULL };
+	enum tally_error error = tally_connect(pass.handle);
+
+	if (!error)
+		error = add_health(&pass);
+	if (!error)
+		error = tally_list_triggers(pass.handle, &triggers);
+	pass.triggers = triggers;
+	if (!error && !*scraper->sessions)
+		return add_all_sessions(&pass);
+	for (char *const *name = scraper->sessions; !error && *name; name++)
+		error = add_named_session(&pass, *name);
+	return error;
+}
+
+void scrape(struct scraper *scraper, FILE *stream)
+{
+	AUTO(exposition) exposition = exposition_new();
+	enum tally_error error = read_daemon(scraper, exposition);
+
+	if (error && !scraper->is_down)
+		WARN("%s", tally_errmsg(scraper->client->handle, error));
+	else if (!error && scraper->is_down)
+		complain("the session daemon answers again");
+	scraper->is_down = error;
+	exposition_add(exposition, &up_family, NULL, !error);
+	exposition_add(exposition, &restarts_family, NULL, scraper->restarts);
+	exposition_write(exposition, stream);
+}

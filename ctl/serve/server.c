@@ -1,0 +1,106 @@
+#include "ctl/serve/server.h"
+
+#include <microhttpd.h>
+#include <string.h>
+
+#include "ctl/cli/memory.h"
+#include "ctl/cli/message.h"
+
+#define CONNECTION_LIMIT 64u
+/* So that one client cannot take them all. */
+#define CONNECTION_LIMIT_PER_ADDRESS 16u
+
+#define PLAIN_TYPE "text/plain; charset=utf-8"
+#define METRICS_TYPE "text/plain; version=0.0.4; charset=utf-8"
+
+struct server {
+	struct MHD_Daemon *daemon;
+};
+
+/* Takes @body over. */
+static enum MHD_Result respond(struct MHD_Connection *connection, unsigned int status,
+			       const char *type, char *body)
+{
+	struct MHD_Response *response =
+		must(MHD_create_response_from_buffer(strlen(body), body, MHD_RESPMEM_MUST_FREE));
+
+	MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+	MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+	if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
+		MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+
+	enum MHD_Result result = MHD_queue_response(connection, status, response);
+
+	MHD_destroy_response(response);
+	return result;
+}
+
+static enum MHD_Result point_to_metrics(struct MHD_Connection *connection, unsigned int status)
+{
+	return respond(connection, status, PLAIN_TYPE,
+		       text_format("Tally's metrics are at GET /metrics\n"));
+}
+
+static enum MHD_Result send_metrics(struct MHD_Connection *connection, struct scraper *scraper)
+{
+	char *body = NULL;
+	size_t size;
+	FILE *stream = must(open_memstream(&body, &size));
+
+	scrape(scraper, stream);
+
+	bool is_whole = !ferror(stream);
+
+	is_whole &= fclose(stream) == 0;
+	return respond(connection, MHD_HTTP_OK, METRICS_TYPE, must(is_whole ? body : NULL));
+}
+
+/* Called once with the headers, then with each piece of a body, and once more at the end. */
+static enum MHD_Result answer(void *scraper, struct MHD_Connection *connection, const char *path,
+			      const char *method, const char *version, const char *upload,
+			      size_t *upload_size, /* NOLINT(readability-non-const-parameter) */
+			      void **seen)
+{
+	(void)version;
+	(void)upload;
+	if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
+		return point_to_metrics(connection, MHD_HTTP_METHOD_NOT_ALLOWED);
+	if (*upload_size)
+		return MHD_NO;
+	/* An answer to the first call would close the connection. */
+	if (!*seen) {
+		*seen = connection;
+		return MHD_YES;
+	}
+	if (strcmp(path, "/metrics") == 0)
+		return send_metrics(connection, scraper);
+	return point_to_metrics(connection,
+				strcmp(path, "/") == 0 ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND);
+}
+
+int server_start(int listener, struct scraper *scraper, unsigned int idle_seconds,
+		 struct server **out)
+{
+	struct MHD_OptionItem options[] = {
+		{ MHD_OPTION_LISTEN_SOCKET, listener, NULL },
+		{ MHD_OPTION_CONNECTION_LIMIT, CONNECTION_LIMIT, NULL },
+		{ MHD_OPTION_PER_IP_CONNECTION_LIMIT, CONNECTION_LIMIT_PER_ADDRESS, NULL },
+		{ MHD_OPTION_CONNECTION_TIMEOUT, idle_seconds, NULL },
+		{ MHD_OPTION_END, 0, NULL },
+	};
+	struct MHD_Daemon *daemon =
+		MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer,
+				 scraper, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+
+	if (!daemon)
+		return FAIL(EXIT_FAILED, "cannot start the HTTP server");
+	*out = allocate(1, sizeof(**out));
+	(*out)->daemon = daemon;
+	return EXIT_OK;
+}
+
+void server_stop(struct server *server)
+{
+	MHD_stop_daemon(server->daemon);
+	free(server);
+}

@@ -1,0 +1,426 @@
+"""The Prometheus format and `serve`, as promtool and a real Prometheus see them."""
+
+import collections
+import http.client
+import json
+import math
+import os
+import re
+import signal
+import socket
+import urllib.parse
+
+import harness
+
+LABEL = re.compile(r'([a-zA-Z_]\w*)="((?:[^"\\\n]|\\[\\"n])*)"')
+SAMPLE = re.compile(rf"(\w+)(?:\{{((?:{LABEL.pattern},?)+)\}})? (?P<value>-?[\d.]+|NaN)")
+POWERS_OF_TWO = ["-1", "0", *(str(2**power) for power in range(63)), "+Inf"]
+
+
+def unquote(value):
+    return re.sub(r"\\(.)", lambda found: "\n" if found[1] == "n" else found[1], value)
+
+
+def original(value):
+    """The text that a label's value stands for."""
+    return os.fsdecode(re.sub(rb"\\x(..)", lambda found: bytes([int(found[1], 16)]),
+                              value.encode()))
+
+
+class Page:
+    """Refuses what Prometheus would, and series that it would take for one."""
+
+    def __init__(self, text):
+        text.encode("utf-8")
+        self.text = text
+        self.types = {}
+        self.samples = []
+        seen = set()
+        for line in text.split("\n")[:-1]:
+            if line.startswith("# TYPE "):
+                name, kind = line.split()[2:]
+                assert name not in self.types, f"a second type: {line}"
+                self.types[name] = kind
+            elif not line.startswith("#"):
+                found = SAMPLE.fullmatch(line)
+                assert found, f"malformed: {line}"
+                pairs = LABEL.findall(found[2] or "")
+                labels = {name: unquote(value) for name, value in pairs}
+                series = (found[1], frozenset(pair for pair in pairs if pair[1]))
+                assert len(labels) == len(pairs) and series not in seen, f"duplicate: {line}"
+                seen.add(series)
+                self.samples.append((found[1], labels, json.loads(found["value"])))
+
+    def by(self, label, metric, **wanted):
+        """Like sum by (label) (metric{wanted})."""
+        sums = collections.Counter()
+        for name, labels, value in self.samples:
+            if name == metric and wanted.items() <= labels.items():
+                sums[labels.get(label)] += value
+        return dict(sums)
+
+    def value(self, metric, **wanted):
+        return self.by(None, metric, **wanted).get(None)
+
+
+def request(address, path, method="GET"):
+    connection = http.client.HTTPConnection(*address, timeout=harness.PATIENCE)
+    try:
+        connection.request(method, path)
+        response = connection.getresponse()
+        return response, response.read().decode()
+    finally:
+        connection.close()
+
+
+def values(*samples, text=""):
+    return [word for sample in samples for word in ("sample", 1, sample, 0, 0, text)]
+
+
+class Metrics(harness.TallyTest):
+    def export(self):
+        return Page(self.ctl("export-maps", "--session=s", "--format=prometheus"))
+
+    def serve(self, *arguments, **options):
+        server = self.spawn("tallyctl", "serve", "--listen=127.0.0.1:0", *arguments, **options)
+        url = harness.read_line(server.stdout, "the URL")
+        self.assertRegex(url, r"^http://127\.0\.0\.1:[1-9]\d*/metrics\n$")
+        server.address = ("127.0.0.1", urllib.parse.urlsplit(url).port)
+        return server
+
+    def scrape(self, server):
+        response, text = request(server.address, "/metrics")
+        self.assertEqual(response.status, 200)
+        self.assertIn("version=0.0.4", response.headers["Content-Type"])
+        return Page(text)
+
+    def add_awkward_keys(self):
+        for name in ("a.b", "a-b", "a_b", "A_B", "a_b_total", "x_count", "key"):
+            self.count(name, "app:sample", "--by=text")
+        for name in ("x", "x_count", "a_b_total"):
+            self.count(name, "app:sample", "--histogram=s", "--buckets=5")
+        self.count("x_count", "app:sample")
+        self.emit("text", "t")
+
+
+class Keys(Metrics):
+    def test_fields_become_labels_and_other_keys_go_to_one_metric(self):
+        self.count_pings()
+        self.count("app:items", "app:item", "--by=colour")
+        self.emit("item", 4, "ping", 3)
+        page = self.export()
+        self.assertEqual(page.by("colour", "tally_app_items_total", session="s", channel="c"),
+                         {"red": 2, "green": 1, "blue": 1})
+        self.assertEqual(page.by("key", "tally_key_total"), {"pings": 3})
+        self.assertEqual(page.types["tally_app_items_total"], "counter")
+
+    def test_any_bytes_stay_distinct_and_harmless(self):
+        texts = ['"', "\\", "\n", "\\n", "\x1b[2J", "\udcff", "\\xff", "\udced\udca0\udc80",
+                 "\x9b", "中文", "=1+1", '",le="1', "}", "k" * 400 + "a", "k" * 400 + "b"]
+        self.session()
+        self.count("k", "app:sample", "--by=text")
+        self.emit(*(word for text in texts for word in ("text", text)))
+        self.ctl("add-value", "--channel=c", '--key=k{text="\udcff\n')
+        page = self.export()
+        self.assertCountEqual(map(original, page.by("text", "tally_k_total")), texts)
+        self.assertEqual(page.by("key", "tally_key_total"), {'k{text="\\xff\n': 1})
+        self.assertIn("中文", page.text)
+        self.assertNotRegex(page.text, "[\x1b\x9b]")
+
+    def test_names_that_look_alike_give_distinct_series(self):
+        self.session()
+        self.add_awkward_keys()
+        page = self.export()
+        self.assertEqual(page.by("key", "tally_a_b_total"),
+                         dict.fromkeys(["a.b", "a-b", "a_b", "A_B", "a_b_total"], 1))
+        self.assertEqual(page.by("key", "tally_x_count"), {"x": 1})
+        self.assertEqual(page.by("key", "tally_x_count_total"), {"x_count": 1})
+        self.assertEqual(page.types["tally_x_count_samples"], "histogram")
+
+    def test_no_key_renames_another(self):
+        self.session()
+        self.count("a b", "app:sample", "--by=text", rule=["--filter=s == 1"])
+        self.count("x", "app:sample", "--by=u", "--histogram=s", rule=["--filter=s == 1"])
+        self.emit("value", 1)
+        before = [sample for sample in self.export().samples if sample[0].startswith("tally_")]
+        self.add_awkward_keys()
+        after = self.export().samples
+        self.assertEqual(len(before), 1 + len(POWERS_OF_TWO) + 2)
+        self.assertEqual([sample for sample in before if sample not in after], [])
+
+    def test_the_order_of_fields_and_empty_ones_keep_keys_apart(self):
+        self.session()
+        for fields in (["s"], ["s", "text"], ["text", "s"]):
+            self.count("k", "app:sample", *(f"--by={field}" for field in fields))
+        self.emit("value", 1)
+        self.assertEqual(self.export().by("by", "tally_k_total"),
+                         {"s": 1, "s,text": 1, "text,s": 1})
+
+    def test_fields_give_way_to_labels_that_have_a_meaning(self):
+        self.session()
+        fields = ("le", "session", "__name__", "field_le")
+        self.count("k", "app:clash", *(f"--by={field}" for field in fields), "--histogram=le")
+        self.execute("requests")
+        self.assertEqual(self.export().value("tally_k_bucket", le="1", session="s", field_le="1",
+                                             field_session="2", field___name__="3",
+                                             field_field_le="4"), 1)
+
+    def test_drops_are_counted_from_zero(self):
+        self.session("--max-key-count=8")
+        self.count("k", "app:item", "--by=n")
+        self.assertEqual(self.export().value("tallyd_drops_total", reason="map-full"), 0)
+        self.emit("item", 10)
+        self.count("long", "app:sample", "--by=text")
+        self.emit("text", "k" * 600 + "a", "text", "k" * 600 + "b", "text", "k" * 601)
+        page = self.export()
+        self.assertEqual(len(page.by("n", "tally_k_total")), 8)
+        self.assertEqual(page.value("tallyd_drops_total", reason="map-full"), 2)
+        self.assertEqual(page.value("tallyd_drops_total", reason="key-too-long"), 3)
+
+    def test_totals_that_can_fall_are_gauges(self):
+        self.session()
+        self.channel("forgets", "--buffer-ownership=process", "--dead-process-policy=drop")
+        self.channel("narrow", "--value-type=signed-int-32")
+        self.count("k", "app:ping", "--amount=-2")
+        self.count("k", "app:ping", channel="forgets")
+        self.count("k", "app:ping", channel="narrow")
+        self.count("h", "app:sample", "--histogram=s", "--buckets=5", channel="forgets")
+        self.launch("ping", 1, "value", 3)
+        page = self.export()
+        self.assertEqual(page.by("channel", "tally_key_value"),
+                         {"c": -2, "forgets": 1, "narrow": 1})
+        self.assertEqual(page.by("le", "tally_h_buckets"), {"5": 1, "+Inf": 1})
+        self.assertEqual({name: kind for name, kind in page.types.items() if "tally_" in name},
+                         {"tally_key_value": "gauge", "tally_h_buckets": "untyped",
+                          "tally_h_count_value": "gauge", "tally_h_sum_value": "gauge"})
+
+    def test_a_wrap_is_still_marked_after_its_process_has_died(self):
+        self.session("--value-type=signed-int-32", "--buffer-ownership=process")
+        self.count("k", "app:sample", "--amount=s")
+        self.emit("cpu", min(os.sched_getaffinity(0)), *values(2**31 - 1, 2))
+        self.wait_for_retirement()
+        self.assertEqual(self.export().by("key", "tallyd_key_overflow"), {"k": 1})
+
+    def test_run_gives_no_value_for_what_it_cannot_count(self):
+        page = Page(self.execute("tallyctl", "run", "--format=prometheus", "--user=app:ping",
+                                 "--user=none:*", "--pmu=cycles", "--", "workload", "ping",
+                                 2).stderr)
+        self.assertEqual(page.value("tally_key_total", key="app:ping"), 2)
+        if not page.value("tallyd_key_quality", key="cycles", quality="not-counted"):
+            self.skipTest("needs a machine that cannot count cycles")
+        self.assertEqual(page.by("key", "tally_key_total"), {"app:ping": 2})
+
+
+class Histograms(Metrics):
+    def setUp(self):
+        super().setUp()
+        self.session()
+
+    def test_buckets_are_cumulative_and_negative_samples_stay_apart(self):
+        self.count("h", "app:sample", "--histogram=s")
+        self.emit(*values(-5, 0, 1, 256, 257, 268))
+        page = self.export()
+        buckets = page.by("le", "tally_h_bucket")
+        self.assertEqual(list(buckets), POWERS_OF_TWO)
+        self.assertEqual([buckets[le] for le in ("-1", "0", "128", "256", "512", "+Inf")],
+                         [1, 2, 3, 4, 6, 6])
+        self.assertEqual((page.value("tally_h_count"), page.value("tally_h_sum")), (6, 777))
+
+    def test_every_series_has_all_the_bounds_of_its_own_trigger(self):
+        self.count("{event_name}", "app:sample", "--histogram=s", "--by=text", "--buckets=1,10,99")
+        self.count("{event_name}", "disk:*", "--histogram=s", "--by=text", "--buckets=7")
+        self.emit(*values(5, text="a"), *values(500, text="b"))
+        page = self.export()
+        self.assertEqual(page.by("le", "tally_app_sample_bucket", text="a"),
+                         {"1": 0, "10": 1, "99": 1, "+Inf": 1})
+        self.assertEqual(page.by("le", "tally_app_sample_bucket", text="b"),
+                         {"1": 0, "10": 0, "99": 0, "+Inf": 1})
+
+    def test_changed_bounds_appear_only_where_they_are_true(self):
+        self.count("h", "app:sample", "--histogram=s", "--buckets=10,100", name="old")
+        self.emit(*values(5, 20, 70))
+        self.ctl("remove-trigger", "old")
+        self.count("h", "app:sample", "--histogram=s", "--buckets=10,50,200")
+        self.emit(*values(30, 60, 150))
+        page = self.export()
+        self.assertEqual(page.by("le", "tally_h_bucket"), {"10": 1, "200": 6, "+Inf": 6})
+        self.assertEqual(page.value("tallyd_omitted_bounds"), 1)
+        self.ctl("clear")
+        self.assertEqual(list(self.export().by("le", "tally_h_bucket")),
+                         ["10", "50", "200", "+Inf"])
+
+    def test_a_snapshot_file_takes_its_bounds_from_the_buckets(self):
+        self.count("h", "app:sample", "--histogram=s", "--buckets=1,10,100,1000")
+        self.emit(*values(50))
+        self.ctl("snapshot", "file")
+        page = Page(self.ctl("--from=file", "export-maps", "--format=prometheus"))
+        self.assertEqual(page.by("le", "tally_h_bucket"), {"10": 0, "100": 1, "+Inf": 1})
+
+    def test_a_sum_that_has_wrapped_is_not_a_number(self):
+        self.count("h", "app:sample", "--histogram=s")
+        self.emit(*values(2**63 - 1, 2**63 - 1))
+        page = self.export()
+        self.assertEqual(page.value("tally_h_count"), 2)
+        self.assertTrue(math.isnan(page.value("tally_h_sum")))
+
+    def test_run_knows_the_bounds_it_was_given(self):
+        page = Page(self.ctl("run", "--format=prometheus", "--output=-", "--histogram=s",
+                             "--buckets=1,2,30", "--", "workload", "value", 99))
+        self.assertEqual(page.by("le", "tally_app_sample_bucket"),
+                         {"1": 0, "2": 0, "30": 0, "+Inf": 1})
+
+
+class Serve(Metrics):
+    def test_it_serves_every_session_or_those_named(self):
+        self.session()
+        self.ctl("create", "other")
+        self.assertEqual(self.scrape(self.serve()).by("session", "tallyd_session_started"),
+                         {"s": 1, "other": 0})
+        page = self.scrape(self.serve("s", "s", "absent"))
+        self.assertEqual(page.by("session", "tallyd_session_started"), {"s": 1})
+        self.assertEqual(page.by("session", "tallyd_session_found"), {"s": 1, "absent": 0})
+
+    @harness.needs_root
+    def test_two_users_sessions_of_one_name_stay_apart(self):
+        for user, bound in ((None, 5), (harness.ALICE, 7)):
+            self.session(user=user)
+            self.count("h", "app:sample", "--histogram=s", f"--buckets={bound}", user=user)
+        self.emit("value", 1, user=harness.ALICE)
+        page = self.scrape(self.serve())
+        self.assertEqual(page.by("le", "tally_h_bucket", owner_uid="0"), {"5": 1, "+Inf": 1})
+        self.assertEqual(page.by("le", "tally_h_bucket", owner_uid=str(harness.ALICE)),
+                         {"7": 1, "+Inf": 1})
+
+    def test_it_outlives_the_daemon_and_says_so(self):
+        def state():
+            page = self.scrape(server)
+            return [page.value(f"tallyd_{name}") for name in ("up", "restarts_total", "sessions")]
+
+        self.stop_daemon()
+        server = self.serve()
+        self.assertEqual(state(), [0, 0, None])
+        self.start_daemon()
+        self.session()
+        self.assertEqual(state(), [1, 0, 1])
+        self.stop_daemon()
+        self.start_daemon()
+        self.assertEqual(state(), [1, 1, 0])
+
+    def test_neither_a_stuck_daemon_nor_a_silent_client_holds_it(self):
+        server = self.serve("--timeout=1")
+        with socket.create_connection(server.address, harness.PATIENCE) as silent:
+            with harness.stopped(self.daemon.pid):
+                self.assertEqual(self.scrape(server).value("tallyd_up"), 0)
+            self.assertEqual(silent.recv(1), b"")
+        self.assertEqual(self.scrape(server).value("tallyd_up"), 1)
+
+    def test_connections_past_the_limit_are_closed(self):
+        server = self.serve("--timeout=600")
+        clients = [self.enterContext(socket.create_connection(server.address, harness.PATIENCE))
+                   for _ in range(17)]
+        self.assertEqual(clients[16].recv(1), b"")
+        clients[15].sendall(b"HEAD /metrics HTTP/1.0\r\n\r\n")
+        self.assertIn(b" 200 ", clients[15].recv(100))
+
+    def test_other_requests_are_refused(self):
+        address = self.serve().address
+        self.assertEqual(request(address, "/other")[0].status, 404)
+        self.assertEqual(request(address, "/metrics", "POST")[0].status, 405)
+
+    def test_sigterm_ends_it_cleanly(self):
+        self.count_pings()
+        self.add_awkward_keys()
+        server = self.serve()
+        self.scrape(server)
+        with socket.create_connection(server.address):
+            server.send_signal(signal.SIGTERM)
+            self.assertEqual(server.wait(harness.PATIENCE), 0)
+
+    def test_an_address_that_is_bad_or_taken_is_named(self):
+        for address in ("127.0.0.1", "127.0.0.1:65536", "127.0.0.1:", "[127.0.0.1]:0"):
+            result = self.execute("tallyctl", "serve", f"--listen={address}", status=2)
+            self.assertIn(address, result.stderr)
+        taken = f"127.0.0.1:{self.serve().address[1]}"
+        self.assertIn(f"{taken}: Address already in use", self.refused("serve", "-l", taken))
+
+    @harness.needs("promtool")
+    def test_promtool_finds_no_fault(self):
+        self.count_pings()
+        self.channel("narrow", "--value-type=signed-int-32")
+        self.count("x", "app:sample", "--histogram=s", channel="narrow")
+        self.count("x_count", "app:sample", "--by=text", "--amount=s")
+        self.count("requests", "app:sample", "--by=text")
+        self.count("latency", "app:sample", "--by=text", "--histogram=s")
+        self.emit("text", '\udcff"\n\\')
+        self.execute("promtool", "check", "metrics", input=self.scrape(self.serve("s")).text)
+
+    @harness.needs("promtool")
+    def test_promtool_parses_awkward_names_and_only_takes_b_for_a_unit(self):
+        self.session()
+        self.add_awkward_keys()
+        result = self.execute("promtool", "check", "metrics", input=self.export().text, status=3)
+        self.assertEqual(result.stderr.strip().split("\n"),
+                         [f"{name} metric names should not contain abbreviated units"
+                          for name in ("tally_a_b_total", "tally_a_b_total_samples")])
+
+
+@harness.needs("prometheus")
+class RealPrometheus(Metrics):
+    def start_machine(self, name):
+        """A daemon with its exporter. Gives the environment that reaches it, and the target."""
+        env = {"TALLY_RUNDIR": str(self.dir / name), "TALLY_STATEDIR": str(self.dir / f"{name}.d")}
+        self.start_daemon(env=env)
+        self.session("--buffer-ownership=process", env=env)
+        self.count("requests", "http:request", "--by=route", env=env)
+        self.count("latency", "http:request", "--by=route", "--histogram=latency",
+                   "--buckets=10,100,1000", env=env)
+        return env, "%s:%d" % self.serve(env=env).address
+
+    def start_prometheus(self, targets):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.address = probe.getsockname()
+        (self.dir / "prometheus.yml").write_text(json.dumps({"scrape_configs": [
+            {"job_name": "tally", "scrape_interval": "250ms",
+             "static_configs": [{"targets": targets}]}]}))
+        self.spawn("prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data",
+                   "--web.listen-address=%s:%d" % self.address)
+
+    def start_worker(self, env, *requests):
+        worker = harness.Workload(self.spawn("requests", *requests, env=env))
+        worker.wait()
+        return worker
+
+    def query(self, expression, label=None):
+        try:
+            response, text = request(self.address, "/api/v1/query?" +
+                                     urllib.parse.urlencode({"query": expression}))
+        except ConnectionError:
+            return None
+        if response.status != 200:
+            return text
+        return {row["metric"].get(label): float(row["value"][1])
+                for row in json.loads(text)["data"]["result"]}
+
+    def test_two_machines_add_up_while_workers_come_and_go(self):
+        one, first_target = self.start_machine("one")
+        first_daemon = self.daemon
+        self.addCleanup(first_daemon.wait, harness.PATIENCE)
+        self.addCleanup(first_daemon.terminate)
+        two, second_target = self.start_machine("two")
+        self.start_prometheus([first_target, second_target])
+        workers = []
+        for turn in range(1, 4):
+            leaving = workers
+            workers = [self.start_worker(one, 10, "/", 5, 20, "/cart", 50),
+                       self.start_worker(two, 10, "/cart", 500)]
+            for worker, leave in zip(leaving, (harness.Workload.kill, harness.Workload.finish)):
+                leave(worker)
+            self.eventually(lambda: self.query("sum by (route) (tally_requests_total)", "route"),
+                            {"/": 10 * turn, "/cart": 30 * turn})
+        self.assertEqual(self.query("sum(resets(tally_requests_total[5m])) + "
+                                    "sum(resets(tally_latency_bucket[5m]))"), {None: 0})
+        self.assertEqual(self.query("sum by (le) (tally_latency_bucket)", "le"),
+                         {"10": 30, "100": 90, "1000": 120, "+Inf": 120})
+        for quantile, expected in ((0.5, 55), (0.875, 550)):
+            self.assertEqual(self.query(f"histogram_quantile({quantile}, "
+                                        "sum by (le) (tally_latency_bucket))"), {None: expected})
