@@ -72,12 +72,13 @@ class Installed(harness.TallyTest):
         self.assertEqual(needed - {"asan", "ubsan"}, {"c", "protobuf-c"})
 
     @harness.needs("systemd-analyze")
-    def test_systemd_accepts_the_service(self):
-        unit = self.dir / "sessiond.service"
-        text = (self.prefix / "lib/systemd/system" / unit.name).read_text()
-        unit.write_text(text.replace('"/', f'"{self.root}/'))
-        result = self.execute("systemd-analyze", "verify", unit)
-        self.assertNotIn(unit.name, result.stdout + result.stderr)
+    def test_systemd_accepts_the_services(self):
+        for name in ("sessiond.service", "tally-serve.service"):
+            unit = self.dir / name
+            text = (self.prefix / "lib/systemd/system" / unit.name).read_text()
+            unit.write_text(text.replace('"/', f'"{self.root}/'))
+            result = self.execute("systemd-analyze", "verify", unit)
+            self.assertNotIn(unit.name, result.stdout + result.stderr)
 
     @harness.needs("systemd-sysusers")
     def test_sysusers_makes_the_administrators_group(self):
