@@ -60,7 +60,7 @@ void table_free(struct table *table)
 	free(table);
 }
 
-bool table_is_empty(const struct table *table)
+static bool table_is_empty(const struct table *table)
 {
 	return !table->cell_count;
 }

@@ -17,7 +17,6 @@ struct table *table_new(const char *const headings[]);
 void table_free(struct table *table);
 DEFINE_AUTO(table, table_free)
 
-bool table_is_empty(const struct table *table);
 void table_style_column(struct table *table, size_t index, const char *style);
 void table_add_row(struct table *table);
 
