@@ -77,7 +77,7 @@ class Installed(harness.TallyTest):
             unit = self.dir / name
             text = (self.prefix / "lib/systemd/system" / unit.name).read_text()
             unit.write_text(text.replace('"/', f'"{self.root}/'))
-            result = self.execute("systemd-analyze", "verify", unit)
+            result = self.execute("systemd-analyze", "verify", "--man=no", unit)
             self.assertNotIn(unit.name, result.stdout + result.stderr)
 
     @harness.needs("systemd-sysusers")
