@@ -24,12 +24,8 @@ class Top(harness.TallyTest):
         self.addCleanup(self.tmux, "kill-server")
         self.see("q quit")
         self.pid = int((self.dir / "pid").read_text())
-        self.addCleanup(self.hang_up)
-
-    def hang_up(self):
-        """top has to end with its terminal."""
-        self.tmux("respawn-pane", "-k", "cat")
-        harness.wait_for_exit(self.pid)
+        self.addCleanup(harness.wait_for_exit, self.pid)
+        self.addCleanup(self.press, "q")
 
     def press(self, *keys):
         self.tmux("send-keys", *keys)
@@ -152,8 +148,9 @@ class Terminal(Top):
         self.count("us", "app:sample", "--histogram=s")
         self.emit("value", 3)
         self.top()
-        for columns, rows, pattern in [(40, 10, r"^us +1 +0"), (20, 3, r"^us +0$"), (2, 1, r"\Aus$"),
-                                       (1, 1, r"\A.?$"), (200, 60, r"us: count 1")]:
+        for columns, rows, pattern in [(40, 10, r"^us +1 +0"), (20, 3, r"^us +0$"),
+                                       (2, 1, r"\Aus$"), (1, 1, r"\A.?$"),
+                                       (200, 60, r"us: count 1")]:
             self.tmux("resize-window", "-x", columns, "-y", rows)
             self.see(pattern)
         self.quit()
@@ -196,6 +193,26 @@ class Terminal(Top):
         self.top()
         self.press("C-c")
         self.see("status 130, restored")
+
+    def test_it_ends_with_its_terminal(self):
+        self.session()
+        # The SIGCONT of a hangup can cancel the stop that LeakSanitizer waits for at exit.
+        self.top(env=[f"ASAN_OPTIONS={self.env['ASAN_OPTIONS']}:detect_leaks=0"])
+        self.tmux("respawn-pane", "-k", "cat")
+        harness.wait_for_exit(self.pid)
+
+    def test_it_can_be_suspended_and_resumed(self):
+        self.session()
+        self.tmux("new-session", "-d", "sh", "-i")
+        self.addCleanup(self.tmux, "kill-server")
+        self.press("tallyctl top", "Enter")
+        self.see("q quit")
+        self.press("C-z")
+        self.assertNotIn("q quit", self.see("Stopped"))
+        self.press("fg; echo status $?", "Enter")
+        self.see("q quit")
+        self.press("q")
+        self.see("^status 0")
 
     def test_a_dumb_terminal_is_refused(self):
         self.tmux("new-session", "-d", "-x200", "sh", "-c",
