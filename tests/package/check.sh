@@ -23,6 +23,7 @@ done
 [[ $(dpkg-deb --contents "$package") == */tally/libtally-libc.so* ]] || fail "the shim is missing"
 grep -q ldconfig DEBIAN/triggers || fail "it does not run ldconfig"
 grep -q "enable 'sessiond.service'" DEBIAN/postinst || fail "it does not enable the service"
+grep -q "stop 'tally-serve.service'" DEBIAN/prerm || fail "its removal leaves the exporter running"
 grep -q '^Depends:.*libprotobuf-c' DEBIAN/control || fail "it does not depend on its libraries"
 
 export PATH=$root/usr/bin:/usr/bin:/bin HOME=$root
