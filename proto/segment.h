@@ -68,7 +68,7 @@ struct segment_header {
 
 enum record_kind {
 	RECORD_EVENTS, /* one slot: how many events */
-	RECORD_AMOUNT, /* two slots: how many events, and the sum of their amounts */
+	RECORD_AMOUNT, /* two slots: how many events, and their sum; lowest is -1 if it can fall */
 	RECORD_BUCKET, /* the same, for the samples from lowest to highest of a histogram */
 	RECORD_KIND_COUNT,
 };

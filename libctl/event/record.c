@@ -110,6 +110,11 @@ static struct segment_record *publish(const struct family *family, const struct 
 	return NULL;
 }
 
+static bool can_fall(const struct step *step)
+{
+	return step->operand ? !(step->operand & OPERAND_UNSIGNED) : step->amount < 0;
+}
+
 struct segment_record *record_insert(const struct new_key *key, const struct identity *identity,
 				     enum drop_reason *reason)
 {
@@ -122,6 +127,8 @@ struct segment_record *record_insert(const struct new_key *key, const struct ide
 	};
 	struct text text = { 0 };
 
+	if (head.kind == RECORD_AMOUNT && can_fall(key->step))
+		head.lowest = -1;
 	put_string(&text, binding_part(key->binding, key->family->name));
 	head.name_length = text.length;
 	put_labels(&text, key);

@@ -59,8 +59,7 @@ static int place(struct plan_step *step, struct channel *channel, const struct p
 		make_drop(step, bound->drop_reason);
 	if (key && step->action) {
 		step->slot = key->slot;
-		key->can_fall |= action_reads_amount(action) ? bound->amount.type == FIELD_SIGNED
-							     : action->amount < 0;
+		key->can_fall |= plan_step_can_fall(step);
 	}
 	return 0;
 }
@@ -73,6 +72,7 @@ static int add_step(struct plan *plan, struct plan_step step, struct channel *ch
 	struct bound_action bound;
 
 	action_bind(action, &program->sites[step.site], &bound);
+	step.amount = bound.amount;
 
 	int err = place(&step, channel, program, &bound);
 
@@ -81,7 +81,6 @@ static int add_step(struct plan *plan, struct plan_step step, struct channel *ch
 	step.key = arena_copy(&plan->arena, bound.key, strlen(bound.key));
 	step.labels =
 		arena_copy(&plan->arena, bound.labels, action->label_count * sizeof(*step.labels));
-	step.amount = bound.amount;
 	step.identity = identify(plan, &step, action);
 	step.order = plan->steps.count;
 	if (!step.labels || !step.identity || find_segment(plan, channel, &step.segment) ||

@@ -48,6 +48,13 @@ static inline bool plan_step_makes_key(const struct plan_step *step)
 	return step->action && !action_has_fixed_key(step->action);
 }
 
+/* For a step with an action. */
+static inline bool plan_step_can_fall(const struct plan_step *step)
+{
+	return action_reads_amount(step->action) ? step->amount.type == FIELD_SIGNED
+						 : step->action->amount < 0;
+}
+
 /* Whether @fixed has a key that @step could also spell, in a channel that adds to it just once. */
 bool plan_steps_are_rivals(const struct plan *plan, const struct plan_step *step,
 			   const struct plan_step *fixed);

@@ -84,7 +84,7 @@ static int admit_record(struct keys *keys, const struct field_key *record,
 			admitted->events = key;
 		} else if (!err) {
 			admitted->amount = key;
-			key->can_fall = true;
+			key->can_fall |= record->lowest < 0;
 		}
 	}
 	return err == -ENOSPC ? 0 : err;

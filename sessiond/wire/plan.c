@@ -17,10 +17,11 @@ static uint64_t hash(uint64_t state, const void *data, size_t size)
 static uint64_t family_of(const struct plan_step *step)
 {
 	const struct action *action = step->action;
-	uint8_t has_amount = action_reads_amount(action) || action->amount != 1;
+	uint8_t amount[] = { action_reads_amount(action) || action->amount != 1,
+			     plan_step_can_fall(step) };
 	uint64_t state = hash(0xcbf29ce484222325, step->identity, strlen(step->identity) + 1);
 
-	state = hash(state, &has_amount, sizeof(has_amount));
+	state = hash(state, amount, sizeof(amount));
 	for (size_t i = 0; i < action->label_count; i++)
 		state = hash(state, &(uint8_t){ step->labels[i].type }, 1);
 	state = hash(state, action->buckets, action->bucket_count * sizeof(*action->buckets));

@@ -194,6 +194,16 @@ class Keys(Metrics):
                          {"tally_key_value": "gauge", "tally_h_buckets": "untyped",
                           "tally_h_count_value": "gauge", "tally_h_sum_value": "gauge"})
 
+    def test_a_sum_by_label_is_a_counter_unless_its_amount_can_be_negative(self):
+        self.session()
+        for name, amount in ("unsigned", "u"), ("signed", "s"), ("up", 2), ("down", -2):
+            self.count(name, "app:sample", "--by=text", f"--amount={amount}")
+        self.emit("sample", 1, 3, 4, 0, "a")
+        types = self.export().types
+        self.assertEqual({name: kind for name, kind in types.items() if "tally_" in name},
+                         {"tally_unsigned_total": "counter", "tally_up_total": "counter",
+                          "tally_signed_value": "gauge", "tally_down_value": "gauge"})
+
     def test_a_wrap_is_still_marked_after_its_process_has_died(self):
         self.session("--value-type=signed-int-32", "--buffer-ownership=process")
         self.count("k", "app:sample", "--amount=s")
