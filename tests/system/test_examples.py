@@ -15,9 +15,16 @@ def console_steps(page):
 
 
 def output_pattern(text):
-    """In the page, … stands for any part of a line, or on its own for any lines."""
-    return "".join(r"(?:.*\n)*" if line.strip() == "…" else
-                   re.escape(line).replace("…", ".*") + r"\n" for line in text.splitlines())
+    """In the page, … stands for any part of a line, or on its own for any lines.
+
+    The padding between columns is free, since it follows rows of timings that the page leaves out.
+    """
+    def line_pattern(line):
+        cells = re.split(r"(?<=\S) {2,}", line)
+        return " {2,}".join(re.escape(cell).replace("…", ".*") for cell in cells) + r"\n"
+
+    return "".join(r"(?:.*\n)*" if line.strip() == "…" else line_pattern(line)
+                   for line in text.splitlines())
 
 
 @harness.needs("bash", "curl", "sqlite3")
