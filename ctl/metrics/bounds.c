@@ -86,6 +86,13 @@ static char *glob_of_template(const char *text, const char *events)
 	return glob;
 }
 
+static bool can_give(const char *text, const char *events, const char *key)
+{
+	AUTO_FREE char *glob = glob_of_template(text, events);
+
+	return tally_glob_matches(glob, key);
+}
+
 static bool has_fields(const struct tally_action *action, const char *by)
 {
 	AUTO_FREE char *names = NULL;
@@ -110,12 +117,18 @@ static bool feeds(const struct tally_trigger *trigger, const struct tally_action
 	    !has_fields(action, query->naming->by))
 		return false;
 
-	const char *events = tally_event_rule_get_name(
-		tally_condition_get_event_rule(tally_trigger_get_condition(trigger)));
-	AUTO_FREE char *glob =
-		glob_of_template(tally_action_get_key_template(action), events ? events : "*");
+	const struct tally_event_rule *rule =
+		tally_condition_get_event_rule(tally_trigger_get_condition(trigger));
+	const char *text = tally_action_get_key_template(action);
+	const char *events = tally_event_rule_get_name(rule);
 
-	return tally_glob_matches(glob, query->naming->name);
+	/* Only a key that has its event's name can tell that the event is excluded. */
+	for (size_t i = 0;
+	     strstr(text, "{event_name}") && i < tally_event_rule_get_exclusion_count(rule); i++)
+		if (can_give(text, tally_event_rule_get_exclusion_at_index(rule, i),
+			     query->naming->name))
+			return false;
+	return can_give(text, events ? events : "*", query->naming->name);
 }
 
 static void apply_trigger(struct bounds *bounds, const struct tally_trigger *trigger,

@@ -99,13 +99,13 @@ static void add_line(struct lines *lines, const struct pair *pair, size_t row,
 	struct item item = sheet_item_at(pair->totals, row);
 	struct line line = {
 		.subject = subject,
-		.label = label,
 		.channel = pair->now,
 		.key = item.rows->key,
 		.total.value = item.value,
 		.has_rate = pair->change && row_is_counted(item.rows),
 	};
 
+	line.label = label;
 	for (size_t i = 0; i < item.row_count; i++)
 		line.total.overflow |= item.rows[i].total.overflow;
 	if (line.has_rate) {

@@ -246,6 +246,14 @@ class Histograms(Metrics):
         self.assertEqual(page.by("le", "tally_app_sample_bucket", text="b"),
                          {"1": 0, "10": 0, "99": 0, "+Inf": 1})
 
+    def test_a_trigger_that_excludes_an_event_does_not_narrow_its_bounds(self):
+        self.count("{event_name}", "app:*", "--histogram=s", "--buckets=1000",
+                   rule=["--exclude-name=app:sample"])
+        self.count("{event_name}", "app:sample", "--histogram=s", "--buckets=10,100")
+        self.emit(*values(50))
+        self.assertEqual(self.export().by("le", "tally_app_sample_bucket"),
+                         {"10": 0, "100": 1, "+Inf": 1})
+
     def test_changed_bounds_appear_only_where_they_are_true(self):
         self.count("h", "app:sample", "--histogram=s", "--buckets=10,100", name="old")
         self.emit(*values(5, 20, 70))
