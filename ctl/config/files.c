@@ -21,8 +21,11 @@ static char *join(const char *folder, const char *name)
 /* A link that is named stays unresolved, so that pointing it at a new release replaces the old. */
 char *config_origin(const char *path)
 {
-	if (strcmp(path, "-") == 0)
-		return text_format("/dev/stdin");
+	struct stat state;
+
+	if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdin") == 0 ||
+	    (stat(path, &state) == 0 && !S_ISREG(state.st_mode) && !S_ISDIR(state.st_mode)))
+		return NULL;
 
 	AUTO_FREE char *head = must(strdup(path));
 	AUTO_FREE char *tail = must(strdup(path));

@@ -3,7 +3,8 @@
 
 #include "ctl/client/client.h"
 
-/* The absolute path by which the daemon knows what @path brought. The caller frees it. */
+/* The absolute path by which the daemon knows what @path brought. The caller frees it. NULL for a
+ * stream, whose name says nothing about what comes through it. */
 char *config_origin(const char *path);
 
 /* @path is a file, a directory of them, or "-". */

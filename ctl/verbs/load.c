@@ -15,6 +15,7 @@ static const struct word change_words[] = {
 	{ "removed", .value = TALLY_CHANGE_TYPE_REMOVED },
 	{ "started", .value = TALLY_CHANGE_TYPE_STARTED },
 	{ "stopped", .value = TALLY_CHANGE_TYPE_STOPPED },
+	{ "moved", .value = TALLY_CHANGE_TYPE_MOVED },
 	{ 0 },
 };
 

@@ -59,12 +59,13 @@ enum tally_error tally_configuration_add_origin(struct tally_configuration *conf
 	if (!configuration)
 		return fail_argument(NULL);
 	enum tally_error err =
-		check_text(configuration->handle, "origin", origin, LIMIT_ORIGIN_LENGTH);
+		origin ? check_text(configuration->handle, "origin", origin, LIMIT_ORIGIN_LENGTH)
+		       : TALLY_OK;
 
 	if (err)
 		return err;
 	if (!list_reserve(&configuration->origins, 1) ||
-	    !list_push(&configuration->origins, strdup(origin)))
+	    !list_push(&configuration->origins, strdup(to_wire(origin))))
 		return fail_memory(configuration->handle);
 	return TALLY_OK;
 }

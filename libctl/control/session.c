@@ -212,6 +212,11 @@ uid_t tally_session_info_get_owner_uid(const struct tally_session_info *info)
 	return info ? info->message->owner_uid : (uid_t)-1;
 }
 
+bool tally_session_info_is_of_administrator(const struct tally_session_info *info)
+{
+	return info && info->message->of_administrator;
+}
+
 const char *tally_session_info_get_owner_name(const struct tally_session_info *info)
 {
 	return info ? info->message->owner_name : NULL;

@@ -135,7 +135,7 @@ static int transact(struct application *application)
 		err = put_item(application, &transaction);
 	}
 	if (!err)
-		err = transaction_prune(&transaction);
+		err = transaction_complete(&transaction);
 	if (!err)
 		err = reply_with_changes(application, &transaction);
 	if (err || request->dry_run)

@@ -46,9 +46,9 @@ void transaction_begin(struct transaction *transaction, struct registry *registr
 static struct change *new_change(struct transaction *transaction, enum object_type type,
 				 const char *origin)
 {
-	AUTO_FREE char *copy = origin ? strdup(origin) : NULL;
+	AUTO_FREE char *copy = *origin ? strdup(origin) : NULL;
 
-	if ((origin && !copy) || !array_reserve(&transaction->changes, 2))
+	if ((*origin && !copy) || !array_reserve(&transaction->changes, 2))
 		return NULL;
 
 	struct change *change = &transaction->changes.items[transaction->changes.count++];
@@ -189,12 +189,9 @@ int transaction_put_trigger(struct transaction *transaction, const char *origin,
 	return err;
 }
 
-static int prune(struct transaction *transaction, enum object_type type, void *object)
+static int note_removal(struct transaction *transaction, enum object_type type, void *object)
 {
-	if (!is_left_over(transaction, provenance_of(type, object)))
-		return 0;
-
-	struct change *change = new_change(transaction, type, NULL);
+	struct change *change = new_change(transaction, type, "");
 
 	if (!change)
 		return -ENOMEM;
@@ -203,30 +200,86 @@ static int prune(struct transaction *transaction, enum object_type type, void *o
 	return 0;
 }
 
-int transaction_prune(struct transaction *transaction)
+static int prune_session(struct transaction *transaction, struct session *session)
+{
+	bool goes = is_left_over(transaction, &session->provenance);
+	struct channel *channel;
+
+	cds_list_for_each_entry (channel, &session->channels, link)
+		if ((goes || is_left_over(transaction, &channel->provenance)) &&
+		    note_removal(transaction, OBJECT_CHANNEL, channel))
+			return -ENOMEM;
+	return goes ? note_removal(transaction, OBJECT_SESSION, session) : 0;
+}
+
+static bool puts_trigger(const struct change *change)
+{
+	return change->object_type == OBJECT_TRIGGER && change->type != CHANGE_REMOVED;
+}
+
+/* The first of the configuration's triggers after @link. There has to be one. */
+static struct cds_list_head *next_put(const struct transaction *transaction,
+				      struct cds_list_head *link)
+{
+	do
+		link = link->next;
+	while (cds_list_entry(link, struct trigger, link)->provenance.mark != transaction->mark);
+	return link;
+}
+
+/* New triggers are last so far, so the others are compared with the start of the list. */
+static void note_moves(struct transaction *transaction)
+{
+	struct cds_list_head *link = &transaction->registry->triggers;
+
+	array_for_each (change, &transaction->changes) {
+		if (!puts_trigger(change) || change->type == CHANGE_ADDED)
+			continue;
+		link = next_put(transaction, link);
+		if (change->type == CHANGE_NONE && link != link_of(OBJECT_TRIGGER, change->object))
+			change->type = CHANGE_MOVED;
+	}
+}
+
+/* Age decides whose key and amount win, so a reload has to give the order that a first load does.
+ */
+static void order_triggers(const struct transaction *transaction)
+{
+	struct cds_list_head *link = &transaction->registry->triggers;
+
+	array_for_each (change, &transaction->changes) {
+		if (!puts_trigger(change))
+			continue;
+
+		struct cds_list_head *place = next_put(transaction, link);
+
+		link = link_of(OBJECT_TRIGGER, change->object);
+		if (link != place)
+			cds_list_move(link, place->prev);
+	}
+}
+
+int transaction_complete(struct transaction *transaction)
 {
 	realm_t realm = transaction->user.realm;
 	struct trigger *trigger;
 	struct session *session;
-	struct channel *channel;
 
+	note_moves(transaction);
 	cds_list_for_each_entry (trigger, &transaction->registry->triggers, link)
-		if (trigger->owner.realm == realm && prune(transaction, OBJECT_TRIGGER, trigger))
+		if (trigger->owner.realm == realm &&
+		    is_left_over(transaction, &trigger->provenance) &&
+		    note_removal(transaction, OBJECT_TRIGGER, trigger))
 			return -ENOMEM;
-	cds_list_for_each_entry (session, &transaction->registry->sessions, link) {
-		if (session->owner.realm != realm)
-			continue;
-		cds_list_for_each_entry (channel, &session->channels, link)
-			if (prune(transaction, OBJECT_CHANNEL, channel))
-				return -ENOMEM;
-		if (prune(transaction, OBJECT_SESSION, session))
+	cds_list_for_each_entry (session, &transaction->registry->sessions, link)
+		if (session->owner.realm == realm && prune_session(transaction, session))
 			return -ENOMEM;
-	}
 	return 0;
 }
 
 void transaction_commit(struct transaction *transaction)
 {
+	order_triggers(transaction);
 	array_for_each (change, &transaction->changes) {
 		if (change->displaced)
 			free_object(change->object_type, change->displaced);

@@ -18,6 +18,7 @@ enum change_type {
 	CHANGE_REMOVED,
 	CHANGE_STARTED,
 	CHANGE_STOPPED,
+	CHANGE_MOVED,
 	CHANGE_NONE,
 };
 
@@ -51,7 +52,7 @@ struct transaction {
 void transaction_begin(struct transaction *transaction, struct registry *registry, struct user user,
 		       char *const *origins, size_t origin_count);
 
-/* Sessions come before their channels. The last takes @trigger. */
+/* An empty @origin is none. Sessions come before their channels. The last takes @trigger. */
 int transaction_put_session(struct transaction *transaction, const char *origin, const char *name,
 			    bool started, struct refusal *refusal);
 int transaction_put_channel(struct transaction *transaction, const char *origin,
@@ -60,8 +61,8 @@ int transaction_put_channel(struct transaction *transaction, const char *origin,
 int transaction_put_trigger(struct transaction *transaction, const char *origin,
 			    struct trigger *trigger, struct refusal *refusal);
 
-/* After the last put: finds what has one of the origins and was not put. */
-int transaction_prune(struct transaction *transaction);
+/* After the last put: finds what has one of the origins and was not put, and what has moved. */
+int transaction_complete(struct transaction *transaction);
 
 /*
  * Starting, stopping and removing sessions has effects beyond the model, so committing leaves those

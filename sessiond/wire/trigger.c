@@ -82,6 +82,7 @@ static int pack_definition(struct trigger *trigger, Rpc__Trigger anonymous)
 {
 	anonymous.name = "";
 	anonymous.owner_uid = 0;
+	anonymous.of_administrator = false;
 
 	uint8_t *bytes =
 		arena_new(&trigger->arena, uint8_t, rpc__trigger__get_packed_size(&anonymous));
@@ -125,6 +126,7 @@ Rpc__Trigger *wire_trigger(const struct trigger *trigger)
 
 	wire->name = wire_string(trigger->name);
 	wire->owner_uid = trigger->owner.uid;
+	wire->of_administrator = trigger->owner.realm == REALM_ADMINISTRATORS;
 	return wire;
 }
 

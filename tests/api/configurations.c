@@ -91,7 +91,7 @@ TEST(WITH_DAEMON, a_dry_run_reports_and_changes_nothing)
 	apply(usual(8, "a"), 0, "+d +one +two");
 	emit(0, "");
 	apply(usual(9, "z"), TALLY_APPLY_DRY_RUN, "~d ~one");
-	apply(begin("file"), TALLY_APPLY_DRY_RUN, "-one -two -d -s");
+	apply(begin("file"), TALLY_APPLY_DRY_RUN, "-one -two -c -d -s");
 	emit(0, "");
 	assert_triggers_are("one two ");
 	ck_assert_int_eq(total_of("d", "a"), 2);

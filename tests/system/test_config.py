@@ -100,7 +100,10 @@ class Saving(ConfigTest):
     def test_two_users_namesakes_are_saved_apart(self):
         self.count_pings(user=harness.ALICE)
         self.ctl("create", "s")
-        self.assertIn("--owner-uid", self.refused("save"))
+        own = self.execute("tallyctl", "save")
+        self.assertIn("--owner-uid", own.stderr)
+        self.assertEqual(self.load(own.stdout), UNCHANGED)
+        self.assertEqual(self.ctl("save", user=harness.ALICE), PINGS)
         self.assertEqual(self.ctl("save", f"--owner-uid={harness.ALICE}"), PINGS)
 
 
@@ -146,6 +149,28 @@ class Loading(ConfigTest):
     def test_standard_input_is_a_file(self):
         self.ctl("load", "-", input=PINGS)
         self.assertEqual(self.ctl("save"), PINGS)
+
+    def test_a_stream_neither_removes_nor_takes_over(self):
+        self.load(PINGS)
+        self.assertEqual(self.ctl("load", "-", input=PINGS), UNCHANGED)
+        self.ctl("load", "-", input=sessions("a"))
+        self.assertNotIn("removed", self.ctl("load", "-", input=sessions("b")))
+        self.assertIn("Session s removed", self.load(EMPTY))
+
+    def test_every_channel_that_goes_with_its_session_is_named(self):
+        self.load(PINGS)
+        self.channel("by-hand")
+        self.assertIn("by-hand (user) of session s would be removed", self.load(EMPTY, "--dry-run"))
+
+    def test_a_reload_gives_triggers_the_order_of_the_file(self):
+        head, first = PINGS.split("triggers:\n")
+        second = first.replace("first", "second") + "        amount: 100\n"
+        self.load(PINGS)
+        self.assertEqual(self.load(f"{head}triggers:\n{second}{first}"), "Trigger second added.\n")
+        self.emit("ping", 1)
+        self.assertIn("Trigger first moved.", self.load(f"{head}triggers:\n{first}{second}"))
+        self.emit("ping", 1)
+        self.assertEqual(self.totals(), {"pings": 101})
 
     def test_a_file_as_people_save_it_means_the_same(self):
         clean = SAMPLE.read_text(encoding="utf-8")

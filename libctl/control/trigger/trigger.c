@@ -14,6 +14,7 @@ struct tally_trigger {
 	struct tally *handle;
 	char *name; /* or NULL */
 	uid_t owner_uid;
+	bool of_administrator;
 	char *owner_name; /* or NULL */
 	struct tally_condition *condition;
 	struct list actions;
@@ -216,6 +217,7 @@ static struct tally_trigger *trigger_from_wire(struct tally *handle, const Rpc__
 		return NULL;
 	trigger->name = strdup(message->name);
 	trigger->owner_uid = message->owner_uid;
+	trigger->of_administrator = message->of_administrator;
 	trigger->owner_name = user_name(handle, message->owner_uid);
 	if (!trigger->name || !trigger->owner_name)
 		return NULL;
@@ -268,6 +270,11 @@ const char *tally_trigger_get_name(const struct tally_trigger *trigger)
 uid_t tally_trigger_get_owner_uid(const struct tally_trigger *trigger)
 {
 	return trigger ? trigger->owner_uid : (uid_t)-1;
+}
+
+bool tally_trigger_is_of_administrator(const struct tally_trigger *trigger)
+{
+	return trigger && trigger->of_administrator;
 }
 
 const char *tally_trigger_get_owner_name(const struct tally_trigger *trigger)

@@ -25,11 +25,13 @@ struct tally_trigger;
 
 enum tally_change_type {
 	TALLY_CHANGE_TYPE_ADDED = 0,
-	/** A replaced channel has lost its values. A replaced trigger keeps its age. */
+	/** A replaced channel has lost its values. */
 	TALLY_CHANGE_TYPE_REPLACED = 1,
 	TALLY_CHANGE_TYPE_REMOVED = 2,
 	TALLY_CHANGE_TYPE_STARTED = 3,
-	TALLY_CHANGE_TYPE_STOPPED = 4
+	TALLY_CHANGE_TYPE_STOPPED = 4,
+	/** Among themselves, a configuration's triggers are as old as their order in it. */
+	TALLY_CHANGE_TYPE_MOVED = 5
 };
 
 enum tally_change_object {
@@ -45,7 +47,8 @@ TALLY_API enum tally_error tally_configuration_create(struct tally *handle, cons
 /** Frees @configuration. */
 TALLY_API void tally_configuration_destroy(struct tally_configuration *configuration);
 
-/** Adds an origin, to which whatever is added from now on belongs. */
+/** Adds an origin, to which whatever is added from now on belongs. NULL, here and above, is none:
+ * such objects keep the origin that they have, and nothing is removed on its account. */
 TALLY_API enum tally_error tally_configuration_add_origin(struct tally_configuration *configuration,
 							  const char *origin);
 

@@ -57,6 +57,9 @@ TALLY_API uid_t tally_session_info_get_owner_uid(const struct tally_session_info
 /** That user's name, or the UID in decimal. Borrowed from @info. */
 TALLY_API const char *tally_session_info_get_owner_name(const struct tally_session_info *info);
 
+/** Whether it is among the names that all administrators share, and not among one user's. */
+TALLY_API bool tally_session_info_is_of_administrator(const struct tally_session_info *info);
+
 /** Whether the session was counting. */
 TALLY_API bool tally_session_info_is_started(const struct tally_session_info *info);
 

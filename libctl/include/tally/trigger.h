@@ -60,6 +60,9 @@ TALLY_API uid_t tally_trigger_get_owner_uid(const struct tally_trigger *trigger)
 /** That user's name, or the UID in decimal; NULL unless listed. Borrowed from @trigger. */
 TALLY_API const char *tally_trigger_get_owner_name(const struct tally_trigger *trigger);
 
+/** Whether it is among the names that all administrators share; false unless listed. */
+TALLY_API bool tally_trigger_is_of_administrator(const struct tally_trigger *trigger);
+
 /** Borrowed from @trigger. */
 TALLY_API const struct tally_condition *
 tally_trigger_get_condition(const struct tally_trigger *trigger);
