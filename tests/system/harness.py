@@ -228,8 +228,13 @@ class TallyTest(unittest.TestCase):
 
     def _end_processes(self):
         for process in self._processes:
-            if process is not self.daemon:
-                end(process)
+            if process is self.daemon:
+                continue
+            # A daemon that is killed leaves its consumer running.
+            if process.args[0] == "tally-sessiond" and process.poll() is None:
+                process.terminate()
+                wait_for_exit(process.pid)
+            end(process)
         if self.daemon:
             self.stop_daemon()
 

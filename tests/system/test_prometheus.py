@@ -421,9 +421,6 @@ class RealPrometheus(Metrics):
 
     def test_two_machines_add_up_while_workers_come_and_go(self):
         one, first_target = self.start_machine("one")
-        first_daemon = self.daemon
-        self.addCleanup(first_daemon.wait, harness.PATIENCE)
-        self.addCleanup(first_daemon.terminate)
         two, second_target = self.start_machine("two")
         self.start_prometheus([first_target, second_target])
         workers = []
