@@ -53,41 +53,36 @@ static int wait_until_ready(int socket, short events, int64_t deadline)
 	return ready ? -EAGAIN : -ETIMEDOUT;
 }
 
-static ssize_t stream_read(void *arg, void *connection, void *buffer, size_t size, int timeout_ms)
+/* Receives into @bytes for POLLIN, and sends them for POLLOUT. */
+static ssize_t transfer(struct stream *stream, short direction, void *bytes, size_t size,
+			int timeout_ms)
 {
-	struct stream *stream = connection;
 	int64_t deadline = deadline_from_timeout(timeout_ms);
 	ssize_t result;
 
-	(void)arg;
 	if (!has_socket(stream))
 		return -EBADF;
 	do {
-		result = frame_try_receive(stream->socket, buffer, size, NULL);
+		result = direction == POLLIN ? frame_try_receive(stream->socket, bytes, size, NULL)
+					     : frame_try_send(stream->socket, bytes, size, NULL);
 		if (result == -EAGAIN)
-			result = wait_until_ready(stream->socket, POLLIN, deadline);
+			result = wait_until_ready(stream->socket, direction, deadline);
 	} while (result == -EAGAIN);
 	stream->timed_out = result == -ETIMEDOUT;
 	return result;
 }
 
+static ssize_t stream_read(void *arg, void *connection, void *buffer, size_t size, int timeout_ms)
+{
+	(void)arg;
+	return transfer(connection, POLLIN, buffer, size, timeout_ms);
+}
+
 static ssize_t stream_write(void *arg, void *connection, const void *data, size_t size,
 			    int timeout_ms)
 {
-	struct stream *stream = connection;
-	int64_t deadline = deadline_from_timeout(timeout_ms);
-	ssize_t result;
-
 	(void)arg;
-	if (!has_socket(stream))
-		return -EBADF;
-	do {
-		result = frame_try_send(stream->socket, data, size, NULL);
-		if (result == -EAGAIN)
-			result = wait_until_ready(stream->socket, POLLOUT, deadline);
-	} while (result == -EAGAIN);
-	stream->timed_out = result == -ETIMEDOUT;
-	return result;
+	return transfer(connection, POLLOUT, (void *)data, size, timeout_ms);
 }
 
 static int stream_get_fd(void *arg, void *connection)
