@@ -67,7 +67,8 @@ bool key_template_check(const char *text, bool has_event, struct key_template_er
 
 _Static_assert(LIMIT_KEY_LENGTH == 511, "the message above names the limit");
 
-bool key_template_expand(const char *text, const char *event_name, char key[LIMIT_KEY_LENGTH + 1])
+bool key_template_expand_kernel(const char *text, const char *event_name, const char *provider,
+				char key[LIMIT_KEY_LENGTH + 1])
 {
 	size_t length = 0;
 
@@ -79,8 +80,8 @@ bool key_template_expand(const char *text, const char *event_name, char key[LIMI
 		if (piece == PIECE_BAD)
 			return false;
 		if (piece != PIECE_BYTE) {
-			bytes = event_name;
-			count = strcspn(event_name, piece == PIECE_PROVIDER_NAME ? ":" : "");
+			bytes = piece == PIECE_PROVIDER_NAME ? provider : event_name;
+			count = strcspn(bytes, piece == PIECE_PROVIDER_NAME ? ":" : "");
 		}
 		if (count > LIMIT_KEY_LENGTH - length)
 			return false;
@@ -89,4 +90,9 @@ bool key_template_expand(const char *text, const char *event_name, char key[LIMI
 	}
 	key[length] = '\0';
 	return true;
+}
+
+bool key_template_expand(const char *text, const char *event_name, char key[LIMIT_KEY_LENGTH + 1])
+{
+	return key_template_expand_kernel(text, event_name, event_name, key);
 }

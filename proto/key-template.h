@@ -16,3 +16,7 @@ bool key_template_check(const char *text, bool has_event, struct key_template_er
 
 /* For a template that passed the check. False if the key would be over the limit. */
 bool key_template_expand(const char *text, const char *event_name, char key[LIMIT_KEY_LENGTH + 1]);
+
+/* Likewise for a kernel event, whose name does not begin with its provider's. */
+bool key_template_expand_kernel(const char *text, const char *event_name, const char *provider,
+				char key[LIMIT_KEY_LENGTH + 1]);

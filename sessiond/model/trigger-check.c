@@ -8,6 +8,7 @@
 #include "proto/key-template.h"
 #include "proto/nearest.h"
 #include "proto/pmu-event.h"
+#include "proto/probe-location.h"
 #include "sessiond/model/name.h"
 
 #define invalid(...) refuse(refusal, REFUSAL_INVALID, __VA_ARGS__)
@@ -33,45 +34,101 @@ int key_check(const char *key, struct refusal *refusal)
 	return check_count("bytes in the key", strlen(key), LIMIT_KEY_LENGTH, refusal);
 }
 
-static int check_user_rule(const struct rule *rule, struct refusal *refusal)
+static int check_globs(const struct rule *rule, struct refusal *refusal)
 {
-	const char *fault;
-
 	if (check_pattern(rule->name, refusal) ||
 	    check_count("exclusions", rule->exclusion_count, LIMIT_EXCLUSIONS, refusal))
 		return REFUSED;
 	for (size_t i = 0; i < rule->exclusion_count; i++)
 		if (check_pattern(rule->exclusions[i], refusal))
 			return REFUSED;
-	if (rule->level > TALLY_LEVEL_DEBUG)
-		return invalid("there is no log level %u; they go from 0 to %d", rule->level,
-			       TALLY_LEVEL_DEBUG);
-	if (rule->scope_pid || rule->from_exec)
-		return invalid("only a kernel event rule can be scoped to a process");
-	if (rule->filter_size && !filter_verify(rule->filter, rule->filter_size, &fault))
-		return invalid("the filter program is not valid: %s", fault);
 	return 0;
 }
 
-static int check_pmu_rule(const struct trigger *trigger, struct refusal *refusal)
+static int check_user_rule(const struct rule *rule, struct refusal *refusal)
 {
-	const struct rule *rule = &trigger->condition.rule;
+	if (rule->level > TALLY_LEVEL_DEBUG)
+		return invalid("there is no log level %u; they go from 0 to %d", rule->level,
+			       TALLY_LEVEL_DEBUG);
+	if (rule->scope_pid || rule->from_exec || *rule->scope_cgroup)
+		return invalid("only a kernel event rule can be scoped to a process or a cgroup");
+	return check_globs(rule, refusal);
+}
+
+static int check_pmu_rule(const struct rule *rule, struct refusal *refusal)
+{
 	struct nearest nearest = { .wanted = rule->name };
 
-	if (trigger->owner.realm != REALM_ADMINISTRATORS)
-		return refuse(refusal, REFUSAL_PERMISSION,
-			      "only administrators can count kernel events "
-			      "(join the group 'tally', or use 'tallyctl run')");
 	if (rule->exclusion_count || rule->level_match != LEVEL_ANY || rule->filter_size)
 		return invalid("a kernel:pmu rule takes no exclusion, log level or filter");
-	if (rule->scope_pid > INT32_MAX || (rule->from_exec && !rule->scope_pid))
-		return invalid("the rule's scope is not a process");
 	if (pmu_event_find(rule->name))
 		return 0;
 	for (size_t i = 0; pmu_event_name_at(i); i++)
 		nearest_offer(&nearest, pmu_event_name_at(i));
 	return invalid("there is no PMU event named '%.300s'; the nearest is '%s'", rule->name,
 		       nearest.best);
+}
+
+static int check_probe_rule(const struct rule *rule, struct refusal *refusal)
+{
+	struct probe_location location;
+	const char *fault = probe_location_parse(rule->type, rule->location, &location);
+
+	if (fault)
+		return invalid("'%.600s' is no location for the probe: %s", rule->location, fault);
+	if (rule->type == RULE_KERNEL_UPROBE && *location.path != '/')
+		return invalid("the path '%.600s' is not absolute", location.path);
+	if (rule->exclusion_count)
+		return invalid("a probe takes no exclusion");
+	return name_check("event", rule->name, refusal);
+}
+
+static int check_scope(const struct rule *rule, struct refusal *refusal)
+{
+	if (rule->scope_pid > INT32_MAX || (rule->from_exec && !rule->scope_pid))
+		return invalid("the rule's scope is not a process");
+	if (!*rule->scope_cgroup)
+		return 0;
+	if (rule->scope_pid)
+		return invalid("a rule can be scoped to a process or to a cgroup, but not to both");
+	if (*rule->scope_cgroup != '/')
+		return invalid("the cgroup's path '%.600s' is not absolute", rule->scope_cgroup);
+	return check_count("bytes in the cgroup's path", strlen(rule->scope_cgroup),
+			   LIMIT_PATH_LENGTH, refusal);
+}
+
+/* The consumer is privileged, and opens the paths that a kernel rule names. */
+static int check_kernel_rule(const struct trigger *trigger, struct refusal *refusal)
+{
+	const struct rule *rule = &trigger->condition.rule;
+
+	if (trigger->owner.realm != REALM_ADMINISTRATORS)
+		return refuse(refusal, REFUSAL_PERMISSION,
+			      "only administrators can count kernel events "
+			      "(join the group 'tally', or use 'tallyctl run')");
+	if (check_scope(rule, refusal))
+		return REFUSED;
+	if (rule->type == RULE_KERNEL_PMU)
+		return check_pmu_rule(rule, refusal);
+	if (rule->level_match != LEVEL_ANY)
+		return invalid("kernel events have no log level");
+	return rule_type_is_probe(rule->type) ? check_probe_rule(rule, refusal)
+					      : check_globs(rule, refusal);
+}
+
+static int check_rule(const struct trigger *trigger, struct refusal *refusal)
+{
+	const struct rule *rule = &trigger->condition.rule;
+	const char *fault;
+
+	if (rule_type_is_kernel(rule->type) ? check_kernel_rule(trigger, refusal)
+					    : check_user_rule(rule, refusal))
+		return REFUSED;
+	if (*rule->location && !rule_type_is_probe(rule->type))
+		return invalid("only a kprobe or a uprobe has a location");
+	if (rule->filter_size && !filter_verify(rule->filter, rule->filter_size, &fault))
+		return invalid("the filter program is not valid: %s", fault);
+	return 0;
 }
 
 static int check_channel_target(const struct target *target, struct refusal *refusal)
@@ -86,9 +143,7 @@ static int check_condition(const struct trigger *trigger, struct refusal *refusa
 
 	switch (condition->type) {
 	case CONDITION_EVENT_RULE_MATCHES:
-		return condition->rule.type == RULE_KERNEL_PMU
-			       ? check_pmu_rule(trigger, refusal)
-			       : check_user_rule(&condition->rule, refusal);
+		return check_rule(trigger, refusal);
 	case CONDITION_PROCESS_EXITED:
 		return check_pattern(condition->process_name, refusal);
 	case CONDITION_MAP_VALUE_GE:
@@ -102,27 +157,28 @@ static int check_condition(const struct trigger *trigger, struct refusal *refusa
 	}
 }
 
-static int check_field_name(const char *name, struct refusal *refusal)
+static int check_field_name(const char *name, unsigned int context_count, struct refusal *refusal)
 {
 	enum context_field context;
 
 	if (check_count("bytes in a field name", strlen(name), LIMIT_NAME_LENGTH, refusal))
 		return REFUSED;
-	if (field_name_is_valid(name) || context_field_find(name, CONTEXT_USER_COUNT, &context))
+	if (field_name_is_valid(name) || context_field_find(name, context_count, &context))
 		return 0;
 	if (*name != '$')
 		return invalid("'%s' is not a field name", name);
 	return invalid("there is no context field '%s'; the nearest is '%s'", name,
-		       context_field_nearest(name, CONTEXT_USER_COUNT));
+		       context_field_nearest(name, context_count));
 }
 
-static int check_fields(const struct action *action, struct refusal *refusal)
+static int check_fields(const struct action *action, unsigned int context_count,
+			struct refusal *refusal)
 {
 	if (check_count("fields in a key", action->label_count, LIMIT_LABELS, refusal) ||
 	    check_count("buckets", action->bucket_count, LIMIT_BUCKETS, refusal))
 		return REFUSED;
 	for (size_t i = 0; i < action->label_count; i++) {
-		if (check_field_name(action->labels[i], refusal))
+		if (check_field_name(action->labels[i], context_count, refusal))
 			return REFUSED;
 		for (size_t j = 0; j < i; j++)
 			if (strcmp(field_label(action->labels[i]),
@@ -135,14 +191,16 @@ static int check_fields(const struct action *action, struct refusal *refusal)
 	for (size_t i = 1; i < action->bucket_count; i++)
 		if (action->buckets[i] <= action->buckets[i - 1])
 			return invalid("the buckets' bounds have to ascend");
-	return action_reads_amount(action) ? check_field_name(action->amount_field, refusal) : 0;
+	return action_reads_amount(action)
+		       ? check_field_name(action->amount_field, context_count, refusal)
+		       : 0;
 }
 
 static int check_increment(const struct trigger *trigger, const struct action *action,
 			   struct refusal *refusal)
 {
 	bool has_event = trigger->condition.type == CONDITION_EVENT_RULE_MATCHES;
-	bool from_kernel = trigger_has_rule(trigger, RULE_KERNEL_PMU);
+	bool from_kernel = trigger_has_kernel_rule(trigger);
 	struct key_template_error error;
 
 	if (check_channel_target(&action->target, refusal))
@@ -156,11 +214,12 @@ static int check_increment(const struct trigger *trigger, const struct action *a
 		return invalid(has_event ? "user events can only be counted in a user map channel"
 					 : "this condition counts in a shared group, which only a "
 					   "user map channel has");
-	if (from_kernel && (action->label_count || action->amount_type != AMOUNT_ONE))
+	if (trigger_has_rule(trigger, RULE_KERNEL_PMU) &&
+	    (action->label_count || action->amount_type != AMOUNT_ONE))
 		return invalid("a kernel:pmu event has no fields, and always adds 1");
 	if (!has_event && (action->label_count || action_reads_amount(action)))
 		return invalid("only an event has fields to make a key or an amount from");
-	return check_fields(action, refusal);
+	return check_fields(action, from_kernel ? CONTEXT_COUNT : CONTEXT_USER_COUNT, refusal);
 }
 
 static int check_action(const struct trigger *trigger, const struct action *action,

@@ -129,6 +129,18 @@ bool trigger_has_rule(const struct trigger *trigger, enum rule_type type)
 	       trigger->condition.rule.type == type;
 }
 
+bool trigger_has_kernel_rule(const struct trigger *trigger)
+{
+	return trigger->condition.type == CONDITION_EVENT_RULE_MATCHES &&
+	       rule_type_is_kernel(trigger->condition.rule.type);
+}
+
+bool trigger_has_traced_rule(const struct trigger *trigger)
+{
+	return trigger_has_kernel_rule(trigger) &&
+	       rule_type_is_traced(trigger->condition.rule.type);
+}
+
 bool action_is_due(const struct action *action, uint64_t firing)
 {
 	switch (action->rate_policy) {

@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <urcu/list.h>
 
+#include "proto/rule-type.h"
 #include "sessiond/containers/arena.h"
 #include "sessiond/model/channel.h"
 #include "sessiond/model/refusal.h"
@@ -16,12 +17,6 @@
 #define LIMIT_TRIGGERS_PER_REALM 16384
 
 /* The enumerations here have the numbers of control.proto's. */
-
-enum rule_type {
-	RULE_USER_TRACEPOINT,
-	RULE_KERNEL_PMU,
-	RULE_TYPE_COUNT,
-};
 
 enum level_match {
 	LEVEL_ANY,
@@ -41,6 +36,8 @@ struct rule {
 	size_t filter_size;
 	uint32_t scope_pid;
 	bool from_exec;
+	const char *scope_cgroup; /* these two are empty if there is none */
+	const char *location;
 };
 
 enum condition_type {
@@ -159,6 +156,10 @@ struct channel *trigger_find_started_channel(const struct trigger *trigger,
 					     const struct target *target);
 
 bool trigger_has_rule(const struct trigger *trigger, enum rule_type type);
+
+/* Of any type that rule_type_is_kernel(), and of any that rule_type_is_traced(). */
+bool trigger_has_kernel_rule(const struct trigger *trigger);
+bool trigger_has_traced_rule(const struct trigger *trigger);
 
 /* Whether the action runs for its trigger's firing with this number, from 1. */
 bool action_is_due(const struct action *action, uint64_t firing);

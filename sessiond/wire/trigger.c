@@ -30,6 +30,8 @@ static int parse_rule(const Rpc__EventRule *wire, struct rule *rule, struct refu
 		.filter_size = wire->filter_program.len,
 		.scope_pid = wire->scope_pid,
 		.from_exec = wire->from_exec,
+		.scope_cgroup = wire->scope_cgroup,
+		.location = wire->location,
 	};
 	return 0;
 }

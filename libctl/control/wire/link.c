@@ -27,6 +27,8 @@ static enum tally_error error_from_refusal(Rpc__Status status)
 		[RPC__STATUS__STATUS_STOPPED] = TALLY_ERR_STOPPED,
 		[RPC__STATUS__STATUS_UNCOUNTABLE] = TALLY_ERR_UNCOUNTABLE,
 		[RPC__STATUS__STATUS_SYSTEM] = TALLY_ERR_DAEMON,
+		[RPC__STATUS__STATUS_LIBELF_VERSION] = TALLY_ERR_LIBELF_VERSION,
+		[RPC__STATUS__STATUS_CATALOGUE] = TALLY_ERR_CATALOGUE,
 	};
 	enum tally_error code = (size_t)status < ARRAY_LENGTH(errors) ? errors[status] : TALLY_OK;
 

@@ -1,0 +1,49 @@
+/*
+ * Which kernel events exist here, and their fields. A catalogue loads each part when a query first
+ * needs it, and may block on files. It is for one thread at a time; each thread may have its own.
+ */
+#pragma once
+
+#include "kernel/catalogue/event.h"
+#include "proto/rule-type.h"
+
+struct catalogue;
+
+/* An event rule of a type that rule_type_is_traced(). */
+struct catalogue_query {
+	enum rule_type type;
+	const char *name; /* a glob, where empty means "*"; for a probe, the name to give it */
+	char *const *exclusions;
+	size_t exclusion_count;
+	const char *location; /* of a probe: see proto/probe-location.h */
+	bool omit_fields;     /* quicker, and for system calls needs neither tracefs nor BTF */
+};
+
+enum catalogue_status {
+	CATALOGUE_OK,
+	CATALOGUE_NO_EVENT,    /* nothing matches; the message has the nearest name */
+	CATALOGUE_BAD_FILE,    /* the location is malformed, or names nothing that can be probed */
+	CATALOGUE_FORBIDDEN,   /* this process may not read tracefs, or that file */
+	CATALOGUE_LOAD_FAILED, /* tracefs is missing or makes no sense */
+	CATALOGUE_OLD_LIBELF,
+	CATALOGUE_NO_MEMORY,
+};
+
+struct catalogue_error {
+	char message[1024]; /* the cause, and the remedy if there is one */
+};
+
+/* Loads nothing. NULL without memory. */
+struct catalogue *catalogue_create(void);
+void catalogue_free(struct catalogue *catalogue);
+
+/*
+ * Fills the empty list @events with one event or more, which outlive the catalogue. After a failure
+ * it is still empty.
+ *
+ * A tracepoint's glob is matched with its name, or with PROVIDER:NAME if it has a colon. A system
+ * call's is matched with the name less any "compat_", unless the glob itself begins with that.
+ */
+enum catalogue_status catalogue_select(struct catalogue *catalogue,
+				       const struct catalogue_query *query,
+				       struct kernel_events *events, struct catalogue_error *error);

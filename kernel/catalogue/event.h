@@ -1,0 +1,110 @@
+/* A kernel event, and for each of its fields a recipe that says where a program finds the value. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "proto/field.h"
+
+/* A register is named by its offset, in bytes, in the kernel's struct pt_regs. */
+#define NO_REGISTER (-1)
+
+/* An integer is the low `size` bytes of what its recipe reads, extended as `is_signed` says. */
+enum recipe_type {
+	/* At `offset` in a tracepoint's record: */
+	RECIPE_RECORD,          /* an integer */
+	RECIPE_RECORD_STRING,   /* `size` bytes, of which none need be NUL */
+	RECIPE_RECORD_DATA_LOC, /* 32 bits: a string's size << 16 | its offset in the record */
+	RECIPE_RECORD_REL_LOC,  /* likewise, but from the end of those 32 bits */
+
+	/* From the register `base`, which for a system call holds its argument number `argument`:
+	 */
+	RECIPE_REGISTER,    /* an integer; %ah is the offset of %rax plus 1 */
+	RECIPE_USER_STRING, /* the address, of `size` bytes, of a string in user memory */
+
+	/* An integer in user memory at base + index * scale + value. Either may be NO_REGISTER. */
+	RECIPE_USER_MEMORY,
+	RECIPE_CONSTANT, /* `value`, already extended */
+
+	RECIPE_SYSCALL_NUMBER,
+	RECIPE_SYSCALL_RETURN,
+	RECIPE_SYSCALL_ERRNO,    /* -ret if that is in 1..4095, or 0; keys show errno_name() */
+	RECIPE_SYSCALL_DURATION, /* nanoseconds since the entry */
+};
+
+struct recipe {
+	enum recipe_type type;
+	uint32_t size;
+	bool is_signed;
+	uint32_t offset;
+	uint8_t argument;
+	int16_t base;
+	int16_t index;
+	uint8_t scale;
+	int64_t value;
+};
+
+enum kernel_event_type {
+	KERNEL_EVENT_TRACEPOINT,
+	KERNEL_EVENT_SYSCALL_ENTRY,
+	KERNEL_EVENT_SYSCALL_EXIT,
+	KERNEL_EVENT_KPROBE,
+	KERNEL_EVENT_UPROBE,
+};
+
+enum syscall_abi {
+	SYSCALL_ABI_NATIVE,
+	SYSCALL_ABI_COMPAT, /* 32-bit calls into a 64-bit kernel: "compat_" begins their names */
+	SYSCALL_ABI_COUNT,
+};
+
+/* The number of the event "unknown": every call of its ABI that syscall_name() does not know. */
+#define SYSCALL_UNKNOWN (-1)
+
+/* Each site of a probe is an event of its own: they share a name, but not always their fields. */
+struct kernel_event {
+	enum kernel_event_type type;
+	char *name; /* sched_switch, openat, compat_openat, or the name that a probe was given */
+	char *provider; /* sched, syscall, kprobe, uprobe, or a USDT probe's own */
+
+	/* In parallel. A field that no recipe can read is left out. */
+	struct field *fields;
+	struct recipe *recipes;
+	size_t field_count;
+
+	union {
+		struct {
+			uint32_t id; /* the config of a PERF_TYPE_TRACEPOINT event */
+		} tracepoint;
+		struct {
+			enum syscall_abi abi;
+			int32_t number;
+		} syscall;
+		struct {
+			const char *symbol; /* NULL if the offset is an address */
+			uint64_t offset;
+		} kprobe;
+		struct {
+			/* Names the very file that was read, in this process, while the list lives.
+			 */
+			const char *path;
+			uint64_t offset;           /* in the file */
+			uint64_t semaphore_offset; /* in the file, or 0 */
+		} uprobe;
+	};
+};
+
+/* All zeros is an empty list. It owns all that its events point to. */
+struct kernel_events {
+	struct kernel_event *items;
+	size_t count;
+
+	size_t capacity;
+	char *probe_target; /* the symbol or path that its probes share */
+	bool has_file;
+	int file;
+};
+
+/* Leaves it empty. */
+void kernel_events_release(struct kernel_events *events);

@@ -1,0 +1,3 @@
+# What libtally-ctl and the consumer both know about the kernel. libtally links none of it.
+subdir('catalogue')
+subdir('pmu')

@@ -1,0 +1,89 @@
+#include "proto/probe-location.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FUNCTION_PREFIX "elf:"
+#define USDT_PREFIX "sdt:"
+
+static bool copy(char *to, size_t size, const char *start, const char *end)
+{
+	size_t length = end - start;
+
+	if (length >= size)
+		return false;
+	memcpy(to, start, length);
+	to[length] = '\0';
+	return true;
+}
+
+static bool parse_number(const char *text, uint64_t *number)
+{
+	char *end;
+
+	errno = 0;
+	*number = strtoull(text, &end, 0);
+	return isdigit((unsigned char)*text) && !*end && !errno;
+}
+
+static const char *parse_kprobe(const char *text, struct probe_location *out)
+{
+	static const char allowed[] =
+		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789.:$";
+	const char *end = text + strspn(text, allowed);
+
+	if (isdigit((unsigned char)*text)) {
+		out->type = PROBE_KERNEL_ADDRESS;
+		return strncmp(text, "0x", 2) == 0 && parse_number(text, &out->offset)
+			       ? NULL
+			       : "an address is 0x and up to 16 hexadecimal digits";
+	}
+	out->type = PROBE_KERNEL_SYMBOL;
+	if (end == text || (*end && *end != '+'))
+		return "it has to be SYMBOL, SYMBOL+OFFSET or 0xADDRESS";
+	if (!copy(out->symbol, sizeof(out->symbol), text, end))
+		return "the symbol is too long";
+	return !*end || parse_number(end + 1, &out->offset) ? NULL : "the offset is not a number";
+}
+
+/* Takes what follows the last colon off the end. */
+static const char *take_last(const char *start, const char **end, char *to, size_t size)
+{
+	const char *colon = memrchr(start, ':', *end - start);
+
+	if (!colon || colon == start || colon + 1 == *end)
+		return "it has to be [elf:]PATH:SYMBOL or sdt:PATH:PROVIDER:NAME";
+	if (!copy(to, size, colon + 1, *end))
+		return "a name in it is too long";
+	*end = colon;
+	return NULL;
+}
+
+static const char *parse_uprobe(const char *text, struct probe_location *out)
+{
+	const char *end = text + strlen(text);
+
+	out->type = PROBE_FUNCTION;
+	if (strncmp(text, USDT_PREFIX, strlen(USDT_PREFIX)) == 0) {
+		out->type = PROBE_USDT;
+		text += strlen(USDT_PREFIX);
+	} else if (strncmp(text, FUNCTION_PREFIX, strlen(FUNCTION_PREFIX)) == 0) {
+		text += strlen(FUNCTION_PREFIX);
+	}
+
+	const char *fault = take_last(text, &end, out->symbol, sizeof(out->symbol));
+
+	if (!fault && out->type == PROBE_USDT)
+		fault = take_last(text, &end, out->provider, sizeof(out->provider));
+	if (!fault && !copy(out->path, sizeof(out->path), text, end))
+		fault = "the path is too long";
+	return fault;
+}
+
+const char *probe_location_parse(enum rule_type type, const char *text, struct probe_location *out)
+{
+	*out = (struct probe_location){ 0 };
+	return type == RULE_KERNEL_KPROBE ? parse_kprobe(text, out) : parse_uprobe(text, out);
+}
