@@ -10,8 +10,10 @@
 #include <sys/socket.h>
 
 #include "consumerd/server.h"
+#include "proto/log.h"
 #include "proto/rundir.h"
 #include "proto/scoped.h"
+#include "supervisor/supervisor.h"
 
 #define EXIT_USAGE 2
 #define PROBE_TIMEOUT_MS 1000
@@ -91,7 +93,7 @@ static void raise_descriptor_limit(void)
 		return;
 	limit.rlim_cur = limit.rlim_max;
 	if (setrlimit(RLIMIT_NOFILE, &limit) < 0)
-		warn("cannot raise the limit on descriptors");
+		log_warning("cannot raise the limit on descriptors: %m");
 }
 
 static void ignore_signals(bool ephemeral)
@@ -110,7 +112,7 @@ static int serve(int listener, bool ephemeral)
 	int error = server_run(listener, ephemeral);
 
 	if (error)
-		warnx("cannot serve: %s", strerror(-error));
+		log_error("cannot serve: %s", strerror(-error));
 	return error ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
@@ -135,9 +137,9 @@ static int serve_in(const char *directory, bool ephemeral)
 	AUTO_CLOSE int listener = listen_in(directory);
 
 	if (listener < 0) {
-		warnx("cannot listen on %s: %s", path,
-		      listener == -EADDRINUSE ? "another consumer answers there"
-					      : strerror(-listener));
+		log_error("cannot listen on %s: %s", path,
+			  listener == -EADDRINUSE ? "another consumer answers there"
+						  : strerror(-listener));
 		return EXIT_FAILURE;
 	}
 	int status = serve(listener, ephemeral);
@@ -157,6 +159,9 @@ int main(int argc, char **argv)
 	ignore_signals(options.ephemeral);
 	raise_descriptor_limit();
 	if (options.listen_fd >= 0)
-		return serve(options.listen_fd, options.ephemeral);
-	return serve_in(rundir_path(), options.ephemeral);
+		supervisor_disown();
+	else
+		options.listen_fd = supervisor_listener(RUNDIR_CONSUMER_SOCKET);
+	return options.listen_fd >= 0 ? serve(options.listen_fd, options.ephemeral)
+				      : serve_in(rundir_path(), options.ephemeral);
 }

@@ -1,5 +1,6 @@
 consumerd_dependencies = [
   proto,
+  supervisor,
   dependency('libuv'),
   dependency('liburcu-cds'),
   dependency('liburcu-memb'),

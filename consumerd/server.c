@@ -1,10 +1,11 @@
 #include "consumerd/server.h"
 
-#include <err.h>
 #include <signal.h>
 #include <sys/socket.h>
 
 #include "consumerd/peer.h"
+#include "proto/log.h"
+#include "supervisor/supervisor.h"
 
 /* Half of the kernel's default vm.max_map_count; malloc and threads need mappings too. */
 #define KEPT_MAPPINGS 32768
@@ -19,6 +20,7 @@ struct server {
 	uv_signal_t terminate;
 	uv_signal_t interrupt;
 	uv_work_t first_work;
+	struct supervisor supervisor;
 	int listener;
 	bool ephemeral;
 	struct peer *peer;
@@ -49,6 +51,7 @@ static void close_handle(uv_handle_t *handle, void *unused)
 /* The loop then ends as soon as the workers have finished. */
 static void stop(struct server *server)
 {
+	supervisor_report_stopping(&server->supervisor);
 	if (server->peer)
 		peer_close(TAKE(server->peer));
 	registry_clear(server->host.registry);
@@ -70,12 +73,12 @@ static bool is_trusted(int socket)
 	socklen_t size = sizeof(peer);
 
 	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0) {
-		warn("cannot identify a peer");
+		log_warning("cannot identify a peer: %m");
 		return false;
 	}
 	if (peer.uid == 0 || peer.uid == geteuid())
 		return true;
-	warnx("refused process %d of user %u", peer.pid, peer.uid);
+	log_warning("refused process %d of user %u", peer.pid, peer.uid);
 	return false;
 }
 
@@ -100,7 +103,7 @@ static void on_connection(uv_poll_t *poll, int status, int events)
 	if (err || server->peer)
 		uv_poll_stop(poll);
 	if (err) {
-		warnx("cannot accept a connection: %s", uv_strerror(err));
+		log_warning("cannot accept a connection: %s", uv_strerror(err));
 		uv_timer_start(&server->accept_retry, on_accept_retry, ACCEPT_RETRY_MS, 0);
 	}
 }
@@ -149,6 +152,7 @@ static int start(struct server *server)
 	uv_queue_work(&server->loop, &server->first_work, do_nothing, NULL);
 	mask_stop_signals(SIG_UNBLOCK);
 	start_accepting(server);
+	supervisor_report_ready(&server->supervisor, &server->loop);
 	return 0;
 }
 

@@ -35,6 +35,10 @@ the removal of its run directory.
 *--ephemeral*
 	Stop at the end of standard input, and remove the run directory.
 
+*--external-consumer*
+	Use the consumer that listens in the run directory, and neither start nor
+	stop one. _sessiond.service_ passes this.
+
 *--max-connections*=_N_
 	Allow each user _N_ control connections (default: 1024).
 

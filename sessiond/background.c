@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "proto/log.h"
 #include "proto/scoped.h"
 
 #define REPORT_FD 3
@@ -57,7 +58,7 @@ void background_detach(int run_directory_fd)
 	dup2(null, STDIN_FILENO);
 	dup2(null, STDOUT_FILENO);
 	if (chdir("/") < 0)
-		warn("cannot leave the working directory");
+		log_warning("cannot leave the working directory: %m");
 	/* A file or the journal is where the caller wants the log. */
 	if (fstat(STDERR_FILENO, &state) == 0 &&
 	    (S_ISREG(state.st_mode) || getenv("JOURNAL_STREAM")))

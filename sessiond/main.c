@@ -1,4 +1,3 @@
-#include <err.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -6,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "proto/log.h"
 #include "proto/scoped.h"
 #include "sessiond/background.h"
 #include "sessiond/options.h"
@@ -16,7 +16,7 @@ static void report_start(void *context, const char *failure)
 	AUTO_CLOSE int fd = take_fd(&options->ready_fd);
 
 	if (failure && !options->daemonize)
-		warnx("%s", failure);
+		log_error("%s", failure);
 	else if (fd >= 0)
 		dprintf(fd, "%s", failure ? failure : "\n");
 }
@@ -62,6 +62,8 @@ int main(int argc, char **argv)
 
 	options_parse(&options, argc, argv);
 	normalize_process();
+	if (options.daemonize || options.daemon.ephemeral)
+		supervisor_disown();
 	if (options.daemonize)
 		options.ready_fd = background_fork();
 	options.daemon.started = report_start;
@@ -76,6 +78,7 @@ int main(int argc, char **argv)
 			background_detach(directory.fd);
 		succeeded = daemon_run(&directory, &options.daemon);
 	}
-	run_directory_release(&directory, options.daemon.ephemeral);
+	run_directory_release(&directory, options.daemon.ephemeral,
+			      !options.daemon.external_consumer);
 	return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -64,6 +64,6 @@ sessiond = executable('tally-sessiond',
   'wire/session.c',
   'wire/snapshot.c',
   'wire/trigger.c',
-  dependencies: [sessiond_model, dependency('libuv')],
+  dependencies: [sessiond_model, supervisor, dependency('libuv')],
   install: true,
 )

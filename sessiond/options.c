@@ -21,13 +21,14 @@ static const char usage[] =
 	"      --ready-fd=FD        write a newline to FD and close it once the daemon serves\n"
 	"      --ephemeral          stop at the end of standard input, and remove the run "
 	"directory\n"
+	"      --external-consumer  use a consumer that something else starts and stops\n"
 	"      --max-connections=N  allow each user N control connections (default 1024)\n"
 	"      --cpu-count=N        keep values for N CPUs, not for all that the machine can have\n"
 	"  -h, --help               show this help\n"
 	"  -V, --version            show the version\n"
 	"\n"
 	"TALLY_RUNDIR (default /run/tally) holds the sockets; set it to run a private daemon.\n"
-	"SIGTERM stops the daemon and its consumer.\n";
+	"SIGTERM stops the daemon, and its consumer unless that is external.\n";
 
 static unsigned int parse_number(const char *option, const char *text, unsigned long lowest,
 				 unsigned long highest)
@@ -66,6 +67,7 @@ void options_parse(struct options *options, int argc, char **argv)
 		{ "daemonize", no_argument, NULL, 'd' },
 		{ "ready-fd", required_argument, NULL, 'r' },
 		{ "ephemeral", no_argument, NULL, 'e' },
+		{ "external-consumer", no_argument, NULL, 'x' },
 		{ "max-connections", required_argument, NULL, 'm' },
 		{ "cpu-count", required_argument, NULL, 'c' },
 		{ "help", no_argument, NULL, 'h' },
@@ -86,6 +88,9 @@ void options_parse(struct options *options, int argc, char **argv)
 			break;
 		case 'e':
 			options->daemon.ephemeral = true;
+			break;
+		case 'x':
+			options->daemon.external_consumer = true;
 			break;
 		case 'm':
 			options->daemon.max_connections =

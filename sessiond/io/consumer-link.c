@@ -1,11 +1,11 @@
 #include "sessiond/io/consumer-link.h"
 
-#include <err.h>
 #include <errno.h>
 #include <string.h>
 #include <urcu/compiler.h>
 
 #include "proto/bounds.h"
+#include "proto/log.h"
 #include "proto/scoped.h"
 
 #define HELLO_ID 1
@@ -45,7 +45,7 @@ static void dispatch(struct consumer_link *link, const Consumer__Reply *reply)
 	struct call *call;
 
 	if (reply->id == HELLO_ID && reply->error) {
-		warnx("the consumer refused to serve: %s", reply->message);
+		log_error("the consumer refused to serve: %s", reply->message);
 		connection_close(&link->connection);
 	} else if (reply->id == HELLO_ID) {
 		link->greetings++;
@@ -85,8 +85,10 @@ static const struct connection_handler handler = {
 
 static int connect_to_consumer(struct consumer_link *link)
 {
-	AUTO_CLOSE int fd =
-		consumer_process_connect(link->loop, link->rundir, link->ephemeral, &link->process);
+	AUTO_CLOSE int fd = link->external
+				    ? consumer_process_find(link->rundir)
+				    : consumer_process_connect(link->loop, link->rundir,
+							       link->ephemeral, &link->process);
 	int err = fd < 0 ? fd : connection_open(&link->connection, link->loop, fd, &handler);
 	Consumer__Hello hello = CONSUMER__HELLO__INIT;
 	Consumer__Request request = CONSUMER__REQUEST__INIT;
@@ -127,7 +129,8 @@ static void reconnect(struct consumer_link *link)
 	int err = connect_to_consumer(link);
 
 	if (err) {
-		warnx("cannot start tally-consumerd: %s", strerror(-err));
+		log_error("cannot %s tally-consumerd: %s", link->external ? "reach" : "start",
+			  strerror(-err));
 		give_up_for_now(link);
 	}
 }
@@ -163,7 +166,7 @@ static void on_grace_over(uv_timer_t *timer)
 {
 	struct consumer_link *link = timer->data;
 
-	warnx("the consumer did not exit when asked to");
+	log_warning("the consumer did not exit when asked to");
 	if (link->process)
 		consumer_process_kill(link->process);
 	if (link->connected)
@@ -179,7 +182,10 @@ void consumer_link_stop(struct consumer_link *link)
 		return;
 	request.body_case = CONSUMER__REQUEST__BODY_SHUT_DOWN;
 	request.shut_down = &empty;
-	consumer_link_tell(link, &request, -1);
+	if (!link->external)
+		consumer_link_tell(link, &request, -1);
+	else if (link->connected)
+		connection_finish(&link->connection);
 	link->stopping = true;
 	fail_calls(link);
 	/* The loop now ends when the consumer has hung up and exited. */

@@ -22,6 +22,7 @@ struct consumer_link {
 	const char *rundir;
 	uint32_t cpu_count;
 	bool ephemeral;
+	bool external; /* somebody else starts and stops the consumer */
 	void (*refill)(struct consumer_link *link); /* a new consumer knows of no source */
 	void (*answered)(struct consumer_link *link, bool works);
 
@@ -39,7 +40,10 @@ struct consumer_link {
 /* Has to be stopped even if this fails. */
 int consumer_link_start(struct consumer_link *link);
 
-/* Fails the calls under way, and asks the consumer to exit. Does nothing to one never started. */
+/*
+ * Fails the calls under way, and asks the consumer to exit, or hangs up on an external one. Does
+ * nothing to a link that was never started.
+ */
 void consumer_link_stop(struct consumer_link *link);
 
 /* For a request with no reply. If there is no consumer, the next refill makes up for it. */

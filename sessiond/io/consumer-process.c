@@ -1,12 +1,12 @@
 #include "sessiond/io/consumer-process.h"
 
-#include <err.h>
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
 
+#include "proto/log.h"
 #include "proto/rundir.h"
 #include "proto/scoped.h"
 
@@ -23,9 +23,9 @@ static void on_exit_of_consumer(uv_process_t *handle, int64_t status, int signal
 	struct consumer_process *process = handle->data;
 
 	if (signal_number)
-		warnx("the consumer died: %s", strsignal(signal_number));
+		log_error("the consumer died: %s", strsignal(signal_number));
 	else if (status)
-		warnx("the consumer exited with status %d", (int)status);
+		log_error("the consumer exited with status %d", (int)status);
 	if (*process->owner == process)
 		*process->owner = NULL;
 	uv_close((uv_handle_t *)handle, on_handle_closed);
@@ -88,13 +88,20 @@ static bool is_trusted(int socket)
 	       (credentials.uid == 0 || credentials.uid == geteuid());
 }
 
+int consumer_process_find(const char *rundir)
+{
+	AUTO_CLOSE int socket = rundir_connect(rundir, RUNDIR_CONSUMER_SOCKET, CONNECT_TIMEOUT_MS);
+
+	return socket < 0 || is_trusted(socket) ? take_fd(&socket) : -EPERM;
+}
+
 int consumer_process_connect(uv_loop_t *loop, const char *rundir, bool ephemeral,
 			     struct consumer_process **process)
 {
-	AUTO_CLOSE int running = rundir_connect(rundir, RUNDIR_CONSUMER_SOCKET, CONNECT_TIMEOUT_MS);
+	int running = consumer_process_find(rundir);
 
-	if (running >= 0 && is_trusted(running))
-		return take_fd(&running);
+	if (running >= 0)
+		return running;
 
 	/* Listening on its behalf means that there is nothing to wait for. */
 	AUTO_CLOSE int listening = rundir_listen(rundir, RUNDIR_CONSUMER_SOCKET, 0600);

@@ -9,6 +9,9 @@ struct consumer_process {
 	struct consumer_process **owner; /* set to NULL when it exits */
 };
 
+/* A socket connected to a consumer that runs already, or that systemd will start; or -errno. */
+int consumer_process_find(const char *rundir);
+
 /*
  * A socket connected to the consumer of @rundir, or -errno. If that took starting one, *@process
  * stands for it until it exits, and keeps the loop alive as long.

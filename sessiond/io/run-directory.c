@@ -5,12 +5,15 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "proto/rundir.h"
 #include "proto/scoped.h"
+#include "supervisor/supervisor.h"
 
 #define STATEDIR_DEFAULT "/var/lib/tally"
+#define PROBE_TIMEOUT_MS 100
 
 /* With its parents. */
 static int make_directory(const char *path, struct refusal *refusal)
@@ -83,6 +86,17 @@ static int lock_pid_file(struct run_directory *directory, struct refusal *refusa
 	}
 }
 
+/* Replacing its sockets would cut the service off, until somebody restarted them. */
+static bool systemd_listens_in(const char *path)
+{
+	AUTO_CLOSE int fd = rundir_connect(path, RUNDIR_CONTROL_SOCKET, PROBE_TIMEOUT_MS);
+	struct ucred listener;
+	socklen_t size = sizeof(listener);
+
+	return fd >= 0 && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &listener, &size) == 0 &&
+	       listener.pid == 1;
+}
+
 int run_directory_claim(struct run_directory *directory, bool ephemeral, struct refusal *refusal)
 {
 	const char *path = rundir_path();
@@ -90,8 +104,15 @@ int run_directory_claim(struct run_directory *directory, bool ephemeral, struct 
 
 	directory->fd = -1;
 	directory->pid_fd = -1;
+	directory->passed_attach_fd = supervisor_listener(RUNDIR_ATTACH_SOCKET);
+	directory->passed_control_fd = supervisor_listener(RUNDIR_CONTROL_SOCKET);
 	if (err)
 		return err;
+	if (directory->passed_control_fd < 0 && systemd_listens_in(path))
+		return refuse(refusal, REFUSAL_EXISTS,
+			      "the system's service already listens in %s (set TALLY_RUNDIR to run "
+			      "a private daemon)",
+			      path);
 	if (realpath(path, directory->path))
 		directory->fd = open(directory->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	err = directory->fd < 0 ? -errno : lock_pid_file(directory, refusal);
@@ -99,6 +120,15 @@ int run_directory_claim(struct run_directory *directory, bool ephemeral, struct 
 		return refuse(refusal, REFUSAL_SYSTEM, "cannot use the run directory %s: %s", path,
 			      strerror(-err));
 	return err || ephemeral ? err : make_state_directory(directory->path, refusal);
+}
+
+int run_directory_listen(const struct run_directory *directory, const char *name)
+{
+	int passed = strcmp(name, RUNDIR_ATTACH_SOCKET) == 0 ? directory->passed_attach_fd
+							     : directory->passed_control_fd;
+
+	/* Anybody may connect; what they may then do depends on who the kernel says they are. */
+	return passed >= 0 ? passed : rundir_listen(directory->path, name, 0666);
 }
 
 /* The directory may have been removed and made again, and be another daemon's. */
@@ -113,14 +143,17 @@ void run_directory_remove_sockets(const struct run_directory *directory)
 {
 	if (!is_still_ours(directory))
 		return;
-	unlinkat(directory->fd, RUNDIR_ATTACH_SOCKET, 0);
-	unlinkat(directory->fd, RUNDIR_CONTROL_SOCKET, 0);
+	if (directory->passed_attach_fd < 0)
+		unlinkat(directory->fd, RUNDIR_ATTACH_SOCKET, 0);
+	if (directory->passed_control_fd < 0)
+		unlinkat(directory->fd, RUNDIR_CONTROL_SOCKET, 0);
 }
 
-void run_directory_release(struct run_directory *directory, bool ephemeral)
+void run_directory_release(struct run_directory *directory, bool ephemeral, bool owns_consumer)
 {
 	if (is_still_ours(directory)) {
-		unlinkat(directory->fd, RUNDIR_CONSUMER_SOCKET, 0);
+		if (owns_consumer)
+			unlinkat(directory->fd, RUNDIR_CONSUMER_SOCKET, 0);
 		if (ephemeral)
 			unlinkat(directory->fd, RUNDIR_GENERATION_FILE, 0);
 		unlinkat(directory->fd, RUNDIR_PID_FILE, 0);

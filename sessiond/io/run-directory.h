@@ -10,13 +10,20 @@ struct run_directory {
 	char path[PATH_MAX]; /* absolute */
 	int fd;
 	int pid_fd; /* locked for as long as the daemon lives */
+
+	/* What systemd listens on stays when the daemon goes. -1 for none. */
+	int passed_attach_fd;
+	int passed_control_fd;
 };
 
 /* Makes it if need be, and the state directory too unless @ephemeral. Refuses a live one. */
 int run_directory_claim(struct run_directory *directory, bool ephemeral, struct refusal *refusal);
 
+/* The attach or the control socket: the one that systemd passed, or a new one. Or -errno. */
+int run_directory_listen(const struct run_directory *directory, const char *name);
+
 /* The generation file stays, since applications have it mapped, unless @ephemeral. */
-void run_directory_release(struct run_directory *directory, bool ephemeral);
+void run_directory_release(struct run_directory *directory, bool ephemeral, bool owns_consumer);
 
 /* So that applications see "no daemon" and not a daemon that fails. */
 void run_directory_remove_sockets(const struct run_directory *directory);

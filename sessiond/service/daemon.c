@@ -1,10 +1,10 @@
 #include "sessiond/service/daemon.h"
 
-#include <err.h>
 #include <stdio.h>
 #include <string.h>
 #include <urcu/compiler.h>
 
+#include "proto/log.h"
 #include "proto/rundir.h"
 #include "proto/scoped.h"
 #include "sessiond/io/admin-group.h"
@@ -21,6 +21,7 @@ static void stop(struct daemon *daemon)
 	if (daemon->stopping)
 		return;
 	daemon->stopping = true;
+	supervisor_report_stopping(&daemon->supervisor);
 	run_directory_remove_sockets(daemon->directory);
 	listener_stop(&daemon->control);
 	listener_stop(&daemon->attach);
@@ -37,7 +38,7 @@ static void fail(struct daemon *daemon, const char *message)
 	if (daemon->stopping)
 		return;
 	if (daemon->serving)
-		warnx("%s", message);
+		log_error("%s", message);
 	else
 		daemon->options.started(daemon->options.context, message);
 	daemon->failed = true;
@@ -76,6 +77,7 @@ static void on_consumer_answered(struct consumer_link *link, bool works)
 		return;
 	}
 	daemon->serving = true;
+	supervisor_report_ready(&daemon->supervisor, &daemon->loop);
 	daemon->options.started(daemon->options.context, NULL);
 }
 
@@ -109,8 +111,7 @@ static int watch_for_the_end(struct daemon *daemon)
 static int listen_at(struct daemon *daemon, struct listener *listener, const char *name,
 		     const struct service *service, unsigned int limit)
 {
-	/* Anybody may connect; what they may then do depends on who the kernel says they are. */
-	int fd = rundir_listen(daemon->directory->path, name, 0666);
+	int fd = run_directory_listen(daemon->directory, name);
 
 	return fd < 0 ? fd : listener_start(listener, &daemon->loop, fd, service, limit, daemon);
 }
@@ -141,6 +142,7 @@ static int start_consumer(struct daemon *daemon)
 		.rundir = daemon->directory->path,
 		.cpu_count = daemon->options.cpu_count,
 		.ephemeral = daemon->options.ephemeral,
+		.external = daemon->options.external_consumer,
 		.refill = sources_refill,
 		.answered = on_consumer_answered,
 	};
@@ -157,7 +159,7 @@ static void start(struct daemon *daemon)
 		{ watch_for_the_end, "watch standard input, which has to be a pipe" },
 		{ open_sockets, "listen in the run directory" },
 		{ open_generations, "open the generation file" },
-		{ start_consumer, "start tally-consumerd" },
+		{ start_consumer, "start or reach tally-consumerd" },
 	};
 	char message[256];
 

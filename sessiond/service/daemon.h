@@ -10,11 +10,13 @@
 #include "sessiond/io/listener.h"
 #include "sessiond/io/run-directory.h"
 #include "sessiond/model/registry.h"
+#include "supervisor/supervisor.h"
 
 struct daemon_options {
 	uint32_t cpu_count;
 	unsigned int max_connections;
 	bool ephemeral;
+	bool external_consumer;
 
 	/* Called once: with NULL when the daemon serves, or with why it never will. */
 	void (*started)(void *context, const char *failure);
@@ -41,6 +43,7 @@ struct daemon {
 	unsigned int firing_depth;
 	unsigned int caused_firings;
 
+	struct supervisor supervisor;
 	uv_signal_t signals[3];
 	uv_poll_t lifeline;
 	bool serving;
