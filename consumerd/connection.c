@@ -15,6 +15,8 @@
 
 struct packet {
 	STAILQ_ENTRY(packet) link;
+	uint64_t source; /* that it is a part of, or 0 */
+	int fd;          /* goes with the first byte; or -1 */
 	size_t size;
 	size_t sent;
 	uint8_t bytes[];
@@ -48,9 +50,29 @@ struct packet *packet_new(const ProtobufCMessage *message)
 
 	if (!packet)
 		return NULL;
-	*packet = (struct packet){ .size = size };
+	*packet = (struct packet){ .fd = -1, .size = size };
 	frame_pack(message, packet->bytes);
 	return packet;
+}
+
+void packet_lend(struct packet *packet, uint64_t source, int fd)
+{
+	packet->source = source;
+	packet->fd = fd;
+}
+
+void connection_withdraw(struct connection *connection, uint64_t source)
+{
+	STAILQ_HEAD(, packet) kept = STAILQ_HEAD_INITIALIZER(kept);
+
+	for (struct packet *packet; (packet = STAILQ_FIRST(&connection->outgoing));) {
+		STAILQ_REMOVE_HEAD(&connection->outgoing, link);
+		if (source && packet->source == source && !packet->sent)
+			free(packet);
+		else
+			STAILQ_INSERT_TAIL(&kept, packet, link);
+	}
+	STAILQ_CONCAT(&connection->outgoing, &kept);
 }
 
 static void drop_first_packet(struct connection *connection)
@@ -64,8 +86,10 @@ static void drop_first_packet(struct connection *connection)
 static void flush(struct connection *connection)
 {
 	for (struct packet *packet; (packet = STAILQ_FIRST(&connection->outgoing));) {
+		struct frame_fds fds = { .count = packet->fd >= 0 && !packet->sent,
+					 .fds[0] = packet->fd };
 		ssize_t sent = frame_try_send(connection->socket, packet->bytes + packet->sent,
-					      packet->size - packet->sent, NULL);
+					      packet->size - packet->sent, &fds);
 
 		if (sent == -EAGAIN)
 			break;

@@ -28,5 +28,9 @@ void connection_close(struct connection *connection);
 /* On any thread. NULL if out of memory. */
 struct packet *packet_new(const ProtobufCMessage *message);
 
+/* @fd, or -1, goes with @packet. It is only borrowed: withdraw @source before closing it. */
+void packet_lend(struct packet *packet, uint64_t source, int fd);
+void connection_withdraw(struct connection *connection, uint64_t source);
+
 /* Takes @packet. Calls no handler. */
 void connection_send(struct connection *connection, struct packet *packet);

@@ -5,6 +5,7 @@
 
 #include "consumerd/connection.h"
 #include "consumerd/read-reply.h"
+#include "consumerd/source/adopt.h"
 #include "consumerd/source/counter.h"
 #include "proto/bounds.h"
 
@@ -13,6 +14,8 @@ struct peer {
 	struct connection *connection; /* NULL once closed */
 	uint32_t cpu_count;            /* 0 before Hello */
 	size_t references;             /* its connection and its jobs */
+	struct parcel arriving;
+	bool reports_leaving;
 };
 
 /* One request, from its arrival to its reply. */
@@ -39,6 +42,63 @@ struct command {
 	bool is_last;
 };
 
+static int send_parts(struct peer *peer, const struct parcel *parcel)
+{
+	Consumer__Reply reply = CONSUMER__REPLY__INIT;
+	Consumer__Part part;
+
+	reply.part = &part;
+	for (size_t i = 0; i < parcel_part_count(parcel); i++) {
+		int fd = parcel_get_part(parcel, i, &part);
+		struct packet *packet = packet_new(&reply.base);
+
+		if (!packet)
+			return -ENOMEM;
+		packet_lend(packet, parcel->id, fd);
+		connection_send(peer->connection, packet);
+	}
+	return 0;
+}
+
+/* The session daemon's new copy replaces any that it had. */
+static int hand_over(void *peer, const struct source *source)
+{
+	struct parcel parcel = { 0 };
+
+	if (!source->ops->describe)
+		return 0;
+	int err = source->ops->describe(source, &parcel);
+
+	parcel.id = source->id;
+	if (!err)
+		err = send_parts(peer, &parcel);
+	parcel_forget(&parcel);
+	return err;
+}
+
+static void forget(struct peer *peer, uint64_t id)
+{
+	connection_withdraw(peer->connection, id);
+	registry_remove(peer->host->registry, id);
+}
+
+/* Registers what the job opened, if anything, and gives the session daemon its copy. */
+static int keep_opened(struct job *job, uint64_t id)
+{
+	struct source *source = TAKE(job->opened);
+
+	if (!source)
+		return 0;
+	int err = registry_add(job->peer->host->registry, id, source);
+
+	if (err)
+		return err;
+	err = hand_over(job->peer, source);
+	if (err)
+		forget(job->peer, id);
+	return err;
+}
+
 static int hello(struct job *job)
 {
 	const Consumer__Hello *hello = job->request->hello;
@@ -48,8 +108,20 @@ static int hello(struct job *job)
 	if (!hello->cpu_count || hello->cpu_count > LIMIT_CPUS)
 		return -EINVAL;
 	job->peer->cpu_count = hello->cpu_count;
+	if (hello->resume)
+		return registry_for_each(job->peer->host->registry, hand_over, job->peer);
 	registry_clear(job->peer->host->registry);
 	return 0;
+}
+
+/* sessiond need not wait for a reply, so @err also has to be there when it reads. */
+static int add_or_fail(struct peer_host *host, uint64_t id, struct source *source, int err)
+{
+	if (err)
+		source = failed_source_new(err);
+	int add_err = source ? registry_add(host->registry, id, source) : 0;
+
+	return err ? err : add_err;
 }
 
 static int add_segment(struct job *job)
@@ -63,12 +135,22 @@ static int add_segment(struct job *job)
 			  : segment_source_new(take_fd(&job->fd), job->peer->cpu_count,
 					       request->max_key_count, &host->mappings, &source);
 
-	/* sessiond need not wait for a reply, so the error also has to be there when it reads. */
-	if (err)
-		source = failed_source_new(err);
-	int add_err = source ? registry_add(host->registry, request->source, source) : 0;
+	return add_or_fail(host, request->source, source, err);
+}
 
-	return err ? err : add_err;
+static int adopt(struct job *job)
+{
+	const Consumer__Part *part = job->request->adopt;
+	struct parcel *parcel = &job->peer->arriving;
+	struct source *source = NULL;
+	int whole = parcel_put_part(parcel, part, take_fd(&job->fd));
+
+	if (!whole)
+		return 0;
+	int err = whole < 0 ? whole : source_adopt(parcel, &source);
+
+	parcel_close(parcel);
+	return add_or_fail(job->peer->host, part->source, source, err);
 }
 
 static int open_counter(struct job *job)
@@ -89,10 +171,7 @@ static int open_counter(struct job *job)
 
 static int keep_counter(struct job *job)
 {
-	if (!job->opened)
-		return 0;
-	return registry_add(job->peer->host->registry, job->request->open_counter->source,
-			    TAKE(job->opened));
+	return keep_opened(job, job->request->open_counter->source);
 }
 
 static int read_sources(struct job *job)
@@ -107,7 +186,7 @@ static int release(struct job *job)
 	const Consumer__Sources *request = job->request->release;
 
 	for (size_t i = 0; i < request->n_sources; i++)
-		registry_remove(job->peer->host->registry, request->sources[i]);
+		forget(job->peer, request->sources[i]);
 	return 0;
 }
 
@@ -119,26 +198,37 @@ static const struct command commands[] = {
 	[CONSUMER__REQUEST__BODY_READ] = { .on_worker = read_sources },
 	[CONSUMER__REQUEST__BODY_RELEASE] = { .on_loop = release },
 	[CONSUMER__REQUEST__BODY_SHUT_DOWN] = { .is_last = true },
+	[CONSUMER__REQUEST__BODY_ADOPT] = { .on_loop = adopt },
 };
 
 static void peer_release(struct peer *peer)
 {
-	if (--peer->references == 0)
-		free(peer);
+	if (--peer->references)
+		return;
+	if (peer->reports_leaving)
+		peer->host->peer_left(peer->host, false);
+	free(peer);
 }
 
 void peer_close(struct peer *peer)
 {
+	peer->reports_leaving = false;
+	if (!peer->connection)
+		return;
 	connection_close(TAKE(peer->connection));
+	parcel_close(&peer->arriving);
 	peer_release(peer);
 }
 
+/* The next peer waits for this one's jobs, so that it finds no source half changed. */
 static void leave(struct peer *peer, bool shut_down)
 {
-	struct peer_host *host = peer->host;
-
+	peer->references++;
 	peer_close(peer);
-	host->peer_left(host, shut_down);
+	if (shut_down)
+		peer->host->peer_left(peer->host, true);
+	peer->reports_leaving = !shut_down;
+	peer_release(peer);
 }
 
 static void on_ended(void *owner, int err)

@@ -140,6 +140,20 @@ void registry_clear(struct registry *registry)
 	urcu_memb_read_unlock();
 }
 
+int registry_for_each(struct registry *registry,
+		      int (*visit)(void *context, const struct source *source), void *context)
+{
+	struct cds_lfht_iter iterator;
+	int err = 0;
+
+	urcu_memb_read_lock();
+	for (cds_lfht_first(registry->table, &iterator); !err && cds_lfht_iter_get_node(&iterator);
+	     cds_lfht_next(registry->table, &iterator))
+		err = visit(context, source_of(cds_lfht_iter_get_node(&iterator)));
+	urcu_memb_read_unlock();
+	return err;
+}
+
 void registry_read(struct registry *registry, Consumer__Reading *readings, size_t count)
 {
 	/* For each call, because libuv has no hook for the start and the end of its workers. */

@@ -26,5 +26,9 @@ void registry_discard(struct registry *registry, struct source *source);
 void registry_remove(struct registry *registry, uint64_t id);
 void registry_clear(struct registry *registry);
 
+/* Stops at the first result that is not 0, and gives it. @visit must not change the registry. */
+int registry_for_each(struct registry *registry,
+		      int (*visit)(void *context, const struct source *source), void *context);
+
 /* For workers. Fills each reading from the source that it names, or with the error. */
 void registry_read(struct registry *registry, Consumer__Reading *readings, size_t count);

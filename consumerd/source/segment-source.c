@@ -76,6 +76,15 @@ static int read_segment(struct source *source, Consumer__Reading *reading)
 	return err;
 }
 
+static int describe_segment(const struct source *source, struct parcel *parcel)
+{
+	int err = parcel_init(parcel, CONSUMER__KIND__KIND_SEGMENT, NULL, 0, 1);
+
+	if (!err)
+		parcel->fds[0] = ((const struct segment_source *)source)->fd;
+	return err;
+}
+
 static void destroy_segment(struct source *source)
 {
 	struct segment_source *segment = (struct segment_source *)source;
@@ -107,7 +116,9 @@ static int check_file(int fd, uint64_t size)
 int segment_source_new(int fd, uint32_t cpu_count, uint32_t max_key_count,
 		       struct mapping_allowance *allowance, struct source **out)
 {
-	static const struct source_ops ops = { .read = read_segment, .destroy = destroy_segment };
+	static const struct source_ops ops = { .read = read_segment,
+					       .describe = describe_segment,
+					       .destroy = destroy_segment };
 	AUTO_CLOSE int file = fd;
 	struct segment_layout layout;
 

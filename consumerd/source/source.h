@@ -5,6 +5,7 @@
 #include <urcu/rculfhash.h>
 
 #include "consumerd/source/reading.h"
+#include "proto/parcel.h"
 #include "proto/scoped.h"
 
 struct source;
@@ -12,6 +13,15 @@ struct source;
 struct source_ops {
 	/* 0 or -errno. Runs on workers, several of which may read one source at once. */
 	int (*read)(struct source *source, Consumer__Reading *reading);
+
+	/*
+	 * Fills @parcel, by parcel_init() or parcel_init_packed(), with all that a source_adopter
+	 * needs. The descriptors stay the source's. They have to keep the kernel counting by
+	 * themselves. A request that changes them or the state hands the source over again before
+	 * it replies. Runs on the loop, beside readers. A source without it is lost with its
+	 * consumer.
+	 */
+	int (*describe)(const struct source *source, struct parcel *parcel);
 
 	/* May be slow: closing a perf event waits for the kernel's own grace period. */
 	void (*destroy)(struct source *source);
@@ -25,6 +35,16 @@ struct source {
 	struct cds_lfht_node node;
 	struct source *next_retired;
 };
+
+/*
+ * Makes a source that reads on where the described one left off; adopt.c lists one for each kind.
+ * It takes the descriptors that it keeps with take_fd(), and the caller closes the rest. It runs on
+ * the loop, and checks the state, which another release may have written.
+ *
+ * A source is also destroyed when its consumer stops and the session daemon's copies go on
+ * counting. So destroying only closes descriptors: it never disables or detaches anything.
+ */
+typedef int source_adopter(struct parcel *parcel, struct source **out);
 
 static inline void source_destroy(struct source *source)
 {
