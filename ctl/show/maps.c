@@ -20,6 +20,7 @@ const char *drop_reason_text(enum tally_map_drop_reason reason)
 		{ "outdated rules", .value = TALLY_MAP_DROP_REASON_OUTDATED_RULES },
 		{ "32-bit process", .value = TALLY_MAP_DROP_REASON_NARROW_PROCESS },
 		{ "corrupt segment", .value = TALLY_MAP_DROP_REASON_CORRUPT_SEGMENT },
+		{ "daemon gap", .value = TALLY_MAP_DROP_REASON_DAEMON_GAP },
 		{ 0 },
 	};
 
@@ -32,6 +33,10 @@ char *drop_text(const struct channel *channel, const struct drop *drop)
 		drop->reason == TALLY_MAP_DROP_REASON_CORRUPT_SEGMENT ? "group" : "event";
 	AUTO_FREE char *hint = NULL;
 
+	if (drop->reason == TALLY_MAP_DROP_REASON_DAEMON_GAP)
+		return text_format("Dropped an unknown number of events: %" PRIu64
+				   " gap%s while neither daemon held the counters",
+				   drop->count, plural(drop->count, "s"));
 	if (drop->reason == TALLY_MAP_DROP_REASON_MAP_FULL)
 		hint = text_format(" (--max-key-count=%" PRIu64 ")", channel->max_key_count);
 	if (drop->reason == TALLY_MAP_DROP_REASON_OUTDATED_RULES)

@@ -106,6 +106,7 @@ int channel_create(struct session *session, const char *name, const struct chann
 	channel->config = *config;
 	keys_init(&channel->keys, config->max_key_count);
 	CDS_INIT_LIST_HEAD(&channel->sources);
+	CDS_INIT_LIST_HEAD(&channel->changes.link);
 	cds_list_add_tail(&channel->link, &session->channels);
 	*out = channel;
 	return 0;
@@ -123,6 +124,8 @@ void channel_free(struct channel *channel)
 			counter_free(counter_of(source));
 	}
 	cds_list_del(&channel->link);
+	channel_forget_changes(channel);
+	free(channel->journalled);
 	keys_destroy(&channel->keys);
 	cells_clear(&channel->ended_counters);
 	free(channel->provenance.origin);
@@ -155,9 +158,38 @@ void channel_remove_source(struct source *source)
 
 	if (registry->source_removed)
 		registry->source_removed(registry, source);
+	channel_touch(source->channel);
 	index_remove(&registry->sources, source);
 	cds_list_del(&source->link);
 	cells_clear(&source->baseline);
+}
+
+void channel_touch(struct channel *channel)
+{
+	if (cds_list_empty(&channel->changes.link))
+		cds_list_add_tail(&channel->changes.link,
+				  &channel->session->registry->changed_channels);
+}
+
+void channel_forget_changes(struct channel *channel)
+{
+	cds_list_del(&channel->changes.link);
+	free(channel->changes.shared.items);
+	channel->changes = (struct channel_changes){ 0 };
+	CDS_INIT_LIST_HEAD(&channel->changes.link);
+}
+
+void channel_add_to_key(struct channel *channel, struct key *key, struct value value)
+{
+	struct channel_changes *changes = &channel->changes;
+	size_t count = changes->shared.count;
+
+	value_add(&key->shared, value);
+	channel_touch(channel);
+	if (changes->all_shared || (count && changes->shared.items[count - 1] == key->index))
+		return;
+	changes->all_shared =
+		count >= channel->keys.all.count || !array_append(&changes->shared, key->index);
 }
 
 int channel_add_shared(struct channel *channel, const char *text, int64_t amount)
@@ -165,9 +197,11 @@ int channel_add_shared(struct channel *channel, const char *text, int64_t amount
 	struct key *key = keys_find(&channel->keys, text);
 	int err = key ? 0 : keys_admit_fixed(&channel->keys, text, &key);
 
+	/* The caller may count a drop instead. */
+	channel_touch(channel);
 	if (err)
 		return err;
-	value_add(&key->shared, (struct value){ .number = amount });
+	channel_add_to_key(channel, key, (struct value){ .number = amount });
 	key->can_fall |= amount < 0;
 	return 0;
 }

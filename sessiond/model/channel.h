@@ -28,6 +28,13 @@ struct channel_config {
 	bool sums_dead_groups;
 };
 
+/* What may have changed since the journal last looked. */
+struct channel_changes {
+	struct cds_list_head link; /* in the registry's list, unless nothing has */
+	ARRAY(uint32_t) shared;    /* indices of keys, with repeats */
+	bool all_shared;
+};
+
 struct channel {
 	uint64_t id;
 	char *name;
@@ -50,6 +57,9 @@ struct channel {
 
 	/* Lets a walk that comes by many times act once. */
 	uint64_t mark;
+
+	struct channel_changes changes;
+	struct journalled_channel *journalled; /* the journal's; free() frees it */
 };
 
 /* An empty @name is made up. */
@@ -70,6 +80,13 @@ unsigned int channel_bits_for(const struct channel *channel, unsigned int word_s
 /* A source has to be removed even if adding it failed. */
 int channel_add_source(struct channel *channel, struct source *source, enum source_type type);
 void channel_remove_source(struct source *source);
+
+/* Has the journal look for new keys, drops, clears and kernel sources. */
+void channel_touch(struct channel *channel);
+void channel_forget_changes(struct channel *channel);
+
+/* The one way to change a value of the shared group, other than a clear. */
+void channel_add_to_key(struct channel *channel, struct key *key, struct value value);
 
 /* Adds to a key of the shared group; -ENOSPC if the map is full. */
 int channel_add_shared(struct channel *channel, const char *text, int64_t amount);

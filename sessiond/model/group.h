@@ -19,6 +19,9 @@ struct group {
 	/* 32 or 64; or 0 for an unseen group that only counts what its process cannot. */
 	unsigned int bits;
 
+	uint64_t process_id; /* in a per-PID channel */
+	bool is_handed_out;  /* an application may have it */
+
 	struct cds_list_head process_link; /* while its process lives */
 };
 

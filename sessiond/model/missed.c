@@ -24,6 +24,7 @@ void missed_note(const struct program *program, uint32_t site, uint64_t count, b
 			    !(channel->session->started || had_plan))
 				continue;
 			channel->mark = mark;
+			channel_touch(channel);
 			channel->drops[had_plan ? DROP_OUTDATED_RULES : DROP_FAILED_ATTACH] +=
 				count;
 		}

@@ -28,6 +28,7 @@ int process_create(struct program *program, pid_t pid, uint64_t token, struct pr
 	if (!process)
 		return -ENOMEM;
 	*process = (struct process){ .pid = pid, .token = token, .program = program };
+	process->id = registry_next_id(program->registry);
 	if (!index_add(&program->registry->process_index, process)) {
 		free(process);
 		return -ENOMEM;

@@ -9,6 +9,8 @@
 #include "sessiond/model/program.h"
 
 struct process {
+	uint64_t id;
+
 	/* The PID is 0 outside the daemon's PID namespace; then the token tells processes apart. */
 	pid_t pid;
 	uint64_t token;

@@ -44,6 +44,7 @@ struct program {
 	size_t site_count;
 	size_t user_count;
 	size_t process_count; /* among its users */
+	uint64_t journal_id;  /* or 0; it is void once the journal has been rewritten */
 	struct program_plan plan;
 	struct arena arena;
 };

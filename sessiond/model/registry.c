@@ -34,6 +34,7 @@ void registry_init(struct registry *registry, uint32_t cpu_count)
 	CDS_INIT_LIST_HEAD(&registry->triggers);
 	CDS_INIT_LIST_HEAD(&registry->programs);
 	CDS_INIT_LIST_HEAD(&registry->processes);
+	CDS_INIT_LIST_HEAD(&registry->changed_channels);
 }
 
 #define FREE_ALL(type, list)                                          \

@@ -25,6 +25,10 @@ struct registry {
 	struct cds_list_head programs;
 	struct cds_list_head processes;
 
+	/* For the journal. */
+	struct cds_list_head changed_channels;
+	bool triggers_changed; /* in what they have counted or seen */
+
 	struct index sources;
 	struct index program_index;
 	struct index process_index;
@@ -39,6 +43,12 @@ void registry_destroy(struct registry *registry);
 
 /* For an object of any kind. It never repeats, even in a later daemon. */
 uint64_t registry_next_id(struct registry *registry);
+
+/* For the journal: the next object to be made gets @id again. Restore last_id afterwards. */
+static inline void registry_reuse_id(struct registry *registry, uint64_t id)
+{
+	registry->last_id = id - 1;
+}
 
 struct source *registry_find_source(const struct registry *registry, uint64_t id);
 struct channel *registry_find_channel(const struct registry *registry, uint64_t id);

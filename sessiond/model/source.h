@@ -25,6 +25,9 @@ struct source {
 
 	/* Nothing writes to it any more, so its next reading is its last. */
 	bool ended;
+
+	/* It ends because the daemons do, so its values are kept whatever the channel's policy. */
+	bool is_cut_short;
 };
 
 struct field_key {

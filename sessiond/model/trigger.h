@@ -116,6 +116,7 @@ struct trigger {
 	struct provenance provenance;
 
 	uint64_t firing_count;
+	uint64_t scope_started_at; /* tells the process with its rule's PID from a later one */
 
 	/* For a threshold. */
 	uint64_t crossed_in; /* the ID of the channel whose key is at or above it, or 0 */

@@ -80,6 +80,7 @@ void firing_fire(struct daemon *daemon, struct trigger *trigger,
 
 	uint64_t firing = ++trigger->firing_count;
 
+	daemon->registry.triggers_changed = true;
 	for_each_action (action, trigger)
 		if (action_is_due(action, firing))
 			run_action(daemon, trigger, action, occurrence);

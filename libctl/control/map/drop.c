@@ -18,6 +18,7 @@ const char *tally_map_drop_reason_name(enum tally_map_drop_reason reason)
 		[TALLY_MAP_DROP_REASON_OUTDATED_RULES] = "outdated-rules",
 		[TALLY_MAP_DROP_REASON_NARROW_PROCESS] = "narrow-process",
 		[TALLY_MAP_DROP_REASON_CORRUPT_SEGMENT] = "corrupt-segment",
+		[TALLY_MAP_DROP_REASON_DAEMON_GAP] = "daemon-gap",
 	};
 
 	return (size_t)reason < ARRAY_LENGTH(names) ? names[reason] : "unknown";

@@ -12,10 +12,11 @@ enum tally_map_drop_reason {
 	TALLY_MAP_DROP_REASON_KEY_TOO_LONG = 1,
 	TALLY_MAP_DROP_REASON_MISSING_FIELD = 2,
 	TALLY_MAP_DROP_REASON_WRONG_FIELD_TYPE = 3,
-	TALLY_MAP_DROP_REASON_FAILED_ATTACH = 4,  /* the process had no rules at all */
-	TALLY_MAP_DROP_REASON_OUTDATED_RULES = 5, /* it went on counting by earlier rules */
-	TALLY_MAP_DROP_REASON_NARROW_PROCESS = 6, /* a 32-bit process and a 64-bit channel */
-	TALLY_MAP_DROP_REASON_CORRUPT_SEGMENT = 7 /* counts groups, not events */
+	TALLY_MAP_DROP_REASON_FAILED_ATTACH = 4,   /* the process had no rules at all */
+	TALLY_MAP_DROP_REASON_OUTDATED_RULES = 5,  /* it went on counting by earlier rules */
+	TALLY_MAP_DROP_REASON_NARROW_PROCESS = 6,  /* a 32-bit process and a 64-bit channel */
+	TALLY_MAP_DROP_REASON_CORRUPT_SEGMENT = 7, /* counts groups, not events */
+	TALLY_MAP_DROP_REASON_DAEMON_GAP = 8,      /* counts gaps, of unknown size */
 };
 
 enum tally_map_drop_set_status {
