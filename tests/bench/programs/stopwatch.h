@@ -1,0 +1,11 @@
+#pragma once
+
+#include <time.h>
+
+static inline double nanoseconds_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
+}
