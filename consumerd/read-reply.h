@@ -6,7 +6,7 @@
 
 /* For workers. NULL if out of memory. */
 struct packet *read_reply_new(struct registry *registry, uint64_t id,
-			      const Consumer__Sources *sources);
+			      const Consumer__Read *request);
 
 /*
  * Replaces the largest readings with EMSGSIZE until @reply packs into @limit bytes, so that one

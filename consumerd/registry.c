@@ -100,6 +100,7 @@ void registry_discard(struct registry *registry, struct source *source)
 int registry_add(struct registry *registry, uint64_t id, struct source *source)
 {
 	source->id = id;
+	pthread_mutex_init(&source->lock, NULL);
 	cds_lfht_node_init(&source->node);
 	urcu_memb_read_lock();
 	bool added = cds_lfht_add_unique(registry->table, hash_id(id), has_id, &id,
@@ -154,18 +155,21 @@ int registry_for_each(struct registry *registry,
 	return err;
 }
 
-void registry_read(struct registry *registry, Consumer__Reading *readings, size_t count)
+void registry_visit(struct registry *registry, const uint64_t *ids, size_t count,
+		    source_visitor *visit, void *context)
 {
 	/* For each call, because libuv has no hook for the start and the end of its workers. */
 	urcu_memb_register_thread();
 	for (size_t i = 0; i < count; i++) {
 		urcu_memb_read_lock();
-		struct source *source = find(registry, readings[i].source);
-		int err = source ? source->ops->read(source, &readings[i]) : -ENOENT;
+		struct source *source = find(registry, ids[i]);
 
+		if (source)
+			pthread_mutex_lock(&source->lock);
+		visit(source, ids[i], context);
+		if (source)
+			pthread_mutex_unlock(&source->lock);
 		urcu_memb_read_unlock();
-		if (err)
-			reading_fail(&readings[i], err);
 	}
 	urcu_memb_unregister_thread();
 }

@@ -30,5 +30,9 @@ void registry_clear(struct registry *registry);
 int registry_for_each(struct registry *registry,
 		      int (*visit)(void *context, const struct source *source), void *context);
 
-/* For workers. Fills each reading from the source that it names, or with the error. */
-void registry_read(struct registry *registry, Consumer__Reading *readings, size_t count);
+/* @source is locked, or NULL if there is none with that ID. */
+typedef void source_visitor(struct source *source, uint64_t id, void *context);
+
+/* For workers. */
+void registry_visit(struct registry *registry, const uint64_t *ids, size_t count,
+		    source_visitor *visit, void *context);

@@ -1,5 +1,6 @@
 #include "consumerd/source/extents.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "consumerd/source/grow.h"
@@ -40,6 +41,34 @@ int extents_scan(struct extents *extents, int fd)
 		else if (append(extents, start, offset))
 			return -ENOMEM;
 	}
+}
+
+/*
+ * A page is in the file's block count before anyone can write to it. So if the extents account for
+ * every block, there is no other page, unless one of theirs was punched out; and that is a change.
+ */
+static bool still_hold(const struct extents *extents, const struct stat *status)
+{
+	uint64_t size = 0;
+
+	for (size_t i = 0; i < extents->count; i++)
+		size += extents->list[i].end - extents->list[i].start;
+	return size && size == (uint64_t)status->st_blocks * S_BLKSIZE &&
+	       status->st_ctim.tv_sec == extents->changed_at.tv_sec &&
+	       status->st_ctim.tv_nsec == extents->changed_at.tv_nsec;
+}
+
+int extents_refresh(struct extents *extents, int fd)
+{
+	struct stat status;
+
+	if (fstat(fd, &status) < 0)
+		return -errno;
+	if (still_hold(extents, &status))
+		return 0;
+	extents->count = 0;
+	extents->changed_at = status.st_ctim;
+	return extents_scan(extents, fd);
 }
 
 void extents_clear(struct extents *extents)

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <time.h>
 
 struct extent {
 	uint64_t start;
@@ -14,10 +15,14 @@ struct extent {
 struct extents {
 	struct extent *list;
 	size_t count;
+	struct timespec changed_at; /* the file's, for extents_refresh() */
 };
 
 /* Fills zeroed @extents with at least all that was written before the call. 0 or -errno. */
 int extents_scan(struct extents *extents, int fd);
+
+/* Likewise, but keeps an earlier result if it still holds, which takes one quick system call. */
+int extents_refresh(struct extents *extents, int fd);
 void extents_clear(struct extents *extents);
 
 /* The first extent that ends after @offset, or NULL. */

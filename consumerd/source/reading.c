@@ -14,14 +14,23 @@ static int add_wraps(Consumer__Reading *reading, size_t position, int64_t wraps)
 	return 0;
 }
 
+int reading_reserve_cells(Consumer__Reading *reading, size_t more)
+{
+	size_t count = reading->n_values;
+
+	if (GROW(reading->slots, count, count + more) || GROW(reading->cpus, count, count + more) ||
+	    GROW(reading->values, count, count + more))
+		return -ENOMEM;
+	return 0;
+}
+
 int reading_add_cell(Consumer__Reading *reading, uint32_t slot, uint32_t cpu, struct wide value)
 {
 	size_t count = reading->n_values;
 
 	if (wide_is_zero(value))
 		return 0;
-	if (GROW(reading->slots, count, count + 1) || GROW(reading->cpus, count, count + 1) ||
-	    GROW(reading->values, count, count + 1))
+	if (reading_reserve_cells(reading, 1))
 		return -ENOMEM;
 	reading->slots[count] = slot;
 	reading->cpus[count] = cpu;

@@ -9,6 +9,9 @@
 /* Call in order of slot and then CPU. Leaves out a value of 0. 0 or -ENOMEM. */
 int reading_add_cell(Consumer__Reading *reading, uint32_t slot, uint32_t cpu, struct wide value);
 
+/* Makes room for @more cells, to be stored straight into the three arrays. 0 or -ENOMEM. */
+int reading_reserve_cells(Consumer__Reading *reading, size_t more);
+
 /* Frees the contents, and keeps only the source's ID. */
 void reading_clear(Consumer__Reading *reading);
 

@@ -3,14 +3,19 @@
  * is sorted by slot and then CPU. So the touched rows of one block are gathered from all planes,
  * and then given out column by column.
  */
-#include "consumerd/source/grow.h"
+#include <errno.h>
+#include <string.h>
+
 #include "consumerd/source/segment-view.h"
+#include "proto/scoped.h"
 
 #define NO_ROW UINT64_MAX
 
 struct row {
 	uint32_t cpu;
-	struct wide cells[SEGMENT_ROW_SLOTS];
+	int64_t values[SEGMENT_ROW_SLOTS];
+	int64_t wraps[SEGMENT_ROW_SLOTS]; /* only if it is mixed */
+	bool is_mixed;                    /* of several planes, or of the wraps */
 };
 
 /* A place among the rows of one plane that are not in holes. */
@@ -25,7 +30,8 @@ struct sweep {
 	struct cursor cursors[PLANE_COUNT];
 	struct row *rows; /* those of the current block that are not all 0 */
 	size_t row_count;
-	size_t next_key; /* the keys before it end before the current slot */
+	bool needs_every_key; /* a cell without one is an error, and not just left out */
+	size_t next_key;      /* the keys before it end before the current slot */
 };
 
 /* Moves to the first touched row from @row on. */
@@ -61,28 +67,63 @@ static uint64_t next_row(const struct sweep *sweep)
 	return lowest;
 }
 
-/* False if the plane has only zeroes in that row. */
-static bool add_plane(struct row *row, const struct sweep *sweep, enum segment_plane plane)
+/* False if they are all 0, as most rows of a page are. */
+static bool copy_cells(int64_t *copy, const int64_t *cells)
 {
-	const struct cursor *cursor = &sweep->cursors[plane];
-	const int64_t *cells = (const int64_t *)(sweep->view->memory + cursor->plane_offset +
-						 (cursor->row << SEGMENT_ROW_SHIFT));
+	int64_t any = 0;
+
+#pragma GCC unroll 16
+	for (size_t i = 0; i < SEGMENT_ROW_SLOTS; i++) {
+		copy[i] = __atomic_load_n(&cells[i], __ATOMIC_RELAXED);
+		any |= copy[i];
+	}
+	return any != 0;
+}
+
+static void mix_in(struct row *row, const int64_t *cells, enum segment_plane plane)
+{
+	for (size_t i = 0; i < SEGMENT_ROW_SLOTS; i++) {
+		struct wide sum = { row->values[i], row->is_mixed ? row->wraps[i] : 0 };
+
+		sum = wide_add(sum, plane == PLANE_WRAPS ? (struct wide){ .wraps = cells[i] }
+							 : (struct wide){ .value = cells[i] });
+		row->values[i] = sum.value;
+		row->wraps[i] = sum.wraps;
+	}
+	row->is_mixed = true;
+}
+
+/* False if every plane has only zeroes in that row. */
+static bool gather_row(struct sweep *sweep, uint64_t number, struct row *row)
+{
 	bool any = false;
 
-	for (size_t i = 0; i < SEGMENT_ROW_SLOTS; i++) {
-		int64_t cell = __atomic_load_n(&cells[i], __ATOMIC_RELAXED);
+	row->is_mixed = false;
+	for (enum segment_plane plane = 0; plane < PLANE_COUNT; plane++) {
+		struct cursor *cursor = &sweep->cursors[plane];
+		int64_t copy[SEGMENT_ROW_SLOTS];
 
-		if (!cell)
+		if (cursor->row != number)
 			continue;
-		row->cells[i] = wide_add(row->cells[i], plane == PLANE_WRAPS
-								? (struct wide){ .wraps = cell }
-								: (struct wide){ .value = cell });
-		any = true;
+
+		const int64_t *cells =
+			(const int64_t *)(sweep->view->memory + cursor->plane_offset +
+					  (number << SEGMENT_ROW_SHIFT));
+
+		if (!any && plane != PLANE_WRAPS) {
+			any = copy_cells(row->values, cells);
+		} else if (copy_cells(copy, cells)) {
+			if (!any)
+				memset(row->values, 0, sizeof(row->values));
+			mix_in(row, copy, plane);
+			any = true;
+		}
+		cursor_seek(cursor, sweep->view, number + 1);
 	}
 	return any;
 }
 
-static int gather_block(struct sweep *sweep, uint64_t block)
+static void gather_block(struct sweep *sweep, uint64_t block)
 {
 	uint32_t cpu_count = sweep->view->layout->cpu_count;
 	uint64_t first = block * cpu_count;
@@ -90,27 +131,18 @@ static int gather_block(struct sweep *sweep, uint64_t block)
 	sweep->row_count = 0;
 	for (uint64_t number = next_row(sweep); number < first + cpu_count;
 	     number = next_row(sweep)) {
-		if (GROW(sweep->rows, sweep->row_count, sweep->row_count + 1))
-			return -ENOMEM;
 		struct row *row = &sweep->rows[sweep->row_count];
-		bool any = false;
 
-		*row = (struct row){ .cpu = (uint32_t)(number - first) };
-		for (enum segment_plane plane = 0; plane < PLANE_COUNT; plane++) {
-			if (sweep->cursors[plane].row != number)
-				continue;
-			any |= add_plane(row, sweep, plane);
-			cursor_seek(&sweep->cursors[plane], sweep->view, number + 1);
-		}
-		sweep->row_count += any;
+		row->cpu = (uint32_t)(number - first);
+		sweep->row_count += gather_row(sweep, number, row);
 	}
-	return 0;
 }
 
 /* Whether @slot means anything: one of the field area needs its key. Ask in ascending order. */
 static bool is_named(struct sweep *sweep, const Consumer__Reading *reading, uint32_t slot)
 {
-	if (slot < sweep->view->layout->first_field_slot)
+	if (slot < sweep->view->layout->first_field_slot ||
+	    legend_column(sweep->view->legend, slot))
 		return true;
 	for (; sweep->next_key < reading->n_keys; sweep->next_key++) {
 		const Consumer__FieldKey *key = reading->keys[sweep->next_key];
@@ -121,39 +153,107 @@ static bool is_named(struct sweep *sweep, const Consumer__Reading *reading, uint
 	return false;
 }
 
-static int emit_block(struct sweep *sweep, uint64_t block, Consumer__Reading *reading)
+static struct wide cell_of(const struct row *row, uint32_t column)
 {
-	for (uint32_t column = 0; column < SEGMENT_ROW_SLOTS && sweep->row_count; column++) {
-		uint32_t slot = (uint32_t)block * SEGMENT_ROW_SLOTS + column;
+	return (struct wide){ row->values[column], row->is_mixed ? row->wraps[column] : 0 };
+}
 
-		if (!is_named(sweep, reading, slot))
+static bool column_is_zero(const struct sweep *sweep, uint32_t column)
+{
+	for (size_t i = 0; i < sweep->row_count; i++)
+		if (!wide_is_zero(cell_of(&sweep->rows[i], column)))
+			return false;
+	return true;
+}
+
+static int emit_block(struct sweep *sweep, uint32_t first_slot, Consumer__Reading *reading)
+{
+	for (uint32_t column = 0; column < SEGMENT_ROW_SLOTS; column++) {
+		uint32_t slot = first_slot + column;
+
+		if (!is_named(sweep, reading, slot)) {
+			if (sweep->needs_every_key && !column_is_zero(sweep, column))
+				return -ENOKEY;
 			continue;
-		for (size_t i = 0; i < sweep->row_count; i++) {
-			const struct row *row = &sweep->rows[i];
-
-			if (reading_add_cell(reading, slot, row->cpu, row->cells[column]))
-				return -ENOMEM;
 		}
+		for (const struct row *row = sweep->rows; row < sweep->rows + sweep->row_count;
+		     row++)
+			if (reading_add_cell(reading, slot, row->cpu, cell_of(row, column)))
+				return -ENOMEM;
 	}
 	return 0;
 }
 
-int segment_view_read_cells(const struct segment_view *view, Consumer__Reading *reading)
+/* Whether the block's cells can be given out as they are, which is nearly always. */
+static bool is_plain(const struct sweep *sweep, uint32_t first_slot)
 {
-	struct sweep sweep = { .view = view };
-	int err = 0;
+	const struct segment_view *view = sweep->view;
+
+	for (size_t i = 0; i < sweep->row_count; i++)
+		if (sweep->rows[i].is_mixed)
+			return false;
+	for (uint32_t slot = first_slot; slot < first_slot + SEGMENT_ROW_SLOTS; slot++)
+		if (slot >= view->layout->first_field_slot && !legend_column(view->legend, slot))
+			return false;
+	return true;
+}
+
+static int emit_plain_block(const struct sweep *sweep, uint32_t first_slot,
+			    Consumer__Reading *reading)
+{
+	const struct row *end = sweep->rows + sweep->row_count;
+	size_t count = reading->n_values;
+
+	if (reading_reserve_cells(reading, sweep->row_count * SEGMENT_ROW_SLOTS))
+		return -ENOMEM;
+
+	uint32_t *restrict slots = reading->slots;
+	uint32_t *restrict cpus = reading->cpus;
+	int64_t *restrict values = reading->values;
+
+	/* A zero is stored too, and then overwritten, which is quicker than a branch. */
+	for (uint32_t column = 0; column < SEGMENT_ROW_SLOTS; column++) {
+		for (const struct row *row = sweep->rows; row < end; row++) {
+			slots[count] = first_slot + column;
+			cpus[count] = row->cpu;
+			values[count] = row->values[column];
+			count += row->values[column] != 0;
+		}
+	}
+	reading->n_slots = reading->n_cpus = reading->n_values = count;
+	return 0;
+}
+
+static int read_cells(const struct segment_view *view, bool needs_every_key,
+		      Consumer__Reading *reading)
+{
+	AUTO_FREE struct row *rows = reallocarray(NULL, view->layout->cpu_count, sizeof(*rows));
+	struct sweep sweep = { .view = view, .rows = rows, .needs_every_key = needs_every_key };
+	int err = rows ? 0 : -ENOMEM;
 
 	for (enum segment_plane plane = 0; plane < PLANE_COUNT; plane++) {
 		sweep.cursors[plane].plane_offset = segment_cell_offset(view->layout, plane, 0, 0);
 		cursor_seek(&sweep.cursors[plane], view, 0);
 	}
 	while (!err && next_row(&sweep) != NO_ROW) {
-		uint64_t block = next_row(&sweep) / view->layout->cpu_count;
+		uint32_t block = (uint32_t)(next_row(&sweep) / view->layout->cpu_count);
+		uint32_t first_slot = block * SEGMENT_ROW_SLOTS;
 
-		err = gather_block(&sweep, block);
-		if (!err)
-			err = emit_block(&sweep, block, reading);
+		gather_block(&sweep, block);
+		if (sweep.row_count)
+			err = is_plain(&sweep, first_slot)
+				      ? emit_plain_block(&sweep, first_slot, reading)
+				      : emit_block(&sweep, first_slot, reading);
 	}
-	free(sweep.rows);
 	return err;
+}
+
+int segment_view_read_cells(const struct segment_view *view, Consumer__Reading *reading)
+{
+	return read_cells(view, false, reading);
+}
+
+int segment_view_read_known_cells(const struct segment_view *view, Consumer__Reading *reading)
+{
+	return read_cells(view, true, reading);
 }

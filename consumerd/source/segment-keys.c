@@ -16,14 +16,19 @@
 #define RECORD_TOO_NEW (-EAGAIN)
 #define RECORD_CORRUPT (-EBADMSG)
 
+struct owner {
+	bool is_taken;
+	Consumer__FieldKey *key; /* only in a record's first slot, and only if it is to be sent */
+};
+
 struct walk {
 	const struct segment_view *view;
 
 	uint32_t *pending; /* links to visit */
 	size_t pending_count;
 
-	/* The key of each slot of the field area, up to the highest that has one. */
-	Consumer__FieldKey **owners;
+	/* For each slot of the field area, up to the highest that has a record. */
+	struct owner *owners;
 	size_t owner_count;
 };
 
@@ -94,18 +99,20 @@ static int copy_key(const struct segment_view *view, uint64_t offset,
 }
 
 /* This also ends a cycle, since a record that is reached again finds its own slots taken. */
-static int claim_slots(struct walk *walk, Consumer__FieldKey *key)
+static int claim_slots(struct walk *walk, const struct segment_record *record,
+		       Consumer__FieldKey *key)
 {
-	size_t first = key->slot - walk->view->layout->first_field_slot;
-	size_t last = first + record_slot_count(key->kind) - 1;
+	size_t first = record->slot - walk->view->layout->first_field_slot;
+	size_t last = first + record_slot_count(record->kind) - 1;
 
 	if (GROW(walk->owners, walk->owner_count, last + 1))
 		return -ENOMEM;
 	while (walk->owner_count <= last)
-		walk->owners[walk->owner_count++] = NULL;
-	if (walk->owners[first] || walk->owners[last])
+		walk->owners[walk->owner_count++] = (struct owner){ 0 };
+	if (walk->owners[first].is_taken || walk->owners[last].is_taken)
 		return RECORD_CORRUPT;
-	walk->owners[first] = walk->owners[last] = key;
+	walk->owners[last].is_taken = true;
+	walk->owners[first] = (struct owner){ true, key };
 	return 0;
 }
 
@@ -129,13 +136,14 @@ static int visit(struct walk *walk, uint32_t link, Consumer__Reading *reading)
 
 	if (!err)
 		err = copy_record(walk->view, offset, &record);
-	if (!err)
+	if (!err && !legend_column(walk->view->legend, record.slot))
 		err = copy_key(walk->view, offset, &record, &key);
 	if (!err)
-		err = claim_slots(walk, key);
+		err = claim_slots(walk, &record, key);
 	if (err)
 		return err;
-	reading->keys[reading->n_keys++] = TAKE(key);
+	if (key)
+		reading->keys[reading->n_keys++] = TAKE(key);
 	for (size_t i = 0; i < SEGMENT_CHILDREN && !err; i++)
 		err = push_link(walk, record.children[i]);
 	return err;
@@ -168,8 +176,8 @@ static void sort_keys(const struct walk *walk, Consumer__Reading *reading)
 	size_t count = 0;
 
 	for (size_t i = 0; i < walk->owner_count; i++) {
-		if (walk->owners[i] && (i == 0 || walk->owners[i] != walk->owners[i - 1]))
-			reading->keys[count++] = walk->owners[i];
+		if (walk->owners[i].key)
+			reading->keys[count++] = walk->owners[i].key;
 	}
 }
 

@@ -18,27 +18,45 @@ struct segment_source {
 	int fd;
 	struct segment_layout layout;
 	struct mapping_allowance *allowance;
-	void *_Atomic kept_mapping; /* set at most once */
+	void *kept_mapping;
+	struct extents extents;
+	bool was_corrupt;
 };
 
 static bool keep_mapping(struct segment_source *segment, void *memory)
 {
-	void *none = NULL;
-
 	if (segment->layout.size > LARGEST_KEPT_MAPPING)
 		return false;
-	if (atomic_fetch_sub(&segment->allowance->left, 1) > 0 &&
-	    atomic_compare_exchange_strong(&segment->kept_mapping, &none, memory))
+	if (atomic_fetch_sub(&segment->allowance->left, 1) > 0) {
+		segment->kept_mapping = memory;
 		return true;
+	}
 	atomic_fetch_add(&segment->allowance->left, 1);
 	return false;
 }
 
-static int read_extents(struct segment_source *segment, const struct extents *extents,
-			Consumer__Reading *reading)
+/* The keys are only walked for a cell that sessiond could not name, or while they are corrupt. */
+static int read_view(struct segment_source *segment, const struct segment_view *view,
+		     Consumer__Reading *reading)
+{
+	int err = view->legend && !segment->was_corrupt
+			  ? segment_view_read_known_cells(view, reading)
+			  : -ENOKEY;
+
+	if (err != -ENOKEY)
+		return err;
+	reading_clear(reading);
+	err = segment_view_read_keys(view, reading);
+	if (err)
+		return err;
+	segment->was_corrupt = reading->corrupt;
+	return segment_view_read_cells(view, reading);
+}
+
+static int read_extents(struct segment_source *segment, Consumer__Reading *reading)
 {
 	size_t size = segment->layout.size;
-	void *memory = atomic_load(&segment->kept_mapping);
+	void *memory = segment->kept_mapping;
 	bool kept = memory != NULL;
 
 	if (!kept) {
@@ -53,12 +71,11 @@ static int read_extents(struct segment_source *segment, const struct extents *ex
 		.fd = segment->fd,
 		.layout = &segment->layout,
 		.memory = memory,
-		.extents = extents,
+		.extents = &segment->extents,
+		.legend = segment->source.legend,
 	};
-	int err = segment_view_read_keys(&view, reading);
+	int err = read_view(segment, &view, reading);
 
-	if (!err)
-		err = segment_view_read_cells(&view, reading);
 	if (!kept)
 		munmap(memory, size);
 	return err;
@@ -67,13 +84,9 @@ static int read_extents(struct segment_source *segment, const struct extents *ex
 static int read_segment(struct source *source, Consumer__Reading *reading)
 {
 	struct segment_source *segment = (struct segment_source *)source;
-	struct extents extents = { 0 };
-	int err = extents_scan(&extents, segment->fd);
+	int err = extents_refresh(&segment->extents, segment->fd);
 
-	if (!err && extents.count)
-		err = read_extents(segment, &extents, reading);
-	extents_clear(&extents);
-	return err;
+	return err || !segment->extents.count ? err : read_extents(segment, reading);
 }
 
 static int describe_segment(const struct source *source, struct parcel *parcel)
@@ -88,12 +101,12 @@ static int describe_segment(const struct source *source, struct parcel *parcel)
 static void destroy_segment(struct source *source)
 {
 	struct segment_source *segment = (struct segment_source *)source;
-	void *memory = atomic_load(&segment->kept_mapping);
 
-	if (memory) {
-		munmap(memory, segment->layout.size);
+	if (segment->kept_mapping) {
+		munmap(segment->kept_mapping, segment->layout.size);
 		atomic_fetch_add(&segment->allowance->left, 1);
 	}
+	extents_clear(&segment->extents);
 	close(segment->fd);
 	free(segment);
 }

@@ -1,9 +1,11 @@
-/* A source is anything with per-CPU counters to read. Each kind embeds this as its first member. */
+/* A source is anything with per-CPU counters to read. Each kind begins with one, zeroed. */
 #pragma once
 
+#include <pthread.h>
 #include <stdint.h>
 #include <urcu/rculfhash.h>
 
+#include "consumerd/source/legend.h"
 #include "consumerd/source/reading.h"
 #include "proto/parcel.h"
 #include "proto/scoped.h"
@@ -11,7 +13,7 @@
 struct source;
 
 struct source_ops {
-	/* 0 or -errno. Runs on workers, several of which may read one source at once. */
+	/* 0 or -errno. Runs on a worker, which holds the source's lock. */
 	int (*read)(struct source *source, Consumer__Reading *reading);
 
 	/*
@@ -34,6 +36,9 @@ struct source {
 	uint64_t id;
 	struct cds_lfht_node node;
 	struct source *next_retired;
+	pthread_mutex_t lock;
+
+	Consumer__Legend *legend; /* under the lock; NULL until sessiond sends one */
 };
 
 /*
@@ -48,6 +53,7 @@ typedef int source_adopter(struct parcel *parcel, struct source **out);
 
 static inline void source_destroy(struct source *source)
 {
+	legend_free(source->legend);
 	source->ops->destroy(source);
 }
 DEFINE_AUTO(source, source_destroy)

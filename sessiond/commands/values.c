@@ -32,6 +32,7 @@ int command_read(const struct command_call *call)
 		.group_id = request->group_id,
 		.omit_keys = request->omit_keys,
 		.omit_values = request->omit_values,
+		.totals = request->totals,
 		.reset = request->reset,
 	};
 	struct session *session;
@@ -41,6 +42,8 @@ int command_read(const struct command_call *call)
 	if (order.reset && (order.group_id || order.omit_values))
 		return refuse(call->refusal, REFUSAL_INVALID,
 			      "a reset has to read all the values that it clears");
+	if (order.totals && (order.group_id || order.omit_values))
+		return refuse(call->refusal, REFUSAL_INVALID, "totals are of all groups' values");
 	if (find_session(call, &session))
 		return REFUSED;
 	return read_job_submit(call->daemon, session, &order, call->client);

@@ -162,6 +162,7 @@ void channel_remove_source(struct source *source)
 	index_remove(&registry->sources, source);
 	cds_list_del(&source->link);
 	cells_clear(&source->baseline);
+	legend_forget(&source->legend);
 }
 
 void channel_touch(struct channel *channel)

@@ -41,7 +41,7 @@ struct key *keys_find_slot(const struct keys *keys, uint32_t slot)
 	return position < keys->fixed.count ? keys->fixed.items[position] : NULL;
 }
 
-static struct key *add(struct keys *keys, const struct key_form *form)
+struct key *keys_restore(struct keys *keys, const struct key_form *form)
 {
 	size_t size = strlen(form->text) + 1;
 	struct key *key = array_reserve(&keys->all, 1) ? malloc(sizeof(*key) + size) : NULL;
@@ -71,7 +71,7 @@ int keys_admit_fixed(struct keys *keys, const char *text, struct key **key)
 	if (!array_reserve(&keys->fixed, 1))
 		return -ENOMEM;
 	if (!*key)
-		*key = add(keys, &form);
+		*key = keys_restore(keys, &form);
 	if (!*key)
 		return -ENOMEM;
 	(*key)->slot = SEGMENT_FIRST_FIXED_SLOT + keys->fixed.count;
@@ -92,7 +92,7 @@ int keys_admit_from_fields(struct keys *keys, const struct key_form *forms, size
 		return -ENOSPC;
 	for (size_t i = 0; i < count; i++) {
 		if (!admitted[i])
-			admitted[i] = add(keys, &forms[i]);
+			admitted[i] = keys_restore(keys, &forms[i]);
 		if (!admitted[i])
 			return -ENOMEM;
 	}

@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #include "proto/bounds.h"
+#include "proto/segment.h"
 #include "sessiond/containers/array.h"
 #include "sessiond/containers/index.h"
 #include "sessiond/model/cells.h"
@@ -39,6 +40,7 @@ struct key {
 	uint32_t index;
 	uint32_t slot; /* 0 unless it is fixed */
 	bool can_fall;
+	struct key *count;   /* of its histogram, once it has been fed as a bucket */
 	struct value shared; /* its value in the shared group */
 
 	/* Kernel counters: why it is not exact, if it is not; and whether any has run at all. */
@@ -56,6 +58,11 @@ struct keys {
 void keys_init(struct keys *keys, uint32_t limit);
 void keys_destroy(struct keys *keys);
 
+static inline uint32_t keys_first_field_slot(const struct keys *keys)
+{
+	return SEGMENT_FIRST_FIXED_SLOT + keys->limit;
+}
+
 struct key *keys_find(const struct keys *keys, const char *text);
 struct key *keys_find_slot(const struct keys *keys, uint32_t slot);
 
@@ -63,5 +70,8 @@ struct key *keys_find_slot(const struct keys *keys, uint32_t slot);
 int keys_admit_fixed(struct keys *keys, const char *text, struct key **key);
 int keys_admit_from_fields(struct keys *keys, const struct key_form *forms, size_t count,
 			   struct key **admitted);
+
+/* Adds a key that is not there yet, whatever the limit. NULL if memory runs out. */
+struct key *keys_restore(struct keys *keys, const struct key_form *form);
 
 void key_set_note(struct key *key, const char *note);

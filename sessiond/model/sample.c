@@ -1,8 +1,6 @@
 #include "sessiond/model/sample.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,78 +16,6 @@ struct sink {
 	uint64_t *drops;
 };
 
-/* The keys that a record's two slots feed. All are NULL if the map has no room for it. */
-struct record_keys {
-	struct key *events;
-	struct key *also_events;
-	struct key *amount;
-};
-
-static void name_bucket(char *text, size_t size, const struct field_key *bucket)
-{
-	char lowest[24] = "";
-	char highest[24] = "";
-
-	if (bucket->lowest != INT64_MIN)
-		snprintf(lowest, sizeof(lowest), "%" PRId64, bucket->lowest);
-	if (bucket->highest != INT64_MAX)
-		snprintf(highest, sizeof(highest), "%" PRId64, bucket->highest);
-	if (*lowest && bucket->lowest == bucket->highest)
-		snprintf(text, size, "%s[%s]", bucket->text, lowest);
-	else
-		snprintf(text, size, "%s[%s..%s]", bucket->text, lowest, highest);
-}
-
-/* A bucket joins with its histogram's count and sum or not at all, so the three always agree. */
-static int admit_bucket(struct keys *keys, const struct field_key *record, struct key_form form,
-			struct record_keys *admitted)
-{
-	char texts[3][KEY_TEXT_MAX + 8];
-	struct key_form forms[3] = { form, form, form };
-	struct key *found[3];
-
-	snprintf(texts[0], sizeof(texts[0]), "%s[count]", record->text);
-	snprintf(texts[1], sizeof(texts[1]), "%s[sum]", record->text);
-	name_bucket(texts[2], sizeof(texts[2]), record);
-	for (size_t i = 0; i < ARRAY_LENGTH(forms); i++)
-		forms[i].text = texts[i];
-	forms[0].kind = KEY_HISTOGRAM_COUNT;
-	forms[1].kind = KEY_HISTOGRAM_SUM;
-	forms[2].kind = KEY_HISTOGRAM_BUCKET;
-	forms[2].lowest = record->lowest;
-	forms[2].highest = record->highest;
-
-	int err = keys_admit_from_fields(keys, forms, ARRAY_LENGTH(forms), found);
-
-	if (!err)
-		*admitted = (struct record_keys){ found[2], found[0], found[1] };
-	return err;
-}
-
-static int admit_record(struct keys *keys, const struct field_key *record,
-			struct record_keys *admitted)
-{
-	struct key_form form = { .text = record->text,
-				 .name_length = record->name_length,
-				 .series_length = strlen(record->text) };
-	struct key *key;
-	int err;
-
-	*admitted = (struct record_keys){ 0 };
-	if (record->kind == RECORD_BUCKET) {
-		err = admit_bucket(keys, record, form, admitted);
-	} else {
-		err = keys_admit_from_fields(keys, &form, 1, &key);
-		if (!err && record->kind == RECORD_EVENTS) {
-			admitted->events = key;
-		} else if (!err) {
-			admitted->amount = key;
-			key->can_fall |= record->lowest < 0;
-		}
-	}
-	return err == -ENOSPC ? 0 : err;
-}
-
 static int feed(const struct sink *sink, struct key *key, const struct cell *cell)
 {
 	if (!key || !sink->values)
@@ -100,49 +26,42 @@ static int feed(const struct sink *sink, struct key *key, const struct cell *cel
 		       : -ENOMEM;
 }
 
-/* Takes the record's cells from *@next on. */
-static int pour_record(const struct sink *sink, const struct field_key *record,
-		       const cells_t *cells, size_t *next)
+static int pour_fixed_cell(const struct sink *sink, const struct cell *cell)
 {
-	uint32_t end = record->slot + record_slot_count(record->kind);
-	struct record_keys keys;
-	int err = admit_record(&sink->channel->keys, record, &keys);
+	if (cell->index >= DROP_REASON_COUNT)
+		return feed(sink, keys_find_slot(&sink->channel->keys, cell->index), cell);
+	sink->drops[cell->index] += cell->sum.value;
+	return 0;
+}
 
-	for (; !err && *next < cells->count && cells->items[*next].index < end; ++*next) {
-		const struct cell *cell = &cells->items[*next];
+static int pour_field_cell(const struct sink *sink, uint32_t column, const struct cell *cell)
+{
+	struct column_keys keys = column_keys(&sink->channel->keys, column);
+	int err = feed(sink, keys.key, cell);
 
-		if (cell->index > record->slot) {
-			err = feed(sink, keys.amount, cell);
-		} else if (cell->index == record->slot) {
-			if (!keys.events && !keys.amount)
-				sink->drops[DROP_MAP_FULL] += cell->sum.value;
-			err = feed(sink, keys.events, cell);
-			if (!err)
-				err = feed(sink, keys.also_events, cell);
-		}
-	}
-	return err;
+	if (column == COLUMN_MAP_FULL)
+		sink->drops[DROP_MAP_FULL] += cell->sum.value;
+	return err ? err : feed(sink, keys.also, cell);
 }
 
 static int pour_segment(const struct sink *sink, const struct reading *reading,
 			const cells_t *cells)
 {
-	const struct keys *keys = &sink->channel->keys;
-	uint32_t first_field_slot = SEGMENT_FIRST_FIXED_SLOT + keys->limit;
-	size_t next = 0;
+	struct keys *keys = &sink->channel->keys;
+	struct legend *legend = &reading->source->legend;
 	int err = 0;
 
 	sink->drops[DROP_CORRUPT_SEGMENT] += reading->corrupt;
-	for (; !err && next < cells->count && cells->items[next].index < first_field_slot; next++) {
-		const struct cell *cell = &cells->items[next];
-
-		if (cell->index < DROP_REASON_COUNT)
-			sink->drops[cell->index] += cell->sum.value;
-		else
-			err = feed(sink, keys_find_slot(keys, cell->index), cell);
-	}
 	for (size_t i = 0; !err && sink->values && i < reading->key_count; i++)
-		err = pour_record(sink, &reading->keys[i], cells, &next);
+		err = legend_learn(legend, keys, &reading->keys[i]);
+	for (size_t i = 0; !err && i < cells->count; i++) {
+		const struct cell *cell = &cells->items[i];
+
+		if (cell->index < keys_first_field_slot(keys))
+			err = pour_fixed_cell(sink, cell);
+		else if (sink->values)
+			err = pour_field_cell(sink, legend_column(legend, keys, cell->index), cell);
+	}
 	return err;
 }
 
@@ -182,7 +101,7 @@ static int fold(const struct reading *reading)
 	bool is_counter = source->type == SOURCE_COUNTER;
 	uint64_t drops[DROP_REASON_COUNT] = { 0 };
 	AUTO_CELLS values = { 0 };
-	bool keeps = is_counter || channel->config.sums_dead_groups;
+	bool keeps = is_counter || channel->config.sums_dead_groups || source->is_cut_short;
 	int err = pour(&(struct sink){ channel, keeps ? &values : NULL, drops }, reading);
 
 	if (!err && is_counter)
@@ -197,8 +116,8 @@ static int fold(const struct reading *reading)
 	}
 	cells_normalize(&values);
 	array_for_each (cell, &values)
-		value_add(&channel->keys.all.items[cell->index]->shared,
-			  cell_narrow(cell, group_of(source)->bits));
+		channel_add_to_key(channel, channel->keys.all.items[cell->index],
+				   cell_narrow(cell, group_of(source)->bits));
 	return 0;
 }
 
@@ -296,8 +215,27 @@ int sample_take(struct sample *sample, struct channel *channel, const struct rea
 	return err;
 }
 
+int sample_add_sum(struct sample *sample, const struct sum_reading *sum)
+{
+	struct sink sink = { sample->channel, &sample->summed, sample->drops };
+
+	array_for_each (cell, &sum->cells) {
+		int err =
+			cell->index < sum->fixed_slot_count
+				? pour_fixed_cell(&sink, cell)
+				: pour_field_cell(&sink, cell->index - sum->fixed_slot_count, cell);
+
+		if (err)
+			return err;
+	}
+	array_for_each (cell, &sample->summed)
+		sample->channel->keys.all.items[cell->index]->can_fall |= cell->cpu == SUM_NEGATIVE;
+	return 0;
+}
+
 void sample_destroy(struct sample *sample)
 {
+	cells_clear(&sample->summed);
 	array_for_each (group, &sample->groups)
 		cells_clear(&group->values);
 	free(sample->groups.items);
@@ -311,6 +249,9 @@ int64_t sample_total(const struct sample *sample, const struct key *key)
 		array_for_each (cell, &group->values)
 			if (cell->index == key->index)
 				value_add(&total, cell_narrow(cell, group->bits));
+	array_for_each (cell, &sample->summed)
+		if (cell->index == key->index)
+			value_add(&total, cell_narrow(cell, 64));
 	return total.number;
 }
 
@@ -318,9 +259,12 @@ void sample_reset(struct channel *channel, struct reading *readings, size_t coun
 {
 	struct source *source;
 
-	for (size_t i = 0; i < count; i++)
-		if (is_of(&readings[i], channel))
-			cells_move(&readings[i].source->baseline, &readings[i].cells);
+	for (size_t i = 0; i < count; i++) {
+		if (!is_of(&readings[i], channel))
+			continue;
+		cells_move(&readings[i].source->baseline, &readings[i].cells);
+		legend_outdate_baseline(&readings[i].source->legend);
+	}
 	array_for_each (key, &channel->keys.all) {
 		(*key)->shared = (struct value){ 0 };
 		(*key)->has_counted = false;

@@ -19,7 +19,20 @@ struct group_sample {
 struct sample {
 	struct channel *channel;
 	ARRAY(struct group_sample) groups;
+	cells_t summed; /* by key index, in no order: the sum of the groups that are left out */
 	uint64_t drops[DROP_REASON_COUNT];
+};
+
+/* As Sign in consumer.proto. */
+enum sum_sign {
+	SUM_POSITIVE,
+	SUM_NEGATIVE,
+};
+
+/* What the consumer made of the groups that it summed. */
+struct sum_reading {
+	uint32_t fixed_slot_count;
+	cells_t cells; /* by fixed slot and then by column, with a sign in place of the CPU */
 };
 
 /*
@@ -31,6 +44,9 @@ int sample_retire(struct reading *reading);
 /* From those of the readings that are of @channel. Keys made from fields join the channel. */
 int sample_take(struct sample *sample, struct channel *channel, const struct reading *readings,
 		size_t count);
+
+/* Adds groups that sample_take() had no readings of. The sample is then only good for totals. */
+int sample_add_sum(struct sample *sample, const struct sum_reading *sum);
 void sample_destroy(struct sample *sample);
 
 /* Over all of its groups, and the shared one. */

@@ -10,6 +10,7 @@
 
 #include "proto/segment.h"
 #include "sessiond/model/cells.h"
+#include "sessiond/model/legend.h"
 
 enum source_type {
 	SOURCE_SEGMENT,
@@ -21,7 +22,8 @@ struct source {
 	enum source_type type;
 	struct channel *channel;
 	struct cds_list_head link; /* in the channel */
-	cells_t baseline;
+	cells_t baseline;          /* changing it outdates the legend */
+	struct legend legend;
 
 	/* Nothing writes to it any more, so its next reading is its last. */
 	bool ended;

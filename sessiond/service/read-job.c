@@ -8,6 +8,7 @@
 #include "sessiond/model/sample.h"
 #include "sessiond/service/planner.h"
 #include "sessiond/service/queue.h"
+#include "sessiond/service/read-request.h"
 #include "sessiond/service/sources.h"
 #include "sessiond/service/thresholds.h"
 #include "sessiond/wire/snapshot.h"
@@ -21,7 +22,8 @@ struct wanted {
 struct read_job {
 	struct job job;
 	struct read_order order;
-	ARRAY(struct wanted) wanted;
+	ARRAY(struct wanted) wanted; /* the sources to read whole */
+	struct read_request request;
 
 	/* What came of it. */
 	ARRAY(struct reading) readings;
@@ -48,6 +50,23 @@ static bool needs(const struct read_order *order, const struct source *source)
 	       (source->type == SOURCE_COUNTER && order->group_id == channel->own_group_id);
 }
 
+/* A reset needs every cell, for the new baselines. */
+static bool wants_sums(const struct read_order *order)
+{
+	return !order->reset && (order->totals || order->purpose == READ_TO_CHECK);
+}
+
+static int choose_source(struct read_job *read, struct source *source)
+{
+	struct wanted wanted = { source->id, source->ended, source_is_open(source) };
+
+	if (wants_sums(&read->order) && source_can_be_summed(source))
+		return read_request_add_summed(&read->request, source);
+	if (!array_append(&read->wanted, wanted))
+		return -ENOMEM;
+	return wanted.is_asked ? read_request_add_whole(&read->request, source) : 0;
+}
+
 static int choose_sources(struct read_job *read, const struct session *session)
 {
 	struct channel *channel;
@@ -55,12 +74,22 @@ static int choose_sources(struct read_job *read, const struct session *session)
 
 	cds_list_for_each_entry (channel, &session->channels, link) {
 		cds_list_for_each_entry (source, &channel->sources, link) {
-			struct wanted wanted = { source->id, source->ended,
-						 source_is_open(source) };
-
-			if (needs(&read->order, source) && !array_append(&read->wanted, wanted))
+			if (needs(&read->order, source) && choose_source(read, source))
 				return -ENOMEM;
 		}
+	}
+	return 0;
+}
+
+/* The consumer sends those that it could not sum after the others, as if they were asked for. */
+static int want_unsummed(struct read_job *read, const Consumer__Reply *reply)
+{
+	for (size_t i = read->request.whole.count; i < reply->n_readings; i++) {
+		struct wanted wanted = { .source_id = reply->readings[i]->source,
+					 .is_asked = true };
+
+		if (!array_append(&read->wanted, wanted))
+			return -ENOMEM;
 	}
 	return 0;
 }
@@ -71,7 +100,7 @@ static int collect_readings(struct read_job *read, const Consumer__Reply *reply)
 	size_t next = 0;
 	int first_err = 0;
 
-	if (!array_reserve(&read->readings, read->wanted.count))
+	if (want_unsummed(read, reply) || !array_reserve(&read->readings, read->wanted.count))
 		return -ENOMEM;
 	array_for_each (wanted, &read->wanted) {
 		struct source *source = registry_find_source(&daemon->registry, wanted->source_id);
@@ -87,6 +116,8 @@ static int collect_readings(struct read_job *read, const Consumer__Reply *reply)
 		int err = 0;
 
 		*reading = (struct reading){ .source = source, .is_last = wanted->is_last };
+		if (wanted->is_asked && reply->readings[position]->lacks_legend)
+			source->legend.state = LEGEND_STALE;
 		if (wanted->is_asked && source_is_open(source))
 			err = sources_decode(daemon, reply->readings[position], reading,
 					     &read->arena, &read->refusal);
@@ -97,7 +128,28 @@ static int collect_readings(struct read_job *read, const Consumer__Reply *reply)
 	return first_err;
 }
 
-static int take_samples(struct read_job *read, const struct session *session)
+static int add_sum(const struct read_job *read, const Consumer__Reply *reply, struct sample *sample)
+{
+	for (size_t i = 0; i < read->request.sums.count; i++) {
+		const struct sum_order *order = &read->request.sums.items[i];
+		AUTO_CELLS cells = { 0 };
+
+		if (order->channel_id != sample->channel->id)
+			continue;
+		if (i >= reply->n_sums)
+			return -EPROTO;
+
+		int err = reply->sums[i]->error ? -(int)reply->sums[i]->error
+						: sources_decode_cells(reply->sums[i], &cells);
+		struct sum_reading sum = { order->wire.fixed_slot_count, cells };
+
+		return err ? err : sample_add_sum(sample, &sum);
+	}
+	return 0;
+}
+
+static int take_samples(struct read_job *read, const struct session *session,
+			const Consumer__Reply *reply)
 {
 	struct channel *channel;
 
@@ -113,9 +165,11 @@ static int take_samples(struct read_job *read, const struct session *session)
 		if (!array_reserve(&read->samples, 1))
 			return -ENOMEM;
 
-		int err = sample_take(&read->samples.items[read->samples.count++], channel,
-				      read->readings.items, read->readings.count);
+		struct sample *sample = &read->samples.items[read->samples.count++];
+		int err = sample_take(sample, channel, read->readings.items, read->readings.count);
 
+		if (!err)
+			err = add_sum(read, reply, sample);
 		if (err)
 			return err;
 	}
@@ -127,7 +181,8 @@ static int take_samples(struct read_job *read, const struct session *session)
 static int send_snapshot(struct read_job *read, const struct session *session)
 {
 	const struct read_order *order = &read->order;
-	struct snapshot_options options = { order->group_id, order->omit_keys, order->omit_values };
+	struct snapshot_options options = { order->group_id, order->omit_keys, order->omit_values,
+					    order->totals };
 	Rpc__Reply reply = RPC__REPLY__INIT;
 
 	reply.body_case = RPC__REPLY__BODY_SNAPSHOT;
@@ -158,6 +213,12 @@ static void settle_channels(struct read_job *read)
 		thresholds_fire(daemon);
 }
 
+/* These join first, also those of processes that have not seen the latest rules. */
+static int admit_fixed_keys(const struct read_job *read)
+{
+	return read->order.purpose == READ_TO_RETIRE ? 0 : planner_refresh_all(read->job.daemon);
+}
+
 static int conclude(struct read_job *read, const Consumer__Reply *reply)
 {
 	struct daemon *daemon = read->job.daemon;
@@ -171,14 +232,15 @@ static int conclude(struct read_job *read, const Consumer__Reply *reply)
 	if (!reply || reply->error)
 		return refuse(&read->refusal, REFUSAL_SYSTEM, "the consumer cannot read: %s",
 			      reply ? reply->message : "it is not running");
+	read_request_confirm(&read->request, &daemon->registry);
 
-	/* Fixed keys join first, also those of processes that have not seen the latest rules. */
-	int err = order->purpose == READ_TO_RETIRE ? 0 : planner_refresh_all(daemon);
+	/* The rules may have changed while the consumer read. */
+	int err = admit_fixed_keys(read);
 
 	if (!err)
 		err = collect_readings(read, reply);
 	if (!err)
-		err = take_samples(read, session);
+		err = take_samples(read, session, reply);
 	if (!err && order->purpose == READ_TO_SHOW) {
 		/* Resetting for a client that has gone would lose what nobody has seen. */
 		if (client_has_gone(read->job.client))
@@ -206,6 +268,7 @@ static void finish(struct read_job *read, int err)
 	free(read->readings.items);
 	free(read->samples.items);
 	free(read->wanted.items);
+	read_request_destroy(&read->request);
 	arena_release(&read->arena);
 	job_done(&read->job);
 }
@@ -219,21 +282,16 @@ static void start(struct job *job)
 {
 	struct read_job *read = (struct read_job *)job;
 	struct session *session = session_find_id(&job->daemon->registry, job->session_id);
-	Consumer__Sources sources = CONSUMER__SOURCES__INIT;
 	Consumer__Request request = CONSUMER__REQUEST__INIT;
-	int err = session ? choose_sources(read, session) : 0;
+	int err = admit_fixed_keys(read);
 
-	sources.sources = arena_new(&read->arena, uint64_t, read->wanted.count);
-	if (err || !sources.sources) {
-		finish(read, -ENOMEM);
-		return;
-	}
-	array_for_each (wanted, &read->wanted)
-		if (wanted->is_asked)
-			sources.sources[sources.n_sources++] = wanted->source_id;
+	if (!err && session)
+		err = choose_sources(read, session);
 	request.body_case = CONSUMER__REQUEST__BODY_READ;
-	request.read = &sources;
-	if (!sources.n_sources)
+	request.read = read_request_wire(&read->request);
+	if (err || !request.read)
+		finish(read, err ? err : -ENOMEM);
+	else if (!request.read->n_sources && !request.read->n_sums)
 		on_reply(read, &(Consumer__Reply)CONSUMER__REPLY__INIT);
 	else if (consumer_link_call(&job->daemon->consumer, &request, on_reply, read))
 		on_reply(read, NULL);

@@ -21,6 +21,7 @@ struct read_order {
 	uint64_t group_id;   /* 0 for all */
 	bool omit_keys;
 	bool omit_values;
+	bool totals; /* only the sum over groups and CPUs is wanted */
 	bool reset;
 };
 

@@ -70,7 +70,7 @@ bool source_is_open(struct source *source)
 	return source->type == SOURCE_SEGMENT || counter_of(source)->state == COUNTER_OPEN;
 }
 
-static int decode_cells(const Consumer__Reading *wire, cells_t *cells)
+int sources_decode_cells(const Consumer__Reading *wire, cells_t *cells)
 {
 	if (wire->n_slots != wire->n_values || wire->n_cpus != wire->n_values ||
 	    wire->n_wrapped != wire->n_wraps)
@@ -137,7 +137,7 @@ int sources_decode(struct daemon *daemon, const Consumer__Reading *wire, struct 
 	reading->time_running = wire->time_running;
 	reading->user_only = wire->user_only;
 
-	int err = decode_cells(wire, &reading->cells);
+	int err = sources_decode_cells(wire, &reading->cells);
 
 	return err ? err : decode_keys(wire, reading, arena);
 }

@@ -17,6 +17,8 @@ void sources_refill(struct consumer_link *link);
 /* Whether the consumer has it. The others read as empty. */
 bool source_is_open(struct source *source);
 
+int sources_decode_cells(const Consumer__Reading *wire, cells_t *cells);
+
 /* Fills in what the consumer said about reading->source. The keys are in @arena. */
 int sources_decode(struct daemon *daemon, const Consumer__Reading *wire, struct reading *reading,
 		   struct arena *arena, struct refusal *refusal);

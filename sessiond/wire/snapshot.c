@@ -2,8 +2,10 @@
 
 #include <errno.h>
 
+#include "proto/scoped.h"
 #include "sessiond/model/group.h"
 #include "sessiond/model/registry.h"
+#include "sessiond/model/totals.h"
 #include "sessiond/wire/message.h"
 #include "sessiond/wire/session.h"
 
@@ -109,6 +111,21 @@ static int fill_shared_group(Rpc__Group *wire, struct arena *arena, const struct
 	return 0;
 }
 
+static int fill_total_group(Rpc__Group *wire, struct arena *arena, const struct sample *sample)
+{
+	size_t key_count = sample->channel->keys.all.count;
+	AUTO_FREE struct value *totals = totals_of_sample(sample);
+
+	wire->id = sample->channel->id;
+	wire->type = RPC__GROUP_TYPE__GROUP_TYPE_TOTAL;
+	wire->value_type = wire_value_type(64);
+	if (!totals || make_room(wire, arena, key_count))
+		return -ENOMEM;
+	for (size_t i = 0; i < key_count; i++)
+		append_value(wire, i, 0, totals[i]);
+	return 0;
+}
+
 static int fill_channel(Rpc__ChannelValues *wire, struct arena *arena, const struct sample *sample,
 			const struct snapshot_options *options)
 {
@@ -122,6 +139,8 @@ static int fill_channel(Rpc__ChannelValues *wire, struct arena *arena, const str
 	if (!wire->groups || (!options->omit_keys && fill_keys(wire, arena, &channel->keys)) ||
 	    (!only && fill_drops(wire, arena, sample->drops)))
 		return -ENOMEM;
+	if (options->totals)
+		return fill_total_group(wire->groups[wire->n_groups++], arena, sample);
 	array_for_each (group, &sample->groups)
 		if ((!only || only == id_of(channel, group)) &&
 		    fill_group(wire->groups[wire->n_groups++], arena, channel, group,

@@ -11,6 +11,7 @@ struct snapshot_options {
 	uint64_t group_id; /* 0 for all */
 	bool omit_keys;
 	bool omit_values;
+	bool totals; /* one group stands for all of a channel's */
 };
 
 /* It borrows from the model. NULL if memory runs out. */

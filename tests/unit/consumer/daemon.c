@@ -151,9 +151,9 @@ static void add_segment(uint64_t source, uint32_t max_key_count)
 	send_request(request, segment.fd);
 }
 
-static Consumer__Sources sources_of(uint64_t *ids, size_t count)
+static Consumer__Read sources_of(uint64_t *ids, size_t count)
 {
-	Consumer__Sources sources = CONSUMER__SOURCES__INIT;
+	Consumer__Read sources = CONSUMER__READ__INIT;
 
 	sources.sources = ids;
 	sources.n_sources = count;
@@ -162,7 +162,7 @@ static Consumer__Sources sources_of(uint64_t *ids, size_t count)
 
 static const Consumer__Reading *read_source(uint64_t id)
 {
-	Consumer__Sources sources = sources_of(&id, 1);
+	Consumer__Read sources = sources_of(&id, 1);
 
 	ck_assert_uint_eq(call(REQUEST(read, READ, &sources)), 0);
 	ck_assert(reply->n_readings == 1 && reply->readings[0]->source == id);
@@ -197,7 +197,7 @@ static void teardown(void)
 
 START_TEST(readings_come_in_the_order_asked_each_with_its_own_error)
 {
-	Consumer__Sources sources = sources_of((uint64_t[]){ 3, 1, 2 }, 3);
+	Consumer__Read sources = sources_of((uint64_t[]){ 3, 1, 2 }, 3);
 
 	start(NULL);
 	greet();
@@ -229,15 +229,18 @@ START_TEST(a_segment_that_there_is_no_descriptor_for_reads_as_that_error)
 START_TEST(sources_can_be_released_while_they_are_read)
 {
 	uint64_t ids[500];
-	Consumer__Sources sources = sources_of(ids, ARRAY_LENGTH(ids));
+	Consumer__Read sources = sources_of(ids, ARRAY_LENGTH(ids));
+	Consumer__Sources released = CONSUMER__SOURCES__INIT;
 
+	released.sources = ids;
+	released.n_sources = ARRAY_LENGTH(ids);
 	start(NULL);
 	greet();
 	for (size_t i = 0; i < ARRAY_LENGTH(ids); i++)
 		add_segment(ids[i] = i + 1, KEYS);
 	for (int i = 0; i < 4; i++)
 		send_request(REQUEST(read, READ, &sources), -1);
-	send_request(REQUEST(release, RELEASE, &sources), -1);
+	send_request(REQUEST(release, RELEASE, &released), -1);
 	for (int i = 0; i < 5; i++) {
 		ck_assert_uint_eq(receive_reply(), 0);
 		for (size_t j = 0; j < reply->n_readings; j++)
@@ -259,7 +262,7 @@ START_TEST(a_reply_larger_than_the_socket_arrives_whole)
 
 START_TEST(a_peer_that_stops_reading_does_not_delay_sigterm)
 {
-	Consumer__Sources sources = sources_of((uint64_t[]){ 1, 1, 1 }, 3);
+	Consumer__Read sources = sources_of((uint64_t[]){ 1, 1, 1 }, 3);
 	char byte;
 
 	start(NULL);
@@ -287,7 +290,7 @@ START_TEST(an_unknown_request_is_refused_and_the_next_is_served)
 
 START_TEST(a_valid_hello_comes_first_and_once)
 {
-	Consumer__Sources none = sources_of(NULL, 0);
+	Consumer__Read none = sources_of(NULL, 0);
 
 	start(NULL);
 	ck_assert_uint_eq(hello(0, CPUS), EPROTONOSUPPORT);
@@ -312,7 +315,7 @@ START_TEST(a_bad_frame_ends_only_its_connection)
 
 START_TEST(the_next_session_daemon_inherits_neither_sources_nor_replies)
 {
-	Consumer__Sources sources = sources_of((uint64_t[]){ 1, 1, 1 }, 3);
+	Consumer__Read sources = sources_of((uint64_t[]){ 1, 1, 1 }, 3);
 
 	start(NULL);
 	greet();

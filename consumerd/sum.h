@@ -1,0 +1,21 @@
+/*
+ * Adds up the readings of one channel's sources; see Sum in consumer.proto.
+ *
+ * What wraps, and how that is marked, is sessiond's business alone. So a reading is only taken if
+ * nothing in it can have wrapped, and then adding is all there is to do.
+ */
+#pragma once
+
+#include "consumerd/source/reading.h"
+
+struct sum;
+
+/* Borrows @order. NULL if out of memory. */
+struct sum *sum_new(const Consumer__Sum *order);
+void sum_free(struct sum *sum);
+
+/* Adds all of @reading, less its baseline, or gives false and adds none. @legend may be NULL. */
+bool sum_add(struct sum *sum, const Consumer__Legend *legend, const Consumer__Reading *reading);
+
+/* Fills the empty @totals. 0 or -ENOMEM. */
+int sum_write(const struct sum *sum, Consumer__Reading *totals);

@@ -1,0 +1,76 @@
+/*
+ * What the slots of one source's field area stand for, so that a key's text is sent and looked up
+ * just once. It is a cache: zero is empty, and whatever it lacks the consumer sends again.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "sessiond/containers/array.h"
+#include "sessiond/model/key.h"
+
+struct field_key;
+
+/* Where a slot's cells go. A column means the same in all of a channel's sources. */
+enum column {
+	COLUMN_UNKNOWN,
+	COLUMN_MAP_FULL, /* the events of a key that the channel has no room for */
+	COLUMN_MAP_FULL_AMOUNT,
+	COLUMN_IGNORED, /* the events of a key that counts their amounts */
+	COLUMN_FIRST_KEY,
+};
+
+/* How much the consumer's copy can be relied on for. */
+enum legend_state {
+	LEGEND_STALE,
+	LEGEND_HAS_COLUMNS,
+	LEGEND_HAS_BASELINE, /* and the columns */
+};
+
+struct legend {
+	ARRAY(uint32_t) columns; /* by slot, less the field area's first */
+	enum legend_state state;
+
+	bool has_refusals;
+	size_t refused_at; /* how many keys the channel had at the first */
+};
+
+/* The keys that a column feeds; NULL for none. */
+struct column_keys {
+	struct key *key;
+	struct key *also;
+};
+
+/* Admits the record's keys to the channel if it has room, and notes where its slots go. */
+int legend_learn(struct legend *legend, struct keys *keys, const struct field_key *record);
+
+/* Forgets refusals that may no longer hold: the channel may since have got those very keys. */
+void legend_review(struct legend *legend, const struct keys *keys);
+
+void legend_outdate_baseline(struct legend *legend);
+void legend_forget(struct legend *legend);
+
+static inline uint32_t legend_column(const struct legend *legend, const struct keys *keys,
+				     uint32_t slot)
+{
+	uint32_t position = slot - keys_first_field_slot(keys);
+
+	return position < legend->columns.count ? legend->columns.items[position] : COLUMN_UNKNOWN;
+}
+
+/* Each key has two columns: one for itself alone, and one that feeds its histogram's count too. */
+static inline uint32_t column_count(const struct keys *keys)
+{
+	return COLUMN_FIRST_KEY + 2 * (uint32_t)keys->all.count;
+}
+
+static inline struct column_keys column_keys(const struct keys *keys, uint32_t column)
+{
+	if (column < COLUMN_FIRST_KEY || column >= column_count(keys))
+		return (struct column_keys){ 0 };
+
+	struct key *key = keys->all.items[(column - COLUMN_FIRST_KEY) / 2];
+
+	return (struct column_keys){ key, (column - COLUMN_FIRST_KEY) % 2 ? key->count : NULL };
+}
