@@ -86,6 +86,18 @@ static int lock_pid_file(struct run_directory *directory, struct refusal *refusa
 	}
 }
 
+static bool is_systemd(pid_t pid)
+{
+	char path[32];
+	char name[16] = "";
+
+	snprintf(path, sizeof(path), "/proc/%d/comm", pid);
+
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	return fd >= 0 && read(fd, name, sizeof(name) - 1) > 0 && strcmp(name, "systemd\n") == 0;
+}
+
 /* Replacing its sockets would cut the service off, until somebody restarted them. */
 static bool systemd_listens_in(const char *path)
 {
@@ -94,7 +106,7 @@ static bool systemd_listens_in(const char *path)
 	socklen_t size = sizeof(listener);
 
 	return fd >= 0 && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &listener, &size) == 0 &&
-	       listener.pid == 1;
+	       is_systemd(listener.pid);
 }
 
 int run_directory_claim(struct run_directory *directory, bool ephemeral, struct refusal *refusal)
