@@ -11,10 +11,15 @@ tally-consumerd - Read counters for Tally's session daemon
 # DESCRIPTION
 
 The consumer reads applications' shared memory and the kernel's perf events, so
-that *tally-sessiond*(8) never maps what an application can write. The session
-daemon starts it unless one is running; there is seldom a reason to do so by hand.
+that *tally-sessiond*(8) never maps what an application can write. A private
+session daemon starts its own; there is seldom a reason to do so by hand.
 
-If it dies, the session daemon starts another. The counts of user events are
+As _tally-consumerd.service_, it runs as the user *tally* with *CAP_PERFMON*,
+*CAP_BPF*, *CAP_DAC_READ_SEARCH* and *CAP_SYS_ADMIN*, takes its socket from
+_tally-consumerd.socket_, reports when it is ready, feeds the watchdog, and logs
+to the journal.
+
+If it dies, systemd or the session daemon starts another. The counts of user events are
 intact. Kernel counters go on from their last reading, and are marked as partial.
 
 # OPTIONS

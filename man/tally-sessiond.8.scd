@@ -11,9 +11,13 @@ tally-sessiond - Keep Tally's sessions, map channels and triggers
 # DESCRIPTION
 
 The session daemon tells instrumented applications what to count, keeps the
-totals when they die, and answers *tallyctl*(1). It starts *tally-consumerd*(8),
-which it looks for beside itself and then on *PATH*, and starts another if that
-one dies.
+totals when they die, and answers *tallyctl*(1). Unless the consumer is
+external, it starts *tally-consumerd*(8), which it looks for beside itself and
+then on *PATH*, and starts another if that one dies.
+
+As _sessiond.service_, it runs as the user *tally* with no capabilities, takes its
+sockets from _sessiond.socket_, reports when it is ready, feeds the watchdog, and
+logs to the journal.
 
 Root, the daemon's own user and the members of the group *tally* are
 administrators: they see every session, and count every process and the kernel.
@@ -66,6 +70,9 @@ the removal of its run directory.
 
 _/etc/tally/\*.yaml_
 	What _sessiond.service_ gives to *tallyctl load* at start and on reload.
+
+_/etc/default/tally-sessiond_
+	Options for _sessiond.service_, in *TALLY_SESSIOND_ARGUMENTS*.
 
 _/run/tally/sessiond.pid_
 	The daemon's process ID.

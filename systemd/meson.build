@@ -1,11 +1,20 @@
 # Always lib/, whatever libdir is: systemd looks in /usr/lib and /usr/local/lib.
-foreach unit : ['sessiond.service', 'tally-serve.service']
+unit_directory = 'lib/systemd/system'
+
+foreach unit : ['sessiond.service', 'tally-consumerd.service', 'tally-serve.service']
   configure_file(
     input: unit + '.in',
     output: unit,
-    configuration: {'bindir': get_option('prefix') / get_option('bindir')},
-    install_dir: 'lib/systemd/system',
+    configuration: {
+      'bindir': get_option('prefix') / get_option('bindir'),
+      'capabilities': 'CAP_BPF CAP_PERFMON CAP_DAC_READ_SEARCH CAP_SYS_ADMIN',
+      'hardening': import('fs').read('hardening.conf').strip(),
+    },
+    install_dir: unit_directory,
   )
 endforeach
 
+install_data('sessiond.socket', 'tally-consumerd.socket', install_dir: unit_directory)
 install_data('tally.sysusers', rename: 'tally.conf', install_dir: 'lib/sysusers.d')
+install_data('tally.tmpfiles', rename: 'tally.conf', install_dir: 'lib/tmpfiles.d')
+meson.add_install_script('register.sh', get_option('prefix'))

@@ -1,9 +1,12 @@
 #!/bin/bash
 # Usage: check.sh PACKAGE.deb
 # Unpacks the package, without installing it, and uses what it holds.
+# Then installs it in a throwaway machine with systemd, if this user may make one.
 set -euo pipefail
 
 package=$(readlink -f "$1")
+tests=$(dirname "$(readlink -f "$0")")/..
+python=$(command -v python3)
 root=$(mktemp -d)
 trap 'rm -rf "$root"' EXIT
 chmod 755 "$root"
@@ -15,7 +18,8 @@ fail() {
 }
 
 dpkg-deb --raw-extract "$package" .
-for path in etc/tally lib/systemd/system/sessiond.service usr/share/doc/tally/copyright \
+for path in etc/tally lib/systemd/system/{sessiond,tally-consumerd}.{service,socket} \
+	usr/lib/{sysusers,tmpfiles}.d/tally.conf usr/share/doc/tally/copyright \
 	usr/share/bash-completion/completions/tallyctl usr/share/man/man1/tallyctl.1.gz \
 	usr/share/man/man3/TALLY_EVENT.3.gz usr/share/man/man8/tally-{session,consumer}d.8.gz; do
 	[[ -e $path ]] || fail "$path is missing"
@@ -44,3 +48,6 @@ cc -o outside -xc - "${flags[@]}" -Wl,-rpath,"$libdir" <<-END
 END
 counts=$(tallyctl run --user='*' --output=- -- ./outside)
 grep -Eq '^outside:tick +7$' <<<"$counts" || fail "it did not count 7 events: $counts"
+
+TALLY_TEST_PACKAGE=$package PYTHONPATH=$tests/package "$python" "$tests/system/tap.py" \
+	test_package >&2 || fail "it does not work under systemd"

@@ -21,6 +21,8 @@ system_tests = [
   'prometheus',
   'run',
   'strain',
+  'supervision',
+  'systemd',
   'toolchains',
   'top',
   'users',

@@ -71,18 +71,27 @@ class Installed(harness.TallyTest):
         needed = set(re.findall(r"\(NEEDED\).*\[lib([\w-]+)\.so", dynamic))
         self.assertEqual(needed - {"asan", "ubsan"}, {"c", "protobuf-c"})
 
+    def units(self):
+        """The installed units, changed to run the staged programs."""
+        units = sorted((self.prefix / "lib/systemd/system").iterdir())
+        for unit in units:
+            unit.write_text(re.sub(r'(?m)^(Exec\w+=\W*?")/', rf"\1{self.root}/", unit.read_text()))
+        return units
+
     @harness.needs("systemd-analyze")
-    def test_systemd_accepts_the_services(self):
-        for name in ("sessiond.service", "tally-serve.service"):
-            unit = self.dir / name
-            text = (self.prefix / "lib/systemd/system" / unit.name).read_text()
-            unit.write_text(text.replace('"/', f'"{self.root}/'))
-            result = self.execute("systemd-analyze", "verify", "--man=no", unit)
-            self.assertNotIn(unit.name, result.stdout + result.stderr)
+    def test_systemd_accepts_the_units_and_rates_the_services_as_hardened(self):
+        units = self.units()
+        self.assertEqual(len(units), 5)
+        result = self.execute("systemd-analyze", "verify", "--man=no", *units)
+        self.assertNotRegex(result.stdout + result.stderr, "sessiond|tally")
+        for name, tenths in (("sessiond", 15), ("tally-consumerd", 30), ("tally-serve", 20)):
+            self.execute("systemd-analyze", "security", "--offline=yes", f"--threshold={tenths}",
+                         units[0].with_name(f"{name}.service"))
 
     @harness.needs("systemd-sysusers")
-    def test_sysusers_makes_the_administrators_group(self):
+    def test_sysusers_makes_the_daemons_user_and_the_administrators_group(self):
         (self.root / "etc").mkdir(exist_ok=True)
         result = self.execute("systemd-sysusers", "--dry-run", f"--root={self.root}",
                               self.prefix / "lib/sysusers.d/tally.conf")
         self.assertRegex(result.stderr, "group '?tally")
+        self.assertRegex(result.stderr, "user '?tally")

@@ -1,0 +1,92 @@
+"""What the daemons say to a service manager and to the journal, which the tests stand in for."""
+
+import os
+import resource
+import select
+import socket
+
+import harness
+
+DAEMONS = ("tally-consumerd", "tally-sessiond")
+
+
+class Supervision(harness.TallyTest):
+    daemon_options = None
+
+    def setUp(self):
+        super().setUp()
+        self.rundir.mkdir()
+
+    def manager(self):
+        """A new notification socket, and the variable that names it."""
+        manager = self.enterContext(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+        manager.bind(str(self.dir / f"notify-{manager.fileno()}"))
+        manager.settimeout(harness.PATIENCE)
+        return manager, {"NOTIFY_SOCKET": manager.getsockname()}
+
+    def supervise(self, program, env=None, **options):
+        """Returns once @program is ready. What it says from then on comes to .manager."""
+        manager, variables = self.manager()
+        arguments = ["--external-consumer"] if program == "tally-sessiond" else []
+        process = self.spawn(program, *arguments, env=variables | (env or {}), **options)
+        process.manager = manager
+        self.assertEqual(manager.recv(64), b"READY=1")
+        return process
+
+    def stop(self, process):
+        process.terminate()
+        self.assertEqual(process.wait(harness.PATIENCE), 0)
+
+    @staticmethod
+    def waiting(manager):
+        messages = []
+        while select.select([manager], [], [], 0)[0]:
+            messages.append(manager.recv(64))
+        return messages
+
+    def test_without_a_watchdog_a_daemon_reports_only_that_it_is_ready_and_that_it_stops(self):
+        processes = [self.supervise(program) for program in DAEMONS]
+        self.count_pings()
+        for process in reversed(processes):
+            self.stop(process)
+            self.assertEqual(self.waiting(process.manager), [b"STOPPING=1"])
+
+    def test_the_watchdog_is_fed_even_with_no_descriptor_to_spare(self):
+        for process in [self.supervise(program, {"WATCHDOG_USEC": "80000"}) for program in DAEMONS]:
+            # It holds one fewer while it reports, so a single look could find a gap.
+            held = set()
+            for _ in range(3):
+                held |= harness.held_open(process.pid).keys()
+                self.assertEqual(process.manager.recv(64), b"WATCHDOG=1")
+            limits = resource.prlimit(process.pid, resource.RLIMIT_NOFILE)
+            first_free = min(set(range(len(held) + 1)) - held)
+            resource.prlimit(process.pid, resource.RLIMIT_NOFILE, (first_free, limits[1]))
+            self.waiting(process.manager)
+            self.assertEqual([process.manager.recv(64) for _ in range(3)], [b"WATCHDOG=1"] * 3)
+            resource.prlimit(process.pid, resource.RLIMIT_NOFILE, limits)
+
+    def test_private_daemons_do_not_report_in_the_name_of_the_service_that_ran_them(self):
+        manager, variables = self.manager()
+        self.addCleanup(self.stop_detached_daemon)
+        self.ctl("run", "--user=*", "--", "true", env=variables)
+        self.execute("tally-sessiond", "--daemonize", env=variables)
+        self.assertEqual(self.waiting(manager), [])
+
+    def test_an_external_consumer_outlives_the_session_daemon_and_serves_the_next(self):
+        consumer = self.supervise("tally-consumerd")
+        self.stop(self.supervise("tally-sessiond"))
+        daemon = self.supervise("tally-sessiond")
+        self.assertEqual((consumer.poll(), harness.children_of(daemon.pid)), (None, []))
+
+    def test_a_missing_external_consumer_is_an_error_in_the_journal(self):
+        journal, stream = map(self.enterContext, socket.socketpair())
+        identity = os.fstat(stream.fileno())
+        variables = {"JOURNAL_STREAM": f"{identity.st_dev}:{identity.st_ino}"}
+        self.execute("tally-sessiond", "--external-consumer", stderr=stream, env=variables,
+                     status=1)
+        self.assertRegex(journal.recv(4096), rb"\A<3>cannot .*tally-consumerd.*\n\Z")
+
+    def test_elsewhere_a_message_has_the_programs_name_and_stays_on_one_line(self):
+        variables = {"JOURNAL_STREAM": "1:1", "TALLY_RUNDIR": "/dev/null/a\n<0>b"}
+        result = self.execute("tally-consumerd", env=variables, status=1)
+        self.assertRegex(result.stderr, r"\Atally-consumerd: .*/a\?<0>b.*\n\Z")

@@ -1,0 +1,153 @@
+"""The units as `meson install` leaves them, under a real systemd."""
+
+import json
+import syslog
+import unittest
+
+import harness
+import sandbox
+from sandbox import SERVICES, SOCKETS
+from test_install import build_option
+
+SESSIOND, CONSUMERD = SERVICES
+CONFIGURATION = "/etc/tally/test.yaml"
+
+
+def sessions(*names):
+    return "version: 1\nsessions:\n" + "".join(f"  - name: {name}\n" for name in names)
+
+
+@unittest.skipIf(harness.SANITIZERS, "the units forbid system calls that the sanitizers need")
+class Service(sandbox.SandboxTest):
+    @classmethod
+    def setUpClass(cls):
+        if build_option("prefix") not in ("/usr", "/usr/local"):
+            raise unittest.SkipTest("needs a prefix that systemd looks under")
+        super().setUpClass()
+        cls.prepare("meson", "install", "-C", harness.BUILD, "--no-rebuild")
+
+    def tearDown(self):
+        self.systemctl("stop", "tally-serve.service", *SERVICES, *SOCKETS)
+        self.systemctl("reset-failed")
+        self.execute("find", "/run/tally", "/var/lib/tally", "-mindepth", "1", "-delete")
+
+    def session_names(self):
+        return sorted(session["name"] for session in self.listing("list")["sessions"])
+
+    def listing(self, verb):
+        return json.loads(self.ctl(verb, "--format=json"))
+
+    def status_of(self, pid):
+        lines = self.inside(f"/proc/{pid}/status").read_text().splitlines()
+        return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+    def start_counting(self):
+        """Leaves a total of 5, of which a process that is still running has 2."""
+        self.systemctl("start", "sessiond")
+        self.count_pings("--buffer-ownership=process")
+        self.emit("ping", 3)
+        return self.launch("ping", 2)
+
+    def check_counts_survive(self, unit, disturb):
+        workload = self.start_counting()
+        [other] = set(SERVICES) - {unit}
+        pid, other_pid = self.show(unit, "MainPID"), self.show(other, "MainPID")
+        disturb(pid)
+        workload.do("ping", 10)
+        self.wait_for_successor(unit, pid)
+        workload.do("ping", 100)
+        self.assertEqual(self.totals(), {"pings": 115})
+        self.assertEqual(self.show(other, "MainPID"), other_pid)
+
+    def kill(self, pid):
+        self.execute("sh", "-c", f"kill -KILL {pid}")
+
+    def test_start_returns_once_both_daemons_serve(self):
+        self.systemctl("start", "sessiond")
+        self.assertEqual(self.systemctl("is-active", *SERVICES).split(), ["active", "active"])
+        self.assertEqual(self.wait_for_log("tally-sessiond", "is serving"), syslog.LOG_INFO)
+        self.assertEqual(self.wait_for_log("tally-consumerd", "is serving"), syslog.LOG_INFO)
+
+    def test_a_client_activates_both_daemons(self):
+        self.systemctl("start", *SOCKETS)
+        self.assertEqual(self.pids(), ["0", "0"])
+        self.count_pings()
+        self.emit("ping", 3)
+        self.assertEqual(self.totals(), {"pings": 3})
+
+    def test_neither_daemon_is_root_and_only_the_consumer_has_capabilities(self):
+        self.systemctl("start", "sessiond")
+        uid = self.execute("id", "--user", "tally").stdout.strip()
+        statuses = [self.status_of(pid) for pid in self.pids()]
+        for status in statuses:
+            self.assertEqual(set(status["Uid"].split()), {uid})
+            self.assertEqual((status["NoNewPrivs"], status["Seccomp"]), ("1", "2"))
+        dac_read_search, sys_admin, perfmon, bpf = (1 << bit for bit in (2, 21, 38, 39))
+        self.assertEqual([int(status["CapEff"], 16) for status in statuses],
+                         [0, dac_read_search | sys_admin | perfmon | bpf])
+
+    def test_stopping_the_session_daemon_leaves_the_consumer_and_the_run_directory(self):
+        self.systemctl("start", "sessiond")
+        consumer = self.show(CONSUMERD, "MainPID")
+        generation = self.inside("/run/tally/generation").stat().st_ino
+        self.systemctl("stop", SESSIOND)
+        self.assertEqual(self.show(SESSIOND, "Result"), "success")
+        self.assertEqual(self.session_names(), [])
+        self.assertEqual(self.show(CONSUMERD, "MainPID"), consumer)
+        self.assertEqual(self.inside("/run/tally/generation").stat().st_ino, generation)
+
+    def test_a_daemon_started_by_hand_does_not_take_the_services_sockets(self):
+        self.systemctl("start", *SOCKETS)
+        result = self.execute("tally-sessiond", "--daemonize", status=1)
+        self.assertIn("service already listens in /run/tally", result.stderr)
+        self.assertEqual(self.session_names(), [])
+
+    def test_configuration_is_loaded_at_start_and_on_reload(self):
+        self.write(CONFIGURATION, sessions("one"))
+        self.inside(CONFIGURATION).chmod(0o600)
+        self.systemctl("start", "sessiond")
+        self.assertEqual(self.session_names(), ["one"])
+        self.write(CONFIGURATION, sessions("one", "two"))
+        self.systemctl("reload", "sessiond")
+        self.assertEqual(self.session_names(), ["one", "two"])
+
+    def test_a_bad_file_fails_only_the_reload_and_is_named_in_the_journal(self):
+        self.write(CONFIGURATION, "version: 1\nsesions:\n")
+        self.systemctl("start", "sessiond")
+        pids = self.pids()
+        self.assertEqual(self.wait_for_log("tallyctl", f"{CONFIGURATION}:2"), syslog.LOG_WARNING)
+        self.systemctl("reload", "sessiond", status=1)
+        self.assertEqual((self.show(SESSIOND, "SubState"), self.pids()), ("running", pids))
+
+    def test_a_bad_argument_fails_the_start_for_good(self):
+        self.write("/etc/default/tally-sessiond", "TALLY_SESSIOND_ARGUMENTS=--cpu-count=0\n")
+        self.systemctl("start", "sessiond", status=1)
+        self.wait_for_log("tally-sessiond", "--cpu-count takes a number")
+        self.assertEqual(self.show(SESSIOND, "SubState"), "failed")
+
+    def test_a_killed_consumer_is_restarted_with_totals_intact(self):
+        self.check_counts_survive(CONSUMERD, self.kill)
+
+    def test_restarting_the_consumer_keeps_totals(self):
+        self.check_counts_survive(CONSUMERD, lambda _: self.systemctl("restart", CONSUMERD))
+
+    def test_the_watchdog_replaces_daemons_that_hang(self):
+        self.addCleanup(self.systemctl, "daemon-reload")
+        self.write("/run/systemd/system/service.d/hasty.conf",
+                   "[Service]\nWatchdogSec=1\nLimitCORE=0\n")
+        self.systemctl("daemon-reload")
+        self.systemctl("start", "sessiond")
+        pids = self.pids()
+        self.execute("sh", "-c", f"kill -STOP {' '.join(pids)}")
+        for unit, pid in zip(SERVICES, pids):
+            self.wait_for_log("systemd", f"{unit}: Watchdog timeout")
+            self.wait_for_successor(unit, pid)
+        self.assertEqual(self.session_names(), [])
+
+    @harness.needs("curl")
+    def test_the_exporter_serves_the_services_sessions(self):
+        self.start_counting()
+        self.systemctl("start", "tally-serve")
+        scrape = ["curl", "--silent", "--noproxy", "*", "http://127.0.0.1:9825/metrics"]
+        self.eventually(lambda: self.execute(*scrape, status=None).returncode, 0)
+        self.assertRegex(self.execute(*scrape).stdout, r"(?m)^tally.*pings.* 5$")
