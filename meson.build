@@ -38,6 +38,9 @@ program_rpath = '$ORIGIN' / libdir_from_bindir
 protobuf_c = dependency('libprotobuf-c')
 
 subdir('proto')
+if not get_option('library_only')
+  subdir('kernel')
+endif
 subdir('libctl')
 if not get_option('library_only')
   subdir('supervisor')

@@ -1,0 +1,153 @@
+#include "kernel/catalogue/selection.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "proto/scoped.h"
+
+void nearest_copy_offer(struct nearest_copy *copy, const char *name)
+{
+	nearest_offer(&copy->nearest, name);
+	if (copy->nearest.best != name)
+		return;
+	snprintf(copy->name, sizeof(copy->name), "%s", name);
+	copy->nearest.best = copy->name;
+}
+
+void selection_word(struct selection *selection, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(selection->error->message, sizeof(selection->error->message), format, arguments);
+	va_end(arguments);
+}
+
+bool selection_wants(const struct selection *selection,
+		     bool (*matches)(const char *glob, const void *event), const void *event)
+{
+	const struct catalogue_query *query = selection->query;
+
+	if (*query->name && !matches(query->name, event))
+		return false;
+	for (size_t i = 0; i < query->exclusion_count; i++)
+		if (matches(query->exclusions[i], event))
+			return false;
+	return true;
+}
+
+enum catalogue_status selection_fail_empty(struct selection *selection, const char *noun,
+					   const struct nearest *nearest)
+{
+	const struct catalogue_query *query = selection->query;
+
+	if (query->exclusion_count)
+		return selection_fail(selection, CATALOGUE_NO_EVENT,
+				      "no %s matches '%s' and is not excluded", noun, query->name);
+	if (!nearest->best)
+		return selection_fail(selection, CATALOGUE_NO_EVENT, "this kernel has no %s", noun);
+	return selection_fail(selection, CATALOGUE_NO_EVENT,
+			      "no %s matches '%s'; the nearest is '%s'", noun, query->name,
+			      nearest->best);
+}
+
+enum catalogue_status selection_parse_location(struct selection *selection,
+					       struct probe_location *location)
+{
+	const struct catalogue_query *query = selection->query;
+	const char *fault = probe_location_parse(query->type, query->location, location);
+
+	if (!fault)
+		return CATALOGUE_OK;
+	return selection_fail(selection, CATALOGUE_BAD_FILE,
+			      "'%.600s' is no location for the probe: %s", query->location, fault);
+}
+
+struct kernel_event *selection_add(struct selection *selection, enum kernel_event_type type,
+				   const char *provider, const char *name)
+{
+	struct kernel_events *events = selection->events;
+
+	if (events->count == events->capacity) {
+		size_t capacity = 2 * events->capacity + 1;
+		struct kernel_event *items = reallocarray(events->items, capacity, sizeof(*items));
+
+		if (!items)
+			return NULL;
+		events->items = items;
+		events->capacity = capacity;
+	}
+
+	struct kernel_event *event = &events->items[events->count++];
+
+	*event = (struct kernel_event){
+		.type = type,
+		.name = strdup(name),
+		.provider = strdup(provider),
+	};
+	return event->name && event->provider ? event : NULL;
+}
+
+static enum field_type type_of(const struct recipe *recipe)
+{
+	switch (recipe->type) {
+	case RECIPE_RECORD_STRING:
+	case RECIPE_RECORD_DATA_LOC:
+	case RECIPE_RECORD_REL_LOC:
+	case RECIPE_USER_STRING:
+		return FIELD_STRING;
+	default:
+		return recipe->is_signed ? FIELD_SIGNED : FIELD_UNSIGNED;
+	}
+}
+
+bool kernel_event_add_field(struct kernel_event *event, const char *name, struct recipe recipe)
+{
+	size_t count = event->field_count;
+	struct field *fields = reallocarray(event->fields, count + 1, sizeof(*fields));
+
+	if (!fields)
+		return false;
+	event->fields = fields;
+
+	struct recipe *recipes = reallocarray(event->recipes, count + 1, sizeof(*recipes));
+
+	if (!recipes)
+		return false;
+	event->recipes = recipes;
+	recipes[count] = recipe;
+	fields[count] = (struct field){ .name = strdup(name), .type = type_of(&recipe) };
+	event->field_count++;
+	return fields[count].name;
+}
+
+bool kernel_event_add_argument(struct kernel_event *event, unsigned int position,
+			       struct recipe recipe)
+{
+	char name[16];
+
+	snprintf(name, sizeof(name), "arg%u", position);
+	return kernel_event_add_field(event, name, recipe);
+}
+
+static void event_release(struct kernel_event *event)
+{
+	for (size_t i = 0; i < event->field_count; i++)
+		free((char *)event->fields[i].name);
+	free(event->fields);
+	free(event->recipes);
+	free(event->name);
+	free(event->provider);
+}
+
+void kernel_events_release(struct kernel_events *events)
+{
+	for (size_t i = 0; i < events->count; i++)
+		event_release(&events->items[i]);
+	free(events->items);
+	free(events->probe_target);
+	if (events->has_file)
+		close(events->file);
+	*events = (struct kernel_events){ 0 };
+}

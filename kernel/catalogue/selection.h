@@ -1,0 +1,61 @@
+/* One query while it is being answered: what the catalogue's parts share. */
+#pragma once
+
+#include "kernel/catalogue/catalogue.h"
+#include "proto/nearest.h"
+#include "proto/probe-location.h"
+
+struct catalogue {
+	int tracefs_root; /* -1 until it is needed */
+	char tracefs_path[32];
+	struct tracefs_instance *tracefs;
+	struct kernel_types *types;
+};
+
+struct selection {
+	struct catalogue *catalogue;
+	const struct catalogue_query *query;
+	struct kernel_events *events;
+	struct catalogue_error *error;
+};
+
+/* For names that do not outlive their offer. */
+struct nearest_copy {
+	struct nearest nearest;
+	char name[512];
+};
+
+void nearest_copy_offer(struct nearest_copy *copy, const char *name);
+
+/* Each fills the list, or fails. */
+enum catalogue_status select_tracepoints(struct selection *selection);
+enum catalogue_status select_syscalls(struct selection *selection);
+enum catalogue_status select_kprobe(struct selection *selection);
+enum catalogue_status select_uprobe(struct selection *selection);
+
+/* Words the error, and gives @status. */
+#define selection_fail(selection, status, ...) (selection_word(selection, __VA_ARGS__), (status))
+void selection_word(struct selection *selection, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* Whether the query's glob takes an event and its exclusions leave it, as @matches judges them. */
+bool selection_wants(const struct selection *selection,
+		     bool (*matches)(const char *glob, const void *event), const void *event);
+
+/* For a query by glob that selected nothing. @nearest was offered every name. */
+enum catalogue_status selection_fail_empty(struct selection *selection, const char *noun,
+					   const struct nearest *nearest);
+
+enum catalogue_status selection_parse_location(struct selection *selection,
+					       struct probe_location *location);
+
+/* The event lasts until the next is added. NULL without memory. */
+struct kernel_event *selection_add(struct selection *selection, enum kernel_event_type type,
+				   const char *provider, const char *name);
+
+/* Its type follows from @recipe. False without memory. */
+bool kernel_event_add_field(struct kernel_event *event, const char *name, struct recipe recipe);
+
+/* Likewise, under the name "arg" and then @position. */
+bool kernel_event_add_argument(struct kernel_event *event, unsigned int position,
+			       struct recipe recipe);

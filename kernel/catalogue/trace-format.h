@@ -1,0 +1,22 @@
+/* What tracefs says about a tracepoint's records. */
+#pragma once
+
+#include <event-parse.h>
+
+#include "kernel/catalogue/selection.h"
+
+struct trace_format {
+	struct tep_handle *parser;
+	struct tep_event *event; /* NULL if there is no such tracepoint */
+};
+
+/* Gives the catalogue its tracefs, unless it has it. */
+enum catalogue_status trace_formats_open(struct selection *selection);
+void trace_formats_close(struct catalogue *catalogue);
+
+/* After trace_formats_open(). The caller releases @format, whatever the result. */
+enum catalogue_status trace_format_read(struct selection *selection, const char *provider,
+					const char *name, struct trace_format *format);
+void trace_format_release(struct trace_format *format);
+
+#define AUTO_TRACE_FORMAT __attribute__((cleanup(trace_format_release))) struct trace_format

@@ -1,0 +1,152 @@
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <tracefs.h>
+
+#include "kernel/catalogue/trace-format.h"
+#include "kernel/catalogue/tracefs-root.h"
+#include "proto/pattern.h"
+#include "proto/scoped.h"
+
+#define AUTO_LIST __attribute__((cleanup(list_free))) char **
+
+struct tracepoint {
+	const char *provider;
+	const char *name;
+	char full_name[2 * NAME_MAX + 2];
+};
+
+static void list_free(char ***list)
+{
+	tracefs_list_free(*list);
+}
+
+static const char *name_for(const char *glob, const struct tracepoint *tracepoint)
+{
+	return strchr(glob, ':') ? tracepoint->full_name : tracepoint->name;
+}
+
+static bool matches(const char *glob, const void *tracepoint)
+{
+	return pattern_matches(glob, name_for(glob, tracepoint));
+}
+
+/* False for what is neither an integer nor text, such as the four bytes of an IP address. */
+static bool find_recipe(const struct tep_format_field *field, struct recipe *recipe)
+{
+	bool is_text = strstr(field->type, "char[") && !strstr(field->type, "unsigned");
+
+	*recipe = (struct recipe){ .offset = field->offset, .size = field->size };
+	if (field->flags & TEP_FIELD_IS_DYNAMIC) {
+		recipe->type = field->flags & TEP_FIELD_IS_RELATIVE ? RECIPE_RECORD_REL_LOC
+								    : RECIPE_RECORD_DATA_LOC;
+		return is_text;
+	}
+	if (field->flags & TEP_FIELD_IS_ARRAY) {
+		recipe->type = RECIPE_RECORD_STRING;
+		return is_text && field->size > 0;
+	}
+	recipe->type = RECIPE_RECORD;
+	recipe->is_signed = field->flags & TEP_FIELD_IS_SIGNED;
+	return field->size == 1 || field->size == 2 || field->size == 4 || field->size == 8;
+}
+
+static enum catalogue_status add_fields(struct selection *selection, struct kernel_event *event)
+{
+	AUTO_TRACE_FORMAT format = { 0 };
+	enum catalogue_status status =
+		trace_format_read(selection, event->provider, event->name, &format);
+
+	if (status || !format.event)
+		return status;
+
+	/* A program gets a system call's tracepoint without the strings that a trace would have. */
+	bool has_strings = strcmp(event->provider, "syscalls") != 0;
+
+	for (struct tep_format_field *field = format.event->format.fields; field;
+	     field = field->next) {
+		struct recipe recipe;
+
+		if (!find_recipe(field, &recipe) || !field_name_is_valid(field->name) ||
+		    (recipe.type != RECIPE_RECORD && !has_strings))
+			continue;
+		if (!kernel_event_add_field(event, field->name, recipe))
+			return CATALOGUE_NO_MEMORY;
+	}
+	return CATALOGUE_OK;
+}
+
+static enum catalogue_status add(struct selection *selection, const struct tracepoint *tracepoint)
+{
+	int id = tracepoint_id_read(selection->catalogue->tracefs_root, tracepoint->provider,
+				    tracepoint->name);
+
+	if (id == -ENOENT) /* its module has just been unloaded */
+		return CATALOGUE_OK;
+	if (id < 0)
+		return selection_fail(selection,
+				      id == -EACCES ? CATALOGUE_FORBIDDEN : CATALOGUE_LOAD_FAILED,
+				      "cannot read the ID of %s in tracefs: %s",
+				      tracepoint->full_name, strerror(-id));
+
+	struct kernel_event *event = selection_add(selection, KERNEL_EVENT_TRACEPOINT,
+						   tracepoint->provider, tracepoint->name);
+
+	if (!event)
+		return CATALOGUE_NO_MEMORY;
+	event->tracepoint.id = id;
+	return selection->query->omit_fields ? CATALOGUE_OK : add_fields(selection, event);
+}
+
+static enum catalogue_status search_provider(struct selection *selection, const char *provider,
+					     struct nearest_copy *nearest)
+{
+	AUTO_LIST names = tracefs_system_events(selection->catalogue->tracefs_path, provider);
+	enum catalogue_status status = CATALOGUE_OK;
+
+	for (char **name = names; name && *name && !status; name++) {
+		struct tracepoint tracepoint = { .provider = provider, .name = *name };
+
+		snprintf(tracepoint.full_name, sizeof(tracepoint.full_name), "%s:%s", provider,
+			 *name);
+		if (selection_wants(selection, matches, &tracepoint))
+			status = add(selection, &tracepoint);
+		else if (!selection->events->count)
+			nearest_copy_offer(nearest, name_for(selection->query->name, &tracepoint));
+	}
+	return status;
+}
+
+static int compare(const void *left, const void *right)
+{
+	const struct kernel_event *a = left;
+	const struct kernel_event *b = right;
+
+	return strcmp(a->provider, b->provider) ?: strcmp(a->name, b->name);
+}
+
+enum catalogue_status select_tracepoints(struct selection *selection)
+{
+	struct nearest_copy nearest = { .nearest.wanted = selection->query->name };
+	struct kernel_events *events = selection->events;
+	enum catalogue_status status = trace_formats_open(selection);
+
+	if (status)
+		return status;
+
+	AUTO_LIST providers = tracefs_event_systems(selection->catalogue->tracefs_path);
+
+	if (!providers)
+		return selection_fail(selection, CATALOGUE_LOAD_FAILED,
+				      "tracefs lists no events; the kernel needs "
+				      "CONFIG_EVENT_TRACING, and must not be locked down");
+	for (char **provider = providers; *provider && !status; provider++)
+		status = search_provider(selection, *provider, &nearest);
+	if (status)
+		return status;
+	if (!events->count)
+		return selection_fail_empty(selection, "kernel tracepoint", &nearest.nearest);
+	qsort(events->items, events->count, sizeof(*events->items), compare);
+	return CATALOGUE_OK;
+}

@@ -1,0 +1,21 @@
+/* The operands of a USDT probe's site, in x86 assembly: "-4@%eax 8@16(%rbp) 4@$7". */
+#pragma once
+
+#include "kernel/catalogue/event.h"
+
+struct usdt_operand {
+	struct recipe recipe;
+
+	/* If there is one, the address also includes this symbol's. It points into the text. */
+	const char *symbol;
+	size_t symbol_length;
+};
+
+/* These two are safe on any bytes, and need no terminator. */
+
+/* Takes the next operand off the front of the @size bytes at @text. False if none is left. */
+bool usdt_operand_next(const char **text, size_t *size, const char **operand, size_t *length);
+
+/* False if no recipe can read it. @address_size is the program's: 4 or 8. */
+bool usdt_operand_parse(const char *text, size_t size, unsigned int address_size,
+			struct usdt_operand *operand);
