@@ -7,11 +7,11 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "proto/bounds.h"
 
 #define EXIT_USAGE 2
-#define DEFAULT_MAX_CONNECTIONS 1024
 
 static const char usage[] =
 	"Usage: tally-sessiond [OPTION]...\n"
@@ -22,7 +22,9 @@ static const char usage[] =
 	"      --ephemeral          stop at the end of standard input, and remove the run "
 	"directory\n"
 	"      --external-consumer  use a consumer that something else starts and stops\n"
-	"      --max-connections=N  allow each user N control connections (default 1024)\n"
+	"      --limit=NAME=N       change a limit, as 'tallyctl status --limits' names them;\n"
+	"                           user.NAME, total.NAME or admin.NAME changes just that one\n"
+	"      --max-connections=N  the same as --limit=connections=N\n"
 	"      --cpu-count=N        keep values for N CPUs, not for all that the machine can have\n"
 	"  -h, --help               show this help\n"
 	"  -V, --version            show the version\n"
@@ -61,6 +63,31 @@ static uint32_t count_possible_cpus(void)
 	return count < LIMIT_CPUS ? count : LIMIT_CPUS;
 }
 
+/* By the hard limit on descriptors, which the daemon raises its own to. */
+static void init_limits(struct limits *limits)
+{
+	struct rlimit descriptors = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &descriptors);
+	limits_init(limits, descriptors.rlim_max,
+		    (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE));
+}
+
+static void set_limit(struct limits *limits, const char *setting)
+{
+	struct refusal refusal;
+
+	if (limits_parse(limits, setting, &refusal))
+		errx(EXIT_USAGE, "--limit=%s: %s", setting, refusal.message);
+}
+
+static void set_max_connections(struct limits *limits, const char *text)
+{
+	uint64_t *limit = limits->of[RESOURCE_CONNECTIONS];
+
+	limit[SCOPE_USER] = limit[SCOPE_ADMIN] = parse_number("max-connections", text, 1, INT_MAX);
+}
+
 void options_parse(struct options *options, int argc, char **argv)
 {
 	static const struct option known[] = {
@@ -68,6 +95,7 @@ void options_parse(struct options *options, int argc, char **argv)
 		{ "ready-fd", required_argument, NULL, 'r' },
 		{ "ephemeral", no_argument, NULL, 'e' },
 		{ "external-consumer", no_argument, NULL, 'x' },
+		{ "limit", required_argument, NULL, 'l' },
 		{ "max-connections", required_argument, NULL, 'm' },
 		{ "cpu-count", required_argument, NULL, 'c' },
 		{ "help", no_argument, NULL, 'h' },
@@ -75,9 +103,8 @@ void options_parse(struct options *options, int argc, char **argv)
 		{ 0 },
 	};
 
-	*options = (struct options){ .daemon.max_connections = DEFAULT_MAX_CONNECTIONS,
-				     .daemon.cpu_count = count_possible_cpus(),
-				     .ready_fd = -1 };
+	*options = (struct options){ .daemon.cpu_count = count_possible_cpus(), .ready_fd = -1 };
+	init_limits(&options->daemon.limits);
 	for (int option; (option = getopt_long(argc, argv, "dhV", known, NULL)) != -1;) {
 		switch (option) {
 		case 'd':
@@ -92,9 +119,11 @@ void options_parse(struct options *options, int argc, char **argv)
 		case 'x':
 			options->daemon.external_consumer = true;
 			break;
+		case 'l':
+			set_limit(&options->daemon.limits, optarg);
+			break;
 		case 'm':
-			options->daemon.max_connections =
-				parse_number("max-connections", optarg, 1, INT_MAX);
+			set_max_connections(&options->daemon.limits, optarg);
 			break;
 		case 'c':
 			options->daemon.cpu_count =

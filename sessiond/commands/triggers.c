@@ -117,10 +117,7 @@ int command_list_triggers(const struct command_call *call)
 
 int command_subscribe(const struct command_call *call)
 {
-	struct client *client = call->client;
+	int err = client_subscribe(call->client, call->request->subscribe);
 
-	arena_release(&client->subscription_arena);
-	client->subscription =
-		wire_copy(&client->subscription_arena, &call->request->subscribe->base);
-	return client->subscription ? client_reply(client, NULL) : -ENOMEM;
+	return err ? err : client_reply(call->client, NULL);
 }

@@ -65,6 +65,15 @@ char *arena_printf(struct arena *arena, const char *format, ...)
 	return copy;
 }
 
+size_t arena_size(const struct arena *arena)
+{
+	size_t size = 0;
+
+	for (const struct arena_block *block = arena->block; block; block = block->previous)
+		size += sizeof(*block) + block->size;
+	return size;
+}
+
 void arena_release(struct arena *arena)
 {
 	while (arena->block) {

@@ -17,4 +17,7 @@ void *arena_copy(struct arena *arena, const void *data, size_t size);
 char *arena_printf(struct arena *arena, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
+/* The bytes that it has taken from malloc. */
+size_t arena_size(const struct arena *arena);
+
 void arena_release(struct arena *arena);

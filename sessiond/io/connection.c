@@ -7,11 +7,15 @@
 #include <unistd.h>
 #include <urcu/compiler.h>
 
+/* Never refused, so that a user whose buffers are full can still say things and be told why. */
+#define SMALL_FRAME_SIZE 4096
+
 struct output {
 	struct cds_list_head link;
 	int fd; /* goes with the first byte; or -1 */
 	size_t size;
 	size_t sent;
+	struct receipt receipt;
 	uint8_t bytes[];
 };
 
@@ -35,8 +39,10 @@ static void on_handle_closed(uv_handle_t *handle)
 
 	cds_list_for_each_entry_safe (output, next, &connection->output, link) {
 		connection->lost_output = true;
+		quota_refund(&output->receipt);
 		free(output);
 	}
+	quota_refund(&connection->message_receipt);
 	free(connection->message);
 	close(connection->fd);
 	connection->handler->closed(connection);
@@ -76,6 +82,7 @@ static void dequeue(struct connection *connection, struct output *output)
 {
 	connection->output_size -= output->size;
 	cds_list_del(&output->link);
+	quota_refund(&output->receipt);
 	free(output);
 }
 
@@ -112,6 +119,24 @@ static int fill(int socket, uint8_t *bytes, size_t done, size_t size, size_t *to
 	return received ? -EAGAIN : -ECONNRESET;
 }
 
+static int check_room(const struct connection *connection, size_t size)
+{
+	if (!connection->account || size <= SMALL_FRAME_SIZE)
+		return 0;
+	return quota_check(connection->account, RESOURCE_BUFFER_MEMORY, size);
+}
+
+int connection_check_room(const struct connection *connection, const ProtobufCMessage *message)
+{
+	return check_room(connection, frame_size(message));
+}
+
+static void charge(const struct connection *connection, struct receipt *receipt, size_t size)
+{
+	if (connection->account)
+		quota_force(receipt, connection->account, RESOURCE_BUFFER_MEMORY, size);
+}
+
 static int receive_header(struct connection *connection)
 {
 	const struct connection_handler *handler = connection->handler;
@@ -121,12 +146,15 @@ static int receive_header(struct connection *connection)
 	if (err)
 		return err;
 	err = frame_parse_header(connection->header, handler->frame_limit, &connection->length);
+	if (!err)
+		err = check_room(connection, connection->length);
 	if (err) {
 		if (handler->bad_frame)
 			handler->bad_frame(connection, err, connection->length);
 		connection->finishing = true;
 		return -EAGAIN;
 	}
+	charge(connection, &connection->message_receipt, connection->length);
 	connection->message = malloc(connection->length + 1);
 	return connection->message ? 0 : -ENOMEM;
 }
@@ -143,7 +171,14 @@ static void receive(struct connection *connection)
 		connection->closing |= err != -EAGAIN;
 		return;
 	}
-	connection->handler->frame(connection, connection->message, connection->length);
+	(connection->frame_ready ? connection->frame_ready : connection_deliver)(connection);
+}
+
+void connection_deliver(struct connection *connection)
+{
+	if (!connection->closing)
+		connection->handler->frame(connection, connection->message, connection->length);
+	quota_refund(&connection->message_receipt);
 	free(connection->message);
 	connection->message = NULL;
 	connection->received = 0;
@@ -205,6 +240,7 @@ static int enqueue(struct connection *connection, const ProtobufCMessage *messag
 		free(output);
 		return err;
 	}
+	charge(connection, &output->receipt, size);
 	cds_list_add_tail(&output->link, &connection->output);
 	connection->output_size += size;
 	return 0;

@@ -12,6 +12,7 @@
 #include <uv.h>
 
 #include "proto/frame.h"
+#include "sessiond/model/quota.h"
 
 struct connection;
 
@@ -23,7 +24,7 @@ struct connection_handler {
 
 	void (*frame)(struct connection *connection, const uint8_t *message, size_t size);
 
-	/* Optional: a last word after what frame_parse_header() refused. */
+	/* Optional: a last word after what frame_parse_header() refused, or after -EDQUOT. */
 	void (*bad_frame)(struct connection *connection, int err, uint32_t length);
 
 	/* Optional: frames that had to wait have all been sent. */
@@ -40,10 +41,15 @@ struct connection {
 	int fd;
 	const struct connection_handler *handler;
 
+	/* Both optional. The first pays for buffers; the second leads to connection_deliver(). */
+	struct account *account;
+	void (*frame_ready)(struct connection *connection);
+
 	uint8_t header[FRAME_HEADER_SIZE];
 	size_t received;
 	uint32_t length;
 	uint8_t *message;
+	struct receipt message_receipt;
 
 	struct cds_list_head output;
 	size_t output_size;
@@ -61,6 +67,12 @@ int connection_open(struct connection *connection, uv_loop_t *loop, int fd,
 
 /* Takes a frame that is there already, without a trip through the loop. */
 void connection_poke(struct connection *connection);
+
+/* Gives the handler the frame that was ready, unless the connection is closing. */
+void connection_deliver(struct connection *connection);
+
+/* -EDQUOT if the account has no room to buffer @message. Sending does not ask. */
+int connection_check_room(const struct connection *connection, const ProtobufCMessage *message);
 
 /*
  * A connection that cannot send closes. @fds, which may be NULL, stay the caller's. A frame with

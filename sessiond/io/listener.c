@@ -1,26 +1,21 @@
 #include "sessiond/io/listener.h"
 
-#include <err.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 
+#include "proto/log.h"
 #include "proto/scoped.h"
 
 #define ACCEPTS_PER_TURN 16
 #define PAUSE_MS 100
 
-static bool is_over_limit(const struct listener *listener, uid_t uid)
+static void on_frame_ready(struct connection *connection)
 {
-	const struct peer *peer;
-	size_t count = 0;
+	struct peer *peer = (struct peer *)connection;
 
-	if (listener->peer_count <= listener->limit_per_user)
-		return false;
-	cds_list_for_each_entry (peer, &listener->peers, link)
-		count += peer->uid == uid && !peer->connection.closing;
-	return count > listener->limit_per_user;
+	turns_take(peer->listener->turns, peer);
 }
 
 static void admit(struct listener *listener, int accepted)
@@ -43,9 +38,16 @@ static void admit(struct listener *listener, int accepted)
 	peer->gid = credentials.gid;
 	peer->pid = credentials.pid;
 	cds_list_add_tail(&peer->link, &listener->peers);
-	listener->peer_count++;
-	if (is_over_limit(listener, peer->uid)) {
-		listener->service->turn_away(peer);
+	CDS_INIT_LIST_HEAD(&peer->waiting_link);
+	peer->connection.account = listener->service->identify(peer);
+	peer->connection.frame_ready = on_frame_ready;
+
+	int err = quota_charge(&peer->receipt, peer->connection.account,
+			       listener->service->resource, 1);
+
+	if (err) {
+		if (err == -EDQUOT)
+			listener->service->turn_away(peer);
 		connection_close(&peer->connection);
 	} else {
 		connection_poke(&peer->connection);
@@ -71,13 +73,16 @@ static void on_connection(uv_poll_t *poll, int status, int events)
 		int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
 		if (fd >= 0) {
+			listener->is_failing = false;
 			admit(listener, fd);
 			continue;
 		}
 		if (errno == EAGAIN || errno == ECONNABORTED || errno == EINTR)
 			return;
 		/* The peer stays in the backlog, where it would keep the loop spinning. */
-		warn("cannot accept a connection");
+		if (!listener->is_failing)
+			log_warning("cannot accept connections for now: %m");
+		listener->is_failing = true;
 		uv_poll_stop(poll);
 		uv_timer_start(&listener->pause, on_pause_over, PAUSE_MS, 0);
 		return;
@@ -85,7 +90,7 @@ static void on_connection(uv_poll_t *poll, int status, int events)
 }
 
 int listener_start(struct listener *listener, uv_loop_t *loop, int fd,
-		   const struct service *service, unsigned int limit_per_user, void *owner)
+		   const struct service *service, struct turns *turns, void *owner)
 {
 	int err = uv_poll_init(loop, &listener->poll, fd);
 
@@ -98,7 +103,8 @@ int listener_start(struct listener *listener, uv_loop_t *loop, int fd,
 	listener->pause.data = listener;
 	listener->fd = fd;
 	listener->service = service;
-	listener->limit_per_user = limit_per_user;
+	listener->turns = turns;
+	unread_init(&listener->unread, loop);
 	listener->owner = owner;
 	CDS_INIT_LIST_HEAD(&listener->peers);
 	return uv_poll_start(&listener->poll, UV_READABLE, on_connection);
@@ -113,8 +119,11 @@ void listener_stop(struct listener *listener)
 	uv_close((uv_handle_t *)&listener->poll, NULL);
 	uv_close((uv_handle_t *)&listener->pause, NULL);
 	close(listener->fd);
-	cds_list_for_each_entry (peer, &listener->peers, link)
+	cds_list_for_each_entry (peer, &listener->peers, link) {
 		connection_close(&peer->connection);
+		turns_leave(peer);
+	}
+	unread_clear(&listener->unread);
 }
 
 bool peer_is_in_group(const struct peer *peer, gid_t group)
@@ -142,6 +151,6 @@ bool peer_is_in_group(const struct peer *peer, gid_t group)
 void peer_free(struct peer *peer)
 {
 	cds_list_del(&peer->link);
-	peer->listener->peer_count--;
+	quota_refund(&peer->receipt);
 	free(peer);
 }

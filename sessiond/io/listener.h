@@ -6,12 +6,16 @@
 #include <uv.h>
 
 #include "sessiond/io/connection.h"
+#include "sessiond/io/turns.h"
+#include "sessiond/io/unread.h"
 
 /* The first member of what a service keeps for a connection. */
 struct peer {
 	struct connection connection;
 	struct listener *listener;
 	struct cds_list_head link;
+	struct cds_list_head waiting_link;
+	struct receipt receipt;
 	uid_t uid;
 	gid_t gid;
 	pid_t pid;
@@ -20,6 +24,11 @@ struct peer {
 struct service {
 	size_t peer_size;
 	struct connection_handler handler; /* whose `closed` has to end in peer_free() */
+
+	enum resource resource; /* that each connection takes one of */
+
+	/* Who pays for the peer; NULL if memory runs out. */
+	struct account *(*identify)(struct peer *peer);
 
 	/* Tells a peer that its user has too many connections. It is then closed. */
 	void (*turn_away)(struct peer *peer);
@@ -30,15 +39,16 @@ struct listener {
 	uv_timer_t pause;
 	int fd;
 	const struct service *service;
-	unsigned int limit_per_user;
+	bool is_failing;
+	struct turns *turns;
+	struct unread unread;
 	struct cds_list_head peers;
-	size_t peer_count;
 	void *owner;
 };
 
 /* Takes @fd. */
 int listener_start(struct listener *listener, uv_loop_t *loop, int fd,
-		   const struct service *service, unsigned int limit_per_user, void *owner);
+		   const struct service *service, struct turns *turns, void *owner);
 
 /* Closes the peers too. Does nothing to a zeroed listener. */
 void listener_stop(struct listener *listener);

@@ -38,24 +38,26 @@ int channel_require(const struct session *session, enum channel_type type, const
 	return 0;
 }
 
-static size_t count_in_realm(const struct session *member, enum channel_type type)
+static enum resource resource_of(const struct channel_config *config)
 {
-	struct session *session;
-	struct channel *channel;
-	size_t count = 0;
+	return config->type == CHANNEL_KERNEL ? RESOURCE_KERNEL_CHANNELS : RESOURCE_CHANNELS;
+}
 
-	cds_list_for_each_entry (session, &member->registry->sessions, link)
-		if (session->owner.realm == member->owner.realm)
-			cds_list_for_each_entry (channel, &session->channels, link)
-				count += channel->config.type == type;
-	return count;
+static int check_quotas(const struct session *session, const struct channel_config *config)
+{
+	struct account *account = session->receipt.account;
+	int err = quota_check(account, resource_of(config), 1);
+
+	if (err || config->type == CHANNEL_KERNEL)
+		return err;
+	return shared_memory_check_channel(account, config->max_key_count,
+					   session->registry->cpu_count);
 }
 
 static int check_config(const struct session *session, const struct channel_config *config,
 			struct refusal *refusal)
 {
 	bool kernel = config->type == CHANNEL_KERNEL;
-	size_t limit = kernel ? LIMIT_KERNEL_CHANNELS : LIMIT_USER_CHANNELS_PER_REALM;
 
 	if (kernel && session->owner.realm != REALM_ADMINISTRATORS)
 		return refuse(refusal, REFUSAL_PERMISSION,
@@ -70,11 +72,6 @@ static int check_config(const struct session *session, const struct channel_conf
 	if (config->bits > DAEMON_WORD_SIZE)
 		return refuse(refusal, REFUSAL_INVALID,
 			      "a 32-bit daemon cannot keep 64-bit values");
-	if (count_in_realm(session, config->type) >= limit)
-		return refuse(
-			refusal, REFUSAL_LIMIT,
-			"there are already %zu %s map channels, which is the limit for one user",
-			limit, channel_type_name(config->type));
 	return 0;
 }
 
@@ -95,16 +92,23 @@ int channel_create(struct session *session, const char *name, const struct chann
 			      "session '%s' already has a %s map channel named '%s'", session->name,
 			      channel_type_name(config->type), name);
 
+	int err = check_quotas(session, config);
+
+	if (err)
+		return err;
+
 	struct channel *channel = calloc(1, sizeof(*channel) + strlen(name) + 1);
 
 	if (!channel)
 		return -ENOMEM;
 	channel->id = registry_next_id(session->registry);
-	channel->own_group_id = registry_next_id(session->registry);
+	channel->own_group_id = ++session->registry->last_id;
 	channel->name = memcpy(channel + 1, name, strlen(name) + 1);
 	channel->session = session;
 	channel->config = *config;
 	keys_init(&channel->keys, config->max_key_count);
+	channel->keys.receipt.account = session->receipt.account;
+	quota_force(&channel->receipt, session->receipt.account, resource_of(config), 1);
 	CDS_INIT_LIST_HEAD(&channel->sources);
 	CDS_INIT_LIST_HEAD(&channel->changes.link);
 	cds_list_add_tail(&channel->link, &session->channels);
@@ -126,6 +130,7 @@ void channel_free(struct channel *channel)
 	cds_list_del(&channel->link);
 	channel_forget_changes(channel);
 	free(channel->journalled);
+	quota_refund(&channel->receipt);
 	keys_destroy(&channel->keys);
 	cells_clear(&channel->ended_counters);
 	free(channel->provenance.origin);

@@ -10,10 +10,6 @@
 #include "sessiond/model/session.h"
 #include "sessiond/model/source.h"
 
-/* Few enough that a process's segments, its own user's and the administrators', fit one message. */
-#define LIMIT_USER_CHANNELS_PER_REALM 120
-#define LIMIT_KERNEL_CHANNELS 1024
-
 enum channel_type {
 	CHANNEL_KERNEL,
 	CHANNEL_USER,
@@ -42,6 +38,7 @@ struct channel {
 	struct cds_list_head link; /* in the session */
 	struct channel_config config;
 	struct provenance provenance;
+	struct receipt receipt;
 	struct keys keys;
 	struct cds_list_head sources;
 

@@ -39,6 +39,8 @@ static int create(struct channel *channel, struct process *process, unsigned int
 	int err = channel_add_source(channel, &group->source, SOURCE_SEGMENT);
 
 	if (!err)
+		err = shared_memory_charge(group, process->program->account);
+	if (!err)
 		err = create_segment(group, registry->cpu_count, channel->keys.limit);
 	if (err)
 		return err;
@@ -83,6 +85,7 @@ void group_free(struct group *group)
 {
 	cds_list_del(&group->process_link);
 	channel_remove_source(&group->source);
+	shared_memory_refund(group);
 	if (group->segment_fd >= 0)
 		close(group->segment_fd);
 	free(group);

@@ -6,6 +6,7 @@
 #include <urcu/compiler.h>
 
 #include "proto/field.h"
+#include "sessiond/model/shared-memory.h"
 #include "sessiond/model/source.h"
 
 struct process;
@@ -13,6 +14,7 @@ struct process;
 struct group {
 	struct source source;
 	int segment_fd;
+	struct group_receipts receipts;
 	uint32_t owner_id;
 	char owner_name[CONTEXT_PROCNAME_SIZE + 1]; /* of a process */
 

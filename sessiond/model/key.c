@@ -24,6 +24,7 @@ static void key_free(void *key)
 
 void keys_destroy(struct keys *keys)
 {
+	quota_refund(&keys->receipt);
 	tdestroy(keys->by_text.root, key_free);
 	free(keys->all.items);
 	free(keys->fixed.items);
@@ -41,6 +42,16 @@ struct key *keys_find_slot(const struct keys *keys, uint32_t slot)
 	return position < keys->fixed.count ? keys->fixed.items[position] : NULL;
 }
 
+static bool has_room(struct keys *keys, bool is_full, size_t new_count)
+{
+	struct account *account = keys->receipt.account;
+
+	if (!is_full && (!new_count || !account || !quota_check(account, RESOURCE_KEYS, new_count)))
+		return true;
+	keys->drop_reason = DROP_MAP_FULL;
+	return false;
+}
+
 struct key *keys_restore(struct keys *keys, const struct key_form *form)
 {
 	size_t size = strlen(form->text) + 1;
@@ -55,6 +66,8 @@ struct key *keys_restore(struct keys *keys, const struct key_form *form)
 		return NULL;
 	}
 	keys->all.items[keys->all.count++] = key;
+	if (keys->receipt.account)
+		quota_force(&keys->receipt, keys->receipt.account, RESOURCE_KEYS, 1);
 	return key;
 }
 
@@ -66,7 +79,7 @@ int keys_admit_fixed(struct keys *keys, const char *text, struct key **key)
 	*key = keys_find(keys, text);
 	if (*key && (*key)->slot)
 		return 0;
-	if (keys->fixed.count == keys->limit)
+	if (!has_room(keys, keys->fixed.count == keys->limit, !*key))
 		return -ENOSPC;
 	if (!array_reserve(&keys->fixed, 1))
 		return -ENOMEM;
@@ -88,7 +101,7 @@ int keys_admit_from_fields(struct keys *keys, const struct key_form *forms, size
 		admitted[i] = keys_find(keys, forms[i].text);
 		missing += !admitted[i];
 	}
-	if (missing && keys->all.count + missing > keys->limit)
+	if (missing && !has_room(keys, keys->all.count + missing > keys->limit, missing))
 		return -ENOSPC;
 	for (size_t i = 0; i < count; i++) {
 		if (!admitted[i])

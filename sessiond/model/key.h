@@ -14,6 +14,7 @@
 #include "sessiond/containers/array.h"
 #include "sessiond/containers/index.h"
 #include "sessiond/model/cells.h"
+#include "sessiond/model/quota.h"
 
 /* The part of a histogram, as in "[129..256]", comes on top of the limit. */
 #define KEY_TEXT_MAX (LIMIT_KEY_LENGTH + sizeof("[-9223372036854775808..-9223372036854775808]") - 1)
@@ -53,6 +54,9 @@ struct keys {
 	ARRAY(struct key *) all;   /* by index */
 	ARRAY(struct key *) fixed; /* by slot, less SEGMENT_FIRST_FIXED_SLOT */
 	struct index by_text;
+
+	struct receipt receipt;       /* with no account, keys are free */
+	enum drop_reason drop_reason; /* why the latest key was refused: a full map, or a quota */
 };
 
 void keys_init(struct keys *keys, uint32_t limit);
@@ -66,7 +70,8 @@ static inline uint32_t keys_first_field_slot(const struct keys *keys)
 struct key *keys_find(const struct keys *keys, const char *text);
 struct key *keys_find_slot(const struct keys *keys, uint32_t slot);
 
-/* These find or add; -ENOSPC means that the map is full. The second adds all @count, or none. */
+/* These find or add; -ENOSPC means no room, for drop_reason. The second adds all @count, or none.
+ */
 int keys_admit_fixed(struct keys *keys, const char *text, struct key **key);
 int keys_admit_from_fields(struct keys *keys, const struct key_form *forms, size_t count,
 			   struct key **admitted);

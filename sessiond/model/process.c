@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "sessiond/model/channel.h"
 #include "sessiond/model/group.h"
 #include "sessiond/model/registry.h"
 
@@ -21,8 +22,25 @@ struct process *process_find(const struct registry *registry, pid_t pid, uint64_
 			  &(struct process){ .pid = pid, .token = token });
 }
 
+/* The descriptor is its pidfd. */
+static void charge(struct process *process, struct account *account)
+{
+	quota_force(&process->receipt, account, RESOURCE_PROCESSES, 1);
+	quota_force(&process->descriptor_receipt, account, RESOURCE_DESCRIPTORS, 1);
+}
+
+static void refund(struct process *process)
+{
+	quota_refund(&process->receipt);
+	quota_refund(&process->descriptor_receipt);
+}
+
 int process_create(struct program *program, pid_t pid, uint64_t token, struct process **out)
 {
+	if (quota_check(program->account, RESOURCE_PROCESSES, 1) ||
+	    quota_check(program->account, RESOURCE_DESCRIPTORS, 1))
+		return -EDQUOT;
+
 	struct process *process = malloc(sizeof(*process));
 
 	if (!process)
@@ -35,6 +53,8 @@ int process_create(struct program *program, pid_t pid, uint64_t token, struct pr
 	}
 	program->user_count++;
 	program->process_count++;
+	charge(process, program->account);
+	process->has_one_user = !program->registry->quotas.waived;
 	CDS_INIT_LIST_HEAD(&process->groups);
 	cds_list_add_tail(&process->link, &program->registry->processes);
 	*out = process;
@@ -43,6 +63,9 @@ int process_create(struct program *program, pid_t pid, uint64_t token, struct pr
 
 void process_set_program(struct process *process, struct program *program)
 {
+	process->has_one_user &= program->uid == process->program->uid;
+	refund(process);
+	charge(process, program->account);
 	program->user_count++;
 	program->process_count++;
 	process->program->process_count--;
@@ -69,10 +92,12 @@ void process_free(struct process *process)
 
 	cds_list_for_each_entry_safe (group, next, &process->groups, process_link) {
 		group->source.ended = true;
+		cds_list_move(&group->source.link, &group->source.channel->sources);
 		cds_list_del_init(&group->process_link);
 	}
 	index_remove(&process->program->registry->process_index, process);
 	cds_list_del(&process->link);
+	refund(process);
 	process->program->process_count--;
 	program_put(process->program);
 	free(process);

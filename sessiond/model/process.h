@@ -19,7 +19,10 @@ struct process {
 	struct program *program;
 	char name[CONTEXT_PROCNAME_SIZE + 1];
 	struct cds_list_head groups; /* its per-PID ones */
-	void *watch;                 /* the service layer's */
+	struct receipt receipt;
+	struct receipt descriptor_receipt;
+	bool has_one_user; /* and is known never to have had another */
+	void *watch;       /* the service layer's */
 };
 
 /* The one with that PID, which may be an earlier program, or an earlier holder of the PID. */
@@ -31,6 +34,6 @@ int process_create(struct program *program, pid_t pid, uint64_t token, struct pr
 void process_set_program(struct process *process, struct program *program);
 void process_set_name(struct process *process, const void *name, size_t length);
 
-/* Its groups end, and stay in their channels until they have been read one last time. */
+/* Its groups end, and stay first in their channels until they have been read one last time. */
 void process_free(struct process *process);
 int process_compare(const void *left, const void *right);

@@ -10,7 +10,11 @@
 #include "sessiond/containers/array.h"
 #include "sessiond/model/registry.h"
 
+/* For each user. */
 #define UNUSED_PROGRAMS_KEPT 64
+
+/* Matching a pattern takes time by the name's length, and this is far beyond any key's. */
+#define LONGEST_STRING 4096
 
 DEFINE_AUTO(program, program_free)
 
@@ -38,7 +42,7 @@ static const char *take_string(struct cursor *cursor)
 	const char *string = cursor->next;
 	const char *terminator = memchr(string, '\0', cursor->end - string);
 
-	if (!terminator)
+	if (!terminator || terminator - string > LONGEST_STRING)
 		return NULL;
 	cursor->next = terminator + 1;
 	return string;
@@ -91,17 +95,68 @@ static int parse_sites(struct program *program)
 	return 0;
 }
 
+static bool fits(const struct account *account, uint64_t count, uint64_t bytes)
+{
+	return quota_fits(account, RESOURCE_PROGRAMS, count) &&
+	       quota_fits(account, RESOURCE_PROGRAM_MEMORY, bytes);
+}
+
+static bool forget_oldest(struct account *account)
+{
+	if (!account->unused_program_count)
+		return false;
+	program_free(cds_list_first_entry(&account->unused_programs, struct program, unused_link));
+	return true;
+}
+
+void programs_make_room(struct account *account, uint64_t count, uint64_t bytes)
+{
+	struct account *other;
+
+	while (!fits(account, count, bytes) && forget_oldest(account))
+		continue;
+	/* What is left in the way is the total, unless this user's own limits are. */
+	if (fits(account, count, bytes) ||
+	    account->used[RESOURCE_PROGRAMS] + count > account_limit(account, RESOURCE_PROGRAMS) ||
+	    account->used[RESOURCE_PROGRAM_MEMORY] + bytes >
+		    account_limit(account, RESOURCE_PROGRAM_MEMORY))
+		return;
+	cds_list_for_each_entry (other, &account->quotas->accounts, link)
+		while (!fits(account, count, bytes) && forget_oldest(other))
+			continue;
+}
+
+static void charge(struct program *program)
+{
+	struct account *account = program->account;
+	uint64_t bytes = sizeof(*program) + arena_size(&program->arena);
+
+	programs_make_room(account, 1, bytes);
+	program->is_over_quota = quota_check(account, RESOURCE_PROGRAMS, 1) ||
+				 quota_check(account, RESOURCE_PROGRAM_MEMORY, bytes);
+	quota_force(&program->receipt, account, RESOURCE_PROGRAMS, 1);
+	quota_force(&program->memory_receipt, account, RESOURCE_PROGRAM_MEMORY, bytes);
+}
+
+static void mark_used(struct program *program)
+{
+	program->account->unused_program_count -= !cds_list_empty(&program->unused_link);
+	cds_list_del_init(&program->unused_link);
+}
+
 static int create(struct registry *registry, const struct program *like, struct program **out)
 {
-	AUTO(program) program = malloc(sizeof(*program));
+	struct account *account = account_of_uid(&registry->quotas, like->uid);
+	AUTO(program) program = account ? malloc(sizeof(*program)) : NULL;
 
 	if (!program)
 		return -ENOMEM;
 	*program = (struct program){ .uid = like->uid,
 				     .word_size = like->word_size,
-				     .registry = registry };
+				     .registry = registry,
+				     .account = account };
 	cds_list_add_tail(&program->link, &registry->programs);
-	registry->unused_program_count++;
+	CDS_INIT_LIST_HEAD(&program->unused_link);
 	program->description =
 		arena_copy(&program->arena, like->description, like->description_size);
 	if (!program->description)
@@ -114,6 +169,7 @@ static int create(struct registry *registry, const struct program *like, struct 
 		return err;
 	if (!index_add(&registry->program_index, program))
 		return -ENOMEM;
+	charge(program);
 	*out = TAKE(program);
 	return 0;
 }
@@ -125,35 +181,40 @@ int program_get(struct registry *registry, const struct program *like, struct pr
 	int err = *program ? 0 : create(registry, like, program);
 
 	if (!err && (*program)->user_count++ == 0)
-		registry->unused_program_count--;
+		mark_used(*program);
 	return err;
 }
 
 void program_put(struct program *program)
 {
-	struct registry *registry = program->registry;
-	struct program *oldest;
+	struct account *account = program->account;
 
 	if (--program->user_count)
 		return;
-	cds_list_del(&program->link);
-	cds_list_add_tail(&program->link, &registry->programs);
-	if (++registry->unused_program_count <= UNUSED_PROGRAMS_KEPT)
+	if (program->is_over_quota) {
+		program_free(program);
 		return;
-	cds_list_for_each_entry (oldest, &registry->programs, link) {
-		if (!oldest->user_count) {
-			program_free(oldest);
-			return;
-		}
 	}
+	cds_list_add_tail(&program->unused_link, &account->unused_programs);
+	if (++account->unused_program_count > UNUSED_PROGRAMS_KEPT)
+		forget_oldest(account);
+}
+
+void program_drop_plan(struct program *program)
+{
+	quota_refund(&program->plan.receipt);
+	arena_release(&program->plan.arena);
+	program->plan = (struct program_plan){ 0 };
 }
 
 void program_free(struct program *program)
 {
-	program->registry->unused_program_count--;
+	mark_used(program);
+	quota_refund(&program->receipt);
+	quota_refund(&program->memory_receipt);
 	index_remove(&program->registry->program_index, program);
 	cds_list_del(&program->link);
-	arena_release(&program->plan.arena);
+	program_drop_plan(program);
 	arena_release(&program->arena);
 	free(program);
 }

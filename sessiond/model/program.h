@@ -11,6 +11,7 @@
 
 #include "proto/field.h"
 #include "sessiond/containers/arena.h"
+#include "sessiond/model/quota.h"
 
 struct site {
 	const char *name;
@@ -21,7 +22,16 @@ struct site {
 
 /* What a program's processes have to do under one generation of the rules. */
 struct program_plan {
-	uint64_t generation;
+	uint64_t generation; /* 0 if it could not be made */
+	bool is_too_much_work;
+
+	/* Of the rules that it was made from, or tried with: the administrators', and its user's.
+	 */
+	uint64_t shared_version;
+	uint64_t own_version;
+	bool was_tried;
+
+	struct receipt receipt;
 	uint8_t *bytes;
 	size_t size;
 
@@ -40,6 +50,14 @@ struct program {
 
 	struct registry *registry;
 	struct cds_list_head link;
+	struct cds_list_head unused_link;
+	struct account *account;
+	struct receipt receipt;
+	struct receipt memory_receipt;
+
+	/* It only serves to note what a process that is turned away has missed. */
+	bool is_over_quota;
+
 	struct site *sites;
 	size_t site_count;
 	size_t user_count;
@@ -52,5 +70,10 @@ struct program {
 /* Finds or makes the program with the identity of @like; -EBADMSG for a bad description. */
 int program_get(struct registry *registry, const struct program *like, struct program **program);
 void program_put(struct program *program);
+void program_drop_plan(struct program *program);
+
+/* Forgets unused programs until @count more, of @bytes, fit; or there are none left. */
+void programs_make_room(struct account *account, uint64_t count, uint64_t bytes);
+
 void program_free(struct program *program);
 int program_compare(const void *left, const void *right);

@@ -27,9 +27,11 @@ void registry_init(struct registry *registry, uint32_t cpu_count)
 		/* An earlier daemon made fewer than one object per microsecond. */
 		.last_id = wall_clock_now() / 1000,
 		.sources.compare = compare_sources,
+		.session_index.compare = session_compare,
 		.program_index.compare = program_compare,
 		.process_index.compare = process_compare,
 	};
+	quotas_init(&registry->quotas);
 	CDS_INIT_LIST_HEAD(&registry->sessions);
 	CDS_INIT_LIST_HEAD(&registry->triggers);
 	CDS_INIT_LIST_HEAD(&registry->programs);
@@ -53,11 +55,18 @@ void registry_destroy(struct registry *registry)
 	FREE_ALL(trigger, &registry->triggers);
 	FREE_ALL(session, &registry->sessions);
 	assert(!registry->sources.root && !registry->program_index.root &&
-	       !registry->process_index.root && !registry->unused_program_count);
+	       !registry->process_index.root);
+	quotas_destroy(&registry->quotas);
 }
 
+/* IDs follow the clock, since the gaps in a sequence would count what other users make. */
 uint64_t registry_next_id(struct registry *registry)
 {
+	uint64_t now = wall_clock_now() / 1000;
+
+	if (!registry->reuses_id && registry->last_id < now)
+		registry->last_id = now;
+	registry->reuses_id = false;
 	return ++registry->last_id;
 }
 

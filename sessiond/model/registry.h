@@ -9,6 +9,7 @@
 #include <urcu/list.h>
 
 #include "sessiond/containers/index.h"
+#include "sessiond/model/quota.h"
 #include "sessiond/model/user.h"
 
 #define DAEMON_WORD_SIZE ((unsigned int)sizeof(long) * CHAR_BIT)
@@ -18,6 +19,8 @@ struct source;
 struct registry {
 	uint32_t cpu_count;
 	uint64_t last_id;
+	bool reuses_id;
+	struct quotas quotas;
 
 	/* Oldest first. */
 	struct cds_list_head sessions;
@@ -30,9 +33,9 @@ struct registry {
 	bool triggers_changed; /* in what they have counted or seen */
 
 	struct index sources;
+	struct index session_index;
 	struct index program_index;
 	struct index process_index;
-	size_t unused_program_count;
 
 	/* Optional. A group still has its segment. */
 	void (*source_removed)(struct registry *registry, struct source *source);
@@ -48,6 +51,7 @@ uint64_t registry_next_id(struct registry *registry);
 static inline void registry_reuse_id(struct registry *registry, uint64_t id)
 {
 	registry->last_id = id - 1;
+	registry->reuses_id = true;
 }
 
 struct source *registry_find_source(const struct registry *registry, uint64_t id);

@@ -9,14 +9,19 @@
 #include "sessiond/model/name.h"
 #include "sessiond/model/registry.h"
 
+int session_compare(const void *left, const void *right)
+{
+	const struct session *a = left;
+	const struct session *b = right;
+
+	return a->owner.realm != b->owner.realm ? COMPARE(a->owner.realm, b->owner.realm)
+						: strcmp(a->name, b->name);
+}
+
 struct session *session_find(const struct registry *registry, realm_t realm, const char *name)
 {
-	struct session *session;
-
-	cds_list_for_each_entry (session, &registry->sessions, link)
-		if (session->owner.realm == realm && strcmp(session->name, name) == 0)
-			return session;
-	return NULL;
+	return index_find(&registry->session_index,
+			  &(struct session){ .name = (char *)name, .owner.realm = realm });
 }
 
 struct session *session_find_id(const struct registry *registry, uint64_t id)
@@ -53,16 +58,6 @@ int session_require(const struct registry *registry, struct user user, const cha
 			     name);
 }
 
-static size_t count_in_realm(const struct registry *registry, realm_t realm)
-{
-	struct session *session;
-	size_t count = 0;
-
-	cds_list_for_each_entry (session, &registry->sessions, link)
-		count += session->owner.realm == realm;
-	return count;
-}
-
 int session_create(struct registry *registry, struct user owner, const char *name,
 		   struct session **out, struct refusal *refusal)
 {
@@ -78,10 +73,12 @@ int session_create(struct registry *registry, struct user owner, const char *nam
 	if (session_find(registry, owner.realm, name))
 		return refuse(refusal, REFUSAL_EXISTS, "there already is a session named '%s'",
 			      name);
-	if (count_in_realm(registry, owner.realm) >= LIMIT_SESSIONS_PER_REALM)
-		return refuse(refusal, REFUSAL_LIMIT,
-			      "there are already %d sessions, which is the limit for one user",
-			      LIMIT_SESSIONS_PER_REALM);
+
+	struct account *account = account_get(&registry->quotas, owner.realm);
+	int err = quota_check(account, RESOURCE_SESSIONS, 1);
+
+	if (err)
+		return err;
 
 	struct session *session = calloc(1, sizeof(*session) + strlen(name) + 1);
 
@@ -91,6 +88,11 @@ int session_create(struct registry *registry, struct user owner, const char *nam
 	session->name = memcpy(session + 1, name, strlen(name) + 1);
 	session->registry = registry;
 	session->owner = owner;
+	if (!index_add(&registry->session_index, session)) {
+		free(session);
+		return -ENOMEM;
+	}
+	quota_force(&session->receipt, account, RESOURCE_SESSIONS, 1);
 	session->created_at = wall_clock_now();
 	CDS_INIT_LIST_HEAD(&session->channels);
 	cds_list_add_tail(&session->link, &registry->sessions);
@@ -106,6 +108,8 @@ void session_free(struct session *session)
 	cds_list_for_each_entry_safe (channel, next, &session->channels, link)
 		channel_free(channel);
 	cds_list_del(&session->link);
+	index_remove(&session->registry->session_index, session);
+	quota_refund(&session->receipt);
 	free(session->provenance.origin);
 	free(session);
 }

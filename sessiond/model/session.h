@@ -6,10 +6,9 @@
 #include <urcu/list.h>
 
 #include "sessiond/model/provenance.h"
+#include "sessiond/model/quota.h"
 #include "sessiond/model/refusal.h"
 #include "sessiond/model/user.h"
-
-#define LIMIT_SESSIONS_PER_REALM 1024
 
 struct session {
 	uint64_t id;
@@ -21,12 +20,14 @@ struct session {
 	bool started;
 	struct provenance provenance;
 	struct cds_list_head channels;
+	struct receipt receipt; /* whose account also pays for its channels and their keys */
 };
 
 /* An empty @name is made up. */
 int session_create(struct registry *registry, struct user owner, const char *name,
 		   struct session **out, struct refusal *refusal);
 void session_free(struct session *session);
+int session_compare(const void *left, const void *right);
 
 struct session *session_find(const struct registry *registry, realm_t realm, const char *name);
 struct session *session_find_id(const struct registry *registry, uint64_t id);

@@ -40,6 +40,12 @@ void transaction_begin(struct transaction *transaction, struct registry *registr
 					     .origins = origins,
 					     .origin_count = origin_count,
 					     .mark = registry_next_id(registry) };
+
+	const struct account *account = account_get(&registry->quotas, user.realm);
+
+	if (account)
+		memcpy(transaction->used_before, account->used, sizeof(account->used));
+	registry->quotas.deferred = true;
 }
 
 /* A change that does nothing so far, with room after it for one more; or NULL. */
@@ -259,6 +265,46 @@ static void order_triggers(const struct transaction *transaction)
 	}
 }
 
+static void note_refund(uint64_t *refunds, enum object_type type, const void *object)
+{
+	const struct receipt *receipts[2] = { 0 };
+
+	if (type == OBJECT_SESSION) {
+		receipts[0] = &((const struct session *)object)->receipt;
+	} else if (type == OBJECT_CHANNEL) {
+		receipts[0] = &((const struct channel *)object)->receipt;
+	} else {
+		receipts[0] = &((const struct trigger *)object)->receipt;
+		receipts[1] = &((const struct trigger *)object)->memory_receipt;
+	}
+	for (size_t i = 0; i < ARRAY_LENGTH(receipts) && receipts[i]; i++)
+		refunds[receipts[i]->resource] += receipts[i]->amount;
+}
+
+/* What does not grow is never refused, even where a limit has been lowered below it. */
+static int check_limits(const struct transaction *transaction)
+{
+	struct quotas *quotas = &transaction->registry->quotas;
+	struct account *account = account_get(quotas, transaction->user.realm);
+	uint64_t refunds[RESOURCE_COUNT] = { 0 };
+	int err = account ? 0 : -ENOMEM;
+
+	quotas->deferred = false;
+	array_for_each (change, &transaction->changes) {
+		if (change->displaced)
+			note_refund(refunds, change->object_type, change->displaced);
+		if (change->type == CHANGE_REMOVED)
+			note_refund(refunds, change->object_type, change->object);
+	}
+	for (enum resource resource = 0; !err && resource < RESOURCE_COUNT; resource++)
+		if (account->used[resource] - refunds[resource] >
+		    transaction->used_before[resource])
+			err = quota_check_growth(account, resource,
+						 transaction->used_before[resource],
+						 account->used[resource] - refunds[resource]);
+	return err;
+}
+
 int transaction_complete(struct transaction *transaction)
 {
 	realm_t realm = transaction->user.realm;
@@ -274,7 +320,7 @@ int transaction_complete(struct transaction *transaction)
 	cds_list_for_each_entry (session, &transaction->registry->sessions, link)
 		if (session->owner.realm == realm && prune_session(transaction, session))
 			return -ENOMEM;
-	return 0;
+	return check_limits(transaction);
 }
 
 void transaction_commit(struct transaction *transaction)
@@ -311,6 +357,7 @@ void transaction_roll_back(struct transaction *transaction)
 
 void transaction_end(struct transaction *transaction)
 {
+	transaction->registry->quotas.deferred = false;
 	array_for_each (change, &transaction->changes)
 		free(change->origin);
 	free(transaction->changes.items);

@@ -1,6 +1,6 @@
 /*
  * Brings one realm's sessions, channels and triggers in line with a configuration, or leaves them
- * as they were. Changes are made to the registry itself, so the usual checks and limits apply; what
+ * as they were. Changes are made to the registry itself, so the usual checks apply; what
  * they displace is only set aside until the end. Nothing else may run meanwhile.
  */
 #pragma once
@@ -47,6 +47,7 @@ struct transaction {
 
 	uint64_t mark; /* on the objects that the configuration has */
 	ARRAY(struct change) changes;
+	uint64_t used_before[RESOURCE_COUNT];
 };
 
 void transaction_begin(struct transaction *transaction, struct registry *registry, struct user user,
@@ -61,7 +62,10 @@ int transaction_put_channel(struct transaction *transaction, const char *origin,
 int transaction_put_trigger(struct transaction *transaction, const char *origin,
 			    struct trigger *trigger, struct refusal *refusal);
 
-/* After the last put: finds what has one of the origins and was not put, and what has moved. */
+/*
+ * After the last put: finds what has one of the origins and was not put, and what has moved.
+ * Limits apply to the end result, so this is what gives -EDQUOT.
+ */
 int transaction_complete(struct transaction *transaction);
 
 /*

@@ -37,8 +37,7 @@ static const char *invent_name(const struct registry *registry, struct trigger *
 
 int trigger_add(struct registry *registry, struct trigger *trigger, struct refusal *refusal)
 {
-	const struct trigger *other;
-	size_t count = 0;
+	struct account *account = account_get(&registry->quotas, trigger->owner.realm);
 
 	if (!*trigger->name)
 		trigger->name = invent_name(registry, trigger);
@@ -47,12 +46,14 @@ int trigger_add(struct registry *registry, struct trigger *trigger, struct refus
 	if (trigger_find(registry, trigger->owner.realm, trigger->name))
 		return refuse(refusal, REFUSAL_EXISTS, "there already is a trigger named '%s'",
 			      trigger->name);
-	cds_list_for_each_entry (other, &registry->triggers, link)
-		count += other->owner.realm == trigger->owner.realm;
-	if (count >= LIMIT_TRIGGERS_PER_REALM)
-		return refuse(refusal, REFUSAL_LIMIT,
-			      "there are already %d triggers, which is the limit for one user",
-			      LIMIT_TRIGGERS_PER_REALM);
+
+	int err = quota_charge(&trigger->receipt, account, RESOURCE_TRIGGERS, 1);
+
+	if (!err)
+		err = quota_charge(&trigger->memory_receipt, account, RESOURCE_TRIGGER_MEMORY,
+				   sizeof(*trigger) + arena_size(&trigger->arena));
+	if (err)
+		return err;
 	trigger->id = registry_next_id(registry);
 	trigger->registry = registry;
 	cds_list_add_tail(&trigger->link, &registry->triggers);
@@ -63,6 +64,8 @@ void trigger_free(struct trigger *trigger)
 {
 	if (trigger->registry)
 		cds_list_del(&trigger->link);
+	quota_refund(&trigger->receipt);
+	quota_refund(&trigger->memory_receipt);
 	arena_release(&trigger->arena);
 	free(trigger->provenance.origin);
 	free(trigger);

@@ -14,8 +14,6 @@
 #include "sessiond/model/refusal.h"
 #include "sessiond/model/user.h"
 
-#define LIMIT_TRIGGERS_PER_REALM 16384
-
 /* The enumerations here have the numbers of control.proto's. */
 
 enum level_match {
@@ -125,6 +123,8 @@ struct trigger {
 
 	struct registry *registry; /* NULL until it is added */
 	struct cds_list_head link;
+	struct receipt receipt;
+	struct receipt memory_receipt;
 	void *wire;         /* the form that clients get back */
 	struct arena arena; /* holds all that the trigger points to */
 };

@@ -87,7 +87,9 @@ static int admit(struct applicant *applicant, const Attach__Request *request, st
 	struct daemon *daemon = applicant->peer.listener->owner;
 	struct program *program = applicant->program;
 	struct process *process;
-	int err = watch_process(daemon, &applicant->peer, request->token, program, &process);
+	int err = program->is_over_quota ? -EDQUOT
+					 : watch_process(daemon, &applicant->peer, request->token,
+							 program, &process);
 
 	if (err)
 		return err;
@@ -197,6 +199,13 @@ static void on_closed(struct connection *connection)
 	peer_free(&applicant->peer);
 }
 
+static struct account *identify(struct peer *peer)
+{
+	struct daemon *daemon = peer->listener->owner;
+
+	return account_of_uid(&daemon->registry.quotas, peer->uid);
+}
+
 static void turn_away(struct peer *peer)
 {
 	send_error(peer, -EBUSY);
@@ -210,5 +219,7 @@ const struct service attach_service = {
 		.bad_frame = on_bad_frame,
 		.closed = on_closed,
 	},
+	.resource = RESOURCE_ATTACH_CONNECTIONS,
+	.identify = identify,
 	.turn_away = turn_away,
 };

@@ -40,8 +40,12 @@ int client_reply(struct client *client, Rpc__Reply *reply)
 	if (!reply)
 		reply = &success;
 	reply->id = client->request_id;
-	connection_send(&client->peer.connection, &reply->base, NULL);
-	return 0;
+
+	int err = connection_check_room(&client->peer.connection, &reply->base);
+
+	if (!err)
+		connection_send(&client->peer.connection, &reply->base, NULL);
+	return err;
 }
 
 void client_refuse(struct client *client, int err, const struct refusal *refusal)
@@ -49,7 +53,9 @@ void client_refuse(struct client *client, int err, const struct refusal *refusal
 	Rpc__Reply reply = RPC__REPLY__INIT;
 	struct refusal failure;
 
-	if (err < 0) {
+	if (err == -EDQUOT && quotas_explain(client->peer.connection.account->quotas, &failure)) {
+		refusal = &failure;
+	} else if (err < 0) {
 		refusal_set(&failure, REFUSAL_SYSTEM, "the daemon failed: %s", strerror(-err));
 		refusal = &failure;
 	}
@@ -66,6 +72,8 @@ void client_hold(struct client *client)
 void client_release(struct client *client)
 {
 	connection_release(&client->peer.connection);
+	if (!client->peer.connection.holds)
+		quota_refund(&client->job);
 }
 
 bool client_has_gone(const struct client *client)
@@ -73,12 +81,36 @@ bool client_has_gone(const struct client *client)
 	return connection_is_abandoned(&client->peer.connection);
 }
 
-static bool wants(const struct client *client, realm_t realm, const char *trigger)
+static void unsubscribe(struct client *client)
+{
+	if (TAKE(client->subscription))
+		cds_list_del(&client->subscriber_link);
+	arena_release(&client->subscription_arena);
+	quota_refund(&client->subscription_receipt);
+}
+
+int client_subscribe(struct client *client, const Rpc__Subscribe *subscription)
+{
+	struct account *account = client->peer.connection.account;
+	AUTO_ARENA arena = { 0 };
+	const Rpc__Subscribe *copy = wire_copy(&arena, &subscription->base);
+	int err = copy ? quota_check(account, RESOURCE_BUFFER_MEMORY, arena_size(&arena)) : -ENOMEM;
+
+	if (err)
+		return err;
+	unsubscribe(client);
+	quota_force(&client->subscription_receipt, account, RESOURCE_BUFFER_MEMORY,
+		    arena_size(&arena));
+	client->subscription_arena.block = TAKE(arena.block);
+	client->subscription = copy;
+	cds_list_add_tail(&client->subscriber_link, &account->subscribers);
+	return 0;
+}
+
+static bool wants(const struct client *client, const char *trigger)
 {
 	const Rpc__Subscribe *subscription = client->subscription;
 
-	if (!subscription || !realm_covers(client->user.realm, realm))
-		return false;
 	for (size_t i = 0; i < subscription->n_triggers; i++)
 		if (strcmp(subscription->triggers[i], trigger) == 0)
 			return true;
@@ -96,11 +128,21 @@ static void send_notification(struct client *client, Rpc__Notification *notifica
 	connection_send(&client->peer.connection, &reply.base, NULL);
 }
 
+static bool is_too_far_behind(const struct client *client)
+{
+	const struct connection *connection = &client->peer.connection;
+	const struct account *account = connection->account;
+
+	return connection->output_size > NOTIFICATION_BACKLOG_BYTES ||
+	       (connection->output_size && account->used[RESOURCE_BUFFER_MEMORY] >=
+						   account_limit(account, RESOURCE_BUFFER_MEMORY));
+}
+
 static void notify(struct client *client, Rpc__Notification *notification)
 {
 	client->missed_notifications += TAKE(client->latest) != NULL;
 	arena_release(&client->latest_arena);
-	if (client->peer.connection.output_size <= NOTIFICATION_BACKLOG_BYTES) {
+	if (!is_too_far_behind(client)) {
 		send_notification(client, notification);
 		return;
 	}
@@ -116,24 +158,36 @@ static void on_drained(struct connection *connection)
 		send_notification(client, TAKE(client->latest));
 }
 
-void clients_notify(struct daemon *daemon, realm_t realm, Rpc__Notification *notification)
+static void notify_account(const struct account *account, Rpc__Notification *notification)
 {
-	struct peer *peer;
+	struct client *client;
 
-	cds_list_for_each_entry (peer, &daemon->control.peers, link)
-		if (wants((struct client *)peer, realm, notification->trigger))
-			notify((struct client *)peer, notification);
+	cds_list_for_each_entry (client, &account->subscribers, subscriber_link)
+		if (wants(client, notification->trigger))
+			notify(client, notification);
 }
 
-static void identify(struct client *client, const struct daemon *daemon)
+void clients_notify(struct daemon *daemon, realm_t realm, Rpc__Notification *notification)
 {
-	uid_t uid = client->peer.uid;
+	struct quotas *quotas = &daemon->registry.quotas;
+	const struct account *owner = account_get(quotas, realm);
+
+	notify_account(&quotas->administrators, notification);
+	if (owner && !account_is_administrators(owner))
+		notify_account(owner, notification);
+}
+
+static struct account *identify(struct peer *peer)
+{
+	struct client *client = (struct client *)peer;
+	struct daemon *daemon = peer->listener->owner;
+	uid_t uid = peer->uid;
 	bool administrator =
 		uid == 0 || uid == geteuid() ||
 		(daemon->has_admin_group && peer_is_in_group(&client->peer, daemon->admin_group));
 
 	client->user = (struct user){ uid, administrator ? REALM_ADMINISTRATORS : uid };
-	client->is_identified = true;
+	return account_get(&daemon->registry.quotas, client->user.realm);
 }
 
 /* For what is not about any one request. */
@@ -157,8 +211,6 @@ static void on_frame(struct connection *connection, const uint8_t *message, size
 		refuse_connection(client, &refusal);
 		return;
 	}
-	if (!client->is_identified)
-		identify(client, daemon);
 	client->request_id = request->id;
 
 	int err = command_run(&(struct command_call){
@@ -171,13 +223,17 @@ static void on_frame(struct connection *connection, const uint8_t *message, size
 
 	if (err)
 		client_refuse(client, err, &refusal);
+	if (!connection->holds)
+		quota_refund(&client->job);
 }
 
 static void on_bad_frame(struct connection *connection, int err, uint32_t length)
 {
 	struct refusal refusal;
 
-	if (err == -EMSGSIZE)
+	if (err == -EDQUOT)
+		quotas_explain(connection->account->quotas, &refusal);
+	else if (err == -EMSGSIZE)
 		refusal_set(&refusal, REFUSAL_MALFORMED,
 			    "the request has %u bytes, and the limit is %u", length,
 			    LIMIT_CONTROL_REQUEST);
@@ -190,7 +246,7 @@ static void on_closed(struct connection *connection)
 {
 	struct client *client = (struct client *)connection;
 
-	arena_release(&client->subscription_arena);
+	unsubscribe(client);
 	arena_release(&client->latest_arena);
 	peer_free(&client->peer);
 }
@@ -199,9 +255,8 @@ static void turn_away(struct peer *peer)
 {
 	struct refusal refusal;
 
-	refusal_set(&refusal, REFUSAL_BUSY,
-		    "this user already has %u connections to the daemon, which is the limit",
-		    peer->listener->limit_per_user);
+	quotas_explain(peer->connection.account->quotas, &refusal);
+	refusal.reason = REFUSAL_BUSY;
 	refuse_connection((struct client *)peer, &refusal);
 }
 
@@ -214,5 +269,7 @@ const struct service client_service = {
 		.drained = on_drained,
 		.closed = on_closed,
 	},
+	.resource = RESOURCE_CONNECTIONS,
+	.identify = identify,
 	.turn_away = turn_away,
 };

@@ -14,11 +14,13 @@ struct daemon;
 struct client {
 	struct peer peer;
 	struct user user;
-	bool is_identified;
 	uint64_t request_id;
+	struct receipt job; /* while its request is queued */
 
 	const Rpc__Subscribe *subscription;
 	struct arena subscription_arena;
+	struct receipt subscription_receipt;
+	struct cds_list_head subscriber_link; /* in its account, while it has a subscription */
 
 	/* While it is too far behind: how many it has missed, and the latest, which it will still
 	 * get. */
@@ -29,7 +31,7 @@ struct client {
 
 extern const struct service client_service;
 
-/* With NULL, a bare success. Returns 0, for a command to return. */
+/* With NULL, a bare success. Returns 0, or -EDQUOT for a reply that there is no room for. */
 int client_reply(struct client *client, Rpc__Reply *reply);
 
 /* @err is REFUSED or -errno. */
@@ -39,6 +41,9 @@ void client_refuse(struct client *client, int err, const struct refusal *refusal
 void client_hold(struct client *client);
 void client_release(struct client *client);
 bool client_has_gone(const struct client *client);
+
+/* In place of any earlier subscription. */
+int client_subscribe(struct client *client, const Rpc__Subscribe *subscription);
 
 /* To the subscribers who can see a trigger in @realm. */
 void clients_notify(struct daemon *daemon, realm_t realm, Rpc__Notification *notification);

@@ -13,9 +13,6 @@
 #include "sessiond/service/sources.h"
 #include "sessiond/service/watch.h"
 
-/* Per user. Each lasts one round trip, but a machine may start many processes at once. */
-#define MAX_ATTACH_CONNECTIONS 8192
-
 static void stop(struct daemon *daemon)
 {
 	if (daemon->stopping)
@@ -109,11 +106,13 @@ static int watch_for_the_end(struct daemon *daemon)
 }
 
 static int listen_at(struct daemon *daemon, struct listener *listener, const char *name,
-		     const struct service *service, unsigned int limit)
+		     const struct service *service)
 {
 	int fd = run_directory_listen(daemon->directory, name);
 
-	return fd < 0 ? fd : listener_start(listener, &daemon->loop, fd, service, limit, daemon);
+	return fd < 0 ? fd
+		      : listener_start(listener, &daemon->loop, fd, service, &daemon->turns,
+				       daemon);
 }
 
 static int open_generations(struct daemon *daemon)
@@ -127,12 +126,10 @@ static int open_generations(struct daemon *daemon)
 
 static int open_sockets(struct daemon *daemon)
 {
-	int err = listen_at(daemon, &daemon->attach, RUNDIR_ATTACH_SOCKET, &attach_service,
-			    MAX_ATTACH_CONNECTIONS);
+	int err = listen_at(daemon, &daemon->attach, RUNDIR_ATTACH_SOCKET, &attach_service);
 
 	return err ? err
-		   : listen_at(daemon, &daemon->control, RUNDIR_CONTROL_SOCKET, &client_service,
-			       daemon->options.max_connections);
+		   : listen_at(daemon, &daemon->control, RUNDIR_CONTROL_SOCKET, &client_service);
 }
 
 static int start_consumer(struct daemon *daemon)
@@ -194,6 +191,8 @@ bool daemon_run(const struct run_directory *directory, const struct daemon_optio
 	daemon.started_at = wall_clock_now();
 	boot_id_read(daemon.boot_id);
 	registry_init(&daemon.registry, options->cpu_count);
+	daemon.registry.quotas.limits = options->limits;
+	turns_init(&daemon.turns, &daemon.loop);
 	daemon.registry.source_removed = sources_removed;
 	CDS_INIT_LIST_HEAD(&daemon.queues);
 	uv_timer_init(&daemon.loop, &daemon.threshold_timer);

@@ -14,7 +14,7 @@
 
 struct daemon_options {
 	uint32_t cpu_count;
-	unsigned int max_connections;
+	struct limits limits;
 	bool ephemeral;
 	bool external_consumer;
 
@@ -35,6 +35,7 @@ struct daemon {
 	struct registry registry;
 	struct generation_file generations;
 	struct consumer_link consumer;
+	struct turns turns;
 	struct listener control;
 	struct listener attach;
 	struct cds_list_head queues;
