@@ -79,6 +79,15 @@ char *escape_cell(const char *text)
 	return escape(text, true);
 }
 
+bool is_plain_cell(const char *text)
+{
+	const char *end = text;
+
+	while (*end >= ' ' && *end < 0x7f && *end != '\\')
+		end++;
+	return !*end && *text != ' ' && (end == text || end[-1] != ' ');
+}
+
 static char *quote_with_escapes(const char *text)
 {
 	char *quoted = allocate(strlen(text) + 1, ESCAPE_LENGTH);

@@ -15,6 +15,9 @@ char *escape_line(const char *text);
 /* For text with no quotes around it: this also escapes a space at either end. */
 char *escape_cell(const char *text);
 
+/* A quick test for ASCII that escape_cell() would leave as it is. */
+bool is_plain_cell(const char *text);
+
 /* A word that a shell reads back as @text, and that is safe as it is: $'...' if need be. */
 char *escape_for_shell(const char *text);
 

@@ -11,6 +11,9 @@
 #define CONTINUATION "  "
 /* Has room for a continuation and an escape. */
 #define NARROWEST_COLUMN 8
+/* Rows. Past this, libsmartcols would take longer than all the rest of a command. */
+#define LONG_TABLE 256
+#define OUTPUT_CHUNK 32768
 
 struct column {
 	char *heading;
@@ -19,14 +22,44 @@ struct column {
 	size_t width; /* 0 while it is empty */
 };
 
+/* Zero is empty. */
+struct cell {
+	size_t start; /* in the table's texts */
+	size_t length;
+	size_t width;
+};
+
+struct buffer {
+	char *bytes;
+	size_t length;
+	size_t capacity;
+};
+
 struct table {
 	struct column *columns;
 	size_t column_count;
-	char **cells; /* escaped, row after row; NULL if empty */
+	struct buffer texts; /* of the cells: escaped, and each with its terminator */
+	struct cell *cells;  /* row after row */
 	size_t cell_count;
 	size_t cell_capacity;
 	size_t next_cell;
 };
+
+/* Gives @length more bytes at the end, to be filled. */
+static char *extend(struct buffer *buffer, size_t length)
+{
+	if (buffer->length + length >= buffer->capacity) {
+		buffer->capacity = 2 * (buffer->length + length) + 1;
+		buffer->bytes = must(realloc(buffer->bytes, buffer->capacity));
+	}
+	buffer->length += length;
+	return buffer->bytes + buffer->length - length;
+}
+
+static void append(struct buffer *buffer, const char *bytes, size_t length)
+{
+	memcpy(extend(buffer, length), bytes, length);
+}
 
 /* libsmartcols refuses nothing that is asked of it here, unless it has no memory. */
 static void must_succeed(int result)
@@ -51,10 +84,9 @@ struct table *table_new(const char *const headings[])
 
 void table_free(struct table *table)
 {
-	for (size_t i = 0; i < table->cell_count; i++)
-		free(table->cells[i]);
 	for (size_t i = 0; i < table->column_count; i++)
 		free(table->columns[i].heading);
+	free(table->texts.bytes);
 	free(table->cells);
 	free(table->columns);
 	free(table);
@@ -77,33 +109,36 @@ void table_add_row(struct table *table)
 	if (table->cell_count > table->cell_capacity) {
 		table->cell_capacity = 2 * table->cell_count;
 		table->cells =
-			must(reallocarray(table->cells, table->cell_capacity, sizeof(char *)));
+			must(reallocarray(table->cells, table->cell_capacity, sizeof(struct cell)));
 	}
-	memset(table->cells + table->next_cell, 0, table->column_count * sizeof(char *));
+	memset(table->cells + table->next_cell, 0, table->column_count * sizeof(struct cell));
 }
 
-static void widen(struct column *column, const char *text)
+void table_add_text(struct table *table, const char *text)
 {
-	size_t width = shown_width(text);
+	size_t index = table->next_cell++;
+	struct column *column = &table->columns[index % table->column_count];
 
-	if (width > column->width)
-		column->width = width;
+	if (!*text)
+		return;
+
+	AUTO_FREE char *escaped = is_plain_cell(text) ? NULL : escape_cell(text);
+	size_t length = strlen(escaped ? escaped : text);
+	struct cell cell = { table->texts.length, length, escaped ? shown_width(escaped) : length };
+
+	append(&table->texts, escaped ? escaped : text, length + 1);
+	table->cells[index] = cell;
+	column->width = MAX(cell.width, column->width ? column->width : strlen(column->heading));
 }
 
 void table_add_cell(struct table *table, const char *format, ...)
 {
-	size_t index = table->next_cell++;
-	struct column *column = &table->columns[index % table->column_count];
 	va_list values;
 
 	va_start(values, format);
 	AUTO_FREE char *text = text_vformat(format, values);
 	va_end(values);
-	if (!*text)
-		return;
-	table->cells[index] = escape_cell(text);
-	widen(column, column->heading);
-	widen(column, table->cells[index]);
+	table_add_text(table, text);
 }
 
 /* How much narrower it can be. Numbers, which are aligned to the right, are never split. */
@@ -152,12 +187,14 @@ static char *take_piece(const char **rest, size_t width, const char *prefix)
 	return text_format("%s%.*s", prefix, (int)length, start);
 }
 
-static void lay_out_row(const struct table *table, char *const *cells, struct libscols_table *grid)
+static void lay_out_row(const struct table *table, const struct cell *cells,
+			struct libscols_table *grid)
 {
 	AUTO_FREE const char **rests = allocate(table->column_count, sizeof(*rests));
 	bool more = true;
 
-	memcpy(rests, cells, table->column_count * sizeof(*rests));
+	for (size_t i = 0; i < table->column_count; i++)
+		rests[i] = cells[i].length ? table->texts.bytes + cells[i].start : NULL;
 	for (const char *prefix = ""; more; prefix = CONTINUATION) {
 		struct libscols_line *line = must(scols_table_new_line(grid, NULL));
 
@@ -199,18 +236,12 @@ static char *render(const struct table *table, bool colour)
 	return text;
 }
 
-void table_print_for(struct table *table, FILE *stream, const char *indent,
-		     struct terminal terminal)
+static void print_rendered(const struct table *table, FILE *stream, const char *indent, bool colour)
 {
-	if (table_is_empty(table))
-		return;
-	if (terminal.columns)
-		fit(table, strlen(indent), terminal.columns);
-
-	AUTO_FREE char *text = render(table, terminal.colour);
+	AUTO_FREE char *text = render(table, colour);
 
 	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-		bool bold = terminal.colour && line == text;
+		bool bold = colour && line == text;
 		size_t length = strlen(line);
 
 		while (length && line[length - 1] == ' ')
@@ -218,6 +249,72 @@ void table_print_for(struct table *table, FILE *stream, const char *indent,
 		fprintf(stream, "%s%s%.*s%s\n", indent, bold ? STYLE_BOLD : "", (int)length, line,
 			bold ? STYLE_PLAIN : "");
 	}
+}
+
+/* *@owed spaces come first. They are only written if something follows them on the line. */
+static void append_cell(struct buffer *line, size_t *owed, const struct column *column,
+			const char *texts, struct cell cell)
+{
+	if (!column->width)
+		return;
+
+	size_t padding = column->width - cell.width;
+
+	*owed += column->right ? padding : 0;
+	if (cell.length) {
+		memset(extend(line, *owed), ' ', *owed);
+		append(line, texts + cell.start, cell.length);
+		*owed = 0;
+	}
+	*owed += (column->right ? 0 : padding) + strlen(SEPARATOR);
+}
+
+/* @cells is NULL for the headings. */
+static void append_line(struct buffer *output, const struct table *table, const struct cell *cells,
+			const char *indent)
+{
+	size_t owed = 0;
+
+	append(output, indent, strlen(indent));
+	for (size_t i = 0; i < table->column_count; i++) {
+		const struct column *column = &table->columns[i];
+		size_t length = cells ? 0 : strlen(column->heading);
+
+		append_cell(output, &owed, column, cells ? table->texts.bytes : column->heading,
+			    cells ? cells[i] : (struct cell){ 0, length, length });
+	}
+	append(output, "\n", 1);
+}
+
+/* The same bytes as print_rendered() gives without colour, for a table that is not folded. */
+static void print_directly(const struct table *table, FILE *stream, const char *indent)
+{
+	struct buffer output = { 0 };
+
+	append_line(&output, table, NULL, indent);
+	for (size_t i = 0; i < table->cell_count; i += table->column_count) {
+		if (output.length >= OUTPUT_CHUNK) {
+			fwrite(output.bytes, 1, output.length, stream);
+			output.length = 0;
+		}
+		append_line(&output, table, table->cells + i, indent);
+	}
+	fwrite(output.bytes, 1, output.length, stream);
+	free(output.bytes);
+}
+
+void table_print_for(struct table *table, FILE *stream, const char *indent,
+		     struct terminal terminal)
+{
+	if (table_is_empty(table))
+		return;
+	if (terminal.columns)
+		fit(table, strlen(indent), terminal.columns);
+	if (terminal.columns || terminal.colour ||
+	    table->cell_count <= LONG_TABLE * table->column_count)
+		print_rendered(table, stream, indent, terminal.colour);
+	else
+		print_directly(table, stream, indent);
 }
 
 void table_print(struct table *table, FILE *stream, const char *indent)

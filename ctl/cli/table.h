@@ -21,6 +21,7 @@ void table_style_column(struct table *table, size_t index, const char *style);
 void table_add_row(struct table *table);
 
 /* Fills the next cell of the last row. Those that are left over stay empty. */
+void table_add_text(struct table *table, const char *text);
 void table_add_cell(struct table *table, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 

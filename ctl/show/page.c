@@ -50,7 +50,9 @@ struct items choose_items(const struct sheet *sheet)
 			items.list[items.count++] = item;
 		i += item.row_count;
 	}
-	qsort_r(items.list, items.count, sizeof(*items.list), compare_items, (void *)selection);
+	if (selection->sort_by_value || selection->descending)
+		qsort_r(items.list, items.count, sizeof(*items.list), compare_items,
+			(void *)selection);
 	if (selection->limit && items.count > selection->limit)
 		items.left_out = items.count - selection->limit;
 	items.count -= items.left_out;
@@ -103,17 +105,17 @@ static size_t show_counters(FILE *stream, const struct items *items, double seco
 		if (row->in_histogram)
 			continue;
 
-		AUTO_FREE char *value = row_value_text(row);
+		char value[VALUE_TEXT_SIZE];
 		AUTO_FREE char *note = describe_row(row, &footnotes);
 
 		table_add_row(table);
-		table_add_cell(table, "%s", row->key->text);
-		table_add_cell(table, "%s", value);
+		table_add_text(table, row->key->text);
+		table_add_text(table, row_value_in(value, row));
 		if (seconds && row_is_counted(row))
 			table_add_cell(table, "%.2f", (double)row->total.value / seconds);
 		else
-			table_add_cell(table, "%s", "");
-		table_add_cell(table, "%s", note ? note : "");
+			table_add_text(table, "");
+		table_add_text(table, note ? note : "");
 		shown++;
 	}
 	table_print(table, stream, "");

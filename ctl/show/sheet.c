@@ -1,6 +1,5 @@
 #include "ctl/show/sheet.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "ctl/cli/memory.h"
@@ -114,8 +113,27 @@ bool row_is_counted(const struct row *row)
 	return row->key->quality != TALLY_MAP_KEY_QUALITY_NOT_COUNTED;
 }
 
+/* By hand, since printf() would take much of a long table's time. */
+const char *row_value_in(char buffer[VALUE_TEXT_SIZE], const struct row *row)
+{
+	int64_t value = row->total.value;
+	uint64_t magnitude = value < 0 ? -(uint64_t)value : (uint64_t)value;
+	char *start = buffer + VALUE_TEXT_SIZE - 1;
+
+	if (!row_is_counted(row))
+		return "not counted";
+	*start = '\0';
+	do
+		*--start = (char)('0' + magnitude % 10);
+	while (magnitude /= 10);
+	if (value < 0)
+		*--start = '-';
+	return start;
+}
+
 char *row_value_text(const struct row *row)
 {
-	return row_is_counted(row) ? text_format("%" PRId64, row->total.value)
-				   : text_format("not counted");
+	char buffer[VALUE_TEXT_SIZE];
+
+	return must(strdup(row_value_in(buffer, row)));
 }

@@ -48,3 +48,8 @@ bool row_is_counted(const struct row *row);
 
 /* What a table shows as its value. The caller frees it. */
 char *row_value_text(const struct row *row);
+
+#define VALUE_TEXT_SIZE sizeof("-9223372036854775808")
+
+/* The same, somewhere in @buffer or constant. */
+const char *row_value_in(char buffer[VALUE_TEXT_SIZE], const struct row *row);

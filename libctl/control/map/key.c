@@ -1,3 +1,4 @@
+#include <stdatomic.h>
 #include <string.h>
 #include <tally/map-key.h>
 
@@ -16,8 +17,8 @@ struct tally_map_key_set {
 	struct reply *reply;
 	size_t count;
 	struct tally_map_key *keys;
-	const struct tally_map_key **sorted; /* by text */
-	char *strings;                       /* the wire's have no terminators */
+	const struct tally_map_key **_Atomic sorted; /* by text; made for the first lookup */
+	char *strings;                               /* the wire's have no terminators */
 };
 
 DEFINE_AUTO(tally_map_key_set, tally_map_key_set_destroy)
@@ -77,18 +78,14 @@ static struct tally_map_key_set *key_set_create(const struct reading *reading)
 	for (size_t i = 0; i < set->count; i++)
 		size += strings_size(keys[i]);
 	set->keys = calloc(set->count + 1, sizeof(*set->keys));
-	set->sorted = calloc(set->count + 1, sizeof(void *));
 	set->strings = malloc(size);
-	if (!set->keys || !set->sorted || !set->strings)
+	if (!set->keys || !set->strings)
 		return NULL;
 
 	char *end = set->strings;
 
-	for (size_t i = 0; i < set->count; i++) {
+	for (size_t i = 0; i < set->count; i++)
 		key_init(&set->keys[i], keys[i], i, &end);
-		set->sorted[i] = &set->keys[i];
-	}
-	qsort(set->sorted, set->count, sizeof(void *), compare_keys);
 	return TAKE(set);
 }
 
@@ -139,18 +136,49 @@ enum tally_map_key_set_status tally_map_key_set_get_at_index(const struct tally_
 	return MAP_GET(set && index < set->count, key, &set->keys[index]);
 }
 
+/* Several threads may look keys up at once. NULL if memory runs out. */
+static const struct tally_map_key **sorted_keys(const struct tally_map_key_set *set)
+{
+	const struct tally_map_key **earlier = atomic_load(&set->sorted);
+	AUTO_FREE const struct tally_map_key **sorted =
+		earlier ? NULL : calloc(set->count + 1, sizeof(void *));
+
+	if (!sorted)
+		return earlier;
+	for (size_t i = 0; i < set->count; i++)
+		sorted[i] = &set->keys[i];
+	qsort(sorted, set->count, sizeof(void *), compare_keys);
+	if (atomic_compare_exchange_strong(&((struct tally_map_key_set *)set)->sorted, &earlier,
+					   sorted))
+		return TAKE(sorted);
+	return earlier;
+}
+
+static const struct tally_map_key *find_key(const struct tally_map_key_set *set, const char *text)
+{
+	const struct tally_map_key **sorted = sorted_keys(set);
+
+	if (sorted) {
+		sorted = bsearch(text, sorted, set->count, sizeof(void *), compare_text_with_key);
+		return sorted ? *sorted : NULL;
+	}
+	for (size_t i = 0; i < set->count; i++)
+		if (strcmp(set->keys[i].text, text) == 0)
+			return &set->keys[i];
+	return NULL;
+}
+
 enum tally_map_key_set_status
 tally_map_key_set_string_get_key_by_string(const struct tally_map_key_set *set, const char *string,
 					   const struct tally_map_key **key)
 {
 	if (!set || !string || !key)
 		return MAP_INVALID;
-	const struct tally_map_key *const *found =
-		bsearch(string, set->sorted, set->count, sizeof(void *), compare_text_with_key);
+	const struct tally_map_key *found = find_key(set, string);
 
 	if (!found)
 		return TALLY_MAP_KEY_SET_STATUS_NOT_FOUND;
-	*key = *found;
+	*key = found;
 	return MAP_OK;
 }
 
