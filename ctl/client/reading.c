@@ -220,6 +220,8 @@ int key_compare(const struct key *a, const struct key *b)
 
 void total_add(struct total *total, const struct entry *entry)
 {
-	total->overflow |= __builtin_add_overflow(total->value, entry->value, &total->value);
-	total->overflow |= entry->overflow;
+	if (__builtin_add_overflow(total->value, entry->value, &total->value))
+		total->wraps += entry->value < 0 ? -1 : 1;
+	total->has_marked_entry |= entry->overflow;
+	total->overflow = total->has_marked_entry || total->wraps;
 }

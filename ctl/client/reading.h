@@ -69,7 +69,11 @@ struct reading {
 
 struct total {
 	int64_t value;
-	bool overflow;
+	bool overflow; /* of one of its entries, or of their sum */
+
+	/* For total_add(). */
+	bool has_marked_entry;
+	int64_t wraps;
 };
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
@@ -106,5 +110,5 @@ int group_compare(const void *left, const void *right);
 /* By text, but with a histogram's keys together and its buckets in numeric order. */
 int key_compare(const struct key *a, const struct key *b);
 
-/* Wraps, as the counters do, and then says so. */
+/* Wraps, as the counters do, and then says so. The order of the entries makes no difference. */
 void total_add(struct total *total, const struct entry *entry);

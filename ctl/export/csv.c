@@ -138,7 +138,9 @@ static void write_entry(const struct csv *csv, const struct group *group, const 
 	const struct key *key = &csv->channel->keys[entry->key];
 
 	begin_row(csv, "value");
-	add_key(csv, &(struct row){ .key = key, .total = { entry->value, entry->overflow } });
+	add_key(csv,
+		&(struct row){ .key = key,
+			       .total = { .value = entry->value, .overflow = entry->overflow } });
 	add_word(csv, group_type_words, group->type);
 	add_integer_if(csv, group->owner_name, (int64_t)group->owner_id);
 	add_text(csv, group->owner_name);

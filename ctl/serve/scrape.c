@@ -95,7 +95,8 @@ static enum tally_error add_channel(const struct pass *pass, const char *of_sess
 	AUTO(reading) reading = NULL;
 	enum tally_map_channel_type type;
 	const char *name;
-	int status = reading_of_channel(pass->scraper->client, channel, 0, &reading);
+	int status =
+		reading_of_channel(pass->scraper->client, channel, TALLY_SNAPSHOT_TOTALS, &reading);
 
 	tally_map_channel_get_name(channel, &name);
 	tally_map_channel_get_type(channel, &type);

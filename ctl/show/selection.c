@@ -158,9 +158,20 @@ bool selects_channel(const struct selection *selection, enum tally_map_channel_t
 	       (!selection->channels || has_text(selection->channels, name));
 }
 
+static bool selects_every_owner(const struct selection *selection)
+{
+	return !selection->whole_group_types && !selection->uids.count && !selection->pids.count;
+}
+
+bool selects_only_totals(const struct selection *selection)
+{
+	return selection->per == PER_CHANNEL && selects_every_owner(selection) &&
+	       !selection->cpus.count;
+}
+
 bool selects_group(const struct selection *selection, const struct group *group)
 {
-	if (!selection->whole_group_types && !selection->uids.count && !selection->pids.count)
+	if (selects_every_owner(selection))
 		return true;
 	if (group->type <= TALLY_MAP_GROUP_TYPE_SHARED &&
 	    selection->whole_group_types & 1u << group->type)

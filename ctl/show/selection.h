@@ -54,6 +54,9 @@ bool selects_group(const struct selection *selection, const struct group *group)
 bool selects_cpu(const struct selection *selection, unsigned int cpu);
 bool selects_key(const struct selection *selection, const char *text);
 
+/* Whether it shows nothing but sums over every owner and CPU. */
+bool selects_only_totals(const struct selection *selection);
+
 /* These refuse a selection that names what does not exist. */
 int selection_check_channels(const struct selection *selection,
 			     const struct tally_session_info *session);

@@ -101,6 +101,8 @@ static int run(struct client *client, const struct arguments *arguments)
 		status = selection_check_channels(selection, session);
 	if (status)
 		return status;
+	if (selects_only_totals(selection))
+		flags |= TALLY_SNAPSHOT_TOTALS;
 	if (wants_json(arguments))
 		return print_selected(client, session, selection, flags);
 	show_session_heading(session);

@@ -32,6 +32,7 @@ static enum tally_error request_read(struct tally *handle, Rpc__Read *body, unsi
 
 	body->omit_keys = !(flags & READ_KEYS);
 	body->omit_values = !(flags & READ_VALUES);
+	body->totals = !!(flags & READ_TOTALS);
 	body->reset = !!(flags & READ_RESET);
 
 	enum tally_error err =

@@ -7,6 +7,7 @@ enum read_flag {
 	READ_KEYS = 1 << 0,
 	READ_VALUES = 1 << 1,
 	READ_RESET = 1 << 2,
+	READ_TOTALS = 1 << 3,
 };
 
 /* A channel's verified contents, and the reply that they are part of. */

@@ -43,6 +43,8 @@ static const char *verify_group(const Rpc__Group *group, uint32_t key_count)
 		return "a group has too many CPUs";
 	if (group->type == RPC__GROUP_TYPE__GROUP_TYPE_SHARED && group->cpu_count)
 		return "a shared group has CPUs";
+	if (group->type == RPC__GROUP_TYPE__GROUP_TYPE_TOTAL && group->cpu_count)
+		return "a total has CPUs";
 	return verify_entries(group, key_count);
 }
 

@@ -12,9 +12,12 @@ struct tally_snapshot {
 
 DEFINE_AUTO(tally_snapshot, tally_snapshot_destroy)
 
+#define KNOWN_FLAGS (TALLY_SNAPSHOT_RESET | TALLY_SNAPSHOT_TOTALS)
+
 static unsigned int read_flags(unsigned int flags)
 {
-	return READ_KEYS | READ_VALUES | (flags & TALLY_SNAPSHOT_RESET ? READ_RESET : 0);
+	return READ_KEYS | READ_VALUES | (flags & TALLY_SNAPSHOT_RESET ? READ_RESET : 0) |
+	       (flags & TALLY_SNAPSHOT_TOTALS ? READ_TOTALS : 0);
 }
 
 static enum tally_error snapshot_create(struct reply *reply, struct tally_snapshot **out)
@@ -37,7 +40,7 @@ enum tally_error tally_take_snapshot(struct tally *handle, const char *session, 
 {
 	AUTO(reply) reply = NULL;
 
-	if (!snapshot || flags & ~TALLY_SNAPSHOT_RESET)
+	if (!snapshot || flags & ~KNOWN_FLAGS)
 		return fail_argument(handle);
 	enum tally_error err = check_session_name(handle, session);
 
@@ -51,7 +54,7 @@ enum tally_error tally_take_channel_snapshot(const struct tally_map_channel *cha
 {
 	AUTO_READING reading = { 0 };
 
-	if (!channel || !snapshot || flags & ~TALLY_SNAPSHOT_RESET)
+	if (!channel || !snapshot || flags & ~KNOWN_FLAGS)
 		return fail_argument(channel ? channel->reply->handle : NULL);
 	enum tally_error err = read_live_channel(channel, 0, read_flags(flags), &reading);
 

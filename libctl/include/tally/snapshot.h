@@ -16,7 +16,13 @@ struct tally_session_info;
 /** Also clear what was read, in the same step, so that successive snapshots lose no event. */
 #define TALLY_SNAPSHOT_RESET 0x1u
 
-/** Reads every channel of @session. @flags is 0 or TALLY_SNAPSHOT_RESET. The caller destroys it. */
+/**
+ * Only each key's total is wanted, which is far quicker with many groups. A channel then has one
+ * group, of type TOTAL. A snapshot file gives its groups as they are, so add up whichever come.
+ */
+#define TALLY_SNAPSHOT_TOTALS 0x2u
+
+/** Reads every channel of @session. @flags are TALLY_SNAPSHOT_ ones, or 0. The caller destroys it. */
 TALLY_API enum tally_error tally_take_snapshot(struct tally *handle, const char *session,
 					       unsigned int flags,
 					       struct tally_snapshot **snapshot);

@@ -82,7 +82,7 @@ struct trigger *add_trigger(struct action action)
 		action.amount = 1;
 	trigger->name = "";
 	trigger->owner = administrator;
-	trigger->condition.rule.name = "*";
+	trigger->condition.rule = (struct rule){ .name = "*", .location = "", .scope_cgroup = "" };
 	trigger->actions = arena_copy(&trigger->arena, &action, sizeof(action));
 	trigger->action_count = 1;
 	ck_assert_msg(trigger_check(trigger, &refusal) == 0, "%s", refusal.message);
