@@ -27,6 +27,8 @@ def parse_options():
     parser.add_argument("parts", nargs="*", metavar="PART",
                         help=f"{', '.join(PARTS)}; by default all")
     parser.add_argument("--quick", action="store_true", help="few rounds, for rough figures")
+    parser.add_argument("--tenfold", action="store_true",
+                        help="scale also measures at ten times the usual sizes")
     options = parser.parse_intermixed_args()
     for part in options.parts:
         if part not in PARTS:
