@@ -1,5 +1,6 @@
 #include "sessiond/commands/command.h"
 
+#include <errno.h>
 #include <stddef.h>
 
 #include "proto/bounds.h"
@@ -31,6 +32,9 @@ struct command {
 
 	/* Where its message has the name of a session to look up first; 0 if it has none. */
 	size_t session_offset;
+
+	bool changes_rules;
+	bool is_queued;
 };
 
 #define BODY(name) RPC__REQUEST__BODY_##name
@@ -38,22 +42,28 @@ struct command {
 static const struct command commands[] = {
 	[BODY(HELLO)] = { .run = command_hello },
 	[BODY(CREATE_SESSION)] = { .run = command_create_session },
-	[BODY(DESTROY_SESSION)] = { command_destroy_session, offsetof(Rpc__Name, name) },
-	[BODY(START_SESSION)] = { command_start_session, offsetof(Rpc__Name, name) },
-	[BODY(STOP_SESSION)] = { command_stop_session, offsetof(Rpc__Name, name) },
-	[BODY(CLEAR_SESSION)] = { command_clear_session, offsetof(Rpc__Name, name) },
+	[BODY(DESTROY_SESSION)] = { command_destroy_session, offsetof(Rpc__Name, name),
+				    .changes_rules = true },
+	[BODY(START_SESSION)] = { command_start_session, offsetof(Rpc__Name, name),
+				  .changes_rules = true },
+	[BODY(STOP_SESSION)] = { command_stop_session, offsetof(Rpc__Name, name),
+				 .changes_rules = true },
+	[BODY(CLEAR_SESSION)] = { command_clear_session, offsetof(Rpc__Name, name),
+				  .is_queued = true },
 	[BODY(LIST_SESSIONS)] = { .run = command_list_sessions },
-	[BODY(ADD_CHANNEL)] = { command_add_channel, offsetof(Rpc__AddChannel, session) },
-	[BODY(REMOVE_CHANNEL)] = { command_remove_channel, offsetof(Rpc__ChannelName, session) },
-	[BODY(READ)] = { .run = command_read },
+	[BODY(ADD_CHANNEL)] = { command_add_channel, offsetof(Rpc__AddChannel, session),
+				.changes_rules = true },
+	[BODY(REMOVE_CHANNEL)] = { command_remove_channel, offsetof(Rpc__ChannelName, session),
+				   .changes_rules = true },
+	[BODY(READ)] = { .run = command_read, .is_queued = true },
 	[BODY(ADD_VALUE)] = { command_add_value, offsetof(Rpc__AddValue, session) },
-	[BODY(ADD_TRIGGER)] = { .run = command_add_trigger },
-	[BODY(REMOVE_TRIGGER)] = { .run = command_remove_trigger },
+	[BODY(ADD_TRIGGER)] = { .run = command_add_trigger, .changes_rules = true },
+	[BODY(REMOVE_TRIGGER)] = { .run = command_remove_trigger, .changes_rules = true },
 	[BODY(LIST_TRIGGERS)] = { .run = command_list_triggers },
-	[BODY(EXPLAIN)] = { .run = command_explain },
+	[BODY(EXPLAIN)] = { .run = command_explain, .is_queued = true },
 	[BODY(LIST_EVENTS)] = { .run = command_list_events },
 	[BODY(SUBSCRIBE)] = { .run = command_subscribe },
-	[BODY(APPLY)] = { .run = command_apply },
+	[BODY(APPLY)] = { .run = command_apply, .changes_rules = true },
 	[BODY(GET_HEALTH)] = { .run = command_get_health },
 };
 
@@ -74,5 +84,11 @@ int command_run(struct command_call *call)
 				    &call->session, call->refusal))
 			return REFUSED;
 	}
+
+	struct account *account = call->client->peer.connection.account;
+
+	if ((command->changes_rules && quota_check(account, RESOURCE_RULE_CHANGES, 1)) ||
+	    (command->is_queued && quota_charge(&call->client->job, account, RESOURCE_JOBS, 1)))
+		return -EDQUOT;
 	return command->run(call);
 }

@@ -20,6 +20,7 @@ static bool is_asked_about(const struct command_call *call, const struct trigger
 int reply_with_explanations(const struct command_call *call, const struct trigger *only)
 {
 	const struct registry *registry = &call->daemon->registry;
+	struct allowance allowance = allowance_begin(call->client->peer.connection.account);
 	Rpc__Explanations list = RPC__EXPLANATIONS__INIT;
 	Rpc__Reply reply = RPC__REPLY__INIT;
 	const struct trigger *trigger;
@@ -30,8 +31,8 @@ int reply_with_explanations(const struct command_call *call, const struct trigge
 		return -ENOMEM;
 	cds_list_for_each_entry (trigger, &registry->triggers, link)
 		if (is_asked_about(call, trigger, only) &&
-		    wire_explanation(list.explanations[list.n_explanations++], call->arena,
-				     trigger))
+		    wire_explanation(list.explanations[list.n_explanations++], call->arena, trigger,
+				     &allowance))
 			return -ENOMEM;
 	reply.body_case = RPC__REPLY__BODY_EXPLANATIONS;
 	reply.explanations = &list;
@@ -123,7 +124,8 @@ static int explain_after(const struct command_call *call, const char *name, uint
 		return read_then_explain(call, name, session);
 
 	/* Whether a map is full also depends on the fixed keys that are yet to be admitted. */
-	int err = planner_refresh_all(call->daemon);
+	int err = planner_refresh_realm(call->daemon,
+					named ? named->owner.realm : call->client->user.realm);
 
 	return err ? err : reply_with_explanations(call, named);
 }

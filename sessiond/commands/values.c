@@ -71,10 +71,12 @@ int command_add_value(const struct command_call *call)
 			      call->session->name);
 
 	/* The keys of the triggers that are already there come first. */
-	int err = planner_refresh_all(call->daemon);
+	int err = planner_refresh_realm(call->daemon, call->session->owner.realm);
 
 	if (!err)
 		err = channel_add_shared(channel, request->key, request->amount);
+	if (err == -ENOSPC && channel->keys.drop_reason != DROP_MAP_FULL)
+		return -EDQUOT;
 	if (err == -ENOSPC)
 		return refuse(call->refusal, REFUSAL_LIMIT,
 			      "the map of channel '%s' is full (%u keys), so it cannot take '%s'",

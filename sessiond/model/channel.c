@@ -198,6 +198,27 @@ void channel_add_to_key(struct channel *channel, struct key *key, struct value v
 		count >= channel->keys.all.count || !array_append(&changes->shared, key->index);
 }
 
+static uint64_t sum_drops(const uint64_t *drops)
+{
+	uint64_t sum = 0;
+
+	for (size_t i = 0; i < DROP_REASON_COUNT; i++)
+		sum += drops[i];
+	return sum;
+}
+
+uint64_t channel_known_drops(const struct channel *channel)
+{
+	uint64_t own = sum_drops(channel->drops);
+
+	return own > channel->drops_at_last_read ? own : channel->drops_at_last_read;
+}
+
+void channel_note_drops(struct channel *channel, const uint64_t *drops, bool about_to_reset)
+{
+	channel->drops_at_last_read = about_to_reset ? 0 : sum_drops(drops);
+}
+
 int channel_add_shared(struct channel *channel, const char *text, int64_t amount)
 {
 	struct key *key = keys_find(&channel->keys, text);

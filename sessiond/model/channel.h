@@ -48,6 +48,7 @@ struct channel {
 
 	/* Apart from those still in its sources. */
 	uint64_t drops[DROP_REASON_COUNT];
+	uint64_t drops_at_last_read; /* with those, and for all reasons */
 
 	/* Lets a reader tell a clear from a value that fell. */
 	uint64_t clear_count;
@@ -84,6 +85,10 @@ void channel_forget_changes(struct channel *channel);
 
 /* The one way to change a value of the shared group, other than a clear. */
 void channel_add_to_key(struct channel *channel, struct key *key, struct value value);
+
+/* For all reasons together, as far as is known without a read. */
+uint64_t channel_known_drops(const struct channel *channel);
+void channel_note_drops(struct channel *channel, const uint64_t *drops, bool about_to_reset);
 
 /* Adds to a key of the shared group; -ENOSPC if the map is full. */
 int channel_add_shared(struct channel *channel, const char *text, int64_t amount);

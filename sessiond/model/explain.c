@@ -15,6 +15,7 @@ struct inquiry {
 	const struct trigger *trigger;
 	struct explanation *explanation;
 	struct arena *arena;
+	struct allowance allowance; /* of the whole request */
 	int err;
 };
 
@@ -185,15 +186,43 @@ struct search {
 	struct nearest nearest;
 	const char *named;
 	const char *matched;
+	bool is_cut_short;
 };
+
+/* By the limit of the program's user, so that theirs cannot hold up an administrator for long. */
+static bool has_time(struct inquiry *inquiry, const struct program *program, uint64_t matches,
+		     struct search *search)
+{
+	struct allowance *allowance = &inquiry->allowance;
+
+	allowance->is_spent &= allowance->account == program->account;
+	allowance->account = program->account;
+	search->is_cut_short |= allowance_spend(allowance, matches) != 0;
+	return !allowance->is_spent;
+}
+
+static void find_nearest(struct inquiry *inquiry, struct search *search)
+{
+	const struct program *program;
+
+	cds_list_for_each_entry (program, &inquiry->trigger->registry->programs, link) {
+		if (!trigger_counts_program(inquiry->trigger, program))
+			continue;
+		for (size_t i = 0; i < program->site_count && has_time(inquiry, program, 8, search);
+		     i++)
+			nearest_offer(&search->nearest, program->sites[i].name);
+	}
+}
 
 static void search_program(struct inquiry *inquiry, const struct program *program,
 			   struct search *search)
 {
 	const struct rule *rule = &inquiry->trigger->condition.rule;
 	size_t count = 0;
+	uint64_t cost = rule_cost(rule) + inquiry->trigger->action_count;
 
-	for (size_t i = 0; i < program->site_count; i++) {
+	for (size_t i = 0; i < program->site_count && has_time(inquiry, program, cost, search);
+	     i++) {
 		const struct site *site = &program->sites[i];
 
 		if (rule_matches_site(rule, site)) {
@@ -202,8 +231,6 @@ static void search_program(struct inquiry *inquiry, const struct program *progra
 			count++;
 		} else if (rule_names_site(rule, site)) {
 			search->named = site->name;
-		} else if (!search->matched && !search->named) {
-			nearest_offer(&search->nearest, site->name);
 		}
 	}
 	if (count && program->process_count) {
@@ -221,6 +248,11 @@ static void check_user_rule(struct inquiry *inquiry)
 	cds_list_for_each_entry (program, &trigger->registry->programs, link)
 		if (trigger_counts_program(trigger, program))
 			search_program(inquiry, program, &search);
+	if (search.is_cut_short) {
+		report(inquiry, FINDING_NO_PROCESS,
+		       "not every event was checked within the limit 'plan-time'");
+		return;
+	}
 	if (search.matched) {
 		if (!inquiry->explanation->process_count)
 			report(inquiry, FINDING_NO_PROCESS,
@@ -235,6 +267,7 @@ static void check_user_rule(struct inquiry *inquiry)
 		       search.named);
 		return;
 	}
+	find_nearest(inquiry, &search);
 	if (search.nearest.best)
 		report(inquiry, FINDING_UNKNOWN_EVENT, "unknown event '%s'%s",
 		       search.nearest.wanted, suggest(inquiry, &search.nearest));
@@ -294,9 +327,13 @@ static void check_action(struct inquiry *inquiry, const struct action *action)
 		check_room(inquiry, channel, action, key);
 }
 
-int explain(const struct trigger *trigger, struct arena *arena, struct explanation *explanation)
+int explain(const struct trigger *trigger, struct arena *arena, const struct allowance *allowance,
+	    struct explanation *explanation)
 {
-	struct inquiry inquiry = { .trigger = trigger, .explanation = explanation, .arena = arena };
+	struct inquiry inquiry = { .trigger = trigger,
+				   .explanation = explanation,
+				   .arena = arena,
+				   .allowance = *allowance };
 	const struct condition *condition = &trigger->condition;
 
 	*explanation = (struct explanation){ .bound = true };

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "sessiond/containers/arena.h"
+#include "sessiond/model/allowance.h"
 #include "sessiond/model/trigger.h"
 
 #define EXPLANATION_MAX_FINDINGS 16
@@ -40,4 +41,5 @@ struct explanation {
 };
 
 /* The messages are in @arena. */
-int explain(const struct trigger *trigger, struct arena *arena, struct explanation *explanation);
+int explain(const struct trigger *trigger, struct arena *arena, const struct allowance *allowance,
+	    struct explanation *explanation);

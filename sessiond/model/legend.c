@@ -122,7 +122,8 @@ int legend_learn(struct legend *legend, struct keys *keys, const struct field_ke
 
 void legend_review(struct legend *legend, const struct keys *keys)
 {
-	if (!legend->has_refusals || legend->refused_at == keys->all.count)
+	if (!legend->has_refusals ||
+	    (legend->refused_at == keys->all.count && keys->drop_reason == DROP_MAP_FULL))
 		return;
 	array_for_each (column, &legend->columns)
 		if (*column == COLUMN_MAP_FULL || *column == COLUMN_MAP_FULL_AMOUNT)

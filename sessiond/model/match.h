@@ -15,6 +15,12 @@ bool rule_names_site(const struct rule *rule, const struct site *site);
 /* Also by exclusions and level, but not by its filter, which has to wait for an event. */
 bool rule_matches_site(const struct rule *rule, const struct site *site);
 
+/* The work of that and of binding its filter, for allowance_spend(). */
+static inline uint64_t rule_cost(const struct rule *rule)
+{
+	return 1 + rule->exclusion_count + rule->filter_size / 64;
+}
+
 struct operand {
 	bool is_context;
 	uint32_t index;

@@ -7,6 +7,9 @@
 #include "proto/scoped.h"
 #include "sessiond/model/registry.h"
 
+/* That take about as long as making a step does. */
+#define COMPARISONS_PER_STEP 64
+
 static int find_segment(struct plan *plan, struct channel *channel, uint32_t *segment)
 {
 	for (*segment = 0; *segment < plan->channels.count; (*segment)++)
@@ -51,7 +54,7 @@ static int place(struct plan_step *step, struct channel *channel, const struct p
 		int err = keys_admit_fixed(&channel->keys, bound->key, &key);
 
 		if (err == -ENOSPC)
-			make_drop(step, DROP_MAP_FULL);
+			make_drop(step, channel->keys.drop_reason);
 		else if (err)
 			return err;
 	}
@@ -71,6 +74,8 @@ static int add_step(struct plan *plan, struct plan_step step, struct channel *ch
 	const struct action *action = step.action;
 	struct bound_action bound;
 
+	if (plan->steps.count >= account_limit(program->account, RESOURCE_PLAN_STEPS))
+		return quota_deny(program->account, RESOURCE_PLAN_STEPS, plan->steps.count, 1);
 	action_bind(action, &program->sites[step.site], &bound);
 	step.amount = bound.amount;
 
@@ -122,6 +127,8 @@ static int add_action(struct plan *plan, const struct program *program,
 		struct plan_step step = { .site = site, .action = action };
 		bool can_pass;
 
+		if (allowance_spend(&plan->allowance, rule_cost(rule)))
+			return -EDQUOT;
 		if (!rule_matches_site(rule, &program->sites[site]))
 			continue;
 		err = bind_filter(plan, rule, &program->sites[site], &step, &can_pass);
@@ -190,6 +197,30 @@ static void merge_steps(struct plan *plan)
 	array_sort(&plan->steps, compare_by_turn);
 }
 
+/* A step that makes a key is compared with each of its site's, and that is done in one go. */
+static int check_rivalries(const struct plan *plan, struct account *account)
+{
+	uint64_t comparisons = 0;
+	size_t first = 0;
+
+	for (size_t next = 0, makers = 0; next < plan->steps.count; next++) {
+		const struct plan_step *step = &plan->steps.items[next];
+
+		makers += plan_step_makes_key(step);
+		if (next + 1 < plan->steps.count && step[1].site == step->site)
+			continue;
+		comparisons += makers * (next + 1 - first);
+		first = next + 1;
+		makers = 0;
+	}
+
+	uint64_t steps = comparisons / COMPARISONS_PER_STEP;
+
+	return steps > account_limit(account, RESOURCE_PLAN_STEPS)
+		       ? quota_deny(account, RESOURCE_PLAN_STEPS, 0, steps)
+		       : 0;
+}
+
 int plan_make(struct plan *plan, const struct program *program)
 {
 	const struct trigger *trigger;
@@ -205,7 +236,7 @@ int plan_make(struct plan *plan, const struct program *program)
 		}
 	}
 	merge_steps(plan);
-	return 0;
+	return check_rivalries(plan, program->account);
 }
 
 void plan_destroy(struct plan *plan)

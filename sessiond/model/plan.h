@@ -6,6 +6,7 @@
 
 #include "sessiond/containers/arena.h"
 #include "sessiond/containers/array.h"
+#include "sessiond/model/allowance.h"
 #include "sessiond/model/match.h"
 
 struct plan_step {
@@ -37,9 +38,10 @@ struct plan {
 	ARRAY(struct plan_step) steps; /* by site, and then in the order they run */
 	ARRAY(struct channel *) channels;
 	struct arena arena;
+	struct allowance allowance;
 };
 
-/* Admits the fixed keys, in the order of the triggers. */
+/* Admits the fixed keys, in the order of the triggers. -EDQUOT if it is too much work. */
 int plan_make(struct plan *plan, const struct program *program);
 void plan_destroy(struct plan *plan);
 

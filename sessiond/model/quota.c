@@ -222,7 +222,7 @@ void quota_age_rule_changes(struct account *account)
 void quota_note_rule_change(struct account *account)
 {
 	quota_age_rule_changes(account);
-	book(account, RESOURCE_RULE_CHANGES, 1);
+	book(account, RESOURCE_RULE_CHANGES, !account->quotas->waived);
 	account->rules_version++;
 }
 

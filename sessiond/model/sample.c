@@ -40,7 +40,7 @@ static int pour_field_cell(const struct sink *sink, uint32_t column, const struc
 	int err = feed(sink, keys.key, cell);
 
 	if (column == COLUMN_MAP_FULL)
-		sink->drops[DROP_MAP_FULL] += cell->sum.value;
+		sink->drops[sink->channel->keys.drop_reason] += cell->sum.value;
 	return err ? err : feed(sink, keys.also, cell);
 }
 

@@ -22,7 +22,7 @@ static void increment(const struct trigger *trigger, const struct action *action
 					   occurrence->session != channel->session))
 		return;
 	if (channel_add_shared(channel, key, action->amount))
-		channel->drops[DROP_MAP_FULL]++;
+		channel->drops[channel->keys.drop_reason]++;
 }
 
 static void notify(struct daemon *daemon, const struct trigger *trigger,
@@ -58,7 +58,8 @@ static void run_action(struct daemon *daemon, const struct trigger *trigger,
 	} else {
 		struct session *session = trigger_find_session(trigger, &action->target);
 
-		if (session)
+		if (session && (session->started == (action->type == ACTION_START_SESSION) ||
+				!quota_check(session->receipt.account, RESOURCE_RULE_CHANGES, 1)))
 			rules_set_started(daemon, session, action->type == ACTION_START_SESSION,
 					  occurrence->client);
 	}

@@ -6,5 +6,5 @@
 
 int planner_refresh(struct daemon *daemon, struct program *program);
 
-/* Of the programs that are running. */
-int planner_refresh_all(struct daemon *daemon);
+/* Of the running programs that have yet to meet @realm's rules. No quota makes this fail. */
+int planner_refresh_realm(struct daemon *daemon, realm_t realm);

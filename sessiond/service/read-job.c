@@ -74,6 +74,10 @@ static int choose_sources(struct read_job *read, const struct session *session)
 
 	cds_list_for_each_entry (channel, &session->channels, link) {
 		cds_list_for_each_entry (source, &channel->sources, link) {
+			/* Ended groups come first, so a death costs the same however many live. */
+			if (read->order.purpose == READ_TO_RETIRE && !source->ended &&
+			    source->type == SOURCE_SEGMENT)
+				break;
 			if (needs(&read->order, source) && choose_source(read, source))
 				return -ENOMEM;
 		}
@@ -205,6 +209,7 @@ static void settle_channels(struct read_job *read)
 	struct daemon *daemon = read->job.daemon;
 
 	array_for_each (sample, &read->samples) {
+		channel_note_drops(sample->channel, sample->drops, read->order.reset);
 		thresholds_compare(daemon, sample, read->order.reset);
 		if (read->order.reset)
 			sample_reset(sample->channel, read->readings.items, read->readings.count);
@@ -214,9 +219,11 @@ static void settle_channels(struct read_job *read)
 }
 
 /* These join first, also those of processes that have not seen the latest rules. */
-static int admit_fixed_keys(const struct read_job *read)
+static int admit_fixed_keys(const struct read_job *read, const struct session *session)
 {
-	return read->order.purpose == READ_TO_RETIRE ? 0 : planner_refresh_all(read->job.daemon);
+	return read->order.purpose == READ_TO_RETIRE
+		       ? 0
+		       : planner_refresh_realm(read->job.daemon, session->owner.realm);
 }
 
 static int conclude(struct read_job *read, const Consumer__Reply *reply)
@@ -235,7 +242,7 @@ static int conclude(struct read_job *read, const Consumer__Reply *reply)
 	read_request_confirm(&read->request, &daemon->registry);
 
 	/* The rules may have changed while the consumer read. */
-	int err = admit_fixed_keys(read);
+	int err = admit_fixed_keys(read, session);
 
 	if (!err)
 		err = collect_readings(read, reply);
@@ -283,7 +290,7 @@ static void start(struct job *job)
 	struct read_job *read = (struct read_job *)job;
 	struct session *session = session_find_id(&job->daemon->registry, job->session_id);
 	Consumer__Request request = CONSUMER__REQUEST__INIT;
-	int err = admit_fixed_keys(read);
+	int err = session ? admit_fixed_keys(read, session) : 0;
 
 	if (!err && session)
 		err = choose_sources(read, session);

@@ -54,6 +54,8 @@ void rules_update_counters(struct daemon *daemon, struct client *client)
 
 void rules_changed(struct daemon *daemon, realm_t realm, struct client *client)
 {
+	/* It exists, since it has paid for whatever changed. */
+	quota_note_rule_change(account_get(&daemon->registry.quotas, realm));
 	if (daemon->stopping)
 		return;
 	generation_file_advance(&daemon->generations, realm);

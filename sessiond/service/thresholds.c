@@ -1,5 +1,7 @@
 #include "sessiond/service/thresholds.h"
 
+#include <string.h>
+
 #include "sessiond/model/trigger.h"
 #include "sessiond/service/firing.h"
 #include "sessiond/service/read-job.h"
@@ -13,6 +15,18 @@ static struct channel *watched_channel(const struct trigger *trigger)
 	return trigger_find_channel(trigger, &trigger->condition.target);
 }
 
+/* With no look-up, since this is asked of every trigger for every channel. */
+static bool watches(const struct trigger *trigger, const struct channel *channel)
+{
+	const struct target *target = &trigger->condition.target;
+
+	return trigger->condition.type == CONDITION_MAP_VALUE_GE &&
+	       trigger->owner.realm == channel->session->owner.realm &&
+	       target->channel_type == channel->config.type &&
+	       strcmp(target->channel, channel->name) == 0 &&
+	       strcmp(target->session, channel->session->name) == 0;
+}
+
 /* Each channel once, however many triggers watch it. */
 void thresholds_check_session(struct daemon *daemon, const struct session *session)
 {
@@ -23,7 +37,7 @@ void thresholds_check_session(struct daemon *daemon, const struct session *sessi
 		struct read_order order = { .purpose = READ_TO_CHECK, .channel_id = channel->id };
 
 		cds_list_for_each_entry (trigger, &daemon->registry.triggers, link) {
-			if (watched_channel(trigger) == channel) {
+			if (watches(trigger, channel)) {
 				/* If it fails, there is another check soon. */
 				(void)read_job_submit(daemon, session, &order, NULL);
 				break;
@@ -66,9 +80,8 @@ void thresholds_compare(struct daemon *daemon, const struct sample *sample, bool
 
 	cds_list_for_each_entry (trigger, &daemon->registry.triggers, link) {
 		const struct condition *condition = &trigger->condition;
-		const struct channel *watched = watched_channel(trigger);
 
-		if (!watched || watched != channel)
+		if (!watches(trigger, channel))
 			continue;
 
 		const struct key *key = keys_find(&channel->keys, condition->key);

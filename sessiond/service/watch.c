@@ -93,6 +93,14 @@ static int open_pidfd(const struct peer *peer)
 	return connection_is_abandoned(&peer->connection) ? -ESRCH : take_fd(&by_pid);
 }
 
+/* Its socket can outlive it in other hands, and its PID go to somebody else's process. */
+static bool peer_has_died(const struct peer *peer)
+{
+	AUTO_CLOSE int pidfd = open_pidfd(peer);
+
+	return pidfd < 0 || poll(&(struct pollfd){ .fd = pidfd, .events = POLLIN }, 1, 0) > 0;
+}
+
 static int begin(struct daemon *daemon, const struct peer *peer, uint64_t token,
 		 struct program *program, struct process **process)
 {
@@ -134,6 +142,8 @@ int watch_process(struct daemon *daemon, const struct peer *peer, uint64_t token
 		process_set_program(*process, program);
 		return 0;
 	}
+	if (*process && peer_has_died(peer))
+		return -ESRCH;
 	if (*process)
 		end(daemon, *process, has_died(*process));
 	return begin(daemon, peer, token, program, process);

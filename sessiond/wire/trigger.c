@@ -132,10 +132,11 @@ Rpc__Trigger *wire_trigger(const struct trigger *trigger)
 	return wire;
 }
 
-int wire_explanation(Rpc__Explanation *wire, struct arena *arena, const struct trigger *trigger)
+int wire_explanation(Rpc__Explanation *wire, struct arena *arena, const struct trigger *trigger,
+		     const struct allowance *allowance)
 {
 	struct explanation explanation;
-	int err = explain(trigger, arena, &explanation);
+	int err = explain(trigger, arena, allowance, &explanation);
 
 	if (err)
 		return err;

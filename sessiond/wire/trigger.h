@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/control.pb-c.h"
+#include "sessiond/model/allowance.h"
 #include "sessiond/model/trigger.h"
 
 /* The trigger is checked, but not added; its `wire` is a copy of the message. */
@@ -11,4 +12,5 @@ int wire_parse_trigger(const Rpc__Trigger *original, struct user owner, struct t
 /* Borrowed from @trigger. */
 Rpc__Trigger *wire_trigger(const struct trigger *trigger);
 
-int wire_explanation(Rpc__Explanation *wire, struct arena *arena, const struct trigger *trigger);
+int wire_explanation(Rpc__Explanation *wire, struct arena *arena, const struct trigger *trigger,
+		     const struct allowance *allowance);
