@@ -21,6 +21,9 @@ const char *drop_reason_text(enum tally_map_drop_reason reason)
 		{ "32-bit process", .value = TALLY_MAP_DROP_REASON_NARROW_PROCESS },
 		{ "corrupt segment", .value = TALLY_MAP_DROP_REASON_CORRUPT_SEGMENT },
 		{ "daemon gap", .value = TALLY_MAP_DROP_REASON_DAEMON_GAP },
+		{ "kernel miss", .value = TALLY_MAP_DROP_REASON_KERNEL_MISS },
+		{ "unreadable field", .value = TALLY_MAP_DROP_REASON_UNREADABLE_FIELD },
+		{ "unknown entry", .value = TALLY_MAP_DROP_REASON_UNKNOWN_ENTRY },
 		{ 0 },
 	};
 

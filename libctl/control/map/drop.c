@@ -19,6 +19,9 @@ const char *tally_map_drop_reason_name(enum tally_map_drop_reason reason)
 		[TALLY_MAP_DROP_REASON_NARROW_PROCESS] = "narrow-process",
 		[TALLY_MAP_DROP_REASON_CORRUPT_SEGMENT] = "corrupt-segment",
 		[TALLY_MAP_DROP_REASON_DAEMON_GAP] = "daemon-gap",
+		[TALLY_MAP_DROP_REASON_KERNEL_MISS] = "kernel-miss",
+		[TALLY_MAP_DROP_REASON_UNREADABLE_FIELD] = "unreadable-field",
+		[TALLY_MAP_DROP_REASON_UNKNOWN_ENTRY] = "unknown-entry",
 	};
 
 	return (size_t)reason < ARRAY_LENGTH(names) ? names[reason] : "unknown";

@@ -17,6 +17,9 @@ enum tally_map_drop_reason {
 	TALLY_MAP_DROP_REASON_NARROW_PROCESS = 6,  /* a 32-bit process and a 64-bit channel */
 	TALLY_MAP_DROP_REASON_CORRUPT_SEGMENT = 7, /* counts groups, not events */
 	TALLY_MAP_DROP_REASON_DAEMON_GAP = 8,      /* counts gaps, of unknown size */
+	TALLY_MAP_DROP_REASON_KERNEL_MISS = 9, /* the kernel could not run or finish a program */
+	TALLY_MAP_DROP_REASON_UNREADABLE_FIELD = 10, /* its memory was not there to be read */
+	TALLY_MAP_DROP_REASON_UNKNOWN_ENTRY = 11,    /* a system call's duration began unseen */
 };
 
 enum tally_map_drop_set_status {
