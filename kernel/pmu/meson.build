@@ -1,1 +1,34 @@
-# Counting with perf events.
+# A static library, so that sessiond takes only the parser, and a test can bring its own perf-call.c.
+kernel_pmu_dependencies = [
+  kernel_catalogue,
+  proto,
+  dependency('threads'),
+  cc.find_library('dl'),
+]
+
+# Only its headers: pfm.c loads it when it is needed.
+cc.check_header('perfmon/pfmlib_perf_event.h', required: true)
+
+kernel_pmu = declare_dependency(
+  link_with: static_library('kernel-pmu',
+    'ability.c',
+    'counters.c',
+    'event.c',
+    'generic.c',
+    'list.c',
+    'opening.c',
+    'perf-call.c',
+    'pfm.c',
+    'ranges.c',
+    'refusal.c',
+    'spelling.c',
+    'state.c',
+    'sysfs.c',
+    'terms.c',
+    'threads.c',
+    dependencies: kernel_pmu_dependencies,
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
+  ),
+  dependencies: kernel_pmu_dependencies,
+)

@@ -1,0 +1,95 @@
+/* A group of events, open in the kernel: on every CPU and thread of a scope, or on none. */
+#pragma once
+
+#include "kernel/pmu/event.h"
+#include "kernel/pmu/perf-call.h"
+
+/* These are stored: see struct pmu_layout. */
+enum pmu_scope_type {
+	PMU_SCOPE_MACHINE = 0,
+	PMU_SCOPE_CPUS = 1,
+	PMU_SCOPE_CGROUP = 2,
+	PMU_SCOPE_THREAD = 3,
+	PMU_SCOPE_PROCESS = 4, /* with the descendants that it has from now on */
+};
+
+struct pmu_scope {
+	enum pmu_scope_type type;
+	uint32_t pid;
+	bool from_exec;     /* the kernel starts the counters, at the process's next exec */
+	const char *cgroup; /* its directory */
+	const struct ranges *cpus;
+	uint32_t cpu_count; /* no CPU from this one on is counted */
+
+	/* Unless 0, each descriptor is to wake its reader after this many events. */
+	uint64_t period;
+};
+
+static inline bool pmu_scope_is_task(enum pmu_scope_type type)
+{
+	return type == PMU_SCOPE_THREAD || type == PMU_SCOPE_PROCESS;
+}
+
+#define PMU_ANY_CPU (-1)
+#define PMU_STOPWATCH 0xff /* in place of a member; see counters.c */
+
+struct pmu_role {
+	int16_t cpu;
+	uint8_t member;
+	uint8_t leads : 1;     /* its group starts and stops with it */
+	uint8_t is_canary : 1; /* its enabled time advances for as long as its CPU stays online */
+};
+
+/* All there is to open counters besides their descriptors, without pointers. */
+struct pmu_layout {
+	uint32_t scope_type;
+	uint32_t member_count;
+	uint32_t cpu_count;
+	uint32_t user_only; /* a bit for each member that privileges keep out of the kernel */
+	uint32_t is_started;
+	uint32_t follows_cpus; /* a CPU that comes online ought to be counted */
+	uint64_t started_at;   /* by CLOCK_MONOTONIC */
+	struct ranges cpus;    /* where it is open */
+};
+
+struct pmu_counters {
+	struct pmu_layout layout;
+	size_t count;
+	int *fds;
+	struct pmu_role *roles;
+};
+
+/*
+ * 0 or -errno. The counters are stopped. If the kernel is out of bounds, they count user space and
+ * say so in their layout, unless that would give a false 0.
+ */
+int pmu_counters_open(const struct pmu_group *group, const struct pmu_scope *scope,
+		      struct pmu_counters **out, struct pmu_fault *fault);
+
+/* With room for @capacity descriptors, and none yet. NULL if out of memory. */
+struct pmu_counters *pmu_counters_new(size_t capacity);
+
+/* Slow; see perf_call_close(). */
+void pmu_counters_free(struct pmu_counters *counters);
+
+/* 0 or -errno. */
+int pmu_counters_start(struct pmu_counters *counters);
+int pmu_counters_stop(struct pmu_counters *counters);
+
+/*
+ * Each member has a row of samples: one for each CPU, and a last one for what is on no CPU in
+ * particular, which is the time that a task ran without being counted.
+ */
+static inline size_t pmu_row_length(const struct pmu_layout *layout)
+{
+	return (size_t)layout->cpu_count + 1;
+}
+
+/*
+ * Fills a row of @samples for each member. *@missed_cpu is a CPU that has come online, or come
+ * back, and is not counted; or else -1. Several threads may read at once. 0 or -errno.
+ */
+int pmu_counters_read(const struct pmu_counters *counters, struct pmu_sample *samples,
+		      int *missed_cpu);
+
+struct pmu_sample pmu_samples_sum(const struct pmu_sample *samples, size_t count);

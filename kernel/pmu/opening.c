@@ -1,0 +1,359 @@
+/* Opens a group. It walks the scope twice: to count the descriptors, and then to open them. */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <string.h>
+
+#include "kernel/pmu/ability.h"
+#include "kernel/pmu/counters.h"
+#include "kernel/pmu/refusal.h"
+#include "kernel/pmu/threads.h"
+#include "proto/scoped.h"
+
+#define EVERY_THREAD (-1)
+
+DEFINE_AUTO(pmu_counters, pmu_counters_free)
+
+struct opening {
+	const struct pmu_group *group;
+	const struct pmu_scope *scope;
+	struct threads threads; /* for a cgroup, its descriptor stands in for the one thread */
+	struct ranges cpus;
+	bool user_only;
+	struct pmu_counters *counters; /* NULL while counting */
+	struct pmu_attempt attempt;
+};
+
+/* Where one kernel group goes. */
+struct place {
+	pid_t thread;
+	int cpu;
+	int leader;
+};
+
+static int open_descriptor(struct opening *opening, struct perf_event_attr attr,
+			   struct place *place, struct pmu_role role)
+{
+	const struct pmu_scope *scope = opening->scope;
+	struct pmu_counters *counters = opening->counters;
+	bool in_cgroup = scope->type == PMU_SCOPE_CGROUP && place->thread != EVERY_THREAD;
+
+	if (!counters) {
+		opening->attempt.descriptor_count++;
+		return 0;
+	}
+	role.cpu = (int16_t)place->cpu;
+	role.leads = place->leader < 0;
+	attr.size = sizeof(attr);
+	attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+	attr.inherit = scope->type == PMU_SCOPE_PROCESS;
+	attr.disabled = role.leads;
+	attr.enable_on_exec = role.leads && scope->from_exec;
+
+	int fd = perf_call_open(&attr, place->thread, place->cpu, place->leader,
+				in_cgroup ? PERF_FLAG_PID_CGROUP : 0);
+
+	opening->attempt.was_joining = !role.leads;
+	if (fd < 0) /* A thread that has ended has nothing more to count. */
+		return fd == -ESRCH ? 0 : fd;
+	if (role.leads)
+		place->leader = fd;
+	counters->fds[counters->count] = fd;
+	counters->roles[counters->count++] = role;
+	return 0;
+}
+
+static int open_member(struct opening *opening, size_t member, const struct pmu_code *code,
+		       struct place *place)
+{
+	const struct pmu_event *event = &opening->group->events[member];
+	unsigned int modes = opening->user_only ? PMU_MODE_USER : event->member->modes;
+	struct perf_event_attr attr = {
+		.type = code->type,
+		.config = code->config[0],
+		.config1 = code->config[1],
+		.config2 = code->config[2],
+		.exclude_user = modes == PMU_MODE_KERNEL,
+		.exclude_kernel = modes == PMU_MODE_USER,
+		.exclude_hv = modes != 0,
+		.sample_period = opening->scope->period,
+		.wakeup_events = opening->scope->period != 0,
+	};
+	/* The kernel itself moves a shared PMU's events off a CPU that leaves. */
+	struct pmu_role role = {
+		.member = member,
+		.is_canary = place->thread == EVERY_THREAD && place->leader < 0 &&
+			     !pmu_code_is_shared(code),
+	};
+
+	opening->attempt.event = event;
+	opening->attempt.code = code;
+	return open_descriptor(opening, attr, place, role);
+}
+
+/* The event's codes on @cpu, from index 0; NULL after the last. */
+static const struct pmu_code *code_on(const struct pmu_event *event, int cpu, size_t index)
+{
+	for (size_t i = 0; i < event->code_count; i++)
+		if (pmu_code_is_on(&event->codes[i], cpu) && index-- == 0)
+			return &event->codes[i];
+	return NULL;
+}
+
+/* The members' first codes on this CPU make one kernel group, their second ones the next. */
+static int open_groups(struct opening *opening, pid_t thread, int cpu)
+{
+	bool found = true;
+	int err = 0;
+
+	for (size_t instance = 0; !err && found; instance++) {
+		struct place place = { thread, cpu, -1 };
+
+		found = false;
+		for (size_t i = 0; !err && i < opening->group->count; i++) {
+			const struct pmu_code *code =
+				code_on(&opening->group->events[i], cpu, instance);
+
+			found |= code != NULL;
+			if (code)
+				err = open_member(opening, i, code, &place);
+		}
+	}
+	return err;
+}
+
+static int open_stopwatch(struct opening *opening, pid_t thread, int cpu)
+{
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_DUMMY,
+		.exclude_kernel = true,
+	};
+
+	return open_descriptor(
+		opening, attr, &(struct place){ thread, cpu, -1 },
+		(struct pmu_role){ .member = PMU_STOPWATCH, .is_canary = cpu != PMU_ANY_CPU });
+}
+
+static bool has_code(const struct pmu_group *group, bool (*test)(const struct pmu_code *code))
+{
+	for (size_t i = 0; i < group->count; i++)
+		for (size_t j = 0; j < group->events[i].code_count; j++)
+			if (test(&group->events[i].codes[j]))
+				return true;
+	return false;
+}
+
+static bool can_be_multiplexed(const struct pmu_code *code)
+{
+	return code->type != PERF_TYPE_SOFTWARE && code->type != PERF_TYPE_TRACEPOINT;
+}
+
+static bool is_per_cpu(const struct pmu_code *code)
+{
+	return !pmu_code_is_shared(code);
+}
+
+static int open_on_cpu(struct opening *opening, int cpu)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < opening->threads.count; i++)
+		err = open_groups(opening, opening->threads.ids[i], cpu);
+	/* A cgroup's own times stand still whenever it is idle, so they say nothing of the CPU. */
+	if (!err && opening->scope->type == PMU_SCOPE_CGROUP)
+		err = open_stopwatch(opening, EVERY_THREAD, cpu);
+	return err;
+}
+
+static int walk(struct opening *opening)
+{
+	const struct pmu_scope *scope = opening->scope;
+	int err = 0;
+
+	/* One descriptor for all CPUs keeps the period exact; with inherit it cannot be mapped. */
+	if (scope->period && scope->type == PMU_SCOPE_THREAD)
+		return open_on_cpu(opening, PMU_ANY_CPU);
+	for (uint32_t cpu = 0; !err && cpu < scope->cpu_count; cpu++) {
+		if (!ranges_have(&opening->cpus, cpu))
+			continue;
+		err = open_on_cpu(opening, (int)cpu);
+		if (!err && opening->counters)
+			ranges_add(&opening->counters->layout.cpus, cpu);
+		if (err == -ENODEV && scope->type != PMU_SCOPE_CPUS) {
+			struct ranges online;
+
+			sysfs_read_cpus("online", &online);
+			err = ranges_have(&online, cpu) ? err : 0;
+		}
+	}
+	if (pmu_scope_is_task(scope->type) && !scope->period &&
+	    has_code(opening->group, can_be_multiplexed))
+		for (size_t i = 0; !err && i < opening->threads.count; i++)
+			err = open_stopwatch(opening, opening->threads.ids[i], PMU_ANY_CPU);
+	return err;
+}
+
+/* The kernel's clocks count all the time that passes, whatever they are told to exclude. */
+static bool is_clock(const struct pmu_event *event)
+{
+	const struct pmu_code *code = event->codes;
+
+	return code->type == PERF_TYPE_SOFTWARE && (code->config[0] == PERF_COUNT_SW_CPU_CLOCK ||
+						    code->config[0] == PERF_COUNT_SW_TASK_CLOCK);
+}
+
+static bool has_descriptor(const struct pmu_counters *counters, size_t member)
+{
+	for (size_t i = 0; i < counters->count; i++)
+		if (counters->roles[i].member == member)
+			return true;
+	return false;
+}
+
+static int try_open(struct opening *opening, struct pmu_counters **out)
+{
+	const struct pmu_group *group = opening->group;
+	const struct pmu_scope *scope = opening->scope;
+	AUTO(pmu_counters) counters = pmu_counters_new(opening->attempt.descriptor_count);
+
+	if (!counters)
+		return -ENOMEM;
+	counters->layout = (struct pmu_layout){
+		.scope_type = scope->type,
+		.member_count = group->count,
+		.cpu_count = scope->cpu_count,
+		.follows_cpus = scope->type != PMU_SCOPE_CPUS && has_code(group, is_per_cpu),
+	};
+	opening->counters = counters;
+
+	int err = walk(opening);
+
+	opening->counters = NULL;
+	for (size_t i = 0; !err && i < group->count; i++) {
+		const struct pmu_event *event = opening->attempt.event = &group->events[i];
+
+		if (!has_descriptor(counters, i))
+			err = pmu_scope_is_task(scope->type) ? -ESRCH : -EADDRNOTAVAIL;
+		if (opening->user_only && event->member->modes != PMU_MODE_USER && !is_clock(event))
+			counters->layout.user_only |= 1U << i;
+	}
+	if (!err)
+		*out = TAKE(counters);
+	return err;
+}
+
+static bool is_forbidden(int err)
+{
+	return err == -EACCES || err == -EPERM;
+}
+
+static int open_in_some_mode(struct opening *opening, struct pmu_counters **out)
+{
+	int err = try_open(opening, out);
+
+	if (!is_forbidden(err))
+		return err;
+	for (size_t i = 0; i < opening->group->count; i++) {
+		const struct pmu_event *event = &opening->group->events[i];
+
+		if (event->kernel_only || event->member->modes == PMU_MODE_KERNEL) {
+			opening->attempt.event = event;
+			opening->attempt.needs_kernel = true;
+			return err;
+		}
+	}
+	opening->user_only = true;
+
+	int second = try_open(opening, out);
+	const struct pmu_code *code = opening->attempt.code;
+
+	/* Some PMUs cannot tell the modes apart, so privileges are what is missing. */
+	opening->attempt.needs_kernel = (second == -EINVAL || second == -EOPNOTSUPP) && code &&
+					code->device && code->type != PERF_TYPE_RAW &&
+					code->device->reach != PMU_ON_ITS_CORES;
+	return opening->attempt.needs_kernel ? err : second;
+}
+
+static int find_cpus(struct opening *opening, struct pmu_fault *fault)
+{
+	const struct pmu_scope *scope = opening->scope;
+
+	/* A task's events may wait on an offline CPU, and count when it comes online. */
+	sysfs_read_cpus(pmu_scope_is_task(scope->type) ? "possible" : "online", &opening->cpus);
+	if (scope->type != PMU_SCOPE_CPUS)
+		return 0;
+	for (uint32_t cpu = 0; cpu < ranges_end(scope->cpus); cpu++)
+		if (ranges_have(scope->cpus, cpu) && !ranges_have(&opening->cpus, cpu))
+			return pmu_refuse(fault, ENODEV, "%s: CPU %u is not online (leave it out)",
+					  opening->group->spelling->text, cpu);
+	opening->cpus = *scope->cpus;
+	return 0;
+}
+
+static int open_cgroup(const struct opening *opening, struct pmu_fault *fault)
+{
+	const char *name = opening->group->spelling->text;
+	const char *path = opening->scope->cgroup;
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd < 0)
+		return pmu_refuse(fault, errno,
+				  "%s: cannot open the cgroup %.700s: %s (give its directory)",
+				  name, path, strerrordesc_np(errno));
+
+	int err =
+		pmu_try_scope(fd, (int)ranges_end(&opening->cpus) - 1, PERF_FLAG_PID_CGROUP, false);
+
+	if (err == -EBADF || err == -ENOENT || err == -EINVAL)
+		return pmu_refuse(fault, ENOTDIR,
+				  "%s: %.700s is not a cgroup with the perf_event controller (give "
+				  "one of cgroup v2, on a kernel with CONFIG_CGROUP_PERF)",
+				  name, path);
+	return take_fd(&fd);
+}
+
+static int find_threads(struct opening *opening, int cgroup)
+{
+	const struct pmu_scope *scope = opening->scope;
+
+	if (!pmu_scope_is_task(scope->type))
+		return threads_add(&opening->threads, cgroup >= 0 ? cgroup : EVERY_THREAD);
+	/* As a pid_t it would be negative, and -1 means every process. */
+	if (scope->pid > INT32_MAX)
+		return -ESRCH;
+	return (scope->type == PMU_SCOPE_THREAD ? threads_add : threads_add_process)(
+		&opening->threads, (pid_t)scope->pid);
+}
+
+int pmu_counters_open(const struct pmu_group *group, const struct pmu_scope *scope,
+		      struct pmu_counters **out, struct pmu_fault *fault)
+{
+	struct opening opening = {
+		.group = group,
+		.scope = scope,
+		.attempt = { .group = group, .scope = scope, .event = group->events },
+	};
+	AUTO_CLOSE int cgroup = -1;
+
+	if (scope->type != PMU_SCOPE_MACHINE && scope->type != PMU_SCOPE_CPUS &&
+	    has_code(group, pmu_code_is_shared))
+		return pmu_refuse(fault, EOPNOTSUPP,
+				  "%s: its PMU is shared by many CPUs, and cannot tell processes "
+				  "apart (count it for the whole machine)",
+				  group->spelling->text);
+
+	int err = find_cpus(&opening, fault);
+
+	if (err)
+		return err;
+	if (scope->type == PMU_SCOPE_CGROUP && (cgroup = open_cgroup(&opening, fault)) < 0)
+		return cgroup;
+	err = find_threads(&opening, cgroup);
+	if (!err)
+		err = walk(&opening);
+	if (!err)
+		err = open_in_some_mode(&opening, out);
+	free(opening.threads.ids);
+	return err ? pmu_explain_refusal(&opening.attempt, err, fault) : 0;
+}

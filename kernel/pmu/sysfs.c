@@ -1,0 +1,144 @@
+#include "kernel/pmu/sysfs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sysinfo.h>
+
+#include "kernel/pmu/perf-call.h"
+#include "proto/scoped.h"
+
+#define DEVICES "%s/sys/bus/event_source/devices"
+
+__attribute__((format(printf, 2, 3))) static bool read_line(char text[SYSFS_TEXT_SIZE],
+							    const char *format, ...)
+{
+	char path[PATH_MAX];
+	va_list arguments;
+
+	va_start(arguments, format);
+	int length = vsnprintf(path, sizeof(path), format, arguments);
+
+	va_end(arguments);
+	if (length < 0 || (size_t)length >= sizeof(path))
+		return false;
+
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t size = fd < 0 ? -1 : read(fd, text, SYSFS_TEXT_SIZE - 1);
+
+	if (size < 0)
+		return false;
+	text[size] = '\0';
+	text[strcspn(text, "\n")] = '\0';
+	return true;
+}
+
+bool sysfs_read_entry(const struct pmu_device *device, const char *folder, const char *name,
+		      char text[SYSFS_TEXT_SIZE])
+{
+	return read_line(text, DEVICES "/%s/%s/%s", perf_call_root(), device->name, folder, name);
+}
+
+/* Without the dot files, and without an event's EVENT.unit, EVENT.scale and so on. */
+static int is_plain_name(const struct dirent *entry)
+{
+	static const char *const suffixes[] = { ".unit", ".scale", ".per-pkg", ".snapshot" };
+	const char *dot = strrchr(entry->d_name, '.');
+
+	for (size_t i = 0; dot && i < ARRAY_LENGTH(suffixes); i++)
+		if (strcmp(dot, suffixes[i]) == 0)
+			return false;
+	return entry->d_name[0] != '.';
+}
+
+static int visit_folder(const char *device, const char *folder,
+			int (*visit)(const char *name, void *context), void *context)
+{
+	char path[PATH_MAX];
+	struct dirent **entries;
+	int err = 0;
+
+	snprintf(path, sizeof(path), DEVICES "/%s/%s", perf_call_root(), device, folder);
+
+	int count = scandir(path, &entries, is_plain_name, versionsort);
+
+	if (count < 0)
+		return errno == ENOENT || errno == EACCES ? 0 : -errno;
+	for (int i = 0; i < count; i++) {
+		if (!err)
+			err = visit(entries[i]->d_name, context);
+		free(entries[i]);
+	}
+	free(entries);
+	return err;
+}
+
+int sysfs_visit_events(const struct pmu_device *device,
+		       int (*visit)(const char *name, void *context), void *context)
+{
+	return visit_folder(device->name, "events", visit, context);
+}
+
+static int add_device(const char *name, void *context)
+{
+	struct pmu_devices *devices = context;
+	struct pmu_device device = { 0 };
+	char text[SYSFS_TEXT_SIZE];
+
+	snprintf(device.name, sizeof(device.name), "%s", name);
+	if (!sysfs_read_entry(&device, ".", "type", text))
+		return errno == ENOENT ? 0 : -errno;
+	device.type = strtoul(text, NULL, 10);
+	if (sysfs_read_entry(&device, ".", "cpus", text))
+		device.reach = PMU_ON_ITS_CORES;
+	else if (sysfs_read_entry(&device, ".", "cpumask", text))
+		device.reach = PMU_SHARED;
+	if (device.reach != PMU_ON_ALL_CPUS && !ranges_parse(text, LIMIT_CPUS, &device.cpus))
+		return -EBADMSG;
+
+	struct pmu_device *items = reallocarray(devices->items, devices->count + 1, sizeof(device));
+
+	if (!items)
+		return -ENOMEM;
+	devices->items = items;
+	items[devices->count++] = device;
+	devices->kinds_of_core += device.reach == PMU_ON_ITS_CORES;
+	return 0;
+}
+
+int sysfs_read_devices(struct pmu_devices *devices)
+{
+	*devices = (struct pmu_devices){ 0 };
+
+	int err = visit_folder(".", ".", add_device, devices);
+
+	if (err)
+		free(TAKE(devices->items));
+	return err;
+}
+
+void sysfs_read_cpus(const char *state, struct ranges *cpus)
+{
+	char text[SYSFS_TEXT_SIZE];
+
+	if (read_line(text, "%s/sys/devices/system/cpu/%s", perf_call_root(), state) &&
+	    ranges_parse(text, LIMIT_CPUS, cpus))
+		return;
+	*cpus = (struct ranges){ 0 };
+	for (int cpu = 0, count = get_nprocs_conf(); cpu < count && cpu < LIMIT_CPUS; cpu++)
+		ranges_add(cpus, cpu);
+}
+
+bool sysfs_read_paranoia(int *level)
+{
+	char text[SYSFS_TEXT_SIZE];
+	char *end;
+
+	if (!read_line(text, "%s/proc/sys/kernel/perf_event_paranoid", perf_call_root()))
+		return false;
+	*level = (int)strtol(text, &end, 10);
+	return end != text;
+}

@@ -1,0 +1,16 @@
+/* The threads of another process. perf follows one thread, and only those that it starts later. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/types.h>
+
+struct threads {
+	pid_t *ids;
+	size_t count;
+};
+
+/* 0 or -ENOMEM. */
+int threads_add(struct threads *threads, pid_t id);
+
+/* Adds @pid itself, and the other threads that /proc shows for it. 0 or -errno. */
+int threads_add_process(struct threads *threads, pid_t pid);
