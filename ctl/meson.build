@@ -1,3 +1,13 @@
+tallyctl_dependencies = [
+  tally_ctl,
+  dependency('json-c', version: '>= 0.14'),
+  dependency('ncursesw'),
+  dependency('libmicrohttpd', version: '>= 0.9.71'),
+  dependency('smartcols', version: '>= 2.31'),
+  dependency('threads'),
+  dependency('yaml-0.1'),
+]
+
 tallyctl = executable('tallyctl',
   'cli/arguments.c',
   'cli/describe.c',
@@ -112,15 +122,7 @@ tallyctl = executable('tallyctl',
   '../proto/replace-file.c',
   include_directories: root_include,
   implicit_include_directories: false,
-  dependencies: [
-    tally_ctl,
-    dependency('json-c', version: '>= 0.14'),
-    dependency('ncursesw'),
-    dependency('libmicrohttpd', version: '>= 0.9.71'),
-    dependency('smartcols', version: '>= 2.31'),
-    dependency('threads'),
-    dependency('yaml-0.1'),
-  ],
+  dependencies: tallyctl_dependencies,
   install: true,
   install_rpath: program_rpath,
 )

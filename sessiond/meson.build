@@ -33,6 +33,8 @@ sessiond_model = declare_dependency(
   dependencies: proto,
 )
 
+sessiond_dependencies = [sessiond_model, supervisor, dependency('libuv')]
+
 sessiond = executable('tally-sessiond',
   'background.c',
   'main.c',
@@ -73,6 +75,6 @@ sessiond = executable('tally-sessiond',
   'wire/session.c',
   'wire/snapshot.c',
   'wire/trigger.c',
-  dependencies: [sessiond_model, supervisor, dependency('libuv')],
+  dependencies: sessiond_dependencies,
   install: true,
 )

@@ -276,7 +276,7 @@ class Service(ConfigTest):
     def run_step(self, setting):
         """Does what the unit's line does, with a folder of this test for /etc/tally."""
         unit = (harness.SOURCE / "systemd/sessiond.service.in").read_text()
-        [(lenient, line)] = re.findall(rf"^{setting}=(-?)(.*)", unit, re.MULTILINE)
+        [(lenient, line)] = re.findall(rf"^{setting}=(-?)\+?(.*)", unit, re.MULTILINE)
         words = shlex.split(line.replace("@bindir@/", "").replace("/etc/tally", "etc"))
         return self.execute(*words, status=None).returncode == 0 or bool(lenient)
 
