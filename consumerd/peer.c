@@ -156,13 +156,7 @@ static int adopt(struct job *job)
 static int open_counter(struct job *job)
 {
 	const Consumer__OpenCounter *request = job->request->open_counter;
-	struct counter_options options = {
-		.event = request->event,
-		.cpu_count = job->peer->cpu_count,
-		.scope_pid = request->scope_pid,
-		.from_exec = request->from_exec,
-	};
-	int err = counter_open(&options, &job->opened, &job->message);
+	int err = counter_open(request, job->peer->cpu_count, &job->opened, &job->message);
 
 	if (!err && !request->source)
 		source_destroy(TAKE(job->opened));

@@ -9,6 +9,7 @@ sessiond_model = declare_dependency(
     'model/counter.c',
     'model/explain.c',
     'model/group.c',
+    'model/key-times.c',
     'model/key.c',
     'model/legend.c',
     'model/limit.c',
@@ -30,7 +31,7 @@ sessiond_model = declare_dependency(
     'model/trigger.c',
     dependencies: [proto, dependency('liburcu').partial_dependency(compile_args: true)],
   ),
-  dependencies: proto,
+  dependencies: [kernel_pmu, proto],
 )
 
 sessiond_dependencies = [sessiond_model, supervisor, dependency('libuv')]

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "consumerd/source/counter.h"
+
 /* A parcel that is only kept for the session daemon. */
 struct kept_source {
 	struct source source;
@@ -49,6 +51,7 @@ static int keep(struct parcel *parcel, struct source **out)
 int source_adopt(struct parcel *parcel, struct source **out)
 {
 	static source_adopter *const adopters[] = {
+		[CONSUMER__KIND__KIND_COUNTER] = counter_adopt,
 		[CONSUMER__KIND__KIND_PROCESS] = keep,
 	};
 	size_t kind = parcel->kind;

@@ -1,7 +1,6 @@
 #include "sessiond/model/counter.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "proto/key-template.h"
@@ -9,66 +8,175 @@
 #include "sessiond/model/registry.h"
 #include "sessiond/model/trigger.h"
 
-DEFINE_AUTO(counter, counter_free)
+/* A draft is a counter that is in no channel yet. */
+static void draft_free(struct counter *counter)
+{
+	free((char *)counter->identity.key_template);
+	free((char *)counter->identity.scope_cgroup);
+	free(counter->spelling);
+	free(counter);
+}
+DEFINE_AUTO(counter, draft_free)
 
-static struct counter *find(struct channel *channel, const struct counter *like)
+static int parse(const char *text, struct pmu_spelling **spelling)
+{
+	struct pmu_fault fault;
+
+	return pmu_spelling_parse(text, strlen(text), spelling, &fault);
+}
+
+static int draft_new(const struct counter_identity *identity, struct counter **out)
+{
+	AUTO_FREE struct pmu_spelling *spelling = NULL;
+	int err = parse(identity->spelling, &spelling);
+
+	if (err)
+		return err;
+
+	AUTO(counter)
+	draft = calloc(1, sizeof(*draft) + spelling->count * sizeof(struct counter_member));
+
+	if (!draft)
+		return -ENOMEM;
+	draft->spelling = TAKE(spelling);
+	draft->identity = *identity;
+	draft->identity.spelling = draft->spelling->text;
+	draft->identity.key_template = strdup(identity->key_template);
+	draft->identity.scope_cgroup = strdup(identity->scope_cgroup);
+	if (!draft->identity.key_template || !draft->identity.scope_cgroup)
+		return -ENOMEM;
+	for (size_t i = 0; i < draft->spelling->count; i++)
+		if (!key_template_expand(identity->key_template, draft->spelling->members[i].name,
+					 draft->members[i].key_text))
+			draft->members[i].key_text[0] = '\0';
+	*out = TAKE(draft);
+	return 0;
+}
+
+const struct counter_member *counter_member_at(const struct counter *counter, uint32_t slot)
+{
+	if (slot >= counter->spelling->count || counter->identity.shadowed >> slot & 1)
+		return NULL;
+	return &counter->members[slot];
+}
+
+/* It takes @counter, a draft, whatever happens. */
+static int enrol(struct channel *channel, struct counter *counter)
+{
+	int err = channel_add_source(channel, &counter->source, SOURCE_COUNTER);
+
+	for (uint32_t slot = 0; !err && slot < counter->spelling->count; slot++) {
+		struct counter_member *member = &counter->members[slot];
+
+		if (counter_member_at(counter, slot) && *member->key_text)
+			err = keys_admit_fixed(&channel->keys, member->key_text, &member->key);
+		if (err == -ENOSPC)
+			err = 0;
+	}
+	if (err)
+		counter_free(counter);
+	return err;
+}
+
+int counter_create(struct channel *channel, const struct counter_identity *identity,
+		   struct counter **out)
+{
+	struct counter *counter;
+	int err = draft_new(identity, &counter);
+
+	if (!err)
+		err = enrol(channel, counter);
+	if (!err)
+		*out = counter;
+	return err;
+}
+
+/* A live counter with the draft's scope and action, or NULL. */
+static struct counter *as_peer(struct source *source, const struct counter *draft)
+{
+	if (source->type != SOURCE_COUNTER || source->ended)
+		return NULL;
+
+	const struct counter_identity *a = &counter_of(source)->identity;
+	const struct counter_identity *b = &draft->identity;
+	bool same = a->scope_pid == b->scope_pid && a->trigger_id == b->trigger_id &&
+		    a->action_index == b->action_index &&
+		    strcmp(a->scope_cgroup, b->scope_cgroup) == 0;
+
+	return same ? counter_of(source) : NULL;
+}
+
+static bool slots_agree(const struct counter *a, uint32_t a_slot, const struct counter *b,
+			uint32_t b_slot)
+{
+	return strcmp(a->members[a_slot].key_text, b->members[b_slot].key_text) == 0 &&
+	       pmu_member_equals(&a->spelling->members[a_slot], &b->spelling->members[b_slot]);
+}
+
+/* Marks the members that earlier actions count. False if that leaves none. */
+static bool cast_shadows(struct channel *channel, struct counter *draft)
+{
+	size_t count = draft->spelling->count;
+	struct source *source;
+
+	cds_list_for_each_entry (source, &channel->sources, link) {
+		const struct counter *peer = as_peer(source, draft);
+
+		for (uint32_t i = 0; peer && peer->wanted && i < peer->spelling->count; i++)
+			for (uint32_t j = 0; counter_member_at(peer, i) && j < count; j++)
+				if (slots_agree(peer, i, draft, j))
+					draft->identity.shadowed |= 1U << j;
+	}
+	return (size_t)__builtin_popcount(draft->identity.shadowed) < count;
+}
+
+static struct counter *find(struct channel *channel, const struct counter *draft)
 {
 	struct source *source;
 
 	cds_list_for_each_entry (source, &channel->sources, link) {
-		struct counter *counter = counter_of(source);
+		struct counter *peer = as_peer(source, draft);
+		bool same = peer && peer->spelling->count == draft->spelling->count &&
+			    peer->identity.shadowed == draft->identity.shadowed;
 
-		if (!source->ended && counter->event == like->event &&
-		    counter->scope_pid == like->scope_pid &&
-		    counter->trigger_id == like->trigger_id &&
-		    counter->action_index == like->action_index &&
-		    strcmp(counter->key_text, like->key_text) == 0)
-			return counter;
+		for (uint32_t slot = 0; same && slot < draft->spelling->count; slot++)
+			same = slots_agree(peer, slot, draft, slot);
+		if (same)
+			return peer;
 	}
 	return NULL;
-}
-
-static int create(struct channel *channel, const struct counter *like)
-{
-	AUTO(counter) counter = malloc(sizeof(*counter));
-
-	if (!counter)
-		return -ENOMEM;
-	*counter = *like;
-
-	int err = channel_add_source(channel, &counter->source, SOURCE_COUNTER);
-
-	if (!err && *counter->key_text)
-		err = keys_admit_fixed(&channel->keys, counter->key_text, &counter->key);
-	if (err && err != -ENOSPC)
-		return err;
-	(void)TAKE(counter);
-	return 0;
 }
 
 static int want(struct channel *channel, struct trigger *trigger, const struct action *action)
 {
 	const struct rule *rule = &trigger->condition.rule;
-	struct counter like = {
-		.event = pmu_event_find(rule->name),
+	struct counter_identity identity = {
+		.spelling = rule->name,
+		.key_template = action->key_template,
+		.scope_cgroup = rule->scope_cgroup,
 		.scope_pid = rule->scope_pid,
-		.from_exec = rule->from_exec,
-		.wanted = true,
 	};
+	AUTO(counter) draft = NULL;
 
 	if (!channel->config.per_event) {
-		like.trigger_id = trigger->id;
-		like.action_index = action - trigger->actions;
+		identity.trigger_id = trigger->id;
+		identity.action_index = action - trigger->actions;
 	}
-	if (!key_template_expand(action->key_template, rule->name, like.key_text))
-		like.key_text[0] = '\0';
 
-	struct counter *counter = find(channel, &like);
+	int err = draft_new(&identity, &draft);
 
-	if (!counter)
-		return create(channel, &like);
-	counter->wanted = true;
-	return 0;
+	if (err || !cast_shadows(channel, draft))
+		return err;
+
+	struct counter *counter = find(channel, draft);
+
+	if (counter) {
+		counter->wanted = true;
+		return 0;
+	}
+	draft->wanted = true;
+	draft->from_exec = rule->from_exec;
+	return enrol(channel, TAKE(draft));
 }
 
 static int want_for_trigger(struct session *session, struct trigger *trigger)
@@ -113,29 +221,43 @@ int counters_update(struct session *session)
 	return err;
 }
 
+bool counter_is_for(const struct counter *counter, const struct rule *rule)
+{
+	AUTO_FREE struct pmu_spelling *spelling = NULL;
+
+	return counter->identity.scope_pid == rule->scope_pid &&
+	       strcmp(counter->identity.scope_cgroup, rule->scope_cgroup) == 0 &&
+	       !parse(rule->name, &spelling) && pmu_spelling_equals(spelling, counter->spelling);
+}
+
+void counter_note(const struct counter *counter, const char *why)
+{
+	for (size_t i = 0; i < counter->spelling->count; i++)
+		if (counter->members[i].key)
+			key_set_note(counter->members[i].key, why);
+}
+
 void counter_fail(struct counter *counter, const char *why)
 {
 	counter->state = COUNTER_FAILED;
 	free(counter->failure);
 	counter->failure = strdup(why);
-	if (counter->key)
-		key_set_note(counter->key, why);
+	counter_note(counter, why);
 }
 
-void counter_annotate_key(const struct counter *counter, const struct reading *reading)
+void counter_annotate_keys(const struct counter *counter, const struct reading *reading)
 {
-	struct key *key = counter->key;
-	char note[64];
+	for (size_t i = 0; !reading->is_unopened && i < counter->spelling->count; i++) {
+		struct key *key = counter->members[i].key;
 
-	if (!key || reading->is_unopened)
-		return;
-	key->has_counted |= reading->time_running || !reading->time_enabled;
-	if (reading->time_running < reading->time_enabled) {
-		snprintf(note, sizeof(note), "shared the PMU, and ran %.1f%% of the time",
-			 100.0 * (double)reading->time_running / (double)reading->time_enabled);
-		key_set_note(key, note);
-	} else if (reading->user_only) {
-		key_set_note(key, "user space only");
+		if (!key)
+			continue;
+		key->has_counted = true;
+		if (reading->misses_a_cpu)
+			key_set_note(key, "a CPU came online and is not counted (stop and start "
+					  "the session)");
+		else if (reading->user_only >> i & 1)
+			key_set_note(key, "user space only");
 	}
 }
 
@@ -144,5 +266,5 @@ void counter_free(struct counter *counter)
 	channel_remove_source(&counter->source);
 	cells_clear(&counter->last_reading);
 	free(counter->failure);
-	free(counter);
+	draft_free(counter);
 }

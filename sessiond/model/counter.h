@@ -1,11 +1,10 @@
-/* One kernel event that the consumer counts for one key of a kernel channel. */
+/* A kernel event, or a group of them, that the consumer counts for keys of a kernel channel. */
 #pragma once
 
 #include <stdbool.h>
 #include <urcu/compiler.h>
 
-#include "proto/bounds.h"
-#include "proto/pmu-event.h"
+#include "kernel/pmu/spelling.h"
 #include "sessiond/model/key.h"
 #include "sessiond/model/source.h"
 
@@ -16,25 +15,40 @@ enum counter_state {
 	COUNTER_FAILED, /* until its session is started again */
 };
 
+/* All that it takes to make a counter again. */
+struct counter_identity {
+	const char *spelling;
+	const char *key_template;
+	const char *scope_cgroup; /* "" for none */
+	uint32_t scope_pid;
+
+	/* Which action it is for, if the channel counts each rule's match; 0 if they share it. */
+	uint64_t trigger_id;
+	uint32_t action_index;
+
+	/* A bit for each member that an earlier counter already counts into the same key. */
+	uint32_t shadowed;
+};
+
+/* Where one event goes. Without a key, its events are drops. */
+struct counter_member {
+	char key_text[LIMIT_KEY_LENGTH + 1]; /* "" if it is too long */
+	struct key *key;
+};
+
 struct counter {
 	struct source source;
 	enum counter_state state;
 	char *failure;
 
-	const struct pmu_event *event;
-	uint32_t scope_pid;
+	struct counter_identity identity; /* its texts are the counter's own */
+	struct pmu_spelling *spelling;
 	bool from_exec;
-
-	/* Which action it is for, if the channel counts each rule's match; 0 if they share it. */
-	uint64_t trigger_id;
-	size_t action_index;
-
-	/* Without a key, its events are drops. */
-	char key_text[LIMIT_KEY_LENGTH + 1];
-	struct key *key;
 
 	cells_t last_reading;
 	bool wanted;
+
+	struct counter_member members[]; /* by slot, as in the spelling */
 };
 
 static inline struct counter *counter_of(struct source *source)
@@ -42,14 +56,28 @@ static inline struct counter *counter_of(struct source *source)
 	return caa_container_of(source, struct counter, source);
 }
 
+/* NULL for a slot that it does not have, or that is shadowed. */
+const struct counter_member *counter_member_at(const struct counter *counter, uint32_t slot);
+
+struct rule;
 struct session;
+
+/* Adds an unopened one to @channel, with its keys. 0 or -errno. */
+int counter_create(struct channel *channel, const struct counter_identity *identity,
+		   struct counter **out);
 
 /* Makes unopened counters for what its triggers now ask of @session, and ends all the others. */
 int counters_update(struct session *session);
 
+/* Whether it counts the events of @rule, in that rule's scope. */
+bool counter_is_for(const struct counter *counter, const struct rule *rule);
+
+/* Says on each of its keys why that is not exact. */
+void counter_note(const struct counter *counter, const char *why);
+
 void counter_fail(struct counter *counter, const char *why);
 
-/* Notes on the counter's key whatever makes its value less than exact. */
-void counter_annotate_key(const struct counter *counter, const struct reading *reading);
+/* Notes what the consumer said about the reading, besides its times. */
+void counter_annotate_keys(const struct counter *counter, const struct reading *reading);
 
 void counter_free(struct counter *counter);

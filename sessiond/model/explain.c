@@ -278,18 +278,21 @@ static void check_user_rule(struct inquiry *inquiry)
 static void check_counters(struct inquiry *inquiry, struct channel *channel,
 			   const struct action *action)
 {
-	const struct pmu_event *event = pmu_event_find(inquiry->trigger->condition.rule.name);
 	struct source *source;
 
 	cds_list_for_each_entry (source, &channel->sources, link) {
 		const struct counter *counter = counter_of(source);
 
-		if (counter->event != event)
+		if (!counter_is_for(counter, &inquiry->trigger->condition.rule))
 			continue;
 		if (counter->failure)
 			report(inquiry, FINDING_UNCOUNTABLE, "%s", counter->failure);
-		if (!counter->key && *counter->key_text)
-			check_room(inquiry, channel, action, counter->key_text);
+		for (uint32_t slot = 0; slot < counter->spelling->count; slot++) {
+			const struct counter_member *member = counter_member_at(counter, slot);
+
+			if (member && !member->key && *member->key_text)
+				check_room(inquiry, channel, action, member->key_text);
+		}
 	}
 }
 

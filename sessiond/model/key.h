@@ -36,6 +36,13 @@ struct key_form {
 	int64_t highest;
 };
 
+/* Of the kernel counters that feed a key, since the last clear. Times are in nanoseconds. */
+struct key_times {
+	uint64_t enabled;
+	uint64_t running;
+	uint64_t estimate; /* of the total, had they run all the time */
+};
+
 struct key {
 	struct key_form form;
 	uint32_t index;
@@ -47,6 +54,7 @@ struct key {
 	/* Kernel counters: why it is not exact, if it is not; and whether any has run at all. */
 	char *note;
 	bool has_counted;
+	struct key_times times; /* as of the latest sample */
 };
 
 struct keys {

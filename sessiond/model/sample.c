@@ -4,9 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/counter-cells.h"
 #include "proto/scoped.h"
 #include "sessiond/model/counter.h"
 #include "sessiond/model/group.h"
+#include "sessiond/model/key-times.h"
 #include "sessiond/model/registry.h"
 
 /* Where the cells of one reading go. */
@@ -69,10 +71,16 @@ static int pour_counter(const struct sink *sink, const struct counter *counter,
 			const cells_t *cells)
 {
 	array_for_each (cell, cells) {
-		if (!counter->key)
-			sink->drops[*counter->key_text ? DROP_MAP_FULL : DROP_KEY_TOO_LONG] +=
+		const struct counter_member *member = counter_member_at(counter, cell->index);
+
+		if (!member)
+			continue;
+		if (!member->key && cell->cpu < CELL_TIME_ENABLED)
+			sink->drops[*member->key_text ? DROP_MAP_FULL : DROP_KEY_TOO_LONG] +=
 				cell->sum.value;
-		if (feed(sink, counter->key, cell))
+		if (member->key && sink->values &&
+		    !array_append(sink->values,
+				  (struct cell){ member->key->index, cell->cpu, cell->sum }))
 			return -ENOMEM;
 	}
 	return 0;
@@ -130,7 +138,7 @@ int sample_retire(struct reading *reading)
 	if (reading->source->type == SOURCE_SEGMENT) {
 		group_free(group_of(reading->source));
 	} else {
-		counter_annotate_key(counter_of(reading->source), reading);
+		counter_annotate_keys(counter_of(reading->source), reading);
 		counter_free(counter_of(reading->source));
 	}
 	reading->source = NULL;
@@ -147,8 +155,7 @@ void sample_salvage(struct source *source)
 	cells_clear(&source->baseline);
 	counter->state = COUNTER_UNOPENED;
 	counter->from_exec = false;
-	if (counter->key)
-		key_set_note(counter->key, "events were missed while the consumer restarted");
+	counter_note(counter, "events were missed while the consumer restarted");
 }
 
 static bool is_of(const struct reading *reading, const struct channel *channel)
@@ -183,7 +190,7 @@ static int take_counter(struct sample *sample, const struct reading *reading)
 {
 	struct counter *counter = counter_of(reading->source);
 
-	counter_annotate_key(counter, reading);
+	counter_annotate_keys(counter, reading);
 	counter->last_reading.count = 0;
 	if (cells_append_all(&counter->last_reading, &reading->cells))
 		return -ENOMEM;
@@ -212,6 +219,8 @@ int sample_take(struct sample *sample, struct channel *channel, const struct rea
 			err = (kernel ? take_counter : take_segment)(sample, &readings[i]);
 	array_for_each (group, &sample->groups)
 		cells_normalize(&group->values);
+	if (kernel && !err)
+		keys_take_times(&channel->keys, &sample->groups.items[0].values);
 	return err;
 }
 
@@ -276,6 +285,6 @@ void sample_reset(struct channel *channel, struct reading *readings, size_t coun
 	if (channel->config.type != CHANNEL_KERNEL)
 		return;
 	cds_list_for_each_entry (source, &channel->sources, link)
-		if (counter_of(source)->state == COUNTER_FAILED && counter_of(source)->key)
-			key_set_note(counter_of(source)->key, counter_of(source)->failure);
+		if (counter_of(source)->state == COUNTER_FAILED && counter_of(source)->failure)
+			counter_note(counter_of(source), counter_of(source)->failure);
 }

@@ -52,7 +52,6 @@ struct reading {
 	size_t key_count;
 	bool corrupt;
 
-	uint64_t time_enabled;
-	uint64_t time_running;
-	bool user_only;
+	bool misses_a_cpu;
+	uint32_t user_only; /* a bit for each slot */
 };

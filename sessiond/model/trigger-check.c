@@ -3,12 +3,13 @@
 #include <string.h>
 #include <tally/level.h>
 
+#include "kernel/pmu/spelling.h"
 #include "proto/field.h"
 #include "proto/filter-program.h"
 #include "proto/key-template.h"
 #include "proto/nearest.h"
-#include "proto/pmu-event.h"
 #include "proto/probe-location.h"
+#include "proto/scoped.h"
 #include "sessiond/model/name.h"
 
 #define invalid(...) refuse(refusal, REFUSAL_INVALID, __VA_ARGS__)
@@ -55,18 +56,19 @@ static int check_user_rule(const struct rule *rule, struct refusal *refusal)
 	return check_globs(rule, refusal);
 }
 
+/* Whether this machine has the events is for the consumer to say. */
 static int check_pmu_rule(const struct rule *rule, struct refusal *refusal)
 {
-	struct nearest nearest = { .wanted = rule->name };
+	AUTO_FREE struct pmu_spelling *spelling = NULL;
+	struct pmu_fault fault;
 
 	if (rule->exclusion_count || rule->level_match != LEVEL_ANY || rule->filter_size)
-		return invalid("a kernel:pmu rule takes no exclusion, log level or filter");
-	if (pmu_event_find(rule->name))
-		return 0;
-	for (size_t i = 0; pmu_event_name_at(i); i++)
-		nearest_offer(&nearest, pmu_event_name_at(i));
-	return invalid("there is no PMU event named '%.300s'; the nearest is '%s'", rule->name,
-		       nearest.best);
+		return invalid(
+			"a kernel:pmu rule takes no exclusion, log level or filter, since the "
+			"kernel gives only totals (scope it to a process or a cgroup)");
+	if (pmu_spelling_parse(rule->name, strlen(rule->name), &spelling, &fault))
+		return invalid("%s", fault.text);
+	return 0;
 }
 
 static int check_probe_rule(const struct rule *rule, struct refusal *refusal)

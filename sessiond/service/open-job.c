@@ -51,8 +51,9 @@ static int request_open(struct open_job *open, struct counter *counter)
 	Consumer__Request request = CONSUMER__REQUEST__INIT;
 
 	open_counter.source = counter->source.id;
-	open_counter.event = (char *)counter->event->name;
-	open_counter.scope_pid = counter->scope_pid;
+	open_counter.event = (char *)counter->identity.spelling;
+	open_counter.scope_pid = counter->identity.scope_pid;
+	open_counter.scope_cgroup = (char *)counter->identity.scope_cgroup;
 	open_counter.from_exec = counter->from_exec;
 	request.body_case = CONSUMER__REQUEST__BODY_OPEN_COUNTER;
 	request.open_counter = &open_counter;
@@ -70,8 +71,8 @@ static void open_next(struct job *job)
 		return;
 	}
 	/* The next consumer's refill tries again. */
-	if (counter && counter->key)
-		key_set_note(counter->key, "events were missed while no consumer was running");
+	if (counter)
+		counter_note(counter, "events were missed while no consumer was running");
 	job_done(job);
 }
 

@@ -10,6 +10,7 @@ void probe_rule(struct daemon *daemon, const struct rule *rule, consumer_callbac
 
 	counter.event = wire_string(rule->name);
 	counter.scope_pid = rule->scope_pid;
+	counter.scope_cgroup = wire_string(rule->scope_cgroup);
 	counter.from_exec = rule->from_exec;
 	request.body_case = CONSUMER__REQUEST__BODY_OPEN_COUNTER;
 	request.open_counter = &counter;

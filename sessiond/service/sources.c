@@ -133,8 +133,7 @@ int sources_decode(struct daemon *daemon, const Consumer__Reading *wire, struct 
 			      source->channel->name, strerror((int)wire->error));
 	}
 	reading->corrupt = wire->corrupt;
-	reading->time_enabled = wire->time_enabled;
-	reading->time_running = wire->time_running;
+	reading->misses_a_cpu = wire->misses_a_cpu;
 	reading->user_only = wire->user_only;
 
 	int err = sources_decode_cells(wire, &reading->cells);

@@ -1,13 +1,33 @@
 #include "sessiond/wire/snapshot.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "proto/scoped.h"
 #include "sessiond/model/group.h"
+#include "sessiond/model/key-times.h"
 #include "sessiond/model/registry.h"
 #include "sessiond/model/totals.h"
 #include "sessiond/wire/message.h"
 #include "sessiond/wire/session.h"
+
+static int fill_quality(Rpc__Key *wire, struct arena *arena, const struct key *key)
+{
+	wire->time_enabled = key->times.enabled;
+	wire->time_running = key->times.running;
+	if (!key->note && !key_is_multiplexed(key))
+		return 0;
+	wire->quality = key_has_run(key) ? RPC__KEY_QUALITY__KEY_QUALITY_PARTIAL
+					 : RPC__KEY_QUALITY__KEY_QUALITY_NOT_COUNTED;
+	wire->note = key->note;
+	if (key_is_multiplexed(key)) {
+		AUTO_FREE char *note = key_describe_times(key);
+
+		wire->note = note ? arena_copy(arena, note, strlen(note)) : NULL;
+		wire->estimate = key->times.estimate;
+	}
+	return wire->note ? 0 : -ENOMEM;
+}
 
 static int fill_keys(Rpc__ChannelValues *wire, struct arena *arena, const struct keys *keys)
 {
@@ -25,11 +45,8 @@ static int fill_keys(Rpc__ChannelValues *wire, struct arena *arena, const struct
 		to->lowest = key->form.lowest;
 		to->highest = key->form.highest;
 		to->can_fall = key->can_fall;
-		if (key->note) {
-			to->note = key->note;
-			to->quality = key->has_counted ? RPC__KEY_QUALITY__KEY_QUALITY_PARTIAL
-						       : RPC__KEY_QUALITY__KEY_QUALITY_NOT_COUNTED;
-		}
+		if (fill_quality(to, arena, key))
+			return -ENOMEM;
 	}
 	return 0;
 }

@@ -51,7 +51,7 @@ TEST(WITH_FOLDER, pmu_names_are_checked_unless_the_handle_has_nosys)
 	AUTO(tally_event_rule) rule = NULL;
 
 	REFUSED(tally_event_rule_create(fixture.handle, PMU, "page-fualts", &rule),
-		TALLY_ERR_UNKNOWN_EVENT, "nearest is 'page-faults'");
+		TALLY_ERR_UNKNOWN_EVENT, "nearest is page-faults)");
 	reopen_with(TALLY_O_NODEV | TALLY_O_NOSYS);
 	OK(tally_event_rule_create(fixture.handle, PMU, "page-fualts", &rule));
 }

@@ -15,3 +15,4 @@ test('filter',
 )
 subdir('consumer')
 subdir('model')
+subdir('pmu')

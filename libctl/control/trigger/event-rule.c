@@ -2,10 +2,9 @@
 
 #include "libctl/control/argument.h"
 #include "libctl/control/filter/compile.h"
+#include "libctl/control/pmu/check.h"
 #include "libctl/control/trigger/parts.h"
 #include "proto/bounds.h"
-#include "proto/nearest.h"
-#include "proto/pmu-event.h"
 
 DEFINE_AUTO(tally_event_rule, tally_event_rule_destroy)
 
@@ -19,20 +18,6 @@ const char *tally_level_name(enum tally_level level)
 
 	_Static_assert(ARRAY_LENGTH(names) == TALLY_LEVEL_DEBUG + 1, "every level has a name");
 	return (size_t)level < ARRAY_LENGTH(names) ? names[level] : NULL;
-}
-
-static enum tally_error check_pmu_event(struct tally *handle, const char *name)
-{
-	struct nearest nearest = { .wanted = name };
-
-	if (handle->flags & TALLY_O_NOSYS || pmu_event_find(name))
-		return TALLY_OK;
-	for (size_t i = 0; pmu_event_name_at(i); i++)
-		nearest_offer(&nearest, pmu_event_name_at(i));
-	if (!nearest.best)
-		return fail(handle, TALLY_ERR_UNKNOWN_EVENT, "unknown PMU event '%s'", name);
-	return fail(handle, TALLY_ERR_UNKNOWN_EVENT, "unknown PMU event '%s'; the nearest is '%s'",
-		    name, nearest.best);
 }
 
 enum tally_error tally_event_rule_create(struct tally *handle, enum tally_event_rule_type type,

@@ -6,7 +6,6 @@ int main(void)
 {
 	SRunner *runner = srunner_create(segment_suite());
 
-	srunner_add_suite(runner, counter_suite());
 	srunner_add_suite(runner, daemon_suite());
 	srunner_run_all(runner, CK_ENV);
 	int failed = srunner_ntests_failed(runner);

@@ -1,5 +1,5 @@
 test('consumer',
-  executable('consumer', 'counter.c', 'daemon.c', 'handmade.c', 'main.c', 'segment.c',
+  executable('consumer', 'daemon.c', 'handmade.c', 'main.c', 'segment.c',
     c_args: '-DCONSUMERD="@0@"'.format(consumerd.full_path()),
     dependencies: [check, consumerd_parts],
   ),

@@ -1,0 +1,40 @@
+#include "libctl/control/pmu/check.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "kernel/pmu/event.h"
+#include "proto/scoped.h"
+
+enum tally_error check_pmu_opening(struct tally *handle, int err, const struct pmu_fault *fault)
+{
+	if (err == -ENOMEM)
+		return fail_memory(handle);
+	return err ? fail(handle, TALLY_ERR_UNCOUNTABLE, "%s", fault->text) : TALLY_OK;
+}
+
+enum tally_error check_pmu_lookup(struct tally *handle, int err, const struct pmu_fault *fault)
+{
+	if (err == -EINVAL)
+		return fail(handle, TALLY_ERR_INVALID, "%s", fault->text);
+	if (err == -ENXIO)
+		return fail(handle, TALLY_ERR_UNKNOWN_EVENT, "%s", fault->text);
+	return check_pmu_opening(handle, err, fault);
+}
+
+enum tally_error check_pmu_event(struct tally *handle, const char *spelling)
+{
+	AUTO_FREE struct pmu_spelling *parsed = NULL;
+	struct pmu_group *group;
+	struct pmu_fault fault;
+	int err = pmu_spelling_parse(spelling, strlen(spelling), &parsed, &fault);
+
+	if (err || handle->flags & TALLY_O_NOSYS)
+		return check_pmu_lookup(handle, err, &fault);
+	err = pmu_group_new(spelling, &group, &fault);
+	if (!err)
+		pmu_group_free(group);
+	if (err == -EINVAL || err == -ENXIO || err == -ENOMEM)
+		return check_pmu_lookup(handle, err, &fault);
+	return TALLY_OK;
+}
