@@ -2,8 +2,6 @@
 
 #include "libctl/event/host.h"
 
-long rseq_offset;
-
 typedef int64_t cell_t __attribute__((aligned(8)));
 
 /* NULL if the plan has been released. */

@@ -13,17 +13,6 @@
 #include "libctl/event/plan.h"
 #include "proto/generation.h"
 
-#ifdef TALLY_HAS_RSEQ_
-#include <sys/rseq.h>
-
-_Static_assert(RSEQ_SIG == 0x53053053 && offsetof(struct rseq, cpu_id) == 4 &&
-		       offsetof(struct rseq, rseq_cs) == 8 && SEGMENT_ROW_SHIFT == 7,
-	       "<tally/site.h> has these numbers in its assembly");
-#define RSEQ_IS_USABLE (__rseq_size > 0)
-#else
-#define RSEQ_IS_USABLE false
-#endif
-
 #define LOOK_FOR_DAEMON_MS 1000
 #define RETRY_FIRST_MS 10
 #define RETRY_LONGEST_MS 1000
@@ -87,24 +76,15 @@ static int map_generation(const Attach__Reply *reply, const struct frame_fds *fd
 	return 0;
 }
 
-static void set_cpu_limit(uint32_t cpu_limit)
-{
-	STORE(image.cpu_limit, cpu_limit);
-	STORE(tally_pages.cpu_limit, cpu_limit);
-}
-
 static void publish(const struct plan *plan, const Attach__Reply *reply,
 		    const struct module_list *modules)
 {
-	uint32_t cpu_limit = RSEQ_IS_USABLE ? reply->cpu_count : 0;
+	uint32_t cpu_limit = add_cpu_limit(reply->cpu_count);
 
-#ifdef TALLY_HAS_RSEQ_
-	STORE(rseq_offset, __rseq_offset);
-#endif
 	/* The limit has to suit every segment that a thread may still have a cell of. */
 	if (tally_pages.cpu_limit > cpu_limit)
-		set_cpu_limit(cpu_limit);
-	plan_install(plan, modules, reply->generation, RSEQ_IS_USABLE);
+		STORE(tally_pages.cpu_limit, cpu_limit);
+	plan_install(plan, modules, reply->generation);
 	last_epoch++;
 	for (size_t i = 0; i < modules->count; i++)
 		STORE(modules->modules[i]->epoch, last_epoch);
@@ -114,7 +94,7 @@ static void publish(const struct plan *plan, const Attach__Reply *reply,
 	/* Last, because in a child these two keep events away from the parent's pointers. */
 	STORE(image.epoch, last_epoch);
 	if (!tally_pages.cpu_limit)
-		set_cpu_limit(cpu_limit);
+		STORE(tally_pages.cpu_limit, cpu_limit);
 }
 
 static int apply(const struct exchange *exchange)

@@ -1,10 +1,11 @@
 /*
  * What one site has to do for an event, in the form that events run.
  *
- * Bindings are immutable, with one exception: the memory of a long-retired plan is given back, and
- * reads as zeros from then on, possibly under a thread that was stopped in the middle of an event.
- * Zeros must therefore be harmless at any moment. So a binding refers to its own parts by offsets,
- * and whatever is checked before it is used is read just once, with PEEK().
+ * A binding does not change, apart from the hints that it gathers. But it reads as zeros
+ * in a child, and once its plan is long retired, possibly under a thread that was stopped in the
+ * middle of an event. Zeros must therefore be harmless at any moment. So a binding refers to its
+ * own parts by offsets, and whatever is checked before it is used is read just once, with PEEK().
+ * All of a plan turns to zeros at once: a word that is not 0 vouches for those read before it.
  */
 #pragma once
 
@@ -44,6 +45,7 @@ struct cells {
 	uintptr_t first; /* CPU 0's rseq cell, of a given slot */
 	uintptr_t plane_size;
 	uint32_t cpu_count;
+	uint32_t cpu_limit; /* of restartable sequences; 0 if there are none */
 };
 
 struct rival {
@@ -79,23 +81,36 @@ struct step {
 	_Alignas(8) int64_t amount;
 };
 
-/* The commonest bindings, which have one step, get code of their own. */
-enum shape {
-	SHAPE_GENERAL,
-	SHAPE_RANGE_FILTER,
-	SHAPE_STRING_FILTER,
-	SHAPE_ONE_LABEL, /* these two have their family right after the step */
-	SHAPE_HISTOGRAM,
+/* For a filter that compares a field with the start of this, or with all of it. */
+struct literal {
+	char bytes[16];
+	uint32_t compared; /* a bit for each byte */
+	bool is_negated;
 };
 
 struct binding {
-	uint32_t shape;
+	struct tally_range range;
+
+	/* An enum shortcut, and the field that it reads: one word, so that they cannot disagree. */
+	uint32_t shortcut;
 	uint32_t step_count;
 	uint32_t context_mask;
-	bool needs_fields;
-	struct filter_test test; /* of a filter shape */
+	uint32_t needs_fields;
+	union {
+		struct literal literal;
+		uint32_t hints; /* where a shortcut remembers the cells of keys */
+	};
 	struct step steps[];
 };
+
+/* What a site that was bound, and is no longer, points to. */
+extern const struct binding no_binding __attribute__((visibility("hidden")));
+
+/* NULL if it never had one. */
+static inline const struct binding *binding_of(const struct tally_site *site)
+{
+	return (const struct binding *)__atomic_load_n(&site->binding, __ATOMIC_ACQUIRE);
+}
 
 _Static_assert(offsetof(struct binding, steps) == sizeof(struct binding) &&
 		       sizeof(struct binding) % 8 == 0 && sizeof(struct step) % 8 == 0,

@@ -21,7 +21,7 @@
 /* Turns the form of <tally/site.h> into that of proto/site.h. With no @out, only measures. */
 static size_t describe_site(const struct tally_site *site, uint8_t *out)
 {
-	const char *level = (const char *)&site->description + site->description;
+	const char *level = (const char *)site + site->description;
 	const char *provider = level + 1;
 	size_t head = 1 + strlen(provider);
 	const char *name = level + head + strlen(":0");
@@ -186,6 +186,7 @@ static int converse(struct exchange *exchange, int socket, int64_t deadline)
 	request.word_size = sizeof(void *) * CHAR_BIT;
 	request.name = (ProtobufCBinaryData){ read_process_name(name), (uint8_t *)name };
 	request.had_plan = image.epoch != 0;
+	request.over_quota = image.over_quota;
 	request.report_only = exchange->report_only;
 	if (describe_sites(exchange, &request) || list_missed(exchange, &request) ||
 	    list_mappings(exchange, &request))
@@ -195,7 +196,8 @@ static int converse(struct exchange *exchange, int socket, int64_t deadline)
 		return err;
 	if (!exchange->report_only)
 		err = receive_reply(exchange, socket, deadline);
-	exchange->abandoned = err == -ETIMEDOUT;
+	exchange->abandoned = err == -ETIMEDOUT || err == -EDQUOT;
+	image.over_quota = err == -EDQUOT || err == -EBUSY;
 	if (!err || exchange->abandoned)
 		forget_missed(exchange, &request);
 	return err;

@@ -26,13 +26,13 @@ struct image {
 	_Alignas(TALLY_PAGE_SIZE_) uintptr_t epoch;
 	uintptr_t first_epoch;
 	_Alignas(8) uint64_t generation;
-	uint32_t cpu_limit; /* that of tally_pages, which the library reaches only by the GOT */
 
 	/* After a failure, nobody tries again before retry_at unless the generation moves on. */
 	_Alignas(8) int64_t retry_at;
 	_Alignas(8) uint64_t failed_generation;
 	int retry_delay_ms;
 	bool no_daemon;
+	bool over_quota;
 	bool has_missed;
 
 	uint32_t lock;

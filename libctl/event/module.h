@@ -33,11 +33,11 @@ struct module_list {
 /* The open modules, and @also, which may be NULL. Needs the attach lock. */
 int modules_list(struct module_list *list, struct tally_module *also, struct scratch *scratch);
 
+/* Of a site that has, or once had, a binding. */
+static inline struct tally_module *module_of(struct tally_site *site)
+{
+	return (struct tally_module *)((char *)site + site->module);
+}
+
 /* False if it was not open. */
 bool module_remove(struct tally_module *module);
-
-static inline bool module_has_site(const struct tally_module *module, const struct tally_site *site)
-{
-	return module && (uintptr_t)site >= (uintptr_t)module->begin &&
-	       (uintptr_t)site < (uintptr_t)module->end;
-}

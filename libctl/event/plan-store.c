@@ -49,5 +49,5 @@ void plan_store_use(struct plan_store *store, struct plan *plan)
 void plan_store_share_with_children(const struct plan_store *store)
 {
 	for (size_t i = 0; i < store->count; i++)
-		madvise(store->plans[i], store->plans[i]->size, MADV_DOFORK);
+		madvise(store->plans[i], store->plans[i]->size, MADV_KEEPONFORK);
 }

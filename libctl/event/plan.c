@@ -8,7 +8,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "libctl/event/add.h"
 #include "libctl/event/image.h"
+#include "libctl/event/shortcut.h"
 #include "proto/filter-bound.h"
 
 /* A plan is built twice: in scratch memory to learn its size, and then in its own. */
@@ -92,7 +94,7 @@ static enum record_kind record_kind_of(const Attach__Step *step)
 
 static uint32_t append_family(struct builder *builder, const Attach__Binding *source,
 			      const Attach__Step *step, const struct mapping *mapping,
-			      struct binding *binding)
+			      struct binding *binding, struct family *out)
 {
 	const struct segment_layout *layout = &mapping->layout;
 	struct family family = {
@@ -121,6 +123,7 @@ static uint32_t append_family(struct builder *builder, const Attach__Binding *so
 	family.buckets = append_part(builder, step->buckets, step->n_buckets * sizeof(int64_t));
 	family.rivals = append_rivals(builder, source, step);
 	overwrite(builder, start, &family, sizeof(family));
+	*out = family;
 	return start - builder->binding_start;
 }
 
@@ -141,41 +144,30 @@ static int build_step(struct builder *builder, const Attach__Binding *source, si
 			       segment_cell_offset(&mapping->layout, PLANE_RSEQ, from->slot, 0),
 		.cells.plane_size = mapping->layout.plane_size,
 		.cells.cpu_count = mapping->layout.cpu_count,
+		.cells.cpu_limit = add_cpu_limit(mapping->layout.cpu_count),
 		.filter = append_filter(builder, from),
 		.skip = from->skip,
 		.operand = from->operand ? build_operand(from->operand, binding) : 0,
 		.amount = from->amount,
 	};
+	const struct filter_bound *filter = from->filter.len ? (void *)from->filter.data : NULL;
+	struct family family;
 
 	if (from->family)
-		step.family = append_family(builder, source, from, mapping, binding);
-	if (from->filter.len >= sizeof(struct filter_bound))
-		binding->context_mask |= ((struct filter_bound *)from->filter.data)->context_mask;
+		step.family = append_family(builder, source, from, mapping, binding, &family);
+	if (filter)
+		binding->context_mask |= filter->context_mask;
 	binding->needs_fields |= from->needs_fields;
+	if (source->n_steps == 1) {
+		uint32_t hints =
+			shortcut_choose(binding, &step, from->family ? &family : NULL, filter);
+
+		if (hints)
+			binding->hints = append_part(builder, NULL, hints * sizeof(uint64_t));
+	}
 	overwrite(builder, builder->binding_start + sizeof(*binding) + index * sizeof(step), &step,
 		  sizeof(step));
 	return 0;
-}
-
-/* Also copies the test of a filtered shape to where an event finds it with no offset. */
-static enum shape shape_of(const Attach__Binding *source, struct binding *binding)
-{
-	if (source->n_steps != 1 || binding->context_mask)
-		return SHAPE_GENERAL;
-
-	const Attach__Step *step = source->steps[0];
-	const struct filter_bound *filter = (const struct filter_bound *)step->filter.data;
-
-	if (step->histogram && !step->filter.len && !step->n_labels)
-		return SHAPE_HISTOGRAM;
-	if (step->operand || step->amount != 1)
-		return SHAPE_GENERAL;
-	if (!step->filter.len)
-		return step->n_labels == 1 && !step->n_rivals ? SHAPE_ONE_LABEL : SHAPE_GENERAL;
-	if (step->family || !(filter_bound_only_range(filter) || filter_bound_only_string(filter)))
-		return SHAPE_GENERAL;
-	binding->test = filter->tests[0];
-	return filter_bound_only_range(filter) ? SHAPE_RANGE_FILTER : SHAPE_STRING_FILTER;
 }
 
 static int build_binding(struct builder *builder, const Attach__Binding *source)
@@ -190,7 +182,6 @@ static int build_binding(struct builder *builder, const Attach__Binding *source)
 		if (err)
 			return err;
 	}
-	binding.shape = shape_of(source, &binding);
 	overwrite(builder, builder->binding_start, &binding, sizeof(binding));
 	return 0;
 }
@@ -225,7 +216,7 @@ static int build(struct builder *builder, const Attach__Plan *source)
 		overwrite(builder, entries + i * sizeof(entry), &entry, sizeof(entry));
 	}
 	/* Whatever a zeroed offset leads to is then inside the plan. */
-	append(builder, NULL, sizeof(struct family) + LIMIT_BUCKETS * sizeof(int64_t));
+	append(builder, NULL, sizeof(struct family) + (LIMIT_BUCKETS + 1) * sizeof(int64_t));
 	plan.size = builder->size;
 	plan.source = (ProtobufCBinaryData){ reply->plan.len, address_of(builder, bytes) };
 	plan.group_ids = address_of(builder, groups);
@@ -248,7 +239,7 @@ int plan_build(struct plan **plan, const Attach__Reply *reply, struct mappings *
 			      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (builder.memory == MAP_FAILED)
 		return -ENOMEM;
-	madvise(builder.memory, builder.size, MADV_DONTFORK);
+	madvise(builder.memory, builder.size, MADV_WIPEONFORK);
 	*plan = (struct plan *)builder.memory;
 	return build(&builder, source);
 }
@@ -264,17 +255,21 @@ bool plan_is_built_from(const struct plan *plan, const Attach__Reply *reply)
 	       memcmp(plan->source.data, reply->plan.data, reply->plan.len) == 0;
 }
 
-static enum tally_site_mode mode_of(const struct binding *binding, bool can_inline)
+/* For a site that has to ask at every event. */
+#define NO_MODE (-1)
+
+static int mode_of(const struct binding *binding)
 {
-	if (!binding)
+	const struct step *step = &binding->steps[0];
+
+	if (!binding->step_count)
 		return TALLY_SITE_IDLE;
 	if (binding->needs_fields)
-		return TALLY_SITE_FIELDS;
-	const struct step *step = &binding->steps[0];
-	bool adds_one = !step->filter && !step->family && !step->operand && step->amount == 1;
-
-	return can_inline && binding->step_count == 1 && adds_one ? TALLY_SITE_INLINE
-								  : TALLY_SITE_CALL;
+		return binding->range.cpu_limit ? TALLY_SITE_RANGE : TALLY_SITE_FIELDS;
+	if (binding->step_count == 1 && step->cells.cpu_limit && !step->filter && !step->family &&
+	    !step->operand && step->amount == 1)
+		return TALLY_SITE_INLINE;
+	return NO_MODE;
 }
 
 /* Writing only what differs spares a child a copy of its parent's idle sites. */
@@ -284,28 +279,34 @@ static enum tally_site_mode mode_of(const struct binding *binding, bool can_inli
 			STORE(variable, value); \
 	} while (0)
 
-void plan_install(const struct plan *plan, const struct module_list *modules, uint64_t generation,
-		  bool can_inline)
+/* In this order: whoever sees the stamp sees the rest, or something newer. */
+static void bind_site(struct tally_site *site, const struct tally_module *module,
+		      const struct binding *binding, uint64_t generation)
+{
+	int mode = mode_of(binding);
+
+	if (site->binding || mode != TALLY_SITE_IDLE) {
+		UPDATE(site->module, (int32_t)((const char *)module - (const char *)site));
+		UPDATE(site->emit, shortcut_function(binding));
+		UPDATE(site->binding, &binding->range);
+		UPDATE(site->cell, mode == TALLY_SITE_INLINE ? binding->steps[0].cells.first : 0);
+	}
+	UPDATE(site->stamp, generation && mode != NO_MODE ? generation - mode : STALE_STAMP);
+}
+
+void plan_install(const struct plan *plan, const struct module_list *modules, uint64_t generation)
 {
 	const struct plan_entry *entry = plan->entries;
 	const struct plan_entry *end = entry + plan->entry_count;
 	uint32_t number = 0;
 
-	for_each_site (site, modules) {
-		const struct binding *binding = NULL;
+	for (size_t i = 0; i < modules->count; i++) {
+		const struct tally_module *module = modules->modules[i];
 
-		if (entry < end && entry->site == number)
-			binding = entry++->binding;
-		number++;
-
-		enum tally_site_mode mode = mode_of(binding, can_inline);
-		uintptr_t cell =
-			binding && mode == TALLY_SITE_INLINE ? binding->steps[0].cells.first : 0;
-
-		/* In this order: whoever sees the stamp sees the rest, or something newer. */
-		UPDATE(site->binding, binding);
-		UPDATE(site->cell, cell);
-		if (!module_has_site(modules->visitor, site))
-			UPDATE(site->stamp, generation - mode);
+		for (struct tally_site *site = module->begin; site < module->end; site++, number++)
+			bind_site(site, module,
+				  entry < end && entry->site == number ? entry++->binding
+								       : &no_binding,
+				  module == modules->visitor ? 0 : generation);
 	}
 }

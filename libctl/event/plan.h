@@ -26,12 +26,11 @@ struct plan {
 	const struct plan_entry *entries;
 };
 
-/* The reply's segments have to be among @mappings. The plan is mapped; children do not get it. */
+/* The reply's segments have to be among @mappings. The plan is mapped; children get zeros. */
 int plan_build(struct plan **plan, const Attach__Reply *reply, struct mappings *mappings,
 	       struct scratch *scratch);
 
 bool plan_is_built_from(const struct plan *plan, const Attach__Reply *reply);
 
-/* Points the sites at @plan, and stamps them. Without @can_inline no site adds by itself. */
-void plan_install(const struct plan *plan, const struct module_list *modules, uint64_t generation,
-		  bool can_inline);
+/* Points the sites at @plan, and stamps them. */
+void plan_install(const struct plan *plan, const struct module_list *modules, uint64_t generation);

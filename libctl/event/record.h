@@ -5,10 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "libctl/event/binding.h"
+#include "libctl/event/identity.h"
 #include "proto/segment.h"
 
-#define IDENTITY_MAX_WORDS (SEGMENT_IDENTITY_MAX / sizeof(uint64_t))
 #define ROOT_BITS 9
 #define CHILD_BITS 2
 
@@ -17,22 +16,10 @@
 
 _Static_assert(1 << ROOT_BITS == SEGMENT_ROOTS && 1 << CHILD_BITS == SEGMENT_CHILDREN, "");
 
-/*
- * What tells a family's keys apart without spelling them out: a word for each integer and for the
- * bucket, and each string with its terminator, padded to whole words.
- */
-struct identity {
-	uint64_t family;
-	uint64_t hash;
-	size_t word_count;
-	uint64_t *words;
-};
-
-/* Inclusive. */
-struct bucket {
-	int64_t lowest;
-	int64_t highest;
-};
+HOT struct segment_record *record_at(const char *records, size_t link)
+{
+	return (struct segment_record *)(records + link * SEGMENT_RECORD_ALIGN);
+}
 
 static inline const char *record_text(const struct segment_record *record, size_t word_count)
 {
@@ -54,8 +41,8 @@ static inline bool record_has_identity(const struct segment_record *record,
 }
 
 /* The record; or NULL, and the empty link where it belongs, unless the trie is corrupt. */
-static inline __attribute__((always_inline)) struct segment_record *
-record_find(const struct family *family, const struct identity *identity, uint32_t **vacancy)
+HOT struct segment_record *record_find(const struct family *family, const struct identity *identity,
+				       uint32_t **vacancy)
 {
 	struct segment_header *header = (struct segment_header *)PEEK(family->segment);
 	char *records = PEEK(family->records);
@@ -73,14 +60,19 @@ record_find(const struct family *family, const struct identity *identity, uint32
 			*vacancy = target ? NULL : link;
 			break;
 		}
-		struct segment_record *record =
-			(struct segment_record *)(records + (size_t)target * SEGMENT_RECORD_ALIGN);
+		struct segment_record *record = record_at(records, target);
 
 		if (__builtin_expect(record_has_identity(record, identity), 1))
 			return record;
 		link = &record->children[path >> (64 - CHILD_BITS)];
 	}
 	return NULL;
+}
+
+/* Past any limit if there is no record. */
+HOT uint32_t record_slot(const struct segment_record *record)
+{
+	return record ? PEEK(record->slot) : UINT32_MAX;
 }
 
 /* What spells a new key out. */

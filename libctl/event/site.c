@@ -5,6 +5,9 @@
 #include "libctl/event/attach.h"
 #include "libctl/event/context.h"
 #include "libctl/event/field-key.h"
+#include "libctl/event/module.h"
+
+const struct binding no_binding;
 
 /* Stands in for values that no step should read. */
 static const union tally_value no_values[LIMIT_FIELDS];
@@ -24,8 +27,7 @@ static void run_steps(const struct binding *binding, struct event event)
 	}
 }
 
-static __attribute__((noinline)) void run_general(const struct binding *binding,
-						  const union tally_value *fields)
+static void run_general(const struct binding *binding, const union tally_value *fields)
 {
 	struct event event = { .fields = fields, .context = no_values };
 	struct context context;
@@ -42,7 +44,7 @@ int tally_site_hit(struct tally_site *site, struct tally_module *module)
 	if (!attach_is_current(module) && !attach_for_event(site, module))
 		return 0;
 
-	const struct binding *binding = LOAD(site->binding);
+	const struct binding *binding = binding_of(site);
 
 	if (!binding)
 		return 0;
@@ -52,42 +54,10 @@ int tally_site_hit(struct tally_site *site, struct tally_module *module)
 	return 0;
 }
 
-/* In a child, the stamp that led here was its parent's. */
-static __attribute__((noinline, cold)) void attach_and_emit(struct tally_site *site,
-							    const union tally_value *fields,
-							    struct tally_module *module)
+void tally_site_emit(struct tally_site *site, const union tally_value *fields)
 {
-	const struct binding *binding = attach_for_event(site, module) ? LOAD(site->binding) : NULL;
-
-	if (binding)
-		run_general(binding, fields);
-}
-
-/* Every call from here is a tail call, so the filter shapes run without a stack frame. */
-void tally_site_emit(struct tally_site *site, const union tally_value *fields,
-		     struct tally_module *module)
-{
-	if (__builtin_expect(!LOAD(image.epoch), 0)) {
-		attach_and_emit(site, fields, module);
+	/* In a child, the stamp that led here was its parent's. */
+	if (__builtin_expect(!LOAD(image.epoch), 0) && !attach_for_event(site, module_of(site)))
 		return;
-	}
-	const struct binding *binding = LOAD(site->binding);
-
-	if (__builtin_expect(!binding, 0))
-		return;
-	enum shape shape = PEEK(binding->shape);
-
-	if (__builtin_expect(shape == SHAPE_RANGE_FILTER, 1)) {
-		if (filter_range_matches(&binding->test, fields))
-			add_one(&binding->steps[0].cells);
-	} else if (shape == SHAPE_STRING_FILTER) {
-		if (filter_string_matches(&binding->test, fields))
-			add_one(&binding->steps[0].cells);
-	} else if (shape == SHAPE_ONE_LABEL) {
-		field_key_count_one_label(binding, fields);
-	} else if (shape == SHAPE_HISTOGRAM) {
-		field_key_count_histogram(binding, fields);
-	} else {
-		run_general(binding, fields);
-	}
+	run_general(binding_of(site), fields);
 }

@@ -20,6 +20,7 @@ system_tests = [
   'manuals',
   'prometheus',
   'run',
+  'shortcuts',
   'strain',
   'supervision',
   'systemd',

@@ -37,20 +37,43 @@ union tally_value {
 	const char *as_string;
 };
 
+/* With any other difference, a site calls tally_site_hit(). */
 enum tally_site_mode {
 	TALLY_SITE_IDLE,   /* no rule matches */
 	TALLY_SITE_INLINE, /* add 1 to `cell` */
-	TALLY_SITE_FIELDS, /* call tally_site_emit() */
-	TALLY_SITE_CALL    /* call tally_site_hit(), as when the stamp is stale */
+	TALLY_SITE_RANGE,  /* add 1 if a field is in the binding's range; or do as for the next */
+	TALLY_SITE_FIELDS  /* call `emit` */
 };
+
+/*
+ * How every binding starts. It is all zeros in one that is not just a range, and turns to zeros in
+ * a child. Zeros pass any value, and then refuse the add.
+ */
+struct tally_range {
+	uint64_t mask __attribute__((aligned(8)));
+	uint64_t low;
+	uint64_t span;
+	uint64_t cell;
+	uint32_t cpu_limit;
+	uint32_t field;
+};
+
+struct tally_site;
+
+/* Does what tally_site_emit() does. @rseq is glibc's __rseq_offset. */
+typedef void tally_emit_function(struct tally_site *site, const union tally_value *fields,
+				 long rseq);
 
 struct tally_site {
 	uint64_t stamp __attribute__((aligned(8)));
 	uintptr_t cell __attribute__((aligned(8))); /* CPU 0's, or 0 */
-	const void *binding __attribute__((aligned(8)));
+	const struct tally_range *binding __attribute__((aligned(8)));
+	tally_emit_function *emit __attribute__((aligned(8)));
 	uint64_t missed __attribute__((aligned(8)));
-	int32_t description; /* relative to this member */
-	uint32_t reserved;
+
+	/* These two are relative to the site. The library sets the second, with the binding. */
+	int32_t description;
+	int32_t module;
 };
 
 /* A program or shared object. The first two members are its sites; the rest is the library's. */
@@ -87,8 +110,8 @@ TALLY_EVENT_API void tally_module_close(struct tally_module *module) TALLY_CALL_
 /* Counts the event, unless that takes its fields: then it returns 1. */
 TALLY_EVENT_API int tally_site_hit(struct tally_site *site,
 				   struct tally_module *module) TALLY_CALL_;
-TALLY_EVENT_API void tally_site_emit(struct tally_site *site, const union tally_value *fields,
-				     struct tally_module *module) TALLY_CALL_;
+TALLY_EVENT_API void tally_site_emit(struct tally_site *site,
+				     const union tally_value *fields) TALLY_CALL_;
 
 /* The linker defines the first two. Being weak and hidden, each of these exists once per module. */
 #define TALLY_PER_MODULE_ __attribute__((weak, visibility("hidden")))
@@ -174,8 +197,8 @@ __attribute__((destructor(101))) static void tally_close_this_module_(void)
 		   ".popsection\n"						\
 		   ".pushsection tally_sites, \"aw?\"\n"			\
 		   ".balign 8\n"						\
-		   "8881: .8byte 1, 0, 0, 0\n"					\
-		   ".4byte 8882b - ., 0\n"					\
+		   "8881: .8byte 1, 0, 0, 0, 0\n"				\
+		   ".4byte 8882b - 8881b, 0\n"				\
 		   ".popsection\n"						\
 		   TALLY_SITE_ADDRESS_						\
 		   : TALLY_SITE_REGISTER_(site) : "n"(level) TALLY_SITE_CLOBBERS_)
@@ -211,78 +234,130 @@ TALLY_INLINE_ long tally_find_rseq_(void)
 }
 
 /*
- * Adds @amount to this CPU's copy of @cell in a restartable sequence, then runs @after with the
- * add's flags. Or changes nothing and goes to the first label: for a thread without rseq (its
- * cpu_id, at 4, is negative), a CPU past the limit, no cell, or an interruption. It leaves rseq_cs,
- * at 8, clear, because the kernel would go on reading the descriptor even after dlclose().
+ * Adds @amount to this CPU's copy of @cell in a restartable sequence. Or changes nothing and goes
+ * to the first label: for a thread without rseq (its cpu_id, at 4, is negative), a CPU past the
+ * limit, or an interruption. @add has the row's offset in rax, and ends with the add itself;
+ * @after has its flags.
  * Each has sections of its own, so that --gc-sections can still drop an unused function.
  */
-#define TALLY_RSEQ_ADD_(rseq, cpu_limit, cell, amount, after, ...)		\
-	TALLY_ASM_ goto(".pushsection .data.rel.ro.tally.%=, \"aw?\"\n"	\
+#define TALLY_RSEQ_(rseq, cpu_limit, cell, amount, add, after, ...)		\
+	TALLY_ASM_ goto(".pushsection .data.rel.ro.tally.%=, \"aw?\"\n"		\
 			".balign 32\n"						\
 			"8885: .long 0, 0\n"					\
 			".quad 8886f, 8887f - 8886f, 8888f\n"			\
 			".popsection\n"						\
 			"lea 8885b(%%rip), %%rax\n"				\
 			"mov %%rax, %%fs:8(%0)\n"				\
-			"8886: mov %%fs:4(%0), %%eax\n"			\
+			"8886: mov %%fs:4(%0), %%eax\n"				\
 			"cmp %1, %%eax\n"					\
 			"jae 8888f\n"						\
-			"mov %2, %%r11\n"					\
-			"test %%r11, %%r11\n"					\
-			"jz 8888f\n"						\
 			"shl $7, %%eax\n"					\
-			"addq %3, (%%r11, %%rax)\n"				\
-			"8887: movq $0, %%fs:8(%0)\n"				\
+			add							\
+			"8887:\n"						\
 			after							\
 			".pushsection .text.tally.%=, \"ax?\"\n"		\
 			".byte 0x0f, 0xb9, 0x3d\n" /* makes a trap of... */	\
 			".long 0x53053053\n" /* ...glibc's signature */		\
-			"8888: movq $0, %%fs:8(%0)\n"				\
+			"8888: " TALLY_RSEQ_LEAVE_				\
 			"jmp %l4\n"						\
 			".popsection"						\
 			:							\
-			: "r"(rseq)	,				\
-			  "m"(cpu_limit),					\
-			  "m"(cell), "er"(amount)				\
+			: "r"(rseq), "m"(cpu_limit), cell, "er"(amount)		\
 			: "rax", "r11", "cc"					\
 			: __VA_ARGS__)
 
-#else
+/* Clears rseq_cs, because the kernel would go on reading the descriptor even after dlclose(). */
+#define TALLY_RSEQ_LEAVE_ "movq $0, %%fs:8(%0)\n"
 
-TALLY_INLINE_ const struct tally_pages *tally_find_pages_(void)
-{
-	return &tally_pages;
-}
+/* For a cell that is good if the limit, which is read after it, is not 0. */
+#define TALLY_RSEQ_ADD_(rseq, cpu_limit, cell, amount, after, ...)		\
+	TALLY_RSEQ_(rseq, cpu_limit, "r"(cell), amount,				\
+		    "addq %3, (%2, %%rax)\n", after, __VA_ARGS__)
 
-#endif
+/* For one that is good if it is not 0, and is read after the limit. */
+#define TALLY_RSEQ_ADD_SITE_(rseq, cpu_limit, cell, refused)			\
+	TALLY_RSEQ_(rseq, cpu_limit, "m"(cell), 1,				\
+		    "mov %2, %%r11\n"						\
+		    "test %%r11, %%r11\n"					\
+		    "jz 8888f\n"						\
+		    "addq %3, (%%r11, %%rax)\n", TALLY_RSEQ_LEAVE_, refused)
 
 /* clang-format on */
 
-/* Does all that an event can do without its fields, and returns 1 if it needs them. */
-TALLY_INLINE_ int tally_site_run_(struct tally_site *site, int has_fields)
+/*
+ * Does all that an event can do without its fields. Returns TALLY_SITE_IDLE if that was all, or
+ * else what to do with them.
+ */
+TALLY_INLINE_ uint64_t tally_site_begin_(struct tally_site *site, long rseq, int has_fields,
+					 int has_integer)
 {
-#ifdef TALLY_HAS_RSEQ_
-	long rseq = tally_find_rseq_();
-#endif
-	uint64_t generation = __atomic_load_n(&tally_find_pages_()->generation, __ATOMIC_RELAXED);
+	const struct tally_pages *pages = tally_find_pages_();
+	uint64_t generation = __atomic_load_n(&pages->generation, __ATOMIC_RELAXED);
 	uint64_t mode = generation - __atomic_load_n(&site->stamp, __ATOMIC_RELAXED);
 
 	if (__builtin_expect(mode == TALLY_SITE_IDLE, 1))
-		return 0;
-#ifdef TALLY_HAS_RSEQ_
+		return TALLY_SITE_IDLE;
 	if (__builtin_expect(mode == TALLY_SITE_INLINE, 1)) {
-		TALLY_RSEQ_ADD_(rseq, tally_find_pages_()->cpu_limit, site->cell, 1, "", refused);
-		return 0;
+		TALLY_RSEQ_ADD_SITE_(rseq, pages->cpu_limit, site->cell, refused);
+		return TALLY_SITE_IDLE;
 	}
-#endif
+	if (has_integer && __builtin_expect(mode == TALLY_SITE_RANGE, 1))
+		return TALLY_SITE_RANGE;
 	if (has_fields && __builtin_expect(mode == TALLY_SITE_FIELDS, 1))
-		return 1;
-#ifdef TALLY_HAS_RSEQ_
+		return TALLY_SITE_FIELDS;
 refused:
-#endif
-	return tally_site_hit(site, &tally_this_module) && has_fields;
+	return tally_site_hit(site, &tally_this_module) && has_fields ? TALLY_SITE_FIELDS
+								      : TALLY_SITE_IDLE;
 }
+
+#ifdef __clang__
+__attribute__((no_sanitize("cfi-icall")))
+#endif
+TALLY_INLINE_ void
+tally_site_finish_(struct tally_site *site, long rseq, int is_range,
+		   const union tally_value *fields, int count)
+{
+	if (__builtin_expect(is_range, 1)) {
+		const struct tally_range *range = __atomic_load_n(&site->binding, __ATOMIC_RELAXED);
+		uint64_t value = fields[count > 1 ? range->field : 0].as_unsigned;
+
+		if (__builtin_expect((value & range->mask) - range->low <= range->span, 1))
+			TALLY_RSEQ_ADD_(rseq, range->cpu_limit,
+					__atomic_load_n(&range->cell, __ATOMIC_RELAXED), 1,
+					TALLY_RSEQ_LEAVE_, refused);
+		return;
+	}
+refused:
+	__atomic_load_n(&site->emit, __ATOMIC_RELAXED)(site, fields, rseq);
+}
+
+#else
+
+TALLY_INLINE_ long tally_find_rseq_(void)
+{
+	return 0;
+}
+
+TALLY_INLINE_ uint64_t tally_site_begin_(struct tally_site *site, long rseq, int has_fields,
+					 int has_integer)
+{
+	uint64_t generation = __atomic_load_n(&tally_pages.generation, __ATOMIC_RELAXED);
+
+	(void)rseq, (void)has_integer;
+	if (__builtin_expect(generation == __atomic_load_n(&site->stamp, __ATOMIC_RELAXED), 1))
+		return TALLY_SITE_IDLE;
+	return tally_site_hit(site, &tally_this_module) && has_fields ? TALLY_SITE_FIELDS
+								      : TALLY_SITE_IDLE;
+}
+
+TALLY_INLINE_ void tally_site_finish_(struct tally_site *site, long rseq, int is_range,
+				      const union tally_value *fields, int count)
+{
+	(void)rseq, (void)is_range, (void)count;
+	tally_site_emit(site, fields);
+}
+
+#endif
 
 /* clang-format off */
 
@@ -291,24 +366,31 @@ refused:
 #define TALLY_SITE_WITH_(level, provider, count, name, ...)				\
 	do {										\
 		struct tally_site *tally_site_;						\
+		long tally_rseq_ = tally_find_rseq_();					\
+		uint64_t tally_mode_;							\
 											\
 		TALLY_DEFINE_SITE_(tally_site_, level,					\
 				   ".asciz \"" provider "\", \"" #name "\"\n"		\
 				   TALLY_EACH_(count, TALLY_DESCRIBE_, __VA_ARGS__));	\
-		if (tally_site_run_(tally_site_, (count) > 0)) {			\
+		tally_mode_ = tally_site_begin_(tally_site_, tally_rseq_, (count) > 0,	\
+				TALLY_EACH_(count, TALLY_OR_INTEGER_, __VA_ARGS__) 0);	\
+		if (tally_mode_ != TALLY_SITE_IDLE) {					\
 			union tally_value tally_values_[(count) + !(count)];		\
 											\
 			TALLY_EACH_(count, TALLY_STORE_, __VA_ARGS__)			\
-			tally_site_emit(tally_site_, tally_values_, &tally_this_module); \
+			tally_site_finish_(tally_site_, tally_rseq_,			\
+				tally_mode_ == TALLY_SITE_RANGE, tally_values_, count);	\
 		}									\
 	} while (0)
 
 /* The stores and the call are one expression, so that the C++ string behind a c_str() lasts. */
 #define TALLY_STORE_(count, rest, field) \
 	(void)(tally_values_[(count) - (rest)].TALLY_ASSIGNMENT_ field),
-#define TALLY_ASSIGNMENT_(description, ...) __VA_ARGS__
+#define TALLY_ASSIGNMENT_(is_integer, description, ...) __VA_ARGS__
 #define TALLY_DESCRIBE_(count, rest, field) ".asciz \"" TALLY_DESCRIPTION_ field "\"\n"
-#define TALLY_DESCRIPTION_(description, ...) description
+#define TALLY_DESCRIPTION_(is_integer, description, ...) description
+#define TALLY_OR_INTEGER_(count, rest, field) TALLY_IS_INTEGER_ field |
+#define TALLY_IS_INTEGER_(is_integer, ...) is_integer
 
 #define TALLY_COUNT_(...) \
 	TALLY_PICK_(__VA_ARGS__, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0, ~)

@@ -4,6 +4,7 @@ test_programs = [
     include_directories: root_include,
     dependencies: [tally, dependency('dl'), dependency('threads')],
   ),
+  executable('edges', 'edges.c', dependencies: tally),
   executable('requests', 'requests.c', dependencies: tally),
   shared_module('plugin', 'plugin.c', include_directories: root_include, dependencies: tally),
 ]

@@ -1,0 +1,137 @@
+/* Turning an event's fields into what tells the keys of one family apart. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "libctl/event/binding.h"
+#include "proto/segment.h"
+
+#define HOT static inline __attribute__((always_inline))
+
+#define IDENTITY_MAX_WORDS (SEGMENT_IDENTITY_MAX / sizeof(uint64_t))
+
+/* A word for each integer and for the bucket, and each string with its terminator, padded. */
+struct identity {
+	uint64_t family;
+	uint64_t hash;
+	size_t word_count;
+	uint64_t *words;
+};
+
+HOT struct identity identity_begin(const struct family *family, uint64_t *words)
+{
+	uint64_t id = PEEK(family->id);
+
+	return (struct identity){ .family = id, .hash = id, .words = words };
+}
+
+/* Multiplying by 2^64 over the golden ratio mixes into the high bits, which the trie uses first. */
+HOT void identity_push(struct identity *identity, uint64_t word)
+{
+	if (identity->word_count)
+		identity->hash = identity->hash << 27 | identity->hash >> 37;
+	identity->hash = (identity->hash ^ word) * 0x9e3779b97f4a7c15;
+	identity->words[identity->word_count++] = word;
+}
+
+/* These two give up to eight bytes of @text, and say whether it goes on. */
+HOT bool text_read_bytes(const char *text, uint64_t *word)
+{
+	*word = 0;
+#pragma GCC unroll 8
+	for (unsigned int i = 0; i < sizeof(*word); i++) {
+		uint64_t byte = (unsigned char)text[i];
+
+		if (!byte)
+			return false;
+		*word |= byte << 8 * i;
+	}
+	return true;
+}
+
+#ifdef TALLY_HAS_RSEQ_
+
+/*
+ * Whether @size bytes at @text are all in its page, and so can be read even if it ends sooner, as
+ * strlen() does. False for NULL. Valgrind would object, but it has no rseq, and only code that has
+ * reads like this.
+ */
+HOT bool text_can_overread(const char *text, size_t size)
+{
+	return ((uintptr_t)text - 1) % TALLY_PAGE_SIZE_ < TALLY_PAGE_SIZE_ - size;
+}
+
+HOT bool text_read_word(const char *text, uint64_t *word)
+{
+	const uint64_t ones = UINT64_MAX / 0xff;
+	uint64_t bytes;
+
+	__asm__ volatile("mov (%1), %0" : "=r"(bytes) : "r"(text));
+
+	/* Its lowest bit is the top one of the first zero byte. */
+	uint64_t zeros = (bytes - ones) & ~bytes & ones << 7;
+
+	*word = bytes & (zeros ^ (zeros - 1));
+	return !zeros;
+}
+
+#endif
+
+/* Inclusive. */
+struct bucket {
+	int64_t lowest;
+	int64_t highest;
+};
+
+#define POWER_OF_TWO_BUCKETS 66
+
+/* Buckets are numbered from 0, in ascending order. */
+HOT uint32_t power_of_two_bucket_number(int64_t sample)
+{
+	if (__builtin_expect(sample <= 1, 0))
+		return sample < 0 ? 0 : 1 + sample;
+	return 3 + (63 - __builtin_clzll(sample - 1));
+}
+
+HOT struct bucket power_of_two_bucket(int64_t sample)
+{
+	if (sample < 0)
+		return (struct bucket){ INT64_MIN, -1 };
+	if (sample <= 1)
+		return (struct bucket){ sample, sample };
+
+	int64_t half = INT64_C(1) << (63 - __builtin_clzll(sample - 1));
+
+	return (struct bucket){ half + 1, half > INT64_MAX / 2 ? INT64_MAX : half * 2 };
+}
+
+HOT uint32_t listed_bucket_number(const int64_t *bounds, uint32_t count, int64_t sample)
+{
+	uint32_t below = 0;
+
+	while (count) {
+		uint32_t half = count / 2;
+		bool is_above = sample > PEEK(bounds[below + half]);
+
+		below += is_above ? half + 1 : 0;
+		count = is_above ? count - half - 1 : half;
+	}
+	return below;
+}
+
+HOT struct bucket bucket_find(const struct binding *binding, const struct family *family,
+			      int64_t sample)
+{
+	const int64_t *bounds = binding_part(binding, family->buckets);
+	uint32_t count = PEEK(family->bucket_count);
+
+	if (!count)
+		return power_of_two_bucket(sample);
+
+	uint32_t number = listed_bucket_number(bounds, count, sample);
+
+	return (struct bucket){ number ? (int64_t)((uint64_t)bounds[number - 1] + 1) : INT64_MIN,
+				number < count ? bounds[number] : INT64_MAX };
+}

@@ -1,0 +1,31 @@
+/*
+ * The commonest bindings, which have one step, get code of their own where there is rseq. A site
+ * calls it directly, so it checks that the binding is its kind: that of a newer plan may not be,
+ * and a child's is all zeros. Whatever it cannot finish is left to the general code.
+ */
+#pragma once
+
+#include <tally/site.h>
+
+#include "libctl/event/binding.h"
+
+/* Added to the index of the field. */
+enum shortcut {
+	SHORTCUT_NONE = 0,
+	SHORTCUT_LITERAL = 1 << 8,
+
+	/* These have their family right after the step. */
+	SHORTCUT_STRING_LABEL = 2 << 8,
+	SHORTCUT_INTEGER_LABEL = 3 << 8,
+	SHORTCUT_POWERS_OF_TWO = 4 << 8,
+	SHORTCUT_LISTED_BUCKETS = 5 << 8,
+};
+
+/*
+ * For a binding with just this step; @family and @filter may be NULL. Fills in its range, or its
+ * shortcut, or neither. Returns how many words of hints it needs.
+ */
+uint32_t shortcut_choose(struct binding *binding, const struct step *step,
+			 const struct family *family, const struct filter_bound *filter);
+
+tally_emit_function *shortcut_function(const struct binding *binding);
