@@ -1,0 +1,14 @@
+/* The input is a compiled filter, from a client that may have used no compiler. */
+#include "proto/filter-program.h"
+
+#include "tests/fuzz/support/filter-check.h"
+
+void fuzz_one(struct bytes input)
+{
+	const char *reason = NULL;
+
+	if (filter_verify(input.data, input.size, &reason))
+		filter_check(input);
+	else
+		REQUIRE(reason && *reason);
+}

@@ -1,0 +1,42 @@
+/* The input is a program to be probed, at its function `work` and at its USDT probe app:tick. */
+#include <stdio.h>
+
+#include "kernel/catalogue/catalogue.h"
+#include "tests/fuzz/support/fuzz.h"
+
+static void check(struct catalogue *catalogue, const char *kind, const char *target, size_t size)
+{
+	AUTO_FREE char *path = scratch_path("program");
+	AUTO_FREE char *location = NULL;
+	struct kernel_events events = { 0 };
+	struct catalogue_error error = { "" };
+
+	REQUIRE(asprintf(&location, "%s:%s:%s", kind, path, target) > 0);
+
+	struct catalogue_query query = { .type = RULE_KERNEL_UPROBE,
+					 .name = "probe",
+					 .location = location };
+
+	if (catalogue_select(catalogue, &query, &events, &error))
+		REQUIRE(!events.count && error.message[0]);
+	for (size_t i = 0; i < events.count; i++) {
+		const struct kernel_event *event = &events.items[i];
+
+		REQUIRE(event->uprobe.offset < size && event->uprobe.semaphore_offset < size);
+		for (size_t j = 0; j < event->field_count; j++)
+			REQUIRE(field_name_is_valid(event->fields[j].name));
+	}
+	kernel_events_release(&events);
+}
+
+void fuzz_one(struct bytes input)
+{
+	struct catalogue *catalogue = catalogue_create();
+
+	REQUIRE(catalogue);
+	scratch_write("program", input);
+	check(catalogue, "elf", "work", input.size);
+	check(catalogue, "sdt", "app:tick", input.size);
+	catalogue_free(catalogue);
+	require_no_descriptor_leak();
+}
