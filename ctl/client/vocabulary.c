@@ -38,6 +38,7 @@ const struct word group_type_words[] = {
 	{ "user-per-user", .value = TALLY_MAP_GROUP_TYPE_USER_PER_USER },
 	{ "user-per-process", .value = TALLY_MAP_GROUP_TYPE_USER_PER_PROCESS },
 	{ "shared", .value = TALLY_MAP_GROUP_TYPE_SHARED },
+	{ "total", .value = TALLY_MAP_GROUP_TYPE_TOTAL },
 	{ 0 },
 };
 

@@ -18,6 +18,7 @@ api = executable('api',
   'protocol.c',
   'sessions.c',
   'snapshots.c',
+  'totals.c',
   'triggers.c',
   'vectors.c',
   objects: [

@@ -26,6 +26,7 @@ system_tests = [
   'systemd',
   'toolchains',
   'top',
+  'totals',
   'users',
 ]
 
