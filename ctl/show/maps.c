@@ -24,6 +24,7 @@ const char *drop_reason_text(enum tally_map_drop_reason reason)
 		{ "kernel miss", .value = TALLY_MAP_DROP_REASON_KERNEL_MISS },
 		{ "unreadable field", .value = TALLY_MAP_DROP_REASON_UNREADABLE_FIELD },
 		{ "unknown entry", .value = TALLY_MAP_DROP_REASON_UNKNOWN_ENTRY },
+		{ "quota", .value = TALLY_MAP_DROP_REASON_QUOTA },
 		{ 0 },
 	};
 
@@ -42,6 +43,8 @@ char *drop_text(const struct channel *channel, const struct drop *drop)
 				   drop->count, plural(drop->count, "s"));
 	if (drop->reason == TALLY_MAP_DROP_REASON_MAP_FULL)
 		hint = text_format(" (--max-key-count=%" PRIu64 ")", channel->max_key_count);
+	if (drop->reason == TALLY_MAP_DROP_REASON_QUOTA)
+		hint = text_format(" ('tallyctl status --limits' shows which)");
 	if (drop->reason == TALLY_MAP_DROP_REASON_OUTDATED_RULES)
 		hint = text_format(" (a failed attach left earlier rules counting)");
 	return text_format("Dropped %" PRIu64 " %s%s: %s%s", drop->count, unit,

@@ -48,7 +48,7 @@ static bool has_room(struct keys *keys, bool is_full, size_t new_count)
 
 	if (!is_full && (!new_count || !account || !quota_check(account, RESOURCE_KEYS, new_count)))
 		return true;
-	keys->drop_reason = DROP_MAP_FULL;
+	keys->drop_reason = is_full ? DROP_MAP_FULL : DROP_QUOTA;
 	return false;
 }
 

@@ -3,8 +3,23 @@
 #include "sessiond/model/match.h"
 #include "sessiond/model/registry.h"
 
-void missed_note(const struct program *program, uint32_t site, uint64_t count, bool had_plan)
+static enum drop_reason reason_in(struct miss *miss, const struct channel *channel)
 {
+	if (!miss->is_for_quota)
+		return miss->had_plan ? DROP_OUTDATED_RULES : DROP_FAILED_ATTACH;
+	for (size_t i = 0; i < miss->group_count && !allowance_spend(&miss->allowance, 1); i++) {
+		const struct source *source =
+			registry_find_source(miss->program->registry, miss->group_ids[i]);
+
+		if (source && source->channel == channel && miss->had_plan)
+			return DROP_OUTDATED_RULES;
+	}
+	return DROP_QUOTA;
+}
+
+void missed_note(struct miss *miss, uint32_t site, uint64_t count)
+{
+	const struct program *program = miss->program;
 	struct registry *registry = program->registry;
 	uint64_t mark = registry_next_id(registry);
 	const struct trigger *trigger;
@@ -12,6 +27,8 @@ void missed_note(const struct program *program, uint32_t site, uint64_t count, b
 	if (site >= program->site_count)
 		return;
 	cds_list_for_each_entry (trigger, &registry->triggers, link) {
+		if (allowance_spend(&miss->allowance, rule_cost(&trigger->condition.rule)))
+			return;
 		if (!trigger_counts_program(trigger, program) ||
 		    !rule_matches_site(&trigger->condition.rule, &program->sites[site]))
 			continue;
@@ -21,12 +38,11 @@ void missed_note(const struct program *program, uint32_t site, uint64_t count, b
 			/* An old plan goes on counting in a stopped session, which should be told.
 			 */
 			if (!channel || channel->mark == mark ||
-			    !(channel->session->started || had_plan))
+			    !(channel->session->started || miss->had_plan))
 				continue;
 			channel->mark = mark;
 			channel_touch(channel);
-			channel->drops[had_plan ? DROP_OUTDATED_RULES : DROP_FAILED_ATTACH] +=
-				count;
+			channel->drops[reason_in(miss, channel)] += count;
 		}
 	}
 }

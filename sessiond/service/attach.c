@@ -1,11 +1,11 @@
 #include "sessiond/service/attach.h"
 
-#include <err.h>
 #include <errno.h>
 #include <string.h>
 
 #include "proto/attach.pb-c.h"
 #include "proto/bounds.h"
+#include "proto/log.h"
 #include "proto/scoped.h"
 #include "sessiond/model/channel.h"
 #include "sessiond/model/missed.h"
@@ -67,7 +67,18 @@ static int list_segments(struct daemon *daemon, const Attach__Request *request,
 
 _Static_assert(1 + 2 * LIMIT_USER_CHANNELS_PER_REALM <= FRAME_MAX_FDS, "a reply is one message");
 
-static int list_retired(const struct daemon *daemon, const Attach__Request *request,
+/* Another user's group is answered for like one that is gone, so IDs cannot be probed. */
+static bool is_gone_for(const struct process *process, uint64_t group_id)
+{
+	struct source *source = registry_find_source(process->program->registry, group_id);
+
+	if (!source || source->type != SOURCE_SEGMENT)
+		return true;
+	return process->has_one_user &&
+	       group_of(source)->receipts.group.account != process->program->account;
+}
+
+static int list_retired(const struct process *process, const Attach__Request *request,
 			struct answer *answer)
 {
 	Attach__Reply *reply = &answer->reply;
@@ -76,7 +87,7 @@ static int list_retired(const struct daemon *daemon, const Attach__Request *requ
 	if (!reply->retired_groups)
 		return -ENOMEM;
 	for (size_t i = 0; i < request->n_mapped_groups; i++)
-		if (!registry_find_source(&daemon->registry, request->mapped_groups[i]))
+		if (is_gone_for(process, request->mapped_groups[i]))
 			reply->retired_groups[reply->n_retired_groups++] =
 				request->mapped_groups[i];
 	return 0;
@@ -103,7 +114,9 @@ static int admit(struct applicant *applicant, const Attach__Request *request, st
 	answer->reply.plan = (ProtobufCBinaryData){ program->plan.size, program->plan.bytes };
 	answer->fds.fds[answer->fds.count++] = daemon->generations.read_only_fd;
 	err = list_segments(daemon, request, process, answer);
-	return err ? err : list_retired(daemon, request, answer);
+	if (!err)
+		err = unread_check(&applicant->peer, answer->fds.count);
+	return err ? err : list_retired(process, request, answer);
 }
 
 static int find_program(struct applicant *applicant, const Attach__Request *request)
@@ -138,6 +151,40 @@ static void send_error(struct peer *peer, int err)
 	connection_send(&peer->connection, &reply.base, NULL);
 }
 
+/* A process that a quota turns away hands over its waiting event too. */
+static void note_missed(const struct applicant *applicant, const Attach__Request *request,
+			bool is_turned_away)
+{
+	if (!request->n_missed_sites && !is_turned_away)
+		return;
+
+	struct miss miss = {
+		.program = applicant->program,
+		.had_plan = request->had_plan,
+		.is_for_quota = request->over_quota,
+		.group_ids = request->mapped_groups,
+		.group_count = request->n_mapped_groups,
+		.allowance = allowance_begin(applicant->program->account),
+	};
+
+	for (size_t i = 0; i < request->n_missed_sites; i++)
+		missed_note(&miss, request->missed_sites[i], request->missed_counts[i]);
+	miss.is_for_quota = true;
+	if (is_turned_away && request->waiting_site)
+		missed_note(&miss, request->waiting_site - 1, 1);
+}
+
+/* The first refusals and then ever fewer, since each process that is turned away keeps trying. */
+static void log_quota(const struct peer *peer)
+{
+	struct quotas *quotas = peer->connection.account->quotas;
+	uint64_t count = peer->connection.account->refusals[quotas->denial.resource];
+	struct refusal refusal;
+
+	if (quotas_explain(quotas, &refusal) && !(count & (count - 1)))
+		log_warning("process %d cannot attach: %s", peer->pid, refusal.message);
+}
+
 static int serve(struct applicant *applicant, const Attach__Request *request, struct answer *answer)
 {
 	struct connection *connection = &applicant->peer.connection;
@@ -148,19 +195,25 @@ static int serve(struct applicant *applicant, const Attach__Request *request, st
 	if (!request->report_only)
 		err = admit(applicant, request, answer);
 
+	if (err == -EDQUOT) {
+		log_quota(&applicant->peer);
+		note_missed(applicant, request, true);
+		return err;
+	}
+
 	bool abandoned = err && connection_is_abandoned(connection);
 
 	if (err && !abandoned)
 		return err;
-	for (size_t i = 0; i < request->n_missed_sites; i++)
-		missed_note(applicant->program, request->missed_sites[i], request->missed_counts[i],
-			    request->had_plan);
+	note_missed(applicant, request, false);
 	applicant->waiting_site = request->waiting_site;
 	applicant->had_plan = request->had_plan;
 	if (abandoned)
 		connection->lost_output = true;
 	else if (!request->report_only)
 		connection_send(connection, &answer->reply.base, &answer->fds);
+	if (answer->fds.count)
+		unread_note(&applicant->peer, answer->fds.count);
 	return 0;
 }
 
@@ -173,8 +226,9 @@ static void on_frame(struct connection *connection, const uint8_t *message, size
 	int err = request ? serve(applicant, request, &answer) : -EBADMSG;
 
 	if (err) {
-		if (err != -EBADMSG && err != -EPROTONOSUPPORT)
-			warnx("process %d cannot attach: %s", applicant->peer.pid, strerror(-err));
+		if (err != -EBADMSG && err != -EPROTONOSUPPORT && err != -EDQUOT && err != -ESRCH)
+			log_warning("process %d cannot attach: %s", applicant->peer.pid,
+				    strerror(-err));
 		send_error(&applicant->peer, err);
 	}
 	arena_release(&answer.arena);
@@ -184,7 +238,9 @@ static void on_frame(struct connection *connection, const uint8_t *message, size
 static void on_bad_frame(struct connection *connection, int err, uint32_t length)
 {
 	(void)length;
-	send_error((struct peer *)connection, err);
+	if (err == -EDQUOT)
+		log_quota((struct peer *)connection);
+	send_error((struct peer *)connection, err == -EDQUOT ? -EBUSY : err);
 }
 
 static void on_closed(struct connection *connection)
@@ -192,8 +248,10 @@ static void on_closed(struct connection *connection)
 	struct applicant *applicant = (struct applicant *)connection;
 
 	if (applicant->waiting_site && connection->lost_output)
-		missed_note(applicant->program, applicant->waiting_site - 1, 1,
-			    applicant->had_plan);
+		missed_note(&(struct miss){ .program = applicant->program,
+					    .had_plan = applicant->had_plan,
+					    .allowance = allowance_begin(connection->account) },
+			    applicant->waiting_site - 1, 1);
 	if (applicant->program)
 		program_put(applicant->program);
 	peer_free(&applicant->peer);
@@ -208,6 +266,7 @@ static struct account *identify(struct peer *peer)
 
 static void turn_away(struct peer *peer)
 {
+	log_quota(peer);
 	send_error(peer, -EBUSY);
 }
 

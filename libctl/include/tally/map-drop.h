@@ -20,6 +20,7 @@ enum tally_map_drop_reason {
 	TALLY_MAP_DROP_REASON_KERNEL_MISS = 9, /* the kernel could not run or finish a program */
 	TALLY_MAP_DROP_REASON_UNREADABLE_FIELD = 10, /* its memory was not there to be read */
 	TALLY_MAP_DROP_REASON_UNKNOWN_ENTRY = 11,    /* a system call's duration began unseen */
+	TALLY_MAP_DROP_REASON_QUOTA = 12,            /* a limit of the daemon was in the way */
 };
 
 enum tally_map_drop_set_status {
