@@ -18,15 +18,9 @@ union control_buffer {
 	char bytes[CMSG_SPACE(FRAME_MAX_FDS * sizeof(int))];
 };
 
-size_t frame_size(const ProtobufCMessage *message)
+void frame_pack_header(uint32_t length, uint8_t frame[FRAME_HEADER_SIZE])
 {
-	return FRAME_HEADER_SIZE + protobuf_c_message_get_packed_size(message);
-}
-
-void frame_pack(const ProtobufCMessage *message, uint8_t *frame)
-{
-	uint32_t length = htole32(protobuf_c_message_pack(message, frame + FRAME_HEADER_SIZE));
-
+	length = htole32(length);
 	memcpy(frame, magic, sizeof(magic));
 	memcpy(frame + sizeof(magic), &length, sizeof(length));
 }

@@ -26,9 +26,18 @@ struct frame_fds {
 	int fds[FRAME_MAX_FDS];
 };
 
-/* Includes the header. */
-size_t frame_size(const ProtobufCMessage *message);
-void frame_pack(const ProtobufCMessage *message, uint8_t *frame);
+void frame_pack_header(uint32_t length, uint8_t frame[FRAME_HEADER_SIZE]);
+
+/* These two are inline, so that libtally does not link protobuf-c. The size includes the header. */
+static inline size_t frame_size(const ProtobufCMessage *message)
+{
+	return FRAME_HEADER_SIZE + protobuf_c_message_get_packed_size(message);
+}
+
+static inline void frame_pack(const ProtobufCMessage *message, uint8_t *frame)
+{
+	frame_pack_header(protobuf_c_message_pack(message, frame + FRAME_HEADER_SIZE), frame);
+}
 
 /* -EPROTO if this is no header; -EMSGSIZE, with *length set, if the message is over @limit. */
 int frame_parse_header(const uint8_t header[FRAME_HEADER_SIZE], uint32_t limit, uint32_t *length);

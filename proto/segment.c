@@ -10,7 +10,6 @@
  */
 #define RECORD_SLACK 1024
 
-_Static_assert(sizeof(struct segment_header) <= AREA_ALIGN, "the planes follow the header");
 _Static_assert(DROP_REASON_COUNT <= SEGMENT_FIRST_FIXED_SLOT, "each reason has a slot");
 
 static uint64_t round_up(uint64_t number, uint64_t unit)
@@ -30,13 +29,14 @@ bool segment_layout_init(struct segment_layout *layout, uint32_t cpu_count, uint
 	layout->first_field_slot = SEGMENT_FIRST_FIXED_SLOT + max_key_count;
 	layout->slot_count =
 		round_up(layout->first_field_slot + 2 * layout->record_limit, SEGMENT_ROW_SLOTS);
-	layout->plane_offset = AREA_ALIGN;
 	layout->plane_size =
 		round_up(segment_slot_offset(cpu_count, layout->slot_count), AREA_ALIGN);
-	layout->records_offset = layout->plane_offset + PLANE_COUNT * layout->plane_size;
-	/* One more, since link 0 is no record. */
-	layout->records_size =
-		round_up((layout->record_limit + 1ULL) * SEGMENT_RECORD_MAX, AREA_ALIGN);
-	layout->size = layout->records_offset + layout->records_size;
+	/* The first few records share the header's page. One more, since link 0 is no record. */
+	layout->records_offset = sizeof(struct segment_header);
+	layout->plane_offset = round_up(layout->records_offset +
+						(layout->record_limit + 1ULL) * SEGMENT_RECORD_MAX,
+					AREA_ALIGN);
+	layout->records_size = layout->plane_offset - layout->records_offset;
+	layout->size = layout->plane_offset + PLANE_COUNT * layout->plane_size;
 	return true;
 }

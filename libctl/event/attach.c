@@ -34,19 +34,17 @@ static void begin_image(const struct module_list *modules)
 			STORE(site->missed, 0);
 }
 
-static int map_segments(const Attach__Reply *reply, const struct frame_fds *fds)
+static int map_segments(const struct reply *reply, const struct frame_fds *fds)
 {
 	size_t next_fd = 1;
 
-	for (size_t i = 0; i < reply->n_segments; i++) {
-		const Attach__Segment *segment = reply->segments[i];
-
-		if (mappings_find(&image.mappings, segment->group_id))
+	for (size_t i = 0; i < reply->segment_count; i++) {
+		if (mappings_find(&image.mappings, reply->group_ids[i]))
 			continue;
 		if (next_fd >= fds->count)
 			return -EMFILE;
-		int err = mappings_add(&image.mappings, segment->group_id, fds->fds[next_fd++],
-				       reply->cpu_count, segment->max_key_count);
+		int err = mappings_add(&image.mappings, reply->group_ids[i], fds->fds[next_fd++],
+				       reply->cpu_count, reply->max_key_counts[i]);
 
 		if (err)
 			return err;
@@ -54,17 +52,20 @@ static int map_segments(const Attach__Reply *reply, const struct frame_fds *fds)
 	return 0;
 }
 
-static void retire_segments(const Attach__Reply *reply)
+static void retire_segments(const struct reply *reply)
 {
-	for (size_t i = 0; i < reply->n_retired_groups; i++) {
-		struct mapping *mapping = mappings_find(&image.mappings, reply->retired_groups[i]);
+	struct bytes rest = reply->retired_groups;
+	uint64_t group_id;
+
+	while (take_fixed64(&rest, &group_id)) {
+		struct mapping *mapping = mappings_find(&image.mappings, group_id);
 
 		if (mapping)
 			mappings_retire(&image.mappings, mapping);
 	}
 }
 
-static int map_generation(const Attach__Reply *reply, const struct frame_fds *fds)
+static int map_generation(const struct reply *reply, const struct frame_fds *fds)
 {
 	size_t page_size = getpagesize();
 
@@ -76,7 +77,7 @@ static int map_generation(const Attach__Reply *reply, const struct frame_fds *fd
 	return 0;
 }
 
-static void publish(const struct plan *plan, const Attach__Reply *reply,
+static void publish(const struct plan *plan, const struct reply *reply,
 		    const struct module_list *modules)
 {
 	uint32_t cpu_limit = add_cpu_limit(reply->cpu_count);
@@ -99,12 +100,12 @@ static void publish(const struct plan *plan, const Attach__Reply *reply,
 
 static int apply(const struct exchange *exchange)
 {
-	const Attach__Reply *reply = exchange->reply;
+	const struct reply *reply = &exchange->reply;
 	struct plan *plan = plan_store_find(&image.plans, reply);
 	int err = map_segments(reply, &exchange->fds);
 
 	if (!err && !plan)
-		err = plan_build(&plan, reply, &image.mappings, exchange->scratch);
+		err = plan_build(&plan, reply, &image.mappings);
 	if (err)
 		return err;
 	plan_store_use(&image.plans, plan);

@@ -27,7 +27,7 @@ typedef uint32_t operand_t;
 #define OPERAND_CONTEXT 0x200u
 #define OPERAND_STRING 0x400u
 #define OPERAND_UNSIGNED 0x800u
-#define OPERAND_INDEX 0xffu
+#define OPERAND_POSITION 0xffu
 
 /* What operands read. */
 struct event {
@@ -37,7 +37,8 @@ struct event {
 
 static inline union tally_value operand_value(operand_t operand, struct event event)
 {
-	return (operand & OPERAND_CONTEXT ? event.context : event.fields)[operand & OPERAND_INDEX];
+	return (operand & OPERAND_CONTEXT ? event.context
+					  : event.fields)[operand & OPERAND_POSITION];
 }
 
 /* Where a segment's cells are. */

@@ -4,8 +4,8 @@
 #include <stdbool.h>
 
 #include "libctl/event/module.h"
+#include "libctl/event/reply.h"
 #include "libctl/event/scratch.h"
-#include "proto/attach.pb-c.h"
 #include "proto/frame.h"
 
 struct exchange {
@@ -16,7 +16,7 @@ struct exchange {
 	bool report_only;
 
 	/* What came of it. The descriptors are the caller's to close, even after a failure. */
-	Attach__Reply *reply;
+	struct reply reply;
 	struct frame_fds fds;
 	bool abandoned; /* the daemon has the request, and will count the waiting event as missed */
 };

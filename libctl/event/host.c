@@ -2,10 +2,12 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -70,4 +72,23 @@ uint32_t host_cpu(void)
 
 	errno = saved_errno;
 	return cpu < 0 ? 0 : cpu;
+}
+
+/* The process's name is that of its first thread, which the others can only read from /proc. */
+size_t host_process_name(char name[CONTEXT_PROCNAME_SIZE])
+{
+	long length = 0;
+
+	if (syscall(SYS_gettid) != syscall(SYS_getpid)) {
+		long fd = syscall(SYS_openat, AT_FDCWD, "/proc/self/comm", O_RDONLY | O_CLOEXEC);
+
+		if (fd >= 0) {
+			length = syscall(SYS_read, fd, name, CONTEXT_PROCNAME_SIZE);
+			syscall(SYS_close, fd);
+		}
+	}
+	if (length > 0)
+		return length - 1; /* less the newline */
+	syscall(SYS_prctl, PR_GET_NAME, name);
+	return strnlen(name, CONTEXT_PROCNAME_SIZE);
 }

@@ -6,6 +6,8 @@
 
 #include <stdint.h>
 
+#include "proto/field.h"
+
 /*
  * The run directory that TALLY_RUNDIR last named, as it was meant at the time: neither clearenv()
  * nor chdir() takes a process away from its daemon. Needs the attach lock.
@@ -17,3 +19,6 @@ int64_t host_milliseconds(void);
 
 /* 0 if the kernel will not say. Keeps errno. */
 uint32_t host_cpu(void);
+
+/* Returns its length; it is not terminated. */
+size_t host_process_name(char name[CONTEXT_PROCNAME_SIZE]);

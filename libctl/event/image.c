@@ -10,16 +10,18 @@
 /* The lock holds its owner's thread ID, which is below this. */
 #define LOCK_CONTENDED (1u << 31)
 
-struct tally_pages tally_pages;
-struct image image;
+struct image_pages image_pages;
+extern struct tally_pages tally_pages __attribute__((alias("image_pages")));
 
 /* These two hold in children as well. */
 static bool wiped_on_fork;
 static bool frozen;
 
+/* The two overlap, unless the linker has copied tally_pages into the program. */
 static bool advise_image(int advice)
 {
-	return syscall(SYS_madvise, &image, sizeof(image), advice) == 0 &&
+	return syscall(SYS_madvise, image_pages.public + TALLY_PAGE_SIZE_,
+		       sizeof(image_pages) - TALLY_PAGE_SIZE_, advice) == 0 &&
 	       syscall(SYS_madvise, &tally_pages.cpu_limit, (size_t)TALLY_PAGE_SIZE_, advice) == 0;
 }
 

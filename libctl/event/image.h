@@ -8,6 +8,7 @@
 
 #include <signal.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <tally/site.h>
 
@@ -17,13 +18,13 @@
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
 #define STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELEASE)
 
-struct image {
+struct image_state {
 	/*
 	 * Each attach starts an epoch, and marks the modules that it binds with it. Epochs only
 	 * rise, also through fork, so a module from before first_epoch points to nothing of ours.
 	 * Both are 0 without a plan.
 	 */
-	_Alignas(TALLY_PAGE_SIZE_) uintptr_t epoch;
+	uintptr_t epoch;
 	uintptr_t first_epoch;
 	_Alignas(8) uint64_t generation;
 
@@ -41,7 +42,13 @@ struct image {
 	struct mappings mappings;
 };
 
-extern struct image image __attribute__((visibility("hidden")));
+/* The image goes on from the public page that the kernel wipes, and so needs none of its own. */
+extern struct image_pages {
+	_Alignas(TALLY_PAGE_SIZE_) char public[offsetof(struct tally_pages, cpu_limit) + 64];
+	struct image_state state;
+} image_pages __attribute__((visibility("hidden")));
+
+#define image (image_pages.state)
 
 struct image_lock {
 	sigset_t saved_signals;

@@ -9,7 +9,7 @@
 #define BYTES_KEPT ((size_t)4 << 20)
 #define PLANS_ALWAYS_KEPT 4
 
-struct plan *plan_store_find(const struct plan_store *store, const Attach__Reply *reply)
+struct plan *plan_store_find(const struct plan_store *store, const struct reply *reply)
 {
 	for (size_t i = 0; i < store->count; i++)
 		if (plan_is_built_from(store->plans[i], reply))

@@ -6,7 +6,7 @@
 
 #include <stddef.h>
 
-#include "proto/attach.pb-c.h"
+#include "libctl/event/reply.h"
 
 #define PLAN_STORE_SIZE 64
 
@@ -18,7 +18,7 @@ struct plan_store {
 };
 
 /* A kept plan that is identical to the reply's, or NULL. */
-struct plan *plan_store_find(const struct plan_store *store, const Attach__Reply *reply);
+struct plan *plan_store_find(const struct plan_store *store, const struct reply *reply);
 
 /* Makes @plan, which may be new, the current one. */
 void plan_store_use(struct plan_store *store, struct plan *plan);

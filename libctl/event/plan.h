@@ -7,7 +7,7 @@
 #include "libctl/event/binding.h"
 #include "libctl/event/mapping.h"
 #include "libctl/event/module.h"
-#include "proto/attach.pb-c.h"
+#include "libctl/event/reply.h"
 
 struct plan_entry {
 	uint32_t site;
@@ -18,7 +18,7 @@ struct plan {
 	size_t size; /* of its memory, in which the rest follows */
 
 	/* What it was built from. */
-	ProtobufCBinaryData source;
+	struct bytes source;
 	size_t group_count;
 	const uint64_t *group_ids;
 
@@ -27,10 +27,9 @@ struct plan {
 };
 
 /* The reply's segments have to be among @mappings. The plan is mapped; children get zeros. */
-int plan_build(struct plan **plan, const Attach__Reply *reply, struct mappings *mappings,
-	       struct scratch *scratch);
+int plan_build(struct plan **plan, const struct reply *reply, struct mappings *mappings);
 
-bool plan_is_built_from(const struct plan *plan, const Attach__Reply *reply);
+bool plan_is_built_from(const struct plan *plan, const struct reply *reply);
 
 /* Points the sites at @plan, and stamps them. */
 void plan_install(const struct plan *plan, const struct module_list *modules, uint64_t generation);

@@ -1,5 +1,6 @@
 #include "libctl/event/scratch.h"
 
+#include <stdint.h>
 #include <sys/mman.h>
 
 #define CHUNK_SIZE ((size_t)256 * 1024)
@@ -29,22 +30,6 @@ void *scratch_alloc(struct scratch *scratch, size_t size)
 	}
 	chunk->used += size;
 	return chunk->bytes + chunk->used - size;
-}
-
-static void *allocate(void *scratch, size_t size)
-{
-	return scratch_alloc(scratch, size);
-}
-
-static void keep(void *scratch, void *memory)
-{
-	(void)scratch;
-	(void)memory;
-}
-
-ProtobufCAllocator scratch_allocator(struct scratch *scratch)
-{
-	return (ProtobufCAllocator){ .alloc = allocate, .free = keep, .allocator_data = scratch };
 }
 
 void scratch_release(struct scratch *scratch)

@@ -1,7 +1,6 @@
 /* Memory for the length of one attach, without malloc, which the event may have interrupted. */
 #pragma once
 
-#include <protobuf-c/protobuf-c.h>
 #include <stddef.h>
 
 /* Zero is empty. */
@@ -11,5 +10,4 @@ struct scratch {
 
 /* Zeroed, or NULL. */
 void *scratch_alloc(struct scratch *scratch, size_t size);
-ProtobufCAllocator scratch_allocator(struct scratch *scratch);
 void scratch_release(struct scratch *scratch);

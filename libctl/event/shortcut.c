@@ -267,7 +267,7 @@ SHORTCUT emit_listed_buckets(struct tally_site *site, const union tally_value *f
 
 tally_emit_function *shortcut_function(const struct binding *binding)
 {
-	switch (binding->shortcut & ~OPERAND_INDEX) {
+	switch (binding->shortcut & ~OPERAND_POSITION) {
 	case SHORTCUT_LITERAL:
 		return emit_literal;
 	case SHORTCUT_STRING_LABEL:
@@ -334,13 +334,13 @@ uint32_t shortcut_choose(struct binding *binding, const struct step *step,
 	if (family->kind == RECORD_BUCKET && !family->label_count) {
 		binding->shortcut =
 			(family->bucket_count ? SHORTCUT_LISTED_BUCKETS : SHORTCUT_POWERS_OF_TWO) +
-			(step->operand & OPERAND_INDEX);
+			(step->operand & OPERAND_POSITION);
 		return family->bucket_count ? family->bucket_count + 1 : POWER_OF_TWO_BUCKETS;
 	}
 	if (!adds_one || family->label_count != 1)
 		return 0;
 	binding->shortcut = (family->labels[0] & OPERAND_STRING ? SHORTCUT_STRING_LABEL
 								: SHORTCUT_INTEGER_LABEL) +
-			    (family->labels[0] & OPERAND_INDEX);
+			    (family->labels[0] & OPERAND_POSITION);
 	return 1U << LABEL_HINT_BITS;
 }

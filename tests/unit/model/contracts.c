@@ -128,7 +128,7 @@ START_TEST(no_two_cells_overlap_and_no_two_cpus_share_a_row)
 
 	ck_assert(segment_layout_init(&layout, 3, 5));
 
-	AUTO_FREE uint8_t *owners = calloc(layout.records_offset / sizeof(int64_t), 1);
+	AUTO_FREE uint8_t *owners = calloc(layout.size / sizeof(int64_t), 1);
 	size_t faults = 0;
 
 	for (uint32_t cell = 0; cell < PLANE_COUNT * layout.slot_count * 3; cell++) {

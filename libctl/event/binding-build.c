@@ -1,0 +1,246 @@
+/*
+ * The daemon is trusted, as it is with the segments, so what it says is checked only as far as the
+ * library's own arrays go.
+ */
+#include "libctl/event/binding-build.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "libctl/event/add.h"
+#include "libctl/event/attach-fields.h"
+#include "libctl/event/shortcut.h"
+
+size_t builder_append(struct builder *builder, const void *data, size_t size)
+{
+	size_t offset = builder->size;
+
+	if (data)
+		builder_overwrite(builder, offset, data, size);
+	builder->size += (size + 7) & ~(size_t)7;
+	return offset;
+}
+
+void builder_overwrite(const struct builder *builder, size_t offset, const void *data, size_t size)
+{
+	if (builder->memory && size)
+		memcpy(builder->memory + offset, data, size);
+}
+
+static uint32_t append_part(struct builder *builder, const void *data, size_t size)
+{
+	return builder_append(builder, data, size) - builder->binding_start;
+}
+
+static void overwrite_part(const struct builder *builder, size_t part, const void *data,
+			   size_t size)
+{
+	builder_overwrite(builder, builder->binding_start + part, data, size);
+}
+
+static uint32_t append_string(struct builder *builder, struct bytes text)
+{
+	uint32_t part = append_part(builder, NULL, text.size + 1);
+
+	overwrite_part(builder, part, text.data, text.size);
+	return part;
+}
+
+static uint32_t append_filter(struct builder *builder, const struct message *step)
+{
+	struct bytes filter = message_bytes(step, STEP_FILTER);
+
+	return filter.size ? append_part(builder, filter.data, filter.size) : 0;
+}
+
+static operand_t build_operand(const struct message *operand, struct binding *binding)
+{
+	bool is_context = message_number(operand, OPERAND_SOURCE);
+	uint32_t index = message_number(operand, OPERAND_INDEX) % LIMIT_FIELDS;
+	uint64_t type = message_number(operand, OPERAND_TYPE);
+
+	if (is_context)
+		binding->context_mask |= 1U << index;
+	return OPERAND_PRESENT | (is_context ? OPERAND_CONTEXT : 0) |
+	       (type == FIELD_STRING ? OPERAND_STRING : 0) |
+	       (type == FIELD_UNSIGNED ? OPERAND_UNSIGNED : 0) | index;
+}
+
+static void append_labels(struct builder *builder, const struct message *step,
+			  struct binding *binding, struct family *family)
+{
+	struct bytes rest = step->all;
+	struct message label;
+
+	while (family->label_count < LIMIT_LABELS && message_next(&rest, STEP_LABELS, &label)) {
+		family->labels[family->label_count] = build_operand(&label, binding);
+		family->label_names[family->label_count++] =
+			append_string(builder, message_bytes(&label, OPERAND_LABEL));
+	}
+}
+
+static void append_buckets(struct builder *builder, struct bytes packed, struct family *family)
+{
+	uint64_t number;
+
+	family->buckets = append_part(builder, NULL, 0);
+	for (; take_varint(&packed, &number); family->bucket_count++)
+		append_part(builder, &(int64_t){ zigzag_decode(number) }, sizeof(int64_t));
+}
+
+static uint32_t append_filter_of(struct builder *builder, struct bytes binding, uint64_t index)
+{
+	struct message step;
+
+	while (message_next(&binding, BINDING_STEPS, &step))
+		if (!index--)
+			return append_filter(builder, &step);
+	return 0;
+}
+
+static void append_rivals(struct builder *builder, struct bytes binding, const struct message *step,
+			  struct family *family)
+{
+	struct bytes rest = step->all;
+	struct message from;
+
+	family->rivals =
+		append_part(builder, NULL, step->count[STEP_RIVALS] * sizeof(struct rival));
+	for (; message_next(&rest, STEP_RIVALS, &from); family->rival_count++) {
+		struct rival rival;
+
+		rival.filter =
+			append_filter_of(builder, binding, message_number(&from, RIVAL_STEP));
+		rival.key = append_string(builder, message_bytes(&from, RIVAL_KEY));
+		overwrite_part(builder, family->rivals + family->rival_count * sizeof(rival),
+			       &rival, sizeof(rival));
+	}
+}
+
+static enum record_kind record_kind_of(const struct message *from, const struct step *step)
+{
+	if (message_number(from, STEP_HISTOGRAM))
+		return RECORD_BUCKET;
+	return step->operand || step->amount != 1 ? RECORD_AMOUNT : RECORD_EVENTS;
+}
+
+static struct family family_in(const struct mapping *mapping)
+{
+	const struct segment_layout *layout = &mapping->layout;
+
+	return (struct family){
+		.segment = mapping->base,
+		.records = mapping->base + layout->records_offset,
+		.link_limit =
+			(layout->records_size - SEGMENT_RECORD_MAX) / SEGMENT_RECORD_ALIGN + 1,
+		.slot_limit = layout->slot_count - 1,
+		.max_key_count = mapping->max_key_count,
+	};
+}
+
+static uint32_t append_family(struct builder *builder, struct bytes source,
+			      const struct message *step, struct binding *binding,
+			      struct family *family)
+{
+	uint32_t part = append_part(builder, NULL, sizeof(*family));
+
+	family->name = append_string(builder, message_bytes(step, STEP_NAME));
+	append_labels(builder, step, binding, family);
+	append_buckets(builder, message_bytes(step, STEP_BUCKETS), family);
+	append_rivals(builder, source, step, family);
+	overwrite_part(builder, part, family, sizeof(*family));
+	return part;
+}
+
+static struct cells cells_of(const struct mapping *mapping, uint32_t slot)
+{
+	const struct segment_layout *layout = &mapping->layout;
+
+	return (struct cells){
+		.first =
+			(uintptr_t)mapping->base + segment_cell_offset(layout, PLANE_RSEQ, slot, 0),
+		.plane_size = layout->plane_size,
+		.cpu_count = layout->cpu_count,
+		.cpu_limit = add_cpu_limit(layout->cpu_count),
+	};
+}
+
+static operand_t build_amount(const struct message *step, struct binding *binding)
+{
+	struct message operand;
+
+	if (!step->count[STEP_OPERAND] ||
+	    !message_parse(&operand, message_bytes(step, STEP_OPERAND)))
+		return 0;
+	return build_operand(&operand, binding);
+}
+
+/* The start of a filter, copied because the reply is not aligned. */
+union filter_head {
+	struct filter_bound filter;
+	char bytes[sizeof(struct filter_bound) + sizeof(struct filter_test)];
+};
+
+static int build_step(struct builder *builder, struct bytes source, const struct message *from,
+		      struct binding *binding, struct step *step)
+{
+	uint64_t segment = message_number(from, STEP_SEGMENT);
+	struct bytes filter = message_bytes(from, STEP_FILTER);
+	union filter_head head = { 0 };
+	const struct mapping *mapping =
+		segment < builder->reply->segment_count
+			? mappings_find(builder->mappings, builder->reply->group_ids[segment])
+			: NULL;
+
+	if (!mapping || message_number(from, STEP_SLOT) >= mapping->layout.slot_count ||
+	    from->count[STEP_LABELS] > LIMIT_LABELS)
+		return -EPROTO;
+	*step = (struct step){
+		.cells = cells_of(mapping, message_number(from, STEP_SLOT)),
+		.filter = append_filter(builder, from),
+		.skip = message_number(from, STEP_SKIP),
+		.operand = build_amount(from, binding),
+		.amount = zigzag_decode(message_number(from, STEP_AMOUNT)),
+	};
+
+	struct family family = family_in(mapping);
+
+	family.id = message_number(from, STEP_FAMILY);
+	family.kind = record_kind_of(from, step);
+	if (family.id)
+		step->family = append_family(builder, source, from, binding, &family);
+	if (filter.size)
+		memcpy(&head, filter.data, filter.size < sizeof(head) ? filter.size : sizeof(head));
+	binding->context_mask |= head.filter.context_mask;
+	binding->needs_fields |= message_number(from, STEP_NEEDS_FIELDS);
+	if (binding->step_count == 1) {
+		uint32_t hints = shortcut_choose(binding, step, family.id ? &family : NULL,
+						 filter.size ? &head.filter : NULL);
+
+		if (hints)
+			binding->hints = append_part(builder, NULL, hints * sizeof(uint64_t));
+	}
+	return 0;
+}
+
+int binding_build(struct builder *builder, const struct message *source)
+{
+	struct binding binding = { .step_count = source->count[BINDING_STEPS] };
+	struct bytes rest = source->all;
+
+	builder->binding_start = builder_append(
+		builder, NULL, sizeof(binding) + binding.step_count * sizeof(struct step));
+	for (size_t i = 0; i < binding.step_count; i++) {
+		struct message from;
+		struct step step;
+		int err = message_next(&rest, BINDING_STEPS, &from)
+				  ? build_step(builder, source->all, &from, &binding, &step)
+				  : -EPROTO;
+
+		if (err)
+			return err;
+		overwrite_part(builder, sizeof(binding) + i * sizeof(step), &step, sizeof(step));
+	}
+	overwrite_part(builder, 0, &binding, sizeof(binding));
+	return 0;
+}
