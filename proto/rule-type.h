@@ -32,6 +32,13 @@ static inline bool rule_type_is_probe(enum rule_type type)
 	return type == RULE_KERNEL_KPROBE || type == RULE_KERNEL_UPROBE;
 }
 
+/* A machine has a list of its events. */
+static inline bool rule_type_is_listed(enum rule_type type)
+{
+	return type == RULE_KERNEL_PMU || type == RULE_KERNEL_TRACEPOINT ||
+	       type == RULE_KERNEL_SYSCALL_ENTRY || type == RULE_KERNEL_SYSCALL_EXIT;
+}
+
 /* Its name is a glob, and it may have exclusions. */
 static inline bool rule_type_has_glob(enum rule_type type)
 {

@@ -27,8 +27,10 @@ int client_open(const char *file, const char *command, struct client **out)
 	else if (command)
 		vector = tally_command_vector();
 
-	struct tally *handle = tally_vopen(TALLY_VERSION, TALLY_O_NODEV, &error, vector,
-					   (void *)(file ? file : command));
+	/* What is behind a vector has another machine's kernel. */
+	struct tally *handle =
+		tally_vopen(TALLY_VERSION, TALLY_O_NODEV | (vector ? TALLY_O_NOSYS : 0), &error,
+			    vector, (void *)(file ? file : command));
 
 	if (!handle)
 		return FAIL(EXIT_FAILED, "%s", tally_errmsg(NULL, error));

@@ -45,6 +45,7 @@ static void offer_value(const struct offer *offer, const struct option_spec *opt
 		offer_text(offer, word->text);
 	if (!option->words)
 		offer_names(offer, option->placeholder, innermost);
+	offer_kernel_events(offer, option, innermost);
 }
 
 /* False if the word is an operand. @parsed is whether the words before it were complete. */

@@ -3,7 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "ctl/cli/memory.h"
 #include "ctl/client/client.h"
+#include "ctl/run/traced.h"
+#include "ctl/trigger/rule.h"
 
 /* A daemon that does not answer must not freeze the prompt. */
 #define PATIENCE_MS 2000
@@ -96,6 +99,47 @@ void offer_names(const struct offer *offer, const char *placeholder,
 		offer_channels(offer, client, nearest_text(innermost, "session"));
 	if (client && triggers)
 		offer_triggers(offer, client);
-	if (strstr(placeholder, "FILE") || strstr(placeholder, "PATH"))
+	if (strstr(placeholder, "FILE") || strstr(placeholder, "PATH") ||
+	    strstr(placeholder, "LOCATION"))
 		puts("files");
+}
+
+/* That of user events if it takes none of the kernel's. */
+static enum tally_event_rule_type type_taken_by(const struct option_spec *option,
+						const struct arguments *innermost)
+{
+	const struct traced_option *traced = traced_option_find(option->name);
+	bool is_name =
+		strcmp(option->name, "name") == 0 || strcmp(option->name, "exclude-name") == 0;
+
+	if (traced)
+		return traced->type;
+	if (strcmp(option->name, "pmu") == 0)
+		return TALLY_EVENT_RULE_TYPE_KERNEL_PMU;
+	if (!is_name || innermost->syntax != &rule_syntax)
+		return TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT;
+
+	enum tally_event_rule_type type =
+		arguments_choice(innermost, "type", TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT);
+
+	return type == TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY_EXIT
+		       ? TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY
+		       : type;
+}
+
+void offer_kernel_events(const struct offer *offer, const struct option_spec *option,
+			 const struct arguments *innermost)
+{
+	enum tally_event_rule_type type = type_taken_by(option, innermost);
+	AUTO_FREE char *glob = text_format("%s*", offer->typed);
+	AUTO(tally_event_info_set) events = NULL;
+	AUTO(client) client = NULL;
+
+	if (type == TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT || nearest_text(innermost, "via") ||
+	    client_open(NULL, NULL, &client) ||
+	    tally_list_kernel_events(client->handle, type, glob, &events))
+		return;
+	for (size_t i = 0; i < tally_event_info_set_get_count(events); i++)
+		offer_text(offer,
+			   tally_event_info_get_name(tally_event_info_set_get_at_index(events, i)));
 }

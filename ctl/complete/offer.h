@@ -15,3 +15,7 @@ void offer_text(const struct offer *offer, const char *candidate);
 /* Offers the sessions, channels, triggers or files that @placeholder stands for, if any. */
 void offer_names(const struct offer *offer, const char *placeholder,
 		 const struct arguments *innermost);
+
+/* This machine's kernel events, if that is what @option takes here. */
+void offer_kernel_events(const struct offer *offer, const struct option_spec *option,
+			 const struct arguments *innermost);

@@ -7,31 +7,50 @@
 #include "ctl/trigger/condition.h"
 #include "ctl/trigger/rule.h"
 
-static void fill_user_rule(struct json_object *record, const struct tally_event_rule *rule)
+static void fill_level(struct json_object *record, const struct tally_event_rule *rule)
 {
 	enum tally_level_match match = tally_event_rule_get_level_match(rule);
 	const char *level = tally_level_name(tally_event_rule_get_level(rule));
+
+	record_text(record, "log_level", match == TALLY_LEVEL_MATCH_ANY ? NULL : level);
+	record_flag(record, "or_more_severe", match == TALLY_LEVEL_MATCH_AT_LEAST_AS_SEVERE);
+}
+
+static void fill_scope(struct json_object *record, const struct tally_event_rule *rule)
+{
+	pid_t pid = tally_event_rule_get_process(rule);
+
+	record_integer_if(record, "pid", pid, pid);
+	record_flag(record, "from_exec", tally_event_rule_is_from_exec(rule));
+	record_text(record, "cgroup", tally_event_rule_get_cgroup(rule));
+}
+
+static void fill_exclusions(struct json_object *record, const struct tally_event_rule *rule)
+{
 	struct json_object *exclusions = record_list(record, "exclude_names");
 
 	for (size_t i = 0; i < tally_event_rule_get_exclusion_count(rule); i++)
 		list_add(exclusions, string_new(tally_event_rule_get_exclusion_at_index(rule, i)));
-	record_text(record, "log_level", match == TALLY_LEVEL_MATCH_ANY ? NULL : level);
-	record_flag(record, "or_more_severe", match == TALLY_LEVEL_MATCH_AT_LEAST_AS_SEVERE);
-	record_text(record, "filter", tally_event_rule_get_filter(rule));
 }
 
 static void fill_rule(struct json_object *record, const struct tally_event_rule *rule)
 {
-	pid_t pid = tally_event_rule_get_process(rule);
+	enum tally_event_rule_type type = tally_event_rule_get_type(rule);
+	const char *location = tally_event_rule_get_location(rule);
+	bool is_pmu = type == TALLY_EVENT_RULE_TYPE_KERNEL_PMU;
 
-	record_word(record, "type", rule_type_words, tally_event_rule_get_type(rule));
-	record_text(record, "name", tally_event_rule_get_name(rule));
-	if (rule_channel_type(rule) == TALLY_MAP_CHANNEL_TYPE_USER) {
-		fill_user_rule(record, rule);
-		return;
-	}
-	record_integer_if(record, "pid", pid, pid);
-	record_flag(record, "from_exec", tally_event_rule_is_from_exec(rule));
+	record_word(record, "type", rule_type_words, type);
+	record_text(record, location ? "event_name" : "name", tally_event_rule_get_name(rule));
+	if (location)
+		record_text(record, "location", location);
+	else if (!is_pmu)
+		fill_exclusions(record, rule);
+	if (type == TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT)
+		fill_level(record, rule);
+	else
+		fill_scope(record, rule);
+	if (!is_pmu)
+		record_text(record, "filter", tally_event_rule_get_filter(rule));
 }
 
 static void fill_condition(struct json_object *record, const struct tally_condition *condition)

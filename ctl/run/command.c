@@ -69,17 +69,17 @@ int command_fork(char **words, const struct inheritance *inheritance, struct com
 	}
 	*out = allocate(1, sizeof(**out));
 	**out = (struct command){ .words = words, .pid = pid, .gate = take_fd(&ours) };
-	return EXIT_OK;
+	return witness_start(&(*out)->witness, words);
 }
 
-static bool needs_relay(const siginfo_t *info, pid_t command)
+/* What was sent to our whole process group, as by the terminal's keys, has reached the command. */
+static bool needs_relay(const siginfo_t *info, const struct command *command)
 {
 	if (info->si_signo == SIGCHLD)
 		return false;
-	if (info->si_code != SI_KERNEL)
-		return info->si_pid != command;
-	/* The terminal's keys signal our whole process group, and once is enough. */
-	return info->si_signo == SIGHUP || getpgid(command) != getpgrp();
+	if (witness_saw(&command->witness, info->si_signo) && getpgid(command->pid) == getpgrp())
+		return false;
+	return info->si_code == SI_KERNEL || info->si_pid != command->pid;
 }
 
 static void wait_and_relay(struct command *command)
@@ -89,7 +89,7 @@ static void wait_and_relay(struct command *command)
 	while (waitpid(command->pid, &command->wait_status, WNOHANG) == 0) {
 		siginfo_t info;
 
-		if (sigwaitinfo(&awaited, &info) > 0 && needs_relay(&info, command->pid))
+		if (sigwaitinfo(&awaited, &info) > 0 && needs_relay(&info, command))
 			kill(command->pid, info.si_signo);
 	}
 	command->pid = 0;
@@ -127,6 +127,7 @@ int command_exit_status(const struct command *command)
 
 void command_free(struct command *command)
 {
+	witness_stop(&command->witness);
 	close(command->gate);
 	if (command->pid)
 		waitpid(command->pid, NULL, 0);

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/types.h>
 
+#include "ctl/run/witness.h"
 #include "proto/scoped.h"
 
 /* What this process had when it started, and what the command has to start with. */
@@ -16,6 +17,7 @@ struct command {
 	char **words;
 	pid_t pid; /* 0 once it has been waited for */
 	int gate;
+	struct witness witness;
 	int wait_status;
 	double elapsed_seconds;
 };
@@ -23,6 +25,7 @@ struct command {
 /* From here on, no signal that asks to stop ends this process: command_run() passes it on. */
 void signals_hold(struct inheritance *inheritance);
 
+/* *@out is the caller's even after a failure. */
 int command_fork(char **words, const struct inheritance *inheritance, struct command **out);
 
 /* Lets it go and waits for its end. Fails, as a shell would, if it could not be executed. */

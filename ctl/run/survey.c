@@ -6,6 +6,7 @@
 #include "ctl/cli/message.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
+#include "ctl/run/traced.h"
 #include "ctl/show/maps.h"
 #include "ctl/trigger/increment.h"
 #include "ctl/trigger/rule.h"
@@ -15,6 +16,11 @@
 
 /* Keys that are not used cost nothing, and there is no second chance to raise this. */
 #define MAX_USER_KEYS 65536
+
+/* The kernel allocates all of these, for every CPU, before the command can start. */
+#define MAX_TRACED_KEYS 16384
+
+#define MAX_ZEROS_SHOWN 10
 
 #define USUAL_EVENTS                                                                  \
 	"task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions," \
@@ -34,44 +40,37 @@ struct survey {
 	size_t event_count;
 };
 
-/* Each channel is named after its type. */
+/* The channels of user and perf events are named after their types. */
 static const char *channel_name(enum tally_map_channel_type type)
 {
 	return word_text(channel_type_words, type);
 }
 
-static int add_channel(const struct survey *survey, enum tally_map_channel_type type)
+/* @max_keys is 0 for the default. */
+static int add_channel(const struct survey *survey, enum tally_map_channel_type type,
+		       const char *name, uint64_t max_keys)
 {
 	const enum tally_map_value_type values = TALLY_MAP_VALUE_TYPE_SIGNED_INT_MAX;
-	AUTO(tally_map_channel_descriptor) descriptor = NULL;
+	AUTO(tally_map_channel_descriptor)
+	descriptor = type == TALLY_MAP_CHANNEL_TYPE_USER
+			     ? tally_map_channel_descriptor_user_string_key_scalar_value_create(
+				       values, TALLY_MAP_CHANNEL_BUFFER_OWNERSHIP_PER_UID)
+			     : tally_map_channel_descriptor_kernel_string_key_scalar_value_create(
+				       values);
 
-	if (type == TALLY_MAP_CHANNEL_TYPE_USER) {
-		descriptor = tally_map_channel_descriptor_user_string_key_scalar_value_create(
-			values, TALLY_MAP_CHANNEL_BUFFER_OWNERSHIP_PER_UID);
-		tally_map_channel_descriptor_set_max_key_count(descriptor, MAX_USER_KEYS);
-	} else {
-		descriptor =
-			tally_map_channel_descriptor_kernel_string_key_scalar_value_create(values);
-	}
-	if (tally_map_channel_descriptor_set_name(descriptor, channel_name(type)))
+	if (tally_map_channel_descriptor_set_name(descriptor, name))
 		must(NULL);
+	if (max_keys)
+		tally_map_channel_descriptor_set_max_key_count(descriptor, max_keys);
 	return client_check(survey->client, tally_session_add_map_channel(survey->client->handle,
 									  SESSION, descriptor));
 }
 
-static enum tally_error create_parts(struct tally *handle, enum tally_event_rule_type type,
-				     const char *name, struct tally_event_rule **rule,
-				     struct tally_action **action)
+static enum tally_error create_action(struct tally *handle, const struct tally_event_rule *rule,
+				      const char *channel, struct tally_action **action)
 {
-	enum tally_error error = tally_event_rule_create(handle, type, name, rule);
-
-	if (error)
-		return error;
-
-	enum tally_map_channel_type channel = rule_channel_type(*rule);
-
-	return tally_action_create_increment_map_value(handle, SESSION, channel,
-						       channel_name(channel), KEY_TEMPLATE, action);
+	return tally_action_create_increment_map_value(handle, SESSION, rule_channel_type(rule),
+						       channel, KEY_TEMPLATE, action);
 }
 
 static enum tally_error add_trigger(struct tally *handle, const struct tally_event_rule *rule,
@@ -89,23 +88,62 @@ static enum tally_error add_trigger(struct tally *handle, const struct tally_eve
 	return error ? error : tally_add_trigger(handle, trigger, NULL);
 }
 
-static int count_user_glob(const struct survey *survey, const char *glob)
+/* For events that have fields, and so take --filter, --by and the rest. */
+static int count_rule(const struct survey *survey, struct tally_event_rule *rule,
+		      const char *channel)
 {
 	const struct client *client = survey->client;
-	AUTO(tally_event_rule) rule = NULL;
 	AUTO(tally_action) action = NULL;
 
-	if (client_check(client, create_parts(client->handle, TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT,
-					      glob, &rule, &action)) ||
+	if (client_check(client, create_action(client->handle, rule, channel, &action)) ||
 	    rule_parse_filter(client, survey->arguments, rule) ||
 	    increment_parse(client, survey->arguments, action))
 		return EXIT_FAILED;
 	return client_check(client, add_trigger(client->handle, rule, action));
 }
 
+static int count_user_glob(const struct survey *survey, const char *glob)
+{
+	const struct client *client = survey->client;
+	AUTO(tally_event_rule) rule = NULL;
+
+	if (client_check(client, tally_event_rule_create(client->handle,
+							 TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT,
+							 glob, &rule)))
+		return EXIT_FAILED;
+	return count_rule(survey, rule, channel_name(TALLY_MAP_CHANNEL_TYPE_USER));
+}
+
+static int count_traced_use(const struct survey *survey, const struct traced_option *option,
+			    const struct argument *use)
+{
+	const struct client *client = survey->client;
+	AUTO(tally_event_rule) rule = NULL;
+
+	if (client_check(client, traced_rule_create(client->handle, option, survey->arguments, use,
+						    &rule)) ||
+	    client_check(client, tally_event_rule_set_process(rule, survey->pid, true)))
+		return EXIT_FAILED;
+	return count_rule(survey, rule, option->name);
+}
+
+static int count_traced_option(const struct survey *survey, const struct traced_option *option)
+{
+	if (!arguments_find(survey->arguments, option->name))
+		return EXIT_OK;
+
+	int status =
+		add_channel(survey, TALLY_MAP_CHANNEL_TYPE_KERNEL, option->name, MAX_TRACED_KEYS);
+
+	FOR_EACH_ARGUMENT (use, survey->arguments, option->name)
+		status = status ? status : count_traced_use(survey, option, use);
+	return status;
+}
+
 static int count_user_events(const struct survey *survey)
 {
-	int status = add_channel(survey, TALLY_MAP_CHANNEL_TYPE_USER);
+	const enum tally_map_channel_type type = TALLY_MAP_CHANNEL_TYPE_USER;
+	int status = add_channel(survey, type, channel_name(type), MAX_USER_KEYS);
 
 	if (!status && !arguments_find(survey->arguments, "user"))
 		return count_user_glob(survey, "*");
@@ -135,8 +173,11 @@ static int count_perf_event(struct survey *survey, const char *name)
 	}
 
 	enum tally_error error =
-		create_parts(handle, TALLY_EVENT_RULE_TYPE_KERNEL_PMU, name, &rule, &action);
+		tally_event_rule_create(handle, TALLY_EVENT_RULE_TYPE_KERNEL_PMU, name, &rule);
 
+	if (!error)
+		error = create_action(handle, rule, channel_name(TALLY_MAP_CHANNEL_TYPE_KERNEL),
+				      &action);
 	if (!error)
 		error = tally_event_rule_set_process(rule, survey->pid, true);
 	if (!error)
@@ -165,7 +206,8 @@ static int count_perf_list(struct survey *survey, const char *list)
 
 static int count_perf_events(struct survey *survey)
 {
-	int status = add_channel(survey, TALLY_MAP_CHANNEL_TYPE_KERNEL);
+	const enum tally_map_channel_type type = TALLY_MAP_CHANNEL_TYPE_KERNEL;
+	int status = add_channel(survey, type, channel_name(type), 0);
 
 	if (!status && !arguments_find(survey->arguments, "pmu"))
 		return count_perf_list(survey, USUAL_EVENTS);
@@ -180,6 +222,8 @@ static bool asks_for_user_events(const struct arguments *arguments)
 		"user", "filter", "by", "amount", "histogram", "buckets",
 	};
 
+	if (has_traced_option(arguments))
+		return arguments_find(arguments, "user");
 	for (size_t i = 0; i < ARRAY_LENGTH(options); i++) {
 		if (arguments_find(arguments, options[i]))
 			return true;
@@ -192,6 +236,7 @@ int survey_start(const struct client *client, const struct arguments *arguments,
 {
 	AUTO(survey) survey = allocate(1, sizeof(*survey));
 	bool has_pmu = arguments_find(arguments, "pmu");
+	bool has_traced = has_traced_option(arguments);
 	int status = client_check(client, tally_create_session(client->handle, SESSION, NULL));
 
 	*survey = (struct survey){
@@ -200,9 +245,11 @@ int survey_start(const struct client *client, const struct arguments *arguments,
 		.pid = pid,
 		.asked_for_user_events = asks_for_user_events(arguments),
 	};
-	if (!status && (survey->asked_for_user_events || !has_pmu))
+	if (!status && (survey->asked_for_user_events || (!has_pmu && !has_traced)))
 		status = count_user_events(survey);
-	if (!status && (has_pmu || !arguments_find(arguments, "user")))
+	for (const struct traced_option *option = traced_options; !status && option->name; option++)
+		status = count_traced_option(survey, option);
+	if (!status && (has_pmu || (!arguments_find(arguments, "user") && !has_traced)))
 		status = count_perf_events(survey);
 	if (!status)
 		status = client_check(client, tally_start_session(client->handle, SESSION));
@@ -245,12 +292,35 @@ int survey_read(const struct survey *survey, struct reading **out)
 	return EXIT_OK;
 }
 
+static bool has_counted(const struct channel *channel)
+{
+	for (size_t i = 0; i < channel->group_count; i++)
+		if (channel->groups[i].entry_count)
+			return true;
+	return false;
+}
+
+/* A glob may take hundreds of events, of which most never happen. */
+static void show_traced(FILE *stream, const struct channel *channel, const char *title)
+{
+	bool is_long = channel->key_count > MAX_ZEROS_SHOWN;
+	struct selection selection = { .hide_zeros = is_long };
+
+	if (has_counted(channel) || channel->drop_count || (channel->key_count && !is_long))
+		show_channel(stream, channel, &selection, title);
+	else
+		fprintf(stream, "\n%s: none\n", title);
+}
+
 void survey_show(FILE *stream, const struct reading *reading)
 {
 	for (size_t i = 0; i < reading->channel_count; i++) {
 		const struct channel *channel = &reading->channels[i];
+		const struct traced_option *traced = traced_option_find(channel->name);
 
-		if (channel->key_count || channel->drop_count)
+		if (traced)
+			show_traced(stream, channel, traced->title);
+		else if (channel->key_count || channel->drop_count)
 			show_channel(stream, channel, &(struct selection){ 0 },
 				     channel->type == TALLY_MAP_CHANNEL_TYPE_USER ? "User events"
 										  : "Perf events");

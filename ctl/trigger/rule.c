@@ -13,19 +13,38 @@
 const struct word rule_type_words[] = {
 	{ "user", .value = TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT },
 	{ "user:tracepoint", .value = TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT },
+	{ "kernel:tracepoint", .value = TALLY_EVENT_RULE_TYPE_KERNEL_TRACEPOINT },
+	{ "kernel", .value = TALLY_EVENT_RULE_TYPE_KERNEL_TRACEPOINT },
+	{ "kernel:syscall:entry", .value = TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY },
+	{ "syscall:entry", .value = TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY },
+	{ "kernel:syscall:exit", .value = TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_EXIT },
+	{ "syscall:exit", .value = TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_EXIT },
+	{ "kernel:syscall:entry+exit", .value = TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY_EXIT },
+	{ "syscall:entry+exit", .value = TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY_EXIT },
+	{ "kernel:syscall", .value = TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY_EXIT },
+	{ "syscall", .value = TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY_EXIT },
+	{ "kernel:kprobe", .value = TALLY_EVENT_RULE_TYPE_KERNEL_KPROBE },
+	{ "kprobe", .value = TALLY_EVENT_RULE_TYPE_KERNEL_KPROBE },
+	{ "kernel:uprobe", .value = TALLY_EVENT_RULE_TYPE_KERNEL_UPROBE },
+	{ "uprobe", .value = TALLY_EVENT_RULE_TYPE_KERNEL_UPROBE },
 	{ "kernel:pmu", .value = TALLY_EVENT_RULE_TYPE_KERNEL_PMU },
 	{ 0 },
 };
 
 static const struct option_spec options[] = {
 	{ "type", 't', "TYPE", "The kind of event", rule_type_words, .required = true },
-	{ "name", 'n', "NAME", .help = "A glob of user events (default: *), or one PMU event" },
-	{ "exclude-name", 'x', "GLOB", "Leave out these user events", .repeatable = true },
+	{ "name", 'n', "NAME", .help = "A glob of events (default: *), or one PMU event" },
+	{ "location", 'L', "LOCATION",
+	  .help = "kprobe: SYMBOL[+OFFSET]; uprobe: [elf:]PATH:SYMBOL or sdt:PATH:PROVIDER:NAME" },
+	{ "event-name", 'E', "NAME",
+	  .help = "What to call a probe's event (default: its location)" },
+	{ "exclude-name", 'x', "GLOB", "Leave out these events", .repeatable = true },
 	{ "log-level", 'l', "LEVEL[..]",
 	  .help = "Exactly this level, or with .. at least as severe" },
 	FILTER_OPTION('f'),
-	{ "pid", 0, "PID", .help = "PMU: only this process and its future descendants" },
-	{ "from-exec", .help = "PMU: begin at that process's next exec" },
+	{ "pid", 0, "PID", .help = "Kernel: only this process and its future descendants" },
+	{ "from-exec", .help = "Kernel: begin at that process's next exec" },
+	{ "cgroup", 0, "PATH", .help = "Kernel: only this cgroup and those below it" },
 	{ 0 },
 };
 
@@ -80,19 +99,49 @@ int rule_parse_filter(const struct client *client, const struct arguments *argum
 		      : EXIT_OK;
 }
 
+static int create_probe(const struct client *client, const struct arguments *arguments,
+			enum tally_event_rule_type type, struct tally_event_rule **out)
+{
+	const char *location = arguments_text(arguments, "location");
+
+	if (arguments_find(arguments, "name"))
+		return REFUSE(arguments_where(arguments, "name"),
+			      "a probe takes no --name; --event-name names its event");
+	if (!location)
+		return REFUSE(arguments->where, "a probe needs --location=LOCATION");
+	return client_check_at(
+		client, arguments_where(arguments, "location"),
+		tally_event_rule_create_probe(client->handle, type, location,
+					      arguments_text(arguments, "event-name"), out));
+}
+
+static int create(const struct client *client, const struct arguments *arguments,
+		  struct tally_event_rule **out)
+{
+	enum tally_event_rule_type type = arguments_choice(arguments, "type", 0);
+	const char *name = arguments_text(arguments, "name");
+	const struct argument *stray =
+		arguments_find(arguments, "location") ?: arguments_find(arguments, "event-name");
+
+	if (type == TALLY_EVENT_RULE_TYPE_KERNEL_KPROBE ||
+	    type == TALLY_EVENT_RULE_TYPE_KERNEL_UPROBE)
+		return create_probe(client, arguments, type, out);
+	if (stray)
+		return REFUSE(stray->where, "only a kprobe or a uprobe takes --%s",
+			      stray->option->name);
+	if (type == TALLY_EVENT_RULE_TYPE_KERNEL_PMU && !name)
+		return REFUSE(arguments->where, "--type=kernel:pmu needs --name=EVENT");
+	return client_check_at(client, arguments_where(arguments, "name"),
+			       tally_event_rule_create(client->handle, type, name, out));
+}
+
 int rule_parse(const struct client *client, const struct arguments *arguments,
 	       struct tally_event_rule **out)
 {
 	AUTO(tally_event_rule) rule = NULL;
-	enum tally_event_rule_type type = arguments_choice(arguments, "type", 0);
-	const char *name = arguments_text(arguments, "name");
 	const struct argument *level = arguments_find(arguments, "log-level");
-
-	if (type == TALLY_EVENT_RULE_TYPE_KERNEL_PMU && !name)
-		return REFUSE(arguments->where, "--type=kernel:pmu needs --name=EVENT");
-
-	int status = client_check_at(client, arguments_where(arguments, "name"),
-				     tally_event_rule_create(client->handle, type, name, &rule));
+	const struct argument *cgroup = arguments_find(arguments, "cgroup");
+	int status = create(client, arguments, &rule);
 
 	FOR_EACH_ARGUMENT (each, arguments, "exclude-name") {
 		if (!status)
@@ -103,6 +152,9 @@ int rule_parse(const struct client *client, const struct arguments *arguments,
 		status = parse_level(client, level, rule);
 	if (!status)
 		status = parse_process(client, arguments, rule);
+	if (!status && cgroup)
+		status = client_check_at(client, cgroup->where,
+					 tally_event_rule_set_cgroup(rule, cgroup->text));
 	if (!status)
 		status = rule_parse_filter(client, arguments, rule);
 	if (!status)
@@ -114,9 +166,12 @@ void rule_describe(const struct tally_event_rule *rule, struct arguments *sectio
 {
 	enum tally_level_match match = tally_event_rule_get_level_match(rule);
 	const char *level = tally_level_name(tally_event_rule_get_level(rule));
+	const char *location = tally_event_rule_get_location(rule);
 
 	describe_choice(section, "type", tally_event_rule_get_type(rule), NO_DEFAULT);
-	describe_text(section, "name", tally_event_rule_get_name(rule), "*");
+	describe_text(section, "location", location, NULL);
+	describe_text(section, location ? "event-name" : "name", tally_event_rule_get_name(rule),
+		      location ? location : "*");
 	for (size_t i = 0; i < tally_event_rule_get_exclusion_count(rule); i++)
 		describe_text(section, "exclude-name",
 			      tally_event_rule_get_exclusion_at_index(rule, i), NULL);
@@ -131,6 +186,7 @@ void rule_describe(const struct tally_event_rule *rule, struct arguments *sectio
 		describe_integer(section, "pid", tally_event_rule_get_process(rule));
 	if (tally_event_rule_is_from_exec(rule))
 		describe_text(section, "from-exec", "", NULL);
+	describe_text(section, "cgroup", tally_event_rule_get_cgroup(rule), NULL);
 }
 
 enum tally_map_channel_type rule_channel_type(const struct tally_event_rule *rule)

@@ -7,9 +7,9 @@
 extern const struct syntax rule_syntax;
 extern const struct word rule_type_words[];
 
-#define FILTER_OPTION(letter)                                                                     \
-	{                                                                                         \
-		"filter", letter, "EXPRESSION", .help = "Only user events for which this is true" \
+#define FILTER_OPTION(letter)                                                                \
+	{                                                                                    \
+		"filter", letter, "EXPRESSION", .help = "Only events for which this is true" \
 	}
 
 int rule_parse(const struct client *client, const struct arguments *arguments,

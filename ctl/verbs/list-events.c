@@ -1,16 +1,16 @@
 #include <inttypes.h>
 
-#include "ctl/cli/memory.h"
 #include "ctl/cli/table.h"
-#include "ctl/cli/values.h"
 #include "ctl/json/document.h"
+#include "ctl/show/events.h"
 #include "ctl/verbs/verb.h"
 
-static const struct word field_type_words[] = {
-	{ "int", .value = TALLY_FIELD_TYPE_SIGNED },
-	{ "uint", .value = TALLY_FIELD_TYPE_UNSIGNED },
-	{ "double", .value = TALLY_FIELD_TYPE_DOUBLE },
-	{ "string", .value = TALLY_FIELD_TYPE_STRING },
+static const struct option_spec options[] = {
+	{ "kernel", 'k', .help = "List the kernel's instead; root needs no daemon for this" },
+	{ "tracepoint", .help = "Of the kernel's, the tracepoints" },
+	{ "syscall", .help = "Of the kernel's, the system calls" },
+	{ "pmu", .help = "Of the kernel's, the PMU events" },
+	LISTING_FORMAT_OPTION,
 	{ 0 },
 };
 
@@ -23,19 +23,14 @@ static const char *level_of(const struct tally_event_info *event)
 
 static void add_event(struct table *table, const struct tally_event_info *event)
 {
-	AUTO_FREE char *fields = NULL;
+	AUTO_FREE char *fields = event_fields_text(event);
 
-	for (size_t i = 0; i < tally_event_info_get_field_count(event); i++) {
-		text_join(&fields, ", ", tally_event_info_get_field_name(event, i));
-		text_join(&fields, ":",
-			  word_text(field_type_words, tally_event_info_get_field_type(event, i)));
-	}
 	table_add_row(table);
 	table_add_cell(table, "%s", tally_event_info_get_name(event));
 	table_add_cell(table, "%s", level_of(event));
 	table_add_cell(table, "%" PRIu64, tally_event_info_get_site_count(event));
 	table_add_cell(table, "%" PRIu64, tally_event_info_get_process_count(event));
-	table_add_cell(table, "%s", fields ? fields : "");
+	table_add_cell(table, "%s", fields);
 }
 
 static void show_events(const struct tally_event_info_set *events, const char *glob)
@@ -64,16 +59,7 @@ static struct json_object *event_record(const struct tally_event_info *event)
 	record_text(record, "level", level_of(event));
 	record_count(record, "sites", tally_event_info_get_site_count(event));
 	record_count(record, "processes", tally_event_info_get_process_count(event));
-
-	struct json_object *fields = record_list(record, "fields");
-
-	for (size_t i = 0; i < tally_event_info_get_field_count(event); i++) {
-		struct json_object *field = list_add_record(fields);
-
-		record_text(field, "name", tally_event_info_get_field_name(event, i));
-		record_word(field, "type", field_type_words,
-			    tally_event_info_get_field_type(event, i));
-	}
+	record_event_fields(record, event);
 	return record;
 }
 
@@ -94,6 +80,10 @@ static int run(struct client *client, const struct arguments *arguments)
 {
 	const char *glob = arguments->operand_count ? arguments->operands[0] : "*";
 	AUTO(tally_event_info_set) events = NULL;
+
+	if (wants_kernel_events(arguments))
+		return list_kernel_events(client, arguments, glob);
+
 	int status = client_connect(client);
 
 	if (!status)
@@ -105,8 +95,8 @@ static int run(struct client *client, const struct arguments *arguments)
 
 const struct verb verb_list_events = {
 	.name = "list-events",
-	.syntax = { "List the events of attached processes, with their fields", listing_options,
-		    "[GLOB]", .max_operands = 1 },
+	.syntax = { "List the events of attached processes or of the kernel, with their fields",
+		    options, "[GLOB]", .max_operands = 1 },
 	.example = "tallyctl list-events 'http:*'",
 	.run = run,
 };

@@ -1,3 +1,4 @@
+#include "ctl/cli/memory.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
 #include "ctl/config/files.h"
@@ -19,23 +20,34 @@ static const struct word change_words[] = {
 	{ 0 },
 };
 
-static void print_change(const struct tally_change *change, bool is_dry)
+static char *name_object(const struct tally_change *change)
 {
 	enum tally_change_object object = tally_change_get_object(change);
-	enum tally_change_type type = tally_change_get_type(change);
 	const char *name = tally_change_get_name(change);
-	const char *mood = is_dry ? "would be " : "";
-	const char *done = word_text(change_words, type);
 
-	if (object == TALLY_CHANGE_OBJECT_CHANNEL)
-		print_line(stdout, "Channel %s (%s) of session %s %s%s%s.", name,
+	if (object != TALLY_CHANGE_OBJECT_CHANNEL)
+		return text_format("%s %s",
+				   object == TALLY_CHANGE_OBJECT_SESSION ? "Session" : "Trigger",
+				   name);
+	return text_format("Channel %s (%s) of session %s", name,
 			   word_text(channel_type_words, tally_change_get_channel_type(change)),
-			   tally_change_get_session_name(change), mood, done,
-			   type == TALLY_CHANGE_TYPE_ADDED ? "" : ", losing its values");
-	else
-		print_line(stdout, "%s %s %s%s.",
-			   object == TALLY_CHANGE_OBJECT_SESSION ? "Session" : "Trigger", name,
-			   mood, done);
+			   tally_change_get_session_name(change));
+}
+
+static void print_change(const struct tally_change *change, bool is_dry)
+{
+	enum tally_change_type type = tally_change_get_type(change);
+	const char *former_origin = tally_change_get_former_origin(change);
+	const char *mood = is_dry ? "would be " : "";
+	AUTO_FREE char *object = name_object(change);
+	bool loses_values = tally_change_get_object(change) == TALLY_CHANGE_OBJECT_CHANNEL &&
+			    type != TALLY_CHANGE_TYPE_ADDED;
+
+	if (type != TALLY_CHANGE_TYPE_TAKEN_OVER)
+		print_line(stdout, "%s %s%s%s.", object, mood, word_text(change_words, type),
+			   loses_values ? ", losing its values" : "");
+	if (former_origin)
+		print_line(stdout, "%s %staken over from %s.", object, mood, former_origin);
 }
 
 /* *@configuration is the caller's even after a failure. */

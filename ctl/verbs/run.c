@@ -9,6 +9,7 @@
 #include "ctl/run/command.h"
 #include "ctl/run/private-daemon.h"
 #include "ctl/run/survey.h"
+#include "ctl/run/traced.h"
 #include "ctl/trigger/increment.h"
 #include "ctl/trigger/rule.h"
 #include "ctl/verbs/verb.h"
@@ -16,6 +17,7 @@
 static const struct option_spec options[] = {
 	{ "user", 0, "GLOB", "Count these user events", .repeatable = true },
 	{ "pmu", 0, "EVENT,...", "Count these perf events", .repeatable = true },
+	TRACED_OPTIONS,
 	FILTER_OPTION(0),
 	INCREMENT_OPTIONS,
 	{ "format", 'f', "FORMAT", "What to write (default: table)", .words = format_words },

@@ -6,8 +6,13 @@
 
 enum tally_error check_text(struct tally *handle, const char *what, const char *text, size_t limit)
 {
-	if (!handle)
-		return fail(NULL, TALLY_ERR_INVALID, "the handle is NULL");
+	return handle ? check_length(handle, what, text, limit)
+		      : fail(NULL, TALLY_ERR_INVALID, "the handle is NULL");
+}
+
+enum tally_error check_length(struct tally *handle, const char *what, const char *text,
+			      size_t limit)
+{
 	if (!text || !*text)
 		return fail(handle, TALLY_ERR_INVALID, "the %s is %s", what,
 			    text ? "empty" : "missing");

@@ -8,6 +8,10 @@
 /* Not NULL, not empty, and at most @limit bytes. A NULL @handle is refused too. */
 enum tally_error check_text(struct tally *handle, const char *what, const char *text, size_t limit);
 
+/* Likewise for what may have no handle. */
+enum tally_error check_length(struct tally *handle, const char *what, const char *text,
+			      size_t limit);
+
 enum tally_error check_session_name(struct tally *handle, const char *name);
 enum tally_error check_trigger_name(struct tally *handle, const char *name);
 enum tally_error check_channel_type(struct tally *handle, enum tally_map_channel_type type);

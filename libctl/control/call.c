@@ -23,6 +23,7 @@ static bool changes_nothing(const Rpc__Request *request)
 	case RPC__REQUEST__BODY_LIST_SESSIONS:
 	case RPC__REQUEST__BODY_LIST_TRIGGERS:
 	case RPC__REQUEST__BODY_LIST_EVENTS:
+	case RPC__REQUEST__BODY_LIST_KERNEL_EVENTS:
 	case RPC__REQUEST__BODY_EXPLAIN:
 	case RPC__REQUEST__BODY_GET_HEALTH:
 		return true;

@@ -208,3 +208,8 @@ enum tally_map_channel_type tally_change_get_channel_type(const struct tally_cha
 {
 	return change ? (enum tally_map_channel_type)change->message.channel_type : 0;
 }
+
+const char *tally_change_get_former_origin(const struct tally_change *change)
+{
+	return change ? from_wire(change->message.former_origin) : NULL;
+}

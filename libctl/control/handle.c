@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "kernel/catalogue/catalogue.h"
 #include "libctl/control/wire/deadline.h"
 #include "proto/rundir.h"
 
@@ -144,7 +145,8 @@ void tally_close(struct tally *handle)
 		(void)fail_argument(NULL);
 		return;
 	}
-	handle->flags |= TALLY_O_NODEV;
+	handle->flags |= TALLY_O_NODEV | TALLY_O_NOSYS;
+	catalogue_free(TAKE(handle->catalogue));
 	link_release(&handle->link);
 	handle_unref(handle);
 }

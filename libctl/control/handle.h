@@ -9,10 +9,11 @@
 
 struct tally {
 	atomic_size_t references;
-	int flags; /* TALLY_O_*; closing sets NODEV */
+	int flags; /* TALLY_O_*; closing sets NODEV and NOSYS */
 	int timeout_ms;
 	char *rundir; /* the vector's argument after a plain open */
 	struct link link;
+	struct catalogue *catalogue; /* NULL until it is needed */
 	struct failure failure;
 };
 

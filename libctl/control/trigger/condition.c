@@ -1,10 +1,22 @@
 #include "libctl/control/argument.h"
+#include "libctl/control/kernel-events.h"
+#include "libctl/control/trigger/location.h"
 #include "libctl/control/trigger/parts.h"
 #include "proto/bounds.h"
 
+DEFINE_AUTO(tally_condition, tally_condition_destroy)
+
+/* A location that only a newer daemon understands is left as text. */
+static bool split_location(struct tally_event_rule *rule)
+{
+	return !rule->message || !rule_type_is_probe(rule_type_of(rule)) ||
+	       location_create(NULL, rule_type_of(rule), rule->message->location,
+			       &rule->location) != TALLY_ERR_NO_MEMORY;
+}
+
 struct tally_condition *condition_create(const Rpc__Condition *message)
 {
-	AUTO_FREE struct tally_condition *condition = calloc(1, sizeof(*condition));
+	AUTO(tally_condition) condition = calloc(1, sizeof(*condition));
 
 	if (!condition)
 		return NULL;
@@ -12,13 +24,15 @@ struct tally_condition *condition_create(const Rpc__Condition *message)
 	if (!condition->message)
 		return NULL;
 	condition->rule.message = condition->message->rule;
-	return TAKE(condition);
+	return split_location(&condition->rule) ? TAKE(condition) : NULL;
 }
 
 void tally_condition_destroy(struct tally_condition *condition)
 {
-	if (condition)
-		message_free(condition->message);
+	if (!condition)
+		return;
+	message_free(condition->message);
+	free(condition->rule.location);
 	free(condition);
 }
 
@@ -49,7 +63,10 @@ enum tally_error tally_condition_create_event_rule_matches(struct tally *handle,
 		return fail_argument(handle);
 	message.type = RPC__CONDITION_TYPE__CONDITION_TYPE_EVENT_RULE_MATCHES;
 	message.rule = rule->message;
-	return finish(handle, TALLY_OK, &message, condition);
+
+	/* A rule that has a handle was checked when it was made. */
+	return finish(handle, rule->handle ? TALLY_OK : check_kernel_events(handle, rule->message),
+		      &message, condition);
 }
 
 static enum tally_error create_for_session(struct tally *handle, Rpc__ConditionType type,

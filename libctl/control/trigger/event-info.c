@@ -30,6 +30,16 @@ const char *tally_event_info_get_name(const struct tally_event_info *event)
 	return event ? event->message.name : NULL;
 }
 
+const char *tally_event_info_get_provider(const struct tally_event_info *event)
+{
+	return event ? from_wire(event->message.provider) : NULL;
+}
+
+const char *tally_event_info_get_description(const struct tally_event_info *event)
+{
+	return event ? from_wire(event->message.description) : NULL;
+}
+
 enum tally_level tally_event_info_get_level(const struct tally_event_info *event)
 {
 	return event ? (enum tally_level)event->message.level : 0;

@@ -1,8 +1,11 @@
 #include <errno.h>
+#include <stdio.h>
 
 #include "libctl/control/argument.h"
 #include "libctl/control/filter/compile.h"
+#include "libctl/control/kernel-events.h"
 #include "libctl/control/pmu/check.h"
+#include "libctl/control/trigger/location.h"
 #include "libctl/control/trigger/parts.h"
 #include "proto/bounds.h"
 
@@ -20,33 +23,73 @@ const char *tally_level_name(enum tally_level level)
 	return (size_t)level < ARRAY_LENGTH(names) ? names[level] : NULL;
 }
 
+static enum tally_error check_name(struct tally *handle, const Rpc__EventRule *message)
+{
+	bool is_probe = rule_type_is_probe((enum rule_type)message->type);
+	enum tally_error err =
+		check_length(handle, "event name", message->name,
+			     is_probe ? LIMIT_LOCATION_LENGTH : LIMIT_PATTERN_LENGTH);
+
+	if (err)
+		return err;
+	return (enum rule_type)message->type == RULE_KERNEL_PMU
+		       ? check_pmu_event(handle, message->name)
+		       : check_kernel_events(handle, message);
+}
+
+enum tally_error rule_create(struct tally *handle, enum tally_event_rule_type type,
+			     const char *name, const char *location, struct tally_event_rule **out)
+{
+	Rpc__EventRule message = RPC__EVENT_RULE__INIT;
+	AUTO(tally_event_rule) rule = calloc(1, sizeof(*rule));
+	enum tally_error err = TALLY_OK;
+
+	if (!rule)
+		return fail_memory(handle);
+	rule->handle = handle ? handle_ref(handle) : NULL;
+	if (rule_type_is_probe((enum rule_type)type))
+		err = location_create(handle, (enum rule_type)type, location, &rule->location);
+	message.type = (Rpc__EventRuleType)type;
+	message.name = (char *)name;
+	message.location = to_wire(rule->location ? rule->location->text : NULL);
+	if (!err)
+		err = check_name(handle, &message);
+	if (!err)
+		err = part_update(rule, &message);
+	if (!err)
+		*out = TAKE(rule);
+	return err;
+}
+
+enum tally_error rule_rename(struct tally_event_rule *rule, const char *name)
+{
+	Rpc__EventRule next = *rule->message;
+
+	next.name = (char *)name;
+	return check_name(rule->handle, &next) ?: part_update(rule, &next);
+}
+
 enum tally_error tally_event_rule_create(struct tally *handle, enum tally_event_rule_type type,
 					 const char *name, struct tally_event_rule **rule)
 {
-	Rpc__EventRule message = RPC__EVENT_RULE__INIT;
-	bool pmu = type == TALLY_EVENT_RULE_TYPE_KERNEL_PMU;
-
-	if (!rule || (!pmu && type != TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT))
+	if (!handle || !rule || (unsigned int)type >= RULE_TYPE_COUNT)
 		return fail_argument(handle);
-	if (!name && !pmu)
+	if (rule_type_is_probe((enum rule_type)type))
+		return fail(handle, TALLY_ERR_INVALID,
+			    "a probe needs a location: see tally_event_rule_create_probe()");
+	if (!name && rule_type_has_glob((enum rule_type)type))
 		name = "*";
-	enum tally_error err = check_text(handle, "event name", name, LIMIT_PATTERN_LENGTH);
+	return rule_create(handle, type, name, NULL, rule);
+}
 
-	if (!err && pmu)
-		err = check_pmu_event(handle, name);
-	if (err)
-		return err;
-	AUTO(tally_event_rule) made = calloc(1, sizeof(*made));
-
-	if (!made)
-		return fail_memory(handle);
-	made->handle = handle_ref(handle);
-	message.type = (Rpc__EventRuleType)type;
-	message.name = to_wire(name);
-	err = part_update(made, &message);
-	if (!err)
-		*rule = TAKE(made);
-	return err;
+enum tally_error tally_event_rule_create_probe(struct tally *handle,
+					       enum tally_event_rule_type type,
+					       const char *location, const char *event_name,
+					       struct tally_event_rule **rule)
+{
+	if (!handle || !rule || !rule_type_is_probe((enum rule_type)type))
+		return fail_argument(handle);
+	return rule_create(handle, type, event_name ? event_name : location, location, rule);
 }
 
 void tally_event_rule_destroy(struct tally_event_rule *rule)
@@ -55,25 +98,37 @@ void tally_event_rule_destroy(struct tally_event_rule *rule)
 		return;
 	message_free(rule->message);
 	handle_unref(rule->handle);
+	free(rule->location);
 	free(rule);
 }
 
-static enum tally_error check_user_rule(const struct tally_event_rule *rule, const char *what)
+static bool has_levels(enum rule_type type)
+{
+	return type == RULE_USER_TRACEPOINT;
+}
+
+static bool has_fields(enum rule_type type)
+{
+	return type != RULE_KERNEL_PMU;
+}
+
+static enum tally_error check_type(const struct tally_event_rule *rule,
+				   bool (*fits)(enum rule_type type), const char *otherwise)
 {
 	if (!rule)
 		return fail(NULL, TALLY_ERR_INVALID, "the event rule is NULL");
-	if (rule->message->type != RPC__EVENT_RULE_TYPE__EVENT_RULE_TYPE_USER_TRACEPOINT)
-		return fail(rule->handle, TALLY_ERR_INVALID, "only user events can have %s", what);
-	return TALLY_OK;
+	return fits(rule_type_of(rule)) ? TALLY_OK
+					: fail(rule->handle, TALLY_ERR_INVALID, "%s", otherwise);
 }
 
 enum tally_error tally_event_rule_add_exclusion(struct tally_event_rule *rule, const char *glob)
 {
 	char *exclusions[LIMIT_EXCLUSIONS];
-	enum tally_error err = check_user_rule(rule, "exclusions");
+	enum tally_error err = check_type(rule, rule_type_has_glob,
+					  "only a rule whose name is a glob can have exclusions");
 
 	if (!err)
-		err = check_text(rule->handle, "excluded name", glob, LIMIT_PATTERN_LENGTH);
+		err = check_length(rule->handle, "excluded name", glob, LIMIT_PATTERN_LENGTH);
 	if (err)
 		return err;
 	Rpc__EventRule next = *rule->message;
@@ -91,7 +146,7 @@ enum tally_error tally_event_rule_add_exclusion(struct tally_event_rule *rule, c
 enum tally_error tally_event_rule_set_level(struct tally_event_rule *rule,
 					    enum tally_level_match match, enum tally_level level)
 {
-	enum tally_error err = check_user_rule(rule, "a level");
+	enum tally_error err = check_type(rule, has_levels, "only user events can have a level");
 
 	if (err)
 		return err;
@@ -109,7 +164,8 @@ enum tally_error tally_event_rule_set_filter(struct tally_event_rule *rule, cons
 	AUTO_FREE uint8_t *program = NULL;
 	struct filter_error fault;
 	size_t size;
-	enum tally_error err = check_user_rule(rule, "a filter");
+	enum tally_error err =
+		check_type(rule, has_fields, "a PMU event has no fields, so it can have no filter");
 
 	if (err)
 		return err;
@@ -117,8 +173,9 @@ enum tally_error tally_event_rule_set_filter(struct tally_event_rule *rule, cons
 
 	if (!filter)
 		return fail_argument(handle);
-	int result = filter_compile(filter, handle->flags & TALLY_O_ILP32 ? 32 : 64, &program,
-				    &size, &fault);
+
+	bool is_narrow = handle ? handle->flags & TALLY_O_ILP32 : sizeof(long) < sizeof(int64_t);
+	int result = filter_compile(filter, is_narrow ? 32 : 64, &program, &size, &fault);
 
 	if (result == -ENOMEM)
 		return fail_memory(handle);
@@ -132,18 +189,58 @@ enum tally_error tally_event_rule_set_filter(struct tally_event_rule *rule, cons
 	return part_update(rule, &next);
 }
 
+static enum tally_error set_scope(struct tally_event_rule *rule, pid_t pid, bool from_exec,
+				  const char *cgroup)
+{
+	enum tally_error err = check_type(rule, rule_type_is_kernel,
+					  "only a kernel event can be limited to a process or a "
+					  "cgroup; filter user events on $ctx.vpid");
+
+	if (err)
+		return err;
+
+	Rpc__EventRule next = *rule->message;
+
+	if ((cgroup && next.scope_pid) || (pid && *next.scope_cgroup))
+		return fail(rule->handle, TALLY_ERR_INVALID,
+			    "a rule can be limited to a process or to a cgroup, but not to both");
+	next.scope_pid = (uint32_t)pid;
+	next.from_exec = from_exec;
+	next.scope_cgroup = to_wire(cgroup);
+	return part_update(rule, &next);
+}
+
 enum tally_error tally_event_rule_set_process(struct tally_event_rule *rule, pid_t pid,
 					      bool from_exec)
 {
 	if (!rule || pid <= 0)
 		return fail_argument(rule ? rule->handle : NULL);
-	if (rule->message->type != RPC__EVENT_RULE_TYPE__EVENT_RULE_TYPE_KERNEL_PMU)
-		return fail(rule->handle, TALLY_ERR_INVALID,
-			    "only a PMU event can be limited to a process; filter user events on "
-			    "$ctx.vpid");
-	rule->message->scope_pid = (uint32_t)pid;
-	rule->message->from_exec = from_exec;
-	return TALLY_OK;
+	return set_scope(rule, pid, from_exec, NULL);
+}
+
+/* A machine that also has cgroups of version 1 keeps those of version 2 one level down. */
+static const char *cgroup_root(void)
+{
+	return access("/sys/fs/cgroup/unified/cgroup.controllers", F_OK) == 0
+		       ? "/sys/fs/cgroup/unified/"
+		       : "/sys/fs/cgroup/";
+}
+
+enum tally_error tally_event_rule_set_cgroup(struct tally_event_rule *rule, const char *path)
+{
+	char directory[LIMIT_PATH_LENGTH + 1];
+
+	if (!rule)
+		return fail_argument(NULL);
+
+	enum tally_error err = check_length(rule->handle, "cgroup's path", path, LIMIT_PATH_LENGTH);
+
+	if (err)
+		return err;
+	if (snprintf(directory, sizeof(directory), "%s%s", *path == '/' ? "" : cgroup_root(),
+		     path) > LIMIT_PATH_LENGTH)
+		return fail(rule->handle, TALLY_ERR_LIMIT, "the cgroup's path is too long");
+	return set_scope(rule, 0, false, directory);
 }
 
 enum tally_event_rule_type tally_event_rule_get_type(const struct tally_event_rule *rule)
@@ -193,4 +290,14 @@ pid_t tally_event_rule_get_process(const struct tally_event_rule *rule)
 bool tally_event_rule_is_from_exec(const struct tally_event_rule *rule)
 {
 	return rule && rule->message->from_exec;
+}
+
+const char *tally_event_rule_get_cgroup(const struct tally_event_rule *rule)
+{
+	return rule ? from_wire(rule->message->scope_cgroup) : NULL;
+}
+
+const char *tally_event_rule_get_location(const struct tally_event_rule *rule)
+{
+	return rule ? from_wire(rule->message->location) : NULL;
 }

@@ -9,10 +9,12 @@
 #include <tally/event-rule.h>
 
 #include "libctl/control/handle.h"
+#include "proto/rule-type.h"
 
 struct tally_event_rule {
-	struct tally *handle;
+	struct tally *handle; /* NULL if it was made by <tally/kernel-rule.h> */
 	Rpc__EventRule *message;
+	struct location *location; /* a probe's, in parts */
 };
 
 struct tally_condition {
@@ -24,6 +26,16 @@ struct tally_action {
 	struct tally *handle;
 	Rpc__Action *message;
 };
+
+static inline enum rule_type rule_type_of(const struct tally_event_rule *rule)
+{
+	return (enum rule_type)rule->message->type;
+}
+
+/* For a known @type. Only a probe has a @location. @handle may be NULL. */
+enum tally_error rule_create(struct tally *handle, enum tally_event_rule_type type,
+			     const char *name, const char *location, struct tally_event_rule **out);
+enum tally_error rule_rename(struct tally_event_rule *rule, const char *name);
 
 /* These copy @message. NULL without memory. */
 struct tally_condition *condition_create(const Rpc__Condition *message);
@@ -48,6 +60,6 @@ static inline enum tally_error fail_at(struct tally *handle, enum tally_error co
 				       const char *reason)
 {
 	(void)fail(handle, code, "%s at offset %zu: %s", error_describe(code), offset, reason);
-	handle->failure.offset = (ssize_t)offset;
+	handle_failure(handle)->offset = (ssize_t)offset;
 	return code;
 }

@@ -31,7 +31,9 @@ enum tally_change_type {
 	TALLY_CHANGE_TYPE_STARTED = 3,
 	TALLY_CHANGE_TYPE_STOPPED = 4,
 	/** Among themselves, a configuration's triggers are as old as their order in it. */
-	TALLY_CHANGE_TYPE_MOVED = 5
+	TALLY_CHANGE_TYPE_MOVED = 5,
+	/** Only its origin changed: see tally_change_get_former_origin(). */
+	TALLY_CHANGE_TYPE_TAKEN_OVER = 6
 };
 
 enum tally_change_object {
@@ -102,5 +104,8 @@ TALLY_API const char *tally_change_get_session_name(const struct tally_change *c
 /** A channel's type. */
 TALLY_API enum tally_map_channel_type
 tally_change_get_channel_type(const struct tally_change *change);
+
+/** The origin that the object had, if it now has another; otherwise NULL. Borrowed from @change. */
+TALLY_API const char *tally_change_get_former_origin(const struct tally_change *change);
 
 #endif

@@ -6,9 +6,10 @@
  * libtally-ctl controls tally-sessiond and reads its counters. These rules hold throughout.
  *
  * Results. A function named tally_map_*() returns a status, which is 0 on success, and writes
- * through its last parameter. Any other function that can fail returns an enum tally_error; one
- * that cannot returns its value, which is 0 or NULL for a NULL object or an index out of range.
- * Outputs are written only on success. tally_errmsg() names the cause of a failure.
+ * through its last parameter. Those of <tally/kernel-rule.h> and <tally/probe-location.h> do as
+ * liblttng-ctl's. Any other function that can fail returns an enum tally_error; one that cannot
+ * returns its value, which is 0 or NULL for a NULL object or an index out of range. Outputs are
+ * written only on success. tally_errmsg() names the cause of a failure.
  *
  * Ownership. The caller frees whatever comes back as a pointer to non-const, with the destroy
  * function of its type, which accepts NULL. A pointer to const is borrowed from the object that
@@ -33,6 +34,7 @@
 #include <tally/explanation.h>
 #include <tally/handle.h>
 #include <tally/health.h>
+#include <tally/kernel-rule.h>
 #include <tally/level.h>
 #include <tally/map-channel-descriptor.h>
 #include <tally/map-channel.h>
@@ -43,6 +45,7 @@
 #include <tally/map-values.h>
 #include <tally/names.h>
 #include <tally/notification.h>
+#include <tally/probe-location.h>
 #include <tally/session.h>
 #include <tally/snapshot.h>
 #include <tally/trigger.h>

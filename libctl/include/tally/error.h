@@ -21,8 +21,8 @@ enum tally_error {
 	TALLY_ERR_NO_MEMORY = 1005,
 	TALLY_ERR_FILTER_VERSION =
 		1006, /* the library's filter format is newer than the daemon's */
-	TALLY_ERR_LIBELF_VERSION = 1007, /* reserved: the daemon's libelf is too old */
-	TALLY_ERR_CATALOGUE = 1008,      /* reserved: the event and type catalogue failed to load */
+	TALLY_ERR_LIBELF_VERSION = 1007,   /* the daemon's libelf is too old */
+	TALLY_ERR_CATALOGUE = 1008,        /* the event and type catalogue failed to load */
 	TALLY_ERR_PROTOCOL_VERSION = 1009, /* library and daemon have no protocol in common */
 	TALLY_ERR_NOT_CONNECTED = 1010,    /* the handle has TALLY_O_NODEV, or is closed */
 	TALLY_ERR_TIMEOUT = 1011,
@@ -45,7 +45,7 @@ enum tally_error {
 	/* Rules */
 	TALLY_ERR_FILTER = 1200,        /* see tally_error_offset() */
 	TALLY_ERR_KEY_TEMPLATE = 1201,  /* likewise */
-	TALLY_ERR_UNKNOWN_EVENT = 1202, /* no kernel event has that name */
+	TALLY_ERR_UNKNOWN_EVENT = 1202, /* no kernel event has that name or location */
 
 	/* Snapshot files */
 	TALLY_ERR_FILE_CORRUPT = 1300, /* truncated, damaged, or no snapshot at all */

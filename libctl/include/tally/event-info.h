@@ -3,9 +3,10 @@
 #define TALLY_EVENT_INFO_H
 
 #include <tally/error.h>
+#include <tally/event-rule.h>
 #include <tally/level.h>
 
-/** An event that attached processes can emit. It is always borrowed from a set. */
+/** An event that attached processes or the kernel can emit. It is always borrowed from a set. */
 struct tally_event_info;
 struct tally_event_info_set;
 
@@ -23,10 +24,29 @@ enum tally_field_type {
 TALLY_API enum tally_error tally_list_events(struct tally *handle,
 					     struct tally_event_info_set **events);
 
-/** PROVIDER:NAME. Borrowed from @event. */
+/**
+ * The kernel's events that a rule of @type and @glob would match; NULL means "*". @type is
+ * KERNEL_TRACEPOINT, KERNEL_SYSCALL_ENTRY, KERNEL_SYSCALL_EXIT or KERNEL_PMU. The caller destroys
+ * the set.
+ *
+ * It needs no daemon if this process may read tracefs. If it may not, or the handle has
+ * TALLY_O_NOSYS, it asks the daemon, which tells only administrators.
+ */
+TALLY_API enum tally_error tally_list_kernel_events(struct tally *handle,
+						    enum tally_event_rule_type type,
+						    const char *glob,
+						    struct tally_event_info_set **events);
+
+/** A user event's is PROVIDER:NAME. Borrowed from @event. */
 TALLY_API const char *tally_event_info_get_name(const struct tally_event_info *event);
 
-/** How severe the event is. */
+/** A kernel event's subsystem or PMU; NULL for a user event. Borrowed from @event. */
+TALLY_API const char *tally_event_info_get_provider(const struct tally_event_info *event);
+
+/** What a PMU event counts, or NULL. Borrowed from @event. */
+TALLY_API const char *tally_event_info_get_description(const struct tally_event_info *event);
+
+/** How severe a user event is. */
 TALLY_API enum tally_level tally_event_info_get_level(const struct tally_event_info *event);
 
 /** How many sites, in distinct programs, emit it. */

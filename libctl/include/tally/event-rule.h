@@ -10,7 +10,13 @@ struct tally_event_rule;
 
 enum tally_event_rule_type {
 	TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT = 0,
-	TALLY_EVENT_RULE_TYPE_KERNEL_PMU = 1
+	TALLY_EVENT_RULE_TYPE_KERNEL_PMU = 1,
+	TALLY_EVENT_RULE_TYPE_KERNEL_TRACEPOINT = 2,
+	TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY = 3,
+	TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_EXIT = 4,
+	TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY_EXIT = 5,
+	TALLY_EVENT_RULE_TYPE_KERNEL_KPROBE = 6,
+	TALLY_EVENT_RULE_TYPE_KERNEL_UPROBE = 7
 };
 
 enum tally_level_match {
@@ -23,19 +29,33 @@ enum tally_level_match {
 TALLY_API const char *tally_level_name(enum tally_level level);
 
 /**
- * For user events, @name is a glob in which only `*` is special, and NULL means "*". For the PMU it
- * is one event, such as "page-faults"; an unknown one gives TALLY_ERR_UNKNOWN_EVENT, unless the
- * handle has TALLY_O_NOSYS. The caller destroys the rule.
+ * For any @type but a probe's. @name is a glob in which only `*` is special, and NULL means "*";
+ * for the PMU it is one event, such as "page-faults". The caller destroys the rule.
+ *
+ * Unless the handle has TALLY_O_NOSYS, a kernel name is looked up in this machine's catalogue,
+ * which gives TALLY_ERR_UNKNOWN_EVENT if nothing matches, and TALLY_ERR_CATALOGUE if it cannot be
+ * loaded. What this process may not look up is left to the daemon.
  */
 TALLY_API enum tally_error tally_event_rule_create(struct tally *handle,
 						   enum tally_event_rule_type type,
 						   const char *name,
 						   struct tally_event_rule **rule);
 
+/**
+ * Likewise for a probe. A kprobe's @location is SYMBOL, SYMBOL+OFFSET or 0xADDRESS; a uprobe's is
+ * [elf:]PATH:SYMBOL or sdt:PATH:PROVIDER:NAME. PATH is made absolute now, by $PATH if it is the
+ * name of a command. @event_name is what {event_name} stands for; NULL means @location.
+ */
+TALLY_API enum tally_error tally_event_rule_create_probe(struct tally *handle,
+							 enum tally_event_rule_type type,
+							 const char *location,
+							 const char *event_name,
+							 struct tally_event_rule **rule);
+
 /** Frees @rule. Conditions made from it have their own copy. */
 TALLY_API void tally_event_rule_destroy(struct tally_event_rule *rule);
 
-/** User events only: leaves out those whose name matches @glob. */
+/** Not for a probe or the PMU: leaves out the events whose name matches @glob. */
 TALLY_API enum tally_error tally_event_rule_add_exclusion(struct tally_event_rule *rule,
 							  const char *glob);
 
@@ -45,23 +65,30 @@ TALLY_API enum tally_error tally_event_rule_set_level(struct tally_event_rule *r
 						      enum tally_level level);
 
 /**
- * User events only: compiles @filter in the handle's data model. After TALLY_ERR_FILTER,
+ * Not for the PMU: compiles @filter in the handle's data model. After TALLY_ERR_FILTER,
  * tally_error_offset() says where the fault is.
  */
 TALLY_API enum tally_error tally_event_rule_set_filter(struct tally_event_rule *rule,
 						       const char *filter);
 
 /**
- * PMU only: counts process @pid and its future descendants, not the whole machine. With @from_exec,
- * counting begins at that process's next exec.
+ * Kernel events only: counts process @pid and its future descendants, not the whole machine. With
+ * @from_exec, counting begins at that process's next exec.
  */
 TALLY_API enum tally_error tally_event_rule_set_process(struct tally_event_rule *rule, pid_t pid,
 							bool from_exec);
 
+/**
+ * Kernel events only, and not with a process: counts a cgroup (version 2) and those below it. @path
+ * is its directory, which if relative is below the root cgroup's.
+ */
+TALLY_API enum tally_error tally_event_rule_set_cgroup(struct tally_event_rule *rule,
+						       const char *path);
+
 /** As given at creation. */
 TALLY_API enum tally_event_rule_type tally_event_rule_get_type(const struct tally_event_rule *rule);
 
-/** The glob, or the PMU event. Borrowed from @rule. */
+/** The glob, the PMU event, or a probe's event name. Borrowed from @rule. */
 TALLY_API const char *tally_event_rule_get_name(const struct tally_event_rule *rule);
 
 /** How many exclusions @rule has. */
@@ -86,5 +113,11 @@ TALLY_API pid_t tally_event_rule_get_process(const struct tally_event_rule *rule
 
 /** Whether counting begins at that process's next exec. */
 TALLY_API bool tally_event_rule_is_from_exec(const struct tally_event_rule *rule);
+
+/** The absolute path of the cgroup that is counted, or NULL. Borrowed from @rule. */
+TALLY_API const char *tally_event_rule_get_cgroup(const struct tally_event_rule *rule);
+
+/** A probe's location, with an absolute path; otherwise NULL. Borrowed from @rule. */
+TALLY_API const char *tally_event_rule_get_location(const struct tally_event_rule *rule);
 
 #endif

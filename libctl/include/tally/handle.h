@@ -10,7 +10,7 @@
 
 /** Do not connect. Descriptors, filters, key templates and triggers can still be built. */
 #define TALLY_O_NODEV 0x1
-/** Do not check the names of kernel events in this process; leave that to the daemon. */
+/** Do not load the catalogue of kernel events: the daemon checks their names, and lists them. */
 #define TALLY_O_NOSYS 0x2
 /** Compile filters with a 64-bit long. Without either model, the caller's own applies. */
 #define TALLY_O_LP64 0x4
