@@ -144,6 +144,28 @@ static struct channel subtract_channel(const struct channel *before, const struc
 	return out;
 }
 
+static bool has_wrapped(const struct group *group)
+{
+	for (uint64_t i = 0; i < group->entry_count; i++)
+		if (group_entry(group, i).overflow)
+			return true;
+	return false;
+}
+
+bool totals_show_changes(const struct reading *reading)
+{
+	for (size_t i = 0; i < reading->channel_count; i++) {
+		const struct channel *channel = &reading->channels[i];
+
+		if (channel->drops_dead_groups)
+			return false;
+		for (uint64_t j = 0; j < channel->group_count; j++)
+			if (has_wrapped(&channel->groups[j]))
+				return false;
+	}
+	return true;
+}
+
 bool is_same_session(const struct reading *a, const struct reading *b)
 {
 	const struct tally_session_info *one = tally_snapshot_get_session(a->snapshot);

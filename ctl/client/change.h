@@ -22,5 +22,8 @@ struct change *change_between(const struct reading *before, const struct reading
 void change_free(struct change *change);
 DEFINE_AUTO(change, change_free)
 
+/* Whether changes can be told from its totals alone: no death and no wrap makes one jump. */
+bool totals_show_changes(const struct reading *reading);
+
 /* IDs start again with each daemon, so this goes by the time of creation too. */
 bool is_same_session(const struct reading *a, const struct reading *b);

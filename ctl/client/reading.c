@@ -85,9 +85,10 @@ static bool load_channel(struct channel *channel, const struct tally_map_channel
 	tally_map_channel_get_max_key_count(source, &channel->max_key_count);
 	tally_map_channel_get_id(source, &channel->id);
 	tally_map_channel_get_clear_count(source, &channel->clear_count);
-	channel->sums_dead_groups =
-		!tally_map_channel_user_get_dead_group_policy(source, &policy) &&
-		policy == TALLY_MAP_CHANNEL_DEAD_GROUP_POLICY_SUM_INTO_SHARED;
+	if (!tally_map_channel_user_get_dead_group_policy(source, &policy)) {
+		channel->drops_dead_groups = policy == TALLY_MAP_CHANNEL_DEAD_GROUP_POLICY_DROP;
+		channel->sums_dead_groups = !channel->drops_dead_groups;
+	}
 	load_keys(channel);
 	load_drops(channel, drops);
 	return load_groups(channel);
@@ -161,6 +162,12 @@ void reading_free(struct reading *reading)
 	tally_snapshot_destroy(reading->snapshot);
 	free(reading->channels);
 	free(reading);
+}
+
+bool reading_is_totals(const struct reading *reading)
+{
+	return reading->channel_count && reading->channels->group_count &&
+	       reading->channels->groups->type == TALLY_MAP_GROUP_TYPE_TOTAL;
 }
 
 struct channel *reading_find(const struct reading *reading, enum tally_map_channel_type type,

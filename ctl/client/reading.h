@@ -48,6 +48,7 @@ struct channel {
 	uint64_t max_key_count;
 	uint64_t clear_count;
 	bool sums_dead_groups;
+	bool drops_dead_groups;
 	double seconds;   /* 0, but in a change */
 	bool was_cleared; /* in those seconds */
 	struct key *keys; /* by index */
@@ -91,6 +92,9 @@ DEFINE_AUTO(reading, reading_free)
 
 /* A snapshot file has none to add. */
 int reading_add_triggers(const struct client *client, struct reading *reading);
+
+/* Whether it has a total in place of its groups. */
+bool reading_is_totals(const struct reading *reading);
 
 /* NULL if there is none. */
 struct channel *reading_find(const struct reading *reading, enum tally_map_channel_type type,

@@ -24,17 +24,19 @@ static void *fetch(void *context)
 {
 	struct feed *feed = context;
 
-	feed->error = tally_take_snapshot(feed->client->handle, feed->session, 0, &feed->snapshot);
+	feed->error = tally_take_snapshot(feed->client->handle, feed->session, feed->flags,
+					  &feed->snapshot);
 	eventfd_write(feed->done, 1);
 	return NULL;
 }
 
 /* If there is no thread to be had, the next request tries again. */
-void feed_request(struct feed *feed)
+void feed_request(struct feed *feed, unsigned int flags)
 {
 	sigset_t all;
 	sigset_t usual;
 
+	feed->flags = flags;
 	/* The handler of curses for Ctrl-Z has to run on the thread that draws. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &usual);

@@ -14,6 +14,7 @@ struct feed {
 	const char *session;
 	int done; /* readable once feed_collect() would not wait */
 	bool busy;
+	unsigned int flags;
 	pthread_t thread;
 	struct tally_snapshot *snapshot;
 	enum tally_error error;
@@ -24,7 +25,8 @@ int feed_open(struct feed *feed, const struct client *client, const char *sessio
 /* False if the daemon still has not answered, in which case nothing of the client may be freed. */
 bool feed_close(struct feed *feed);
 
-void feed_request(struct feed *feed);
+/* @flags are those of tally_take_snapshot(). */
+void feed_request(struct feed *feed, unsigned int flags);
 
 /* Gives a reading, or NULL and in *@problem the reason. The caller frees either. */
 struct reading *feed_collect(struct feed *feed, char **problem);

@@ -150,7 +150,10 @@ static void add_owners(struct lines *lines, struct pair *pair, struct subject su
 		subject.owner_type = group->type;
 		subject.owner = owner_of(group);
 		pair_fill(pair, span, EVERY_CPU);
-		add_line(lines, pair, 0, subject, owner_title(group));
+		add_line(lines, pair, 0, subject,
+			 group->type == TALLY_MAP_GROUP_TYPE_TOTAL
+				 ? text_format("(reading the owners)")
+				 : owner_title(group));
 		i += span.count;
 	}
 }

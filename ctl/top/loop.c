@@ -76,7 +76,7 @@ static void take_reading(struct loop *loop)
 	/* The command of --via may have written its own complaint over the screen. */
 	if (loop->feed.client->command && (problem || loop->model->problem))
 		screen_reset();
-	if (loop->model->paused)
+	if (loop->model->paused && !model_awaits_owners(loop->model))
 		return;
 	if (reading)
 		model_update(loop->model, TAKE(reading));
@@ -87,10 +87,16 @@ static void take_reading(struct loop *loop)
 /* Does what is due, and gives the milliseconds until more is, or -1. */
 static int keep_time(struct loop *loop)
 {
+	if (!loop->feed.busy && model_awaits_owners(loop->model)) {
+		feed_request(&loop->feed, 0);
+		pace_start(&loop->pace);
+		pace_start(&loop->patience);
+	}
 	if (loop->model->paused)
 		return -1;
 	if (!loop->feed.busy && !pace_milliseconds_left(&loop->pace)) {
-		feed_request(&loop->feed);
+		feed_request(&loop->feed,
+			     model_wants_totals(loop->model) ? TALLY_SNAPSHOT_TOTALS : 0);
 		pace_advance(&loop->pace);
 		pace_start(&loop->patience);
 	}

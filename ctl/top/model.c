@@ -6,6 +6,9 @@
 #include "ctl/cli/escape.h"
 #include "ctl/cli/memory.h"
 
+/* With fewer values than this, owners are always read, so that they open at once and with rates. */
+#define MANY_ENTRIES 50000
+
 static const struct line *selected_in(const struct level *level)
 {
 	return level->shown_count ? level->shown[level->cursor] : NULL;
@@ -115,16 +118,49 @@ static void start_over(struct model *model)
 	model->depth = DEPTH_KEYS;
 }
 
+static bool is_large(const struct reading *reading)
+{
+	uint64_t entries = 0;
+
+	for (size_t i = 0; i < reading->channel_count; i++)
+		for (uint64_t j = 0; j < reading->channels[i].group_count; j++)
+			entries += reading->channels[i].groups[j].entry_count;
+	return entries >= MANY_ENTRIES;
+}
+
+bool model_wants_totals(const struct model *model)
+{
+	const struct reading *reading = model->source.reading;
+
+	return model->depth == DEPTH_KEYS && (reading_is_totals(reading) || is_large(reading)) &&
+	       totals_show_changes(reading);
+}
+
+bool model_awaits_owners(const struct model *model)
+{
+	return model->depth != DEPTH_KEYS && reading_is_totals(model->source.reading) &&
+	       !model->problem;
+}
+
+/* No rate is better than a wrong one. */
+static bool are_comparable(const struct reading *before, const struct reading *after)
+{
+	if (!reading_is_totals(before) && !reading_is_totals(after))
+		return true;
+	return reading_is_totals(before) && reading_is_totals(after) &&
+	       totals_show_changes(before) && totals_show_changes(after);
+}
+
 void model_update(struct model *model, struct reading *reading)
 {
 	struct source earlier = model->source;
 
 	model->source.reading = reading;
 	model->source.change = NULL;
-	if (is_same_session(earlier.reading, reading))
-		model->source.change = change_between(earlier.reading, reading, model->interval);
-	else
+	if (!is_same_session(earlier.reading, reading))
 		start_over(model);
+	else if (are_comparable(earlier.reading, reading))
+		model->source.change = change_between(earlier.reading, reading, model->interval);
 	for (enum depth depth = 0; depth <= model->depth; depth++)
 		refill(model, depth);
 	free_source(&earlier);
@@ -154,12 +190,13 @@ void model_move(struct model *model, long lines)
 	level->follows = true;
 }
 
-/* The shared group has no CPUs. */
+/* Neither the shared group nor a total has CPUs. */
 static bool line_has_parts(const struct line *line)
 {
 	return line->subject.depth == DEPTH_KEYS ||
 	       (line->subject.depth == DEPTH_OWNERS &&
-		line->subject.owner_type != TALLY_MAP_GROUP_TYPE_SHARED);
+		line->subject.owner_type != TALLY_MAP_GROUP_TYPE_SHARED &&
+		line->subject.owner_type != TALLY_MAP_GROUP_TYPE_TOTAL);
 }
 
 void model_descend(struct model *model)

@@ -46,6 +46,10 @@ void model_set_problem(struct model *model, char *problem);
 void model_free(struct model *model);
 DEFINE_AUTO(model, model_free)
 
+/* Whether the next reading needs only totals; and whether one with owners is needed at once. */
+bool model_wants_totals(const struct model *model);
+bool model_awaits_owners(const struct model *model);
+
 /* The line under the cursor, or NULL. */
 const struct line *model_selected(const struct model *model);
 

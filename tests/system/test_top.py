@@ -87,6 +87,19 @@ class Figures(Top):
         self.press("Left")
         self.see(r"^pings +75 ")
 
+    def test_a_large_session_has_rates_and_opens_into_owners_even_in_a_pause(self):
+        self.session("--buffer-ownership=process")
+        self.count("k", "app:item", "--by=n")
+        apps = [self.launch("item", 2000) for _ in range(25)]
+        self.top('--key=k{n="0"}')
+        self.see(r"^k\S+ +25 +0 .*▁▁$")
+        apps[0].do("item", 1)
+        self.see(r"^k\S+ +26 +0 .*█▁+$")
+        self.press("p")
+        self.see("PAUSED")
+        self.press("Enter")
+        self.see(rf"^PID {apps[0].pid} \(workload\) +2 ")
+
     def test_a_histogram_is_one_line_with_its_bars_below(self):
         self.session()
         self.count("us", "app:sample", "--histogram=s")
