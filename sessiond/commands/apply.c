@@ -4,6 +4,7 @@
 
 #include "proto/scoped.h"
 #include "sessiond/commands/command.h"
+#include "sessiond/model/allowance.h"
 #include "sessiond/model/name.h"
 #include "sessiond/model/transaction.h"
 #include "sessiond/service/probe.h"
@@ -11,6 +12,12 @@
 #include "sessiond/wire/message.h"
 #include "sessiond/wire/session.h"
 #include "sessiond/wire/trigger.h"
+
+/* Each object that a user has is compared with every one. */
+#define MOST_ORIGINS 4096
+
+/* An item is looked for among all the others, so the time is checked for each. */
+#define MATCHES_PER_ITEM 1000
 
 struct application {
 	struct daemon *daemon;
@@ -125,6 +132,7 @@ static void take_effect(const struct application *application, struct transactio
 static int transact(struct application *application)
 {
 	const Rpc__Apply *request = application->request;
+	struct allowance allowance = allowance_begin(application->client->peer.connection.account);
 	struct transaction transaction;
 	int err = 0;
 
@@ -132,7 +140,9 @@ static int transact(struct application *application)
 			  request->origins, request->n_origins);
 	for (size_t i = 0; !err && i < request->n_items; i++) {
 		application->current = i;
-		err = put_item(application, &transaction);
+		err = allowance_spend(&allowance, MATCHES_PER_ITEM);
+		if (!err)
+			err = put_item(application, &transaction);
 	}
 	if (!err)
 		err = transaction_complete(&transaction);
@@ -210,6 +220,11 @@ static void on_probed(void *context, const Consumer__Reply *reply)
 
 int command_apply(const struct command_call *call)
 {
+	if (call->request->apply->n_origins > MOST_ORIGINS)
+		return refuse(call->refusal, REFUSAL_LIMIT,
+			      "the configuration comes from more than %d files, which is the limit",
+			      MOST_ORIGINS);
+
 	struct application *application = calloc(1, sizeof(*application));
 
 	if (!application)

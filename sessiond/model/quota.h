@@ -30,8 +30,12 @@ struct account {
 	size_t unused_program_count;
 	struct cds_list_head segments; /* the one measured longest ago first */
 	struct cds_list_head subscribers;
+
+	/* Processor time: in one round of planning, and on firings in one turn of the loop. */
 	uint64_t planning_round;
 	uint64_t planning_time;
+	uint64_t firing_turn;
+	uint64_t firing_time;
 
 	/* See io/turns.h. */
 	struct cds_list_head waiting;

@@ -6,6 +6,7 @@
 
 #include "proto/key-template.h"
 #include "proto/pattern.h"
+#include "sessiond/model/allowance.h"
 #include "sessiond/service/rules.h"
 #include "sessiond/wire/message.h"
 
@@ -65,6 +66,31 @@ static void run_action(struct daemon *daemon, const struct trigger *trigger,
 	}
 }
 
+/*
+ * Deaths come by the thousand, and each can fire all of a user's triggers, so that work is bounded
+ * for each turn of the loop. Charges the time since *@lap, and says whether any is left.
+ */
+static bool has_time(struct daemon *daemon, const struct trigger *trigger, uint64_t *lap)
+{
+	struct account *account = trigger->receipt.account;
+	uint64_t limit = account_limit(account, RESOURCE_PLAN_TIME);
+
+	if (account_is_administrators(account))
+		return true;
+	if (account->firing_turn != uv_now(&daemon->loop)) {
+		account->firing_turn = uv_now(&daemon->loop);
+		account->firing_time = 0;
+	}
+	if (account->firing_time / 1000000 >= limit)
+		return !quota_deny(account, RESOURCE_PLAN_TIME, limit, 1);
+
+	uint64_t now = processor_time_now();
+
+	account->firing_time += *lap ? now - *lap : 0;
+	*lap = now;
+	return true;
+}
+
 /* Triggers can start and stop each other's sessions without end, so each chain has a budget. */
 #define FIRINGS_CAUSED_BY_ONE 256
 
@@ -80,34 +106,40 @@ void firing_fire(struct daemon *daemon, struct trigger *trigger,
 	daemon->firing_depth++;
 
 	uint64_t firing = ++trigger->firing_count;
+	uint64_t lap = 0;
 
 	daemon->registry.triggers_changed = true;
 	for_each_action (action, trigger)
-		if (action_is_due(action, firing))
+		if (action_is_due(action, firing) && has_time(daemon, trigger, &lap))
 			run_action(daemon, trigger, action, occurrence);
 	daemon->firing_depth--;
 }
 
-static bool is_met(const struct trigger *trigger, const struct occurrence *occurrence)
+static bool is_concerned(const struct trigger *trigger, const struct occurrence *occurrence)
 {
-	const struct condition *condition = &trigger->condition;
-
-	if (condition->type != occurrence->type)
+	if (trigger->condition.type != occurrence->type)
 		return false;
 	if (occurrence->process)
-		return realm_covers(trigger->owner.realm, occurrence->process->program->uid) &&
-		       (!*condition->process_name ||
-			pattern_matches(condition->process_name, occurrence->process->name));
-	return trigger->owner.realm == occurrence->session->owner.realm &&
-	       (!*condition->target.session ||
-		strcmp(condition->target.session, occurrence->session->name) == 0);
+		return realm_covers(trigger->owner.realm, occurrence->process->program->uid);
+	return trigger->owner.realm == occurrence->session->owner.realm;
+}
+
+static bool is_met(const struct condition *condition, const struct occurrence *occurrence)
+{
+	if (occurrence->process)
+		return !*condition->process_name ||
+		       pattern_matches(condition->process_name, occurrence->process->name);
+	return !*condition->target.session ||
+	       strcmp(condition->target.session, occurrence->session->name) == 0;
 }
 
 void firing_fire_all(struct daemon *daemon, const struct occurrence *occurrence)
 {
 	struct trigger *trigger;
+	uint64_t lap = 0;
 
 	cds_list_for_each_entry (trigger, &daemon->registry.triggers, link)
-		if (is_met(trigger, occurrence))
+		if (is_concerned(trigger, occurrence) && has_time(daemon, trigger, &lap) &&
+		    is_met(&trigger->condition, occurrence))
 			firing_fire(daemon, trigger, occurrence);
 }

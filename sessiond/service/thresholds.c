@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "sessiond/model/allowance.h"
 #include "sessiond/model/trigger.h"
 #include "sessiond/service/firing.h"
 #include "sessiond/service/read-job.h"
@@ -76,6 +77,7 @@ void thresholds_update_timer(struct daemon *daemon)
 void thresholds_compare(struct daemon *daemon, const struct sample *sample, bool about_to_reset)
 {
 	const struct channel *channel = sample->channel;
+	struct allowance allowance = allowance_begin(channel->receipt.account);
 	struct trigger *trigger;
 
 	cds_list_for_each_entry (trigger, &daemon->registry.triggers, link) {
@@ -86,7 +88,7 @@ void thresholds_compare(struct daemon *daemon, const struct sample *sample, bool
 
 		const struct key *key = keys_find(&channel->keys, condition->key);
 
-		if (!key)
+		if (!key || allowance_spend(&allowance, channel->keys.all.count))
 			continue;
 
 		int64_t total = sample_total(sample, key);
