@@ -99,6 +99,23 @@ static int keep_opened(struct job *job, uint64_t id)
 	return err;
 }
 
+static int greet(struct job *job)
+{
+	Consumer__Greeting greeting = CONSUMER__GREETING__INIT;
+	Consumer__Reply reply = CONSUMER__REPLY__INIT;
+	struct peer_host *host = job->peer->host;
+
+	if (!host->instance)
+		host->instance = uv_hrtime();
+	greeting.release = TALLY_RELEASE;
+	greeting.pid = getpid();
+	greeting.instance = host->instance;
+	reply.id = job->request->id;
+	reply.greeting = &greeting;
+	job->reply = packet_new(&reply.base);
+	return job->reply ? 0 : -ENOMEM;
+}
+
 static int hello(struct job *job)
 {
 	const Consumer__Hello *hello = job->request->hello;
@@ -108,10 +125,12 @@ static int hello(struct job *job)
 	if (!hello->cpu_count || hello->cpu_count > LIMIT_CPUS)
 		return -EINVAL;
 	job->peer->cpu_count = hello->cpu_count;
-	if (hello->resume)
-		return registry_for_each(job->peer->host->registry, hand_over, job->peer);
-	registry_clear(job->peer->host->registry);
-	return 0;
+	if (!hello->resume)
+		registry_clear(job->peer->host->registry);
+
+	int err = registry_for_each(job->peer->host->registry, hand_over, job->peer);
+
+	return err ? err : greet(job);
 }
 
 /* sessiond need not wait for a reply, so @err also has to be there when it reads. */

@@ -11,6 +11,7 @@ struct peer_host {
 	uv_loop_t *loop;
 	struct registry *registry;
 	struct mapping_allowance mappings;
+	uint64_t instance; /* 0 until it is first asked for */
 
 	/* The peer is gone, by a request to shut down or otherwise, and frees itself. */
 	void (*peer_left)(struct peer_host *host, bool shut_down);

@@ -1,7 +1,7 @@
 protoc = find_program('protoc-c')
 
 messages = {}
-foreach name : ['attach', 'consumer', 'control']
+foreach name : ['attach', 'consumer', 'control', 'journal']
   messages += {name: custom_target(name + '.pb-c',
     input: name + '.proto',
     output: [name + '.pb-c.c', name + '.pb-c.h'],
@@ -31,6 +31,7 @@ proto_library = static_library('proto',
   messages['attach'],
   messages['consumer'],
   messages['control'],
+  messages['journal'],
   include_directories: [root_include, public_include],
   dependencies: protobuf_c,
   gnu_symbol_visibility: 'hidden',
@@ -39,7 +40,8 @@ proto_library = static_library('proto',
 
 proto = declare_dependency(
   link_with: proto_library,
-  sources: [messages['attach'][1], messages['consumer'][1], messages['control'][1]],
+  sources: [messages['attach'][1], messages['consumer'][1], messages['control'][1],
+            messages['journal'][1]],
   include_directories: [root_include, public_include],
   dependencies: protobuf_c,
 )

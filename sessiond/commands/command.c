@@ -6,6 +6,7 @@
 #include "proto/bounds.h"
 #include "proto/filter-program.h"
 #include "proto/scoped.h"
+#include "sessiond/service/journal-room.h"
 
 static int command_hello(const struct command_call *call)
 {
@@ -35,37 +36,57 @@ struct command {
 
 	bool changes_rules;
 	bool is_queued;
+	enum journal_need journal_need;
 };
 
 #define BODY(name) RPC__REQUEST__BODY_##name
 
 static const struct command commands[] = {
 	[BODY(HELLO)] = { .run = command_hello },
-	[BODY(CREATE_SESSION)] = { .run = command_create_session },
+	[BODY(CREATE_SESSION)] = { .run = command_create_session,
+				   .journal_need = NEED_CONFIGURATION },
 	[BODY(DESTROY_SESSION)] = { command_destroy_session, offsetof(Rpc__Name, name),
-				    .changes_rules = true },
+				    .changes_rules = true, .journal_need = NEED_REMOVAL },
 	[BODY(START_SESSION)] = { command_start_session, offsetof(Rpc__Name, name),
-				  .changes_rules = true },
+				  .changes_rules = true, .journal_need = NEED_CONFIGURATION },
 	[BODY(STOP_SESSION)] = { command_stop_session, offsetof(Rpc__Name, name),
-				 .changes_rules = true },
+				 .changes_rules = true, .journal_need = NEED_REMOVAL },
 	[BODY(CLEAR_SESSION)] = { command_clear_session, offsetof(Rpc__Name, name),
 				  .is_queued = true },
 	[BODY(LIST_SESSIONS)] = { .run = command_list_sessions },
 	[BODY(ADD_CHANNEL)] = { command_add_channel, offsetof(Rpc__AddChannel, session),
-				.changes_rules = true },
+				.changes_rules = true, .journal_need = NEED_CONFIGURATION },
 	[BODY(REMOVE_CHANNEL)] = { command_remove_channel, offsetof(Rpc__ChannelName, session),
-				   .changes_rules = true },
+				   .changes_rules = true, .journal_need = NEED_REMOVAL },
 	[BODY(READ)] = { .run = command_read, .is_queued = true },
-	[BODY(ADD_VALUE)] = { command_add_value, offsetof(Rpc__AddValue, session) },
-	[BODY(ADD_TRIGGER)] = { .run = command_add_trigger, .changes_rules = true },
-	[BODY(REMOVE_TRIGGER)] = { .run = command_remove_trigger, .changes_rules = true },
+	[BODY(ADD_VALUE)] = { command_add_value, offsetof(Rpc__AddValue, session),
+			      .journal_need = NEED_STATE },
+	[BODY(ADD_TRIGGER)] = { .run = command_add_trigger,
+				.changes_rules = true,
+				.journal_need = NEED_CONFIGURATION },
+	[BODY(REMOVE_TRIGGER)] = { .run = command_remove_trigger,
+				   .changes_rules = true,
+				   .journal_need = NEED_REMOVAL },
 	[BODY(LIST_TRIGGERS)] = { .run = command_list_triggers },
 	[BODY(EXPLAIN)] = { .run = command_explain, .is_queued = true },
 	[BODY(LIST_EVENTS)] = { .run = command_list_events },
 	[BODY(SUBSCRIBE)] = { .run = command_subscribe },
-	[BODY(APPLY)] = { .run = command_apply, .changes_rules = true },
+	[BODY(APPLY)] = { .run = command_apply,
+			  .changes_rules = true,
+			  .journal_need = NEED_CONFIGURATION },
 	[BODY(GET_HEALTH)] = { .run = command_get_health },
 };
+
+static int make_journal_room(const struct command_call *call, enum journal_need need)
+{
+	if (need == NEED_NO_JOURNAL)
+		return 0;
+	call->client->journal_need = need;
+	return journal_make_room(
+		call->daemon, need,
+		room_for_request(&call->daemon->registry, call->request, call->session),
+		call->refusal);
+}
 
 int command_run(struct command_call *call)
 {
@@ -90,5 +111,5 @@ int command_run(struct command_call *call)
 	if ((command->changes_rules && quota_check(account, RESOURCE_RULE_CHANGES, 1)) ||
 	    (command->is_queued && quota_charge(&call->client->job, account, RESOURCE_JOBS, 1)))
 		return -EDQUOT;
-	return command->run(call);
+	return make_journal_room(call, command->journal_need) ? REFUSED : command->run(call);
 }

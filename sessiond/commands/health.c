@@ -50,8 +50,7 @@ int command_get_health(const struct command_call *call)
 	uint64_t figures[FIGURE(SEGMENT_BYTES) + 1] = {
 		[FIGURE(START_TIME)] = daemon->started_at,
 		[FIGURE(CONSUMER_UP)] = daemon->consumer.connected,
-		[FIGURE(CONSUMER_RESTARTS)] =
-			daemon->consumer.greetings ? daemon->consumer.greetings - 1 : 0,
+		[FIGURE(CONSUMER_RESTARTS)] = daemon->journal.saved.run.consumer_restarts,
 	};
 	Rpc__Health health = RPC__HEALTH__INIT;
 	Rpc__Reply reply = RPC__REPLY__INIT;

@@ -105,15 +105,16 @@ static void flush(struct connection *connection)
 	}
 }
 
-/* 0 once @size bytes are there, of which *@done were before. */
-static int fill(int socket, uint8_t *bytes, size_t done, size_t size, size_t *total)
+/* 0 once @size bytes are there, of which @done were before. */
+static int fill(struct connection *connection, uint8_t *bytes, size_t done, size_t size)
 {
-	ssize_t received =
-		done < size ? frame_try_receive(socket, bytes + done, size - done, NULL) : 0;
+	ssize_t received = done < size ? frame_try_receive(connection->fd, bytes + done,
+							   size - done, connection->received_fds)
+				       : 0;
 
 	if (received < 0)
 		return (int)received;
-	*total += received;
+	connection->received += received;
 	if (done + received == size)
 		return 0;
 	return received ? -EAGAIN : -ECONNRESET;
@@ -140,8 +141,7 @@ static void charge(const struct connection *connection, struct receipt *receipt,
 static int receive_header(struct connection *connection)
 {
 	const struct connection_handler *handler = connection->handler;
-	int err = fill(connection->fd, connection->header, connection->received, FRAME_HEADER_SIZE,
-		       &connection->received);
+	int err = fill(connection, connection->header, connection->received, FRAME_HEADER_SIZE);
 
 	if (err)
 		return err;
@@ -164,9 +164,8 @@ static void receive(struct connection *connection)
 	int err = connection->message ? 0 : receive_header(connection);
 
 	if (!err)
-		err = fill(connection->fd, connection->message,
-			   connection->received - FRAME_HEADER_SIZE, connection->length,
-			   &connection->received);
+		err = fill(connection, connection->message,
+			   connection->received - FRAME_HEADER_SIZE, connection->length);
 	if (err) {
 		connection->closing |= err != -EAGAIN;
 		return;
@@ -264,6 +263,11 @@ void connection_withdraw(struct connection *connection, int fd)
 	cds_list_for_each_entry_safe (output, next, &connection->output, link)
 		if (output->fd == fd && !output->sent)
 			dequeue(connection, output);
+}
+
+void connection_retract(struct connection *connection)
+{
+	connection_withdraw(connection, -1);
 }
 
 void connection_hold(struct connection *connection)

@@ -45,6 +45,9 @@ struct connection {
 	struct account *account;
 	void (*frame_ready)(struct connection *connection);
 
+	/* Optional, for a trusted peer: where descriptors that come with its frames go. */
+	struct frame_fds *received_fds;
+
 	uint8_t header[FRAME_HEADER_SIZE];
 	size_t received;
 	uint32_t length;
@@ -83,6 +86,9 @@ int connection_check_room(const struct connection *connection, const ProtobufCMe
 void connection_send(struct connection *connection, const ProtobufCMessage *message,
 		     const struct frame_fds *fds);
 void connection_withdraw(struct connection *connection, int fd);
+
+/* Drops the frames that have not begun to go. */
+void connection_retract(struct connection *connection);
 
 /* While it is held, a connection is neither read nor written, and stays in memory. */
 void connection_hold(struct connection *connection);

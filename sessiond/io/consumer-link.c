@@ -1,6 +1,7 @@
 #include "sessiond/io/consumer-link.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <urcu/compiler.h>
 
@@ -40,15 +41,39 @@ static void fail_calls(struct consumer_link *link)
 		finish_call(call, NULL);
 }
 
+static void take_part(struct consumer_link *link, const Consumer__Part *part)
+{
+	struct frame_fds *fds = &link->received_fds;
+	int whole =
+		parcel_put_part(&link->arriving, part, fds->count ? fds->fds[--fds->count] : -1);
+
+	if (!whole)
+		return;
+	link->arriving.id = part->source;
+	link->received(link, &link->arriving, whole > 0);
+	parcel_close(&link->arriving);
+}
+
+static void take_greeting(struct consumer_link *link, const Consumer__Greeting *greeting)
+{
+	if (!greeting)
+		return;
+	snprintf(link->release, sizeof(link->release), "%s", greeting->release);
+	link->pid = greeting->pid;
+	link->instance = greeting->instance;
+}
+
 static void dispatch(struct consumer_link *link, const Consumer__Reply *reply)
 {
 	struct call *call;
 
-	if (reply->id == HELLO_ID && reply->error) {
+	if (reply->part) {
+		take_part(link, reply->part);
+	} else if (reply->id == HELLO_ID && reply->error) {
 		log_error("the consumer refused to serve: %s", reply->message);
 		connection_close(&link->connection);
 	} else if (reply->id == HELLO_ID) {
-		link->greetings++;
+		take_greeting(link, reply->greeting);
 		if (cds_list_empty(&link->calls))
 			link->failures = 0;
 		link->answered(link, true);
@@ -64,13 +89,15 @@ static void dispatch(struct consumer_link *link, const Consumer__Reply *reply)
 
 static void on_frame(struct connection *connection, const uint8_t *message, size_t size)
 {
+	struct consumer_link *link = caa_container_of(connection, struct consumer_link, connection);
 	Consumer__Reply *reply = consumer__reply__unpack(NULL, size, message);
 
 	if (!reply) {
 		connection_close(connection);
 		return;
 	}
-	dispatch(caa_container_of(connection, struct consumer_link, connection), reply);
+	dispatch(link, reply);
+	frame_close_fds(&link->received_fds);
 	consumer__reply__free_unpacked(reply, NULL);
 }
 
@@ -98,6 +125,8 @@ static int connect_to_consumer(struct consumer_link *link)
 		return err;
 	take_fd(&fd);
 	link->connected = true;
+	link->connection.received_fds = &link->received_fds;
+	hello.resume = link->resumes;
 	hello.protocol_version = PROTOCOL_VERSION;
 	hello.cpu_count = link->cpu_count;
 	request.id = HELLO_ID;
@@ -108,7 +137,8 @@ static int connect_to_consumer(struct consumer_link *link)
 	/* The refill may make calls of its own, which are sent as they are made. */
 	uint64_t last_repeated = link->last_id;
 
-	link->refill(link);
+	if (!link->resumes)
+		link->refill(link);
 	cds_list_for_each_entry (call, &link->calls, link)
 		if (call->request->id <= last_repeated)
 			connection_send(&link->connection, &call->request->base, NULL);
@@ -145,6 +175,9 @@ static void on_closed(struct connection *connection)
 	struct consumer_link *link = caa_container_of(connection, struct consumer_link, connection);
 
 	link->connected = false;
+	link->resumption_was_cut |= link->resumes;
+	frame_close_fds(&link->received_fds);
+	parcel_close(&link->arriving);
 	if (link->stopping)
 		return;
 	if (link->failures++ < IMMEDIATE_RETRIES)
@@ -182,7 +215,8 @@ void consumer_link_stop(struct consumer_link *link)
 		return;
 	request.body_case = CONSUMER__REQUEST__BODY_SHUT_DOWN;
 	request.shut_down = &empty;
-	if (!link->external)
+	/* One that was found running may hold what only a later daemon can recover. */
+	if (!link->external && (link->process || !link->resumes))
 		consumer_link_tell(link, &request, -1);
 	else if (link->connected)
 		connection_finish(&link->connection);
@@ -199,6 +233,22 @@ void consumer_link_tell(struct consumer_link *link, Consumer__Request *request, 
 
 	if (link->connected && !link->stopping)
 		connection_send(&link->connection, &request->base, fd >= 0 ? &fds : NULL);
+}
+
+void consumer_link_offer(struct consumer_link *link, const struct parcel *parcel)
+{
+	Consumer__Request request = CONSUMER__REQUEST__INIT;
+	Consumer__Part part;
+
+	request.body_case = CONSUMER__REQUEST__BODY_ADOPT;
+	request.adopt = &part;
+	for (size_t i = 0; i < parcel_part_count(parcel); i++)
+		consumer_link_tell(link, &request, parcel_get_part(parcel, i, &part));
+}
+
+bool consumer_link_has_backlog(const struct consumer_link *link)
+{
+	return link->connected && (link->connection.output_size || link->connection.closing);
 }
 
 void consumer_link_withdraw(struct consumer_link *link, int fd)

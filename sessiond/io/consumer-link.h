@@ -10,6 +10,7 @@
 #include <uv.h>
 
 #include "proto/consumer.pb-c.h"
+#include "proto/parcel.h"
 #include "sessiond/io/connection.h"
 #include "sessiond/io/consumer-process.h"
 
@@ -25,12 +26,23 @@ struct consumer_link {
 	bool external; /* somebody else starts and stops the consumer */
 	void (*refill)(struct consumer_link *link); /* a new consumer knows of no source */
 	void (*answered)(struct consumer_link *link, bool works);
+	bool resumes; /* until this is cleared, a consumer sends what it has, and is not refilled */
 
+	/* It may take the parcel. One that is not whole lacks descriptors. */
+	void (*received)(struct consumer_link *link, struct parcel *parcel, bool is_whole);
+
+	/* Of the latest consumer to answer. */
+	char release[64];
+	uint32_t pid;
+	uint64_t instance;
+
+	struct parcel arriving;
+	struct frame_fds received_fds;
+	bool resumption_was_cut; /* so the consumer may lack some of what has been received */
 	struct connection connection;
 	bool connected;
 	bool stopping;
 	unsigned int failures; /* since one last answered a call */
-	uint64_t greetings;    /* one for each consumer so far */
 	uint64_t last_id;
 	struct cds_list_head calls;
 	struct consumer_process *process;
@@ -48,6 +60,12 @@ void consumer_link_stop(struct consumer_link *link);
 
 /* For a request with no reply. If there is no consumer, the next refill makes up for it. */
 void consumer_link_tell(struct consumer_link *link, Consumer__Request *request, int fd);
+
+/* Has the consumer adopt it. The descriptors have to be withdrawn like any that was told. */
+void consumer_link_offer(struct consumer_link *link, const struct parcel *parcel);
+
+/* Whether something that was told is still here, and so would be lost with this daemon. */
+bool consumer_link_has_backlog(const struct consumer_link *link);
 
 /* Before closing a descriptor that was told. */
 void consumer_link_withdraw(struct consumer_link *link, int fd);

@@ -52,8 +52,16 @@ static void on_change(uv_fs_event_t *watch, const char *name, int events, int st
 		file->unlinked(file);
 }
 
+static bool is_open_for_all(const struct generation_file *file)
+{
+	for (uint32_t page = 0; page < GENERATION_PAGES; page++)
+		if (*word(file, page) <= GENERATION_CLOSED)
+			return false;
+	return true;
+}
+
 int generation_file_open(struct generation_file *file, uv_loop_t *loop, const char *path,
-			 void (*unlinked)(struct generation_file *file))
+			 bool may_resume, void (*unlinked)(struct generation_file *file))
 {
 	size_t page_size = getpagesize();
 	size_t size = GENERATION_PAGES * page_size;
@@ -84,7 +92,8 @@ int generation_file_open(struct generation_file *file, uv_loop_t *loop, const ch
 	uint64_t now = wall_clock_now();
 
 	file->last = (highest > now ? highest : now) / GENERATION_STEP * GENERATION_STEP;
-	generation_file_advance(file, REALM_ADMINISTRATORS);
+	if (!may_resume || !is_open_for_all(file))
+		generation_file_advance(file, REALM_ADMINISTRATORS);
 	uv_fs_event_init(loop, &file->watch);
 	err = uv_fs_event_start(&file->watch, on_change, path, 0);
 	if (err)
@@ -95,10 +104,15 @@ int generation_file_open(struct generation_file *file, uv_loop_t *loop, const ch
 
 void generation_file_close(struct generation_file *file)
 {
+	for (uint32_t page = 0; file->pages && page < GENERATION_PAGES; page++)
+		__atomic_store_n(word(file, page), GENERATION_CLOSED, __ATOMIC_SEQ_CST);
+	generation_file_leave(file);
+}
+
+void generation_file_leave(struct generation_file *file)
+{
 	if (!file->pages)
 		return;
-	for (uint32_t page = 0; page < GENERATION_PAGES; page++)
-		__atomic_store_n(word(file, page), GENERATION_CLOSED, __ATOMIC_SEQ_CST);
 	uv_close((uv_handle_t *)&file->watch, NULL);
 	munmap(file->pages, GENERATION_PAGES * file->page_size);
 	close(file->read_only_fd);

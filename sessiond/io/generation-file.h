@@ -18,12 +18,19 @@ struct generation_file {
 	void (*unlinked)(struct generation_file *file);
 };
 
-/* Opens the file in place, or makes it, and starts a new generation for everybody. */
+/*
+ * Opens the file in place, or makes it. Everybody gets a new generation, unless @may_resume and the
+ * last daemon left the file open.
+ */
 int generation_file_open(struct generation_file *file, uv_loop_t *loop, const char *path,
-			 void (*unlinked)(struct generation_file *file));
+			 bool may_resume, void (*unlinked)(struct generation_file *file));
 
-/* Tells applications that no daemon serves them. Does nothing to a zeroed one. */
+/*
+ * The first tells applications that no daemon serves them; the second lets them count on until the
+ * next one. Neither does anything to a zeroed one.
+ */
 void generation_file_close(struct generation_file *file);
+void generation_file_leave(struct generation_file *file);
 
 /* Every event that begins after this, in a process that @realm counts, sees the change. */
 void generation_file_advance(struct generation_file *file, realm_t realm);

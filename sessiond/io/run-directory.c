@@ -37,20 +37,21 @@ static int make_directory(const char *path, struct refusal *refusal)
 	return 0;
 }
 
-static int make_state_directory(const char *run_path, struct refusal *refusal)
+static int make_state_directory(struct run_directory *directory, struct refusal *refusal)
 {
 	const char *path = getenv("TALLY_STATEDIR");
-	AUTO_FREE char *inside = NULL;
+	char inside[PATH_MAX + sizeof("/state")];
 
-	if (path && *path)
-		return make_directory(path, refusal);
-	if (strcmp(run_path, RUNDIR_DEFAULT) == 0)
-		return make_directory(STATEDIR_DEFAULT, refusal);
-	if (asprintf(&inside, "%s/state", run_path) < 0) {
-		inside = NULL;
-		return -ENOMEM;
-	}
-	return make_directory(inside, refusal);
+	snprintf(inside, sizeof(inside), "%s/state", directory->path);
+	if (!path || !*path)
+		path = strcmp(directory->path, RUNDIR_DEFAULT) == 0 ? STATEDIR_DEFAULT : inside;
+
+	int err = make_directory(path, refusal);
+
+	if (!err && !realpath(path, directory->state_path))
+		return refuse(refusal, REFUSAL_SYSTEM, "cannot use the state directory %.1500s: %s",
+			      path, strerror(errno));
+	return err;
 }
 
 static int refuse_live(const struct run_directory *directory, int pid_fd, struct refusal *refusal)
@@ -114,6 +115,7 @@ int run_directory_claim(struct run_directory *directory, bool ephemeral, struct 
 	const char *path = rundir_path();
 	int err = make_directory(path, refusal);
 
+	directory->state_path[0] = '\0';
 	directory->fd = -1;
 	directory->pid_fd = -1;
 	directory->passed_attach_fd = supervisor_listener(RUNDIR_ATTACH_SOCKET);
@@ -131,7 +133,7 @@ int run_directory_claim(struct run_directory *directory, bool ephemeral, struct 
 	if (err < 0)
 		return refuse(refusal, REFUSAL_SYSTEM, "cannot use the run directory %s: %s", path,
 			      strerror(-err));
-	return err || ephemeral ? err : make_state_directory(directory->path, refusal);
+	return err || ephemeral ? err : make_state_directory(directory, refusal);
 }
 
 int run_directory_listen(const struct run_directory *directory, const char *name)
@@ -161,10 +163,19 @@ void run_directory_remove_sockets(const struct run_directory *directory)
 		unlinkat(directory->fd, RUNDIR_CONTROL_SOCKET, 0);
 }
 
+/* After a start that failed, the last daemon's may still be there, with all its sources. */
+static bool consumer_answers(const struct run_directory *directory)
+{
+	AUTO_CLOSE int fd =
+		rundir_connect(directory->path, RUNDIR_CONSUMER_SOCKET, PROBE_TIMEOUT_MS);
+
+	return fd >= 0 || fd == -ETIMEDOUT;
+}
+
 void run_directory_release(struct run_directory *directory, bool ephemeral, bool owns_consumer)
 {
 	if (is_still_ours(directory)) {
-		if (owns_consumer)
+		if (owns_consumer && (ephemeral || !consumer_answers(directory)))
 			unlinkat(directory->fd, RUNDIR_CONSUMER_SOCKET, 0);
 		if (ephemeral)
 			unlinkat(directory->fd, RUNDIR_GENERATION_FILE, 0);

@@ -7,7 +7,8 @@
 #include "sessiond/model/refusal.h"
 
 struct run_directory {
-	char path[PATH_MAX]; /* absolute */
+	char path[PATH_MAX];       /* absolute */
+	char state_path[PATH_MAX]; /* likewise; empty for an ephemeral daemon */
 	int fd;
 	int pid_fd; /* locked for as long as the daemon lives */
 

@@ -25,31 +25,65 @@ static int create_segment(struct group *group, uint32_t cpu_count, uint32_t max_
 	return 0;
 }
 
-static int create(struct channel *channel, struct process *process, unsigned int bits,
-		  struct group **out)
+/* It has no segment yet. */
+static int enrol(struct channel *channel, struct process *process, struct account *account,
+		 struct group **out)
 {
-	struct registry *registry = channel->session->registry;
 	AUTO(group) group = malloc(sizeof(*group));
 
 	if (!group)
 		return -ENOMEM;
-	*group =
-		(struct group){ .segment_fd = -1, .owner_id = process->program->uid, .bits = bits };
+	*group = (struct group){ .segment_fd = -1 };
 	CDS_INIT_LIST_HEAD(&group->process_link);
 	int err = channel_add_source(channel, &group->source, SOURCE_SEGMENT);
 
 	if (!err)
-		err = shared_memory_charge(group, process->program->account);
-	if (!err)
-		err = create_segment(group, registry->cpu_count, channel->keys.limit);
+		err = shared_memory_charge(group, account);
 	if (err)
 		return err;
-	if (channel->config.per_pid) {
-		group->owner_id = process->pid;
+	if (channel->config.per_pid && process) {
+		group->process_id = process->id;
 		memcpy(group->owner_name, process->name, sizeof(group->owner_name));
 		cds_list_add(&group->process_link, &process->groups);
 	}
 	*out = TAKE(group);
+	return 0;
+}
+
+static int create(struct channel *channel, struct process *process, unsigned int bits,
+		  struct group **out)
+{
+	AUTO(group) group = NULL;
+	int err = enrol(channel, process, process->program->account, &group);
+
+	if (!err)
+		err = create_segment(group, channel->session->registry->cpu_count,
+				     channel->keys.limit);
+	if (err)
+		return err;
+	group->owner_id = channel->config.per_pid ? (uint32_t)process->pid : process->program->uid;
+	group->bits = bits;
+	*out = TAKE(group);
+	return 0;
+}
+
+int group_restore(struct channel *channel, struct process *process, uint32_t owner_id,
+		  unsigned int bits, struct group **out)
+{
+	struct account *account = process ? process->program->account : channel->receipt.account;
+
+	if (!channel->config.per_pid)
+		account = account_of_uid(&channel->session->registry->quotas, owner_id);
+
+	int err = enrol(channel, process, account, out);
+
+	if (err)
+		return err;
+	(*out)->owner_id = owner_id;
+	(*out)->bits = bits;
+	(*out)->source.ended = channel->config.per_pid && !process;
+	if ((*out)->source.ended)
+		cds_list_move(&(*out)->source.link, &channel->sources);
 	return 0;
 }
 

@@ -23,6 +23,7 @@ struct group {
 
 	uint64_t process_id; /* in a per-PID channel */
 	bool is_handed_out;  /* an application may have it */
+	size_t slots_handed_out;
 
 	struct cds_list_head process_link; /* while its process lives */
 };
@@ -35,5 +36,9 @@ static inline struct group *group_of(struct source *source)
 /* The group that @process counts in, which is new if *created. */
 int group_get(struct channel *channel, struct process *process, struct group **group,
 	      bool *created);
+
+/* For the journal: one without a segment so far. A per-PID one without a @process has ended. */
+int group_restore(struct channel *channel, struct process *process, uint32_t owner_id,
+		  unsigned int bits, struct group **out);
 
 void group_free(struct group *group);

@@ -47,11 +47,18 @@ void registry_destroy(struct registry *registry);
 /* For an object of any kind. It never repeats, even in a later daemon. */
 uint64_t registry_next_id(struct registry *registry);
 
-/* For the journal: the next object to be made gets @id again. Restore last_id afterwards. */
+/* For the journal: the next object to be made gets @id again. */
 static inline void registry_reuse_id(struct registry *registry, uint64_t id)
 {
 	registry->last_id = id - 1;
 	registry->reuses_id = true;
+}
+
+/* Whether or not one was made. @last_id is the registry's from before. */
+static inline void registry_end_reuse(struct registry *registry, uint64_t last_id)
+{
+	registry->last_id = last_id;
+	registry->reuses_id = false;
 }
 
 struct source *registry_find_source(const struct registry *registry, uint64_t id);

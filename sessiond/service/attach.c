@@ -9,6 +9,7 @@
 #include "proto/scoped.h"
 #include "sessiond/model/channel.h"
 #include "sessiond/model/missed.h"
+#include "sessiond/service/hand-out.h"
 #include "sessiond/service/planner.h"
 #include "sessiond/service/sources.h"
 #include "sessiond/service/watch.h"
@@ -21,6 +22,11 @@ struct applicant {
 	struct program *program;
 	uint32_t waiting_site;
 	bool had_plan;
+
+	/* While its segments wait for room in the consumer's socket. */
+	struct hand_out_waiter waiter;
+	const Attach__Request *request;
+	struct arena arena;
 };
 
 struct answer {
@@ -116,7 +122,9 @@ static int admit(struct applicant *applicant, const Attach__Request *request, st
 	err = list_segments(daemon, request, process, answer);
 	if (!err)
 		err = unread_check(&applicant->peer, answer->fds.count);
-	return err ? err : list_retired(process, request, answer);
+	if (!err)
+		err = list_retired(process, request, answer);
+	return err ? err : hand_out(daemon, process, &answer->reply);
 }
 
 static int find_program(struct applicant *applicant, const Attach__Request *request)
@@ -188,7 +196,7 @@ static void log_quota(const struct peer *peer)
 static int serve(struct applicant *applicant, const Attach__Request *request, struct answer *answer)
 {
 	struct connection *connection = &applicant->peer.connection;
-	int err = find_program(applicant, request);
+	int err = applicant->program ? 0 : find_program(applicant, request);
 
 	if (err)
 		return err;
@@ -206,6 +214,9 @@ static int serve(struct applicant *applicant, const Attach__Request *request, st
 	if (err && !abandoned)
 		return err;
 	note_missed(applicant, request, false);
+	/* The reply makes the process forget them. */
+	if (request->n_missed_sites)
+		(void)journal_commit(applicant->peer.listener->owner);
 	applicant->waiting_site = request->waiting_site;
 	applicant->had_plan = request->had_plan;
 	if (abandoned)
@@ -217,22 +228,56 @@ static int serve(struct applicant *applicant, const Attach__Request *request, st
 	return 0;
 }
 
-static void on_frame(struct connection *connection, const uint8_t *message, size_t size)
+static void on_turn_to_answer(struct hand_out_waiter *waiter);
+
+/* Serving a request again finds all that it made the first time. */
+static int wait_for_consumer(struct applicant *applicant, const Attach__Request *request)
 {
-	struct applicant *applicant = (struct applicant *)connection;
+	if (!applicant->request)
+		applicant->request = wire_copy(&applicant->arena, &request->base);
+	if (!applicant->request)
+		return -ENOMEM;
+	applicant->waiter.resume = on_turn_to_answer;
+	hand_out_wait(applicant->peer.listener->owner, &applicant->waiter);
+	connection_hold(&applicant->peer.connection);
+	return -EINPROGRESS;
+}
+
+/* @request is NULL if it was no message. */
+static void respond(struct applicant *applicant, const Attach__Request *request)
+{
 	struct answer answer = { .reply = ATTACH__REPLY__INIT };
-	const Attach__Request *request =
-		wire_unpack(&answer.arena, &attach__request__descriptor, message, size);
 	int err = request ? serve(applicant, request, &answer) : -EBADMSG;
 
+	arena_release(&answer.arena);
+	if (err == -EINPROGRESS)
+		err = wait_for_consumer(applicant, request);
+	if (err == -EINPROGRESS)
+		return;
 	if (err) {
-		if (err != -EBADMSG && err != -EPROTONOSUPPORT && err != -EDQUOT && err != -ESRCH)
+		if (err != -EBADMSG && err != -EPROTONOSUPPORT && err != -EDQUOT && err != -ESRCH &&
+		    err != -ENOSPC)
 			log_warning("process %d cannot attach: %s", applicant->peer.pid,
 				    strerror(-err));
 		send_error(&applicant->peer, err);
 	}
-	arena_release(&answer.arena);
-	connection_finish(connection);
+	connection_finish(&applicant->peer.connection);
+}
+
+static void on_turn_to_answer(struct hand_out_waiter *waiter)
+{
+	struct applicant *applicant = caa_container_of(waiter, struct applicant, waiter);
+
+	connection_release(&applicant->peer.connection);
+	respond(applicant, applicant->request);
+}
+
+static void on_frame(struct connection *connection, const uint8_t *message, size_t size)
+{
+	AUTO_ARENA arena = { 0 };
+
+	respond((struct applicant *)connection,
+		wire_unpack(&arena, &attach__request__descriptor, message, size));
 }
 
 static void on_bad_frame(struct connection *connection, int err, uint32_t length)
@@ -254,6 +299,7 @@ static void on_closed(struct connection *connection)
 			    applicant->waiting_site - 1, 1);
 	if (applicant->program)
 		program_put(applicant->program);
+	arena_release(&applicant->arena);
 	peer_free(&applicant->peer);
 }
 

@@ -53,6 +53,7 @@ void client_refuse(struct client *client, int err, const struct refusal *refusal
 	Rpc__Reply reply = RPC__REPLY__INIT;
 	struct refusal failure;
 
+	client->journal_need = NEED_NO_JOURNAL;
 	if (err == -EDQUOT && quotas_explain(client->peer.connection.account->quotas, &failure)) {
 		refusal = &failure;
 	} else if (err < 0) {
@@ -71,6 +72,25 @@ void client_hold(struct client *client)
 
 void client_release(struct client *client)
 {
+	if (client->peer.connection.holds > 1)
+		connection_release(&client->peer.connection);
+	else
+		journal_await(client->peer.listener->owner, client);
+}
+
+void client_proceed(struct client *client, int err, const char *path)
+{
+	struct refusal refusal;
+
+	if (err) {
+		refusal_set(
+			&refusal, REFUSAL_SYSTEM,
+			"the change is in effect, but a restart may undo it, because the journal "
+			"%.1500s cannot be written: %s",
+			path, strerror(-err));
+		connection_retract(&client->peer.connection);
+		client_refuse(client, REFUSED, &refusal);
+	}
 	connection_release(&client->peer.connection);
 	if (!client->peer.connection.holds)
 		quota_refund(&client->job);
@@ -212,6 +232,7 @@ static void on_frame(struct connection *connection, const uint8_t *message, size
 		return;
 	}
 	client->request_id = request->id;
+	client_hold(client);
 
 	int err = command_run(&(struct command_call){
 		.daemon = daemon,
@@ -223,8 +244,7 @@ static void on_frame(struct connection *connection, const uint8_t *message, size
 
 	if (err)
 		client_refuse(client, err, &refusal);
-	if (!connection->holds)
-		quota_refund(&client->job);
+	client_release(client);
 }
 
 static void on_bad_frame(struct connection *connection, int err, uint32_t length)

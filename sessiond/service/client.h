@@ -8,6 +8,7 @@
 #include "sessiond/io/listener.h"
 #include "sessiond/model/refusal.h"
 #include "sessiond/model/user.h"
+#include "sessiond/service/journal.h"
 
 struct daemon;
 
@@ -16,6 +17,8 @@ struct client {
 	struct user user;
 	uint64_t request_id;
 	struct receipt job; /* while its request is queued */
+	enum journal_need journal_need;
+	struct cds_list_head journal_link;
 
 	const Rpc__Subscribe *subscription;
 	struct arena subscription_arena;
@@ -37,10 +40,16 @@ int client_reply(struct client *client, Rpc__Reply *reply);
 /* @err is REFUSED or -errno. */
 void client_refuse(struct client *client, int err, const struct refusal *refusal);
 
-/* While it is held, a client stays in memory and its reply stays here. */
+/*
+ * While it is held, a client stays in memory and its reply stays here. The last release has the
+ * journal written first, so it must not come in the middle of a change.
+ */
 void client_hold(struct client *client);
 void client_release(struct client *client);
 bool client_has_gone(const struct client *client);
+
+/* For the journal: lets the reply go, or takes it back if the journal at @path gave @err. */
+void client_proceed(struct client *client, int err, const char *path);
 
 /* In place of any earlier subscription. */
 int client_subscribe(struct client *client, const Rpc__Subscribe *subscription);

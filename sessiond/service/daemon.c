@@ -10,11 +10,27 @@
 #include "sessiond/io/admin-group.h"
 #include "sessiond/service/attach.h"
 #include "sessiond/service/client.h"
+#include "sessiond/service/hand-out.h"
+#include "sessiond/service/last-reading.h"
+#include "sessiond/service/rules.h"
 #include "sessiond/service/sources.h"
 #include "sessiond/service/watch.h"
 
+#define LAST_READING_MS 10000
+
+static void leave_consumer(uv_timer_t *timer)
+{
+	struct daemon *daemon = timer->data;
+
+	uv_timer_stop(timer);
+	(void)journal_commit(daemon);
+	consumer_link_stop(&daemon->consumer);
+}
+
 static void stop(struct daemon *daemon)
 {
+	bool has_successor = daemon->options.external_consumer && !daemon->failed;
+
 	if (daemon->stopping)
 		return;
 	daemon->stopping = true;
@@ -22,12 +38,29 @@ static void stop(struct daemon *daemon)
 	run_directory_remove_sockets(daemon->directory);
 	listener_stop(&daemon->control);
 	listener_stop(&daemon->attach);
-	generation_file_close(&daemon->generations);
-	watch_cancel_all(daemon);
-	consumer_link_stop(&daemon->consumer);
+	hand_out_resume_all(daemon);
 	uv_timer_stop(&daemon->threshold_timer);
 	if (daemon->lifeline.data)
 		uv_poll_stop(&daemon->lifeline);
+	if (daemon->journal.is_open && !daemon->failed && !has_successor) {
+		last_reading_begin(daemon);
+		uv_timer_start(&daemon->last_reading, leave_consumer, LAST_READING_MS, 0);
+	} else {
+		(has_successor ? generation_file_leave
+			       : generation_file_close)(&daemon->generations);
+		leave_consumer(&daemon->last_reading);
+	}
+	watch_cancel_all(daemon);
+}
+
+static void on_end_of_turn(uv_prepare_t *prepare)
+{
+	struct daemon *daemon = prepare->data;
+
+	hand_out_resume_all(daemon);
+	(void)journal_commit(daemon);
+	if (uv_is_active((uv_handle_t *)&daemon->last_reading) && cds_list_empty(&daemon->queues))
+		leave_consumer(&daemon->last_reading);
 }
 
 static void fail(struct daemon *daemon, const char *message)
@@ -61,21 +94,6 @@ static void on_generations_unlinked(struct generation_file *file)
 {
 	fail(caa_container_of(file, struct daemon, generations),
 	     "stopping, because the run directory or its generation file was removed");
-}
-
-static void on_consumer_answered(struct consumer_link *link, bool works)
-{
-	struct daemon *daemon = caa_container_of(link, struct daemon, consumer);
-
-	if (daemon->serving || daemon->stopping)
-		return;
-	if (!works) {
-		fail(daemon, "tally-consumerd does not answer");
-		return;
-	}
-	daemon->serving = true;
-	supervisor_report_ready(&daemon->supervisor, &daemon->loop);
-	daemon->options.started(daemon->options.context, NULL);
 }
 
 static int watch_for_the_end(struct daemon *daemon)
@@ -121,7 +139,7 @@ static int open_generations(struct daemon *daemon)
 
 	snprintf(path, sizeof(path), "%s/%s", daemon->directory->path, RUNDIR_GENERATION_FILE);
 	return generation_file_open(&daemon->generations, &daemon->loop, path,
-				    on_generations_unlinked);
+				    daemon->recovery.is_seamless, on_generations_unlinked);
 }
 
 static int open_sockets(struct daemon *daemon)
@@ -132,44 +150,106 @@ static int open_sockets(struct daemon *daemon)
 		   : listen_at(daemon, &daemon->control, RUNDIR_CONTROL_SOCKET, &client_service);
 }
 
-static int start_consumer(struct daemon *daemon)
-{
-	daemon->consumer = (struct consumer_link){
-		.loop = &daemon->loop,
-		.rundir = daemon->directory->path,
-		.cpu_count = daemon->options.cpu_count,
-		.ephemeral = daemon->options.ephemeral,
-		.external = daemon->options.external_consumer,
-		.refill = sources_refill,
-		.answered = on_consumer_answered,
-	};
-	return consumer_link_start(&daemon->consumer);
-}
+struct step {
+	int (*run)(struct daemon *daemon);
+	const char *purpose;
+};
 
-static void start(struct daemon *daemon)
+static bool take_steps(struct daemon *daemon, const struct step *steps, size_t count)
 {
-	/* The sockets come before the new generation, which sends applications to them. */
-	static const struct {
-		int (*run)(struct daemon *daemon);
-		const char *purpose;
-	} steps[] = {
-		{ watch_for_the_end, "watch standard input, which has to be a pipe" },
-		{ open_sockets, "listen in the run directory" },
-		{ open_generations, "open the generation file" },
-		{ start_consumer, "start or reach tally-consumerd" },
-	};
 	char message[256];
 
-	for (size_t i = 0; i < ARRAY_LENGTH(steps); i++) {
+	for (size_t i = 0; i < count; i++) {
 		int err = steps[i].run(daemon);
 
 		if (err) {
 			snprintf(message, sizeof(message), "cannot %s: %s", steps[i].purpose,
 				 strerror(-err));
 			fail(daemon, message);
-			return;
+			return false;
 		}
 	}
+	return true;
+}
+
+static void begin_serving(struct daemon *daemon)
+{
+	/* The sockets come before a new generation, which sends applications to them. */
+	static const struct step steps[] = {
+		{ recovery_restore, "take over from the last daemon" },
+		{ open_sockets, "listen in the run directory" },
+		{ open_generations, "open the generation file" },
+	};
+
+	if (!take_steps(daemon, steps, ARRAY_LENGTH(steps)))
+		return;
+	daemon->serving = true;
+	daemon->consumer.resumes = false;
+	/* The link then finds that consumer again, and refills it. */
+	if (daemon->consumer.resumption_was_cut)
+		connection_close(&daemon->consumer.connection);
+	rules_resume(daemon);
+	supervisor_report_ready(&daemon->supervisor, &daemon->loop);
+	daemon->options.started(daemon->options.context, NULL);
+}
+
+static void on_consumer_answered(struct consumer_link *link, bool works)
+{
+	struct daemon *daemon = caa_container_of(link, struct daemon, consumer);
+
+	if (works)
+		recovery_note_consumer(daemon);
+	if (daemon->serving || daemon->stopping)
+		return;
+	if (works)
+		begin_serving(daemon);
+	else
+		fail(daemon, "tally-consumerd does not answer");
+}
+
+static int start_consumer(struct daemon *daemon)
+{
+	daemon->consumer = (struct consumer_link){
+		.loop = &daemon->loop,
+		.rundir = daemon->directory->path,
+		.cpu_count = daemon->registry.cpu_count,
+		.ephemeral = daemon->options.ephemeral,
+		.external = daemon->options.external_consumer,
+		.refill = sources_refill,
+		.answered = on_consumer_answered,
+		.resumes = !daemon->options.ephemeral,
+		.received = custody_receive,
+	};
+	return consumer_link_start(&daemon->consumer);
+}
+
+static void start(struct daemon *daemon)
+{
+	static const struct step steps[] = {
+		{ watch_for_the_end, "watch standard input, which has to be a pipe" },
+		{ start_consumer, "start or reach tally-consumerd" },
+	};
+	struct refusal refusal;
+	int err = recovery_read(daemon, &refusal);
+
+	if (err)
+		fail(daemon, err < 0 ? strerror(-err) : refusal.message);
+	else
+		take_steps(daemon, steps, ARRAY_LENGTH(steps));
+}
+
+static void init_recovery(struct daemon *daemon)
+{
+	CDS_INIT_LIST_HEAD(&daemon->waiting_applicants);
+	journal_init(daemon);
+	custody_init(&daemon->custody);
+	replay_init(&daemon->recovery.replay, &daemon->registry);
+	uv_timer_init(&daemon->loop, &daemon->last_reading);
+	daemon->last_reading.data = daemon;
+	uv_prepare_init(&daemon->loop, &daemon->end_of_turn);
+	daemon->end_of_turn.data = daemon;
+	uv_prepare_start(&daemon->end_of_turn, on_end_of_turn);
+	uv_unref((uv_handle_t *)&daemon->end_of_turn);
 }
 
 static void close_handle(uv_handle_t *handle, void *unused)
@@ -197,11 +277,15 @@ bool daemon_run(const struct run_directory *directory, const struct daemon_optio
 	CDS_INIT_LIST_HEAD(&daemon.queues);
 	uv_timer_init(&daemon.loop, &daemon.threshold_timer);
 	daemon.threshold_timer.data = &daemon;
+	init_recovery(&daemon);
 
 	start(&daemon);
 	uv_run(&daemon.loop, UV_RUN_DEFAULT);
 
+	journal_close(&daemon);
+	replay_destroy(&daemon.recovery.replay);
 	registry_destroy(&daemon.registry);
+	custody_destroy(&daemon.custody);
 	uv_walk(&daemon.loop, close_handle, NULL);
 	uv_run(&daemon.loop, UV_RUN_DEFAULT);
 	uv_loop_close(&daemon.loop);

@@ -10,6 +10,9 @@
 #include "sessiond/io/listener.h"
 #include "sessiond/io/run-directory.h"
 #include "sessiond/model/registry.h"
+#include "sessiond/service/custody.h"
+#include "sessiond/service/journal.h"
+#include "sessiond/service/recovery.h"
 #include "supervisor/supervisor.h"
 
 struct daemon_options {
@@ -39,6 +42,13 @@ struct daemon {
 	struct listener control;
 	struct listener attach;
 	struct cds_list_head queues;
+	struct cds_list_head waiting_applicants;
+
+	struct journal journal;
+	struct custody custody;
+	struct recovery recovery;
+	uv_prepare_t end_of_turn;
+	uv_timer_t last_reading; /* active while that is being taken */
 
 	uv_timer_t threshold_timer;
 	unsigned int firing_depth;

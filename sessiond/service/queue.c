@@ -64,10 +64,24 @@ int job_submit(struct job *job)
 	return 0;
 }
 
+static void touch_session(const struct job *job)
+{
+	struct registry *registry = &job->daemon->registry;
+	struct session *session = session_find_id(registry, job->session_id);
+	struct channel *channel;
+
+	registry->triggers_changed = true;
+	if (session)
+		cds_list_for_each_entry (channel, &session->channels, link)
+			channel_touch(channel);
+}
+
 void job_done(struct job *job)
 {
 	struct queue *queue = job->queue;
 
+	if (!job->only_retires)
+		touch_session(job);
 	if (job->client)
 		client_release(job->client);
 	free(job);

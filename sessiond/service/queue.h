@@ -20,6 +20,7 @@ struct job {
 	struct daemon *daemon;
 	uint64_t session_id;
 	struct client *client; /* gets no reply until the job is done; may be NULL */
+	bool only_retires;     /* which tells the journal by itself what it changed */
 
 	struct queue *queue;
 	struct cds_list_head link;

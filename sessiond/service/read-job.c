@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "sessiond/model/sample.h"
+#include "sessiond/service/journal-room.h"
 #include "sessiond/service/planner.h"
 #include "sessiond/service/queue.h"
 #include "sessiond/service/read-request.h"
@@ -221,9 +222,31 @@ static void settle_channels(struct read_job *read)
 /* These join first, also those of processes that have not seen the latest rules. */
 static int admit_fixed_keys(const struct read_job *read, const struct session *session)
 {
-	return read->order.purpose == READ_TO_RETIRE
+	return read->order.purpose == READ_TO_RETIRE || read->job.daemon->stopping
 		       ? 0
 		       : planner_refresh_realm(read->job.daemon, session->owner.realm);
+}
+
+/* Without room a reset is refused, and a dead process keeps its group a while longer. */
+static int make_journal_room(struct read_job *read)
+{
+	struct daemon *daemon = read->job.daemon;
+	bool retires = false;
+	uint64_t size = 0;
+
+	array_for_each (reading, &read->readings) {
+		if (reading->is_last || read->order.reset)
+			size += room_for_reading(reading);
+		retires |= reading->is_last;
+	}
+	if (read->order.reset)
+		return journal_make_room(daemon, NEED_STATE, size, &read->refusal);
+	if (!retires || daemon->stopping || journal_has_room_to_retire(daemon, size))
+		return 0;
+	/* A kernel source cannot wait, since it would go on counting. */
+	array_for_each (reading, &read->readings)
+		reading->is_last &= reading->source->type != SOURCE_SEGMENT;
+	return 0;
 }
 
 static int conclude(struct read_job *read, const Consumer__Reply *reply)
@@ -232,7 +255,7 @@ static int conclude(struct read_job *read, const Consumer__Reply *reply)
 	const struct read_order *order = &read->order;
 	struct session *session = session_find_id(&daemon->registry, read->job.session_id);
 
-	if (daemon->stopping)
+	if (daemon->stopping && order->purpose != READ_TO_RETIRE)
 		return refuse(&read->refusal, REFUSAL_BUSY, "the daemon is stopping");
 	if (!session)
 		return refuse(&read->refusal, REFUSAL_NO_SESSION, "the session has been destroyed");
@@ -246,6 +269,8 @@ static int conclude(struct read_job *read, const Consumer__Reply *reply)
 
 	if (!err)
 		err = collect_readings(read, reply);
+	if (!err)
+		err = make_journal_room(read);
 	if (!err)
 		err = take_samples(read, session, reply);
 	if (!err && order->purpose == READ_TO_SHOW) {
@@ -323,7 +348,8 @@ int read_job_submit(struct daemon *daemon, const struct session *session,
 		.job = { .start = start,
 			 .daemon = daemon,
 			 .session_id = session->id,
-			 .client = client },
+			 .client = client,
+			 .only_retires = order->purpose == READ_TO_RETIRE },
 		.order = *order,
 	};
 	/* So a thousand deaths make a few reads, and a slow consumer no pile of checks. */

@@ -56,12 +56,25 @@ void rules_changed(struct daemon *daemon, realm_t realm, struct client *client)
 {
 	/* It exists, since it has paid for whatever changed. */
 	quota_note_rule_change(account_get(&daemon->registry.quotas, realm));
+	daemon->journal.configuration.has_changed = true;
+	daemon->registry.triggers_changed = true;
 	if (daemon->stopping)
 		return;
 	generation_file_advance(&daemon->generations, realm);
 	if (realm == REALM_ADMINISTRATORS)
 		rules_update_counters(daemon, client);
 	thresholds_update_timer(daemon);
+}
+
+void rules_resume(struct daemon *daemon)
+{
+	struct session *session;
+
+	rules_update_counters(daemon, NULL);
+	thresholds_update_timer(daemon);
+	cds_list_for_each_entry (session, &daemon->registry.sessions, link)
+		(void)read_job_submit(daemon, session,
+				      &(struct read_order){ .purpose = READ_TO_RETIRE }, NULL);
 }
 
 void rules_set_started(struct daemon *daemon, struct session *session, bool started,

@@ -14,6 +14,9 @@
 void rules_changed(struct daemon *daemon, realm_t realm, struct client *client);
 void rules_update_counters(struct daemon *daemon, struct client *client);
 
+/* After a restart: opens, checks and retires whatever the last daemon would have. */
+void rules_resume(struct daemon *daemon);
+
 /* Also fires the triggers that wait for it. Does nothing if the session is like that already. */
 void rules_set_started(struct daemon *daemon, struct session *session, bool started,
 		       struct client *client);

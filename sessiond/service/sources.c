@@ -7,6 +7,7 @@
 #include "sessiond/model/counter.h"
 #include "sessiond/model/sample.h"
 #include "sessiond/service/rules.h"
+#include "sessiond/service/watch.h"
 
 void sources_add_segment(struct daemon *daemon, const struct group *group)
 {
@@ -22,23 +23,26 @@ void sources_add_segment(struct daemon *daemon, const struct group *group)
 
 void sources_release(struct daemon *daemon, uint64_t source_id)
 {
-	Consumer__Sources sources = CONSUMER__SOURCES__INIT;
-	Consumer__Request request = CONSUMER__REQUEST__INIT;
-
-	sources.n_sources = 1;
-	sources.sources = &source_id;
-	request.body_case = CONSUMER__REQUEST__BODY_RELEASE;
-	request.release = &sources;
-	consumer_link_tell(&daemon->consumer, &request, -1);
+	custody_release(daemon, source_id);
 }
 
 void sources_removed(struct registry *registry, struct source *source)
 {
 	struct daemon *daemon = caa_container_of(registry, struct daemon, registry);
 
-	if (source->type == SOURCE_SEGMENT)
+	if (source->type == SOURCE_SEGMENT) {
 		consumer_link_withdraw(&daemon->consumer, group_of(source)->segment_fd);
-	sources_release(daemon, source->id);
+		journal_note_removal(daemon, source->id);
+	}
+	custody_release_later(daemon, source->id, source->ended);
+}
+
+/* Only if this daemon had no descriptors to spare for its copy. */
+static void salvage(struct source *source)
+{
+	sample_salvage(source);
+	source->channel->drops[DROP_DAEMON_GAP]++;
+	channel_touch(source->channel);
 }
 
 static void refill_channel(struct daemon *daemon, struct channel *channel)
@@ -48,8 +52,8 @@ static void refill_channel(struct daemon *daemon, struct channel *channel)
 	cds_list_for_each_entry (source, &channel->sources, link) {
 		if (source->type == SOURCE_SEGMENT)
 			sources_add_segment(daemon, group_of(source));
-		else if (source_is_open(source))
-			sample_salvage(source);
+		else if (source_is_open(source) && !custody_offer(daemon, source->id))
+			salvage(source);
 	}
 }
 
@@ -62,7 +66,9 @@ void sources_refill(struct consumer_link *link)
 	cds_list_for_each_entry (session, &daemon->registry.sessions, link)
 		cds_list_for_each_entry (channel, &session->channels, link)
 			refill_channel(daemon, channel);
-	rules_update_counters(daemon, NULL);
+	watch_refill(daemon);
+	if (!daemon->stopping)
+		rules_update_counters(daemon, NULL);
 }
 
 bool source_is_open(struct source *source)
@@ -127,6 +133,8 @@ int sources_decode(struct daemon *daemon, const Consumer__Reading *wire, struct 
 		if (source->type == SOURCE_SEGMENT) {
 			sources_release(daemon, source->id);
 			sources_add_segment(daemon, group_of(source));
+		} else {
+			custody_offer(daemon, source->id);
 		}
 		return refuse(refusal, REFUSAL_SYSTEM,
 			      "the consumer cannot read a group of channel '%s': %s",

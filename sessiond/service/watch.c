@@ -32,6 +32,9 @@ static void cancel(struct process *process)
 {
 	struct watch *watch = TAKE(process->watch);
 
+	if (!watch)
+		return;
+	consumer_link_withdraw(&watch->daemon->consumer, watch->pidfd);
 	uv_close((uv_handle_t *)&watch->poll, on_handle_closed);
 	close(watch->pidfd);
 }
@@ -44,6 +47,9 @@ static void end(struct daemon *daemon, struct process *process, bool exited)
 	struct group *group;
 
 	cancel(process);
+	journal_note_removal(daemon, process->id);
+	if (daemon->journal.is_open)
+		custody_release_later(daemon, process->id, false);
 	if (exited)
 		firing_fire_all(daemon, &(struct occurrence){ .type = CONDITION_PROCESS_EXITED,
 							      .process = process });
@@ -101,33 +107,61 @@ static bool peer_has_died(const struct peer *peer)
 	return pidfd < 0 || poll(&(struct pollfd){ .fd = pidfd, .events = POLLIN }, 1, 0) > 0;
 }
 
-static int begin(struct daemon *daemon, const struct peer *peer, uint64_t token,
-		 struct program *program, struct process **process)
+int watch_start(struct daemon *daemon, struct process *process, int pidfd)
 {
-	AUTO_CLOSE int pidfd = open_pidfd(peer);
-
-	if (pidfd < 0)
-		return pidfd;
-
+	AUTO_CLOSE int fd = pidfd;
 	AUTO_FREE struct watch *allocated = malloc(sizeof(*allocated));
-	int err = allocated ? process_create(program, peer->pid, token, process) : -ENOMEM;
+	int err = allocated ? uv_poll_init(&daemon->loop, &allocated->poll, fd) : -ENOMEM;
 
 	if (err)
 		return err;
-	err = uv_poll_init(&daemon->loop, &allocated->poll, pidfd);
-	if (err) {
-		process_free(*process);
-		return err;
-	}
 
 	struct watch *watch = TAKE(allocated);
 
 	watch->poll.data = watch;
-	watch->pidfd = take_fd(&pidfd);
+	watch->pidfd = take_fd(&fd);
 	watch->daemon = daemon;
-	watch->process = *process;
-	(*process)->watch = watch;
-	return uv_poll_start(&watch->poll, UV_READABLE, on_death);
+	watch->process = process;
+	process->watch = watch;
+	uv_poll_start(&watch->poll, UV_READABLE, on_death);
+	return 0;
+}
+
+/* With it, the next daemon learns of a death that this one never saw. */
+static void offer_pidfd(struct daemon *daemon, const struct process *process)
+{
+	struct watch *watch = process->watch;
+
+	if (watch && daemon->journal.is_open)
+		consumer_link_offer(&daemon->consumer,
+				    &(struct parcel){ .id = process->id,
+						      .kind = CONSUMER__KIND__KIND_PROCESS,
+						      .fds = &watch->pidfd,
+						      .fd_count = 1 });
+}
+
+void watch_refill(struct daemon *daemon)
+{
+	struct process *process;
+
+	cds_list_for_each_entry (process, &daemon->registry.processes, link)
+		offer_pidfd(daemon, process);
+}
+
+static int begin(struct daemon *daemon, const struct peer *peer, uint64_t token,
+		 struct program *program, struct process **process)
+{
+	AUTO_CLOSE int pidfd = open_pidfd(peer);
+	int err = pidfd < 0 ? pidfd : process_create(program, peer->pid, token, process);
+
+	if (err)
+		return err;
+	err = watch_start(daemon, *process, take_fd(&pidfd));
+	if (err)
+		process_free(*process);
+	else
+		offer_pidfd(daemon, *process);
+	return err;
 }
 
 int watch_process(struct daemon *daemon, const struct peer *peer, uint64_t token,
@@ -147,6 +181,16 @@ int watch_process(struct daemon *daemon, const struct peer *peer, uint64_t token
 	if (*process)
 		end(daemon, *process, has_died(*process));
 	return begin(daemon, peer, token, program, process);
+}
+
+void watch_end_the_dead(struct daemon *daemon)
+{
+	struct process *process;
+	struct process *next;
+
+	cds_list_for_each_entry_safe (process, next, &daemon->registry.processes, link)
+		if (has_died(process))
+			end(daemon, process, true);
 }
 
 void watch_cancel_all(struct daemon *daemon)

@@ -12,4 +12,13 @@
 int watch_process(struct daemon *daemon, const struct peer *peer, uint64_t token,
 		  struct program *program, struct process **process);
 
+/* For a process that an earlier daemon knew. Takes @pidfd. */
+int watch_start(struct daemon *daemon, struct process *process, int pidfd);
+
+/* Gives a new consumer every pidfd to keep. */
+void watch_refill(struct daemon *daemon);
+
+/* Without waiting for the loop to notice. */
+void watch_end_the_dead(struct daemon *daemon);
+
 void watch_cancel_all(struct daemon *daemon);

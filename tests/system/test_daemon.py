@@ -37,7 +37,8 @@ class Lifetime(Daemon):
         self.assert_counts_from_scratch()
         self.stop_detached_daemon()
         self.assertFalse(os.path.exists(f"/proc/{consumer}"))
-        self.assertEqual(sorted(os.listdir(self.rundir)), ["generation", "sessiond.log"])
+        self.assertEqual(sorted(os.listdir(self.rundir)),
+                         ["generation", "sessiond.log", "state.journal"])
         self.assertEqual((self.rundir / "sessiond.log").read_text(), "")
 
     def test_daemonize_fails_with_the_cause(self):
@@ -71,9 +72,8 @@ class Lifetime(Daemon):
         killed, self.daemon = self.daemon, None
         harness.end(killed)
         self.start_daemon()
-        self.count_pings()
         app.do("ping", 20)
-        self.assertEqual(self.totals(), {"pings": 20})
+        self.assertEqual(self.totals(), {"pings": 21})
 
     def test_a_run_directory_too_long_for_a_socket_address_works(self):
         self.env["TALLY_RUNDIR"] = str(self.dir / ("long" * 40))

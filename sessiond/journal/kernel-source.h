@@ -1,0 +1,15 @@
+/*
+ * What the journal keeps of a kernel channel. It is compared with what was last saved after every
+ * job, so a kind of source has no changes to report: it only has a row in kernel-source.c.
+ */
+#pragma once
+
+#include "proto/journal.pb-c.h"
+#include "sessiond/containers/arena.h"
+#include "sessiond/model/channel.h"
+
+int kernel_save(struct arena *arena, const struct channel *channel, Journal__Kernel *kernel);
+
+/* Both come after the channel's keys. The second is for a source that the consumer still has. */
+int kernel_restore_values(struct channel *channel, const Journal__Kernel *kernel);
+int kernel_restore_source(struct channel *channel, const Journal__KernelSource *saved);

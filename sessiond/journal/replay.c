@@ -1,0 +1,84 @@
+#include "sessiond/journal/replay.h"
+
+#include <errno.h>
+#include <string.h>
+
+static int compare_ids(const void *a, const void *b)
+{
+	return COMPARE(((const struct replayed *)a)->id, ((const struct replayed *)b)->id);
+}
+
+void replay_init(struct replay *replay, struct registry *registry)
+{
+	*replay = (struct replay){ .registry = registry, .by_id.compare = compare_ids };
+	CDS_INIT_LIST_HEAD(&replay->all);
+}
+
+static void leave_to_arena(void *item)
+{
+	(void)item;
+}
+
+void replay_destroy(struct replay *replay)
+{
+	tdestroy(replay->by_id.root, leave_to_arena);
+	arena_release(&replay->arena);
+	replay_init(replay, replay->registry);
+}
+
+static struct replayed *find(const struct replay *replay, uint64_t id)
+{
+	return index_find(&replay->by_id, &(struct replayed){ .id = id });
+}
+
+int replay_note(struct replay *replay, uint64_t id, ProtobufCMessage *message)
+{
+	struct replayed *item = find(replay, id);
+
+	/* No daemon gets that far, and this one has to go on from there. */
+	if (!id || id > INT64_MAX)
+		return -EBADMSG;
+	if (!item) {
+		item = arena_new(&replay->arena, struct replayed, 1);
+		if (!item)
+			return -ENOMEM;
+		item->id = id;
+		if (!index_add(&replay->by_id, item))
+			return -ENOMEM;
+		cds_list_add_tail(&item->link, &replay->all);
+	}
+	item->type = message->descriptor;
+	item->message = message;
+	if (replay->registry->last_id < id)
+		replay->registry->last_id = id;
+	return 0;
+}
+
+void replay_remove(struct replay *replay, uint64_t id)
+{
+	struct replayed *item = find(replay, id);
+
+	if (item) {
+		item->type = NULL;
+		item->message = NULL;
+	}
+}
+
+void *replay_find(const struct replay *replay, uint64_t id, const ProtobufCMessageDescriptor *type)
+{
+	const struct replayed *item = find(replay, id);
+
+	return item && item->type == type ? item->message : NULL;
+}
+
+int replay_excuse(struct replay *replay, int err, const struct refusal *refusal)
+{
+	if (!err || err == -ENOMEM)
+		return err;
+	if (!replay->is_damaged)
+		refusal_set(&replay->damage, REFUSAL_MALFORMED, "%s",
+			    err == REFUSED && refusal ? refusal->message
+						      : "an entry makes no sense");
+	replay->is_damaged = true;
+	return 0;
+}

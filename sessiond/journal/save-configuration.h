@@ -1,0 +1,36 @@
+/*
+ * Finds what has changed in the configuration by comparing it with what was last saved, so no
+ * command has to say what it did.
+ */
+#pragma once
+
+#include "proto/journal.pb-c.h"
+#include "sessiond/containers/arena.h"
+#include "sessiond/containers/array.h"
+#include "sessiond/model/registry.h"
+
+/* An object, as far as it can change. */
+struct saved_object {
+	uint64_t id;
+	uint64_t rank;
+	char *origin;
+	bool started;
+	bool is_present;
+};
+
+/* Zero is empty. */
+struct saved_configuration {
+	ARRAY(struct saved_object) objects; /* by ID */
+};
+
+/*
+ * Fills @entry with the differences, or with everything if @whole, and takes them for saved. If
+ * either this or the writing fails, the next entry has to be a whole one.
+ */
+int configuration_save(struct saved_configuration *saved, const struct registry *registry,
+		       bool whole, struct arena *arena, Journal__Configuration *entry);
+void configuration_forget(struct saved_configuration *saved);
+
+/* Takes these for saved, in place of nothing. */
+int configuration_recall(struct saved_configuration *saved, Journal__Object *const *objects,
+			 size_t count);

@@ -1,0 +1,49 @@
+/* Makes the entries of the state journal, each at the cost of what has changed. */
+#pragma once
+
+#include "proto/journal.pb-c.h"
+#include "sessiond/model/channel.h"
+#include "sessiond/model/process.h"
+#include "sessiond/model/registry.h"
+
+/* How much of a channel has been saved. */
+struct journalled_channel {
+	size_t key_count;
+	size_t slot_count;
+	uint64_t clear_count;
+	uint64_t drops[DROP_REASON_COUNT];
+
+	size_t kernel_size;
+	uint8_t kernel[]; /* its last Kernel message */
+};
+
+struct saved_state {
+	/* What the model does not note by itself is for the owner to set. */
+	Journal__Run run;
+	bool run_changed;
+	const struct process *process; /* new or changed; cannot wait for a later turn */
+	ARRAY(uint64_t) groups;        /* new */
+	ARRAY(uint64_t) removed;       /* processes and groups */
+
+	uint64_t last_id_at_rewrite;
+	uint8_t *triggers; /* the last Triggers message */
+	size_t triggers_size;
+};
+
+/* Whether there may be anything to save. */
+bool state_has_changed(const struct saved_state *saved, const struct registry *registry);
+
+/*
+ * Fills @entry with the changes, or with everything if @whole, and takes them for saved. If either
+ * this or the writing fails, the next entry has to be a whole one.
+ */
+int state_save(struct saved_state *saved, struct registry *registry, bool whole,
+	       struct arena *arena, Journal__State *entry);
+bool state_entry_is_empty(const Journal__State *entry);
+
+/* For when no entry is wanted, or only a whole one. */
+void state_forget_changes(struct saved_state *saved, struct registry *registry);
+void state_destroy(struct saved_state *saved);
+
+/* In clock ticks since boot; 0 if it is gone or hidden. */
+uint64_t process_start_time(uint32_t pid);
