@@ -7,6 +7,7 @@
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
 #include "ctl/metrics/session.h"
+#include "ctl/show/quotas.h"
 
 #define NANOSECONDS_PER_SECOND 1000000000
 
@@ -20,6 +21,15 @@ static const struct family start_family = { "tallyd_start_time_seconds", "gauge"
 					    "When the session daemon started, in Unix time." };
 static const struct family build_family = { "tallyd_build_info", "gauge",
 					    "1, with the session daemon's release as a label." };
+static const struct family consumer_build_family = {
+	"tallyd_consumer_build_info", "gauge", "1, with the consumer daemon's release as a label."
+};
+static const struct family used_family = { "tallyd_limit_used", "gauge",
+					   "How much of a limit is used." };
+static const struct family limit_family = { "tallyd_limit", "gauge",
+					    "The most that a limit grants." };
+static const struct family refusals_family = { "tallyd_limit_refusals_total", "counter",
+					       "How often a limit has been in the way." };
 static const struct family found_family = { "tallyd_session_found", "gauge",
 					    "Whether a session that was asked for exists." };
 static const struct family channel_family = { "tallyd_channel_up", "gauge",
@@ -39,6 +49,10 @@ static const struct {
 	{ TALLY_HEALTH_TRIGGERS, { "tallyd_triggers", "gauge", "Triggers." } },
 	{ TALLY_HEALTH_SEGMENT_BYTES,
 	  { "tallyd_segment_bytes", "gauge", "Shared memory that user channels have touched." } },
+	{ TALLY_HEALTH_SESSIOND_MEMORY,
+	  { "tallyd_sessiond_memory_bytes", "gauge", "Resident memory of the session daemon." } },
+	{ TALLY_HEALTH_CONSUMER_MEMORY,
+	  { "tallyd_consumer_memory_bytes", "gauge", "Resident memory of the consumer daemon." } },
 };
 
 struct pass {
@@ -65,6 +79,30 @@ static void add_start_time(const struct pass *pass, uint64_t time)
 	exposition_add_text(pass->exposition, &start_family, "", NULL, seconds);
 }
 
+static void add_release(const struct pass *pass, const struct family *family, const char *release)
+{
+	AUTO_FREE char *labels = release ? labels_with(NULL, "release", release) : NULL;
+
+	if (labels)
+		exposition_add(pass->exposition, family, labels, 1);
+}
+
+static void add_quota(const struct pass *pass, const struct tally_quota *quota)
+{
+	AUTO_FREE char *labels = labels_with(NULL, "limit", tally_quota_get_name(quota));
+	AUTO_FREE char *uid = text_format("%" PRIu32, tally_quota_get_uid(quota));
+
+	labels_add(&labels, "scope", quota_scope_text(quota));
+	if (tally_quota_get_scope(quota) == TALLY_QUOTA_SCOPE_USER)
+		labels_add(&labels, "uid", uid);
+	exposition_add(pass->exposition, &used_family, labels,
+		       (int64_t)tally_quota_get_used(quota));
+	exposition_add(pass->exposition, &limit_family, labels,
+		       (int64_t)tally_quota_get_limit(quota));
+	exposition_add(pass->exposition, &refusals_family, labels,
+		       (int64_t)tally_quota_get_refusals(quota));
+}
+
 static enum tally_error add_health(const struct pass *pass)
 {
 	AUTO(tally_health) health = NULL;
@@ -73,11 +111,10 @@ static enum tally_error add_health(const struct pass *pass)
 
 	if (error)
 		return error;
-
-	AUTO_FREE char *labels =
-		labels_with(NULL, "release", tally_get_daemon_release(pass->handle));
-
-	exposition_add(pass->exposition, &build_family, labels, 1);
+	add_release(pass, &build_family, tally_get_daemon_release(pass->handle));
+	add_release(pass, &consumer_build_family, tally_health_get_consumer_release(health));
+	for (size_t i = 0; i < tally_health_get_quota_count(health); i++)
+		add_quota(pass, tally_health_get_quota_at_index(health, i));
 	if (tally_health_get(health, TALLY_HEALTH_START_TIME, &value))
 		add_start_time(pass, value);
 	for (size_t i = 0; i < ARRAY_LENGTH(health_metrics); i++) {

@@ -26,6 +26,10 @@ static const struct figure {
 	{ TALLY_HEALTH_CHANNELS, UNIT_COUNT, "channels", "channels" },
 	{ TALLY_HEALTH_TRIGGERS, UNIT_COUNT, "triggers", "triggers" },
 	{ TALLY_HEALTH_SEGMENT_BYTES, UNIT_COUNT, "segment_bytes", "bytes of shared memory" },
+	{ TALLY_HEALTH_SESSIOND_MEMORY, UNIT_COUNT, "sessiond_memory",
+	  "bytes in the session daemon" },
+	{ TALLY_HEALTH_CONSUMER_MEMORY, UNIT_COUNT, "consumer_memory", "bytes in the consumer" },
+	{ TALLY_HEALTH_DROPS, UNIT_COUNT, "drops", "drops" },
 };
 
 static char *figure_text(const struct figure *figure, uint64_t value)
@@ -54,6 +58,11 @@ void show_health(const struct tally_health *health)
 		table_add_cell(table, "%s", figures[i].title);
 		table_add_cell(table, "%s", text);
 	}
+	if (tally_health_get_consumer_release(health)) {
+		table_add_row(table);
+		table_add_text(table, "consumer release");
+		table_add_text(table, tally_health_get_consumer_release(health));
+	}
 	table_print(table, stdout, "");
 }
 
@@ -74,5 +83,6 @@ struct json_object *health_record(const struct tally_health *health)
 		else
 			record_count(record, figure->member, value);
 	}
+	record_text(record, "consumer_release", tally_health_get_consumer_release(health));
 	return record;
 }

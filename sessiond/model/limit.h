@@ -35,6 +35,7 @@ enum resource {
 	RESOURCE_COUNT,
 };
 
+/* As in control.proto. */
 enum limit_scope {
 	SCOPE_USER,  /* each ordinary user */
 	SCOPE_TOTAL, /* the ordinary users together */

@@ -71,7 +71,7 @@ struct account *account_of_uid(struct quotas *quotas, uid_t uid)
 	return account_get(quotas, uid == 0 || uid == quotas->own_uid ? REALM_ADMINISTRATORS : uid);
 }
 
-static enum limit_scope scope_of(const struct account *account)
+enum limit_scope account_scope(const struct account *account)
 {
 	if (account == &account->quotas->total)
 		return SCOPE_TOTAL;
@@ -80,7 +80,7 @@ static enum limit_scope scope_of(const struct account *account)
 
 uint64_t account_limit(const struct account *account, enum resource resource)
 {
-	return account->quotas->limits.of[resource][scope_of(account)];
+	return account->quotas->limits.of[resource][account_scope(account)];
 }
 
 static int deny(struct account *account, struct denial denial)
@@ -94,7 +94,8 @@ static int deny(struct account *account, struct denial denial)
 
 int quota_deny(struct account *account, enum resource resource, uint64_t used, uint64_t wanted)
 {
-	return deny(account, (struct denial){ NULL, resource, scope_of(account), used, wanted });
+	return deny(account,
+		    (struct denial){ NULL, resource, account_scope(account), used, wanted });
 }
 
 /* The last eighth is kept for those who hold little, so a few heavy users shut nobody out. */
@@ -117,7 +118,7 @@ static bool find_obstacle(const struct account *account, struct denial *denial)
 		return false;
 	denial->used = account->used[resource];
 	if (denial->used + denial->wanted > account_limit(account, resource))
-		denial->scope = scope_of(account);
+		denial->scope = account_scope(account);
 	else if (!account_is_administrators(account) &&
 		 !fits_total(account, resource, denial->wanted))
 		denial->scope = SCOPE_TOTAL;

@@ -92,6 +92,7 @@ static inline bool account_is_administrators(const struct account *account)
 	return account->realm == REALM_ADMINISTRATORS;
 }
 
+enum limit_scope account_scope(const struct account *account);
 uint64_t account_limit(const struct account *account, enum resource resource);
 
 /*

@@ -20,8 +20,26 @@ enum tally_health_figure {
 	TALLY_HEALTH_SESSIONS = 4,
 	TALLY_HEALTH_CHANNELS = 5,
 	TALLY_HEALTH_TRIGGERS = 6,
-	/** The shared memory that user channels have touched. */
-	TALLY_HEALTH_SEGMENT_BYTES = 7
+	/** The shared memory that the caller's processes have touched; for an administrator, all.
+	 */
+	TALLY_HEALTH_SEGMENT_BYTES = 7,
+	/** The drops of all channels as of their last reads. It falls when one is cleared. */
+	TALLY_HEALTH_DROPS = 8,
+	/** Resident bytes of each daemon. Only administrators get these two. */
+	TALLY_HEALTH_SESSIOND_MEMORY = 9,
+	TALLY_HEALTH_CONSUMER_MEMORY = 10
+};
+
+/** One of the daemon's limits, and how much of it is used. */
+struct tally_quota;
+
+enum tally_quota_scope {
+	/** One ordinary user. */
+	TALLY_QUOTA_SCOPE_USER = 0,
+	/** The ordinary users together. */
+	TALLY_QUOTA_SCOPE_TOTAL = 1,
+	/** The administrators together. */
+	TALLY_QUOTA_SCOPE_ADMIN = 2
 };
 
 /** The caller destroys *@health. */
@@ -33,5 +51,36 @@ TALLY_API void tally_health_destroy(struct tally_health *health);
 /** Writes one figure to *@value. False if the daemon does not have it, or for NULL. */
 TALLY_API bool tally_health_get(const struct tally_health *health, enum tally_health_figure figure,
 				uint64_t *value);
+
+/** Borrowed from @health. NULL while there is no consumer. */
+TALLY_API const char *tally_health_get_consumer_release(const struct tally_health *health);
+
+/** The caller's own limits. An administrator also gets the totals, and what each user has used. */
+TALLY_API size_t tally_health_get_quota_count(const struct tally_health *health);
+
+/** Borrowed from @health and gone with it. NULL past the end. */
+TALLY_API const struct tally_quota *
+tally_health_get_quota_at_index(const struct tally_health *health, size_t index);
+
+/** As tally-sessiond's --limit takes it, such as "sessions". Borrowed from @quota. */
+TALLY_API const char *tally_quota_get_name(const struct tally_quota *quota);
+
+/** What its numbers count, such as "bytes". Borrowed from @quota. */
+TALLY_API const char *tally_quota_get_unit(const struct tally_quota *quota);
+
+/** Whom it limits. */
+TALLY_API enum tally_quota_scope tally_quota_get_scope(const struct tally_quota *quota);
+
+/** Which user, with TALLY_QUOTA_SCOPE_USER. */
+TALLY_API uint32_t tally_quota_get_uid(const struct tally_quota *quota);
+
+/** It can be above the limit, for example after a restart with a lower one. */
+TALLY_API uint64_t tally_quota_get_used(const struct tally_quota *quota);
+
+/** The most that is granted. */
+TALLY_API uint64_t tally_quota_get_limit(const struct tally_quota *quota);
+
+/** How often it has been in the way since the daemon started. */
+TALLY_API uint64_t tally_quota_get_refusals(const struct tally_quota *quota);
 
 #endif
