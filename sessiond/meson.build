@@ -25,6 +25,7 @@ sessiond_model = declare_dependency(
     'model/sample.c',
     'model/session.c',
     'model/shared-memory.c',
+    'model/site-index.c',
     'model/totals.c',
     'model/trigger-check.c',
     'model/transaction.c',

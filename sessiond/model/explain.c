@@ -220,10 +220,12 @@ static void search_program(struct inquiry *inquiry, const struct program *progra
 	const struct rule *rule = &inquiry->trigger->condition.rule;
 	size_t count = 0;
 	uint64_t cost = rule_cost(rule) + inquiry->trigger->action_count;
+	AUTO_POSITIONS sites = { 0 };
 
-	for (size_t i = 0; i < program->site_count && has_time(inquiry, program, cost, search);
-	     i++) {
-		const struct site *site = &program->sites[i];
+	if (site_index_find(&program->site_index, rule->name, &sites))
+		inquiry->err = -ENOMEM;
+	for (size_t i = 0; i < sites.count && has_time(inquiry, program, cost, search); i++) {
+		const struct site *site = &program->sites[sites.items[i]];
 
 		if (rule_matches_site(rule, site)) {
 			check_site(inquiry, program, site);

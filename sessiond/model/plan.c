@@ -121,9 +121,11 @@ static int add_action(struct plan *plan, const struct program *program,
 {
 	struct channel *channel = trigger_find_started_channel(trigger, &action->target);
 	const struct rule *rule = &trigger->condition.rule;
-	int err = 0;
+	AUTO_POSITIONS sites = { 0 };
+	int err = channel ? site_index_find(&program->site_index, rule->name, &sites) : 0;
 
-	for (uint32_t site = 0; channel && !err && site < program->site_count; site++) {
+	for (size_t i = 0; !err && i < sites.count; i++) {
+		uint32_t site = sites.items[i];
 		struct plan_step step = { .site = site, .action = action };
 		bool can_pass;
 

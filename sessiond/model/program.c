@@ -92,7 +92,8 @@ static int parse_sites(struct program *program)
 			return -ENOMEM;
 		program->sites[i] = site;
 	}
-	return 0;
+	return site_index_init(&program->site_index, &program->arena, program->sites,
+			       program->site_count);
 }
 
 static bool fits(const struct account *account, uint64_t count, uint64_t bytes)

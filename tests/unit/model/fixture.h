@@ -29,3 +29,4 @@ struct trigger *add_trigger(struct action action);
 TCase *contracts_case(void);
 TCase *plans_case(void);
 TCase *samples_case(void);
+TCase *sites_case(void);

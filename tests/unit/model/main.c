@@ -9,6 +9,7 @@ int main(void)
 	suite_add_tcase(suite, contracts_case());
 	suite_add_tcase(suite, plans_case());
 	suite_add_tcase(suite, samples_case());
+	suite_add_tcase(suite, sites_case());
 
 	SRunner *runner = srunner_create(suite);
 
