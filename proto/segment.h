@@ -1,7 +1,7 @@
 /*
  * A segment is one group's shared memory: a sparse memfd, sealed against resizing.
  *
- *   header | rseq plane | atomic plane | wraps plane | records
+ *   header | records | rseq plane | atomic plane | wraps plane
  *
  * Each plane has one 64-bit cell for every slot and CPU. A CPU's value is the sum of its rseq and
  * atomic cells, which are apart because the two kinds of add would lose counts on one cell, plus

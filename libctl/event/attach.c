@@ -21,7 +21,7 @@
 #define RETRY_AFTER_TIMEOUT_LONGEST_MS 32000
 
 /* Not in the image: a child's epochs have to be above its parent's. */
-static uintptr_t last_epoch;
+static IN_DATA uintptr_t last_epoch;
 
 static void begin_image(const struct module_list *modules)
 {

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,9 +13,9 @@
 
 #include "proto/rundir.h"
 
-/* The variable's text, after the working directory if it is relative. */
-static char rundir[PATH_MAX];
-static size_t variable_start;
+/* The variable's text, after the working directory if it is relative; unless too long. */
+static IN_DATA char rundir[3072];
+static IN_DATA size_t variable_start;
 
 /* These two are too frequent for a raw system call, so they are taken from behind any preload. */
 static int (*read_clock)(clockid_t clock, struct timespec *time) = clock_gettime;

@@ -8,6 +8,9 @@
 
 #include "proto/field.h"
 
+/* For a variable: .data has a page that every host pays for anyway, and .bss would add others. */
+#define IN_DATA __attribute__((section(".data")))
+
 /*
  * The run directory that TALLY_RUNDIR last named, as it was meant at the time: neither clearenv()
  * nor chdir() takes a process away from its daemon. Needs the attach lock.

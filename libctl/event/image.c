@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "libctl/event/host.h"
+
 /* The lock holds its owner's thread ID, which is below this. */
 #define LOCK_CONTENDED (1u << 31)
 
@@ -14,8 +16,8 @@ struct image_pages image_pages;
 extern struct tally_pages tally_pages __attribute__((alias("image_pages")));
 
 /* These two hold in children as well. */
-static bool wiped_on_fork;
-static bool frozen;
+static IN_DATA bool wiped_on_fork;
+static IN_DATA bool frozen;
 
 /* The two overlap, unless the linker has copied tally_pages into the program. */
 static bool advise_image(int advice)

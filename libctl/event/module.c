@@ -7,6 +7,7 @@
 
 #include <errno.h>
 
+#include "libctl/event/host.h"
 #include "libctl/event/image.h"
 
 enum module_state {
@@ -15,7 +16,7 @@ enum module_state {
 	MODULE_CLOSED,
 };
 
-static struct tally_module *open_modules;
+static IN_DATA struct tally_module *open_modules;
 
 static bool replace_link(struct tally_module **link, struct tally_module **expected,
 			 struct tally_module *desired)

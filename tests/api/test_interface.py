@@ -70,6 +70,20 @@ class Abi(unittest.TestCase):
                           output_of("readelf", "--dynamic", installed.libdir / f"{library}.so",
                                     env={"PATH": os.environ["PATH"]}))
 
+    @unittest.skipIf(harness.SANITIZER_FLAGS, "the sanitizers have libraries of their own")
+    def test_libtally_needs_only_libc(self):
+        needed = re.findall(r"NEEDED.*\[(.*)\]",
+                            output_of("readelf", "--dynamic", installed.libdir / "libtally.so"))
+        self.assertEqual([name for name in needed if not name.startswith("ld")], ["libc.so.6"])
+
+    def test_libtally_has_the_field_numbers_of_the_attach_protocol(self):
+        protocol = re.sub(r"//.*", "", (harness.SOURCE / "proto/attach.proto").read_text())
+        header = (harness.SOURCE / "libctl/event/attach-fields.h").read_text()
+        self.assertEqual(dict(re.findall(r"(\w+) = (\d+),", header)), {
+            f"{message}_{field}".upper(): number
+            for message, body in re.findall(r"^message (\w+) {(.*?)^}", protocol, re.M | re.S)
+            for field, number in re.findall(r"(\w+) = (\d+);", body)})
+
 
 class Headers(unittest.TestCase):
     def setUp(self):
