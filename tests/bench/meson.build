@@ -4,10 +4,8 @@ bench_programs = []
 
 subdir('programs')
 subdir('scale')
-
-bench_programs += executable('bench', 'main.c', 'rig.c', 'work.c',
-  kwargs: bench_target,
-  dependencies: [tally, tally_ctl, dependency('threads')],
-)
+if get_option('bench')
+  subdir('peers')
+endif
 
 alias_target('bench-programs', sessiond, consumerd, tallyctl, bench_programs)

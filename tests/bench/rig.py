@@ -1,5 +1,6 @@
 """What the parts of the benchmark share: a private daemon, interleaving, and checking totals."""
 
+import shutil
 import statistics
 
 import harness
@@ -38,6 +39,12 @@ class Rig(harness.TallyTest):
         """The channel has exactly these {key: value}, and has dropped nothing."""
         check_total(f"channel {channel}", self.totals(channel), expected)
         check_total(f"the drops of channel {channel}", self.drops(channel), {})
+
+
+def require(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            raise Unavailable(f"{program} is not installed")
 
 
 def check_total(what, found, expected):

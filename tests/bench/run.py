@@ -13,9 +13,13 @@ HERE = Path(__file__).resolve().parent
 
 # Each is a module with a function measure(options).
 PARTS = {
+    "events": "parts.events",
+    "sites": "parts.sites",
+    "size": "parts.size",
     "fork": "parts.forking",
     "startup": "parts.startup",
     "memory": "parts.memory",
+    "syscalls": "parts.syscalls",
 }
 if (HERE / "scale/__init__.py").exists():
     PARTS["scale"] = "scale"
@@ -53,7 +57,10 @@ def main():
     print(describe_machine())
     try:
         for part in options.parts or PARTS:
-            importlib.import_module(PARTS[part]).measure(options)
+            try:
+                importlib.import_module(PARTS[part]).measure(options)
+            except rig.Unavailable as reason:
+                print(f"\nSkipped {part}: {reason}")
     except rig.WrongTotal as error:
         sys.exit(f"WRONG TOTAL in {error}")
     print("\nEvery total was checked, and is right.")

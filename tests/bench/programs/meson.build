@@ -11,3 +11,29 @@ bench_programs += [
     c_args: ['-DUNLINKED', '-DWITH_EMPTY'],
   ),
 ]
+
+bench_programs += [
+  executable('syscalls', 'syscalls.c', kwargs: bench_target),
+  # The peers' modules use its requests.
+  executable('timer', 'timer.c', 'loops.c', 'requests.c', kwargs: bench_target,
+    dependencies: [tally, dependency('dl'), dependency('threads')],
+    export_dynamic: true,
+  ),
+]
+
+if get_option('bench')
+  bodies = {
+    '100': ['nothing', 'fields0', 'fields1', 'fields3'],
+    '1000': ['nothing', 'atomic', 'fields1'],
+  }
+  foreach count, names : bodies
+    foreach body : names
+      bench_programs += shared_module('sites-@0@-@1@'.format(count, body), 'sites.c',
+        kwargs: bench_target,
+        c_args: ['-DSITES=' + count, '-DBODY=' + body, '-g0'] +
+          cc.get_supported_arguments('-fno-ipa-icf'),
+        dependencies: tally,
+      )
+    endforeach
+  endforeach
+endif
