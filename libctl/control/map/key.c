@@ -242,3 +242,21 @@ enum tally_map_key_status tally_map_key_get_note(const struct tally_map_key *key
 {
 	return MAP_GET(key, note, key->message->note);
 }
+
+enum tally_map_key_status tally_map_key_get_times(const struct tally_map_key *key,
+						  uint64_t *enabled, uint64_t *running)
+{
+	if (!key || !enabled || !running)
+		return MAP_INVALID;
+	*enabled = key->message->time_enabled;
+	*running = key->message->time_running;
+	return MAP_OK;
+}
+
+enum tally_map_key_status tally_map_key_get_estimate(const struct tally_map_key *key,
+						     uint64_t *estimate)
+{
+	return MAP_GET(key && key->message->time_running &&
+			       key->message->time_running < key->message->time_enabled,
+		       estimate, key->message->estimate);
+}

@@ -45,6 +45,7 @@
 #include <tally/map-values.h>
 #include <tally/names.h>
 #include <tally/notification.h>
+#include <tally/pmu.h>
 #include <tally/probe-location.h>
 #include <tally/session.h>
 #include <tally/snapshot.h>

@@ -77,6 +77,20 @@ TALLY_API enum tally_map_key_status tally_map_key_get_quality(const struct tally
 TALLY_API enum tally_map_key_status tally_map_key_get_note(const struct tally_map_key *key,
 							   const char **note);
 
+/**
+ * For a key of PMU events: the nanoseconds that they should have counted since the last clear, and
+ * that they did, summed over the CPUs. Both are 0 for any other key. Values are never scaled.
+ */
+TALLY_API enum tally_map_key_status tally_map_key_get_times(const struct tally_map_key *key,
+							    uint64_t *enabled, uint64_t *running);
+
+/**
+ * Only for a key that has run for part of its enabled time: its total as it was when the key was
+ * read, scaled to all of that time. Unlike the total, it can fall.
+ */
+TALLY_API enum tally_map_key_status tally_map_key_get_estimate(const struct tally_map_key *key,
+							       uint64_t *estimate);
+
 /** The type of every key in @set. */
 TALLY_API enum tally_map_key_set_status
 tally_map_key_set_get_type(const struct tally_map_key_set *set, enum tally_map_key_type *type);

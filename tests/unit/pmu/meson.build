@@ -1,7 +1,16 @@
+# Linked statically, so that pretended.c takes the place of perf-call.c.
 test('pmu',
   executable('pmu', 'names.c', 'pretended.c', 'source.c', 'spelling.c',
     dependencies: [check, consumerd_parts],
   ),
   suite: 'unit',
   timeout: 180,
+)
+
+test('pmu-context',
+  executable('pmu-context', 'context.c', 'pretended.c',
+    objects: libtally_ctl.extract_all_objects(recursive: false),
+    dependencies: [check, proto, filter_compiler, kernel_listing, kernel_pmu, zlib],
+  ),
+  suite: 'unit',
 )
