@@ -22,6 +22,8 @@ static void load_keys(struct channel *channel)
 		tally_map_key_get_kind(source, &key->kind);
 		tally_map_key_get_quality(source, &key->quality);
 		tally_map_key_get_note(source, &key->note);
+		tally_map_key_get_times(source, &key->time_enabled, &key->time_running);
+		key->has_estimate = !tally_map_key_get_estimate(source, &key->estimate);
 		if (key->kind == TALLY_MAP_KEY_KIND_HISTOGRAM_BUCKET)
 			tally_map_key_get_bucket_bounds(source, &key->lowest, &key->highest);
 	}

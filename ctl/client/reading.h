@@ -12,6 +12,10 @@ struct key {
 	int64_t highest;
 	enum tally_map_key_quality quality;
 	const char *note;
+	uint64_t time_enabled; /* 0 unless it counts PMU events */
+	uint64_t time_running;
+	uint64_t estimate;
+	bool has_estimate;
 	bool can_fall;
 	bool is_nanoseconds;
 };

@@ -19,13 +19,14 @@
 static const char heading[] =
 	"version,record,session,channel,channel_type,key,value,overflow,quality,name,labels,kind,"
 	"lowest,highest,can_fall,group_type,owner_id,owner_name,value_type,cpu,"
-	"drop_reason,drop_count,note\r\n";
+	"drop_reason,drop_count,note,time_enabled_ns,time_running_ns,estimate\r\n";
 
 enum {
 	CHANNEL_COLUMNS = 2,
 	KEY_COLUMNS = 10,
 	GROUP_COLUMNS = 5,
 	DROP_COLUMNS = 2,
+	TIME_COLUMNS = 3,
 };
 
 struct csv {
@@ -105,6 +106,16 @@ static void begin_row(const struct csv *csv, const char *record)
 static void end_row(const struct csv *csv, const char *note)
 {
 	add_text(csv, note);
+	skip_cells(csv, TIME_COLUMNS);
+	fputs("\r\n", csv->stream);
+}
+
+static void end_key_row(const struct csv *csv, const struct key *key)
+{
+	add_text(csv, key->note);
+	add_integer_if(csv, key->time_enabled, (int64_t)key->time_enabled);
+	add_integer_if(csv, key->time_enabled, (int64_t)key->time_running);
+	add_integer_if(csv, key->has_estimate, (int64_t)key->estimate);
 	fputs("\r\n", csv->stream);
 }
 
@@ -130,7 +141,7 @@ static void write_total(const struct csv *csv, const struct row *row)
 	begin_row(csv, "value");
 	add_key(csv, row);
 	skip_cells(csv, GROUP_COLUMNS + DROP_COLUMNS);
-	end_row(csv, row->key->note);
+	end_key_row(csv, row->key);
 }
 
 static void write_entry(const struct csv *csv, const struct group *group, const struct entry *entry)
@@ -147,7 +158,7 @@ static void write_entry(const struct csv *csv, const struct group *group, const 
 	add_word(csv, value_type_words, group->value_type);
 	add_integer_if(csv, group->type != TALLY_MAP_GROUP_TYPE_SHARED, entry->cpu);
 	skip_cells(csv, DROP_COLUMNS);
-	end_row(csv, key->note);
+	end_key_row(csv, key);
 }
 
 static void write_totals(const struct csv *csv)

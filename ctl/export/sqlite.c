@@ -24,6 +24,9 @@ static const char schema[] =
 	"  reason TEXT NOT NULL, count INTEGER NOT NULL);\n"
 	"CREATE TABLE key_notes (channel_id INTEGER NOT NULL REFERENCES channels,\n"
 	"  key_id INTEGER NOT NULL REFERENCES keys, quality TEXT NOT NULL, note TEXT NOT NULL);\n"
+	"CREATE TABLE key_times (channel_id INTEGER NOT NULL REFERENCES channels,\n"
+	"  key_id INTEGER NOT NULL REFERENCES keys, enabled_ns INTEGER NOT NULL,\n"
+	"  running_ns INTEGER NOT NULL, estimate INTEGER);\n"
 	"CREATE VIEW vmap AS SELECT channels.name AS channel_name, channels.type AS channel_type,\n"
 	"  groups.type AS group_type, owner_id, owner_name, value_type, part_id,\n"
 	"  keys.name AS key, value, has_overflow\n"
@@ -171,6 +174,23 @@ static void write_group(struct script *script, size_t channel_id, const struct g
 	add_text(stream, word_text(value_type_words, group->value_type));
 }
 
+static void write_times(struct script *script, size_t id, const struct channel *channel,
+			const size_t *key_ids)
+{
+	for (uint64_t i = 0; i < channel->key_count; i++) {
+		const struct key *key = &channel->keys[i];
+
+		if (!key->time_enabled)
+			continue;
+		fprintf(begin_row(script, "key_times"), "%zu,%zu,%" PRIu64 ",%" PRIu64, id,
+			key_ids[i], key->time_enabled, key->time_running);
+		if (key->has_estimate)
+			fprintf(script->stream, ",%" PRIu64, key->estimate);
+		else
+			fputs(",NULL", script->stream);
+	}
+}
+
 static void write_channel(struct script *script, size_t id, const struct channel *channel,
 			  const size_t *key_ids)
 {
@@ -197,6 +217,7 @@ static void write_channel(struct script *script, size_t id, const struct channel
 		add_text(stream, word_text(key_quality_words, key->quality));
 		add_text(stream, key->note);
 	}
+	write_times(script, id, channel, key_ids);
 }
 
 void write_sqlite(FILE *stream, const struct reading *reading)

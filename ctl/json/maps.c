@@ -62,6 +62,11 @@ void record_total(struct json_object *record, const struct row *row)
 	record_flag(record, "overflow", row->total.overflow);
 	record_word(record, "quality", key_quality_words, row->key->quality);
 	record_text(record, "note", *row->key->note ? row->key->note : NULL);
+	if (!row->key->time_enabled)
+		return;
+	record_count(record, "time_enabled_ns", row->key->time_enabled);
+	record_count(record, "time_running_ns", row->key->time_running);
+	record_integer_if(record, "estimate", row->key->has_estimate, (int64_t)row->key->estimate);
 }
 
 struct json_object *row_record(const struct row *row)

@@ -1,5 +1,6 @@
 #include "ctl/metrics/session.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "ctl/cli/memory.h"
@@ -23,6 +24,12 @@ static const struct family overflow_family = { "tallyd_key_overflow", "gauge",
 					       "1 for a key whose total has wrapped." };
 static const struct family quality_family = { "tallyd_key_quality", "gauge",
 					      "1 for a key that is partial or not counted." };
+static const struct family enabled_family = { "tallyd_key_enabled_seconds", "gauge",
+					      "How long a PMU event should have counted." };
+static const struct family running_family = { "tallyd_key_running_seconds", "gauge",
+					      "How long it did count." };
+static const struct family estimate_family = { "tallyd_key_estimate", "gauge",
+					       "Its total, scaled up to the enabled time." };
 
 /* Whether totals fall in normal use: when a process dies, or when 32 bits wrap. */
 static bool lets_totals_fall(const struct tally_map_channel *channel)
@@ -101,6 +108,30 @@ static void add_marks(const struct source *source, const struct figure *figure)
 	}
 }
 
+static void add_seconds(const struct source *source, const struct family *family,
+			const char *labels, uint64_t nanoseconds)
+{
+	AUTO_FREE char *seconds = text_format("%" PRIu64 ".%09" PRIu64, nanoseconds / 1000000000,
+					      nanoseconds % 1000000000);
+
+	exposition_add_text(source->exposition, family, "", labels, seconds);
+}
+
+/* An estimate can shrink, so the key's own counter is always the raw count. */
+static void add_times(const struct source *source, const struct key *key)
+{
+	if (!key->time_enabled)
+		return;
+
+	AUTO_FREE char *labels = labels_with(source->typed_labels, "key", key->text);
+
+	add_seconds(source, &enabled_family, labels, key->time_enabled);
+	add_seconds(source, &running_family, labels, key->time_running);
+	if (key->has_estimate)
+		exposition_add(source->exposition, &estimate_family, labels,
+			       (int64_t)key->estimate);
+}
+
 static void add_drop(const struct source *source, struct drop drop)
 {
 	AUTO_FREE char *labels = labels_with(source->typed_labels, "reason",
@@ -134,6 +165,7 @@ static void add_channel(const struct source *source)
 		if (!added[i] && channel->keys[i].quality != TALLY_MAP_KEY_QUALITY_NOT_COUNTED)
 			add_counter(source, &source->figures[i]);
 		add_marks(source, &source->figures[i]);
+		add_times(source, &channel->keys[i]);
 	}
 }
 

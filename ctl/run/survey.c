@@ -195,13 +195,15 @@ static int count_perf_event(struct survey *survey, const char *name)
 
 static int count_perf_list(struct survey *survey, const char *list)
 {
-	AUTO_FREE char *copy = must(strdup(list));
-	int status = EXIT_OK;
+	for (const char *rest = list;; rest++) {
+		AUTO_FREE char *name = must(strndup(rest, tally_pmu_list_span(rest)));
+		int status = *name ? count_perf_event(survey, name)
+				   : FAIL(EXIT_USAGE, "--pmu='%s' has an empty event name", list);
 
-	for (char *rest = copy, *name; !status && (name = strsep(&rest, ","));)
-		status = *name ? count_perf_event(survey, name)
-			       : FAIL(EXIT_USAGE, "--pmu='%s' has an empty event name", list);
-	return status;
+		rest += strlen(name);
+		if (status || !*rest)
+			return status;
+	}
 }
 
 static int count_perf_events(struct survey *survey)
@@ -288,7 +290,8 @@ int survey_read(const struct survey *survey, struct reading **out)
 	}
 	for (size_t i = 0; i < kernel->key_count; i++)
 		kernel->keys[i].is_nanoseconds =
-			tally_glob_matches("*-clock", kernel->keys[i].text);
+			tally_glob_matches("*-clock", kernel->keys[i].text) ||
+			tally_glob_matches("*-clock:*", kernel->keys[i].text);
 	return EXIT_OK;
 }
 

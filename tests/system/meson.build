@@ -18,6 +18,7 @@ system_tests = [
   'install',
   'kernel',
   'manuals',
+  'pmu',
   'prometheus',
   'run',
   'shortcuts',

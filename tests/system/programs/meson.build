@@ -5,6 +5,14 @@ test_programs = [
     dependencies: [tally, dependency('dl'), dependency('threads')],
   ),
   executable('edges', 'edges.c', dependencies: tally),
+  executable('pretended-consumerd', 'pretended-pmu.c',
+    objects: consumerd.extract_all_objects(recursive: false),
+    dependencies: consumerd_parts,
+    link_args: [
+      '-Wl,--wrap=perf_call_open,--wrap=perf_call_ioctl',
+      '-Wl,--wrap=perf_call_read,--wrap=perf_call_close',
+    ],
+  ),
   executable('requests', 'requests.c', dependencies: tally),
   shared_module('plugin', 'plugin.c', include_directories: root_include, dependencies: tally),
 ]

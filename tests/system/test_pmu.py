@@ -1,0 +1,278 @@
+"""kernel:pmu rules: perf's spellings on the real kernel, and multiplexing on a pretended PMU."""
+
+import contextlib
+import csv
+import fcntl
+import io
+import json
+import os
+import re
+import resource
+import signal
+from pathlib import Path
+
+import harness
+import test_kernel
+import test_prometheus
+from test_kernel import BURST
+
+CPUS = os.sysconf("SC_NPROCESSORS_ONLN")
+SECOND = 10**9
+
+
+def perf_descriptors(pid):
+    return sum("perf_event" in target for target in harness.held_open(pid).values())
+
+
+@harness.needs_root
+class PmuTest(test_kernel.KernelTest):
+    def setUp(self):
+        super().setUp()
+        self.skip_unless_countable()
+
+    def start(self, session="s"):
+        self.ctl("create", session)
+        self.ctl("add-map-channel", f"--session={session}", "--type=kernel", "k")
+        self.ctl("start", session)
+
+    @staticmethod
+    def trigger(event, *rule, name="t", session="s", action=("--key={event_name}",)):
+        return ["add-trigger", f"--name={name}", "--condition=event-rule-matches",
+                "--type=kernel:pmu", f"--name={event}", *rule, "--action=incr-map-value",
+                f"--session={session}", "--type=kernel", "--channel=k", *action]
+
+    def bursts(self):
+        return {key: value // BURST for key, value in self.totals("k").items()}
+
+    def notes(self):
+        return self.sql("SELECT name, quality, note FROM key_notes JOIN keys ON id = key_id")
+
+
+class Spellings(PmuTest):
+    daemon_options = None
+
+    def test_a_list_is_split_around_groups_and_terms(self):
+        values, notes = self.run_counted(
+            "{task-clock,faults}:u,software/config=2,config1=0/,faults:k,faults", "touch", BURST)
+        self.assertEqual(set(values), {"task-clock:u", "faults:u", "faults:k", "faults",
+                                       "software/config=2,config1=0/"})
+        self.assertEqual(values["faults:u"] // BURST, 1)
+        self.assertEqual(values["faults:u"] + values["faults:k"], values["faults"])
+        self.assertEqual(values["software/config=2,config1=0/"], values["faults"])
+        self.assertEqual(notes, {})
+
+    def test_a_tracepoint_is_counted_exactly(self):
+        values, notes = self.run_counted("sched:sched_process_fork", "children", 3, "touch", 1)
+        if "tracefs" in str(notes):
+            self.skipTest(notes)
+        self.assertEqual((values, notes), ({"sched:sched_process_fork": 3}, {}))
+
+    def test_the_msr_pmu_counts_under_each_spelling(self):
+        if not Path("/sys/bus/event_source/devices/msr/events/tsc").exists():
+            self.skipTest("needs the msr PMU")
+        values, notes = self.run_counted("{msr/tsc/,msr/event=0/,tsc},msr/tsc/u", "touch", BURST)
+        self.assertGreater(values["tsc"], 0)
+        for other in "msr/tsc/", "msr/event=0/":
+            self.assertAlmostEqual(values[other] / values["tsc"], 1, delta=0.5)
+        self.assertEqual(list(notes), ["msr/tsc/u"])
+        self.assertIn("cannot tell user space from the kernel", notes["msr/tsc/u"][1])
+
+    def test_a_malformed_list_runs_nothing(self):
+        for events, cause in ("{cs,faults", "never closed"), ("cs,", "empty"), ("cs:p", ":u and"):
+            result = self.execute("tallyctl", "run", f"--pmu={events}", "echo", "ran", status=None)
+            self.assertNotEqual(result.returncode, 0)
+            self.assertIn(cause, result.stderr)
+            self.assertEqual(result.stdout, "")
+
+    def test_libpfm_is_not_loaded_for_a_generic_event(self):
+        result = self.execute("tallyctl", "run", "--pmu=faults", "true", env={"LD_DEBUG": "files"})
+        self.assertIn("libtally-ctl", result.stderr)
+        self.assertNotIn("libpfm", result.stderr)
+
+
+class Contexts(PmuTest):
+    daemon_options = None
+
+    @harness.needs("cc")
+    def test_the_example_prints_what_its_page_says(self):
+        page = (harness.SOURCE / "docs/pmu-contexts.md").read_text()
+        [(code, expected)] = re.findall(r"^```c\n(.*?)^```\n.*?^```text\n(.*?)^```\n", page,
+                                        re.M | re.S)
+        library = harness.BUILD / "libctl/control"
+        self.execute("cc", "-Wall", "-Wextra", "-Werror", *harness.SANITIZER_FLAGS, "-xc", "-",
+                     f"-I{harness.SOURCE}/libctl/include", f"-L{library}", "-ltally-ctl",
+                     f"-Wl,-rpath,{library}", "-o", "example", input=code)
+        self.assertEqual(self.execute(self.dir / "example").stdout, expected)
+
+
+class Rules(PmuTest):
+    def setUp(self):
+        super().setUp()
+        self.start()
+        self.workload = self.launch("touch", 1)
+
+    def watch(self, event, **options):
+        self.ctl(*self.trigger(event, f"--pid={self.workload.pid}", **options))
+
+    def burst(self):
+        self.workload.do("touch", BURST)
+
+    def test_each_member_of_a_group_has_its_key_and_its_times(self):
+        self.watch("{faults,major-faults,minor-faults}")
+        self.burst()
+        self.assertEqual(self.bursts(), {"faults": 1, "major-faults": 0, "minor-faults": 1})
+        self.assertEqual(self.sql("SELECT enabled_ns > 0, running_ns = enabled_ns, estimate "
+                                  "FROM key_times"), [(1, 1, None)] * 3)
+
+    def test_an_event_in_two_groups_is_counted_once_also_after_one_is_removed(self):
+        self.watch("{faults,major-faults}", name="first")
+        self.watch("{minor-faults,faults}", name="second")
+        self.burst()
+        self.assertEqual(self.bursts(), {"faults": 1, "major-faults": 0, "minor-faults": 1})
+        self.ctl("remove-trigger", "first")
+        self.burst()
+        self.assertEqual(self.bursts(), {"faults": 2, "major-faults": 0, "minor-faults": 2})
+
+    def test_times_outlast_a_stop_and_not_a_clear(self):
+        self.watch("faults")
+        self.burst()
+        self.ctl("stop", "s")
+        self.assertEqual(self.sql("SELECT running_ns > 0 FROM key_times"), [(1,)])
+        self.ctl("clear", "s")
+        self.assertEqual(self.sql("SELECT * FROM key_times"), [])
+
+    def test_a_group_counts_on_through_the_death_of_the_consumer(self):
+        self.watch("{faults,minor-faults}")
+        self.burst()
+        consumer = self.consumer_pid()
+        with harness.stopped(self.daemon.pid):
+            os.kill(consumer, signal.SIGKILL)
+            harness.wait_for_exit(consumer)
+            self.burst()
+        self.assertEqual(self.bursts(), {"faults": 2, "minor-faults": 2})
+        self.assertEqual(self.notes(), [])
+
+    def test_a_cgroup_is_counted_and_no_other_process(self):
+        mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
+        roots = [Path(mount[1]) for mount in mounts if mount[2] == "cgroup2"]
+        if not roots or not os.access(roots[0], os.W_OK) or any("perf_event" in mount[3]
+                                                                for mount in mounts):
+            self.skipTest("needs a writable cgroup v2 with the perf_event controller")
+        cgroup = roots[0] / self.dir.name
+        cgroup.mkdir()
+        self.addCleanup(cgroup.rmdir)
+        self.addCleanup(self.workload.kill)
+        (cgroup / "cgroup.procs").write_text(str(self.workload.pid))
+        self.ctl(*self.trigger("{faults,minor-faults}", f"--cgroup={cgroup}"))
+        self.workload.do("touch", BURST, "children", 1, "touch", BURST)
+        self.emit("touch", BURST)
+        self.assertEqual(self.bursts(), {"faults": 2, "minor-faults": 2})
+        self.assertEqual(self.notes(), [])
+
+    def test_what_needs_fields_is_refused_with_the_cause(self):
+        self.assertIn("filter", self.refused(*self.trigger("faults", "--filter=$ctx.pid == 1")))
+        for option in "--by=x", "--amount=2", "--histogram=x":
+            self.assertIn("no field",
+                          self.refused(*self.trigger("faults", action=("--key=k", option))))
+
+    def test_too_few_descriptors_are_undone_in_full(self):
+        consumer = self.consumer_pid()
+        room = len(harness.held_open(consumer)) + 10
+        resource.prlimit(consumer, resource.RLIMIT_NOFILE, (room, room))
+        group = ",".join(f"software/config1={n}/" for n in range(20))
+        self.assertIn(f"needs {20 * CPUS} file descriptors",
+                      self.refused(*self.trigger("{" + group + "}")))
+        self.assertEqual(perf_descriptors(consumer), 0)
+        self.assertEqual(self.totals("k"), {})
+
+
+class Pretended(PmuTest):
+    """The consumer's hardware events are files; see programs/pretended-pmu.c."""
+
+    daemon_options = None
+
+    def setUp(self):
+        super().setUp()
+        self.pmu = self.make_folder("pmu")
+        self.make_folder("run")
+        self.consumer = self.spawn("pretended-consumerd", env={"PRETENDED_PMU": str(self.pmu)})
+        self.eventually((self.rundir / "consumer.sock").exists)
+        self.start_daemon()
+        self.start()
+        self.pretend(0, 4000, 0)
+        self.ctl(*self.trigger("cycles"))
+
+    def pretend(self, value, enabled_seconds, running_seconds):
+        """Each CPU's figures. Times shorter than the test's own are those of a dead CPU."""
+        (self.pmu / "0").write_text(
+            f"{value} {int(enabled_seconds * SECOND)} {int(running_seconds * SECOND)}")
+
+    def export(self, form):
+        return self.ctl("export-maps", "--session=s", f"--format={form}")
+
+    def metric(self, name, **labels):
+        return test_prometheus.Page(self.export("prometheus")).by("key", name, **labels)
+
+    def test_an_event_that_has_not_had_its_turn_is_not_counted(self):
+        self.assertEqual(self.totals("k"), {"cycles": None})
+        self.assertRegex(self.ctl("show-maps"), r"(?s)cycles.*not counted.*has not had its turn")
+        self.assertEqual(self.metric("tally_key_total"), {})
+        self.assertEqual(self.metric("tallyd_key_estimate"), {})
+
+    def test_every_format_has_the_raw_count_and_marks_the_estimate(self):
+        self.pretend(100, 4000, 1000)
+        times = (4000 * SECOND * CPUS, 1000 * SECOND * CPUS, 400 * CPUS)
+        columns = ("time_enabled_ns", "time_running_ns", "estimate")
+        self.assertEqual(self.totals("k"), {"cycles": 100 * CPUS})
+        self.assertEqual(self.sql("SELECT enabled_ns, running_ns, estimate FROM key_times"),
+                         [times])
+        self.assertRegex(self.ctl("show-maps"), r"(?s)partial.*ran 25\.0% of the time \(estimate: "
+                         f"{400 * CPUS}")
+        row = next(csv.DictReader(io.StringIO(self.export("csv"))))
+        self.assertEqual(tuple(int(row[column]) for column in columns), times)
+        keys = []
+        json.loads(self.export("json"), object_hook=keys.append)
+        self.assertEqual({tuple(key[column] for column in columns)
+                          for key in keys if key.get("quality") == "partial"}, {times})
+        self.assertEqual(self.metric("tallyd_key_running_seconds"), {"cycles": 1000 * CPUS})
+
+    def test_the_exported_counter_never_falls_when_the_estimate_does(self):
+        seen = []
+        for figures in (100, 4000, 1000), (101, 8000, 4000):
+            self.pretend(*figures)
+            seen.append([self.metric(name)["cycles"] / CPUS
+                         for name in ("tally_key_total", "tallyd_key_estimate")])
+        self.assertEqual(seen, [[100, 400], [101, 202]])
+
+    def test_a_clear_forgets_that_the_pmu_was_shared(self):
+        self.pretend(100, 4000, 1000)
+        self.ctl("clear", "s")
+        self.pretend(150, 5000, 2000)
+        self.assertEqual((self.totals("k"), self.notes()), ({"cycles": 50 * CPUS}, []))
+
+    def test_a_cpu_that_has_been_offline_marks_the_key(self):
+        self.pretend(5, 1e-6, 1e-6)
+        [(_, quality, note)] = self.notes()
+        self.assertEqual(quality, "partial")
+        self.assertIn("a CPU came online", note)
+
+    def test_requests_are_answered_while_hundreds_of_events_close(self):
+        def held():
+            return sum(str(self.pmu) in target and target != str(self.pmu)
+                       for target in harness.held_open(self.consumer.pid).values())
+
+        self.start("big")
+        keys = [word for n in range(1, 200) for word in (
+            "--action=incr-map-value", "--session=big", "--type=kernel", "--channel=k",
+            f"--key={n}")]
+        self.ctl(*self.trigger("cycles", name="big", session="big", action=("--key=0", *keys)))
+        self.assertEqual(held(), 201 * CPUS)
+        self.pretend(7, 4000, 4000)
+        with contextlib.ExitStack() as stack:
+            lock = os.open(self.pmu, os.O_RDONLY)
+            stack.callback(os.close, lock)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            self.ctl("destroy", "big")
+            self.assertEqual(self.totals("k"), {"cycles": 7 * CPUS})
+            self.assertEqual(held(), 201 * CPUS)
+        self.eventually(held, CPUS)
