@@ -36,6 +36,10 @@ libdir_from_bindir = run_command(
 program_rpath = '$ORIGIN' / libdir_from_bindir
 
 protobuf_c = dependency('libprotobuf-c')
+if get_option('library_only')
+  # libtally links none of it, so the headers of any architecture will do.
+  protobuf_c = protobuf_c.partial_dependency(compile_args: true)
+endif
 
 subdir('proto')
 if not get_option('library_only')

@@ -69,17 +69,16 @@ class ThirtyTwoBits(harness.TallyTest):
     @classmethod
     def setUpClass(cls):
         folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory(prefix="tally-test-")))
-        environment = {"PATH": os.environ["PATH"], "CC": "gcc -m32",
-                       "PKG_CONFIG_LIBDIR": "/usr/lib/i386-linux-gnu/pkgconfig"}
+        environment = {"PATH": os.environ["PATH"], "CC": "gcc -m32"}
 
         def run(*argv, **options):
             return subprocess.run(argv, cwd=folder, env=environment, text=True,
                                   stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
 
-        probe = run("sh", "-c", "$CC -xc - -lprotobuf-c && ./a.out",
+        probe = run("sh", "-c", "$CC -xc - && ./a.out",
                     input="#include <errno.h>\nint main(void) { return 0; }")
         if probe.returncode:
-            raise unittest.SkipTest("needs gcc-multilib and libprotobuf-c-dev:i386")
+            raise unittest.SkipTest("needs gcc-multilib")
         library = folder / "build/libctl/event"
         for argv in (["meson", "setup", "build", harness.SOURCE, "-Dlibrary_only=true",
                       "-Dwerror=true", "-Doptimization=1", "-Ddebug=false"],
