@@ -215,9 +215,7 @@ bool attach_for_event(struct tally_site *site, struct tally_module *module)
 		__atomic_fetch_add(&site->missed, 1, __ATOMIC_RELAXED);
 		STORE(image.has_missed, true);
 	}
-	uintptr_t first_epoch = LOAD(image.first_epoch);
-
-	return first_epoch && LOAD(module->epoch) >= first_epoch;
+	return attach_has_plan(module);
 }
 
 /* A private page with the plan's generation in it, which nothing will change. */

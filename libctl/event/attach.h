@@ -14,8 +14,16 @@ static inline bool attach_is_current(const struct tally_module *module)
 	       LOAD(image.generation) == LOAD(tally_pages.generation);
 }
 
+/* Whether its sites have bindings that can be run, if only those of an earlier plan. */
+static inline bool attach_has_plan(const struct tally_module *module)
+{
+	uintptr_t first_epoch = LOAD(image.first_epoch);
+
+	return first_epoch && LOAD(module->epoch) >= first_epoch;
+}
+
 /*
  * For an event whose module is not current: attaches, or waits for the thread that does, or notes
- * the event as missed. True if the site's binding can be run, which may be an earlier plan's.
+ * the event as missed. Then as attach_has_plan().
  */
 bool attach_for_event(struct tally_site *site, struct tally_module *module);

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "libctl/event/attach-fields.h"
+#include "libctl/event/attach.h"
 #include "libctl/event/host.h"
-#include "libctl/event/image.h"
 #include "proto/bounds.h"
 
 /* Turns the form of <tally/site.h> into that of proto/site.h. With no @out, only measures. */
@@ -38,7 +38,6 @@ static uint8_t *put_process(uint8_t *out, const struct exchange *exchange)
 	out = put_fixed64(out, REQUEST_TOKEN, image.token);
 	out = put_number(out, REQUEST_WORD_SIZE, sizeof(void *) * CHAR_BIT);
 	out = mempcpy(put_length(out, REQUEST_NAME, length), name, length);
-	out = put_number(out, REQUEST_HAD_PLAN, image.epoch != 0);
 	out = put_number(out, REQUEST_REPORT_ONLY, exchange->report_only);
 	out = put_number(out, REQUEST_OVER_QUOTA, image.over_quota);
 	for (size_t i = 0; i < image.mappings.count; i++)
@@ -55,13 +54,18 @@ static uint8_t *put_sites(uint8_t *out, const struct exchange *exchange, size_t 
 	for_each_site (site, exchange->modules)
 		out += describe_site(site, out);
 	for_each_site (site, exchange->modules) {
+		bool had_plan = attach_has_plan(exchange->modules->modules[site_module]);
+
 		if (missed && (missed[number] = LOAD(site->missed))) {
 			out = put_number(out, REQUEST_MISSED_SITES, number);
 			out = put_number(out, REQUEST_MISSED_COUNTS, missed[number]);
+			out = put_number(out, REQUEST_MISSED_HAD_PLAN, had_plan);
 		}
 		number++;
-		if (site == exchange->waiting_site)
+		if (site == exchange->waiting_site) {
 			out = put_number(out, REQUEST_WAITING_SITE, number);
+			out = put_number(out, REQUEST_WAITING_HAD_PLAN, had_plan);
+		}
 	}
 	return out;
 }
@@ -78,7 +82,7 @@ int request_build(struct request *request, const struct exchange *exchange)
 	}
 	*request = (struct request){ 0 };
 	if (LOAD(image.has_missed)) {
-		field_count += 2 * site_count;
+		field_count += 3 * site_count;
 		request->missed = scratch_alloc(exchange->scratch, site_count * sizeof(uint64_t));
 		if (!request->missed)
 			return -ENOMEM;

@@ -168,15 +168,16 @@ static void note_missed(const struct applicant *applicant, const Attach__Request
 
 	struct miss miss = {
 		.program = applicant->program,
-		.had_plan = request->had_plan,
 		.is_for_quota = request->over_quota,
 		.group_ids = request->mapped_groups,
 		.group_count = request->n_mapped_groups,
 		.allowance = allowance_begin(applicant->program->account),
 	};
 
-	for (size_t i = 0; i < request->n_missed_sites; i++)
+	for (size_t i = 0; i < request->n_missed_sites; i++) {
+		miss.had_plan = i < request->n_missed_had_plan && request->missed_had_plan[i];
 		missed_note(&miss, request->missed_sites[i], request->missed_counts[i]);
+	}
 	miss.is_for_quota = true;
 	if (is_turned_away && request->waiting_site)
 		missed_note(&miss, request->waiting_site - 1, 1);
@@ -218,7 +219,7 @@ static int serve(struct applicant *applicant, const Attach__Request *request, st
 	if (request->n_missed_sites)
 		(void)journal_commit(applicant->peer.listener->owner);
 	applicant->waiting_site = request->waiting_site;
-	applicant->had_plan = request->had_plan;
+	applicant->had_plan = request->waiting_had_plan;
 	if (abandoned)
 		connection->lost_output = true;
 	else if (!request->report_only)

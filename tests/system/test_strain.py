@@ -150,3 +150,13 @@ class Triggers(harness.TallyTest):
                           for word in line.split() if word.startswith(b"missed="))
         self.assertGreater(missed, 0)
         self.assertEqual(heard + missed, starts * actions)
+
+
+class LateModules(harness.TallyTest):
+    def test_events_of_a_module_that_never_attached_are_not_taken_for_counted_ones(self):
+        self.count_pings()
+        self.count("work", "plugin:work")
+        app = self.launch("ping", 1)
+        with harness.stopped(self.daemon.pid):
+            app.do("plugin", 3, harness.PROGRAM_FOLDERS[-1] / "libplugin.so")
+        self.eventually(self.drops, {"failed-attach": 3})
