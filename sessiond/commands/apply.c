@@ -78,7 +78,9 @@ static void describe(Rpc__Change *wire, const struct change *change)
 {
 	const struct channel *channel = change->object;
 
-	wire->type = (Rpc__ChangeType)change->type;
+	wire->type = change->type == CHANGE_NONE ? RPC__CHANGE_TYPE__CHANGE_TYPE_TAKEN_OVER
+						 : (Rpc__ChangeType)change->type;
+	wire->former_origin = wire_string(change->former_origin ?: "");
 	wire->object = (Rpc__ChangeObject)change->object_type;
 	if (change->object_type == OBJECT_SESSION) {
 		wire->name = ((const struct session *)change->object)->name;
@@ -103,7 +105,7 @@ static int reply_with_changes(struct application *application,
 	if (!list.changes)
 		return -ENOMEM;
 	array_for_each (change, &transaction->changes)
-		if (change->type != CHANGE_NONE)
+		if (change->type != CHANGE_NONE || change->former_origin)
 			describe(list.changes[list.n_changes++], change);
 	reply.body_case = RPC__REPLY__BODY_CHANGES;
 	reply.changes = &list;

@@ -76,6 +76,10 @@ static void displace(struct change *change, void *object)
 static void settle(const struct transaction *transaction, struct change *change, void *object,
 		   bool is_new)
 {
+	const char *had = provenance_of(change->object_type, change->displaced ?: object)->origin;
+
+	if (had && change->origin && strcmp(had, change->origin) != 0)
+		change->former_origin = had;
 	change->object = object;
 	provenance_of(change->object_type, object)->mark = transaction->mark;
 	if (is_new)

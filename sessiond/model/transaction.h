@@ -19,7 +19,7 @@ enum change_type {
 	CHANGE_STARTED,
 	CHANGE_STOPPED,
 	CHANGE_MOVED,
-	CHANGE_NONE,
+	CHANGE_NONE, /* on the wire, it is left out or is TAKEN_OVER */
 };
 
 enum object_type {
@@ -31,8 +31,9 @@ enum object_type {
 struct change {
 	enum change_type type;
 	enum object_type object_type;
-	void *object; /* the one that is there afterwards, or that is removed */
-	char *origin; /* for it to take on, or NULL */
+	void *object;              /* the one that is there afterwards, or that is removed */
+	char *origin;              /* for it to take on, or NULL */
+	const char *former_origin; /* if it had another; lasts until the commit */
 
 	/* What has been taken out of its list, and after which member of it. */
 	void *displaced;

@@ -140,6 +140,17 @@ class Loading(ConfigTest):
         (self.dir / "etc/b.yml").unlink()
         self.assertEqual(self.ctl("load", "./etc/"), "Session b removed.\n")
 
+    def test_loading_one_file_of_a_loaded_directory_says_that_it_takes_its_objects_over(self):
+        folder = self.make_folder("etc").resolve()
+        self.write(PINGS, "etc/a.yaml")
+        self.ctl("load", "etc")
+        taken = "".join(f"{what} {{0}}taken over from {{1}}.\n" for what in
+                        ("Session s", "Channel c (user) of session s", "Trigger first"))
+        self.assertEqual(self.ctl("load", "-n", "etc/a.yaml"), taken.format("would be ", folder))
+        self.assertEqual(self.ctl("load", "etc/a.yaml"), taken.format("", folder))
+        self.assertEqual(self.ctl("load", "etc/a.yaml"), UNCHANGED)
+        self.assertEqual(self.ctl("load", "etc"), taken.format("", folder / "a.yaml"))
+
     def test_a_refusal_by_the_daemon_undoes_every_file(self):
         bad = PINGS.replace("user\n\n", f"user\n        max-key-count: {1 << 40}\n")
         message = self.refused("load", self.write(sessions("a")), self.write(bad, "b.yaml"))

@@ -110,7 +110,7 @@ class Completion(harness.TallyTest):
         rule = "add-trigger --condition=event-rule-matches"
         self.check({
             "add-trigger --condition=event": "--condition=event-rule-matches",
-            f"{rule} --type=k": "--type=kernel:pmu", f"{rule} --type=kernel:p": "--type=kernel:pmu",
+            f"{rule} --type=kp": "--type=kprobe", f"{rule} --type=kernel:p": "--type=kernel:pmu",
             f"{rule} --fil": "--filter=", f"{rule} --hist": "--hist",
             f"{rule} --action=incr-map-value --hist": "--histogram=",
             f"{rule} --action=incr-map-value --fil": "--fil",

@@ -6,6 +6,7 @@ import os
 import resource
 import shutil
 import signal
+import sys
 import termios
 from pathlib import Path
 
@@ -156,6 +157,43 @@ class Run(harness.TallyTest):
     def test_sigterm_to_the_whole_group_spares_the_daemon(self):
         process = self.linger(start_new_session=True)
         os.killpg(process.pid, signal.SIGTERM)
+        self.assert_reported(process, signal.SIGTERM)
+
+    def further_signals(self, send, *prefix):
+        """Calls @send(tallyctl), and counts the SIGUSR1s that the command reports after that."""
+        script = ("import signal; both = {signal.SIGUSR1, signal.SIGUSR2}\n"
+                  "signal.pthread_sigmask(signal.SIG_BLOCK, both); print('ready', flush=True)\n"
+                  "while signal.sigwait(both) == signal.SIGUSR1: print('got', flush=True)")
+        process = self.spawn("tallyctl", "run", "--user=*", "--", *prefix,
+                             sys.executable, "-Sc", script, start_new_session=True)
+        harness.read_line(process.stdout)
+        send(process)
+        os.kill(process.pid, signal.SIGUSR2)
+        lines = process.stdout.read().split()
+        self.assertEqual(process.wait(), 0)
+        return len(lines)
+
+    def test_a_signal_to_the_whole_group_reaches_the_command_once(self):
+        def send(process):
+            # Held back, tallyctl cannot have its own signal merge with one that is pending.
+            with harness.stopped(process.pid):
+                os.killpg(process.pid, signal.SIGUSR1)
+                self.assertEqual(harness.read_line(process.stdout), "got\n")
+
+        self.assertEqual(self.further_signals(send), 0)
+
+    @harness.needs("setsid")
+    def test_a_signal_to_the_group_is_passed_on_to_a_command_that_has_left_it(self):
+        self.assertEqual(self.further_signals(
+            lambda process: os.killpg(process.pid, signal.SIGUSR1), "setsid"), 1)
+
+    def test_no_helper_of_tallyctl_answers_to_its_name(self):
+        process = self.linger()
+        for pid in harness.children_of(process.pid):
+            for name in ("comm", "cmdline"):
+                path = Path(f"/proc/{pid}/{name}")
+                self.eventually(lambda: "tallyctl" in path.read_text(), False)
+        process.terminate()
         self.assert_reported(process, signal.SIGTERM)
 
     def daemon_of(self, process):
