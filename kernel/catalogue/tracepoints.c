@@ -22,6 +22,14 @@ static void list_free(char ***list)
 	tracefs_list_free(*list);
 }
 
+static struct tracepoint tracepoint_of(const char *provider, const char *name)
+{
+	struct tracepoint tracepoint = { .provider = provider, .name = name };
+
+	snprintf(tracepoint.full_name, sizeof(tracepoint.full_name), "%s:%s", provider, name);
+	return tracepoint;
+}
+
 static const char *name_for(const char *glob, const struct tracepoint *tracepoint)
 {
 	return strchr(glob, ':') ? tracepoint->full_name : tracepoint->name;
@@ -82,7 +90,7 @@ static enum catalogue_status add(struct selection *selection, const struct trace
 	int id = tracepoint_id_read(selection->catalogue->tracefs_root, tracepoint->provider,
 				    tracepoint->name);
 
-	if (id == -ENOENT) /* its module has just been unloaded */
+	if (id == -ENOENT)
 		return CATALOGUE_OK;
 	if (id < 0)
 		return selection_fail(selection,
@@ -106,14 +114,30 @@ static enum catalogue_status search_provider(struct selection *selection, const 
 	enum catalogue_status status = CATALOGUE_OK;
 
 	for (char **name = names; name && *name && !status; name++) {
-		struct tracepoint tracepoint = { .provider = provider, .name = *name };
+		struct tracepoint tracepoint = tracepoint_of(provider, *name);
 
-		snprintf(tracepoint.full_name, sizeof(tracepoint.full_name), "%s:%s", provider,
-			 *name);
 		if (selection_wants(selection, matches, &tracepoint))
 			status = add(selection, &tracepoint);
 		else if (!selection->events->count)
 			nearest_copy_offer(nearest, name_for(selection->query->name, &tracepoint));
+	}
+	return status;
+}
+
+/* Listing every provider's events takes many times as long as asking each for one name. */
+static enum catalogue_status search_for_name(struct selection *selection, char **providers)
+{
+	const char *glob = selection->query->name;
+	const char *colon = strchr(glob, ':');
+	enum catalogue_status status = CATALOGUE_OK;
+
+	if (!*glob || strpbrk(glob, "*\\"))
+		return CATALOGUE_OK;
+	for (char **provider = providers; *provider && !status; provider++) {
+		struct tracepoint tracepoint = tracepoint_of(*provider, colon ? colon + 1 : glob);
+
+		if (selection_wants(selection, matches, &tracepoint))
+			status = add(selection, &tracepoint);
 	}
 	return status;
 }
@@ -141,6 +165,9 @@ enum catalogue_status select_tracepoints(struct selection *selection)
 		return selection_fail(selection, CATALOGUE_LOAD_FAILED,
 				      "tracefs lists no events; the kernel needs "
 				      "CONFIG_EVENT_TRACING, and must not be locked down");
+	status = search_for_name(selection, providers);
+	if (status || events->count)
+		return status;
 	for (char **provider = providers; *provider && !status; provider++)
 		status = search_provider(selection, *provider, &nearest);
 	if (status)

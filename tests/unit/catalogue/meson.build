@@ -1,0 +1,6 @@
+test('catalogue',
+  executable('catalogue', 'main.c', 'operands.c', 'syscalls.c',
+    dependencies: [check, kernel_catalogue],
+  ),
+  suite: 'unit',
+)

@@ -1,0 +1,6 @@
+#pragma once
+
+#include <check.h>
+
+void add_operand_tests(TCase *tests);
+void add_syscall_tests(TCase *tests);
