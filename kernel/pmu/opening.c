@@ -31,6 +31,19 @@ struct place {
 	int leader;
 };
 
+/* Before Linux 6.6, Arm's PMUs cannot be named in a generic event, and the CPU chooses one. */
+static int open_at(struct perf_event_attr attr, const struct place *place, unsigned long flags)
+{
+	int fd = perf_call_open(&attr, place->thread, place->cpu, place->leader, flags);
+	bool is_generic = attr.type == PERF_TYPE_HARDWARE || attr.type == PERF_TYPE_HW_CACHE;
+
+	if (fd != -ENOENT || !is_generic || !(attr.config >> PERF_PMU_TYPE_SHIFT) ||
+	    place->cpu == PMU_ANY_CPU)
+		return fd;
+	attr.config &= PERF_HW_EVENT_MASK;
+	return perf_call_open(&attr, place->thread, place->cpu, place->leader, flags);
+}
+
 static int open_descriptor(struct opening *opening, struct perf_event_attr attr,
 			   struct place *place, struct pmu_role role)
 {
@@ -50,8 +63,7 @@ static int open_descriptor(struct opening *opening, struct perf_event_attr attr,
 	attr.disabled = role.leads;
 	attr.enable_on_exec = role.leads && scope->from_exec;
 
-	int fd = perf_call_open(&attr, place->thread, place->cpu, place->leader,
-				in_cgroup ? PERF_FLAG_PID_CGROUP : 0);
+	int fd = open_at(attr, place, in_cgroup ? PERF_FLAG_PID_CGROUP : 0);
 
 	opening->attempt.was_joining = !role.leads;
 	if (fd < 0) /* A thread that has ended has nothing more to count. */

@@ -152,6 +152,16 @@ class Rules(PmuTest):
         self.assertEqual(self.bursts(), {"faults": 2, "minor-faults": 2})
         self.assertEqual(self.notes(), [])
 
+    def test_groups_that_share_an_event_count_on_through_the_death_of_the_session_daemon(self):
+        self.watch("{faults,major-faults}", name="first")
+        self.watch("{minor-faults,faults}", name="second")
+        self.burst()
+        harness.end(self.daemon)
+        self.burst()
+        self.start_daemon()
+        self.assertEqual(self.bursts(), {"faults": 2, "major-faults": 0, "minor-faults": 2})
+        self.assertEqual(self.notes(), [])
+
     def test_a_cgroup_is_counted_and_no_other_process(self):
         mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
         roots = [Path(mount[1]) for mount in mounts if mount[2] == "cgroup2"]

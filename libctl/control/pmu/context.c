@@ -263,7 +263,7 @@ enum tally_error tally_pmu_context_stop(struct tally_pmu_context *context)
 	enum tally_error error = pmu_scope_is_task(context->sets->counters->layout.scope_type)
 					 ? TALLY_OK
 					 : context_take_stock(context, false);
-	int err = error ? 0 : switch_all(context, pmu_counters_stop);
+	int err = switch_all(context, pmu_counters_stop);
 
 	return err ? fail_system(context->handle, "stop", err) : error;
 }
@@ -310,12 +310,12 @@ enum tally_error tally_pmu_context_rearm(struct tally_pmu_context *context)
 
 	if (!context)
 		return fail_argument(NULL);
-	/* The heads first: an overflow in between then stays known, even if it wakes nobody. */
+	/* In this order, an overflow in between can wake the caller in vain, but never fail to. */
+	while (epoll_wait(context->epoll, ready, ARRAY_LENGTH(ready), 0) == ARRAY_LENGTH(ready))
+		;
 	for_each_set (set, context)
 		for (size_t i = 0; i < set->group->count; i++)
 			if (set->events[i].alarm)
 				alarm_rearm(set->events[i].alarm);
-	while (epoll_wait(context->epoll, ready, ARRAY_LENGTH(ready), 0) == ARRAY_LENGTH(ready))
-		;
 	return TALLY_OK;
 }

@@ -13,10 +13,14 @@ struct pretended_kernel kernel;
 static char root[256];
 static TCase *tests;
 
-static bool is_missing(const struct perf_event_attr *attr)
+static bool is_missing(const struct perf_event_attr *attr, int cpu)
 {
-	return attr->type == PERF_TYPE_HARDWARE && kernel.missing >> (attr->config & 63) & 1 &&
-	       (!kernel.lacking_type || attr->config >> PERF_PMU_TYPE_SHIFT == kernel.lacking_type);
+	if (attr->type != PERF_TYPE_HARDWARE)
+		return false;
+	if (kernel.cannot_name_pmu && attr->config >> PERF_PMU_TYPE_SHIFT)
+		return true;
+	return kernel.missing >> (attr->config & 63) & 1 &&
+	       (cpu < 0 || cpu >= kernel.first_lacking_cpu);
 }
 
 static int refusal_of(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader)
@@ -29,7 +33,7 @@ static int refusal_of(const struct perf_event_attr *attr, pid_t pid, int cpu, in
 	if (cpu >= CPUS || (leader >= 0 && kernel.count - leader == kernel.group_limit) ||
 	    (kernel.modeless_type && attr->type == kernel.modeless_type && attr->exclude_hv))
 		return EINVAL;
-	if (is_missing(attr))
+	if (is_missing(attr, cpu))
 		return ENOENT;
 	return cpu < 0 ? 0 : kernel.cpu_errors[cpu];
 }

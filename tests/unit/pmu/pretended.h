@@ -14,7 +14,6 @@
 #define SOME_PID 5000000
 
 #define CORE_TYPE PERF_TYPE_RAW
-#define ATOM_TYPE 10
 #define SCHED_SWITCH_ID 316
 
 struct pretended_event {
@@ -32,7 +31,8 @@ extern struct pretended_kernel {
 	int paranoia;
 	int refusal;            /* of everything */
 	uint64_t missing;       /* a bit for each generic hardware event that the PMU lacks */
-	uint32_t lacking_type;  /* if not 0, only this PMU lacks them */
+	int first_lacking_cpu;  /* those below it have them all */
+	bool cannot_name_pmu;   /* in the config of a generic event */
 	uint32_t modeless_type; /* a PMU that cannot tell user space from the kernel */
 	size_t group_limit;
 	int cpu_errors[CPUS];

@@ -193,6 +193,14 @@ TEST(on_a_hybrid_cpu_an_event_opens_on_both_pmus_and_is_summed)
 	assert_has(seen.cells, "0/0=1 0/1=2 0/2=3 0/3=4 1/0=1");
 }
 
+TEST(where_a_generic_event_cannot_name_its_pmu_the_cpu_chooses)
+{
+	pretend_hybrid();
+	kernel.cannot_name_pmu = true;
+	count("instructions", 0);
+	ck_assert_str_eq(seen.events, "0:1@0 0:1@1 0:1@2 0:1@3");
+}
+
 TEST(moving_between_kinds_of_core_is_not_multiplexing)
 {
 	pretend_hybrid();
@@ -207,7 +215,7 @@ TEST(an_event_that_one_kind_of_core_lacks_has_to_name_the_other)
 {
 	pretend_hybrid();
 	kernel.missing = 1 << PERF_COUNT_HW_BUS_CYCLES;
-	kernel.lacking_type = ATOM_TYPE;
+	kernel.first_lacking_cpu = 2;
 	assert_refused("bus-cycles", 0, ENOENT, "bus-cycles: the PMU cpu_atom does not count it");
 	count("cpu_core/bus-cycles/", 0);
 	ck_assert_str_eq(seen.events, "0:400000006@0 0:400000006@1");
