@@ -1,64 +1,107 @@
-#include <sys/stat.h>
+#include <stdio.h>
 
 #include "proto/scoped.h"
 #include "sessiond/commands/command.h"
-#include "sessiond/model/group.h"
-#include "sessiond/model/process.h"
+#include "sessiond/model/shared-memory.h"
+#include "sessiond/wire/message.h"
+#include "sessiond/wire/quota.h"
 
 #define FIGURE(name) RPC__HEALTH_FIGURE__HEALTH_FIGURE_##name
-#define STAT_BLOCK_SIZE 512
+#define FIGURE_COUNT (FIGURE(JOURNAL_BYTES) + 1)
 
-static uint64_t segment_bytes(const struct channel *channel)
+/* For each user. With more than this, the figure takes several requests to catch up. */
+#define GROUPS_MEASURED 256
+
+/* Those that are absent when 0. */
+static const uint32_t sizes[] = { FIGURE(SESSIOND_MEMORY), FIGURE(CONSUMER_MEMORY),
+				  FIGURE(JOURNAL_BYTES) };
+
+/* 0 if it is unknown. */
+static uint64_t resident_bytes(pid_t pid)
 {
-	struct source *source;
-	struct stat state;
-	uint64_t bytes = 0;
+	char text[128];
 
-	cds_list_for_each_entry (source, &channel->sources, link)
-		if (source->type == SOURCE_SEGMENT &&
-		    fstat(group_of(source)->segment_fd, &state) == 0)
-			bytes += (uint64_t)state.st_blocks * STAT_BLOCK_SIZE;
-	return bytes;
+	snprintf(text, sizeof(text), "/proc/%d/statm", pid);
+
+	FILE *file = fopen(text, "re");
+	const char *resident = file && fgets(text, sizeof(text), file) ? strchr(text, ' ') : NULL;
+
+	if (file)
+		fclose(file);
+	return resident ? strtoull(resident, NULL, 10) * getpagesize() : 0;
 }
 
-static void count_objects(const struct registry *registry, realm_t realm, uint64_t *figures)
+static void count_use(struct account *account, uint64_t *figures)
+{
+	shared_memory_measure(account, GROUPS_MEASURED);
+	figures[FIGURE(PROCESSES)] += account->used[RESOURCE_PROCESSES];
+	figures[FIGURE(SESSIONS)] += account->used[RESOURCE_SESSIONS];
+	figures[FIGURE(CHANNELS)] +=
+		account->used[RESOURCE_CHANNELS] + account->used[RESOURCE_KERNEL_CHANNELS];
+	figures[FIGURE(TRIGGERS)] += account->used[RESOURCE_TRIGGERS];
+	figures[FIGURE(SEGMENT_BYTES)] += account->used[RESOURCE_SHARED_MEMORY];
+}
+
+static uint64_t count_drops(const struct registry *registry, realm_t realm)
 {
 	const struct session *session;
 	const struct channel *channel;
-	const struct trigger *trigger;
-	const struct program *program;
+	uint64_t drops = 0;
 
-	cds_list_for_each_entry (program, &registry->programs, link)
-		if (realm_covers(realm, program->uid))
-			figures[FIGURE(PROCESSES)] += program->process_count;
-	cds_list_for_each_entry (trigger, &registry->triggers, link)
-		figures[FIGURE(TRIGGERS)] += realm_covers(realm, trigger->owner.realm);
-	cds_list_for_each_entry (session, &registry->sessions, link) {
-		if (!realm_covers(realm, session->owner.realm))
-			continue;
-		figures[FIGURE(SESSIONS)]++;
-		cds_list_for_each_entry (channel, &session->channels, link) {
-			figures[FIGURE(CHANNELS)]++;
-			figures[FIGURE(SEGMENT_BYTES)] += segment_bytes(channel);
-		}
-	}
+	cds_list_for_each_entry (session, &registry->sessions, link)
+		if (realm_covers(realm, session->owner.realm))
+			cds_list_for_each_entry (channel, &session->channels, link)
+				drops += channel_known_drops(channel);
+	return drops;
+}
+
+/* The daemons' memory and journals follow what everybody does. */
+static void count_everybody(struct daemon *daemon, uint64_t *figures)
+{
+	struct account *account;
+
+	cds_list_for_each_entry (account, &daemon->registry.quotas.accounts, link)
+		count_use(account, figures);
+	figures[FIGURE(JOURNAL_BYTES)] = daemon->journal.state.current.size +
+					 daemon->journal.configuration.file.current.size;
+	figures[FIGURE(SESSIOND_MEMORY)] = resident_bytes(getpid());
+	if (daemon->consumer.connected)
+		figures[FIGURE(CONSUMER_MEMORY)] = resident_bytes((pid_t)daemon->consumer.pid);
 }
 
 int command_get_health(const struct command_call *call)
 {
-	const struct daemon *daemon = call->daemon;
-	uint64_t figures[FIGURE(SEGMENT_BYTES) + 1] = {
+	struct daemon *daemon = call->daemon;
+	struct account *viewer = call->client->peer.connection.account;
+	uint32_t absent[ARRAY_LENGTH(sizes)];
+	uint64_t figures[FIGURE_COUNT] = {
 		[FIGURE(START_TIME)] = daemon->started_at,
 		[FIGURE(CONSUMER_UP)] = daemon->consumer.connected,
 		[FIGURE(CONSUMER_RESTARTS)] = daemon->journal.saved.run.consumer_restarts,
+		[FIGURE(SESSIOND_RESTARTS)] = daemon->journal.saved.run.daemon_restarts,
+		[FIGURE(GAPS)] = daemon->journal.saved.run.gaps,
+		[FIGURE(JOURNAL_UP)] =
+			!daemon->journal.behind && !daemon->journal.configuration.behind,
 	};
 	Rpc__Health health = RPC__HEALTH__INIT;
 	Rpc__Reply reply = RPC__REPLY__INIT;
 
-	count_objects(&daemon->registry, call->client->user.realm, figures);
+	count_use(viewer, figures);
+	if (account_is_administrators(viewer))
+		count_everybody(daemon, figures);
+	figures[FIGURE(DROPS)] = count_drops(&daemon->registry, viewer->realm);
+	health.absent = absent;
+	for (size_t i = 0; i < ARRAY_LENGTH(sizes); i++)
+		if (!figures[sizes[i]])
+			absent[health.n_absent++] = sizes[i];
+	if (daemon->consumer.connected)
+		health.consumer_release = daemon->consumer.release;
 	health.n_figures = ARRAY_LENGTH(figures);
 	health.figures = figures;
 	reply.body_case = RPC__REPLY__BODY_HEALTH;
 	reply.health = &health;
-	return client_reply(call->client, &reply);
+
+	int err = wire_quotas(&health, call->arena, viewer);
+
+	return err ? err : client_reply(call->client, &reply);
 }

@@ -27,7 +27,16 @@ enum tally_health_figure {
 	TALLY_HEALTH_DROPS = 8,
 	/** Resident bytes of each daemon. Only administrators get these two. */
 	TALLY_HEALTH_SESSIOND_MEMORY = 9,
-	TALLY_HEALTH_CONSUMER_MEMORY = 10
+	TALLY_HEALTH_CONSUMER_MEMORY = 10,
+	/** How often a session daemon has taken over from an earlier one, since the machine
+	 * started. */
+	TALLY_HEALTH_SESSIOND_RESTARTS = 11,
+	/** How often counts have been lost because neither daemon held them. */
+	TALLY_HEALTH_GAPS = 12,
+	/** 1 while the journals have every change; 0 while one cannot be written. */
+	TALLY_HEALTH_JOURNAL_UP = 13,
+	/** The size of both journals. Only administrators get it. */
+	TALLY_HEALTH_JOURNAL_BYTES = 14
 };
 
 /** One of the daemon's limits, and how much of it is used. */
