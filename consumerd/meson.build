@@ -11,6 +11,7 @@ consumerd_dependencies = [
 # A static library, so that a unit test takes only what it uses, and can bring its own perf-call.c.
 consumerd_library = static_library('consumerd',
   'connection.c',
+  'key-list.c',
   'peer.c',
   'read-reply.c',
   'registry.c',

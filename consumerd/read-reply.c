@@ -1,5 +1,6 @@
 #include "consumerd/read-reply.h"
 
+#include "consumerd/key-list.h"
 #include "consumerd/source/legend.h"
 #include "consumerd/sum.h"
 #include "proto/bounds.h"
@@ -12,13 +13,13 @@
 /* Far quicker than the exact size, which only a reply near the limit needs. */
 static uint64_t size_at_most(const Consumer__Reading *reading)
 {
-	return READING_BYTES + ((uint64_t)reading->n_values + reading->n_wraps) * CELL_BYTES +
-	       (uint64_t)reading->n_keys * KEY_BYTES;
+	return READING_BYTES +
+	       ((uint64_t)reading->n_values + reading->n_wraps + reading->n_key_slots) * CELL_BYTES;
 }
 
 static bool fits(const Consumer__Reply *reply, size_t limit)
 {
-	uint64_t size = READING_BYTES;
+	uint64_t size = READING_BYTES + (uint64_t)reply->n_keys * KEY_BYTES;
 
 	for (size_t i = 0; i < reply->n_readings; i++)
 		size += size_at_most(reply->readings[i]);
@@ -57,6 +58,7 @@ struct draft {
 	Consumer__Reply reply;
 	Consumer__Reading *room;
 	size_t room_used;
+	struct key_list keys;
 	struct sum *sum; /* what the sources that are now read go into; NULL to send them whole */
 };
 
@@ -85,12 +87,14 @@ static void read_source(struct source *source, uint64_t id, void *context)
 	Consumer__Reading *reading = next_reading(draft, id);
 	int err = source ? source->ops->read(source, reading) : -ENOENT;
 
-	if (err) {
-		reading_fail(reading, err);
-	} else if (draft->sum && sum_add(draft->sum, source->legend, reading)) {
+	if (!err && draft->sum && sum_add(draft->sum, source->legend, reading)) {
 		reading_clear(reading);
 		return;
 	}
+	if (!err)
+		err = key_list_take(&draft->keys, reading);
+	if (err)
+		reading_fail(reading, err);
 	reading->lacks_legend = !source || !source->legend;
 	draft->reply.readings[draft->reply.n_readings++] = reading;
 	draft->room_used++;
@@ -142,11 +146,17 @@ struct packet *read_reply_new(struct registry *registry, uint64_t id, const Cons
 	registry_visit(registry, request->sources, request->n_sources, read_source, &draft);
 	for (size_t i = 0; i < request->n_sums; i++)
 		sum_sources(&draft, registry, request->sums[i]);
+	draft.reply.keys = draft.keys.keys;
+	draft.reply.n_keys = draft.keys.count;
 	read_reply_fit(&draft.reply, LIMIT_REPLY);
+	/* Every reading has then given way, so none needs a key. */
+	if (!fits(&draft.reply, LIMIT_REPLY))
+		draft.reply.n_keys = 0;
 
 	struct packet *packet = packet_new(&draft.reply.base);
 
 	for (size_t i = 0; i < draft.room_used; i++)
 		reading_clear(&room[i]);
+	key_list_clear(&draft.keys);
 	return packet;
 }

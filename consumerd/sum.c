@@ -118,15 +118,18 @@ static bool is_tame(const Consumer__Sum *order, const Consumer__Legend *legend, 
 	return bound <= limit;
 }
 
+/* They have to be tame. */
 static void add_terms(struct sum *sum, const Consumer__Legend *legend, struct terms terms)
 {
 	size_t fixed_slot_count = sum->order->fixed_slot_count;
+	const uint32_t *columns = legend->columns;
+	uint32_t first_field_slot = legend->first_field_slot;
 
 	for (size_t i = 0; i < terms.count; i++) {
 		uint32_t slot = terms.slots[i];
 		size_t place = slot < fixed_slot_count
 				       ? slot
-				       : fixed_slot_count + legend_column(legend, slot);
+				       : fixed_slot_count + columns[slot - first_field_slot];
 		Consumer__Sign sign = terms.values[i] < 0 ? CONSUMER__SIGN__SIGN_NEGATIVE
 							  : CONSUMER__SIGN__SIGN_POSITIVE;
 		struct wide *total = &sum->totals[sign][place];

@@ -46,6 +46,8 @@ void reading_clear(Consumer__Reading *reading)
 	for (size_t i = 0; i < reading->n_keys; i++)
 		free(reading->keys[i]);
 	free(reading->keys);
+	free(reading->key_slots);
+	free(reading->key_numbers);
 	free(reading->slots);
 	free(reading->cpus);
 	free(reading->values);

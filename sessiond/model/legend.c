@@ -6,13 +6,6 @@
 #include <string.h>
 
 #include "proto/scoped.h"
-#include "sessiond/model/source.h"
-
-/* Where a record's two slots go. */
-struct record_columns {
-	uint32_t events;
-	uint32_t amount;
-};
 
 static uint32_t column_of(const struct key *key)
 {
@@ -95,17 +88,28 @@ static bool extend(struct legend *legend, size_t count)
 	return true;
 }
 
-int legend_learn(struct legend *legend, struct keys *keys, const struct field_key *record)
+static int find_columns(struct keys *keys, struct field_key *record)
 {
-	struct record_columns columns = { COLUMN_MAP_FULL, COLUMN_MAP_FULL_AMOUNT };
-	size_t position = record->slot - keys_first_field_slot(keys);
+	if (record->admitted_to == keys)
+		return 0;
+	record->columns = (struct record_columns){ COLUMN_MAP_FULL, COLUMN_MAP_FULL_AMOUNT };
 
-	if (record->slot < keys_first_field_slot(keys))
+	int err = admit_record(keys, record, &record->columns);
+
+	record->admitted_to = err ? NULL : keys;
+	return err;
+}
+
+int legend_learn(struct legend *legend, struct keys *keys, uint32_t slot, struct field_key *record)
+{
+	size_t position = slot - keys_first_field_slot(keys);
+
+	if (slot < keys_first_field_slot(keys))
 		return -EPROTO;
 	if (!extend(legend, position + record_slot_count(record->kind)))
 		return -ENOMEM;
 
-	int err = admit_record(keys, record, &columns);
+	int err = find_columns(keys, record);
 
 	if (err && err != -ENOSPC)
 		return err;
@@ -113,9 +117,9 @@ int legend_learn(struct legend *legend, struct keys *keys, const struct field_ke
 		legend->has_refusals = true;
 		legend->refused_at = keys->all.count;
 	}
-	legend->columns.items[position] = columns.events;
+	legend->columns.items[position] = record->columns.events;
 	if (record->kind != RECORD_EVENTS)
-		legend->columns.items[position + 1] = columns.amount;
+		legend->columns.items[position + 1] = record->columns.amount;
 	legend->state = LEGEND_STALE;
 	return 0;
 }

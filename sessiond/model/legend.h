@@ -10,8 +10,6 @@
 #include "sessiond/containers/array.h"
 #include "sessiond/model/key.h"
 
-struct field_key;
-
 /* Where a slot's cells go. A column means the same in all of a channel's sources. */
 enum column {
 	COLUMN_UNKNOWN,
@@ -36,6 +34,25 @@ struct legend {
 	size_t refused_at; /* how many keys the channel had at the first */
 };
 
+/* Where a record's two slots go. */
+struct record_columns {
+	uint32_t events;
+	uint32_t amount;
+};
+
+/* A key that a source made from fields. Many sources may have made the same one. */
+struct field_key {
+	enum record_kind kind;
+	const char *text;
+	uint32_t name_length;
+	int64_t lowest;
+	int64_t highest;
+
+	/* Spares those others the lookup. */
+	const struct keys *admitted_to;
+	struct record_columns columns;
+};
+
 /* The keys that a column feeds; NULL for none. */
 struct column_keys {
 	struct key *key;
@@ -43,7 +60,7 @@ struct column_keys {
 };
 
 /* Admits the record's keys to the channel if it has room, and notes where its slots go. */
-int legend_learn(struct legend *legend, struct keys *keys, const struct field_key *record);
+int legend_learn(struct legend *legend, struct keys *keys, uint32_t slot, struct field_key *record);
 
 /* Forgets refusals that may no longer hold: the channel may since have got those very keys. */
 void legend_review(struct legend *legend, const struct keys *keys);

@@ -55,7 +55,8 @@ static int pour_segment(const struct sink *sink, const struct reading *reading,
 
 	sink->drops[DROP_CORRUPT_SEGMENT] += reading->corrupt;
 	for (size_t i = 0; !err && sink->values && i < reading->key_count; i++)
-		err = legend_learn(legend, keys, &reading->keys[i]);
+		err = legend_learn(legend, keys, reading->key_slots[i],
+				   &reading->keys[reading->key_numbers[i]]);
 	for (size_t i = 0; !err && i < cells->count; i++) {
 		const struct cell *cell = &cells->items[i];
 

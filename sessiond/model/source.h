@@ -32,15 +32,6 @@ struct source {
 	bool is_cut_short;
 };
 
-struct field_key {
-	uint32_t slot;
-	enum record_kind kind;
-	const char *text;
-	uint32_t name_length;
-	int64_t lowest;
-	int64_t highest;
-};
-
 /* What the consumer found in a source. */
 struct reading {
 	struct source *source;
@@ -48,8 +39,12 @@ struct reading {
 	bool is_unopened; /* a counter that the consumer does not have, so the rest is empty */
 
 	cells_t cells;
-	const struct field_key *keys; /* ascending by slot */
+
+	/* Two parallel arrays, ascending by slot. The numbers are positions in `keys`. */
+	const uint32_t *key_slots;
+	const uint32_t *key_numbers;
 	size_t key_count;
+	struct field_key *keys; /* shared by all the readings of one reply */
 	bool corrupt;
 
 	bool misses_a_cpu;

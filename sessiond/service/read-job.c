@@ -103,8 +103,11 @@ static int collect_readings(struct read_job *read, const Consumer__Reply *reply)
 {
 	struct daemon *daemon = read->job.daemon;
 	size_t next = 0;
-	int first_err = 0;
+	struct reply_keys keys;
+	int first_err = sources_decode_keys(reply, &read->arena, &keys);
 
+	if (first_err)
+		return first_err;
 	if (want_unsummed(read, reply) || !array_reserve(&read->readings, read->wanted.count))
 		return -ENOMEM;
 	array_for_each (wanted, &read->wanted) {
@@ -124,8 +127,8 @@ static int collect_readings(struct read_job *read, const Consumer__Reply *reply)
 		if (wanted->is_asked && reply->readings[position]->lacks_legend)
 			source->legend.state = LEGEND_STALE;
 		if (wanted->is_asked && source_is_open(source))
-			err = sources_decode(daemon, reply->readings[position], reading,
-					     &read->arena, &read->refusal);
+			err = sources_decode(daemon, reply->readings[position], reading, keys,
+					     &read->refusal);
 		else
 			reading->is_unopened = true;
 		first_err = first_err ? first_err : err;

@@ -95,7 +95,7 @@ int sources_decode_cells(const Consumer__Reading *wire, cells_t *cells)
 	return 0;
 }
 
-static int decode_keys(const Consumer__Reading *wire, struct reading *reading, struct arena *arena)
+int sources_decode_keys(const Consumer__Reply *wire, struct arena *arena, struct reply_keys *out)
 {
 	struct field_key *keys = arena_new(arena, struct field_key, wire->n_keys);
 
@@ -108,7 +108,6 @@ static int decode_keys(const Consumer__Reading *wire, struct reading *reading, s
 		    key->name_length > key->text.len)
 			return -EPROTO;
 		keys[i] = (struct field_key){
-			.slot = key->slot,
 			.kind = key->kind,
 			.text = arena_copy(arena, key->text.data, key->text.len),
 			.name_length = key->name_length,
@@ -118,13 +117,26 @@ static int decode_keys(const Consumer__Reading *wire, struct reading *reading, s
 		if (!keys[i].text)
 			return -ENOMEM;
 	}
-	reading->keys = keys;
-	reading->key_count = wire->n_keys;
+	*out = (struct reply_keys){ keys, wire->n_keys };
+	return 0;
+}
+
+static int link_keys(const Consumer__Reading *wire, struct reading *reading, struct reply_keys keys)
+{
+	if (wire->n_key_slots != wire->n_key_numbers)
+		return -EPROTO;
+	for (size_t i = 0; i < wire->n_key_numbers; i++)
+		if (wire->key_numbers[i] >= keys.count)
+			return -EPROTO;
+	reading->key_slots = wire->key_slots;
+	reading->key_numbers = wire->key_numbers;
+	reading->key_count = wire->n_key_slots;
+	reading->keys = keys.items;
 	return 0;
 }
 
 int sources_decode(struct daemon *daemon, const Consumer__Reading *wire, struct reading *reading,
-		   struct arena *arena, struct refusal *refusal)
+		   struct reply_keys keys, struct refusal *refusal)
 {
 	struct source *source = reading->source;
 
@@ -146,5 +158,5 @@ int sources_decode(struct daemon *daemon, const Consumer__Reading *wire, struct 
 
 	int err = sources_decode_cells(wire, &reading->cells);
 
-	return err ? err : decode_keys(wire, reading, arena);
+	return err ? err : link_keys(wire, reading, keys);
 }

@@ -19,6 +19,13 @@ bool source_is_open(struct source *source);
 
 int sources_decode_cells(const Consumer__Reading *wire, cells_t *cells);
 
-/* Fills in what the consumer said about reading->source. The keys are in @arena. */
+struct reply_keys {
+	struct field_key *items;
+	size_t count;
+};
+
+int sources_decode_keys(const Consumer__Reply *wire, struct arena *arena, struct reply_keys *out);
+
+/* Fills in what the consumer said about reading->source. It borrows from @wire and @keys. */
 int sources_decode(struct daemon *daemon, const Consumer__Reading *wire, struct reading *reading,
-		   struct arena *arena, struct refusal *refusal);
+		   struct reply_keys keys, struct refusal *refusal);

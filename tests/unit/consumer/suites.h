@@ -4,3 +4,4 @@
 
 Suite *daemon_suite(void);
 Suite *segment_suite(void);
+Suite *sum_suite(void);

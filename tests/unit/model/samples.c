@@ -50,14 +50,16 @@ START_TEST(a_bucket_without_room_stays_out_of_the_sum_and_the_count)
 {
 	struct channel *channel = add_channel(64, 3);
 	uint32_t slot = SEGMENT_FIRST_FIXED_SLOT + 3;
-	struct field_key buckets[] = { { slot, RECORD_BUCKET, "h", 1, 3, 4 },
-				       { slot + 2, RECORD_BUCKET, "h", 1, 5, 8 } };
+	struct field_key buckets[] = { { RECORD_BUCKET, "h", 1, .lowest = 3, .highest = 4 },
+				       { RECORD_BUCKET, "h", 1, .lowest = 5, .highest = 8 } };
 	struct cell cells[] = { { slot, 0, { .value = 2 } },
 				{ slot + 1, 0, { .value = 7 } },
 				{ slot + 2, 0, { .value = 5 } },
 				{ slot + 3, 0, { .value = 30 } } };
 	struct reading reading = { .source = &add_group(channel, add_process(1, 64))->source,
 				   .cells = CELLS(cells),
+				   .key_slots = (uint32_t[]){ slot, slot + 2 },
+				   .key_numbers = (uint32_t[]){ 0, 1 },
 				   .keys = buckets,
 				   .key_count = ARRAY_LENGTH(buckets) };
 	AUTO_SAMPLE sample;
