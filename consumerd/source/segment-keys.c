@@ -51,7 +51,7 @@ static bool is_valid(const struct segment_record *record, const struct segment_l
 {
 	return record->kind < RECORD_KIND_COUNT && record->lowest <= record->highest &&
 	       record->identity_length <= SEGMENT_IDENTITY_MAX &&
-	       record->identity_length % SEGMENT_RECORD_ALIGN == 0 &&
+	       record->identity_length % SEGMENT_RECORD_ALIGN == 0 && record->text_length &&
 	       record->text_length <= LIMIT_KEY_LENGTH &&
 	       record->name_length <= record->text_length &&
 	       record->slot >= layout->first_field_slot &&

@@ -16,7 +16,7 @@ trap 'rm -rf "$scratch"' EXIT
 TIMEFORMAT='%1U %1S'
 status=0
 times=$({ time TMPDIR=$scratch UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
-	"$build/tests/fuzz/$target" -max_len=8192 -timeout=40 -print_final_stats=1 \
+	"$build/tests/fuzz/$target" -max_len=8192 -timeout=40 -print_final_stats=1 -print_funcs=0 \
 	-artifact_prefix="$build/findings/$target-" "${@:3}" \
 	"$build/corpus/$target" "$(dirname "$0")/corpus/$target" >"$log" 2>&1; } 2>&1) || status=$?
 

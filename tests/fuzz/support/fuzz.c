@@ -127,9 +127,8 @@ static void make_scratch(void)
 	atexit(remove_scratch);
 }
 
-void require_no_descriptor_leak(void)
+static size_t count_descriptors(void)
 {
-	static size_t at_first;
 	DIR *directory = opendir("/proc/self/fd");
 	size_t count = 0;
 
@@ -137,9 +136,22 @@ void require_no_descriptor_leak(void)
 	while (readdir(directory))
 		count++;
 	closedir(directory);
-	if (!at_first)
-		at_first = count;
-	REQUIRE(count <= at_first);
+	return count;
+}
+
+void run_without_leaking(void (*use)(struct bytes input), struct bytes input)
+{
+	size_t before = count_descriptors();
+
+	use(input);
+
+	size_t after = count_descriptors();
+
+	if (after <= before)
+		return;
+	/* A library may open some once, and for good. */
+	use(input);
+	REQUIRE(count_descriptors() <= after);
 }
 
 /* Whatever an input asks for, and even for root, nothing gets attached to the running kernel. */

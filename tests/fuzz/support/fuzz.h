@@ -35,8 +35,8 @@ char *scratch_path(const char *name);
 void scratch_write(const char *name, struct bytes contents);
 void scratch_clear(void);
 
-/* Requires that no more are open than at the first call. */
-void require_no_descriptor_leak(void);
+/* Calls @use, and requires that it leave no descriptor open. */
+void run_without_leaking(void (*use)(struct bytes input), struct bytes input);
 
 /* libFuzzer's entry points, which replay.c calls in its place. */
 int LLVMFuzzerInitialize(int *argc, char ***argv);

@@ -56,7 +56,7 @@ static void play(struct bytes input)
 	}
 }
 
-void fuzz_one(struct bytes input)
+static void serve_input(struct bytes input)
 {
 	int listener = rundir_listen(rundir_path(), RUNDIR_CONSUMER_SOCKET, 0600);
 	pthread_t thread;
@@ -65,5 +65,9 @@ void fuzz_one(struct bytes input)
 	play(input);
 	pthread_join(thread, NULL);
 	close(listener);
-	require_no_descriptor_leak();
+}
+
+void fuzz_one(struct bytes input)
+{
+	run_without_leaking(serve_input, input);
 }

@@ -29,7 +29,7 @@ static void check(struct catalogue *catalogue, const char *kind, const char *tar
 	kernel_events_release(&events);
 }
 
-void fuzz_one(struct bytes input)
+static void probe(struct bytes input)
 {
 	struct catalogue *catalogue = catalogue_create();
 
@@ -38,5 +38,9 @@ void fuzz_one(struct bytes input)
 	check(catalogue, "elf", "work", input.size);
 	check(catalogue, "sdt", "app:tick", input.size);
 	catalogue_free(catalogue);
-	require_no_descriptor_leak();
+}
+
+void fuzz_one(struct bytes input)
+{
+	run_without_leaking(probe, input);
 }

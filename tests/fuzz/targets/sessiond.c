@@ -77,7 +77,7 @@ static void play(struct bytes input)
 	auto_close(&peers.segment);
 }
 
-void fuzz_one(struct bytes input)
+static void serve_input(struct bytes input)
 {
 	struct live_daemon daemon;
 
@@ -86,5 +86,9 @@ void fuzz_one(struct bytes input)
 	play(input);
 	free(live_daemon_survey());
 	live_daemon_stop(&daemon);
-	require_no_descriptor_leak();
+}
+
+void fuzz_one(struct bytes input)
+{
+	run_without_leaking(serve_input, input);
 }
