@@ -165,7 +165,7 @@ enum tally_error tally_event_rule_set_filter(struct tally_event_rule *rule, cons
 	struct filter_error fault;
 	size_t size;
 	enum tally_error err =
-		check_type(rule, has_fields, "a PMU event has no fields, so it can have no filter");
+		check_type(rule, has_fields, "a PMU event has no fields, so it cannot have a filter");
 
 	if (err)
 		return err;
