@@ -1,6 +1,7 @@
 consumerd_dependencies = [
   kernel_pmu,
   proto,
+  kernel_listing,
   supervisor,
   dependency('libuv'),
   dependency('liburcu-cds'),
@@ -12,6 +13,7 @@ consumerd_dependencies = [
 consumerd_library = static_library('consumerd',
   'connection.c',
   'key-list.c',
+  'event-list.c',
   'peer.c',
   'read-reply.c',
   'registry.c',

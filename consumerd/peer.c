@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "consumerd/connection.h"
+#include "consumerd/event-list.h"
 #include "consumerd/read-reply.h"
 #include "consumerd/source/adopt.h"
 #include "consumerd/source/counter.h"
@@ -194,6 +195,12 @@ static int read_sources(struct job *job)
 	return job->reply ? 0 : -ENOMEM;
 }
 
+static int list_events(struct job *job)
+{
+	job->reply = event_list_new(job->request->id, job->request->list_events);
+	return job->reply ? 0 : -ENOMEM;
+}
+
 static int release(struct job *job)
 {
 	const Consumer__Sources *request = job->request->release;
@@ -209,6 +216,7 @@ static const struct command commands[] = {
 	[CONSUMER__REQUEST__BODY_OPEN_COUNTER] = { .on_worker = open_counter,
 						   .on_loop = keep_counter },
 	[CONSUMER__REQUEST__BODY_READ] = { .on_worker = read_sources },
+	[CONSUMER__REQUEST__BODY_LIST_EVENTS] = { .on_worker = list_events },
 	[CONSUMER__REQUEST__BODY_RELEASE] = { .on_loop = release },
 	[CONSUMER__REQUEST__BODY_SHUT_DOWN] = { .is_last = true },
 	[CONSUMER__REQUEST__BODY_ADOPT] = { .on_loop = adopt },

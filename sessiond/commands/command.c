@@ -82,6 +82,7 @@ static const struct command commands[] = {
 	[BODY(LIST_TRIGGERS)] = { .run = command_list_triggers },
 	[BODY(EXPLAIN)] = { .run = command_explain, .is_queued = true },
 	[BODY(LIST_EVENTS)] = { .run = command_list_events },
+	[BODY(LIST_KERNEL_EVENTS)] = { .run = command_list_kernel_events },
 	[BODY(SUBSCRIBE)] = { .run = command_subscribe },
 	[BODY(APPLY)] = { .run = command_apply,
 			  .changes_rules = true,

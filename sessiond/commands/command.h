@@ -44,3 +44,6 @@ command_function command_apply, command_get_health;
 
 /* events.c */
 command_function command_list_events;
+
+/* kernel-events.c */
+command_function command_list_kernel_events;
