@@ -43,8 +43,14 @@ the removal of its run directory.
 	Use the consumer that listens in the run directory, and neither start nor
 	stop one. _sessiond.service_ passes this.
 
+*--limit*=[_SCOPE_.]_NAME_=_N_
+	Change a limit; *tallyctl status --limits* lists them. _SCOPE_ is *user* (each
+	ordinary user), *total* (all of those together) or *admin* (the
+	administrators together); without it, both *user* and *admin* change. _N_
+	may end in K, M, G or T.
+
 *--max-connections*=_N_
-	Allow each user _N_ control connections (default: 1024).
+	The same as *--limit=connections*=_N_.
 
 *--cpu-count*=_N_
 	Keep values for _N_ CPUs; higher IDs share them (default: all that the

@@ -1,4 +1,4 @@
-/* Versions and limits that more than one program has to agree on. docs/daemon.md explains them. */
+/* Versions and limits that more than one program has to agree on. See docs/guarantees.md. */
 #pragma once
 
 #define PROTOCOL_VERSION 1

@@ -16,6 +16,9 @@
 /* Matching a pattern takes time by the name's length, and this is far beyond any key's. */
 #define LONGEST_STRING 4096
 
+/* They are sorted in one go, before anything else can be said about them. */
+#define MOST_SITES 262144
+
 DEFINE_AUTO(program, program_free)
 
 int program_compare(const void *left, const void *right)
@@ -80,6 +83,8 @@ static int parse_sites(struct program *program)
 	for (; cursor.next < cursor.end; program->site_count++)
 		if (!take_site(&cursor, &site, fields))
 			return -EBADMSG;
+	if (program->site_count > MOST_SITES)
+		return -E2BIG;
 	program->sites = arena_new(&program->arena, struct site, program->site_count);
 	if (!program->sites)
 		return -ENOMEM;

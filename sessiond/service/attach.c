@@ -27,6 +27,7 @@ struct applicant {
 	struct hand_out_waiter waiter;
 	const Attach__Request *request;
 	struct arena arena;
+	struct receipt receipt;
 };
 
 struct answer {
@@ -238,6 +239,9 @@ static int wait_for_consumer(struct applicant *applicant, const Attach__Request 
 		applicant->request = wire_copy(&applicant->arena, &request->base);
 	if (!applicant->request)
 		return -ENOMEM;
+	if (!applicant->receipt.amount)
+		quota_force(&applicant->receipt, applicant->peer.connection.account,
+			    RESOURCE_BUFFER_MEMORY, arena_size(&applicant->arena));
 	applicant->waiter.resume = on_turn_to_answer;
 	hand_out_wait(applicant->peer.listener->owner, &applicant->waiter);
 	connection_hold(&applicant->peer.connection);
@@ -301,6 +305,7 @@ static void on_closed(struct connection *connection)
 	if (applicant->program)
 		program_put(applicant->program);
 	arena_release(&applicant->arena);
+	quota_refund(&applicant->receipt);
 	peer_free(&applicant->peer);
 }
 
