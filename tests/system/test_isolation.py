@@ -32,6 +32,7 @@ def probes(channel_id, group_id):
         "list_sessions": [{}, hers],
         "list_triggers": [{}],
         "list_events": [{}],
+        "list_kernel_events": [{"type": 1}],
         "start_session": [hers],
         "stop_session": [hers],
         "clear_session": [hers],
@@ -105,6 +106,8 @@ class Requests(Isolation):
         self.alice.must(create_session={})
         self.alice.must(apply={"origins": [ORIGIN], "items": [{"session": {"name": "loaded"}}]})
         bob = wire.Peer(self, BOB)
+        # As the probes leave him, since a subscription takes memory of his.
+        bob.must(subscribe={})
         before = self.what_alice_has()
         beside_her = self.replies_to_bob(bob)
         self.assertEqual(self.what_alice_has(), before)
@@ -114,7 +117,23 @@ class Requests(Isolation):
         for session in ("s", "loaded", "auto0"):
             self.alice.must(destroy_session={"name": session})
         self.app.finish()
-        self.assertEqual(beside_her, self.replies_to_bob(bob))
+        for first, second in zip(beside_her, self.replies_to_bob(bob), strict=True):
+            self.assertEqual(first, second)
+
+    def test_no_kernel_rule_is_even_tried_for_a_user(self):
+        """The consumer could tell him about files and processes that he cannot see."""
+        bob = wire.Peer(self, BOB)
+        denied = wire.CONTROL.numbers["STATUS_PERMISSION"]
+        for name, number in wire.CONTROL.numbers.items():
+            if not name.startswith("EVENT_RULE_TYPE_KERNEL"):
+                continue
+            trigger = wire.counting("t", "task-clock", "k")
+            trigger["condition"]["rule"] |= {"type": number, "scope_pid": self.app.pid}
+            trigger["actions"][0]["channel_type"] = wire.CONTROL.numbers["CHANNEL_TYPE_KERNEL"]
+            with self.subTest(name):
+                self.assertEqual(bob.call(add_trigger=trigger)["status"], denied)
+                self.assertEqual(bob.call(apply={"origins": [""], "items": [{"trigger": trigger}]})
+                                 ["status"], denied)
 
     def test_another_s_group_cannot_be_read_through_one_s_own_channel(self):
         self.session(user=BOB)
@@ -140,12 +159,10 @@ class Requests(Isolation):
 
     def test_ids_do_not_count_what_others_make(self):
         bob = wire.Peer(self, BOB)
-        for name in "abc":
-            session = bob.must(create_session={"name": name})["session"]
-            # It tells no more than the time of creation does.
-            self.assertLessEqual(session["id"], session["created_at"] // 1000 + 10)
-            self.assertGreater(session["id"], getattr(self, "latest", 0))
-            self.latest = self.alice.must(read={"session": "s"})["snapshot"]["taken_at"] // 1000
+        earlier = self.alice.must(read={"session": "s"})["snapshot"]["taken_at"]
+        session = bob.must(create_session={})["session"]
+        # It is the time in microseconds, and so says nothing new.
+        self.assertTrue(earlier // 1000 <= session["id"] <= session["created_at"] // 1000 + 10)
 
 
 class Attaching(Isolation):

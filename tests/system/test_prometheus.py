@@ -299,6 +299,17 @@ class Serve(Metrics):
         self.assertEqual(page.by("session", "tallyd_session_found"), {"s": 1, "absent": 0})
 
     @harness.needs_root
+    def test_the_page_has_the_limits_and_the_health_of_both_daemons(self):
+        self.ctl("create", "one-more")
+        page = self.scrape(self.serve())
+        self.assertEqual(page.value("tallyd_limit_used", limit="sessions", scope="admin"),
+                         page.value("tallyd_sessions"))
+        self.assertEqual(page.value("tallyd_limit", limit="sessions", scope="total"), 4096)
+        self.assertEqual([page.value(f"tallyd_{name}") for name in
+                          ("consumer_build_info", "journal_up", "sessiond_restarts_total")],
+                         [1, 1, 0])
+        self.assertGreater(page.value("tallyd_consumer_memory_bytes"), 0)
+
     def test_two_users_sessions_of_one_name_stay_apart(self):
         for user, bound in ((None, 5), (harness.ALICE, 7)):
             self.session(user=user)
