@@ -6,6 +6,7 @@ int main(void)
 {
 	SRunner *runner = srunner_create(segment_suite());
 
+	srunner_add_suite(runner, rereading_suite());
 	srunner_add_suite(runner, sum_suite());
 	srunner_add_suite(runner, daemon_suite());
 	srunner_run_all(runner, CK_ENV);

@@ -3,5 +3,6 @@
 #include <check.h>
 
 Suite *daemon_suite(void);
+Suite *rereading_suite(void);
 Suite *segment_suite(void);
 Suite *sum_suite(void);
