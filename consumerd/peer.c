@@ -1,6 +1,5 @@
 #include "consumerd/peer.h"
 
-#include <err.h>
 #include <string.h>
 
 #include "consumerd/connection.h"
@@ -9,6 +8,7 @@
 #include "consumerd/source/adopt.h"
 #include "consumerd/source/counter.h"
 #include "proto/bounds.h"
+#include "proto/log.h"
 
 struct peer {
 	struct peer_host *host;
@@ -255,7 +255,7 @@ static void leave(struct peer *peer, bool shut_down)
 static void on_ended(void *owner, int err)
 {
 	if (err)
-		warnx("hanging up on the session daemon: %s", strerror(-err));
+		log_error("hanging up on the session daemon: %s", strerror(-err));
 	leave(owner, false);
 }
 
@@ -282,7 +282,7 @@ static int send_reply(struct job *job)
 		reply.message = job->message ? job->message : strerror(-job->err);
 	if (!reply.id) {
 		if (job->err)
-			warnx("a request failed: %s", strerror(-job->err));
+			log_warning("a request failed: %s", strerror(-job->err));
 		return 0;
 	}
 	if (!job->reply)

@@ -1,6 +1,5 @@
 #include "sessiond/io/generation-file.h"
 
-#include <err.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -8,6 +7,7 @@
 #include <urcu/compiler.h>
 
 #include "proto/generation.h"
+#include "proto/log.h"
 #include "proto/scoped.h"
 #include "sessiond/model/registry.h"
 
@@ -97,8 +97,8 @@ int generation_file_open(struct generation_file *file, uv_loop_t *loop, const ch
 	uv_fs_event_init(loop, &file->watch);
 	err = uv_fs_event_start(&file->watch, on_change, path, 0);
 	if (err)
-		warnx("cannot watch %s, so its removal would go unnoticed: %s", path,
-		      uv_strerror(err));
+		log_warning("cannot watch %s, so its removal would go unnoticed: %s", path,
+			    uv_strerror(err));
 	return 0;
 }
 

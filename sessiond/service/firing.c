@@ -1,10 +1,10 @@
 #include "sessiond/service/firing.h"
 
-#include <err.h>
 #include <errno.h>
 #include <string.h>
 
 #include "proto/key-template.h"
+#include "proto/log.h"
 #include "proto/pattern.h"
 #include "sessiond/model/allowance.h"
 #include "sessiond/service/rules.h"
@@ -100,7 +100,7 @@ void firing_fire(struct daemon *daemon, struct trigger *trigger,
 	if (!daemon->firing_depth)
 		daemon->caused_firings = 0;
 	else if (++daemon->caused_firings == FIRINGS_CAUSED_BY_ONE)
-		warnx("trigger '%s' is part of a loop, which was cut short", trigger->name);
+		log_warning("trigger '%s' is part of a loop, which was cut short", trigger->name);
 	if (daemon->caused_firings >= FIRINGS_CAUSED_BY_ONE)
 		return;
 	daemon->firing_depth++;

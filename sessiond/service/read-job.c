@@ -1,10 +1,10 @@
 #include "sessiond/service/read-job.h"
 
-#include <err.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/log.h"
 #include "sessiond/model/sample.h"
 #include "sessiond/service/journal-room.h"
 #include "sessiond/service/planner.h"
@@ -295,7 +295,7 @@ static void finish(struct read_job *read, int err)
 	if (err && read->order.purpose >= READ_TO_CLEAR)
 		client_refuse(read->job.client, err, &read->refusal);
 	else if (err < 0 || (err && read->refusal.reason == REFUSAL_SYSTEM))
-		warnx("a read failed: %s", err < 0 ? strerror(-err) : read->refusal.message);
+		log_warning("a read failed: %s", err < 0 ? strerror(-err) : read->refusal.message);
 	array_for_each (reading, &read->readings)
 		cells_clear(&reading->cells);
 	array_for_each (sample, &read->samples)

@@ -1,8 +1,8 @@
 #include "sessiond/service/rules.h"
 
-#include <err.h>
 #include <string.h>
 
+#include "proto/log.h"
 #include "sessiond/model/channel.h"
 #include "sessiond/model/counter.h"
 #include "sessiond/service/firing.h"
@@ -47,8 +47,8 @@ void rules_update_counters(struct daemon *daemon, struct client *client)
 		int err = update_session(daemon, session, client);
 
 		if (err)
-			warnx("cannot update the kernel counters of session '%s': %s",
-			      session->name, strerror(-err));
+			log_error("cannot update the kernel counters of session '%s': %s",
+				  session->name, strerror(-err));
 	}
 }
 
