@@ -33,6 +33,7 @@ static enum catalogue_status open_regular(struct program_file *file)
 		return program_file_fail(file, CATALOGUE_BAD_FILE, "is not a regular file");
 	if (about.st_size < (off_t)sizeof(Elf32_Ehdr))
 		return program_file_fail(file, CATALOGUE_BAD_FILE, "is not an ELF file");
+	file->size = about.st_size;
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", place);
 	events->file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (events->file < 0)
@@ -97,6 +98,8 @@ uint64_t program_file_offset(const struct program_file *file, uint64_t address, 
 
 	for (int i = 0; i < PN_XNUM && gelf_getphdr(file->elf, i, &segment); i++)
 		if (segment.p_type == PT_LOAD && segment.p_flags & flag &&
+		    segment.p_offset <= file->size &&
+		    segment.p_filesz <= file->size - segment.p_offset &&
 		    address >= segment.p_vaddr && address - segment.p_vaddr < segment.p_filesz)
 			return address - segment.p_vaddr + segment.p_offset;
 	return 0;

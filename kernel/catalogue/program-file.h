@@ -10,6 +10,7 @@ struct program_file {
 	const struct probe_location *location;
 	Elf *elf;
 	unsigned int address_size;
+	uint64_t size;
 };
 
 /* The selection's list gets the descriptor. The caller closes @file, whatever the result. */
