@@ -8,6 +8,7 @@
 
 #include "libctl/control/map/verify.h"
 #include "proto/rundir.h"
+#include "sessiond/journal/file.h"
 
 /* One serves all inputs, since starting it would take longer than an input does. */
 static pid_t consumer;
@@ -91,6 +92,11 @@ void live_daemon_stop(struct live_daemon *daemon)
 
 void live_daemon_forget(void)
 {
+	AUTO_FREE char *configuration = scratch_path(JOURNAL_CONFIGURATION_FILE);
+	AUTO_FREE char *state = scratch_path(JOURNAL_STATE_FILE);
+
+	unlink(configuration);
+	unlink(state);
 }
 
 Rpc__Reply *live_daemon_await(int control)

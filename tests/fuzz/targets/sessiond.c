@@ -1,7 +1,10 @@
 /*
  * The input's parts are what clients and an application do to a new session daemon. Every request
- * has to get a sound reply, and the daemon has to stop with nothing left open.
+ * has to get a sound reply, and the daemon has to stop with nothing left open. Its successor has to
+ * find the same sessions and triggers in the journal.
  */
+#include <string.h>
+
 #include "proto/attach.pb-c.h"
 #include "proto/rundir.h"
 #include "tests/fuzz/support/live-daemon.h"
@@ -84,8 +87,16 @@ static void serve_input(struct bytes input)
 	live_daemon_forget();
 	REQUIRE(live_daemon_start(&daemon));
 	play(input);
-	free(live_daemon_survey());
+
+	AUTO_FREE char *before = live_daemon_survey();
+
 	live_daemon_stop(&daemon);
+	REQUIRE(live_daemon_start(&daemon));
+
+	AUTO_FREE char *after = live_daemon_survey();
+
+	live_daemon_stop(&daemon);
+	REQUIRE(strcmp(before, after) == 0);
 }
 
 void fuzz_one(struct bytes input)
