@@ -52,7 +52,7 @@ static Elf_Data *find_section(Elf *elf, uint32_t type, GElf_Shdr *header)
 
 static const char *name_version(Elf *elf, unsigned int index)
 {
-	GElf_Shdr header;
+	GElf_Shdr header = { 0 };
 	Elf_Data *definitions = find_section(elf, SHT_GNU_verdef, &header);
 	GElf_Verdef definition;
 	GElf_Verdaux name;

@@ -8,13 +8,13 @@
 #include "tests/unit/catalogue/suites.h"
 
 /* The names that a query selects, each after a space. Without fields, it needs no privilege. */
-static void expect_names(enum rule_type type, const char *glob, char *exclusion,
+static void expect_names(enum rule_type type, const char *glob, const char *exclusion,
 			 const char *expected)
 {
 	struct catalogue_query query = {
 		.type = type,
 		.name = glob,
-		.exclusions = &exclusion,
+		.exclusions = (char *const *)&exclusion,
 		.exclusion_count = exclusion != NULL,
 		.omit_fields = true,
 	};
