@@ -128,6 +128,43 @@ class Service(sandbox.SandboxTest):
     def test_a_killed_consumer_is_restarted_with_totals_intact(self):
         self.check_counts_survive(CONSUMERD, self.kill)
 
+    def test_a_killed_session_daemon_is_restarted_with_totals_intact(self):
+        self.check_counts_survive(SESSIOND, self.kill)
+
+    def test_restarting_the_session_daemon_keeps_totals(self):
+        self.check_counts_survive(SESSIOND, lambda _: self.systemctl("restart", SESSIOND))
+
+    def test_sessions_come_back_after_the_run_directory_is_lost_as_in_a_reboot(self):
+        self.start_counting().finish()
+        self.systemctl("stop", *SERVICES, *SOCKETS)
+        self.execute("rm", "-r", "/run/tally")
+        self.systemctl("start", "sessiond")
+        self.emit("ping", 7)
+        self.assertEqual(self.totals(), {"pings": 7})
+
+    def count_in_kernel(self, key, *rule):
+        self.ctl("add-trigger", "--condition=event-rule-matches", *rule, "--action=incr-map-value",
+                 "--session=s", "--type=kernel", "--channel=k", f"--key={key}")
+
+    def start_kernel_session(self):
+        self.systemctl("start", "sessiond")
+        self.session()
+        self.ctl("add-map-channel", "--session=s", "--type=kernel", "k")
+
+    def test_the_consumer_may_count_perf_events_of_the_machine_a_cgroup_and_roots_process(self):
+        self.start_kernel_session()
+        shell = self.spawn("sh", "-c", "echo $$; read line; /bin/true; echo; read line")
+        pid = harness.read_line(shell.stdout).strip()
+        for key, *rule in (("machine", "--name=page-faults:k"),
+                           ("tracepoint", "--name=sched:sched_process_exec"),
+                           ("cgroup", "--name=context-switches", "--cgroup=/sys/fs/cgroup"),
+                           ("process", "--name=context-switches", f"--pid={pid}")):
+            self.count_in_kernel(key, "--type=kernel:pmu", *rule)
+        print(file=shell.stdin, flush=True)
+        harness.read_line(shell.stdout)
+        self.eventually(lambda: sorted(key for key, count in self.totals("k").items() if count),
+                        ["cgroup", "machine", "process", "tracepoint"])
+
     def test_restarting_the_consumer_keeps_totals(self):
         self.check_counts_survive(CONSUMERD, lambda _: self.systemctl("restart", CONSUMERD))
 
