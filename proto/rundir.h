@@ -5,6 +5,7 @@
 
 #define RUNDIR_CONTROL_SOCKET "control.sock"
 #define RUNDIR_ATTACH_SOCKET "attach.sock"
+#define RUNDIR_REPORT_SOCKET "report.sock"
 #define RUNDIR_CONSUMER_SOCKET "consumer.sock"
 #define RUNDIR_GENERATION_FILE "generation"
 #define RUNDIR_PID_FILE "sessiond.pid"

@@ -53,6 +53,7 @@ int source_adopt(struct parcel *parcel, struct source **out)
 	static source_adopter *const adopters[] = {
 		[CONSUMER__KIND__KIND_COUNTER] = counter_adopt,
 		[CONSUMER__KIND__KIND_PROCESS] = keep,
+		[CONSUMER__KIND__KIND_LISTENER] = keep,
 	};
 	size_t kind = parcel->kind;
 

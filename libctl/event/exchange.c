@@ -67,6 +67,9 @@ int exchange_run(struct exchange *exchange)
 	int64_t deadline = frame_deadline_in(timeout_ms);
 	int socket = rundir_connect(host_rundir(), RUNDIR_ATTACH_SOCKET, timeout_ms);
 
+	/* The daemon is dead, but its consumer may keep this one for the next. */
+	if (socket == -ECONNREFUSED && exchange->report_only)
+		socket = rundir_connect(host_rundir(), RUNDIR_REPORT_SOCKET, timeout_ms);
 	if (socket < 0)
 		return socket;
 	int err = converse(exchange, socket, deadline);

@@ -175,8 +175,10 @@ static bool consumer_answers(const struct run_directory *directory)
 void run_directory_release(struct run_directory *directory, bool ephemeral, bool owns_consumer)
 {
 	if (is_still_ours(directory)) {
-		if (owns_consumer && (ephemeral || !consumer_answers(directory)))
+		if (owns_consumer && (ephemeral || !consumer_answers(directory))) {
 			unlinkat(directory->fd, RUNDIR_CONSUMER_SOCKET, 0);
+			unlinkat(directory->fd, RUNDIR_REPORT_SOCKET, 0);
+		}
 		if (ephemeral)
 			unlinkat(directory->fd, RUNDIR_GENERATION_FILE, 0);
 		unlinkat(directory->fd, RUNDIR_PID_FILE, 0);

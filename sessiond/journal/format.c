@@ -43,6 +43,14 @@ void journal_pack_header(enum journal_type type, uint8_t header[JOURNAL_HEADER_S
 	put_number(header + MAGIC_SIZE, JOURNAL_VERSION);
 }
 
+void journal_pack_record_header(const uint8_t *entry, uint32_t size,
+				uint8_t header[JOURNAL_RECORD_HEADER_SIZE])
+{
+	put_number(header + LENGTH_OFFSET, size);
+	put_number(header + ENTRY_CRC_OFFSET, checksum(entry, size));
+	put_number(header + HEADER_CRC_OFFSET, checksum(header, HEADER_CRC_OFFSET));
+}
+
 int journal_pack_record(const ProtobufCMessage *entry, uint8_t **record, size_t *size)
 {
 	size_t length = protobuf_c_message_get_packed_size(entry);
@@ -57,9 +65,7 @@ int journal_pack_record(const ProtobufCMessage *entry, uint8_t **record, size_t 
 	uint8_t *body = *record + JOURNAL_RECORD_HEADER_SIZE;
 
 	protobuf_c_message_pack(entry, body);
-	put_number(*record + LENGTH_OFFSET, length);
-	put_number(*record + ENTRY_CRC_OFFSET, checksum(body, length));
-	put_number(*record + HEADER_CRC_OFFSET, checksum(*record, HEADER_CRC_OFFSET));
+	journal_pack_record_header(body, length, *record);
 	return 0;
 }
 

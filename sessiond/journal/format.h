@@ -24,6 +24,9 @@ enum journal_type {
 
 void journal_pack_header(enum journal_type type, uint8_t header[JOURNAL_HEADER_SIZE]);
 
+void journal_pack_record_header(const uint8_t *entry, uint32_t size,
+				uint8_t header[JOURNAL_RECORD_HEADER_SIZE]);
+
 /* The caller frees *@record. 0, -ENOMEM or -EFBIG. */
 int journal_pack_record(const ProtobufCMessage *entry, uint8_t **record, size_t *size);
 

@@ -12,6 +12,7 @@
 #include "sessiond/service/client.h"
 #include "sessiond/service/hand-out.h"
 #include "sessiond/service/last-reading.h"
+#include "sessiond/service/late-reports.h"
 #include "sessiond/service/rules.h"
 #include "sessiond/service/sources.h"
 #include "sessiond/service/watch.h"
@@ -38,6 +39,7 @@ static void stop(struct daemon *daemon)
 	run_directory_remove_sockets(daemon->directory);
 	listener_stop(&daemon->control);
 	listener_stop(&daemon->attach);
+	late_reports_stop(daemon);
 	hand_out_resume_all(daemon);
 	uv_timer_stop(&daemon->threshold_timer);
 	if (daemon->lifeline.data)
@@ -176,6 +178,7 @@ static void begin_serving(struct daemon *daemon)
 {
 	/* The sockets come before a new generation, which sends applications to them. */
 	static const struct step steps[] = {
+		{ late_reports_start, "listen in the run directory" },
 		{ recovery_restore, "take over from the last daemon" },
 		{ open_sockets, "listen in the run directory" },
 		{ open_generations, "open the generation file" },

@@ -41,6 +41,7 @@ struct daemon {
 	struct turns turns;
 	struct listener control;
 	struct listener attach;
+	struct listener reports;
 	struct cds_list_head queues;
 	struct cds_list_head waiting_applicants;
 

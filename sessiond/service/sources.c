@@ -6,6 +6,7 @@
 #include "sessiond/model/channel.h"
 #include "sessiond/model/counter.h"
 #include "sessiond/model/sample.h"
+#include "sessiond/service/late-reports.h"
 #include "sessiond/service/rules.h"
 #include "sessiond/service/watch.h"
 
@@ -67,6 +68,7 @@ void sources_refill(struct consumer_link *link)
 		cds_list_for_each_entry (channel, &session->channels, link)
 			refill_channel(daemon, channel);
 	watch_refill(daemon);
+	late_reports_refill(daemon);
 	if (!daemon->stopping)
 		rules_update_counters(daemon, NULL);
 }

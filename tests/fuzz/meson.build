@@ -56,6 +56,7 @@ fuzz_targets = {
   'consumerd': {'uses': [consumerd_parts, pretend_kernel], 'has_parts': true},
   'filter-program': {'uses': proto},
   'filter-text': {'uses': filter_compiler},
+  'journal': {'uses': sessiond_journal, 'has_parts': true},
   'key-template': {'uses': proto},
   'pmu-spelling': {'uses': pretend_kernel},
   'probe-location': {'uses': proto},

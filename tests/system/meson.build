@@ -1,5 +1,6 @@
 # Each is a file test_NAME.py. To run one: meson test -C build NAME, or tap.py test_NAME.
 system_tests = [
+  'chaos',
   'cli',
   'cli_intervals',
   'cli_maps',
@@ -17,11 +18,13 @@ system_tests = [
   'guest',
   'install',
   'isolation',
+  'journal',
   'kernel',
   'limits',
   'manuals',
   'pmu',
   'prometheus',
+  'recovery',
   'run',
   'shortcuts',
   'strain',

@@ -108,8 +108,9 @@ class Explain(harness.TallyTest):
 
     def test_no_process_yet(self):
         self.stop_daemon()
+        (self.rundir / "state.journal").unlink()
         self.start_daemon()
-        self.count_pings()
+        self.count("pings", "app:ping")
         self.assertIn("no instrumented process", self.ctl("explain"))
 
     def test_a_threshold_on_an_unknown_key_with_the_nearest_name(self):

@@ -1,0 +1,383 @@
+"""What survives when either daemon, or both, or the machine goes."""
+
+import json
+import os
+import signal
+
+import harness
+import test_kernel
+from harness import ALICE
+from restarts import PER_PID, RestartTest
+
+CONFIGURATION = """\
+version: 1
+sessions:
+  - name: s
+    started: true
+    channels: [{name: c, type: user}]
+triggers:
+"""
+TRIGGER = """\
+  - name: {0}
+    condition: {{event-rule-matches: {{type: user, name: "app:ping"}}}}
+    action: {{incr-map-value: {{session: s, channel: c, key: {0}}}}}
+"""
+
+
+class SessionDaemon(RestartTest):
+    def test_groups_keys_and_values_are_as_they_were(self):
+        self.count_pings(PER_PID)
+        self.count("items", "app:item", "--by=colour")
+        self.count("n", "app:item", "--histogram=n")
+        self.emit("item", 50, "ping", 2)
+        self.launch("item", 7, "ping", 30)
+        self.add_value("by hand", -4)
+        self.wait_for_retirement(living=1)
+        queries = [f"SELECT * FROM {table}" for table in ("keys", "groups", "entries", "drops")]
+        before = self.configuration(), [self.sql(query) for query in queries]
+        for _ in range(2):
+            self.restart()
+            self.assertEqual((self.configuration(), [self.sql(query) for query in queries]), before)
+        self.assertEqual(self.log(), "")
+
+    def test_an_attached_process_counts_on_and_need_not_attach_again(self):
+        self.count_pings()
+        app = self.launch("ping", 1)
+        for amount in (20, 300):
+            with self.daemon_killed():
+                app.do("ping", amount)
+        self.assertEqual((self.totals(), self.drops()), ({"pings": 321}, {}))
+
+    def test_a_process_that_dies_in_the_gap_is_summed_and_noticed_once(self):
+        self.count_pings(PER_PID)
+        self.ctl("add-trigger", "--condition=process-exited", *self.increment("exits"))
+        app = self.launch("ping", 1)
+        with self.daemon_killed():
+            app.do("ping", 20)
+            app.kill()
+        for _ in range(2):
+            self.wait_for_retirement()
+            self.assertEqual(self.by_group(), {("shared", "pings"): 21, ("shared", "exits"): 1})
+            self.restart()
+
+    def test_a_process_that_execs_in_the_gap_gets_a_new_group(self):
+        self.count_pings(PER_PID)
+        app = self.launch("ping", 1)
+        with self.daemon_killed():
+            app.do("ping", 20, "exec")
+        app.do("ping", 300)
+        self.wait_for_retirement(living=1)
+        self.assertEqual(self.by_group(),
+                         {("shared", "pings"): 21, ("user-per-process", "pings"): 300})
+
+    def test_a_process_that_starts_in_the_gap_reports_what_it_missed(self):
+        self.count_pings()
+        with self.daemon_killed():
+            app = self.launch("ping", 7)
+        app.do("attach", "ping", 20)
+        self.restart()
+        self.assertEqual((self.totals(), self.drops()), ({"pings": 20}, {"failed-attach": 7}))
+
+    def test_a_process_that_also_exits_in_the_gap_is_reported_too(self):
+        self.count_pings()
+        for amount in (1, 20):
+            with self.daemon_killed():
+                self.emit("ping", amount)
+            self.kill_consumer()
+        self.eventually(self.drops, {"failed-attach": 21})
+
+    def test_clears_and_resets_stay_done(self):
+        self.count_pings(PER_PID)
+        app = self.launch("ping", 1)
+        for verb in (["clear"], ["show-maps", "--reset"]):
+            self.emit("ping", 20)
+            self.ctl(*verb)
+            app.do("ping", 300)
+            self.restart()
+            self.assertEqual(self.totals(), {"pings": 300})
+
+    def test_a_rule_change_after_a_restart_reaches_a_process_from_before(self):
+        self.count_pings()
+        app = self.launch("ping", 1)
+        self.restart()
+        self.assertIn("app:ping", self.ctl("list-events"))
+        self.ctl("remove-trigger", "first")
+        self.count("second", "app:ping")
+        app.do("ping", 20)
+        self.restart()
+        self.assertEqual(self.totals(), {"pings": 1, "second": 20})
+
+    def test_rate_policies_and_crossed_thresholds_go_on_where_they_were(self):
+        self.count_pings()
+        self.ctl("add-trigger", "--condition=session-started",
+                 *self.increment("second start", "--rate-policy=once-after:2"))
+        self.ctl("add-trigger", "--condition=map-value-ge", "--session=s", "--channel=c",
+                 "--key=pings", "--threshold=5", *self.increment("alarms"))
+        self.emit("ping", 5)
+        for _ in range(2):
+            self.totals()
+            self.ctl("stop")
+            self.ctl("start")
+            self.restart()
+        self.totals()
+        self.assertEqual(self.totals(), {"pings": 5, "alarms": 1, "second start": 1})
+
+    def test_what_was_removed_stays_removed_and_the_consumer_lets_it_go(self):
+        self.count_pings()
+        self.launch("ping", 1)
+        self.ctl("destroy", "s")
+        self.ctl("remove-trigger", "first")
+        before = self.configuration()
+        self.restart()
+        self.assertEqual(self.configuration(), before)
+        self.eventually(lambda: "memfd" in str(harness.held_open(self.consumer)), False)
+
+    def test_a_segment_that_is_only_in_the_consumer_s_socket_is_not_lost(self):
+        self.count_pings(PER_PID)
+        os.kill(self.consumer, signal.SIGSTOP)
+        app = self.launch("ping", 7)
+        with self.daemon_killed():
+            os.kill(self.consumer, signal.SIGCONT)
+            app.kill()
+        self.assertEqual((self.totals(), self.drops()), ({"pings": 7}, {}))
+
+    def test_no_process_gets_a_segment_that_the_consumer_s_socket_has_no_room_for(self):
+        self.count_pings(PER_PID)
+        for number in range(100):
+            self.channel(f"c{number}", PER_PID)
+        self.ctl("add-trigger", "--condition=event-rule-matches", "--type=user", "--name=app:ping",
+                 *(word for number in range(100)
+                   for word in self.increment("k", channel=f"c{number}")))
+        os.kill(self.consumer, signal.SIGSTOP)
+        counted = 0
+        while self.launch().do("attach") == "0":
+            counted += 1
+            self.assertLess(counted, 200, "the socket never filled")
+        with self.daemon_killed():
+            os.kill(self.consumer, signal.SIGCONT)
+        self.assertEqual(self.drops(), {})
+        self.assertEqual(self.sql("SELECT COUNT(*) FROM groups WHERE type = 'user-per-process'"),
+                         [(101 * counted,)])
+
+    def test_a_new_consumer_can_refill_the_next_daemon(self):
+        self.count_pings(PER_PID)
+        app = self.launch("ping", 1)
+        self.kill_consumer()
+        with self.daemon_killed():
+            app.do("ping", 20)
+            app.kill()
+        self.wait_for_retirement()
+        self.assertEqual((self.totals(), self.drops()), ({"pings": 21}, {}))
+
+    def test_the_number_of_cpus_cannot_change_under_a_segment(self):
+        self.count_pings()
+        self.emit("ping", 7)
+        self.kill_daemon()
+        self.start_daemon(f"--cpu-count={os.cpu_count() + 1000}")
+        self.assertEqual(self.totals(), {"pings": 7})
+        self.assertIn("as the last daemon did", self.log())
+
+
+class BothDaemons(RestartTest):
+    def test_when_both_die_retired_totals_return_and_the_gap_is_shown(self):
+        self.count_pings(PER_PID)
+        self.channel("idle")
+        self.emit("ping", 1)
+        app = self.launch("ping", 20)
+        self.wait_for_retirement(living=1)
+        self.kill_both()
+        self.start_daemon()
+        self.assertIn("neither daemon", self.log())
+        app.do("ping", 300)
+        self.restart()
+        self.assertEqual((self.totals(), self.drops(), self.drops("idle")),
+                         ({"pings": 301}, {"daemon-gap": 1}, {}))
+        self.assertIn("1 gap while neither daemon", self.ctl("show-maps"))
+        for form in ("csv", "json", "prometheus"):
+            self.assertRegex(self.ctl("export-maps", f"--format={form}"),
+                             r"daemon-gap\W+(count\W+)?1")
+        self.ctl("clear")
+        self.assertEqual(self.drops(), {})
+
+    def test_when_both_stop_the_totals_return_and_nothing_is_missing(self):
+        self.count_pings()
+        self.count("items", "app:item", "--by=colour")
+        self.emit("ping", 1)
+        self.ctl("clear")
+        self.emit("ping", 20, "item", 1)
+        for _ in range(2):
+            self.stop_daemon()
+            self.start_daemon()
+            self.assertEqual((self.totals(), self.drops(), self.log()),
+                             ({"pings": 20, 'items{colour="red"}': 1}, {}, ""))
+
+    def test_a_process_that_lives_through_a_stop_keeps_its_counts_and_makes_a_gap(self):
+        self.count_pings(PER_PID, "--dead-process-policy=drop")
+        self.emit("ping", 1)
+        app = self.launch("ping", 20)
+        self.stop_daemon()
+        self.start_daemon()
+        app.do("ping", 300)
+        self.assertEqual((self.totals(), self.drops()), ({"pings": 320}, {"daemon-gap": 1}))
+
+    def test_only_the_configuration_outlives_a_reboot(self):
+        self.count_pings(PER_PID, "--max-key-count=77")
+        self.ctl("create", "stopped")
+        self.emit("ping", 1)
+        before = self.configuration()
+        self.reboot()
+        self.assertEqual(self.configuration(), before)
+        self.emit("ping", 20)
+        self.assertEqual((self.totals(), self.drops()), ({"pings": 20}, {}))
+
+    def test_owners_outlive_a_reboot(self):
+        self.count_pings(user=ALICE)
+        self.ctl("create", "root's")
+        self.reboot()
+        self.emit("ping", 1)
+        self.emit("ping", 20, user=ALICE)
+        self.assertEqual(self.totals(user=ALICE), {"pings": 20})
+        self.assertNotIn("root's", self.ctl("list", user=ALICE))
+
+    def load(self, *names):
+        (self.dir / "a.yaml").write_text(CONFIGURATION + "".join(map(TRIGGER.format, names)))
+        self.ctl("load", "a.yaml")
+
+    def trigger_names(self):
+        listing = json.loads(self.ctl("list-triggers", "--format=json"))
+        return [trigger["name"] for trigger in listing["triggers"]]
+
+    def test_origins_and_the_order_of_triggers_outlive_a_reboot(self):
+        for names in ("abc", "cadb", "db"):
+            self.load(*names)
+            self.reboot()
+            self.assertEqual(self.trigger_names(), list(names))
+
+
+class SeparateUnits(RestartTest):
+    daemon_options = None
+
+    def start_consumer(self):
+        consumer = self.spawn("tally-consumerd")
+        self.eventually((self.rundir / "consumer.sock").exists)
+        return consumer
+
+    def test_stopping_either_leaves_the_applications_counting(self):
+        self.rundir.mkdir()
+        consumer = self.start_consumer()
+        self.start_daemon("--external-consumer")
+        self.count_pings(PER_PID)
+        app, doomed = self.launch("ping", 1), self.launch("ping", 20)
+        self.stop_daemon()
+        app.do("ping", 300)
+        doomed.finish()
+        self.start_daemon("--external-consumer")
+        consumer.terminate()
+        consumer.wait(harness.PATIENCE)
+        app.do("ping", 4000)
+        self.start_consumer()
+        self.eventually(lambda: self.execute("tallyctl", "show-maps", status=None).returncode, 0)
+        self.wait_for_retirement(living=1)
+        self.assertEqual(self.by_group(),
+                         {("user-per-process", "pings"): 4301, ("shared", "pings"): 20})
+        self.assertEqual(self.drops(), {})
+
+
+class Ephemeral(RestartTest):
+    daemon_options = ("--ephemeral",)
+
+    def test_it_writes_no_file_and_survives_its_consumer(self):
+        self.count_pings(PER_PID)
+        self.launch("ping", 7)
+        self.kill_consumer()
+        self.assertEqual(self.totals(), {"pings": 7})
+        self.assertEqual(list(self.dir.rglob("*.journal")), [])
+
+
+@harness.needs_root
+class KernelCounters(RestartTest, test_kernel.KernelTest):
+    def setUp(self):
+        super().setUp()
+        self.skip_unless_countable()
+        self.workload = self.launch("touch", 1)
+        self.ctl("create", "s")
+        self.ctl("add-map-channel", "--session=s", "--type=kernel", "k")
+        self.ctl("start", "s")
+        self.watch("scoped", self.workload)
+
+    def watch(self, key, workload):
+        self.ctl(*test_kernel.Channels.trigger(key, "page-faults", f"--pid={workload.pid}"))
+
+    def burst(self):
+        self.workload.do("touch", test_kernel.BURST)
+
+    def assert_bursts(self, count, drops=None):
+        self.assertEqual((self.totals("k")["scoped"] // test_kernel.BURST, self.drops("k")),
+                         (count, drops or {}))
+
+    def test_the_kernel_counts_on_whichever_daemon_is_away(self):
+        self.burst()
+        self.ctl("clear")
+        self.burst()
+        self.ctl("stop")
+        self.ctl("start")
+        with self.daemon_killed():
+            self.burst()
+        with harness.stopped(self.daemon.pid):
+            self._kill(self._consumers[self.consumer])
+            self.burst()
+        self.kill_consumer()
+        with self.daemon_killed():
+            self.burst()
+        self.assert_bursts(4)
+        self.assertEqual(self.sql("SELECT * FROM key_notes"), [])
+
+    def test_a_source_with_more_descriptors_than_a_message_holds_is_handed_both_ways(self):
+        crowd = self.spawn("python3", "-c", "import sys, threading, time\n"
+                           "for _ in range(300):\n"
+                           "    threading.Thread(target=time.sleep, args=[999]).start()\n"
+                           "print(flush=True); input(); b'x' * (64 << 20); print(flush=True)")
+        harness.read_line(crowd.stdout)
+        self.watch("crowd", crowd)
+        held = str(harness.held_open(self.daemon.pid)).count("perf_event")
+        self.assertGreater(held, 300)
+        self.kill_consumer()
+        with self.daemon_killed():
+            print(file=crowd.stdin, flush=True)
+            harness.read_line(crowd.stdout)
+        self.assertGreater(self.totals("k")["crowd"], 0)
+        for pid in (self.daemon.pid, self.consumer):
+            self.assertEqual(str(harness.held_open(pid)).count("perf_event"), held)
+
+    def test_neither_daemon_keeps_a_counter_that_has_been_stopped(self):
+        self.restart()
+        self.ctl("stop")
+        for pid in (self.daemon.pid, self.consumer):
+            self.eventually(lambda: "perf_event" in str(harness.held_open(pid)), False)
+
+    def test_when_both_stop_the_total_returns_and_counting_resumes(self):
+        self.burst()
+        self.stop_daemon()
+        self.start_daemon()
+        self.assert_bursts(1, {"daemon-gap": 1})
+        self.burst()
+        self.assert_bursts(2, {"daemon-gap": 1})
+
+    def test_when_both_die_the_retired_total_returns_and_counting_resumes(self):
+        self.burst()
+        self.ctl("stop")
+        self.ctl("start")
+        self.burst()
+        self.kill_both()
+        self.start_daemon()
+        self.assert_bursts(1, {"daemon-gap": 1})
+        self.burst()
+        self.assert_bursts(2, {"daemon-gap": 1})
+
+    def test_a_trigger_for_a_pid_does_not_outlive_a_reboot(self):
+        self.ctl(*test_kernel.Channels.trigger("machine", "page-faults"))
+        self.reboot()
+        self.assertIn("removing the trigger 'scoped-page-faults'", self.log())
+        self.restart()
+        self.burst()
+        self.assertEqual(list(self.totals("k")), ["machine"])
