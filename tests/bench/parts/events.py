@@ -25,6 +25,7 @@ ROWS = [
     ("contended", "Atomic add, shared by the threads"),
     ("plain", "Plain increment, private"),
     ("rseq", "Floor: a bare rseq add"),
+    ("call", "Floor: a library's empty function, by pointer"),
     ("idle", "Idle event", 0.12, 0.06),
     ("lttng_idle", "  LTTng-UST"),
     ("counted", "Counted event", 0.33, 0.2),

@@ -10,6 +10,8 @@ from rig import PROGRAMS, Rig
 from table import Table
 
 ROUTES = ["/", "/cart", "/checkout"]
+# The quota goes by what a segment could come to hold.
+UNLIMITED = [f"--limit={scope}.shared-memory={2 ** 60}" for scope in ("admin", "total")]
 
 
 def kibibytes(pid, file, field):
@@ -72,7 +74,7 @@ def measure(options):
                   judged="process")
     for cpus, daemon_options in ("this machine's", []), ("256", ["--cpu-count=256"]):
         for keys, channel_options in ("4,096", []), ("2^26", [f"--max-key-count={2 ** 26}"]):
-            with Rig(daemon_options) as rig:
+            with Rig([*UNLIMITED, *daemon_options]) as rig:
                 *own, daemons = measure_one(rig, 20 if options.quick else 100, channel_options)
             table.row(f"Room for {keys} keys, {cpus} CPUs", daemons, *own, judged=sum(own),
                       must=64, aim=24)

@@ -11,7 +11,7 @@ CONDITIONS = ["warm", "cold"]
 
 
 def copies(rig, body, count):
-    """Libraries of SITES functions each, whose providers are library0, library1 and so on."""
+    """Libraries of SITES functions each, with the providers library0, library1 and so on."""
     original = module(PROGRAMS / f"libsites-{SITES}-{body}.so").read_bytes()
     for number in range(count // SITES):
         copy = rig.dir / f"{body}-{number}.so"
@@ -21,7 +21,7 @@ def copies(rig, body, count):
 
 
 def time_sites(rig, count, passes):
-    """Timings with the events (idle, counted). Each process times the baselines too, between its events."""
+    """Timings with the events (idle, counted). Each has the baselines too, interleaved."""
     modules = [copy for body in ("nothing", "atomic", "fields1")
                for copy in copies(rig, body, count)]
     states = {"stop": Timings(), "start": Timings()}

@@ -1,2 +1,6 @@
-/* A shared library with next to nothing in it: what loading any library costs. */
-const int empty = 1;
+/* A shared library with next to nothing in it: what loading or calling any library costs. */
+#include "tests/bench/programs/empty.h"
+
+void do_nothing(void)
+{
+}

@@ -4,6 +4,7 @@
 #include <tally/event.h>
 
 #include "proto/bounds.h"
+#include "tests/bench/programs/empty.h"
 #include "tests/bench/programs/work.h"
 
 /* Far enough apart that no prefetcher drags one along with another. */
@@ -64,6 +65,10 @@ static inline void bare_rseq_add(void)
 LOOP(rseq, FAST_ROUND, bare_rseq_add())
 #endif
 
+static void (*volatile empty_function)(void) = do_nothing;
+
+LOOP(call, FAST_ROUND, empty_function())
+
 static const char *const parities[] = { "even", "odd" };
 
 #define EVENTS(name, ...) LOOP(name, FAST_ROUND, TALLY_EVENT(bench, name, __VA_ARGS__))
@@ -85,6 +90,7 @@ const struct work own_works[] = {
 #if defined(__x86_64__) && defined(__LP64__)
 	{ "rseq", rseq, FAST_ROUND, cpu_cells_total },
 #endif
+	{ "call", call, FAST_ROUND, NULL },
 	{ "idle", idle, FAST_ROUND, NULL },
 	{ "counted", counted, FAST_ROUND, NULL },
 	{ "integer_filter", integer_filter, FAST_ROUND, NULL },

@@ -1,4 +1,4 @@
-empty = shared_library('empty', 'empty.c', build_by_default: false)
+empty = shared_library('empty', 'empty.c', kwargs: bench_target)
 
 bench_programs += [
   executable('children', 'children.c', kwargs: bench_target, dependencies: tally),
@@ -17,6 +17,7 @@ bench_programs += [
   # The peers' modules use its requests.
   executable('timer', 'timer.c', 'loops.c', 'requests.c', kwargs: bench_target,
     dependencies: [tally, dependency('dl'), dependency('threads')],
+    link_with: empty,
     export_dynamic: true,
   ),
 ]

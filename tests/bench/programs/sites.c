@@ -15,16 +15,17 @@
 #define BODY fields1
 #endif
 
+/* clang-format off */
 /* The numbers begin with 1, since a leading 0 would make them octal. */
 #define TEN(m, n) m(n##0) m(n##1) m(n##2) m(n##3) m(n##4) m(n##5) m(n##6) m(n##7) m(n##8) m(n##9)
-#define HUNDRED(m, n)                                                                              \
-	TEN(m, n##0)                                                                               \
-	TEN(m, n##1) TEN(m, n##2) TEN(m, n##3) TEN(m, n##4) TEN(m, n##5) TEN(m, n##6) TEN(m, n##7) \
-		TEN(m, n##8) TEN(m, n##9)
-#define THOUSAND(m, n)                                                                       \
-	HUNDRED(m, n##0)                                                                     \
-	HUNDRED(m, n##1) HUNDRED(m, n##2) HUNDRED(m, n##3) HUNDRED(m, n##4) HUNDRED(m, n##5) \
-		HUNDRED(m, n##6) HUNDRED(m, n##7) HUNDRED(m, n##8) HUNDRED(m, n##9)
+#define HUNDRED(m, n) \
+	TEN(m, n##0) TEN(m, n##1) TEN(m, n##2) TEN(m, n##3) TEN(m, n##4) \
+	TEN(m, n##5) TEN(m, n##6) TEN(m, n##7) TEN(m, n##8) TEN(m, n##9)
+#define THOUSAND(m, n) \
+	HUNDRED(m, n##0) HUNDRED(m, n##1) HUNDRED(m, n##2) HUNDRED(m, n##3) HUNDRED(m, n##4) \
+	HUNDRED(m, n##5) HUNDRED(m, n##6) HUNDRED(m, n##7) HUNDRED(m, n##8) HUNDRED(m, n##9)
+/* clang-format on */
+
 #define EACH_10(m) TEN(m, 1)
 #define EACH_100(m) HUNDRED(m, 1)
 #define EACH_1000(m) THOUSAND(m, 1)
@@ -54,10 +55,11 @@ static int64_t counters[SITES];
 	}
 #define NAME(n) function_##n,
 
-JOIN(EACH_, SITES)
-(DEFINE)
+#define EACH_SITE(m) JOIN(EACH_, SITES)(m)
 
-	static void (*const functions[SITES])(int64_t, const char *) = { JOIN(EACH_, SITES)(NAME) };
+EACH_SITE(DEFINE)
+
+static void (*const functions[SITES])(int64_t, const char *) = { EACH_SITE(NAME) };
 
 static uint16_t order[SITES];
 

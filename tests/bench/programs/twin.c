@@ -13,9 +13,10 @@
 #endif
 
 #ifdef WITH_EMPTY
+#include "tests/bench/programs/empty.h"
+
 /* Or the linker would leave the library out. */
-extern const int empty;
-const int *const needed = &empty;
+void (*const needed)(void) = do_nothing;
 #endif
 
 static void serve(const char *route)
