@@ -3,12 +3,14 @@
 import errno
 import re
 import signal
+import tempfile
+import unittest
 from pathlib import Path
 
 import harness
+import wire
 
 PLUGIN = harness.BUILD / "tests/system/programs/libplugin.so"
-WITHOUT_RSEQ = {"GLIBC_TUNABLES": "glibc.pthread.rseq=0"}
 
 
 class Processes(harness.TallyTest):
@@ -38,14 +40,23 @@ class Processes(harness.TallyTest):
         app.do("ping", 30)
         self.eventually(self.by_group, {("user-per-process", "pings"): 30, ("shared", "pings"): 7})
 
+    def test_the_child_of_daemon_3_counts_in_its_own_group(self):
+        app = self.launch("ping", 3, "daemon", "ping", 40)
+        self.eventually(self.by_group, {("user-per-process", "pings"): 40, ("shared", "pings"): 3})
+        [(child,)] = self.sql("SELECT owner_id FROM groups WHERE type != 'shared'")
+        self.assertNotEqual(child, app.pid)
+        app.finish()
+        harness.wait_for_exit(child)
+
     def test_a_fork_while_another_thread_attaches_hangs_nobody(self):
         app = self.launch()
         with harness.stopped(self.daemon.pid):
-            app.begin("during", "ping", 1, "both", "await", "children", 1, "ping", 5)
+            app.begin("during", "ping", 1, "both", "await",
+                      "children", 1, "both", "ping", 5, "both", "await", "attach")
             self.eventually(lambda: harness.sockets_of(app.pid), 1)
             app.begin()
             self.eventually(lambda: len(harness.children_of(app.pid)), 1)
-        total = 5 + int(app.wait())
+        total = 5 + int(app.resume())
         app.finish()
         # On a machine so slow that an attach timed out, its events are drops.
         self.eventually(lambda: self.totals().get("pings", 0) + sum(self.drops().values()), total)
@@ -125,6 +136,12 @@ class Harmlessness(harness.TallyTest):
         self.emit("interrupts", 50, "ping", 1, "name", "allocates")
         self.assertEqual(self.totals(), {"pings": 50})
 
+    def test_a_signal_handler_s_first_event_keeps_errno(self):
+        self.count_pings()
+        *errnos, _ = self.emit("interrupts", 5, "errno", "ping", 1, "ping", 0).split()
+        self.assertEqual(errnos, ["1234"] * 5)
+        self.assertEqual(self.totals(), {"pings": 5})
+
     def test_a_signal_handler_can_interrupt_events(self):
         self.session()
         self.count("all", "app:item")
@@ -132,6 +149,36 @@ class Harmlessness(harness.TallyTest):
         rounds = 500 + int(self.emit("interrupts", 500, "item", 3, "item", 3))
         self.assertEqual(self.totals(), {"all": 3 * rounds, 'by{colour="red"}': rounds,
                                          'by{colour="green"}': rounds, 'by{colour="blue"}': rounds})
+
+
+class Growth(harness.TallyTest):
+    daemon_options = None
+
+    @unittest.skipIf(harness.SANITIZERS, "the sanitizers have memory of their own")
+    def test_ten_thousand_rule_changes_grow_a_process_by_less_than_16_mib(self):
+        def kibibytes():
+            status = Path(f"/proc/{app.pid}/status").read_text()
+            return sum(map(int, re.findall(r"^Vm(?:RSS|PTE|Swap):\s*(\d+)", status, re.MULTILINE)))
+
+        # In memory, or most of the time would go to flushing the journal.
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory(dir="/dev/shm")))
+        self.rundir = folder / "run"
+        self.env |= {"TALLY_RUNDIR": str(self.rundir), "TALLY_STATEDIR": str(folder / "state")}
+        self.start_daemon()
+        self.addCleanup(self.stop_daemon)
+        self.count_pings("--max-key-count=8192")
+        app = self.launch("ping", 1)
+        control = wire.Peer(self)
+        before = kibibytes()
+        # Each key is new, so each of these plans is; and the process sees every change.
+        for number in range(5000):
+            control.must(add_trigger=wire.counting("passing", "app:ping", f"key{number}"))
+            app.do("ping", 1)
+            control.must(remove_trigger={"name": "passing"})
+            app.do("ping", 1)
+        self.assertLess(kibibytes() - before, 16 * 1024)
+        self.assertEqual(self.totals(),
+                         {"pings": 10_001, **{f"key{number}": 1 for number in range(5000)}})
 
 
 class Plugins(harness.TallyTest):
@@ -147,46 +194,13 @@ class Plugins(harness.TallyTest):
             self.skipTest("the sanitizer holds on to freed memory")
 
         def size_after(rounds):
-            app.do("plugin", rounds, PLUGIN)
+            app.do("during", "ping", 1000, "plugin", rounds, PLUGIN)
             return Path(f"/proc/{app.pid}/statm").read_text().split()[0]
 
         self.session()
         self.count("{event_name}", "*")
         app = self.launch("ping", 1)
         self.assertEqual(size_after(5), size_after(200))
-
-
-class Writers(harness.TallyTest):
-    daemon_options = None
-
-    def race(self, *environments):
-        """Runs a workload in each environment, all at once and in one group."""
-        self.count_pings()
-        self.count("sum", "app:item", "--amount=n", "--by=colour")
-        apps = [self.launch("attach", env=env) for env in environments]
-        for app in apps:
-            app.begin("threads", 3, "both", "ping", 500_000, "item", 30_000)
-        for app in apps:
-            app.wait()
-        threads = 3 * len(apps)
-        self.assertEqual(self.totals(), {
-            "pings": threads * 500_000,
-            **{f'sum{{colour="{colour}"}}': threads * sum(range(first, 30_000, 3))
-               for first, colour in enumerate(["red", "green", "blue"])}})
-
-    def test_writers_with_and_without_rseq_share_a_group_exactly(self):
-        self.start_daemon()
-        self.race({}, WITHOUT_RSEQ, {}, WITHOUT_RSEQ)
-
-    def test_cpus_beyond_the_daemon_s_count_are_exact(self):
-        self.start_daemon("--cpu-count=1")
-        self.race({}, {}, WITHOUT_RSEQ)
-        self.assertEqual(self.sql("SELECT MAX(part_id) FROM entries"), [(0,)])
-
-    def test_many_more_cpus_than_are_online_are_exact(self):
-        self.start_daemon("--cpu-count=256")
-        self.race({}, WITHOUT_RSEQ)
-        self.assertEqual(self.sql("SELECT MAX(part_id) FROM entries"), [(255,)])
 
 
 class AbsentDaemon(harness.TallyTest):
@@ -222,7 +236,6 @@ class AbsentDaemon(harness.TallyTest):
         self.stop_daemon()
         app.do("ping", 1)
         self.start_daemon()
-        self.count_pings()
         self.wait_until_counted(app)
         app.do("ping", 20)
         self.assertEqual(self.totals(), {"pings": 20})
@@ -231,18 +244,26 @@ class AbsentDaemon(harness.TallyTest):
 class StoppedDaemon(harness.TallyTest):
     def test_programs_go_on_without_it_and_report_what_they_missed(self):
         self.count_pings()
-        apps = [self.launch() for _ in range(10)]
+        apps = [self.launch() for _ in range(50)]
         with harness.stopped(self.daemon.pid):
             for app in apps:
                 app.begin("errno", "ping", 7)
-            self.assertEqual([app.wait() for app in apps], ["1234"] * 10)
+            self.assertEqual([app.wait() for app in apps], ["1234"] * 50)
         # Half report as they attach again, and half as they exit.
-        for app in apps[:5]:
+        for app in apps[:25]:
             self.assertEqual(app.do("attach", "ping", 1), "0")
-        for app in apps[5:]:
+        for app in apps[25:]:
             app.finish()
-        self.eventually(self.drops, {"failed-attach": 70})
-        self.assertEqual(self.totals(), {"pings": 5})
+        self.eventually(self.drops, {"failed-attach": 350})
+        self.assertEqual(self.totals(), {"pings": 25})
+
+    def test_programs_that_start_and_end_meanwhile_report_what_they_missed(self):
+        self.count_pings()
+        with harness.stopped(self.daemon.pid):
+            programs = [self.spawn("workload", "ping", 7) for _ in range(50)]
+            self.assertEqual([program.wait(harness.PATIENCE) for program in programs], [0] * 50)
+        self.eventually(self.drops, {"failed-attach": 350})
+        self.assertFalse(any(self.totals().values()))
 
     def test_a_process_keeps_its_old_rules_and_reports_that(self):
         self.count_pings()
@@ -272,6 +293,20 @@ class Freezing(harness.TallyTest):
         self.count("new", "app:ping")
         app.do("ping", 20, "item", 1)
         self.assertEqual(self.totals(), {"pings": 21, 'items{n="0"}': 1, "new": 0})
+
+    @unittest.skipIf(harness.SANITIZERS, "the sanitizers make system calls of their own")
+    def test_a_frozen_process_needs_no_system_call_whatever_the_daemon_does(self):
+        self.count_pings()
+        self.count("items", "app:item", "--by=n")
+        app = self.launch()
+        if app.do("freeze", "strict") != "0 0":
+            self.skipTest("cannot enter seccomp's strict mode")
+        self.count("new", "app:ping")
+        app.do("ping", 20, "item", 2)
+        self.assertEqual(self.totals(),
+                         {"pings": 20, 'items{n="0"}': 1, 'items{n="1"}': 1, "new": 0})
+        self.stop_daemon()
+        self.assertEqual(app.do("ping", 1, "item", 3, "attach"), str(-errno.EPERM))
 
     def test_the_sandbox_does_kill_a_process_that_did_not_freeze(self):
         self.count_pings()

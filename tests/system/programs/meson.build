@@ -4,6 +4,9 @@ test_programs = [
     include_directories: root_include,
     dependencies: [tally, dependency('dl'), dependency('threads')],
   ),
+  executable('doomed', 'doomed.c', dependencies: tally),
+  # A setuid program finds libraries only by an absolute path; its test puts them there.
+  executable('privileged', 'privileged.c', dependencies: tally, build_rpath: '/run/stage'),
   executable('edges', 'edges.c', dependencies: tally),
   executable('pretended-consumerd', 'pretended-pmu.c',
     objects: consumerd.extract_all_objects(recursive: false),

@@ -6,6 +6,8 @@
  *   during STEP STEP      a thread repeats the first until the second is done; prints how often
  *   children N STEP       N children of fork() in turn do STEP and _exit()
  *   _Fork N STEP, clone N STEP   the same, with calls that run no atfork handlers
+ *   as_pid N STEP         a child with that PID does STEP
+ *   daemon                goes on in the child of daemon(3)
  *   crowd N STEP          N children of fork() do STEP at once
  *   interrupts N STEP STEP   a timer's signal handler does the first N times, while the program
  *                         repeats the second; prints how often
@@ -17,9 +19,11 @@
 #include <err.h>
 #include <errno.h>
 #include <limits.h>
+#include <linux/sched.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -81,10 +85,8 @@ static void during(char **arguments)
 	printf("%lld ", (long long)repetition.count);
 }
 
-static void start_child(char **step, pid_t (*split)(void))
+static void do_in_child(pid_t child, char **step)
 {
-	pid_t child = split();
-
 	if (child < 0)
 		err(1, "fork");
 	if (child == 0) {
@@ -105,7 +107,7 @@ static void wait_for_children(void)
 static void in_children(char **arguments, pid_t (*split)(void))
 {
 	for (long long left = word_number(arguments[0]); left > 0; left--) {
-		start_child(arguments + 1, split);
+		do_in_child(split(), arguments + 1);
 		wait_for_children();
 	}
 }
@@ -113,7 +115,7 @@ static void in_children(char **arguments, pid_t (*split)(void))
 static void crowd(char **arguments)
 {
 	for (long long left = word_number(arguments[0]); left > 0; left--)
-		start_child(arguments + 1, fork);
+		do_in_child(fork(), arguments + 1);
 	wait_for_children();
 }
 
@@ -135,6 +137,24 @@ static void forked_without_handlers(char **arguments)
 static void cloned(char **arguments)
 {
 	in_children(arguments, raw_clone);
+}
+
+static void with_pid(char **arguments)
+{
+	pid_t wanted = (pid_t)word_number(arguments[0]);
+	struct clone_args request = { .exit_signal = SIGCHLD,
+				      .set_tid = (uintptr_t)&wanted,
+				      .set_tid_size = 1 };
+
+	do_in_child((pid_t)syscall(SYS_clone3, &request, sizeof(request)), arguments + 1);
+	wait_for_children();
+}
+
+static void detach(char **arguments)
+{
+	(void)arguments;
+	if (daemon(0, 1) < 0)
+		err(1, "daemon");
 }
 
 static void on_timer(int number, siginfo_t *signal, void *context)
@@ -206,6 +226,8 @@ const struct step flow_steps[] = {
 	{ "children", forked, 1, 1 },
 	{ "_Fork", forked_without_handlers, 1, 1 },
 	{ "clone", cloned, 1, 1 },
+	{ "as_pid", with_pid, 1, 1 },
+	{ "daemon", detach, 0, 0 },
 	{ "crowd", crowd, 1, 1 },
 	{ "interrupts", interrupts, 1, 2 },
 	{ "errno", print_errno, 0, 1 },

@@ -10,6 +10,10 @@
  *   plugin N PATH         N times: loads plugin.c, calls it and unloads it
  *   unshare               prints the errno of entering a new user namespace, or 0
  *   sandbox               from here on, opening a file or using a socket is fatal
+ *   strict                the same for any call but read() and write(); prints an errno, or 0
+ *   no_rseq               from here on, the kernel seems not to have rseq
+ *   rseq_size             prints the size that glibc gives for the rseq area; 0 if there is none
+ *   claim_rseq_size N     changes that figure
  */
 #include <dlfcn.h>
 #include <err.h>
@@ -19,6 +23,7 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -106,26 +111,74 @@ static void enter_namespace(char **arguments)
 	printf("%d ", unshare(CLONE_NEWUSER) < 0 ? errno : 0);
 }
 
-#define FORBID(call)                                     \
-	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), \
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)
+#define ANSWER(call, verdict) \
+	BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), BPF_STMT(BPF_RET | BPF_K, verdict)
+#define FORBID(call) ANSWER(call, SECCOMP_RET_KILL_PROCESS)
+#define LOAD_CALL BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr))
+#define ALLOW_THE_REST BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+
+static void install_filter(struct sock_filter *code, size_t length)
+{
+	const struct sock_fprog program = { .len = length, .filter = code };
+
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) < 0)
+		err(1, "seccomp");
+}
 
 static void enter_sandbox(char **arguments)
 {
 	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		FORBID(SYS_openat),
-		FORBID(SYS_socket),
-		FORBID(SYS_connect),
-		FORBID(SYS_sendmsg),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+		LOAD_CALL,           FORBID(SYS_openat),  FORBID(SYS_socket),
+		FORBID(SYS_connect), FORBID(SYS_sendmsg), ALLOW_THE_REST,
 	};
-	const struct sock_fprog program = { .len = ARRAY_LENGTH(code), .filter = code };
 
 	(void)arguments;
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) < 0)
-		err(1, "seccomp");
+	install_filter(code, ARRAY_LENGTH(code));
+}
+
+static void enter_strict_sandbox(char **arguments)
+{
+	(void)arguments;
+	printf("%d ", prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) < 0 ? errno : 0);
+}
+
+static void take_rseq_away(char **arguments)
+{
+	struct sock_filter code[] = {
+		LOAD_CALL,
+		ANSWER(SYS_rseq, SECCOMP_RET_ERRNO | ENOSYS),
+		ALLOW_THE_REST,
+	};
+
+	(void)arguments;
+	install_filter(code, ARRAY_LENGTH(code));
+}
+
+static unsigned int *find_rseq_size(void)
+{
+	static unsigned int none;
+	unsigned int *size = dlsym(RTLD_DEFAULT, "__rseq_size");
+
+	return size ? size : &none;
+}
+
+static void print_rseq_size(char **arguments)
+{
+	(void)arguments;
+	printf("%u ", *find_rseq_size());
+}
+
+/* Releases of glibc and Linux differ in this figure, but not in the fields that it covers. */
+static void claim_rseq_size(char **arguments)
+{
+	unsigned int *size = find_rseq_size();
+	size_t page = (size_t)getpagesize();
+
+	if (mprotect((char *)size - (uintptr_t)size % page, page, PROT_READ | PROT_WRITE) < 0)
+		err(1, "mprotect");
+	if (*size)
+		*size = word_number(arguments[0]);
 }
 
 const struct step host_steps[] = {
@@ -138,5 +191,9 @@ const struct step host_steps[] = {
 	{ "chdir", change_directory, 1, 0 },
 	{ "clearenv", clear_environment, 0, 0 },
 	{ "sandbox", enter_sandbox, 0, 0 },
+	{ "strict", enter_strict_sandbox, 0, 0 },
+	{ "no_rseq", take_rseq_away, 0, 0 },
+	{ "rseq_size", print_rseq_size, 0, 0 },
+	{ "claim_rseq_size", claim_rseq_size, 1, 0 },
 	{ 0 },
 };

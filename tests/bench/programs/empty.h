@@ -1,0 +1,3 @@
+#pragma once
+
+void do_nothing(void);

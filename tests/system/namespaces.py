@@ -1,0 +1,47 @@
+"""Private namespaces, in which a test shows its programs another machine."""
+
+import contextlib
+import ctypes
+import os
+import subprocess
+import unittest
+
+CLONE_NEWNS = 0x20000
+MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+needed = unittest.skipIf(
+    subprocess.run("unshare --mount --pid --fork --mount-proc true", shell=True,
+                   capture_output=True).returncode, "cannot make mount and PID namespaces")
+
+
+def _check(result):
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def mount_privately(mounts):
+    """For a preexec_fn. Mounts {target: a path to bind there, or None for an empty tmpfs}."""
+    _check(libc.unshare(CLONE_NEWNS))
+    _check(libc.mount(None, b"/", None, MS_REC | MS_PRIVATE, None))
+    for target, source in mounts.items():
+        if not os.path.exists(target):
+            os.mkdir(target)
+        _check(libc.mount(os.fsencode(source or "tmpfs"), os.fsencode(target), b"tmpfs",
+                          MS_BIND if source else 0, None))
+
+
+def join(pid, kind):
+    with open(f"/proc/{pid}/ns/{kind}") as namespace:
+        _check(libc.setns(namespace.fileno(), 0))
+
+
+@contextlib.contextmanager
+def children_beside(pid):
+    """The processes that the block starts are in the PID namespace of @pid."""
+    join(pid, "pid")
+    try:
+        yield
+    finally:
+        join("self", "pid")

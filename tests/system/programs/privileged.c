@@ -1,0 +1,14 @@
+/* To be made setuid. Emits app:ping, and prints whether it runs in secure mode and as whom. */
+#include <stdio.h>
+#include <sys/auxv.h>
+#include <tally/event.h>
+#include <unistd.h>
+
+int main(void)
+{
+	TALLY_EVENT(app, ping);
+	printf("%lu %u %u\n", getauxval(AT_SECURE), getuid(), geteuid());
+	fflush(stdout);
+	/* A sanitizer's check for leaks would have to trace this process, and may not. */
+	_exit(0);
+}
