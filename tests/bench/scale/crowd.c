@@ -1,7 +1,7 @@
 /*
- * crowd PROCESSES KEYS: that many processes start at once. Each emits crowd:key for every number
- * below KEYS and crowd:ping once, and then sleeps. It prints a line when all have counted, and all
- * end with its standard input.
+ * crowd PROCESSES KEYS: that many processes start, a thousand at once. Each emits crowd:key for
+ * every number below KEYS and crowd:ping once, and then sleeps. It prints a line when all have
+ * counted, and all end with its standard input.
  */
 #include <err.h>
 #include <stdio.h>
@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #include <tally/event.h>
+
+#define WAVE 1000
 
 enum {
 	READER,
@@ -36,26 +38,34 @@ static void member(const int gate[2], const int counted[2], long keys)
 	_exit(0);
 }
 
-int main(int argc, char **argv)
+static void start_wave(long processes, long keys)
 {
 	int gate[2];
 	int counted[2];
 
-	if (argc != 3)
-		errx(2, "usage: crowd PROCESSES KEYS");
 	if (pipe(gate) < 0 || pipe(counted) < 0)
 		err(1, "pipe");
-	for (long left = strtol(argv[1], NULL, 10); left > 0; left--) {
+	for (; processes > 0; processes--) {
 		pid_t child = fork();
 
 		if (child < 0)
 			err(1, "fork");
 		if (child == 0)
-			member(gate, counted, strtol(argv[2], NULL, 10));
+			member(gate, counted, keys);
 	}
 	close(gate[WRITER]);
 	close(counted[WRITER]);
 	wait_for_end(counted[READER]);
+	close(gate[READER]);
+	close(counted[READER]);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc != 3)
+		errx(2, "usage: crowd PROCESSES KEYS");
+	for (long left = strtol(argv[1], NULL, 10); left > 0; left -= WAVE)
+		start_wave(left < WAVE ? left : WAVE, strtol(argv[2], NULL, 10));
 	puts("counted");
 	fflush(stdout);
 	while (wait(NULL) > 0)
