@@ -21,11 +21,13 @@ struct lookup {
 	int tracefs_err; /* why it is not known whether there is such a tracepoint */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable. */
 #define for_each_device(device, lookup)                                    \
 	for (const struct pmu_device *device = (lookup)->devices->items;   \
 	     (lookup)->devices->count &&                                   \
 	     device < (lookup)->devices->items + (lookup)->devices->count; \
 	     device++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static int add_code(const struct lookup *lookup, struct pmu_code code)
 {
@@ -66,8 +68,9 @@ static int add_everywhere(const struct lookup *lookup, uint32_t type, uint64_t c
 
 	if (type == PERF_TYPE_SOFTWARE || type == PERF_TYPE_TRACEPOINT || !is_hybrid(lookup))
 		return add_code(lookup, (struct pmu_code){ type, { config }, NULL });
-	for_each_device(device, lookup) if (!err && device->reach == PMU_ON_ITS_CORES) err =
-		add_on_core(lookup, device, type, config);
+	for_each_device (device, lookup)
+		if (!err && device->reach == PMU_ON_ITS_CORES)
+			err = add_on_core(lookup, device, type, config);
 	return err;
 }
 
@@ -104,10 +107,10 @@ static int find_in_pmu(struct lookup *lookup)
 	struct nearest nearest = { .wanted = member->pmu };
 	int err = 0;
 
-	for_each_device(device, lookup) if (strcmp(device->name, member->pmu) ==
-					    0) return add_terms(lookup, device);
-	for_each_device(device, lookup)
-	{
+	for_each_device (device, lookup)
+		if (strcmp(device->name, member->pmu) == 0)
+			return add_terms(lookup, device);
+	for_each_device (device, lookup) {
 		nearest_offer(&nearest, device->name);
 		if (!err && is_instance(device->name, member->pmu))
 			err = add_terms(lookup, device);
@@ -140,9 +143,9 @@ static int find_in_sysfs(struct lookup *lookup)
 	char terms[SYSFS_TEXT_SIZE];
 	int err = 0;
 
-	for_each_device(device, lookup) if (!err && sysfs_read_entry(device, "events",
-								     lookup->member->body, terms))
-		err = add_terms(lookup, device);
+	for_each_device (device, lookup)
+		if (!err && sysfs_read_entry(device, "events", lookup->member->body, terms))
+			err = add_terms(lookup, device);
 	return err;
 }
 
@@ -180,7 +183,9 @@ static int find_in_libpfm(struct lookup *lookup)
 		struct pmu_code code = { .type = found[i].type };
 
 		memcpy(code.config, found[i].config, sizeof(code.config));
-		for_each_device(device, lookup) if (device->type == code.type) code.device = device;
+		for_each_device (device, lookup)
+			if (device->type == code.type)
+				code.device = device;
 		err = add_code(lookup, code);
 	}
 	return err;

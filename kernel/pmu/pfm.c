@@ -12,20 +12,19 @@
 #include <string.h>
 
 #define LIBRARY "libpfm.so.4"
-#define FUNCTION(name) __typeof__(pfm_##name) *name
 #define BIND(library, name) (pfm.name = (__typeof__(pfm.name))dlsym(library, "pfm_" #name))
 
 static struct {
 	pthread_once_t once;
 	pthread_mutex_t encoding;
 	bool is_loaded;
-	FUNCTION(initialize);
-	FUNCTION(strerror);
-	FUNCTION(get_os_event_encoding);
-	FUNCTION(get_pmu_info);
-	FUNCTION(get_event_info);
-	FUNCTION(get_event_next);
-	FUNCTION(get_event_attr_info);
+	__typeof__(pfm_initialize) *initialize;
+	__typeof__(pfm_strerror) *strerror;
+	__typeof__(pfm_get_os_event_encoding) *get_os_event_encoding;
+	__typeof__(pfm_get_pmu_info) *get_pmu_info;
+	__typeof__(pfm_get_event_info) *get_event_info;
+	__typeof__(pfm_get_event_next) *get_event_next;
+	__typeof__(pfm_get_event_attr_info) *get_event_attr_info;
 } pfm = { .once = PTHREAD_ONCE_INIT, .encoding = PTHREAD_MUTEX_INITIALIZER };
 
 static void load(void)

@@ -232,7 +232,7 @@ class Mistakes(ConfigTest):
         self.assert_all_refused(
             ("name: app:ping", "filter: a >", r":14: .*\n  a >\n +\^"),
             ("user\n        name: app:ping", "kernel:pmu\n        name: page-fault",
-             ":14: .*'page-faults'"),
+             r":14: .*\(the nearest is page-faults\)"),
             ("pings", "'{event}'", ":18: "),
             ("pings", "k\n        amount: 1.5", ":19: amount takes an integer"),
             ("pings", "k\n        buckets: [1]", ":19: buckets needs histogram"),

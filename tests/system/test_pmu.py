@@ -56,16 +56,20 @@ class Spellings(PmuTest):
             "{task-clock,faults}:u,software/config=2,config1=0/,faults:k,faults", "touch", BURST)
         self.assertEqual(set(values), {"task-clock:u", "faults:u", "faults:k", "faults",
                                        "software/config=2,config1=0/"})
-        self.assertEqual(values["faults:u"] // BURST, 1)
+        idle, _ = self.run_counted("faults:u", "touch", 1)
+        self.assertAlmostEqual(values["faults:u"] - idle["faults:u"], BURST, delta=100)
         self.assertEqual(values["faults:u"] + values["faults:k"], values["faults"])
         self.assertEqual(values["software/config=2,config1=0/"], values["faults"])
         self.assertEqual(notes, {})
 
     def test_a_tracepoint_is_counted_exactly(self):
-        values, notes = self.run_counted("sched:sched_process_fork", "children", 3, "touch", 1)
+        forks = "sched:sched_process_fork"
+        # A difference, because a sanitizer's leak check forks too.
+        (few, _), (more, notes) = (self.run_counted(forks, "children", count, "touch", 1)
+                                   for count in (1, 4))
         if "tracefs" in str(notes):
             self.skipTest(notes)
-        self.assertEqual((values, notes), ({"sched:sched_process_fork": 3}, {}))
+        self.assertEqual((more[forks] - few[forks], notes), (3, {}))
 
     def test_the_msr_pmu_counts_under_each_spelling(self):
         if not Path("/sys/bus/event_source/devices/msr/events/tsc").exists():

@@ -31,8 +31,10 @@ struct tally_pmu_context {
 	size_t event_count;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable. */
 #define for_each_set(set, context) \
 	for (struct context_set *set = (context)->sets; set; set = set->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline struct tally *handle_of(const struct tally_pmu_context *context)
 {
