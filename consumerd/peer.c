@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "consumerd/bpf/requests.h"
 #include "consumerd/connection.h"
 #include "consumerd/event-list.h"
 #include "consumerd/read-reply.h"
@@ -33,6 +34,7 @@ struct job {
 	char *message;
 
 	struct source *opened;
+	struct source *retired;
 };
 
 /* Each step is optional, gives 0 or -errno, and is skipped after an error. */
@@ -188,6 +190,30 @@ static int keep_counter(struct job *job)
 	return keep_opened(job, job->request->open_counter->source);
 }
 
+static int find_events(struct job *job)
+{
+	job->reply = request_find_events(job->request);
+	return job->reply ? 0 : -ENOMEM;
+}
+
+static int set_tracer(struct job *job)
+{
+	job->reply = request_set_tracer(job->request, job->peer->host->registry,
+					job->peer->cpu_count, &job->opened, &job->retired);
+	return job->reply ? 0 : -ENOMEM;
+}
+
+static int keep_tracer(struct job *job)
+{
+	uint64_t id = job->request->set_tracer->source;
+	const struct source *changed = registry_find(job->peer->host->registry, id);
+	int err = changed ? hand_over(job->peer, changed) : keep_opened(job, id);
+
+	if (err)
+		free(TAKE(job->reply));
+	return err;
+}
+
 static int read_sources(struct job *job)
 {
 	job->reply =
@@ -220,6 +246,8 @@ static const struct command commands[] = {
 	[CONSUMER__REQUEST__BODY_RELEASE] = { .on_loop = release },
 	[CONSUMER__REQUEST__BODY_SHUT_DOWN] = { .is_last = true },
 	[CONSUMER__REQUEST__BODY_ADOPT] = { .on_loop = adopt },
+	[CONSUMER__REQUEST__BODY_FIND_EVENTS] = { .on_worker = find_events },
+	[CONSUMER__REQUEST__BODY_SET_TRACER] = { .on_worker = set_tracer, .on_loop = keep_tracer },
 };
 
 static void peer_release(struct peer *peer)
@@ -263,6 +291,8 @@ static void job_free(struct job *job)
 {
 	if (job->opened)
 		registry_discard(job->peer->host->registry, job->opened);
+	if (job->retired)
+		registry_discard(job->peer->host->registry, job->retired);
 	if (job->fd >= 0)
 		close(job->fd);
 	free(job->reply);

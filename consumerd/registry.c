@@ -120,6 +120,15 @@ static void retire(struct registry *registry, struct source *source)
 	registry_discard(registry, source);
 }
 
+struct source *registry_find(struct registry *registry, uint64_t id)
+{
+	urcu_memb_read_lock();
+	struct source *source = find(registry, id);
+
+	urcu_memb_read_unlock();
+	return source;
+}
+
 void registry_remove(struct registry *registry, uint64_t id)
 {
 	urcu_memb_read_lock();

@@ -22,6 +22,9 @@ int registry_add(struct registry *registry, uint64_t id, struct source *source);
 /* Takes a source that is not to be added, so that destroying it does not hold up the loop. */
 void registry_discard(struct registry *registry, struct source *source);
 
+/* NULL if there is none. It lasts until the loop's thread removes it. */
+struct source *registry_find(struct registry *registry, uint64_t id);
+
 /* An unknown ID is ignored. */
 void registry_remove(struct registry *registry, uint64_t id);
 void registry_clear(struct registry *registry);

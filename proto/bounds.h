@@ -6,6 +6,7 @@
 
 #define LIMIT_CONTROL_REQUEST (1u << 20)
 #define LIMIT_ATTACH_REQUEST (16u << 20)
+#define LIMIT_TRACER_PLAN (15u << 20)
 #define LIMIT_REPLY 0x7fffffffu
 
 /* Lengths are in bytes, without a terminator. */

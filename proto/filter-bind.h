@@ -29,3 +29,9 @@ struct filter_binding {
 /* For a program that filter_verify() accepted. Returns 0, or -ENOMEM and nothing to free. */
 int filter_bind(const uint8_t *program, size_t size, const struct field *fields, size_t field_count,
 		struct filter_binding *binding);
+
+/* Likewise with the first @context_count context fields. Past an application's, the blob is unfit
+ * to run. */
+int filter_bind_with_context(const uint8_t *program, size_t size, const struct field *fields,
+			     size_t field_count, unsigned int context_count,
+			     struct filter_binding *binding);

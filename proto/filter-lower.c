@@ -113,7 +113,7 @@ static void become_field(struct filter_lowering *lowering, enum field_type type,
 static bool find_field(struct filter_lowering *lowering, const struct filter_instruction *field)
 {
 	if (field->opcode == FILTER_CONTEXT) {
-		if (field->context >= CONTEXT_USER_COUNT)
+		if (field->context >= lowering->context_count)
 			return false;
 		become_field(lowering, context_field_type(field->context), field->context, field);
 		return true;

@@ -37,10 +37,11 @@ struct filter_term {
 	struct filter_test test;
 };
 
-/* Set the first three members and zero the rest. */
+/* Set the first four members and zero the rest. */
 struct filter_lowering {
 	const struct field *fields;
 	size_t field_count;
+	unsigned int context_count;
 	uint32_t *code;
 
 	size_t length; /* of the code */

@@ -1,7 +1,7 @@
 protoc = find_program('protoc-c')
 
 messages = {}
-foreach name : ['attach', 'consumer', 'control', 'journal']
+foreach name : ['attach', 'consumer', 'control', 'journal', 'tracer']
   messages += {name: custom_target(name + '.pb-c',
     input: name + '.proto',
     output: [name + '.pb-c.c', name + '.pb-c.h'],
@@ -31,6 +31,7 @@ proto_library = static_library('proto',
   messages['attach'],
   messages['consumer'],
   messages['control'],
+  messages['tracer'],
   messages['journal'],
   include_directories: [root_include, public_include],
   dependencies: protobuf_c,
@@ -41,6 +42,7 @@ proto_library = static_library('proto',
 proto = declare_dependency(
   link_with: proto_library,
   sources: [messages['attach'][1], messages['consumer'][1], messages['control'][1],
+    messages['tracer'][1],
             messages['journal'][1]],
   include_directories: [root_include, public_include],
   dependencies: protobuf_c,

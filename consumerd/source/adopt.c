@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "consumerd/bpf/tracer.h"
 #include "consumerd/source/counter.h"
 
 /* A parcel that is only kept for the session daemon. */
@@ -53,6 +54,7 @@ int source_adopt(struct parcel *parcel, struct source **out)
 	static source_adopter *const adopters[] = {
 		[CONSUMER__KIND__KIND_COUNTER] = counter_adopt,
 		[CONSUMER__KIND__KIND_PROCESS] = keep,
+		[CONSUMER__KIND__KIND_BPF] = tracer_adopt,
 		[CONSUMER__KIND__KIND_LISTENER] = keep,
 	};
 	size_t kind = parcel->kind;

@@ -199,9 +199,8 @@ static void go_on(struct application *application)
 			finish(application, err);
 			return;
 		}
-		if (trigger_has_rule(*trigger, RULE_KERNEL_PMU)) {
-			probe_rule(application->daemon, &(*trigger)->condition.rule, on_probed,
-				   application);
+		if (trigger_has_kernel_rule(*trigger)) {
+			probe_trigger(application->daemon, *trigger, on_probed, application);
 			return;
 		}
 	}

@@ -68,7 +68,7 @@ static int start_probe(const struct command_call *call, struct trigger *trigger)
 	}
 	*probe = (struct probe){ call->daemon, call->client, trigger };
 	client_hold(call->client);
-	probe_rule(call->daemon, &trigger->condition.rule, on_probed, probe);
+	probe_trigger(call->daemon, trigger, on_probed, probe);
 	return 0;
 }
 
@@ -80,8 +80,8 @@ int command_add_trigger(const struct command_call *call)
 
 	if (err)
 		return err;
-	return trigger_has_rule(trigger, RULE_KERNEL_PMU) ? start_probe(call, trigger)
-							  : install(call, trigger);
+	return trigger_has_kernel_rule(trigger) ? start_probe(call, trigger)
+						: install(call, trigger);
 }
 
 int command_remove_trigger(const struct command_call *call)

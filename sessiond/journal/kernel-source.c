@@ -7,6 +7,7 @@
 #include "sessiond/journal/entry.h"
 #include "sessiond/model/counter.h"
 #include "sessiond/model/registry.h"
+#include "sessiond/model/tracer.h"
 #include "sessiond/wire/message.h"
 
 struct kind {
@@ -59,7 +60,29 @@ static int restore_counter(struct channel *channel, const void *message, struct 
 	return 0;
 }
 
+static int save_tracer(struct source *source, struct arena *arena, void *message)
+{
+	(void)arena;
+	(void)message;
+	return !tracer_of(source)->is_open;
+}
+
+static int restore_tracer(struct channel *channel, const void *message, struct source **source)
+{
+	struct tracer *tracer;
+	int err = tracer_create(channel, &tracer);
+
+	(void)message;
+	if (err)
+		return err;
+	tracer->is_open = true;
+	*source = &tracer->source;
+	return 0;
+}
+
 static const struct kind kinds[] = {
+	[SOURCE_TRACER] = { CONSUMER__KIND__KIND_BPF, &journal__tracer__descriptor, save_tracer,
+			    restore_tracer },
 	[SOURCE_COUNTER] = { CONSUMER__KIND__KIND_COUNTER, &journal__counter__descriptor,
 			     save_counter, restore_counter },
 };

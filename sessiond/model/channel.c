@@ -10,6 +10,7 @@
 #include "sessiond/model/group.h"
 #include "sessiond/model/name.h"
 #include "sessiond/model/registry.h"
+#include "sessiond/model/tracer.h"
 
 const char *channel_type_name(enum channel_type type)
 {
@@ -124,6 +125,8 @@ void channel_free(struct channel *channel)
 	cds_list_for_each_entry_safe (source, next, &channel->sources, link) {
 		if (source->type == SOURCE_SEGMENT)
 			group_free(group_of(source));
+		else if (source->type == SOURCE_TRACER)
+			tracer_free(tracer_of(source));
 		else
 			counter_free(counter_of(source));
 	}

@@ -214,6 +214,8 @@ int counters_update(struct session *session)
 		if (channel->config.type != CHANNEL_KERNEL)
 			continue;
 		cds_list_for_each_entry (source, &channel->sources, link) {
+			if (source->type != SOURCE_COUNTER)
+				continue;
 			source->ended |= !err && !counter_of(source)->wanted;
 			counter_of(source)->wanted = false;
 		}

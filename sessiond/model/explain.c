@@ -10,6 +10,7 @@
 #include "sessiond/model/counter.h"
 #include "sessiond/model/match.h"
 #include "sessiond/model/registry.h"
+#include "sessiond/model/tracer.h"
 
 struct inquiry {
 	const struct trigger *trigger;
@@ -141,8 +142,8 @@ static void check_filter(struct inquiry *inquiry, const struct site *site)
 
 	if (!rule->filter_size)
 		return;
-	if (filter_bind(rule->filter, rule->filter_size, site->fields, site->field_count,
-			&binding)) {
+	if (filter_bind_with_context(rule->filter, rule->filter_size, site->fields,
+				     site->field_count, site_context_count(site), &binding)) {
 		inquiry->err = -ENOMEM;
 		return;
 	}
@@ -153,8 +154,7 @@ static void check_filter(struct inquiry *inquiry, const struct site *site)
 	free(binding.blob);
 }
 
-static void check_site(struct inquiry *inquiry, const struct program *program,
-		       const struct site *site)
+static void check_site(struct inquiry *inquiry, const struct site *site, unsigned int word_size)
 {
 	check_filter(inquiry, site);
 	for_each_action (action, inquiry->trigger) {
@@ -171,7 +171,7 @@ static void check_site(struct inquiry *inquiry, const struct program *program,
 			report(inquiry, FINDING_KEY_TOO_LONG,
 			       "the key for event '%s' is over the limit of %d bytes", site->name,
 			       LIMIT_KEY_LENGTH);
-		else if (channel && !channel_bits_for(channel, program->word_size))
+		else if (channel && !channel_bits_for(channel, word_size))
 			report(inquiry, FINDING_NARROW_PROCESS,
 			       "32-bit processes cannot count in channel '%s', whose values have "
 			       "64 bits",
@@ -228,7 +228,7 @@ static void search_program(struct inquiry *inquiry, const struct program *progra
 		const struct site *site = &program->sites[sites.items[i]];
 
 		if (rule_matches_site(rule, site)) {
-			check_site(inquiry, program, site);
+			check_site(inquiry, site, program->word_size);
 			search->matched = site->name;
 			count++;
 		} else if (rule_names_site(rule, site)) {
@@ -277,6 +277,31 @@ static void check_user_rule(struct inquiry *inquiry)
 		report(inquiry, FINDING_NO_PROCESS, "no instrumented process has attached yet");
 }
 
+static void check_traced_rule(struct inquiry *inquiry)
+{
+	const struct traced *traced = inquiry->trigger->traced;
+
+	if (inquiry->trigger->tracing_failure)
+		report(inquiry, FINDING_UNCOUNTABLE, "%s", inquiry->trigger->tracing_failure);
+	if (traced && traced->is_left_out)
+		report(inquiry, FINDING_UNCOUNTABLE, TRACER_TOO_MANY_STEPS);
+	for (size_t i = 0; traced && i < traced->site_count; i++) {
+		check_site(inquiry, &traced->sites[i].site, DAEMON_WORD_SIZE);
+		inquiry->explanation->site_count += traced->sites[i].point_count;
+	}
+}
+
+static void check_tracer(struct inquiry *inquiry, const struct tracer *tracer)
+{
+	for (size_t i = 0; tracer && i < tracer->failure_count; i++) {
+		const struct tracer_failure *failure = &tracer->failures[i];
+
+		for (size_t j = 0; j < failure->trigger_count; j++)
+			if (failure->triggers[j] == inquiry->trigger->id)
+				report(inquiry, FINDING_UNCOUNTABLE, "%s", failure->message);
+	}
+}
+
 static void check_counters(struct inquiry *inquiry, struct channel *channel,
 			   const struct action *action)
 {
@@ -285,7 +310,8 @@ static void check_counters(struct inquiry *inquiry, struct channel *channel,
 	cds_list_for_each_entry (source, &channel->sources, link) {
 		const struct counter *counter = counter_of(source);
 
-		if (!counter_is_for(counter, &inquiry->trigger->condition.rule))
+		if (source->type != SOURCE_COUNTER ||
+		    !counter_is_for(counter, &inquiry->trigger->condition.rule))
 			continue;
 		if (counter->failure)
 			report(inquiry, FINDING_UNCOUNTABLE, "%s", counter->failure);
@@ -328,6 +354,8 @@ static void check_action(struct inquiry *inquiry, const struct action *action)
 		return;
 	if (trigger_has_rule(trigger, RULE_KERNEL_PMU))
 		check_counters(inquiry, channel, action);
+	else if (trigger_has_traced_rule(trigger))
+		check_tracer(inquiry, tracer_find(channel));
 	else if (key_template_expand(action->key_template, "", key))
 		check_room(inquiry, channel, action, key);
 }
@@ -352,5 +380,6 @@ int explain(const struct trigger *trigger, struct arena *arena, const struct all
 		check_action(&inquiry, action);
 	if (trigger_has_rule(trigger, RULE_USER_TRACEPOINT))
 		check_user_rule(&inquiry);
+	check_traced_rule(&inquiry);
 	return inquiry.err;
 }

@@ -32,7 +32,7 @@ static bool find_operand(const struct site *site, const char *name, struct opera
 {
 	enum context_field context;
 
-	if (context_field_find(name, CONTEXT_USER_COUNT, &context)) {
+	if (context_field_find(name, site_context_count(site), &context)) {
 		*operand = (struct operand){ true, context, context_field_type(context) };
 		return true;
 	}
@@ -62,7 +62,10 @@ static void bind_field(const struct site *site, const char *name, bool takes_str
 void action_bind(const struct action *action, const struct site *site, struct bound_action *bound)
 {
 	*bound = (struct bound_action){ .drop_reason = DROP_KEY_TOO_LONG };
-	bound->drops = !key_template_expand(action->key_template, site->name, bound->key);
+	bound->drops = site->provider
+			       ? !key_template_expand_kernel(action->key_template, site->name,
+							     site->provider, bound->key)
+			       : !key_template_expand(action->key_template, site->name, bound->key);
 	if (bound->drops)
 		bound->key[0] = '\0';
 	for (size_t i = 0; i < action->label_count; i++)

@@ -40,17 +40,17 @@ static void make_drop(struct plan_step *step, enum drop_reason reason)
 }
 
 /* Decides where the step adds. */
-static int place(struct plan_step *step, struct channel *channel, const struct program *program,
+static int place(struct plan_step *step, struct channel *channel, unsigned int word_size,
 		 const struct bound_action *bound)
 {
 	const struct action *action = step->action;
 	struct key *key = NULL;
 
-	if (!channel_bits_for(channel, program->word_size)) {
+	if (channel && !channel_bits_for(channel, word_size)) {
 		make_drop(step, DROP_NARROW_PROCESS);
 		return 0;
 	}
-	if (action_has_fixed_key(action) && *bound->key) {
+	if (channel && action_has_fixed_key(action) && *bound->key) {
 		int err = keys_admit_fixed(&channel->keys, bound->key, &key);
 
 		if (err == -ENOSPC)
@@ -69,17 +69,15 @@ static int place(struct plan_step *step, struct channel *channel, const struct p
 
 /* @step has the site and the filter. */
 static int add_step(struct plan *plan, struct plan_step step, struct channel *channel,
-		    const struct program *program, bool can_pass)
+		    const struct site *site, unsigned int word_size, bool can_pass)
 {
 	const struct action *action = step.action;
 	struct bound_action bound;
 
-	if (plan->steps.count >= account_limit(program->account, RESOURCE_PLAN_STEPS))
-		return quota_deny(program->account, RESOURCE_PLAN_STEPS, plan->steps.count, 1);
-	action_bind(action, &program->sites[step.site], &bound);
+	action_bind(action, site, &bound);
 	step.amount = bound.amount;
 
-	int err = place(&step, channel, program, &bound);
+	int err = place(&step, channel, word_size, &bound);
 
 	if (err || !can_pass)
 		return err;
@@ -102,7 +100,8 @@ static int bind_filter(struct plan *plan, const struct rule *rule, const struct 
 	*can_pass = true;
 	if (!rule->filter_size)
 		return 0;
-	if (filter_bind(rule->filter, rule->filter_size, site->fields, site->field_count, &binding))
+	if (filter_bind_with_context(rule->filter, rule->filter_size, site->fields,
+				     site->field_count, site_context_count(site), &binding))
 		return -ENOMEM;
 
 	AUTO_FREE uint8_t *blob = binding.blob;
@@ -116,6 +115,15 @@ static int bind_filter(struct plan *plan, const struct rule *rule, const struct 
 	return step->filter ? 0 : -ENOMEM;
 }
 
+int plan_add(struct plan *plan, struct plan_step step, const struct site *site,
+	     struct channel *channel, unsigned int word_size)
+{
+	bool can_pass;
+	int err = bind_filter(plan, &step.trigger->condition.rule, site, &step, &can_pass);
+
+	return err ? err : add_step(plan, step, channel, site, word_size, can_pass);
+}
+
 static int add_action(struct plan *plan, const struct program *program,
 		      const struct trigger *trigger, const struct action *action)
 {
@@ -126,18 +134,25 @@ static int add_action(struct plan *plan, const struct program *program,
 
 	for (size_t i = 0; !err && i < sites.count; i++) {
 		uint32_t site = sites.items[i];
-		struct plan_step step = { .site = site, .action = action };
-		bool can_pass;
+		struct plan_step step = { .site = site, .trigger = trigger, .action = action };
 
 		if (allowance_spend(&plan->allowance, rule_cost(rule)))
 			return -EDQUOT;
 		if (!rule_matches_site(rule, &program->sites[site]))
 			continue;
-		err = bind_filter(plan, rule, &program->sites[site], &step, &can_pass);
-		if (!err)
-			err = add_step(plan, step, channel, program, can_pass);
+		if (plan->steps.count >= account_limit(program->account, RESOURCE_PLAN_STEPS))
+			return quota_deny(program->account, RESOURCE_PLAN_STEPS, plan->steps.count,
+					  1);
+		err = plan_add(plan, step, &program->sites[site], channel, program->word_size);
 	}
 	return err;
+}
+
+static bool is_per_event(const struct plan *plan, const struct plan_step *step)
+{
+	const struct channel *channel = plan->channels.items[step->segment];
+
+	return channel && channel->config.per_event;
 }
 
 static int compare_keys(const struct plan_step *a, const struct plan_step *b)
@@ -172,23 +187,23 @@ static int compare_by_turn(const void *left, const void *right)
 
 /*
  * The per-event policy. The steps for one key are put side by side, and the first to pass skips the
- * others; none after a step without a filter is ever reached.
+ * others; none after a step without a filter or a scope is ever reached.
  */
-static void merge_steps(struct plan *plan)
+void plan_merge(struct plan *plan)
 {
 	struct plan_step *steps = plan->steps.items;
 	size_t kept = 0;
 
 	array_sort(&plan->steps, compare_by_key);
 	for (size_t next = 0; next < plan->steps.count;) {
-		bool per_event = plan->channels.items[steps[next].segment]->config.per_event;
+		bool per_event = is_per_event(plan, &steps[next]);
 		size_t first = kept;
 
 		steps[kept++] = steps[next++];
 		for (; per_event && next < plan->steps.count &&
 		       compare_keys(&steps[first], &steps[next]) == 0;
 		     next++)
-			if (steps[kept - 1].filter)
+			if (steps[kept - 1].filter || steps[kept - 1].is_scoped)
 				steps[kept++] = steps[next];
 		for (size_t i = first; i < kept; i++) {
 			steps[i].skip = kept - 1 - i;
@@ -237,7 +252,7 @@ int plan_make(struct plan *plan, const struct program *program)
 				return err;
 		}
 	}
-	merge_steps(plan);
+	plan_merge(plan);
 	return check_rivalries(plan, program->account);
 }
 
@@ -253,8 +268,8 @@ bool plan_steps_are_rivals(const struct plan *plan, const struct plan_step *step
 {
 	size_t length = strlen(step->key);
 
-	return plan->channels.items[step->segment]->config.per_event &&
-	       step->action->amount_type != AMOUNT_HISTOGRAM && fixed->segment == step->segment &&
-	       fixed->action && action_has_fixed_key(fixed->action) &&
-	       strncmp(fixed->key, step->key, length) == 0 && fixed->key[length] == '{';
+	return is_per_event(plan, step) && step->action->amount_type != AMOUNT_HISTOGRAM &&
+	       fixed->segment == step->segment && fixed->action &&
+	       action_has_fixed_key(fixed->action) && strncmp(fixed->key, step->key, length) == 0 &&
+	       fixed->key[length] == '{';
 }

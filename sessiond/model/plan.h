@@ -13,6 +13,9 @@ struct plan_step {
 	uint32_t site;
 	uint32_t segment; /* the position of its channel */
 
+	const struct trigger *trigger;
+	bool is_scoped; /* to some tasks, as only a kernel rule can be */
+
 	const uint8_t *filter; /* bound; NULL if every event passes */
 	size_t filter_size;
 	bool filter_needs_fields;
@@ -43,6 +46,15 @@ struct plan {
 
 /* Admits the fixed keys, in the order of the triggers. -EDQUOT if it is too much work. */
 int plan_make(struct plan *plan, const struct program *program);
+
+/*
+ * The two halves of that, for other sites than a program's. @step has the site's number, the
+ * trigger and the action. Without @channel it is given no key.
+ */
+int plan_add(struct plan *plan, struct plan_step step, const struct site *site,
+	     struct channel *channel, unsigned int word_size);
+void plan_merge(struct plan *plan);
+
 void plan_destroy(struct plan *plan);
 
 static inline bool plan_step_makes_key(const struct plan_step *step)

@@ -10,6 +10,7 @@
 #include "sessiond/model/group.h"
 #include "sessiond/model/key-times.h"
 #include "sessiond/model/registry.h"
+#include "sessiond/model/tracer.h"
 
 /* Where the cells of one reading go. */
 struct sink {
@@ -97,7 +98,7 @@ static int pour(const struct sink *sink, const struct reading *reading)
 	if (source->baseline.count &&
 	    cells_subtract(&difference, &reading->cells, &source->baseline))
 		return -ENOMEM;
-	if (source->type == SOURCE_SEGMENT)
+	if (source->type != SOURCE_COUNTER)
 		return pour_segment(sink, reading, cells);
 	return pour_counter(sink, counter_of(source), cells);
 }
@@ -107,19 +108,19 @@ static int fold(const struct reading *reading)
 {
 	struct source *source = reading->source;
 	struct channel *channel = source->channel;
-	bool is_counter = source->type == SOURCE_COUNTER;
+	bool is_kernel = source->type != SOURCE_SEGMENT;
 	uint64_t drops[DROP_REASON_COUNT] = { 0 };
 	AUTO_CELLS values = { 0 };
-	bool keeps = is_counter || channel->config.sums_dead_groups || source->is_cut_short;
+	bool keeps = is_kernel || channel->config.sums_dead_groups || source->is_cut_short;
 	int err = pour(&(struct sink){ channel, keeps ? &values : NULL, drops }, reading);
 
-	if (!err && is_counter)
+	if (!err && is_kernel)
 		err = cells_append_all(&channel->ended_counters, &values);
 	if (err)
 		return err;
 	for (size_t i = 0; i < DROP_REASON_COUNT; i++)
 		channel->drops[i] += drops[i];
-	if (is_counter) {
+	if (is_kernel) {
 		cells_normalize(&channel->ended_counters);
 		return 0;
 	}
@@ -138,6 +139,9 @@ int sample_retire(struct reading *reading)
 		return err;
 	if (reading->source->type == SOURCE_SEGMENT) {
 		group_free(group_of(reading->source));
+	} else if (reading->source->type == SOURCE_TRACER) {
+		tracer_annotate_keys(tracer_of(reading->source), &reading->cells);
+		tracer_free(tracer_of(reading->source));
 	} else {
 		counter_annotate_keys(counter_of(reading->source), reading);
 		counter_free(counter_of(reading->source));
@@ -146,8 +150,23 @@ int sample_retire(struct reading *reading)
 	return 0;
 }
 
+static void salvage_tracer(struct tracer *tracer)
+{
+	(void)fold(&(struct reading){ .source = &tracer->source, .cells = tracer->last_reading });
+	cells_clear(&tracer->last_reading);
+	cells_clear(&tracer->source.baseline);
+	legend_forget(&tracer->source.legend);
+	tracer->is_open = false;
+	tracer->digest = 0;
+}
+
 void sample_salvage(struct source *source)
 {
+	if (source->type == SOURCE_TRACER) {
+		salvage_tracer(tracer_of(source));
+		return;
+	}
+
 	struct counter *counter = counter_of(source);
 
 	/* If even this fails, the note below still holds. */
@@ -200,6 +219,27 @@ static int take_counter(struct sample *sample, const struct reading *reading)
 		reading);
 }
 
+static int take_tracer(struct sample *sample, const struct reading *reading)
+{
+	struct tracer *tracer = tracer_of(reading->source);
+
+	tracer_annotate_keys(tracer, &reading->cells);
+	tracer->last_reading.count = 0;
+	if (cells_append_all(&tracer->last_reading, &reading->cells))
+		return -ENOMEM;
+	return pour(
+		&(struct sink){ sample->channel, &sample->groups.items[0].values, sample->drops },
+		reading);
+}
+
+static int take(struct sample *sample, const struct reading *reading)
+{
+	if (reading->source->type == SOURCE_SEGMENT)
+		return take_segment(sample, reading);
+	return (reading->source->type == SOURCE_TRACER ? take_tracer : take_counter)(sample,
+										     reading);
+}
+
 int sample_take(struct sample *sample, struct channel *channel, const struct reading *readings,
 		size_t count)
 {
@@ -217,7 +257,7 @@ int sample_take(struct sample *sample, struct channel *channel, const struct rea
 	}
 	for (size_t i = 0; !err && i < count; i++)
 		if (is_of(&readings[i], channel))
-			err = (kernel ? take_counter : take_segment)(sample, &readings[i]);
+			err = take(sample, &readings[i]);
 	array_for_each (group, &sample->groups)
 		cells_normalize(&group->values);
 	if (kernel && !err)
@@ -286,6 +326,7 @@ void sample_reset(struct channel *channel, struct reading *readings, size_t coun
 	if (channel->config.type != CHANNEL_KERNEL)
 		return;
 	cds_list_for_each_entry (source, &channel->sources, link)
-		if (counter_of(source)->state == COUNTER_FAILED && counter_of(source)->failure)
+		if (source->type == SOURCE_COUNTER && counter_of(source)->state == COUNTER_FAILED &&
+		    counter_of(source)->failure)
 			counter_note(counter_of(source), counter_of(source)->failure);
 }

@@ -1,6 +1,6 @@
 /*
- * Something that the consumer reads for a channel: a group's segment, or a kernel counter. The
- * daemon never writes to one; a clear records a baseline instead.
+ * Something that the consumer reads for a channel: a group's segment, a kernel counter or a tracer.
+ * The daemon never writes to one; a clear records a baseline instead.
  */
 #pragma once
 
@@ -15,6 +15,7 @@
 enum source_type {
 	SOURCE_SEGMENT,
 	SOURCE_COUNTER,
+	SOURCE_TRACER,
 };
 
 struct source {

@@ -68,6 +68,7 @@ void trigger_free(struct trigger *trigger)
 	quota_refund(&trigger->memory_receipt);
 	arena_release(&trigger->arena);
 	free(trigger->provenance.origin);
+	free(trigger->tracing_failure);
 	free(trigger);
 }
 

@@ -113,6 +113,11 @@ struct trigger {
 	size_t definition_size;
 	struct provenance provenance;
 
+	/* For a rule that BPF programs count: its events, or NULL and perhaps why there are none.
+	 */
+	struct traced *traced;
+	char *tracing_failure;
+
 	uint64_t firing_count;
 	uint64_t scope_started_at; /* tells the process with its rule's PID from a later one */
 

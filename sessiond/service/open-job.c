@@ -21,7 +21,8 @@ static struct counter *next_unopened(const struct session *session)
 	cds_list_for_each_entry (channel, &session->channels, link)
 		if (channel->config.type == CHANNEL_KERNEL)
 			cds_list_for_each_entry (source, &channel->sources, link)
-				if (!source->ended && counter_of(source)->state == COUNTER_UNOPENED)
+				if (source->type == SOURCE_COUNTER && !source->ended &&
+				    counter_of(source)->state == COUNTER_UNOPENED)
 					return counter_of(source);
 	return NULL;
 }

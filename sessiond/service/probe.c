@@ -1,9 +1,11 @@
 #include "sessiond/service/probe.h"
 
+#include "kernel/catalogue/catalogue.h"
+#include "sessiond/service/trace-call.h"
 #include "sessiond/wire/message.h"
 
-void probe_rule(struct daemon *daemon, const struct rule *rule, consumer_callback *done,
-		void *context)
+static void probe_counter(struct daemon *daemon, const struct rule *rule, consumer_callback *done,
+			  void *context)
 {
 	Consumer__OpenCounter counter = CONSUMER__OPEN_COUNTER__INIT;
 	Consumer__Request request = CONSUMER__REQUEST__INIT;
@@ -18,9 +20,29 @@ void probe_rule(struct daemon *daemon, const struct rule *rule, consumer_callbac
 		done(context, NULL);
 }
 
+void probe_trigger(struct daemon *daemon, struct trigger *trigger, consumer_callback *done,
+		   void *context)
+{
+	if (trigger_has_traced_rule(trigger))
+		trace_call_try(daemon, trigger, done, context);
+	else
+		probe_counter(daemon, &trigger->condition.rule, done, context);
+}
+
+static enum refusal_reason reason_for(const Consumer__Reply *reply)
+{
+	uint32_t status = reply->events ? reply->events->status : CATALOGUE_OK;
+
+	if (status == CATALOGUE_OLD_LIBELF)
+		return REFUSAL_LIBELF_VERSION;
+	return status == CATALOGUE_LOAD_FAILED ? REFUSAL_CATALOGUE : REFUSAL_UNCOUNTABLE;
+}
+
 int probe_verdict(const Consumer__Reply *reply, struct refusal *refusal)
 {
 	if (!reply)
 		return refuse(refusal, REFUSAL_SYSTEM, "the consumer is not running");
-	return reply->error ? refuse(refusal, REFUSAL_UNCOUNTABLE, "%s", reply->message) : 0;
+	if (reply->n_failures)
+		return refuse(refusal, REFUSAL_UNCOUNTABLE, "%s", reply->failures[0]->message);
+	return reply->error ? refuse(refusal, reason_for(reply), "%s", reply->message) : 0;
 }

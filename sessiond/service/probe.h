@@ -4,9 +4,9 @@
 #include "sessiond/model/trigger.h"
 #include "sessiond/service/daemon.h"
 
-/* Calls @done once, possibly before it returns. */
-void probe_rule(struct daemon *daemon, const struct rule *rule, consumer_callback *done,
-		void *context);
+/* For a trigger with a kernel rule. Calls @done once, possibly before it returns. */
+void probe_trigger(struct daemon *daemon, struct trigger *trigger, consumer_callback *done,
+		   void *context);
 
 /* What @done's reply means. */
 int probe_verdict(const Consumer__Reply *reply, struct refusal *refusal);

@@ -48,7 +48,7 @@ static bool needs(const struct read_order *order, const struct source *source)
 	if (!covers(order, channel))
 		return false;
 	return !order->group_id || order->group_id == source->id ||
-	       (source->type == SOURCE_COUNTER && order->group_id == channel->own_group_id);
+	       (source->type != SOURCE_SEGMENT && order->group_id == channel->own_group_id);
 }
 
 /* A reset needs every cell, for the new baselines. */

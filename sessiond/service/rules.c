@@ -9,6 +9,7 @@
 #include "sessiond/service/open-job.h"
 #include "sessiond/service/read-job.h"
 #include "sessiond/service/thresholds.h"
+#include "sessiond/service/trace-job.h"
 
 static int update_session(struct daemon *daemon, struct session *session, struct client *client)
 {
@@ -23,14 +24,15 @@ static int update_session(struct daemon *daemon, struct session *session, struct
 	if (!has_kernel_channel)
 		return 0;
 
-	int err = counters_update(session);
+	int err = trace_job_submit(daemon, session, client) ?: counters_update(session);
 
 	cds_list_for_each_entry (channel, &session->channels, link) {
 		if (channel->config.type != CHANNEL_KERNEL)
 			continue;
 		cds_list_for_each_entry (source, &channel->sources, link) {
 			must_retire |= source->ended;
-			must_open |= counter_of(source)->state == COUNTER_UNOPENED;
+			must_open |= source->type == SOURCE_COUNTER &&
+				     counter_of(source)->state == COUNTER_UNOPENED;
 		}
 	}
 	if (!err && must_retire)

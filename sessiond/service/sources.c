@@ -6,6 +6,7 @@
 #include "sessiond/model/channel.h"
 #include "sessiond/model/counter.h"
 #include "sessiond/model/sample.h"
+#include "sessiond/model/tracer.h"
 #include "sessiond/service/late-reports.h"
 #include "sessiond/service/rules.h"
 #include "sessiond/service/watch.h"
@@ -75,6 +76,8 @@ void sources_refill(struct consumer_link *link)
 
 bool source_is_open(struct source *source)
 {
+	if (source->type == SOURCE_TRACER)
+		return tracer_of(source)->is_open;
 	return source->type == SOURCE_SEGMENT || counter_of(source)->state == COUNTER_OPEN;
 }
 

@@ -1,0 +1,172 @@
+#include "consumerd/bpf/records.h"
+
+#include <bpf/bpf.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "consumerd/source/grow.h"
+#include "consumerd/source/reading.h"
+#include "proto/scoped.h"
+#include "proto/segment.h"
+
+#define BATCH 512
+
+/* With neither, its number was lost in a race, or it is yet to be found. */
+struct record {
+	Consumer__FieldKey *key;
+	bool is_too_long; /* by its digits and escapes, which a program does not count */
+};
+
+struct walk {
+	struct records *records;
+	const struct store *store;
+	const struct families *families;
+	bool has_strangers; /* of a plan that a killed consumer did not live to report */
+};
+
+void records_release(struct records *records)
+{
+	for (size_t i = 0; i < records->count; i++)
+		free(records->items[i].key);
+	free(records->items);
+}
+
+static int learn(struct walk *walk, const uint8_t *identity, uint64_t number)
+{
+	struct records *records = walk->records;
+	uint64_t id;
+
+	if (number >= walk->store->record_limit)
+		return -EBADMSG;
+	if (GROW(records->items, records->count, MAX(records->count, number + 1)))
+		return -ENOMEM;
+	while (records->count <= number)
+		records->items[records->count++] = (struct record){ 0 };
+
+	struct record *record = &records->items[number];
+
+	if (record->key || record->is_too_long)
+		return 0;
+	memcpy(&id, identity, sizeof(id));
+
+	const Tracer__Family *family = families_find(walk->families, id);
+	int err = family ? family_spell(family, identity, &record->key) : 0;
+
+	walk->has_strangers |= !family;
+	record->is_too_long = err == -ENAMETOOLONG;
+	return record->is_too_long ? 0 : err;
+}
+
+static int walk_map(struct walk *walk, enum store_map map, size_t identity_size)
+{
+	AUTO_FREE uint8_t *identities = calloc(BATCH, WIDE_IDENTITY_SIZE);
+	uint64_t numbers[BATCH] = { 0 };
+	uint32_t position = 0;
+	int status = identities ? 0 : -ENOMEM;
+
+	while (!status) {
+		uint32_t count = BATCH;
+
+		status = bpf_map_lookup_batch(walk->store->maps[map], &position, &position,
+					      identities, numbers, &count, NULL);
+		for (uint32_t i = 0; (!status || status == -ENOENT) && i < count; i++) {
+			int err = learn(walk, identities + i * identity_size, numbers[i]);
+
+			if (err)
+				return err;
+		}
+	}
+	return status == -ENOENT ? 0 : status;
+}
+
+/* Another CPU can count under a record before the program that added it has settled it. */
+static int find_new(struct walk *walk)
+{
+	const struct header *header = walk->store->header;
+	uint64_t settled = __atomic_load_n(&header->settled, __ATOMIC_ACQUIRE);
+	uint64_t reserved = __atomic_load_n(&header->reserved, __ATOMIC_ACQUIRE);
+
+	if (reserved == walk->records->settled)
+		return 0;
+
+	int err = walk_map(walk, MAP_NARROW, NARROW_IDENTITY_SIZE);
+
+	if (!err)
+		err = walk_map(walk, MAP_WIDE, WIDE_IDENTITY_SIZE);
+	if (!err && !walk->has_strangers)
+		walk->records->settled = settled;
+	return err;
+}
+
+static struct wide load_cell(const struct store *store, uint32_t cell, uint32_t cpu)
+{
+	const struct wide *place = store_cell(store, cell, cpu);
+
+	return (struct wide){ __atomic_load_n(&place->value, __ATOMIC_RELAXED),
+			      __atomic_load_n(&place->wraps, __ATOMIC_RELAXED) };
+}
+
+static int read_cell(const struct store *store, uint32_t cell, uint32_t slot,
+		     Consumer__Reading *reading)
+{
+	for (uint32_t cpu = 0; cpu < store->cpu_count; cpu++)
+		if (reading_add_cell(reading, slot, cpu, load_cell(store, cell, cpu)))
+			return -ENOMEM;
+	return 0;
+}
+
+static int read_too_long(const struct records *records, const struct store *store,
+			 Consumer__Reading *reading)
+{
+	AUTO_FREE struct wide *sums = calloc(store->cpu_count, sizeof(*sums));
+	int err = sums ? 0 : -ENOMEM;
+
+	for (uint32_t i = 0; !err && i < records->count; i++)
+		for (uint32_t cpu = 0; records->items[i].is_too_long && cpu < store->cpu_count;
+		     cpu++)
+			sums[cpu] = wide_add(
+				sums[cpu], load_cell(store, store->first_record_cell + 2 * i, cpu));
+	for (uint32_t cpu = 0; !err && cpu < store->cpu_count; cpu++)
+		err = reading_add_cell(
+			reading, DROP_KEY_TOO_LONG, cpu,
+			wide_add(sums[cpu], load_cell(store, DROP_KEY_TOO_LONG, cpu)));
+	return err;
+}
+
+static int read_record(const Consumer__FieldKey *known, uint32_t number, const struct store *store,
+		       Consumer__Reading *reading)
+{
+	if (GROW(reading->keys, reading->n_keys, reading->n_keys + 1))
+		return -ENOMEM;
+
+	Consumer__FieldKey *key = malloc(sizeof(*key) + known->text.len);
+	int err = 0;
+
+	if (!key)
+		return -ENOMEM;
+	*key = *known;
+	key->text.data = memcpy(key + 1, known->text.data, known->text.len);
+	key->slot = SEGMENT_FIRST_FIXED_SLOT + store->max_key_count + 2 * number;
+	reading->keys[reading->n_keys++] = key;
+	for (uint32_t i = 0; !err && i < record_slot_count(key->kind); i++)
+		err = read_cell(store, store->first_record_cell + 2 * number + i, key->slot + i,
+				reading);
+	return err;
+}
+
+int records_read(struct records *records, const struct store *store,
+		 const struct families *families, Consumer__Reading *reading)
+{
+	uint32_t fixed_count = MIN(MAX(store->header->fixed_cell_count, DROP_REASON_COUNT),
+				   store->first_record_cell);
+	int err = find_new(
+		&(struct walk){ .records = records, .store = store, .families = families });
+
+	for (uint32_t cell = 0; !err && cell < fixed_count; cell++)
+		err = cell == DROP_KEY_TOO_LONG ? read_too_long(records, store, reading)
+						: read_cell(store, cell, cell, reading);
+	for (uint32_t i = 0; !err && i < records->count; i++)
+		if (records->items[i].key)
+			err = read_record(records->items[i].key, i, store, reading);
+	return err;
+}

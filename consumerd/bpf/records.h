@@ -1,0 +1,21 @@
+/*
+ * Reads a store. The kernel runs no tracing program on a CPU that is inside a call on a map, so
+ * cells are read through memory, and the hash maps only when there are new records.
+ */
+#pragma once
+
+#include "consumerd/bpf/family.h"
+#include "consumerd/bpf/store.h"
+
+/* Those that have been found in the hash maps. Zero is empty. */
+struct records {
+	struct record *items; /* by number */
+	size_t count;
+	uint64_t settled; /* the header's, when they were last complete */
+};
+
+void records_release(struct records *records);
+
+/* As a segment with the same keys and values would read. */
+int records_read(struct records *records, const struct store *store,
+		 const struct families *families, Consumer__Reading *reading);

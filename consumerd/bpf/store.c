@@ -1,0 +1,101 @@
+#include "consumerd/bpf/store.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "consumerd/bpf/maps.h"
+#include "proto/segment.h"
+
+/* So that no two CPUs share a pair of cache lines. */
+#define CELLS_PER_ROW (128 / sizeof(struct wide))
+
+/* As in a segment: for lost races, and for keys that the channel turns out to have no room for. */
+#define RECORD_SLACK 1024
+
+int store_init(struct store *store, uint32_t cpu_count, uint32_t max_key_count)
+{
+	uint32_t keys = MIN(max_key_count, LIMIT_TRACER_KEYS);
+
+	*store = (struct store){
+		.cpu_count = cpu_count,
+		.max_key_count = max_key_count,
+		.first_record_cell = SEGMENT_FIRST_FIXED_SLOT + keys,
+		.record_limit = keys + keys / 8 + RECORD_SLACK,
+	};
+	store->cells_per_cpu =
+		roundup(store->first_record_cell + 2 * store->record_limit, CELLS_PER_ROW);
+	for (enum store_map map = 0; map < MAP_COUNT; map++)
+		store->maps[map] = -1;
+	if (!cpu_count || cpu_count > LIMIT_CPUS || !max_key_count || max_key_count > LIMIT_KEYS)
+		return -EINVAL;
+	return 0;
+}
+
+static size_t cells_size(const struct store *store)
+{
+	return (size_t)store->cpu_count * store->cells_per_cpu * sizeof(struct wide);
+}
+
+void store_release(struct store *store)
+{
+	if (store->header)
+		munmap(store->header, sizeof(*store->header));
+	if (store->cells)
+		munmap(store->cells, cells_size(store));
+	for (enum store_map map = 0; map < MAP_COUNT; map++)
+		if (store->maps[map] >= 0)
+			close(store->maps[map]);
+}
+
+static int create_map(const struct store *store, enum store_map map)
+{
+	switch (map) {
+	case MAP_HEADER:
+		return map_new_shared("tally_header", sizeof(struct header), 1);
+	case MAP_CELLS:
+		return map_new_shared("tally_cells", sizeof(struct wide),
+				      store->cpu_count * store->cells_per_cpu);
+	case MAP_NARROW:
+		return map_new_hash("tally_narrow", NARROW_IDENTITY_SIZE, store->record_limit);
+	case MAP_WIDE:
+		return map_new_hash("tally_wide", WIDE_IDENTITY_SIZE, store->record_limit);
+	case MAP_SCRATCH:
+		return map_new_array(BPF_MAP_TYPE_PERCPU_ARRAY, "tally_scratch",
+				     sizeof(struct scratch), SCRATCHES_PER_CPU);
+	case MAP_STAMPS:
+		return map_new_task_storage("tally_stamps", sizeof(struct stamp));
+	default:
+		return map_new_array(BPF_MAP_TYPE_PROG_ARRAY, "tally_jumps", sizeof(uint32_t),
+				     LINK_INDEX_COUNT);
+	}
+}
+
+int store_create(struct store *store, struct fault *fault)
+{
+	for (enum store_map map = 0; map < MAP_COUNT; map++) {
+		store->maps[map] = create_map(store, map);
+		if (store->maps[map] < 0)
+			return fault_from_call(fault, store->maps[map], "create a BPF map");
+	}
+
+	int err = store_open(store);
+
+	return err ? fault_from_call(fault, err, "map a BPF map") : 0;
+}
+
+static void *map_memory(int map, size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, map, 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+int store_open(struct store *store)
+{
+	store->header = map_memory(store->maps[MAP_HEADER], sizeof(*store->header));
+	if (store->header)
+		store->cells = map_memory(store->maps[MAP_CELLS], cells_size(store));
+	return store->cells ? 0 : -errno;
+}

@@ -1,0 +1,23 @@
+/* What the consumer's catalogue has for a trigger's tracepoint, system call or probe rule. */
+#pragma once
+
+#include "sessiond/model/program.h"
+#include "sessiond/model/trigger.h"
+
+struct kernel_site {
+	struct site site;
+	uint32_t type;        /* an enum kernel_event_type */
+	uint32_t point_count; /* a probe can be in several places */
+};
+
+struct traced {
+	const struct kernel_site *sites;
+	size_t site_count;
+	uint64_t found_at; /* nanoseconds on CLOCK_MONOTONIC */
+	bool is_left_out;  /* of its channel's last plan, for want of room */
+};
+
+static inline bool rule_has_scope(const struct rule *rule)
+{
+	return rule->scope_pid || *rule->scope_cgroup;
+}

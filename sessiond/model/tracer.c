@@ -1,0 +1,192 @@
+#include "sessiond/model/tracer.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "proto/scoped.h"
+#include "sessiond/model/registry.h"
+
+DEFINE_AUTO(tracer, tracer_free)
+
+struct tracer *tracer_find(const struct channel *channel)
+{
+	struct source *source;
+
+	if (channel->config.type == CHANNEL_KERNEL)
+		cds_list_for_each_entry (source, &channel->sources, link)
+			if (source->type == SOURCE_TRACER && !source->ended)
+				return tracer_of(source);
+	return NULL;
+}
+
+int tracer_create(struct channel *channel, struct tracer **out)
+{
+	AUTO(tracer) tracer = calloc(1, sizeof(*tracer));
+	int err = tracer ? channel_add_source(channel, &tracer->source, SOURCE_TRACER) : -ENOMEM;
+
+	if (!err)
+		*out = TAKE(tracer);
+	return err;
+}
+
+void tracer_free(struct tracer *tracer)
+{
+	channel_remove_source(&tracer->source);
+	cells_clear(&tracer->last_reading);
+	arena_release(&tracer->arena);
+	free(tracer);
+}
+
+bool trigger_traces_for(const struct trigger *trigger, const struct channel *channel)
+{
+	if (trigger_has_traced_rule(trigger))
+		for_each_action (action, trigger)
+			if (trigger_find_channel(trigger, &action->target) == channel)
+				return true;
+	return false;
+}
+
+bool trigger_needs_fields(const struct trigger *trigger)
+{
+	for_each_action (action, trigger)
+		if (action->label_count || action_reads_amount(action))
+			return true;
+	return trigger->condition.rule.filter_size;
+}
+
+void tracer_annotate_keys(const struct tracer *tracer, const cells_t *cells)
+{
+	const struct keys *keys = &tracer->source.channel->keys;
+
+	for (size_t i = 0; i < tracer->failure_count; i++) {
+		const struct tracer_failure *failure = &tracer->failures[i];
+
+		for (size_t j = 0; j < failure->slot_count; j++) {
+			struct key *key = keys_find_slot(keys, failure->slots[j]);
+
+			if (key)
+				key_set_note(key, failure->message);
+		}
+	}
+	array_for_each (cell, cells) {
+		struct key *key = keys_find_slot(keys, cell->index);
+
+		if (key && key->note)
+			key->has_counted = true;
+	}
+}
+
+static int compare_sites(const void *left, const void *right)
+{
+	const struct planned_site *a = left;
+	const struct planned_site *b = right;
+
+	return COMPARE(a->site->type, b->site->type)
+		       ?: strcmp(a->site->site.name, b->site->site.name)
+		       ?: strcmp(a->site->site.provider, b->site->site.provider)
+		       ?: strcmp(a->trigger->condition.rule.location,
+				 b->trigger->condition.rule.location);
+}
+
+static struct planned_site *find_site(struct tracer_plan *plan, const struct trigger *trigger,
+				      const struct kernel_site *site)
+{
+	struct planned_site like = { site, trigger, plan->sites.count };
+	struct planned_site *found = index_find(&plan->site_index, &like);
+
+	if (found) {
+		if (!trigger_needs_fields(found->trigger) && trigger_needs_fields(trigger))
+			found->trigger = trigger;
+		return found;
+	}
+	found = arena_copy(&plan->plan.arena, &like, sizeof(like));
+	return found && array_append(&plan->sites, found) && index_add(&plan->site_index, found)
+		       ? found
+		       : NULL;
+}
+
+static int add_action(struct tracer_plan *plan, const struct trigger *trigger,
+		      const struct action *action, struct channel *channel)
+{
+	for (size_t i = 0; i < trigger->traced->site_count; i++) {
+		const struct kernel_site *site = &trigger->traced->sites[i];
+		const struct planned_site *planned = find_site(plan, trigger, site);
+
+		if (!planned)
+			return -ENOMEM;
+
+		struct plan_step step = { .site = planned->number,
+					  .trigger = trigger,
+					  .action = action,
+					  .is_scoped = rule_has_scope(&trigger->condition.rule) };
+		int err = plan_add(&plan->plan, step, &site->site, channel, DAEMON_WORD_SIZE);
+
+		if (err)
+			return err;
+	}
+	return 0;
+}
+
+/* Without @channel, of all its actions. */
+static size_t count_steps(const struct trigger *trigger, const struct channel *channel)
+{
+	size_t count = 0;
+
+	for_each_action (action, trigger)
+		count += !channel || trigger_find_channel(trigger, &action->target) == channel;
+	return count * trigger->traced->site_count;
+}
+
+/* Without @channel, all of its actions. */
+static int add_trigger(struct tracer_plan *plan, const struct trigger *trigger,
+		       struct channel *channel)
+{
+	int err = array_append(&plan->triggers, trigger) ? 0 : -ENOMEM;
+
+	plan->site_index.compare = compare_sites;
+	for_each_action (action, trigger)
+		if (!err &&
+		    (!channel || trigger_find_started_channel(trigger, &action->target) == channel))
+			err = add_action(plan, trigger, action, channel);
+	return err;
+}
+
+int tracer_plan_make(struct tracer_plan *plan, struct channel *channel)
+{
+	const struct trigger *trigger;
+	int err = 0;
+
+	cds_list_for_each_entry (trigger, &channel->session->registry->triggers, link) {
+		if (err || !trigger->traced || !trigger_traces_for(trigger, channel))
+			continue;
+		trigger->traced->is_left_out =
+			plan->plan.steps.count + count_steps(trigger, channel) > LIMIT_TRACER_STEPS;
+		if (!trigger->traced->is_left_out)
+			err = add_trigger(plan, trigger, channel);
+	}
+	plan_merge(&plan->plan);
+	return err;
+}
+
+int tracer_plan_try(struct tracer_plan *plan, const struct trigger *trigger)
+{
+	int err = count_steps(trigger, NULL) > LIMIT_TRACER_STEPS
+			  ? -E2BIG
+			  : add_trigger(plan, trigger, NULL);
+
+	plan_merge(&plan->plan);
+	return err;
+}
+
+static void leave_to_arena(void *site)
+{
+	(void)site;
+}
+
+void tracer_plan_destroy(struct tracer_plan *plan)
+{
+	tdestroy(plan->site_index.root, leave_to_arena);
+	free(plan->sites.items);
+	free(plan->triggers.items);
+	plan_destroy(&plan->plan);
+}
