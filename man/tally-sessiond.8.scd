@@ -23,8 +23,11 @@ Root, the daemon's own user and the members of the group *tally* are
 administrators: they see every session, and count every process and the kernel.
 Any other user sees only their own sessions, and counts only their own processes.
 
-Sessions, triggers and values last as long as the daemon. Running applications
-carry on without it, and attach to the next one. SIGTERM stops it, and so does
+Sessions and triggers outlive a reboot, and totals outlive the death or restart
+of either daemon; attached applications and the kernel count on meanwhile. If
+both die, what the living had counted is lost, and is reported as a gap.
+
+SIGTERM stops it, after a last reading if that also stops the consumer. So does
 the removal of its run directory.
 
 # OPTIONS
@@ -70,7 +73,7 @@ the removal of its run directory.
 
 *TALLY_STATEDIR*
 	The state directory (default: _/var/lib/tally_, or _state_ in a private run
-	directory).
+	directory). Two daemons cannot share one.
 
 # FILES
 
@@ -79,6 +82,13 @@ _/etc/tally/\*.yaml_
 
 _/etc/default/tally-sessiond_
 	Options for _sessiond.service_, in *TALLY_SESSIOND_ARGUMENTS*.
+
+_/var/lib/tally/configuration.journal_
+	Sessions, channels and triggers.
+
+_/run/tally/state.journal_
+	Keys, groups, clears and retired totals. A corrupt journal is kept beside
+	its successor, with the suffix _.damaged-N_.
 
 _/run/tally/sessiond.pid_
 	The daemon's process ID.

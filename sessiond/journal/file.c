@@ -24,6 +24,17 @@ static const char *next_name(const struct journal_file *file)
 					   : JOURNAL_CONFIGURATION_FILE ".new";
 }
 
+static int measure(struct journal_copy *copy)
+{
+	struct stat state;
+
+	if (fstat(copy->fd, &state) < 0)
+		return -errno;
+	copy->size = state.st_size;
+	copy->allocated = copy->size;
+	return 0;
+}
+
 int journal_file_open(struct journal_file *file, enum journal_type type, const char *directory)
 {
 	*file = (struct journal_file){
@@ -37,7 +48,9 @@ int journal_file_open(struct journal_file *file, enum journal_type type, const c
 	if (file->directory_fd < 0)
 		return -errno;
 	file->current.fd = openat(file->directory_fd, file->name, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
-	return file->current.fd < 0 && errno != ENOENT ? -errno : 0;
+	if (file->current.fd < 0)
+		return errno == ENOENT ? 0 : -errno;
+	return measure(&file->current);
 }
 
 void journal_file_close(struct journal_file *file)
@@ -52,16 +65,13 @@ void journal_file_close(struct journal_file *file)
 
 int journal_file_read(const struct journal_file *file, uint8_t **bytes, size_t *size)
 {
-	struct stat state = { 0 };
+	size_t whole = file->current.size;
 
-	if (file->current.fd >= 0 && fstat(file->current.fd, &state) < 0)
-		return -errno;
-	*bytes = malloc(state.st_size + 1);
+	*bytes = malloc(whole + 1);
 	if (!*bytes)
 		return -ENOMEM;
-	for (*size = 0; *size < (size_t)state.st_size;) {
-		ssize_t got = pread(file->current.fd, *bytes + *size, state.st_size - *size,
-				    (off_t)*size);
+	for (*size = 0; *size < whole;) {
+		ssize_t got = pread(file->current.fd, *bytes + *size, whole - *size, (off_t)*size);
 
 		if (got <= 0)
 			return got ? -errno : -EIO;
@@ -81,7 +91,7 @@ static int cut(struct journal_copy *copy, uint64_t size)
 int journal_file_resume(struct journal_file *file, uint64_t size)
 {
 	file->compact_size = size;
-	return cut(&file->current, size);
+	return size == file->current.size ? 0 : cut(&file->current, size);
 }
 
 int journal_file_set_aside(const struct journal_file *file, char name[NAME_MAX])
@@ -197,7 +207,7 @@ int journal_file_begin_rewrite(struct journal_file *file, const ProtobufCMessage
 	if (err)
 		return err;
 	err = write_next(file, record, size);
-	if ((err == -ENOSPC || err == -EDQUOT) && file->current.allocated > file->current.size &&
+	if ((err == -ENOSPC || err == -EDQUOT) && file->current.fd >= 0 &&
 	    !cut(&file->current, file->current.size)) {
 		err = write_next(file, record, size);
 		/* Take back as much of the margin as is still there. */

@@ -32,28 +32,35 @@ static struct held *find(const struct custody *custody, uint64_t id)
 	return index_find(&custody->parcels, &(struct parcel){ .id = id });
 }
 
-static void unlist(struct custody *custody, struct held *held)
+static void unlist(struct daemon *daemon, struct held *held)
 {
-	index_remove(&custody->parcels, held);
+	for (size_t i = 0; i < held->parcel.fd_count; i++)
+		consumer_link_withdraw(&daemon->consumer, held->parcel.fds[i]);
+	index_remove(&daemon->custody.parcels, held);
 	cds_list_del(&held->link);
 }
 
-static void drop(struct custody *custody, struct held *held)
+static void drop(struct daemon *daemon, struct held *held)
 {
-	unlist(custody, held);
+	unlist(daemon, held);
 	parcel_close(&held->parcel);
 	free(held);
 }
 
-void custody_destroy(struct custody *custody)
+void custody_close_all(struct daemon *daemon)
 {
 	struct held *held;
 	struct held *next;
 
-	cds_list_for_each_entry_safe (held, next, &custody->all, link)
-		drop(custody, held);
-	free(custody->removed.items);
-	free(custody->retired.items);
+	cds_list_for_each_entry_safe (held, next, &daemon->custody.all, link)
+		drop(daemon, held);
+}
+
+void custody_destroy(struct daemon *daemon)
+{
+	custody_close_all(daemon);
+	free(daemon->custody.removed.items);
+	free(daemon->custody.retired.items);
 }
 
 static void tell_release(struct daemon *daemon, uint64_t *ids, size_t count)
@@ -86,9 +93,7 @@ static void on_closed(uv_work_t *work, int status)
 /* The last close of a perf event or a BPF link waits for the kernel, and this may be the last. */
 static void discard(struct daemon *daemon, struct held *held, bool then_release)
 {
-	unlist(&daemon->custody, held);
-	for (size_t i = 0; i < held->parcel.fd_count; i++)
-		consumer_link_withdraw(&daemon->consumer, held->parcel.fds[i]);
+	unlist(daemon, held);
 	held->daemon = daemon;
 	held->then_release = then_release ? held->parcel.id : 0;
 	uv_queue_work(&daemon->loop, &held->work, close_on_worker, on_closed);
@@ -192,7 +197,7 @@ bool custody_settle(struct daemon *daemon)
 		const struct parcel *parcel = &held->parcel;
 
 		if (parcel->fd_count && parcel->fds[0] < 0) {
-			drop(&daemon->custody, held);
+			drop(daemon, held);
 		} else if (!registry_find_source(&daemon->registry, parcel->id)) {
 			found_unclaimed = true;
 			discard(daemon, held, true);

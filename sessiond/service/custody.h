@@ -22,7 +22,7 @@ struct custody {
 };
 
 void custody_init(struct custody *custody);
-void custody_destroy(struct custody *custody);
+void custody_destroy(struct daemon *daemon);
 
 /* For struct consumer_link. */
 void custody_receive(struct consumer_link *link, struct parcel *parcel, bool is_whole);
@@ -36,6 +36,9 @@ void custody_release(struct daemon *daemon, uint64_t id);
 /* The same, once the journal has it. Unless it @has_values, also if the journal cannot. */
 void custody_release_later(struct daemon *daemon, uint64_t id, bool has_values);
 void custody_release_pending(struct daemon *daemon, bool is_journalled);
+
+/* While the consumer still has its own, closing the copies does not wait for the kernel. */
+void custody_close_all(struct daemon *daemon);
 
 /* After a replay: releases what nothing has claimed, and says whether there was any. */
 bool custody_settle(struct daemon *daemon);

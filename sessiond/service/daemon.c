@@ -25,6 +25,9 @@ static void leave_consumer(uv_timer_t *timer)
 
 	uv_timer_stop(timer);
 	(void)journal_commit(daemon);
+	/* An external consumer may be away, and then this daemon's copies count until it exits. */
+	if (!daemon->options.external_consumer)
+		custody_close_all(daemon);
 	consumer_link_stop(&daemon->consumer);
 }
 
@@ -288,7 +291,7 @@ bool daemon_run(const struct run_directory *directory, const struct daemon_optio
 	journal_close(&daemon);
 	replay_destroy(&daemon.recovery.replay);
 	registry_destroy(&daemon.registry);
-	custody_destroy(&daemon.custody);
+	custody_destroy(&daemon);
 	uv_walk(&daemon.loop, close_handle, NULL);
 	uv_run(&daemon.loop, UV_RUN_DEFAULT);
 	uv_loop_close(&daemon.loop);

@@ -10,6 +10,8 @@
 
 #define RETRY_MS 250
 
+static int reserve_state(struct daemon *daemon, uint64_t size);
+
 static void on_retry(uv_timer_t *timer)
 {
 	struct daemon *daemon = timer->data;
@@ -21,14 +23,15 @@ static void on_retry(uv_timer_t *timer)
 		configuration_journal_rewrite(daemon);
 	if (journal->behind)
 		(void)journal_rewrite_state(daemon);
-	if (journal->retirement_waits && journal_has_room_to_retire(daemon, 0)) {
-		journal->retirement_waits = false;
+	if (journal->room_awaited && !journal_commit(daemon) &&
+	    !reserve_state(daemon, journal->room_awaited)) {
+		journal->room_awaited = 0;
 		cds_list_for_each_entry (session, &daemon->registry.sessions, link)
 			(void)read_job_submit(daemon, session,
 					      &(struct read_order){ .purpose = READ_TO_RETIRE },
 					      NULL);
 	}
-	if (journal->behind || journal->configuration.behind)
+	if (journal->behind || journal->configuration.behind || journal->room_awaited)
 		journal_retry_soon(daemon);
 }
 
@@ -54,6 +57,7 @@ void journal_close(struct daemon *daemon)
 {
 	struct journal *journal = &daemon->journal;
 
+	(void)journal_commit(daemon);
 	if (journal->is_open && !daemon->failed &&
 	    ((journal->configuration.behind && configuration_journal_rewrite_now(daemon)) ||
 	     (journal->behind && journal_rewrite_state(daemon))))
@@ -223,10 +227,10 @@ bool journal_has_room_to_retire(struct daemon *daemon, uint64_t size)
 		err = journal_file_reserve(&journal->state, size, false);
 	if (!err)
 		return true;
-	if (!journal->retirement_waits)
+	if (!journal->room_awaited)
 		log_warning("the groups of dead processes stay until %s can be written: %s",
 			    journal->state.path, strerror(-err));
-	journal->retirement_waits = true;
+	journal->room_awaited = size;
 	journal_retry_soon(daemon);
 	return false;
 }

@@ -51,7 +51,7 @@ struct journal {
 	struct saved_state saved;
 	int behind;
 	bool compaction_failed;
-	bool retirement_waits;
+	uint64_t room_awaited; /* by a retirement; or 0 */
 	uv_timer_t retry;
 };
 

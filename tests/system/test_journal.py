@@ -284,7 +284,9 @@ class FullDisk(JournalTest):
             self.assertEqual(self.by_group()["user-per-process", "pings"], 20)
             self.restart()
             self.assertEqual(sum(self.totals().values()), 2021)
-        self.wait_for_retirement()
+            self.assertNotIn("cannot write", self.log())
+        # With no read to prompt it.
+        self.eventually(lambda: "memfd" in str(harness.held_open(self.consumer)), False)
         self.restart()
         self.assertEqual((sum(self.totals().values()), self.drops()), (2021, {}))
         self.ctl("clear")

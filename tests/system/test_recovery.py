@@ -169,6 +169,18 @@ class SessionDaemon(RestartTest):
         self.wait_for_retirement()
         self.assertEqual((self.totals(), self.drops()), ({"pings": 21}, {}))
 
+    def test_status_counts_the_restarts_of_each_daemon_and_the_gaps(self):
+        self.count_pings()
+        self.emit("ping", 1)
+        self.kill_consumer()
+        self.restart()
+        self.restart()
+        self.kill_both()
+        self.start_daemon()
+        status = self.ctl("status", "--format=json")
+        for name, value in {"sessiond_restarts": 3, "consumer_restarts": 2, "gaps": 1}.items():
+            self.assertRegex(status, rf'"{name}": ?{value}\b')
+
     def test_the_number_of_cpus_cannot_change_under_a_segment(self):
         self.count_pings()
         self.emit("ping", 7)
