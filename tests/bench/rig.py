@@ -27,12 +27,12 @@ class Rig(harness.TallyTest):
         try:
             self.setUp()
         except BaseException:
-            self.__exit__()
+            self.doCleanups()
             raise
         return self
 
-    def __exit__(self, *exception):
-        if not self.doCleanups():
+    def __exit__(self, failure, *_):
+        if not self.doCleanups() and not failure:
             raise RuntimeError("a daemon did not stop cleanly")
 
     def check_totals(self, expected, channel="c"):

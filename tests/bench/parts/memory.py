@@ -11,7 +11,7 @@ from table import Table
 
 ROUTES = ["/", "/cart", "/checkout"]
 # The quota goes by what a segment could come to hold.
-UNLIMITED = [f"--limit={scope}.shared-memory={2 ** 60}" for scope in ("admin", "total")]
+UNLIMITED = [f"--limit={scope}.shared-memory=1024T" for scope in ("admin", "total")]
 
 
 def kibibytes(pid, file, field):
