@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "proto/nearest.h"
+#include "proto/scoped.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)
@@ -87,6 +88,28 @@ static void share_descriptors(struct limits *limits, uint64_t count)
 	limits->descriptor_capacity = count;
 }
 
+/* What the ordinary users can keep in the daemon itself comes to about a quarter. */
+static void share_memory(struct limits *limits, uint64_t bytes)
+{
+	static const struct {
+		enum resource resource;
+		uint64_t divisor; /* for the total; one user gets half of that */
+	} shares[] = {
+		{ RESOURCE_BUFFER_MEMORY, 8 },
+		{ RESOURCE_TRIGGER_MEMORY, 64 },
+		{ RESOURCE_PROGRAM_MEMORY, 32 },
+		{ RESOURCE_KEYS, 8192 },
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(shares); i++) {
+		lower(&limits->of[shares[i].resource][SCOPE_USER], bytes / shares[i].divisor / 2);
+		lower(&limits->of[shares[i].resource][SCOPE_TOTAL], bytes / shares[i].divisor);
+	}
+	limits->of[RESOURCE_SHARED_MEMORY][SCOPE_USER] = bytes / 4;
+	limits->of[RESOURCE_SHARED_MEMORY][SCOPE_TOTAL] = bytes / 2;
+	limits->of[RESOURCE_SHARED_MEMORY][SCOPE_ADMIN] = bytes / 2;
+}
+
 void limits_init(struct limits *limits, uint64_t descriptors, uint64_t memory)
 {
 	for (size_t i = 0; i < RESOURCE_COUNT; i++)
@@ -96,9 +119,7 @@ void limits_init(struct limits *limits, uint64_t descriptors, uint64_t memory)
 	share_descriptors(limits, descriptors > DESCRIPTORS_SET_ASIDE
 					  ? descriptors - DESCRIPTORS_SET_ASIDE
 					  : 1);
-	limits->of[RESOURCE_SHARED_MEMORY][SCOPE_USER] = memory / 4;
-	limits->of[RESOURCE_SHARED_MEMORY][SCOPE_TOTAL] = memory / 2;
-	limits->of[RESOURCE_SHARED_MEMORY][SCOPE_ADMIN] = memory / 2;
+	share_memory(limits, memory);
 }
 
 /* SCOPE_COUNT if *@text begins with none. */
