@@ -246,6 +246,22 @@ void consumer_link_offer(struct consumer_link *link, const struct parcel *parcel
 		consumer_link_tell(link, &request, parcel_get_part(parcel, i, &part));
 }
 
+void consumer_link_cork(struct consumer_link *link)
+{
+	if (link->is_corked || !link->connected || link->connection.closing)
+		return;
+	link->is_corked = true;
+	connection_hold(&link->connection);
+}
+
+void consumer_link_uncork(struct consumer_link *link)
+{
+	if (!link->is_corked)
+		return;
+	link->is_corked = false;
+	connection_release(&link->connection);
+}
+
 bool consumer_link_has_backlog(const struct consumer_link *link)
 {
 	return link->connected && (link->connection.output_size || link->connection.closing);

@@ -41,6 +41,7 @@ struct consumer_link {
 	bool resumption_was_cut; /* so the consumer may lack some of what has been received */
 	struct connection connection;
 	bool connected;
+	bool is_corked;
 	bool stopping;
 	unsigned int failures; /* since one last answered a call */
 	uint64_t last_id;
@@ -63,6 +64,10 @@ void consumer_link_tell(struct consumer_link *link, Consumer__Request *request, 
 
 /* Has the consumer adopt it. The descriptors have to be withdrawn like any that was told. */
 void consumer_link_offer(struct consumer_link *link, const struct parcel *parcel);
+
+/* Between these two, which belong in one turn of the loop, nothing is sent. */
+void consumer_link_cork(struct consumer_link *link);
+void consumer_link_uncork(struct consumer_link *link);
 
 /* Whether something that was told is still here, and so would be lost with this daemon. */
 bool consumer_link_has_backlog(const struct consumer_link *link);

@@ -62,6 +62,8 @@ static void on_end_of_turn(uv_prepare_t *prepare)
 {
 	struct daemon *daemon = prepare->data;
 
+	/* The first may empty the consumer's backlog; the second is for whoever waited for that. */
+	(void)journal_commit(daemon);
 	hand_out_resume_all(daemon);
 	(void)journal_commit(daemon);
 	if (uv_is_active((uv_handle_t *)&daemon->last_reading) && cds_list_empty(&daemon->queues))

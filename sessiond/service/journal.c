@@ -155,6 +155,7 @@ int journal_commit(struct daemon *daemon)
 		state_forget_changes(&journal->saved, &daemon->registry);
 	else if (state_has_changed(&journal->saved, &daemon->registry))
 		write_state(daemon);
+	consumer_link_uncork(&daemon->consumer);
 	custody_release_pending(daemon, !journal->behind);
 	return journal->behind;
 }

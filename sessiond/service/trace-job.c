@@ -154,6 +154,9 @@ static bool send_plan(struct trace_job *trace, struct channel *channel)
 			  channel->session->name, strerror(-err));
 	if (!trace->sent)
 		return false;
+	/* The kernel must not count into a slot before the journal has it. */
+	channel_touch(channel);
+	consumer_link_cork(&trace->job.daemon->consumer);
 	return trace_call_set(trace->job.daemon, trace->sent, on_set, settle, trace);
 }
 

@@ -3,10 +3,24 @@
 import contextlib
 import os
 import signal
+import sys
 
 import harness
 
 PER_PID = "--buffer-ownership=process"
+
+# For each line "N FD", closes that descriptor, which is not open, N times.
+CALLER = """\
+import os, sys
+for line in sys.stdin:
+    count, fd = map(int, line.split())
+    for _ in range(count):
+        try:
+            os.close(fd)
+        except OSError:
+            pass
+    print("done", flush=True)
+"""
 
 
 class RestartTest(harness.TallyTest):
@@ -50,17 +64,22 @@ class RestartTest(harness.TallyTest):
         killed, self.daemon = self.daemon, None
         harness.end(killed)
 
-    def kill_consumer(self):
-        """Returns once a new one has everything, unless there is no daemon to start one."""
+    def end_consumer(self):
+        self._kill(self._consumers[self.consumer])
+
+    def await_consumer(self):
+        """Returns once the next one has everything."""
         killed = self.consumer
-        self._kill(self._consumers[killed])
-        if self.daemon:
-            self.eventually(lambda: self._follow_consumer() != killed)
-            self.ctl("export-maps", "--session=s")
+        self.eventually(lambda: self._follow_consumer() != killed)
+        self.ctl("export-maps", "--session=s")
+
+    def kill_consumer(self):
+        self.end_consumer()
+        self.await_consumer()
 
     def kill_both(self):
         self.kill_daemon()
-        self.kill_consumer()
+        self.end_consumer()
 
     def restart(self):
         self.kill_daemon()
@@ -80,6 +99,20 @@ class RestartTest(harness.TallyTest):
 
     def add_value(self, key, amount):
         self.ctl("add-value", "--session=s", "--channel=c", f"--key={key}", f"--amount={amount}")
+
+    def launch_caller(self):
+        caller = harness.Workload(self.spawn(sys.executable, "-c", CALLER))
+        caller.do(0, 0)
+        return caller
+
+    def count_calls(self, caller, key, *options):
+        """Counts its calls in the kernel channel "k". Returns why it cannot, or ""."""
+        added = self.execute(
+            "tallyctl", "add-trigger", f"--name={key}", "--condition=event-rule-matches",
+            "--type=kernel:syscall:entry", "--name=close", f"--pid={caller.pid}",
+            "--action=incr-map-value", "--session=s", "--channel=k", f"--key={key}", *options,
+            status=None)
+        return added.stderr if added.returncode else ""
 
     def configuration(self):
         return self.ctl("list", "--format=json"), self.ctl("list-triggers", "--format=json")

@@ -36,8 +36,16 @@ class Chaos(RestartTest):
                      f"--name=app:{event}", *self.increment(event, *options),
                      *self.increment(event, *options, channel="u"), "--action=incr-map-value",
                      "--session=t", "--channel=all", f"--key={event}", *options)
+        self.configure_kernel()
         self.ctl("start", "s")
         self.ctl("start", "t")
+
+    def configure_kernel(self):
+        """Where it can be counted, a process's system calls are part of the load."""
+        self.caller = self.launch_caller()
+        self.ctl("add-map-channel", "--session=s", "--type=kernel", "k")
+        if self.count_calls(self.caller, "closes", "--by=fd"):
+            self.caller = None
 
     # ---- The load
 
@@ -45,6 +53,9 @@ class Chaos(RestartTest):
         """Short processes, which start whenever they like and end in any way."""
         events = 0
         while not self.calm.is_set():
+            if self.caller:
+                self.caller.do(BATCH, generator.randrange(700, 720))
+                self.calls += BATCH
             worker = self.launch()
             if worker.do("attach") == "0":
                 count = generator.randrange(1, 1000)
@@ -122,8 +133,8 @@ class Chaos(RestartTest):
         self.pause()
         with self.daemon_killed():
             clear.wait(harness.PATIENCE)
-        if clear.returncode == 0 or not any(self.totals().values()):
-            self.taken = collections.Counter(dict.fromkeys(CHANNELS, self.events))
+        if clear.returncode == 0 or not self.sql("SELECT * FROM vmap WHERE value"):
+            self.taken = collections.Counter(dict.fromkeys(CHANNELS, self.events), k=self.calls)
         self.check()
         self.start_load()
 
@@ -131,11 +142,12 @@ class Chaos(RestartTest):
         found = {name: sum(self.totals(name).values()) + self.taken[name] for name in CHANNELS}
         found["all"] = sum(self.totals("all", session="t").values())
         self.assertEqual(found, dict.fromkeys(found, self.events))
+        self.assertEqual(sum(self.totals("k").values()) + self.taken["k"], self.calls)
         self.assertEqual(self.drops("all", session="t"), {})
 
     def run_seed(self, seed):
         self.random = random.Random(seed)
-        self.events, self.taken, self.workers = 0, collections.Counter(), []
+        self.events, self.calls, self.taken, self.workers = 0, 0, collections.Counter(), []
         self.calm = threading.Event()
         self.pool = self.enterContext(concurrent.futures.ThreadPoolExecutor(1))
         self.addCleanup(self.calm.set)

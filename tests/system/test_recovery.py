@@ -336,9 +336,9 @@ class KernelCounters(RestartTest, test_kernel.KernelTest):
         with self.daemon_killed():
             self.burst()
         with harness.stopped(self.daemon.pid):
-            self._kill(self._consumers[self.consumer])
+            self.end_consumer()
             self.burst()
-        self.kill_consumer()
+        self.await_consumer()
         with self.daemon_killed():
             self.burst()
         self.assert_bursts(4)
@@ -393,3 +393,62 @@ class KernelCounters(RestartTest, test_kernel.KernelTest):
         self.restart()
         self.burst()
         self.assertEqual(list(self.totals("k")), ["machine"])
+
+
+@harness.needs_root
+class KernelEvents(RestartTest):
+    def setUp(self):
+        super().setUp()
+        self.caller = self.launch_caller()
+        self.ctl("create", "s")
+        self.ctl("add-map-channel", "--session=s", "--type=kernel", "k")
+        self.ctl("start", "s")
+        if refusal := self.count_calls(self.caller, "closes", "--by=fd"):
+            self.skipTest(refusal)
+
+    def assert_counted(self, count, drops=None, **others):
+        self.assertEqual((self.totals("k"), self.drops("k")),
+                         ({'closes{fd="777"}': count, **others}, drops or {}))
+
+    def test_the_kernel_counts_on_whichever_daemon_is_away(self):
+        self.caller.do(5000, 777)
+        self.ctl("clear")
+        self.caller.do(1, 777)
+        with self.daemon_killed():
+            self.caller.do(20, 777)
+        with harness.stopped(self.daemon.pid):
+            self.end_consumer()
+            self.caller.do(300, 777)
+        self.await_consumer()
+        with self.daemon_killed():
+            self.caller.do(4000, 777)
+        self.assert_counted(4321)
+
+    def test_rules_can_change_between_restarts(self):
+        self.restart()
+        self.assertEqual(self.count_calls(self.caller, "all"), "")
+        self.caller.do(1, 777)
+        self.kill_consumer()
+        self.ctl("remove-trigger", "closes")
+        with self.daemon_killed():
+            self.caller.do(20, 777)
+        self.ctl("stop")
+        with self.daemon_killed():
+            self.caller.do(300, 777)
+        self.assert_counted(1, all=21)
+
+    def test_when_both_stop_the_total_returns_and_counting_resumes(self):
+        self.caller.do(1, 777)
+        self.stop_daemon()
+        self.start_daemon()
+        self.assert_counted(1, {"daemon-gap": 1})
+        self.caller.do(20, 777)
+        self.assert_counted(21, {"daemon-gap": 1})
+
+    def test_when_both_die_there_is_a_gap_and_counting_resumes(self):
+        self.caller.do(1, 777)
+        self.kill_both()
+        self.start_daemon()
+        self.totals("k")
+        self.caller.do(20, 777)
+        self.assert_counted(20, {"daemon-gap": 1})
