@@ -35,19 +35,6 @@ static enum path path_of(const struct prepared *prepared, const char *text)
 	return strstr(text, "&&") ? PATH_MERGED : PATH_RANGE;
 }
 
-static char *text_of(const struct tree *tree)
-{
-	char *text = NULL;
-	size_t size;
-	FILE *stream = open_memstream(&text, &size);
-
-	if (!stream)
-		abort();
-	tree_print(tree, stream);
-	fclose(stream);
-	return text;
-}
-
 START_TEST(random_filters_agree_with_the_reference)
 {
 	unsigned int seen[PATH_COUNT][2] = { 0 };
@@ -55,7 +42,7 @@ START_TEST(random_filters_agree_with_the_reference)
 
 	for (int round = 0; round < FILTERS; round++) {
 		AUTO(tree) tree = tree_generate(&seed);
-		AUTO_FREE char *text = text_of(tree);
+		AUTO_FREE char *text = tree_text(tree);
 		AUTO(prepared) prepared = prepare(text, round % 2 ? 32 : 64);
 		enum path path = path_of(prepared, text);
 

@@ -261,9 +261,17 @@ static void print_at(const struct tree *tree, int lowest, FILE *stream)
 	fputs(level < lowest ? ")" : "", stream);
 }
 
-void tree_print(const struct tree *tree, FILE *stream)
+char *tree_text(const struct tree *tree)
 {
+	char *text = NULL;
+	size_t size;
+	FILE *stream = open_memstream(&text, &size);
+
+	if (!stream)
+		abort();
 	print_at(tree, 0, stream);
+	fclose(stream);
+	return text;
 }
 
 struct value {

@@ -11,8 +11,8 @@ struct tree *tree_generate(uint64_t *seed);
 void tree_free(struct tree *tree);
 DEFINE_AUTO(tree, tree_free)
 
-/* With no parenthesis that it can do without. */
-void tree_print(const struct tree *tree, FILE *stream);
+/* With no parenthesis that it can do without. For the caller to free. */
+char *tree_text(const struct tree *tree);
 
 bool tree_passes(const struct tree *tree, const struct event *event);
 

@@ -13,6 +13,7 @@ test('filter',
   ),
   suite: 'unit',
 )
+subdir('bpf')
 subdir('catalogue')
 subdir('consumer')
 subdir('model')

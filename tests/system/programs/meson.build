@@ -1,6 +1,7 @@
 # linked.c and cxx/ are built by the tests themselves, with each compiler.
 test_programs = [
   executable('workload', 'workload.c', 'steps-events.c', 'steps-flow.c', 'steps-host.c',
+    'steps-kernel.c',
     include_directories: root_include,
     dependencies: [tally, dependency('dl'), dependency('threads')],
   ),
@@ -15,6 +16,11 @@ test_programs = [
       '-Wl,--wrap=perf_call_open,--wrap=perf_call_ioctl',
       '-Wl,--wrap=perf_call_read,--wrap=perf_call_close',
     ],
+  ),
+  executable('kprobes-consumerd', 'pretended-kprobes.c',
+    objects: consumerd.extract_all_objects(recursive: false),
+    dependencies: consumerd_parts,
+    link_args: ['-Wl,--wrap=perf_call_open,--wrap=sysfs_read_devices'],
   ),
   executable('requests', 'requests.c', dependencies: tally),
   shared_module('plugin', 'plugin.c', include_directories: root_include, dependencies: tally),

@@ -12,6 +12,7 @@ struct step {
 extern const struct step event_steps[];
 extern const struct step flow_steps[];
 extern const struct step host_steps[];
+extern const struct step kernel_steps[];
 
 /* These two return what follows the step. */
 char **run_step(char **script);

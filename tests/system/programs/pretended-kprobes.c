@@ -1,0 +1,64 @@
+/*
+ * Linked into a consumer, this stands in for a kernel with kprobes. Each that is opened is written
+ * to stdout, and becomes the uprobe "OFFSET PATH" of $PRETENDED_KPROBE, which runs the same type of
+ * program with the same registers. One with an odd offset is refused, as inside an instruction.
+ */
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernel/pmu/perf-call.h"
+#include "kernel/pmu/sysfs.h"
+
+#define KPROBE_TYPE 0x7000
+
+/* The linker's --wrap knows these by their assembler names. */
+__typeof__(perf_call_open) real_open __asm__("__real_perf_call_open");
+__typeof__(perf_call_open) wrap_open __asm__("__wrap_perf_call_open");
+__typeof__(sysfs_read_devices) real_devices __asm__("__real_sysfs_read_devices");
+__typeof__(sysfs_read_devices) wrap_devices __asm__("__wrap_sysfs_read_devices");
+
+int wrap_devices(struct pmu_devices *devices)
+{
+	devices->items = malloc(sizeof(*devices->items));
+	if (!devices->items)
+		return -ENOMEM;
+	devices->items[0] = (struct pmu_device){ .name = "kprobe", .type = KPROBE_TYPE };
+	devices->count = 1;
+	return 0;
+}
+
+static uint32_t uprobe_type(void)
+{
+	struct pmu_devices devices = { 0 };
+	uint32_t type = KPROBE_TYPE;
+
+	(void)real_devices(&devices);
+	for (size_t i = 0; i < devices.count; i++)
+		if (strcmp(devices.items[i].name, "uprobe") == 0)
+			type = devices.items[i].type;
+	free(devices.items);
+	return type;
+}
+
+int wrap_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader,
+	      unsigned long flags)
+{
+	struct perf_event_attr uprobe = *attr;
+	char *path;
+
+	if (attr->type != KPROBE_TYPE)
+		return real_open(attr, pid, cpu, leader, flags);
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel's interface */
+	printf("%s %#llx\n", attr->kprobe_func ? (const char *)(uintptr_t)attr->kprobe_func : "-",
+	       attr->probe_offset);
+	fflush(stdout);
+	if (attr->probe_offset % 2)
+		return -EILSEQ;
+	uprobe.type = uprobe_type();
+	uprobe.probe_offset = strtoull(getenv("PRETENDED_KPROBE") ?: "", &path, 0);
+	uprobe.uprobe_path = (uintptr_t)(path + 1);
+	return real_open(&uprobe, pid, cpu, leader, flags);
+}

@@ -1,0 +1,7 @@
+test('bpf',
+  executable('bpf', 'filters.c', '../filter-fixture.c', '../filter-reference.c',
+    dependencies: [check, consumerd_parts, filter_compiler],
+  ),
+  suite: 'unit',
+  timeout: 180,
+)
