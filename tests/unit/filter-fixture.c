@@ -99,27 +99,3 @@ uint32_t random_below(uint64_t *state, uint32_t bound)
 	*state = *state * 6364136223846793005u + 1442695040888963407u;
 	return (*state >> 32) * bound >> 32;
 }
-
-int main(void)
-{
-	Suite *suite = suite_create("filter");
-	TCase *tests = tcase_create("filter");
-
-	tcase_set_timeout(tests, 60);
-	add_language_tests(tests);
-	add_error_tests(tests);
-	add_verifier_tests(tests);
-	add_binding_tests(tests);
-	add_memory_tests(tests);
-	add_property_tests(tests);
-	suite_add_tcase(suite, tests);
-
-	SRunner *runner = srunner_create(suite);
-
-	srunner_run_all(runner, CK_ENV);
-
-	int failures = srunner_ntests_failed(runner);
-
-	srunner_free(runner);
-	return failures ? EXIT_FAILURE : EXIT_SUCCESS;
-}
