@@ -12,6 +12,7 @@ CALLS = 200_000
 COMMAND = [str(PROGRAMS / "syscalls"), str(CALLS)]
 TRACEPOINT = "syscalls:sys_enter_getppid"
 TALLY = ["tallyctl", "run", "--format=csv", "--output=-"]
+TALLY_COUNT = r',kernel,"getppid",(\d+),'
 
 # {title: (the command, a pattern for the count that it prints)}. Each counts only its child.
 COUNTERS = {
@@ -19,9 +20,8 @@ COUNTERS = {
                   rf"(\d+),,{TRACEPOINT}"),
     "bpftrace": (["bpftrace", "-e", f"tracepoint:{TRACEPOINT} /pid == cpid/ {{ @ = count(); }}",
                   "-c", " ".join(COMMAND)], r"@: (\d+)"),
-    "Tally": ([*TALLY, "--syscall=getppid", "--", *COMMAND], r"getppid,(\d+)"),
-    "Tally, counting every kind of call": ([*TALLY, "--syscall=*", "--", *COMMAND],
-                                           r"getppid,(\d+)"),
+    "Tally": ([*TALLY, "--syscall=getppid", "--", *COMMAND], TALLY_COUNT),
+    "Tally, counting every kind of call": ([*TALLY, "--syscall=*", "--", *COMMAND], TALLY_COUNT),
 }
 
 

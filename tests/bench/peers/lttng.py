@@ -15,13 +15,28 @@ from rig import Unavailable, require
 SYSTEM_RUNDIR = Path("/var/run/lttng")
 
 
+@contextlib.contextmanager
+def removing_wait_pages():
+    """LTTng leaves these behind."""
+    def pages():
+        return {page for page in Path("/dev/shm").glob("lttng-ust-wait-*")
+                if page.stat().st_uid == os.geteuid()}
+
+    before = pages()
+    try:
+        yield
+    finally:
+        for page in pages() - before:
+            page.unlink()
+
+
 def apart_from_the_system():
     """Root's daemon ignores LTTNG_HOME, and every application also looks for root's daemon."""
     if os.geteuid() == 0:
         return private_mounts({"/var/run": "tmpfs", "/dev/shm": "tmpfs"})
     if SYSTEM_RUNDIR.exists():
         raise Unavailable("this machine has an lttng-sessiond, which only root can keep apart")
-    return contextlib.nullcontext()
+    return removing_wait_pages()
 
 
 @contextlib.contextmanager
