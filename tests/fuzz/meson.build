@@ -4,7 +4,6 @@ fuzzing = get_option('c_args').contains('-fsanitize=fuzzer-no-link')
 
 fuzz_support = static_library('fuzz-support',
   'support/capture.c',
-  'support/filter-check.c',
   'support/fuzz.c',
   'support/parts.c',
   'support/segment-file.c',
@@ -40,6 +39,17 @@ pretend_consumerd = executable('pretend-consumerd',
   objects: consumerd.extract_all_objects(recursive: false),
   dependencies: [consumerd_parts, pretend_kernel],
 )
+filter_checks = declare_dependency(
+  link_with: static_library('filter-checks',
+    'support/bpf-machine.c',
+    'support/filter-check-bound.c',
+    'support/filter-check-bpf.c',
+    'support/filter-meaning.c',
+    dependencies: consumerd_parts,
+  ),
+  link_args: '-Wl,--wrap=emit_context',
+  dependencies: [consumerd_parts, filter_compiler],
+)
 live_daemon = declare_dependency(
   link_with: static_library('live-daemon',
     'support/live-daemon.c',
@@ -54,8 +64,8 @@ live_daemon = declare_dependency(
 fuzz_targets = {
   'configuration': {'uses': tallyctl_parts},
   'consumerd': {'uses': [consumerd_parts, pretend_kernel], 'has_parts': true},
-  'filter-program': {'uses': proto},
-  'filter-text': {'uses': filter_compiler},
+  'filter-program': {'uses': filter_checks},
+  'filter-text': {'uses': filter_checks},
   'journal': {'uses': sessiond_journal, 'has_parts': true},
   'key-template': {'uses': proto},
   'pmu-spelling': {'uses': pretend_kernel},

@@ -1,9 +1,7 @@
+/* Each of these translates a verified filter program, and requires that it keep its meaning. */
 #pragma once
 
 #include "tests/fuzz/support/fuzz.h"
 
-/*
- * Binds a verified program to fields of every type, and requires the result for many events to be
- * that of a plain interpreter.
- */
-void filter_check(struct bytes program);
+void filter_check_bound(struct bytes program);
+void filter_check_bpf(struct bytes program);

@@ -7,8 +7,10 @@ void fuzz_one(struct bytes input)
 {
 	const char *reason = NULL;
 
-	if (filter_verify(input.data, input.size, &reason))
-		filter_check(input);
-	else
+	if (!filter_verify(input.data, input.size, &reason)) {
 		REQUIRE(reason && *reason);
+		return;
+	}
+	filter_check_bound(input);
+	filter_check_bpf(input);
 }

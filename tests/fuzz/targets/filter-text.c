@@ -45,5 +45,6 @@ void fuzz_one(struct bytes input)
 	}
 	REQUIRE(filter_verify(program, size, &reason));
 	check_in_parentheses(text, long_bits, (struct bytes){ program, size });
-	filter_check((struct bytes){ program, size });
+	filter_check_bound((struct bytes){ program, size });
+	filter_check_bpf((struct bytes){ program, size });
 }

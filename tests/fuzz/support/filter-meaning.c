@@ -1,23 +1,16 @@
-#include "tests/fuzz/support/filter-check.h"
+#include "tests/fuzz/support/filter-meaning.h"
 
 #include <string.h>
 
-#include "proto/filter-bind.h"
-#include "proto/filter-bound.h"
 #include "proto/filter-program.h"
 #include "proto/pattern.h"
 
 #define EVENTS 24
 #define MAX_SAMPLES 64
 
-static const struct field fields[] = {
+const struct field filter_fields[FIELD_COUNT] = {
 	{ "i", FIELD_SIGNED }, { "j", FIELD_SIGNED }, { "u", FIELD_UNSIGNED },
-	{ "d", FIELD_DOUBLE }, { "s", FIELD_STRING }, { "t", FIELD_STRING },
-};
-
-struct event {
-	union tally_value fields[ARRAY_LENGTH(fields)];
-	union tally_value context[CONTEXT_USER_COUNT];
+	{ "s", FIELD_STRING }, { "t", FIELD_STRING }, { "d", FIELD_DOUBLE },
 };
 
 struct value {
@@ -62,18 +55,19 @@ static struct value truth(struct value value)
 	return is_number(value) ? integer(real(value) != 0) : poison;
 }
 
-static struct value load(const struct filter_instruction *step, const struct event *event)
+static struct value load(const struct filter_instruction *step, const struct filter_event *event)
 {
 	if (step->opcode == FILTER_INTEGER || step->opcode == FILTER_DOUBLE)
 		return (struct value){ step->opcode == FILTER_INTEGER ? INTEGER : DOUBLE,
 				       { .as_unsigned = step->bits } };
 	if (step->opcode == FILTER_CONTEXT)
-		return step->context < CONTEXT_USER_COUNT ? typed(context_field_type(step->context),
-								  event->context[step->context])
-							  : poison;
-	for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
-		if (strcmp(fields[i].name, step->text) == 0)
-			return typed(fields[i].type, event->fields[i]);
+		return step->context < (event->is_kernels ? CONTEXT_COUNT : CONTEXT_USER_COUNT)
+			       ? typed(context_field_type(step->context),
+				       event->context[step->context])
+			       : poison;
+	for (size_t i = 0; i < (event->is_kernels ? KERNEL_FIELD_COUNT : FIELD_COUNT); i++)
+		if (strcmp(filter_fields[i].name, step->text) == 0)
+			return typed(filter_fields[i].type, event->fields[i]);
 	return poison;
 }
 
@@ -131,7 +125,7 @@ static struct value binary(enum filter_opcode opcode, struct value a, struct val
 		       false);
 }
 
-static bool interpret(struct bytes program, const struct event *event)
+bool filter_interpret(struct bytes program, const struct filter_event *event)
 {
 	struct filter_iterator iterator = filter_iterate(program.data, program.size);
 	struct value stack[FILTER_LIMIT_STACK];
@@ -192,49 +186,29 @@ static union tally_value sample(struct samples *samples, enum field_type type)
 	return (union tally_value){ .as_unsigned = bits };
 }
 
-/* The bound filter is shown only what it asks for. */
-static void check_event(struct bytes program, const struct filter_binding *binding,
-			struct samples *samples)
+static struct filter_event sample_event(struct samples *samples)
 {
-	const struct filter_bound *bound = (const struct filter_bound *)binding->blob;
-	union tally_value context[CONTEXT_USER_COUNT];
-	struct event event;
+	struct filter_event event = { 0 };
 
-	memset(context, 0xa5, sizeof(context));
-	for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
-		event.fields[i] = sample(samples, fields[i].type);
-	for (size_t i = 0; i < CONTEXT_USER_COUNT; i++) {
+	for (size_t i = 0; i < FIELD_COUNT; i++)
+		event.fields[i] = sample(samples, filter_fields[i].type);
+	for (size_t i = 0; i < CONTEXT_COUNT; i++)
 		event.context[i] = sample(samples, context_field_type(i));
-		if (i == CONTEXT_PROCNAME && !event.context[i].as_string)
-			event.context[i].as_string = "worker";
-		if (bound->context_mask & 1u << i)
-			context[i] = event.context[i];
-	}
-
-	bool expected = interpret(program, &event);
-
-	REQUIRE(!(expected ? binding->always_false : binding->always_true));
-	REQUIRE(filter_bound_matches(bound, binding->needs_fields ? event.fields : NULL, context) ==
-		expected);
+	if (!event.context[CONTEXT_PROCNAME].as_string)
+		event.context[CONTEXT_PROCNAME].as_string = "worker";
+	return event;
 }
 
-void filter_check(struct bytes program)
+void filter_try_events(struct bytes program, filter_trial *trial, const void *translation)
 {
 	struct samples samples = { .numbers = { 0, 63, INT64_MAX },
 				   .number_count = 3,
 				   .strings = { NULL, strdup("") },
 				   .string_count = 2 };
-	struct filter_binding binding;
-	struct filter_binding again;
 
-	REQUIRE(!filter_bind(program.data, program.size, fields, ARRAY_LENGTH(fields), &binding));
-	REQUIRE(!filter_bind(program.data, program.size, fields, ARRAY_LENGTH(fields), &again));
-	REQUIRE(binding.size == again.size && memcmp(binding.blob, again.blob, again.size) == 0);
 	collect(&samples, program);
 	for (int i = 0; i < EVENTS; i++)
-		check_event(program, &binding, &samples);
+		trial(program, translation, sample_event(&samples));
 	for (size_t i = 0; i < samples.string_count; i++)
 		free(samples.strings[i]);
-	free(binding.blob);
-	free(again.blob);
 }
