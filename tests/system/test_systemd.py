@@ -1,6 +1,7 @@
 """The units as `meson install` leaves them, under a real systemd."""
 
 import json
+import os
 import syslog
 import unittest
 
@@ -11,6 +12,20 @@ from test_install import build_option
 
 SESSIOND, CONSUMERD = SERVICES
 CONFIGURATION = "/etc/tally/test.yaml"
+UPROBES = "/sys/bus/event_source/devices/uprobe"
+
+PROBED = """
+#include <sys/sdt.h>
+#include <unistd.h>
+
+int main(void)
+{
+    for (int i = 0; i < 3; i++) {
+        DTRACE_PROBE1(app, tick, i);
+        getppid();
+    }
+}
+"""
 
 
 def sessions(*names):
@@ -164,6 +179,26 @@ class Service(sandbox.SandboxTest):
         harness.read_line(shell.stdout)
         self.eventually(lambda: sorted(key for key, count in self.totals("k").items() if count),
                         ["cgroup", "machine", "process", "tracepoint"])
+
+    @harness.needs("cc")
+    def test_the_consumer_may_trace_and_probe_a_program_that_only_its_owner_can_read(self):
+        if not os.path.exists("/sys/kernel/btf/vmlinux") or not os.path.exists(UPROBES):
+            self.skipTest("needs a kernel with BTF and uprobes")
+        program = self.make_folder("private", mode=0o700, user=harness.ALICE) / "probed"
+        self.execute("cc", "-o", program, "-xc", "-", input=PROBED)
+        program.chmod(0o700)
+        self.start_kernel_session()
+        ours = '--filter=$ctx.procname == "probed"'
+        for key, *rule in (
+                ("uprobe", "--type=uprobe", f"--location={program}:main"),
+                ("usdt", "--type=uprobe", f"--location=sdt:{program}:app:tick", "--filter=arg0<2"),
+                ("tracepoint", "--type=kernel", "--name=sched_process_exec", ours),
+                ("syscall", "--type=syscall:exit", "--name=getppid", ours)):
+            self.count_in_kernel(key, *rule)
+        self.execute(program)
+        self.systemctl("restart", CONSUMERD)
+        self.execute(program)
+        self.assertEqual(self.totals("k"), {"uprobe": 2, "usdt": 4, "tracepoint": 2, "syscall": 6})
 
     def test_restarting_the_consumer_keeps_totals(self):
         self.check_counts_survive(CONSUMERD, lambda _: self.systemctl("restart", CONSUMERD))
