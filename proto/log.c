@@ -4,31 +4,16 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
+
+#include "proto/stderr-journal.h"
 
 /* So that a line is written whole, though both daemons may share the file. */
 #define LINE_SIZE PIPE_BUF
 #define CUT_MARK "..."
-
-/* The variable alone proves nothing: it is inherited by children that log elsewhere. */
-static bool stderr_is_journal(void)
-{
-	const char *stream = getenv("JOURNAL_STREAM");
-	char identity[48];
-	struct stat state;
-
-	if (!stream || fstat(STDERR_FILENO, &state) < 0)
-		return false;
-	snprintf(identity, sizeof(identity), "%ju:%ju", (uintmax_t)state.st_dev,
-		 (uintmax_t)state.st_ino);
-	return strcmp(stream, identity) == 0;
-}
 
 /* A user's text could otherwise begin a line of its own, with a priority of its choice. */
 static size_t finish_line(char line[LINE_SIZE], size_t length)

@@ -7,6 +7,7 @@
 #include "ctl/cli/escape.h"
 #include "ctl/cli/memory.h"
 #include "proto/scoped.h"
+#include "proto/stderr-journal.h"
 
 __attribute__((format(printf, 3, 0))) static void print_escaped(FILE *stream, const char *prefix,
 								const char *format, va_list values)
@@ -33,7 +34,7 @@ void complain(const char *format, ...)
 	/* Keeps the order of lines when both streams go to one place. */
 	fflush(stdout);
 	va_start(values, format);
-	print_escaped(stderr, "tallyctl: ", format, values);
+	print_escaped(stderr, stderr_is_journal() ? "<4>tallyctl: " : "tallyctl: ", format, values);
 	va_end(values);
 }
 

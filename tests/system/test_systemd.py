@@ -125,6 +125,7 @@ class Service(sandbox.SandboxTest):
         self.write(CONFIGURATION, sessions("one", "two"))
         self.systemctl("reload", "sessiond")
         self.assertEqual(self.session_names(), ["one", "two"])
+        self.assertEqual(self.wait_for_log("tallyctl", "two"), syslog.LOG_INFO)
 
     def test_a_bad_file_fails_only_the_reload_and_is_named_in_the_journal(self):
         self.write(CONFIGURATION, "version: 1\nsesions:\n")
