@@ -75,8 +75,11 @@ static int make_room(struct key_list *list)
 }
 
 /* Takes *@key if it is new. There has to be room. */
-static uint32_t number_of(struct key_list *list, Consumer__FieldKey **key)
+static uint32_t number_of(struct key_list *list, Consumer__FieldKey **key, uint32_t guess)
 {
+	if (guess < list->count && is_same(list->keys[guess], *key))
+		return guess;
+
 	uint32_t *bucket = find_bucket(list, *key);
 
 	if (bucket && *bucket)
@@ -102,7 +105,9 @@ int key_list_take(struct key_list *list, Consumer__Reading *reading)
 		if (make_room(list))
 			return -ENOMEM;
 		reading->key_slots[i] = reading->keys[i]->slot;
-		reading->key_numbers[i] = number_of(list, &reading->keys[i]);
+		/* Processes of one program tend to make their keys in the same order. */
+		reading->key_numbers[i] =
+			number_of(list, &reading->keys[i], i ? reading->key_numbers[i - 1] + 1 : 0);
 		free(TAKE(reading->keys[i]));
 	}
 	free(TAKE(reading->keys));

@@ -1,6 +1,6 @@
 /*
  * Walks a segment's trie of keys. Applications write it meanwhile, and may be hostile, so each
- * byte is read once, into a copy, and only the copy is checked and used.
+ * record is read into a copy, and only the copy is checked and used.
  *
  * A writer fills a record before it links it. So a record that was not yet all there when the
  * extents were scanned was linked after the reading began, and so was everything under it: none of
@@ -17,8 +17,9 @@
 #define RECORD_CORRUPT (-EBADMSG)
 
 struct owner {
+	uint32_t link; /* in a record's first slot; 0 in any other */
 	bool is_taken;
-	Consumer__FieldKey *key; /* only in a record's first slot, and only if it is to be sent */
+	bool has_two_slots;
 };
 
 struct walk {
@@ -99,8 +100,7 @@ static int copy_key(const struct segment_view *view, uint64_t offset,
 }
 
 /* This also ends a cycle, since a record that is reached again finds its own slots taken. */
-static int claim_slots(struct walk *walk, const struct segment_record *record,
-		       Consumer__FieldKey *key)
+static int claim_slots(struct walk *walk, const struct segment_record *record, uint32_t link)
 {
 	size_t first = record->slot - walk->view->layout->first_field_slot;
 	size_t last = first + record_slot_count(record->kind) - 1;
@@ -112,7 +112,7 @@ static int claim_slots(struct walk *walk, const struct segment_record *record,
 	if (walk->owners[first].is_taken || walk->owners[last].is_taken)
 		return RECORD_CORRUPT;
 	walk->owners[last].is_taken = true;
-	walk->owners[first] = (struct owner){ true, key };
+	walk->owners[first] = (struct owner){ link, true, last != first };
 	return 0;
 }
 
@@ -126,27 +126,28 @@ static int push_link(struct walk *walk, uint32_t link)
 	return 0;
 }
 
-static int visit(struct walk *walk, uint32_t link, Consumer__Reading *reading)
+static uint64_t offset_of(const struct segment_view *view, uint32_t link)
 {
-	uint64_t offset =
-		walk->view->layout->records_offset + (uint64_t)link * SEGMENT_RECORD_ALIGN;
-	AUTO_FREE Consumer__FieldKey *key = NULL;
+	return view->layout->records_offset + (uint64_t)link * SEGMENT_RECORD_ALIGN;
+}
+
+static int visit(struct walk *walk, uint32_t link)
+{
 	struct segment_record record;
-	int err = GROW(reading->keys, reading->n_keys, reading->n_keys + 1);
+	int err = copy_record(walk->view, offset_of(walk->view, link), &record);
 
 	if (!err)
-		err = copy_record(walk->view, offset, &record);
-	if (!err && !legend_column(walk->view->legend, record.slot))
-		err = copy_key(walk->view, offset, &record, &key);
-	if (!err)
-		err = claim_slots(walk, &record, key);
-	if (err)
-		return err;
-	if (key)
-		reading->keys[reading->n_keys++] = TAKE(key);
+		err = claim_slots(walk, &record, link);
 	for (size_t i = 0; i < SEGMENT_CHILDREN && !err; i++)
 		err = push_link(walk, record.children[i]);
 	return err;
+}
+
+/* A record that is corrupt or too new is left out, and the others are still read. */
+static int forgive(int err, Consumer__Reading *reading)
+{
+	reading->corrupt |= err == RECORD_CORRUPT;
+	return err == RECORD_CORRUPT || err == RECORD_TOO_NEW ? 0 : err;
 }
 
 static int walk_trie(struct walk *walk, Consumer__Reading *reading)
@@ -159,11 +160,9 @@ static int walk_trie(struct walk *walk, Consumer__Reading *reading)
 	}
 	for (uint32_t budget = walk->view->layout->record_limit; budget && walk->pending_count;
 	     budget--) {
-		int err = visit(walk, walk->pending[--walk->pending_count], reading);
+		int err = forgive(visit(walk, walk->pending[--walk->pending_count]), reading);
 
-		if (err == RECORD_CORRUPT)
-			reading->corrupt = true;
-		else if (err && err != RECORD_TOO_NEW)
+		if (err)
 			return err;
 	}
 	if (walk->pending_count)
@@ -171,14 +170,38 @@ static int walk_trie(struct walk *walk, Consumer__Reading *reading)
 	return 0;
 }
 
-static void sort_keys(const struct walk *walk, Consumer__Reading *reading)
+/* The record is read anew, so it has to have the very slots that the walk gave it. */
+static int add_key(const struct segment_view *view, uint32_t slot, struct owner owner,
+		   Consumer__Reading *reading)
 {
-	size_t count = 0;
+	uint64_t offset = offset_of(view, owner.link);
+	struct segment_record record;
+	int err = copy_record(view, offset, &record);
 
-	for (size_t i = 0; i < walk->owner_count; i++) {
-		if (walk->owners[i].key)
-			reading->keys[count++] = walk->owners[i].key;
+	if (err)
+		return err;
+	if (record.slot != slot || record_slot_count(record.kind) != 1u + owner.has_two_slots)
+		return RECORD_CORRUPT;
+	if (GROW(reading->keys, reading->n_keys, reading->n_keys + 1))
+		return -ENOMEM;
+	err = copy_key(view, offset, &record, &reading->keys[reading->n_keys]);
+	reading->n_keys += !err;
+	return err;
+}
+
+/* By slot, which is also the order of the records in memory: the trie's would miss every cache. */
+static int add_keys(const struct walk *walk, Consumer__Reading *reading)
+{
+	const struct segment_view *view = walk->view;
+	int err = 0;
+
+	for (uint32_t i = 0; !err && i < walk->owner_count; i++) {
+		uint32_t slot = view->layout->first_field_slot + i;
+
+		if (walk->owners[i].link && !legend_column(view->legend, slot))
+			err = forgive(add_key(view, slot, walk->owners[i], reading), reading);
 	}
+	return err;
 }
 
 int segment_view_read_keys(const struct segment_view *view, Consumer__Reading *reading)
@@ -190,7 +213,7 @@ int segment_view_read_keys(const struct segment_view *view, Consumer__Reading *r
 	int err = walk_trie(&walk, reading);
 
 	if (!err)
-		sort_keys(&walk, reading);
+		err = add_keys(&walk, reading);
 	free(walk.pending);
 	free(walk.owners);
 	return err;
