@@ -1,6 +1,6 @@
 /*
- * crowd PROCESSES KEYS: that many processes start, a thousand at once. Each emits crowd:key for
- * every number below KEYS and crowd:ping once, and then sleeps. It prints a line when all have
+ * crowd PROCESSES WAVE KEYS: that many processes start, WAVE of them at once. Each emits crowd:key
+ * for every number below KEYS and crowd:ping once, and then sleeps. It prints a line when all have
  * counted, and all end with its standard input.
  */
 #include <err.h>
@@ -10,8 +10,6 @@
 #include <unistd.h>
 
 #include <tally/event.h>
-
-#define WAVE 1000
 
 enum {
 	READER,
@@ -62,10 +60,13 @@ static void start_wave(long processes, long keys)
 
 int main(int argc, char **argv)
 {
-	if (argc != 3)
-		errx(2, "usage: crowd PROCESSES KEYS");
-	for (long left = strtol(argv[1], NULL, 10); left > 0; left -= WAVE)
-		start_wave(left < WAVE ? left : WAVE, strtol(argv[2], NULL, 10));
+	if (argc != 4)
+		errx(2, "usage: crowd PROCESSES WAVE KEYS");
+
+	long wave = strtol(argv[2], NULL, 10);
+
+	for (long left = strtol(argv[1], NULL, 10); left > 0 && wave > 0; left -= wave)
+		start_wave(left < wave ? left : wave, strtol(argv[3], NULL, 10));
 	puts("counted");
 	fflush(stdout);
 	while (wait(NULL) > 0)

@@ -14,6 +14,8 @@ from .gauges import shown_totals, time_ctl
 
 PROGRAMS = harness.BUILD / "tests/bench/scale"
 ACTIONS_PER_TRIGGER = 1024
+# Processes with many keys keep the CPUs from those that still wait to attach.
+BUSY_WAVE = 4
 
 
 @dataclass
@@ -47,8 +49,8 @@ def session(keys: int, cpus: int | None = None) -> Iterator[Rig]:
 
 
 @contextlib.contextmanager
-def crowd(rig: Rig, processes: int, keys: int) -> Iterator[None]:
-    process = rig.spawn(PROGRAMS / "crowd", processes, keys)
+def crowd(rig: Rig, processes: int, wave: int, keys: int) -> Iterator[None]:
+    process = rig.spawn(PROGRAMS / "crowd", processes, wave, keys)
     try:
         check_total("the crowd", process.stdout.readline(), "counted\n")
         yield
@@ -59,10 +61,10 @@ def crowd(rig: Rig, processes: int, keys: int) -> Iterator[None]:
 
 @contextlib.contextmanager
 def pinging(processes: int, cpus: int | None = None) -> Iterator[Scene]:
-    """Processes that have started at once, and have one key."""
+    """Processes that have started a thousand at once, and have one key."""
     with session(4096, cpus) as rig:
         rig.count("pings", "crowd:ping")
-        with crowd(rig, processes, 0):
+        with crowd(rig, processes, 1000, 0):
             yield Scene(rig, {"pings": processes} if processes else {})
 
 
@@ -70,7 +72,7 @@ def pinging(processes: int, cpus: int | None = None) -> Iterator[Scene]:
 def with_field_keys(processes: int, keys: int, cpus: int | None = None) -> Iterator[Scene]:
     with session(keys, cpus) as rig:
         rig.count("key", "crowd:key", "--by=number")
-        with crowd(rig, processes, keys):
+        with crowd(rig, processes, BUSY_WAVE, keys):
             yield Scene(rig, {f'key{{number="{key}"}}': processes for key in range(keys)})
 
 
@@ -83,7 +85,7 @@ def with_fixed_keys(processes: int, keys: int, cpus: int | None = None) -> Itera
                     "--name=crowd:ping",
                     *(word for name in names[first:first + ACTIONS_PER_TRIGGER]
                       for word in rig.increment(name)))
-        with crowd(rig, processes, 0):
+        with crowd(rig, processes, BUSY_WAVE, 0):
             yield Scene(rig, dict.fromkeys(names, processes))
 
 
