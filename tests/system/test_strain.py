@@ -1,13 +1,19 @@
 """Hosts that change under the library, and daemons at their limits."""
 
+import errno
 import os
 import resource
 import select
 import signal
+import socket
+import struct
 import subprocess
 from pathlib import Path
 
 import harness
+import wire
+from harness import ALICE, BOB
+from test_limits import Limited
 
 PROGRAMS = harness.SOURCE / "tests/system/programs"
 LIBRARY = harness.BUILD / "libctl/event"
@@ -160,3 +166,166 @@ class LateModules(harness.TallyTest):
         with harness.stopped(self.daemon.pid):
             app.do("plugin", 3, harness.PROGRAM_FOLDERS[-1] / "libplugin.so")
         self.eventually(self.drops, {"failed-attach": 3})
+
+
+@harness.needs_root
+class Peers(Limited):
+    def within(self, descriptors):
+        return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE,
+                                                         (descriptors, descriptors))}
+
+    def test_silent_connections_cannot_use_up_the_descriptors(self):
+        self.start(**self.within(256))
+        for schema in (wire.CONTROL, wire.ATTACH):
+            peers = [wire.Peer(self, ALICE, schema) for _ in range(150)]
+            last = peers[-1].receive()
+        self.assertEqual(last, {"error": errno.EBUSY})
+        self.assert_names(self.refused("list", user=ALICE), "user.connections")
+        self.assert_serves(BOB)
+        self.assert_serves()
+
+    def test_frames_that_are_never_finished_are_paid_for(self):
+        self.start("user.buffer-memory=1M")
+        header = b"TLY1" + struct.pack("<I", 700_000)
+        slow, second = wire.Peer(self, ALICE), wire.Peer(self, ALICE)
+        slow.socket.sendall(header)
+        self.eventually(lambda: self.own("buffer-memory", ALICE)["used"] >= 700_000)
+        second.socket.sendall(header)
+        self.assert_names(second.receive()["message"], "user.buffer-memory")
+        self.assert_serves(BOB)
+        slow.socket.close()
+        self.eventually(lambda: self.own("buffer-memory", ALICE)["used"] < 4096)
+
+    def test_a_reset_whose_reply_has_no_room_loses_nothing(self):
+        self.start("user.buffer-memory=8K")
+        self.session(user=ALICE)
+        self.count("items", "app:item", "--by=n", user=ALICE)
+        self.emit("item", 1000, user=ALICE)
+        reply = wire.Peer(self, ALICE).call(read={"session": "s", "reset": 1})
+        self.assert_names(reply["message"], "user.buffer-memory")
+        self.assertEqual(sum(self.totals().values()), 1000)
+
+    def test_queued_reads_are_limited(self):
+        self.start("user.jobs=1")
+        self.assert_serves(ALICE)
+        first, second = wire.Peer(self, ALICE), wire.Peer(self, ALICE)
+        consumer = self.consumer_pid()
+        os.kill(consumer, signal.SIGSTOP)
+        try:
+            first.send(read={"session": "s"})
+            self.eventually(lambda: self.own("jobs", ALICE)["used"], 1)
+            self.assert_names(second.call(read={"session": "s"})["message"], "user.jobs")
+        finally:
+            os.kill(consumer, signal.SIGCONT)
+        self.assertIn("snapshot", first.receive())
+        second.must(read={"session": "s"})
+
+    def test_descriptors_left_in_a_socket_stay_charged(self):
+        self.start("user.unread-descriptors=2")
+        hoarders = [wire.Peer(self, ALICE, wire.ATTACH) for _ in range(2)]
+        for peer in hoarders:
+            peer.send(**wire.attach_request())
+            harness.wait_readable(peer.socket, "a reply")
+            peer.socket.shutdown(socket.SHUT_RDWR)
+        self.assertEqual(wire.attach(self, ALICE), {"error": errno.EDQUOT})
+        self.assert_serves(BOB)
+        for peer in hoarders:
+            peer.socket.close()
+        self.eventually(lambda: "error" in wire.attach(self, ALICE), False)
+
+    def test_clients_that_never_read_hold_up_nobody_and_hold_little(self):
+        self.start()
+        alice, subscriber, flooder = (wire.Peer(self, ALICE) for _ in range(3))
+        subscriber.must(subscribe={})
+        self.ctl("add-trigger", "--condition=session-started", *["--action=notify"] * 1000,
+                 user=ALICE)
+        alice.must(create_session={"name": "own"})
+        for _ in range(40):
+            alice.must(start_session={"name": "own"})
+            alice.must(stop_session={"name": "own"})
+        flooder.socket.setblocking(False)
+        flooder.socket.send(wire.CONTROL.frame({"list_triggers": {}}) * 10_000)
+        self.assert_serves(BOB)
+        self.assertLess(self.own("buffer-memory", ALICE)["used"], 1 << 20)
+
+    def test_many_costly_requests_wait_in_their_own_user_s_line(self):
+        self.start()
+        self.session(user=ALICE)
+        flood = [wire.Peer(self, ALICE) for _ in range(200)]
+        bob = wire.Peer(self, BOB)
+        for number in range(1000):
+            flood[0].must(add_value={"session": "s", "channel": "c", "key": f"{number:500}"})
+        for peer in (*flood, bob):
+            peer.must(list_sessions={})
+        with harness.stopped(self.daemon.pid):
+            for peer in flood:
+                peer.send(read={"session": "s"})
+            bob.send(create_session={})
+        self.assertLess(bob.receive()["session"]["created_at"],
+                        flood[-1].receive()["snapshot"]["taken_at"])
+
+    def test_a_stopped_application_holds_up_no_command(self):
+        self.start()
+        self.count_pings("--buffer-ownership=process")
+        app = self.launch("ping", 1, user=ALICE)
+        with harness.stopped(app.pid):
+            for verb in ("stop", "clear", "start"):
+                self.ctl(verb, "s")
+            self.emit("ping", 20)
+        app.do("ping", 300)
+        self.assertEqual(self.totals(), {"pings": 320})
+
+
+class Exhaustion(Limited):
+    def starve(self, pid):
+        """Leaves the process no descriptor to open. Returns what gives them back."""
+        limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+        held = harness.held_open(pid)
+        lowest_free = min(set(range(len(held) + 1)) - set(held))
+        resource.prlimit(pid, resource.RLIMIT_NOFILE, (lowest_free, limits[1]))
+        return lambda: resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+
+    def test_the_session_daemon_recovers_from_emfile(self):
+        self.start()
+        early = wire.Peer(self)
+        self.count_pings()
+        app = self.launch("ping", 1)
+        early.must(get_health={})
+        feed = self.starve(self.daemon.pid)
+        late = [wire.Peer(self) for _ in range(8)][-1]
+        late.send(list_sessions={})
+        self.eventually(lambda: "cannot accept" in self.daemon.log.read_text())
+        app.do("ping", 20)
+        early.must(read={"session": "s"})
+        feed()
+        self.assertIn("sessions", late.receive())
+        self.assertEqual(self.totals(), {"pings": 21})
+
+    def test_the_consumer_recovers_from_emfile(self):
+        self.start()
+        self.count_pings("--buffer-ownership=process")
+        self.launch("ping", 1)
+        self.totals()
+        feed = self.starve(self.consumer_pid())
+        self.launch("ping", 20)
+        self.execute("tallyctl", "export-maps", status=None)
+        feed()
+        self.eventually(lambda: self.execute("tallyctl", "export-maps", status=None).returncode, 0)
+        self.assertEqual(self.totals(), {"pings": 21})
+
+    def test_idle_daemons_have_no_timer(self):
+        self.start()
+        self.count_pings()
+        self.launch("ping", 1)
+        self.totals()
+        for pid in (self.daemon.pid, self.consumer_pid()):
+            self.eventually(lambda: self.timeout_of(pid), -1)
+
+    def timeout_of(self, pid):
+        """Of the epoll_wait() or epoll_pwait() that the main thread is in."""
+        try:
+            words = Path(f"/proc/{pid}/syscall").read_text().split()
+        except OSError as error:
+            self.skipTest(f"cannot see a system call: {error}")
+        return struct.unpack("i", struct.pack("I", int(words[4], 16) % 2**32))[0] \
+            if len(words) > 4 else None
