@@ -192,14 +192,14 @@ static int keep_counter(struct job *job)
 
 static int find_events(struct job *job)
 {
-	job->reply = request_find_events(job->request);
+	job->reply = request_find_events(job->request, job->peer->host);
 	return job->reply ? 0 : -ENOMEM;
 }
 
 static int set_tracer(struct job *job)
 {
-	job->reply = request_set_tracer(job->request, job->peer->host->registry,
-					job->peer->cpu_count, &job->opened, &job->retired);
+	job->reply = request_set_tracer(job->request, job->peer->host, job->peer->cpu_count,
+					&job->opened, &job->retired);
 	return job->reply ? 0 : -ENOMEM;
 }
 

@@ -1,6 +1,7 @@
 /* The session daemon at the other end of a connection, and what its requests do. */
 #pragma once
 
+#include "consumerd/bpf/knowledge.h"
 #include "consumerd/registry.h"
 #include "consumerd/source/segment-source.h"
 
@@ -11,6 +12,7 @@ struct peer_host {
 	uv_loop_t *loop;
 	struct registry *registry;
 	struct mapping_allowance mappings;
+	struct knowledge knowledge;
 	uint64_t instance; /* 0 until it is first asked for */
 
 	/* The peer is gone, by a request to shut down or otherwise, and frees itself. */

@@ -180,6 +180,7 @@ int server_run(int listener, bool ephemeral)
 		stop(&server);
 	uv_run(&server.loop, UV_RUN_DEFAULT);
 	registry_free(server.host.registry);
+	knowledge_release(&server.host.knowledge);
 	uv_loop_close(&server.loop);
 	return err;
 }

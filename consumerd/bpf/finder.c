@@ -10,7 +10,7 @@ void finder_release(struct finder *finder)
 		kernel_events_release(&finder->found[i]);
 	free(finder->found);
 	if (finder->catalogue)
-		catalogue_free(finder->catalogue);
+		knowledge_keep_catalogue(finder->knowledge, finder->catalogue);
 }
 
 static enum catalogue_status select_events(struct finder *finder, size_t index,
@@ -29,7 +29,7 @@ static enum catalogue_status select_events(struct finder *finder, size_t index,
 	if (!finder->found)
 		finder->found = calloc(finder->query_count, sizeof(*finder->found));
 	if (!finder->catalogue)
-		finder->catalogue = catalogue_create();
+		finder->catalogue = knowledge_take_catalogue(finder->knowledge);
 	if (!finder->found || !finder->catalogue)
 		return CATALOGUE_NO_MEMORY;
 	if (finder->found[index].count)

@@ -1,12 +1,12 @@
 /* Looks up the events of a plan's queries in the catalogue, each only when it is first needed. */
 #pragma once
 
-#include "consumerd/bpf/fault.h"
-#include "kernel/catalogue/catalogue.h"
+#include "consumerd/bpf/knowledge.h"
 #include "proto/consumer.pb-c.h"
 
-/* Set the first two members and zero the rest. */
+/* Set the first three members and zero the rest. */
 struct finder {
+	struct knowledge *knowledge;
 	Tracer__Query *const *queries;
 	size_t query_count;
 

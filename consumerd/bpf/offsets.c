@@ -2,6 +2,7 @@
 
 #include <bpf/btf.h>
 #include <errno.h>
+#include <stdint.h>
 #include <string.h>
 
 #define TYPES_PATH "/sys/kernel/btf/vmlinux"
@@ -70,33 +71,33 @@ static int look_up(const struct btf *types, const struct place *place)
 			     : (int)btf__type_by_id(types, id)->size;
 }
 
+static int load(struct offsets *offsets)
+{
+	struct btf *types = btf__parse_raw(TYPES_PATH);
+
+	if (!types)
+		return -errno;
+	for (enum kernel_fact fact = 0; fact < KERNEL_FACT_COUNT; fact++)
+		offsets->facts[fact] = look_up(types, &places[fact]);
+	offsets->is_loaded = true;
+	btf__free(types);
+	return 0;
+}
+
 int offsets_find(struct offsets *offsets, enum kernel_fact fact, struct fault *fault)
 {
 	const struct place *place = &places[fact];
+	int err = offsets->is_loaded ? 0 : load(offsets);
 
-	if (offsets->known[fact])
-		return offsets->known[fact] - 1;
-	if (!offsets->types)
-		offsets->types = btf__parse_raw(TYPES_PATH);
-	if (!offsets->types)
+	if (err)
 		return fault_set(fault, -EOPNOTSUPP,
 				 "cannot read " TYPES_PATH ": %s (system calls, process scopes and "
 				 "the $ctx.v* fields take a kernel with CONFIG_DEBUG_INFO_BTF)",
-				 strerror(errno));
-
-	int found = look_up(offsets->types, place);
-
-	if (found < 0)
+				 strerror(-err));
+	if (offsets->facts[fact] < 0)
 		return fault_set(
 			fault, -EOPNOTSUPP,
 			"this kernel has no %s%s%s (Tally knows x86-64 kernels from 5.15 on)",
 			place->type, place->member ? "." : "", place->member ?: "");
-	offsets->known[fact] = found + 1;
-	return found;
-}
-
-void offsets_trim(struct offsets *offsets)
-{
-	btf__free(offsets->types);
-	offsets->types = NULL;
+	return offsets->facts[fact];
 }

@@ -1,7 +1,7 @@
 /* Where the running kernel keeps what programs read of a task, from its BTF. */
 #pragma once
 
-#include <stdint.h>
+#include <stdatomic.h>
 
 #include "consumerd/bpf/fault.h"
 
@@ -32,14 +32,11 @@ enum kernel_fact {
 	KERNEL_FACT_COUNT,
 };
 
-/* Zero knows nothing yet. The kernel's types are loaded when first needed, and take megabytes. */
+/* Zero knows nothing yet. Any number of threads may share one. */
 struct offsets {
-	struct btf *types;
-	int32_t known[KERNEL_FACT_COUNT]; /* one more than the fact */
+	atomic_int facts[KERNEL_FACT_COUNT]; /* -errno for one that the kernel lacks */
+	atomic_bool is_loaded;
 };
 
-/* The fact, or -errno. */
+/* The fact, or -errno. The first call reads the kernel's types, which takes a while. */
 int offsets_find(struct offsets *offsets, enum kernel_fact fact, struct fault *fault);
-
-/* Frees the types. What it has found it still knows. */
-void offsets_trim(struct offsets *offsets);

@@ -71,10 +71,10 @@ static int list_events(struct listing *listing, const struct kernel_events *foun
 	return 0;
 }
 
-struct packet *request_find_events(const Consumer__Request *request)
+struct packet *request_find_events(const Consumer__Request *request, struct peer_host *host)
 {
 	__attribute__((cleanup(finder_release))) struct finder finder = {
-		.queries = &request->find_events, .query_count = 1
+		.knowledge = &host->knowledge, .queries = &request->find_events, .query_count = 1
 	};
 	__attribute__((cleanup(listing_release))) struct listing listing = { 0 };
 	Consumer__Reply reply = CONSUMER__REPLY__INIT;
@@ -96,6 +96,7 @@ struct packet *request_find_events(const Consumer__Request *request)
 
 struct setting {
 	const Tracer__Plan *plan;
+	struct knowledge *knowledge;
 	struct outcome outcome;
 	struct fault fault;
 	bool was_found;
@@ -109,22 +110,24 @@ static void update(struct source *source, uint64_t id, void *context)
 
 	(void)id;
 	setting->was_found = source;
-	setting->err = tracer ? tracer_update(tracer, setting->plan, &setting->outcome) : -ENOENT;
+	setting->err =
+		tracer ? tracer_update(tracer, setting->plan, setting->knowledge, &setting->outcome)
+		       : -ENOENT;
 	if (setting->err)
 		fault_from_call(&setting->fault, setting->err, "change the channel's BPF programs");
 }
 
-struct packet *request_set_tracer(const Consumer__Request *request, struct registry *registry,
+struct packet *request_set_tracer(const Consumer__Request *request, struct peer_host *host,
 				  uint32_t cpu_count, struct source **created,
 				  struct source **retired)
 {
 	const Tracer__Plan *plan = request->set_tracer;
-	struct setting setting = { .plan = plan };
+	struct setting setting = { .plan = plan, .knowledge = &host->knowledge };
 	Consumer__Reply reply = CONSUMER__REPLY__INIT;
 	AUTO(source) source = NULL;
 
 	if (plan->source)
-		registry_visit(registry, &plan->source, 1, update, &setting);
+		registry_visit(host->registry, &plan->source, 1, update, &setting);
 	if (!setting.was_found && (plan->is_new || !plan->source)) {
 		setting.err =
 			tracer_create(cpu_count, plan->max_key_count, &source, &setting.fault);

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "consumerd/connection.h"
-#include "consumerd/registry.h"
+#include "consumerd/peer.h"
 
-struct packet *request_find_events(const Consumer__Request *request);
+struct packet *request_find_events(const Consumer__Request *request, struct peer_host *host);
 
 /* Leaves in *@created a tracer for the registry, and in *@retired a source to discard. */
-struct packet *request_set_tracer(const Consumer__Request *request, struct registry *registry,
+struct packet *request_set_tracer(const Consumer__Request *request, struct peer_host *host,
 				  uint32_t cpu_count, struct source **created,
 				  struct source **retired);

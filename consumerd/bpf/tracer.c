@@ -20,7 +20,6 @@ static void destroy_tracer(struct source *source)
 	links_release(&tracer->links);
 	families_release(&tracer->families);
 	records_release(&tracer->records);
-	offsets_trim(&tracer->offsets);
 	free(tracer);
 }
 

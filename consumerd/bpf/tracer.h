@@ -11,10 +11,7 @@ struct tracer {
 	struct families families;
 	struct scopes scopes;
 	struct links links;
-
-	/* These two only save work. */
-	struct records records;
-	struct offsets offsets;
+	struct records records; /* only saves work */
 };
 
 /* One that counts nothing yet. */

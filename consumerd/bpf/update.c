@@ -223,15 +223,18 @@ static void update_hooks(struct update *update)
 		       sizeof(update->tracer->store.header->epochs));
 }
 
-int tracer_update(struct tracer *tracer, const Tracer__Plan *plan, struct outcome *outcome)
+int tracer_update(struct tracer *tracer, const Tracer__Plan *plan, struct knowledge *knowledge,
+		  struct outcome *outcome)
 {
 	struct update update = {
 		.tracer = tracer,
 		.plan = plan,
 		.outcome = outcome,
-		.shop = { &tracer->store, &tracer->families, &tracer->scopes, &tracer->offsets,
+		.shop = { &tracer->store, &tracer->families, &tracer->scopes, &knowledge->offsets,
 			  &update.fault },
-		.finder = { .queries = plan->queries, .query_count = plan->n_queries },
+		.finder = { .knowledge = knowledge,
+			    .queries = plan->queries,
+			    .query_count = plan->n_queries },
 	};
 
 	for (size_t i = 0; i < tracer->links.count; i++)
@@ -249,6 +252,5 @@ int tracer_update(struct tracer *tracer, const Tracer__Plan *plan, struct outcom
 	}
 	hooks_release(&update.hooks);
 	finder_release(&update.finder);
-	offsets_trim(&tracer->offsets);
 	return err ? err : update.err;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "consumerd/bpf/knowledge.h"
 #include "consumerd/bpf/tracer.h"
 
 /* Zero is empty. */
@@ -19,4 +20,5 @@ void outcome_release(struct outcome *outcome);
  * A part of the plan that fails is in @outcome, and the others take effect. Of a trial, a plan
  * without a source, it loads every program but attaches only the first hook's.
  */
-int tracer_update(struct tracer *tracer, const Tracer__Plan *plan, struct outcome *outcome);
+int tracer_update(struct tracer *tracer, const Tracer__Plan *plan, struct knowledge *knowledge,
+		  struct outcome *outcome);

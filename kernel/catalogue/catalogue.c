@@ -23,6 +23,12 @@ void catalogue_free(struct catalogue *catalogue)
 	free(catalogue);
 }
 
+void catalogue_forget_events(struct catalogue *catalogue)
+{
+	trace_formats_close(catalogue);
+	*catalogue = (struct catalogue){ .tracefs_root = -1, .types = catalogue->types };
+}
+
 static enum catalogue_status select_by_type(struct selection *selection)
 {
 	switch (selection->query->type) {

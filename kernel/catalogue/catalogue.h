@@ -37,6 +37,9 @@ struct catalogue_error {
 struct catalogue *catalogue_create(void);
 void catalogue_free(struct catalogue *catalogue);
 
+/* Closes tracefs, whose events come and go with modules, and keeps only the kernel's types. */
+void catalogue_forget_events(struct catalogue *catalogue);
+
 /*
  * Fills the empty list @events with one event or more, which outlive the catalogue. After a failure
  * it is still empty.

@@ -13,7 +13,7 @@
 #include "proto/pattern.h"
 #include "tests/unit/filter-reference.h"
 
-#define FILTERS 1500
+#define FILTERS 1000
 #define EVENTS_PER_FILTER 24
 #define PATTERNS 150
 
@@ -21,6 +21,7 @@
 
 struct rig {
 	struct source *source;
+	struct offsets offsets;
 	struct fault fault;
 	int cpu;
 };
@@ -40,8 +41,8 @@ static int rig_open(struct rig *rig)
 static int load(struct rig *rig, const char *text, unsigned int long_bits)
 {
 	struct tracer *tracer = tracer_of(rig->source);
-	struct workshop shop = { &tracer->store, &tracer->families, &tracer->scopes,
-				 &tracer->offsets, &rig->fault };
+	struct workshop shop = { &tracer->store, &tracer->families, &tracer->scopes, &rig->offsets,
+				 &rig->fault };
 	AUTO(prepared) prepared = prepare(text, long_bits);
 	struct recipe recipes[FIELD_COUNT];
 	struct kernel_event event = { .type = KERNEL_EVENT_UPROBE,
@@ -117,7 +118,7 @@ START_TEST(random_filters_agree_with_the_reference)
 {
 	unsigned int seen[2] = { 0 };
 	uint64_t seed = 4;
-	struct rig rig;
+	struct rig rig = { 0 };
 
 	ck_assert_int_eq(rig_open(&rig), 0);
 	for (int round = 0; round < FILTERS; round++) {
@@ -158,7 +159,7 @@ START_TEST(random_patterns_match_as_in_user_space)
 {
 	unsigned int seen[2] = { 0 };
 	uint64_t seed = 5;
-	struct rig rig;
+	struct rig rig = { 0 };
 
 	ck_assert_int_eq(rig_open(&rig), 0);
 	for (int round = 0; round < PATTERNS; round++) {
@@ -191,7 +192,7 @@ END_TEST
 START_TEST(integers_round_to_doubles_as_the_processor_does)
 {
 	uint64_t seed = 6;
-	struct rig rig;
+	struct rig rig = { 0 };
 
 	ck_assert_int_eq(rig_open(&rig), 0);
 

@@ -2,15 +2,20 @@
  * Linked into a consumer, this stands in for a kernel with kprobes. Each that is opened is written
  * to stdout, and becomes the uprobe "OFFSET PATH" of $PRETENDED_KPROBE, which runs the same type of
  * program with the same registers. One with an odd offset is refused, as inside an instruction.
+ * Closing links waits for as long as the test has the folder $SLOW_LINKS locked.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 
+#include "consumerd/bpf/links.h"
 #include "kernel/pmu/perf-call.h"
 #include "kernel/pmu/sysfs.h"
+#include "proto/scoped.h"
 
 #define KPROBE_TYPE 0x7000
 
@@ -19,6 +24,17 @@ __typeof__(perf_call_open) real_open __asm__("__real_perf_call_open");
 __typeof__(perf_call_open) wrap_open __asm__("__wrap_perf_call_open");
 __typeof__(sysfs_read_devices) real_devices __asm__("__real_sysfs_read_devices");
 __typeof__(sysfs_read_devices) wrap_devices __asm__("__wrap_sysfs_read_devices");
+__typeof__(links_release) real_release __asm__("__real_links_release");
+__typeof__(links_release) wrap_release __asm__("__wrap_links_release");
+
+void wrap_release(struct links *links)
+{
+	AUTO_CLOSE int folder = open(getenv("SLOW_LINKS") ?: "", O_RDONLY | O_CLOEXEC);
+
+	if (links->count && folder >= 0)
+		flock(folder, LOCK_SH);
+	real_release(links);
+}
 
 int wrap_devices(struct pmu_devices *devices)
 {

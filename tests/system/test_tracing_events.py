@@ -1,0 +1,393 @@
+"""What is particular to system calls, tracepoints, probes and scopes."""
+
+import collections
+import contextlib
+import fcntl
+import os
+import re
+import resource
+import shutil
+import unittest
+from pathlib import Path
+
+import harness
+from harness import needs
+from tracing import PMUS, WORKLOAD, TracingTest, links_of, needs_uprobes
+
+FUNCTION = f"{WORKLOAD}:probed_function"
+PYTHON = "/usr/bin/python3.11"
+
+I386_GETPID = 20  # is writev on x86-64
+I386_CLOSE = 6  # is lstat
+
+
+class Run(TracingTest):
+    daemon_options = None
+
+    def run_counted(self, *arguments):
+        self.ctl("run", "--format=sqlite", "--output=counts", *arguments)
+        with contextlib.closing(harness.load_export((self.dir / "counts").read_text())) as export:
+            return dict(export.execute("SELECT key, SUM(value) FROM vmap GROUP BY 1 "
+                                       "HAVING SUM(value)"))
+
+    def pipeline(self):
+        """Its archive fits a pipe, and tar reaps gzip last, so no call depends on timing."""
+        for number in range(5):
+            (self.make_folder("files") / f"{number}").write_text("tally\n" * 20 * number)
+        return ["tar", "--create", "--use-compress-program=gzip", "--file=/dev/null", "files"]
+
+    def strace(self, command):
+        """({name: calls}, {name: errors})"""
+        self.execute("strace", "-f", "-c", "-U", "name,calls,errors", "-o", "table", *command)
+        rows = [line.split() for line in (self.dir / "table").read_text().splitlines()[2:-2]]
+        return ({row[0]: int(row[1]) for row in rows},
+                {row[0]: int(row[2]) for row in rows if row[2:]})
+
+    @needs("strace", "tar", "gzip")
+    def test_system_calls_match_strace_call_for_call(self):
+        command = self.pipeline()
+        calls, _ = self.strace(command)
+        calls["execve"] -= 1
+        counted = self.run_counted("--syscall=*", "--", *command)
+        self.assertGreaterEqual(counted.pop("exit_group"), 2)
+        self.assertEqual(counted, calls)
+
+    @needs("strace", "tar", "gzip")
+    def test_exits_match_strace_and_so_do_their_errors(self):
+        command = self.pipeline()
+        calls, errors = collections.Counter(), collections.Counter()
+        for key, count in self.run_counted("--syscall-exit=*", "--by=errno", "--",
+                                           *command).items():
+            name, error = re.fullmatch(r'(\w+)\{errno="(0|E[A-Z0-9_]+)"\}', key).groups()
+            calls[name] += count
+            errors[name] += count * (error != "0")
+        self.assertEqual((calls, +errors), self.strace(command))
+
+    @needs_uprobes
+    def test_python_s_collections_are_counted_by_generation(self):
+        if not Path(PYTHON).exists() or b"gc__start" not in Path(PYTHON).read_bytes():
+            self.skipTest(f"needs {PYTHON} with USDT probes")
+        program = ("import gc, os\n"
+                   "for generation in [0] * 700 + [1] * 50 + [2] * 3: gc.collect(generation)\n"
+                   "print(*(row['collections'] for row in gc.get_stats()), file=open('own', 'w'))\n"
+                   "os._exit(0)")
+        counted = self.run_counted(f"--usdt={PYTHON}:python:gc__start", "--by=arg0", "--", PYTHON,
+                                   "-S", "-c", program)
+        own = [int(word) for word in (self.dir / "own").read_text().split()]
+        self.assertGreaterEqual(own[0], 700)
+        self.assertEqual(counted, {f'python:gc__start{{arg0="{generation}"}}': count
+                                   for generation, count in enumerate(own)})
+
+
+class SystemCalls(TracingTest):
+    def test_an_exit_has_the_result_the_error_and_the_arguments(self):
+        self.start()
+        self.trace("k", "--by=ret", "--by=errno", "--by=filename", event="faccessat",
+                   kind="syscall:exit")
+        self.app.do("look", "/", "look", "nosuch")
+        self.assertEqual(self.totals(), {'k{ret="0",errno="0",filename="/"}': 1,
+                                         'k{ret="-2",errno="ENOENT",filename="nosuch"}': 1})
+
+    def test_a_duration_is_at_least_the_time_slept(self):
+        self.start()
+        self.trace("ns", "--histogram=duration", "--buckets=4999999,60000000000",
+                   event="nanosleep", kind="syscall:exit")
+        self.app.do("threads", 3, "nap", 5)
+        self.assertEqual(self.totals()["ns[5000000..60000000000]"], 3)
+
+    def wait_until_reading(self):
+        self.eventually(lambda: Path(f"/proc/{self.app.pid}/syscall").read_text().split()[0], "0")
+
+    def test_an_exit_whose_entry_was_not_seen_has_no_duration(self):
+        self.start()
+        self.wait_until_reading()
+        self.trace("ns", "--amount=duration", event="read", kind="syscall:exit")
+        self.app.do()
+        self.assertEqual((self.totals(), self.own_drops()), ({"ns": 0}, {"unknown-entry": 1}))
+
+    def test_an_entry_from_before_a_stop_is_not_taken_for_a_later_call_s(self):
+        self.start()
+        self.trace("ns", "--amount=duration", event="read", kind="syscall:exit")
+        for verb in ("stop", "start"):
+            self.app.do()
+            self.wait_until_reading()
+            self.ctl(verb, "s")
+        self.ctl("clear", "s")
+        self.app.do()
+        self.assertEqual((self.totals(), self.own_drops()), ({"ns": 0}, {"unknown-entry": 1}))
+
+    def test_a_32_bit_call_is_never_given_a_64_bit_name(self):
+        if self.execute("workload", "int80", I386_GETPID, 0, status=None).returncode:
+            self.skipTest("the kernel runs no 32-bit calls")
+        self.start()
+        self.trace("{event_name}", event="*", kind="syscall:entry+exit",
+                   rule=["--exclude-name=read", "--exclude-name=write"])
+        self.trace("closed", "--by=fd", "--by=errno", event="close", kind="syscall:exit")
+        self.app.do()
+        self.ctl("clear", "s")
+        self.app.do("int80", I386_GETPID, 0, "int80", I386_CLOSE, 2**32 + 999)
+        self.assertEqual({key: count for key, count in self.counted().items() if key != "mmap"},
+                         {"compat_getpid": 2, "compat_close": 2,
+                          'closed{fd="999",errno="EBADF"}': 1})
+
+    def test_a_return_from_a_signal_handler_has_its_name_at_the_exit(self):
+        self.start()
+        self.trace("in", event="rt_sigreturn")
+        self.trace("out", event="rt_sigreturn", kind="syscall:exit")
+        self.app.do("interrupts", 5, "seek", 1, 0, 0, "seek", 1, 0, 0)
+        totals = self.totals()
+        self.assertGreaterEqual(totals["in"], 5)
+        self.assertEqual(totals["out"], totals["in"])
+
+    def test_rules_that_are_too_much_for_one_program_are_refused(self):
+        self.start()
+        actions = [word for number in range(400) for word in (
+            "--action=incr-map-value", "--session=s", "--type=kernel", "--channel=c",
+            f"--key=k{number}", "--by=filename")]
+        self.assert_refused("too many or too complex.*spread the triggers", "k", *actions,
+                            event="faccessat")
+
+    def test_an_unknown_call_is_refused_with_the_nearest(self):
+        self.start()
+        self.assert_refused("'lseek'", "k", event="lsek")
+
+    def test_a_consumer_without_privileges_says_which_it_needs(self):
+        self.stop_daemon()
+        self.env["TALLY_RUNDIR"] = str(self.make_folder("own", user=harness.ALICE) / "run")
+        del self.env["TALLY_STATEDIR"]
+        self.start_daemon(user=harness.ALICE)
+        self.start()
+        self.assert_refused("CAP_BPF and CAP_PERFMON", "k")
+
+
+class Tracepoints(TracingTest):
+    def test_fields_of_the_record_make_filters_and_keys(self):
+        self.start()
+        self.trace("{provider_name}/{event_name}", "--by=oldcomm", "--by=newcomm",
+                   event="task:task_rename", kind="tracepoint", rule=['--filter=newcomm != "*b*"'])
+        self.trace("exec", "--by=filename", event="sched_process_exec", kind="tracepoint")
+        self.app.do("name", "fifteen-letters", "name", "abc", "exec")
+        self.assertEqual(self.totals(), {
+            'task/task_rename{oldcomm="workload",newcomm="fifteen-letters"}': 1,
+            'task/task_rename{oldcomm="abc",newcomm="exe"}': 1,
+            'exec{filename="/proc/self/exe"}': 1})
+
+    def test_a_perf_counter_of_the_same_tracepoint_still_counts(self):
+        self.start()
+        self.trace("bpf", event="task_rename", kind="tracepoint")
+        self.trace("perf", event="task:task_rename", kind="pmu")
+        self.app.do("name", "a", "name", "b")
+        self.assertEqual(self.totals(), {"bpf": 2, "perf": 2})
+
+    def test_too_few_descriptors_are_refused_with_the_number_needed(self):
+        self.start()
+        resource.prlimit(self.consumer, resource.RLIMIT_NOFILE, (64, 64))
+        self.assert_refused(r"needs \d{2,3} file descriptors.*limit of 64", "k", event="sched:*",
+                            kind="tracepoint")
+
+    def test_too_few_at_start_leave_nothing_attached_and_no_false_zero(self):
+        self.start()
+        self.ctl("stop", "s")
+        self.trace("k", event="sched:*", kind="tracepoint", scope=[], name="t")
+        resource.prlimit(self.consumer, resource.RLIMIT_NOFILE, (64, 64))
+        self.ctl("start", "s")
+        [(quality, note)] = self.sql("SELECT quality, note FROM key_notes")
+        self.assertEqual((quality, links_of(self.consumer)), ("not-counted", 0))
+        self.assertRegex(note, r"needs \d{2,3} file descriptors")
+        self.assertIn(note, self.execute("tallyctl", "explain", "t", status=None).stdout)
+
+    def test_interrupts_that_add_to_the_same_key_lose_nothing(self):
+        self.start("--update-policy=per-rule-match")
+        self.ctl("stop", "s")
+        labels = [f"--by=$ctx.{field}" for field in ("procname", "pid", "tid", "uid", "vpid")]
+        for own, kind, event in (("calls", "syscall:entry", "lseek"),
+                                 ("timers", "tracepoint", "hrtimer_expire_entry")):
+            second = ["--action=incr-map-value", "--session=s", "--type=kernel", "--channel=c"]
+            self.trace(own, *second, "--key=both", *second, "--key=wide", *labels,
+                       kind=kind, event=event)
+        self.ctl("start", "s")
+        seeks = int(self.app.do("interrupts", 500, "ping", 0, "seek", 10, 0, 0)) * 10
+        self.ctl("stop", "s")
+        totals = self.totals()
+        self.assertGreater(totals["timers"], 0)
+        expected = seeks + totals.pop("timers")
+        self.assertEqual((totals.pop("calls"), *totals.values()), (seeks, expected, expected))
+
+
+@needs_uprobes
+class Uprobes(TracingTest):
+    def test_calls_of_a_function_are_counted_by_its_arguments(self):
+        self.start()
+        self.trace("{event_name}", "--by=arg0", "--amount=arg1", event=FUNCTION, kind="uprobe",
+                   rule=["--event-name=f"])
+        self.app.do("threads", 4, "call", 50, -1, 3, "call", 1, 8, 1)
+        self.assertEqual(self.totals(), {'f{arg0="-1"}': 600, 'f{arg0="8"}': 1})
+
+    def count_usdt(self, *action):
+        if b"stapsdt" not in WORKLOAD.read_bytes():
+            self.skipTest("needs <sys/sdt.h>")
+        # A copy, since a semaphore is raised in every process that runs the file.
+        program = shutil.copy(WORKLOAD, self.dir / "probed")
+        self.start()
+        self.app = self.launch(program=program,
+                               env={"LD_LIBRARY_PATH": str(harness.BUILD / "libctl/event")})
+        self.assertEqual(self.app.do("probe", 1), "0")
+        self.trace("k", *action, event=f"sdt:{program}:workload:step", kind="uprobe", name="t")
+        self.assertNotEqual(self.app.do("probe", -7), "0")
+        return self.totals(), self.own_drops()
+
+    def test_every_site_of_a_usdt_probe_counts_while_its_semaphore_is_raised(self):
+        self.assertEqual(self.count_usdt(), ({"k": 3}, {}))
+        self.ctl("remove-trigger", "t")
+        self.eventually(lambda: self.app.do("probe", 1), "0")
+
+    def test_an_operand_that_cannot_be_parsed_is_missing_at_its_site_alone(self):
+        self.assertEqual(self.count_usdt("--by=arg0"),
+                         ({'k{arg0="-7"}': 1, 'k{arg0="-70"}': 1}, {"missing-field": 1}))
+
+    def test_a_file_that_has_gone_by_the_next_start_is_explained(self):
+        program = shutil.copy(WORKLOAD, self.dir / "probed")
+        self.start()
+        self.trace("k", event=f"{program}:probed_function", kind="uprobe", name="t")
+        self.ctl("stop", "s")
+        os.unlink(program)
+        self.ctl("start", "s")
+        self.assertEqual(self.sql("SELECT quality FROM key_notes"), [("not-counted",)])
+        self.assertIn("No such file", self.execute("tallyctl", "explain", "t", status=None).stdout)
+
+
+@unittest.skipIf((PMUS / "kprobe").exists(), "the kernel has kprobes")
+class NoKprobes(TracingTest):
+    def test_a_kprobe_is_refused_with_the_option_that_the_kernel_lacks(self):
+        self.start()
+        self.assert_refused("no kprobes.*CONFIG_KPROBE_EVENTS", "k", event="schedule",
+                            kind="kprobe")
+
+
+@needs_uprobes
+@needs("objdump")
+class Pretended(TracingTest):
+    """See programs/pretended-tracing.c."""
+
+    daemon_options = None
+
+    def setUp(self):
+        super().setUp()
+        code = self.execute("objdump", "-F", "--disassemble=probed_function", WORKLOAD).stdout
+        offset = re.search(r"<probed_function> \(File Offset: (\w+)\)", code)[1]
+        self.make_folder("run")
+        self.kernel = self.spawn("tracing-consumerd", env={
+            "PRETENDED_KPROBE": f"{offset} {WORKLOAD}",
+            "SLOW_LINKS": str(self.make_folder("slow"))})
+        self.eventually((self.rundir / "consumer.sock").exists)
+        self.start_daemon()
+        self.consumer = self.kernel.pid
+        self.start()
+
+    def test_a_kprobe_s_symbol_and_offset_reach_the_kernel_and_arguments_are_read(self):
+        self.trace("k", "--by=arg1", event="schedule+4", kind="kprobe")
+        self.assertEqual(harness.read_line(self.kernel.stdout), "schedule 0x4\n")
+        self.app.do("call", 5, 1, 2)
+        self.assertEqual(self.totals(), {'k{arg1="2"}': 5})
+
+    def test_an_address_that_the_kernel_will_not_probe_is_refused(self):
+        self.assert_refused("start of an instruction", "k", event="0xffffffff81000001",
+                            kind="kprobe")
+        self.assertEqual(harness.read_line(self.kernel.stdout), "- 0xffffffff81000001\n")
+
+    def test_requests_are_answered_while_links_are_slow_to_close(self):
+        sessions = ["s", "a", "b", "c", "d", "e"]  # more than the consumer has workers
+        for name in sessions:
+            if name != "s":
+                self.ctl("create", name)
+                self.ctl("add-map-channel", "--type=kernel", "c")
+                self.ctl("start")
+            self.ctl(*[word.replace("session=s", f"session={name}") for word in self.trigger("k")])
+        folder = os.open(self.dir / "slow", os.O_RDONLY)
+        self.addCleanup(os.close, folder)
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        self.ctl("stop", "a")
+        for name in sessions[1:]:
+            self.ctl("destroy", name)
+        self.app.do("seek", 3, 0, 0)
+        self.assertEqual((self.totals(), links_of(self.consumer)), ({"k": 3}, 2 * len(sessions)))
+        fcntl.flock(folder, fcntl.LOCK_UN)
+        self.eventually(lambda: links_of(self.consumer), 2)
+
+
+class Scopes(TracingTest):
+    def test_a_process_counts_with_its_threads_and_descendants_and_no_other(self):
+        self.start()
+        self.app.begin("children", 1, "threads", 1, "both", "await", "seek", 1, 0, 0)
+        self.eventually(lambda: [len(os.listdir(f"/proc/{child}/task"))
+                                 for child in harness.children_of(self.app.pid)], [2])
+        self.trace("k")
+        self.app.resume()
+        self.app.do("children", 2, "children", 1, "threads", 2, "seek", 10, 0, 0, "exec")
+        self.app.do("seek", 300, 0, 0)
+        self.emit("seek", 4000, 0, 0)
+        self.assertEqual(self.totals(), {"k": 341})
+
+    def test_a_descendant_that_left_its_parent_during_a_stop_still_counts(self):
+        self.start()
+        self.trace("k")
+        self.ctl("stop", "s")
+        self.app.do("daemon")
+        self.ctl("start", "s")
+        self.app.do("seek", 5, 0, 0)
+        self.assertEqual(self.totals(), {"k": 5})
+
+    def test_from_exec_waits_for_the_exec(self):
+        self.start()
+        self.trace("k", scope=[f"--pid={self.app.pid}", "--from-exec"])
+        self.app.do("seek", 1, 0, 0, "children", 1, "seek", 20, 0, 0, "exec")
+        self.app.do("seek", 300, 0, 0)
+        self.assertEqual(self.totals(), {"k": 300})
+
+    def test_a_later_process_with_the_same_pid_does_not_count(self):
+        self.start()
+        self.trace("bound")
+        self.trace("unbound", channel="late", name="t")
+        self.app.finish()
+        heir = self.launch()
+        heir.begin("as_pid", self.app.pid, "both", "await", "seek", 5, 0, 0)
+        self.eventually(lambda: harness.children_of(heir.pid), [self.app.pid])
+        self.kernel_channel("late")
+        heir.resume()
+        self.assertEqual((self.counted(), self.counted("late")), ({}, {}))
+        self.assertIn("has exited", self.execute("tallyctl", "explain", "t", status=None).stdout)
+
+    def test_a_process_that_does_not_exist_is_refused(self):
+        self.start()
+        self.app.finish()
+        self.assert_refused(f"no process {self.app.pid}", "k")
+
+    @needs("unshare")
+    def test_a_daemon_in_a_pid_namespace_takes_that_namespace_s_pids(self):
+        self.execute("unshare", "--pid", "--fork", "--mount-proc", "tallyctl", "run",
+                     "--syscall=lseek", "--filter=whence == 77", "--format=sqlite",
+                     "--output=counts", "--", "workload", "children", 3, "seek", 7, 0, 77)
+        with contextlib.closing(harness.load_export((self.dir / "counts").read_text())) as export:
+            self.assertEqual(export.execute("SELECT SUM(value) FROM vmap").fetchall(), [(21,)])
+
+    def test_a_cgroup_counts_with_its_children_and_no_other(self):
+        mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+        roots = [Path(mount[1]) for mount in mounts if mount[2] == "cgroup2"]
+        if not roots or not os.access(roots[0], os.W_OK):
+            self.skipTest("needs a writable cgroup v2")
+        cgroup = roots[0] / self.dir.name
+        for folder in (cgroup, cgroup / "child"):
+            folder.mkdir()
+            self.addCleanup(folder.rmdir)
+        self.start()
+        self.addCleanup(self.app.kill)
+        self.trace("k", scope=[f"--cgroup={cgroup}"])
+        self.app.do("seek", 1, 0, 0)
+        for folder, count in ((cgroup, 20), (cgroup / "child", 300)):
+            (folder / "cgroup.procs").write_text(str(self.app.pid))
+            self.app.do("seek", count, 0, 0)
+        self.assertEqual(self.totals(), {"k": 320})
+
+    def test_a_directory_that_is_no_cgroup_is_refused(self):
+        self.start()
+        self.assert_refused("cgroup", "k", scope=[f"--cgroup={self.dir}"])
