@@ -4,13 +4,12 @@ import json
 import os
 import random
 import re
-import signal
 import time
 from pathlib import Path
 
 import harness
+from restarts import PER_PID, RestartTest
 
-PER_PROCESS = "--buffer-ownership=process"
 # Every owner by name, so that the cells travel and tallyctl sums them.
 EVERY_OWNER = ("--all-uids", "--all-pids", "--shared")
 CPUS = sorted(os.sched_getaffinity(0))[:4]
@@ -20,7 +19,7 @@ def wrap(number, bits):
     return (number + 2 ** (bits - 1)) % 2 ** bits - 2 ** (bits - 1)
 
 
-class TotalsTest(harness.TallyTest):
+class TotalsTest(RestartTest):
     def channels(self, *options):
         """{channel: (its rows, its drops)}"""
         shown = json.loads(self.ctl("show-maps", "--format=json", *options))
@@ -33,19 +32,14 @@ class TotalsTest(harness.TallyTest):
         self.assertEqual(first, second)
         return {row["key"]: row["value"] for row in second["c"][0]}
 
-    def kill_consumer(self):
-        consumer = self.consumer_pid()
-        os.kill(consumer, signal.SIGKILL)
-        harness.wait_for_exit(consumer)
-
 
 class Agreement(TotalsTest):
     """Random histories, in which keys are fed from several slots, wrap, and find the map full."""
 
     CHANNELS = {
-        "c": [PER_PROCESS],
-        "narrow": [PER_PROCESS, "--value-type=signed-int-32"],
-        "small": [PER_PROCESS, "--max-key-count=7", "--dead-process-policy=drop"],
+        "c": [PER_PID],
+        "narrow": [PER_PID, "--value-type=signed-int-32"],
+        "small": [PER_PID, "--max-key-count=7", "--dead-process-policy=drop"],
         "users": ["--update-policy=per-rule-match"],
     }
 
@@ -80,6 +74,8 @@ class Agreement(TotalsTest):
             self.apps.append(self.launch())
         elif choice < 0.2:
             self.kill_consumer()
+        elif choice < 0.25:
+            self.restart()
         else:
             self.count_some(self.random.choice(self.apps), wildness)
 
@@ -125,7 +121,7 @@ class Totals(TotalsTest):
             self.assertEqual(self.channels(*EVERY_OWNER)["c"][0], [row])
             return row["value"], row["overflow"]
 
-        self.session(PER_PROCESS)
+        self.session(PER_PID)
         self.count("sum", "app:sample", "--amount=s")
         for _ in range(2):
             self.launch("value", 2 ** 62)
@@ -134,7 +130,7 @@ class Totals(TotalsTest):
         self.assertEqual(mark(), (2 ** 63 - 1, False))
 
     def test_a_refused_key_counts_once_the_channel_has_it(self):
-        self.session(PER_PROCESS, "--max-key-count=1")
+        self.session(PER_PID, "--max-key-count=1")
         self.count("k", "app:sample", "--by=text")
         self.launch("text", "a", "text", "b", "text", "b")
         self.assertEqual(self.shown(), {'k{text="a"}': 1})
@@ -143,15 +139,17 @@ class Totals(TotalsTest):
         self.assertEqual(self.shown(), {'k{text="a"}': 1, 'k{text="b"}': 12})
         self.assertEqual(self.drops(), {})
 
-    def test_a_new_consumer_learns_the_keys_and_the_baselines_again(self):
-        self.session(PER_PROCESS)
+    def test_either_new_daemon_learns_the_keys_and_the_baselines_again(self):
+        self.session(PER_PID)
         self.count("k", "app:sample", "--by=text")
         app = self.launch("text", "a", "text", "b")
         self.ctl("clear", "s")
         app.do("text", "b")
-        before = self.shown()
-        self.kill_consumer()
-        self.assertEqual([before, self.shown()], [{'k{text="a"}': 0, 'k{text="b"}': 1}] * 2)
+        for replace in self.restart, self.kill_consumer, self.restart:
+            self.assertEqual(self.shown(), {'k{text="a"}': 0, 'k{text="b"}': 1})
+            replace()
+        app.do("text", "a", "text", "c")
+        self.assertEqual(set(self.shown().values()), {1})
 
     def test_a_long_table_is_laid_out_like_a_short_one(self):
         self.session()
@@ -184,7 +182,7 @@ class Work(TotalsTest):
 
     @harness.needs("strace")
     def test_totals_take_no_more_bytes_for_more_processes(self):
-        self.session(PER_PROCESS)
+        self.session(PER_PID)
         self.count("k", "app:item", "--by=n")
         self.launch("item", 500)
         self.shown()
@@ -196,7 +194,7 @@ class Work(TotalsTest):
         self.assertLess(self.bytes_to_daemon(), for_one + 100)
 
     def test_a_thousand_processes_that_start_at_once_are_all_counted(self):
-        self.count_pings(PER_PROCESS)
+        self.count_pings(PER_PID)
         self.emit("crowd", 1000, "ping", 1)
         self.assertEqual((self.shown(), self.drops()), ({"pings": 1000}, {}))
 
@@ -211,7 +209,7 @@ class Work(TotalsTest):
             return switches() == before
 
         daemons = [self.daemon.pid, self.consumer_pid()]
-        self.count_pings(PER_PROCESS)
+        self.count_pings(PER_PID)
         self.launch("ping", 1)
         self.assertEqual(self.shown(), {"pings": 1})
         self.eventually(sleep_soundly)
@@ -226,7 +224,7 @@ class Work(TotalsTest):
 
         if harness.SANITIZERS:
             self.skipTest("the sanitizers keep freed memory")
-        self.session(PER_PROCESS)
+        self.session(PER_PID)
         self.count("k", "app:item", "--by=n")
         settled = kibibytes_after(250)
         # That is 100 bytes for each.
