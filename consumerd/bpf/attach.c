@@ -15,7 +15,7 @@
 /* Where a uprobe's config has the offset of its semaphore; see the PMU's format/ref_ctr_offset. */
 #define SEMAPHORE_SHIFT 32
 
-enum bpf_prog_type attach_program_type(enum kernel_event_type type)
+enum bpf_prog_type attach_program_type(enum store_map jumps)
 {
 	static const enum bpf_prog_type types[MAP_COUNT] = {
 		[MAP_SYSCALL_JUMPS] = BPF_PROG_TYPE_RAW_TRACEPOINT,
@@ -23,7 +23,7 @@ enum bpf_prog_type attach_program_type(enum kernel_event_type type)
 		[MAP_PROBE_JUMPS] = BPF_PROG_TYPE_KPROBE,
 	};
 
-	return types[attach_jumps(type)];
+	return types[jumps];
 }
 
 enum store_map attach_jumps(enum kernel_event_type type)

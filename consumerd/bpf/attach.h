@@ -7,8 +7,8 @@
 #include "consumerd/bpf/layout.h"
 #include "kernel/catalogue/event.h"
 
-enum bpf_prog_type attach_program_type(enum kernel_event_type type);
 enum store_map attach_jumps(enum kernel_event_type type);
+enum bpf_prog_type attach_program_type(enum store_map jumps);
 
 /* The same for two events only if attaching to one is attaching to the other. */
 uint64_t attach_point(const struct kernel_event *event);

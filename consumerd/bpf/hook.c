@@ -162,7 +162,7 @@ static int add_link(const struct installation *job, const struct kernel_event *e
 			     .jumps = attach_jumps(event->type) };
 	AUTO_CLOSE int dispatcher =
 		program_dispatcher(store->maps[link.jumps], link.index,
-				   attach_program_type(event->type), job->shop->fault);
+				   attach_program_type(link.jumps), job->shop->fault);
 
 	link.fd = dispatcher < 0 ? dispatcher : attach(event, dispatcher, job->shop->fault);
 	if (link.fd < 0)
@@ -197,7 +197,7 @@ static int install_sites(const struct installation *job)
 		const struct target *target = &job->hook->targets[i];
 		AUTO_CLOSE int program =
 			program_for_event(job->shop, target->event, target->binding,
-					  attach_program_type(target->event->type));
+					  attach_program_type(attach_jumps(target->event->type)));
 		int err = run_at(job, target->event, program);
 
 		if (err)

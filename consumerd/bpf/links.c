@@ -3,7 +3,10 @@
 #include <bpf/bpf.h>
 #include <unistd.h>
 
+#include "consumerd/bpf/attach.h"
+#include "consumerd/bpf/program.h"
 #include "consumerd/source/grow.h"
+#include "proto/scoped.h"
 #include "proto/segment.h"
 
 static void link_close(const struct link *link)
@@ -87,6 +90,16 @@ void links_count_misses(const struct links *links, struct store *store)
 		count_misses(&links->items[i], store);
 }
 
+/* Deleting a jump waits for a grace period, and replacing it does not. */
+static void silence(const struct link *link, const struct store *store)
+{
+	struct fault fault;
+	AUTO_CLOSE int idle = program_idle(attach_program_type(link->jumps), &fault);
+
+	if (idle < 0 || bpf_map_update_elem(store->maps[link->jumps], &link->index, &idle, BPF_ANY))
+		bpf_map_delete_elem(store->maps[link->jumps], &link->index);
+}
+
 void links_retire(struct links *links, struct store *store, struct links *retired)
 {
 	size_t kept = 0;
@@ -100,7 +113,7 @@ void links_retire(struct links *links, struct store *store, struct links *retire
 		}
 		store->header->links[link.index].digest = 0;
 		if (link.jumps < MAP_COUNT)
-			bpf_map_delete_elem(store->maps[link.jumps], &link.index);
+			silence(&link, store);
 		count_misses(&link, store);
 
 		/* Without memory it is closed at once, which is only slower. */

@@ -99,3 +99,12 @@ int program_dispatcher(int jumps, uint32_t index, enum bpf_prog_type type, struc
 	return program_load(&code, (struct program_kind){ .type = type, .name = "tally_dispatch" },
 			    fault);
 }
+
+int program_idle(enum bpf_prog_type type, struct fault *fault)
+{
+	AUTO_CODE code = { 0 };
+
+	code_return(&code, RETURN_VALUE);
+	return program_load(&code, (struct program_kind){ .type = type, .name = "tally_idle" },
+			    fault);
+}

@@ -26,3 +26,6 @@ int program_for_event(const struct workshop *shop, const struct kernel_event *ev
 /* Runs whichever program is at @index of @jumps. Replacing that misses no event, nor doubles one.
  */
 int program_dispatcher(int jumps, uint32_t index, enum bpf_prog_type type, struct fault *fault);
+
+/* Does nothing. */
+int program_idle(enum bpf_prog_type type, struct fault *fault);

@@ -62,6 +62,18 @@ static struct channel *next_channel(const struct session *session, uint64_t afte
 
 static void go_on(struct job *job);
 
+/* Its scope was lost with both daemons, and waiting for a second exec would give a false 0. */
+static bool has_lost_scope(const struct trigger *trigger)
+{
+	for_each_action (action, trigger) {
+		const struct channel *channel = trigger_find_channel(trigger, &action->target);
+
+		if (channel && channel->drops[DROP_DAEMON_GAP] && !tracer_find(channel))
+			return true;
+	}
+	return false;
+}
+
 static void on_events(void *context, const Consumer__Reply *reply)
 {
 	struct trace_job *trace = context;
@@ -75,6 +87,7 @@ static void on_events(void *context, const Consumer__Reply *reply)
 		int err =
 			probe_verdict(reply, &refusal) ?: wire_parse_events(reply->events, trigger);
 
+		trigger->condition.rule.from_exec &= !has_lost_scope(trigger);
 		free(trigger->tracing_failure);
 		trigger->tracing_failure =
 			err ? strdup(err < 0 ? strerror(-err) : refusal.message) : NULL;

@@ -179,6 +179,18 @@ class Tracepoints(TracingTest):
         self.app.do("name", "a", "name", "b")
         self.assertEqual(self.totals(), {"bpf": 2, "perf": 2})
 
+    def test_an_event_that_the_kernel_skips_is_a_drop(self):
+        if [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]] < [6, 7]:
+            self.skipTest("the kernel does not count a tracepoint's misses")
+        self.start()
+        self.trace("busy", "--by=$ctx.vuid", event="raw_syscalls:sys_enter", kind="tracepoint")
+        self.trace("timers", event="hrtimer_expire_entry", kind="tracepoint")
+
+        def has_interrupted_a_program():
+            self.app.do("interrupts", 200, "ping", 0, "seek", 10, 0, 0)
+            return "kernel-miss" in self.drops()
+        self.eventually(has_interrupted_a_program)
+
     def test_too_few_descriptors_are_refused_with_the_number_needed(self):
         self.start()
         resource.prlimit(self.consumer, resource.RLIMIT_NOFILE, (64, 64))
@@ -343,6 +355,16 @@ class Scopes(TracingTest):
         self.app.do("seek", 1, 0, 0, "children", 1, "seek", 20, 0, 0, "exec")
         self.app.do("seek", 300, 0, 0)
         self.assertEqual(self.totals(), {"k": 300})
+
+    def test_after_both_daemons_are_lost_it_waits_for_no_second_exec(self):
+        self.start()
+        self.trace("k", scope=[f"--pid={self.app.pid}", "--from-exec"])
+        self.app.do("exec")
+        self.kill_both()
+        self.start_daemon()
+        self.assertIn("daemon-gap", self.drops())
+        self.app.do("seek", 7, 0, 0)
+        self.assertEqual(self.totals(), {"k": 7})
 
     def test_a_later_process_with_the_same_pid_does_not_count(self):
         self.start()
