@@ -333,7 +333,7 @@ class Serve(Metrics):
         self.assertEqual(state(), [1, 0, 1])
         self.stop_daemon()
         self.start_daemon()
-        self.assertEqual(state(), [1, 1, 0])
+        self.assertEqual(state(), [1, 1, 1])
 
     def test_neither_a_stuck_daemon_nor_a_silent_client_holds_it(self):
         server = self.serve("--timeout=1")

@@ -255,7 +255,6 @@ class Outages(Top):
         self.stop_daemon()
         self.see("STALE")
         self.start_daemon()
-        self.session()
         self.add(new=2)
         self.see(r"^new +2 ")
         self.quit()
