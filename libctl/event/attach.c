@@ -101,10 +101,14 @@ static void publish(const struct plan *plan, const struct reply *reply,
 static int apply(const struct exchange *exchange)
 {
 	const struct reply *reply = &exchange->reply;
-	struct plan *plan = plan_store_find(&image.plans, reply);
 	int err = map_segments(reply, &exchange->fds);
 
-	if (!err && !plan)
+	if (err)
+		return err;
+
+	struct plan *plan = plan_store_find(&image.plans, reply, &image.mappings);
+
+	if (!plan)
 		err = plan_build(&plan, reply, &image.mappings);
 	if (err)
 		return err;

@@ -9,10 +9,11 @@
 #define BYTES_KEPT ((size_t)4 << 20)
 #define PLANS_ALWAYS_KEPT 4
 
-struct plan *plan_store_find(const struct plan_store *store, const struct reply *reply)
+struct plan *plan_store_find(const struct plan_store *store, const struct reply *reply,
+			     struct mappings *mappings)
 {
 	for (size_t i = 0; i < store->count; i++)
-		if (plan_is_built_from(store->plans[i], reply))
+		if (plan_is_built_from(store->plans[i], reply, mappings))
 			return store->plans[i];
 	return NULL;
 }

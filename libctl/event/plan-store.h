@@ -6,6 +6,7 @@
 
 #include <stddef.h>
 
+#include "libctl/event/mapping.h"
 #include "libctl/event/reply.h"
 
 #define PLAN_STORE_SIZE 64
@@ -17,8 +18,9 @@ struct plan_store {
 	struct plan *plans[PLAN_STORE_SIZE]; /* the most recently used first */
 };
 
-/* A kept plan that is identical to the reply's, or NULL. */
-struct plan *plan_store_find(const struct plan_store *store, const struct reply *reply);
+/* A kept plan that is identical to the reply's, whose segments are in @mappings; or NULL. */
+struct plan *plan_store_find(const struct plan_store *store, const struct reply *reply,
+			     struct mappings *mappings);
 
 /* Makes @plan, which may be new, the current one. */
 void plan_store_use(struct plan_store *store, struct plan *plan);

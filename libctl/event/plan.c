@@ -14,10 +14,28 @@ static void *address_of(const struct builder *builder, size_t offset)
 	return builder->memory ? builder->memory + offset : NULL;
 }
 
+static char *segment_at(const struct reply *reply, size_t index, struct mappings *mappings)
+{
+	return mappings_find(mappings, reply->group_ids[index])->base;
+}
+
+static size_t append_segments(struct builder *builder)
+{
+	size_t start =
+		builder_append(builder, NULL, builder->reply->segment_count * sizeof(char *));
+
+	for (size_t i = 0; i < builder->reply->segment_count; i++) {
+		char *segment = segment_at(builder->reply, i, builder->mappings);
+
+		builder_overwrite(builder, start + i * sizeof(segment), &segment, sizeof(segment));
+	}
+	return start;
+}
+
 static int build(struct builder *builder, const struct message *source)
 {
 	const struct reply *reply = builder->reply;
-	struct plan plan = { .group_count = reply->segment_count,
+	struct plan plan = { .segment_count = reply->segment_count,
 			     .entry_count = source->count[PLAN_BINDINGS] };
 	struct bytes rest = source->all;
 
@@ -25,8 +43,7 @@ static int build(struct builder *builder, const struct message *source)
 	builder_append(builder, NULL, sizeof(plan));
 
 	size_t bytes = builder_append(builder, reply->plan.data, reply->plan.size);
-	size_t groups =
-		builder_append(builder, reply->group_ids, plan.group_count * sizeof(uint64_t));
+	size_t segments = append_segments(builder);
 	size_t entries =
 		builder_append(builder, NULL, plan.entry_count * sizeof(struct plan_entry));
 
@@ -48,7 +65,7 @@ static int build(struct builder *builder, const struct message *source)
 	builder_append(builder, NULL, (LIMIT_BUCKETS + 1) * sizeof(int64_t));
 	plan.size = builder->size;
 	plan.source = (struct bytes){ address_of(builder, bytes), reply->plan.size };
-	plan.group_ids = address_of(builder, groups);
+	plan.segments = address_of(builder, segments);
 	plan.entries = address_of(builder, entries);
 	builder_overwrite(builder, 0, &plan, sizeof(plan));
 	return 0;
@@ -72,16 +89,17 @@ int plan_build(struct plan **plan, const struct reply *reply, struct mappings *m
 	return build(&builder, &source);
 }
 
-static bool is_same(const void *a, const void *b, size_t size)
+bool plan_is_built_from(const struct plan *plan, const struct reply *reply,
+			struct mappings *mappings)
 {
-	return !size || memcmp(a, b, size) == 0;
-}
+	size_t size = reply->plan.size;
 
-bool plan_is_built_from(const struct plan *plan, const struct reply *reply)
-{
-	return plan->source.size == reply->plan.size && plan->group_count == reply->segment_count &&
-	       is_same(plan->group_ids, reply->group_ids, plan->group_count * sizeof(uint64_t)) &&
-	       is_same(plan->source.data, reply->plan.data, reply->plan.size);
+	if (plan->source.size != size || plan->segment_count != reply->segment_count)
+		return false;
+	for (size_t i = 0; i < plan->segment_count; i++)
+		if (plan->segments[i] != segment_at(reply, i, mappings))
+			return false;
+	return !size || memcmp(plan->source.data, reply->plan.data, size) == 0;
 }
 
 /* For a site that has to ask at every event. */

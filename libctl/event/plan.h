@@ -17,10 +17,10 @@ struct plan_entry {
 struct plan {
 	size_t size; /* of its memory, in which the rest follows */
 
-	/* What it was built from. */
+	/* What it was built from. A group that is mapped again has another address. */
 	struct bytes source;
-	size_t group_count;
-	const uint64_t *group_ids;
+	size_t segment_count;
+	char *const *segments;
 
 	size_t entry_count;
 	const struct plan_entry *entries;
@@ -29,7 +29,8 @@ struct plan {
 /* The reply's segments have to be among @mappings. The plan is mapped; children get zeros. */
 int plan_build(struct plan **plan, const struct reply *reply, struct mappings *mappings);
 
-bool plan_is_built_from(const struct plan *plan, const struct reply *reply);
+bool plan_is_built_from(const struct plan *plan, const struct reply *reply,
+			struct mappings *mappings);
 
 /* Points the sites at @plan, and stamps them. */
 void plan_install(const struct plan *plan, const struct module_list *modules, uint64_t generation);

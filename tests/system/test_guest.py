@@ -1,8 +1,11 @@
 """libtally as a guest: exact in whatever a program does, and of no harm to it."""
 
 import errno
+import mmap
+import os
 import re
 import signal
+import struct
 import tempfile
 import unittest
 from pathlib import Path
@@ -11,6 +14,7 @@ import harness
 import wire
 
 PLUGIN = harness.BUILD / "tests/system/programs/libplugin.so"
+GENERATION_CLOSED = 8
 
 
 class Processes(harness.TallyTest):
@@ -239,6 +243,20 @@ class AbsentDaemon(harness.TallyTest):
         self.wait_until_counted(app)
         app.do("ping", 20)
         self.assertEqual(self.totals(), {"pings": 20})
+
+    def test_a_process_counts_again_in_a_group_that_outlasted_a_daemon_s_farewell(self):
+        self.start_daemon()
+        self.count_pings()
+        app = self.launch("ping", 1)
+        # As if it had been killed while stopping, just after it told the processes so.
+        harness.end(self.daemon)
+        with open(self.rundir / "generation", "r+b") as file:
+            for page in range(0, file.seek(0, os.SEEK_END), mmap.PAGESIZE):
+                os.pwrite(file.fileno(), struct.pack("=Q", GENERATION_CLOSED), page)
+        app.do("attach")
+        self.start_daemon()
+        self.assertEqual(app.do("attach", "ping", 20), "0")
+        self.assertEqual(self.totals(), {"pings": 21})
 
 
 class StoppedDaemon(harness.TallyTest):
