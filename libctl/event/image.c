@@ -66,6 +66,19 @@ static bool acquire(uint32_t thread)
 	}
 }
 
+/*
+ * ThreadSanitizer's, if the host has it. It sees the mmap() and memcpy() calls of an attach, but
+ * not the lock and the stamps that order them, and so would report races that are not there.
+ */
+void AnnotateIgnoreWritesBegin(const char *file, int line) __attribute__((weak));
+void AnnotateIgnoreWritesEnd(const char *file, int line) __attribute__((weak));
+
+static void tell_sanitizer(void (*annotate)(const char *file, int line))
+{
+	if (annotate)
+		annotate("", 0);
+}
+
 static void restore(const struct image_lock *lock)
 {
 	set_signal_mask(SIG_SETMASK, &lock->saved_signals, NULL);
@@ -79,14 +92,17 @@ bool image_lock(struct image_lock *lock)
 	/* Before the lock is first taken, or a child could inherit it taken. */
 	if (!image_is_in_use() && advise_image(MADV_WIPEONFORK))
 		__atomic_store_n(&wiped_on_fork, true, __ATOMIC_SEQ_CST);
-	if (image_is_in_use() && acquire((uint32_t)syscall(SYS_gettid)))
+	if (image_is_in_use() && acquire((uint32_t)syscall(SYS_gettid))) {
+		tell_sanitizer(AnnotateIgnoreWritesBegin);
 		return true;
+	}
 	restore(lock);
 	return false;
 }
 
 void image_unlock(const struct image_lock *lock)
 {
+	tell_sanitizer(AnnotateIgnoreWritesEnd);
 	if (__atomic_exchange_n(&image.lock, 0, __ATOMIC_RELEASE) & LOCK_CONTENDED)
 		syscall(SYS_futex, &image.lock, FUTEX_WAKE_PRIVATE, 1);
 	restore(lock);

@@ -33,6 +33,7 @@ class Compilers(harness.TallyTest):
         self.session()
         self.count("{event_name}", "*")
         self.count("lambda", "cxx:lambda", "--by=text")
+        self.count("outer", "cxx:outer", "--amount=n")
         self.execute(self.dir / "program")
         return self.totals()
 
@@ -45,7 +46,8 @@ class Compilers(harness.TallyTest):
         sources = ["cxx/library.cpp", "cxx/main.cpp", "cxx/second.cpp"]
         self.assertEqual(self.run_built(compiler, flags, *sources), {
             "cxx:inline_function": 3, "cxx:function_template": 6, "cxx:constructor": 4,
-            "cxx:destructor": 4, "cxx:lambda": 1, f'lambda{{text="{"x" * 40}"}}': 1})
+            "cxx:destructor": 4, "cxx:lambda": 1, f'lambda{{text="{"x" * 40}"}}': 1,
+            "cxx:outer": 1, "cxx:inner": 1, "outer": 2})
 
     @harness.needs("gcc", "c++")
     def test_c_from_gcc_counts_from_its_constructors_to_its_destructors(self):
@@ -63,6 +65,19 @@ class Compilers(harness.TallyTest):
     @harness.needs("clang++", "c++")
     def test_inline_functions_and_templates_from_clang_count_once(self):
         self.check_cxx("clang++", "-std=c++14", "-O0")
+
+    @harness.needs("gcc", "setarch")
+    @unittest.skipIf(harness.SANITIZERS, "sanitizers do not mix")
+    def test_the_thread_sanitizer_of_a_program_finds_no_race(self):
+        self.execute("gcc", "-fsanitize=thread", "-D_GNU_SOURCE", *INCLUDES, "-o", "watched",
+                     PROGRAMS / "workload.c", *PROGRAMS.glob("steps-*.c"),
+                     f"-L{LIBRARY}", f"-Wl,-rpath,{LIBRARY}", "-ltally")
+        self.count_pings()
+        self.count("late", "app:item", rule=["--filter=n > 1"])
+        # gcc 12's cannot lay out its memory if addresses are as random as newer kernels make them.
+        self.execute("setarch", "-R", self.dir / "watched",
+                     "threads", 4, "both", "both", "item", 5, "attach", "ping", 10)
+        self.assertEqual(self.totals(), {"pings": 40, "late": 12})
 
 
 class ThirtyTwoBits(harness.TallyTest):

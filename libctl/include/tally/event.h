@@ -16,10 +16,12 @@
 #include <tally/site.h>
 
 /** Emits the event provider:name, at the DEBUG_LINE level, with up to 16 fields. */
-#define TALLY_EVENT(provider, ...) TALLY_SITE_(TALLY_LEVEL_DEBUG_LINE, #provider, 0##__VA_ARGS__)
+#define TALLY_EVENT(provider, ...) \
+	TALLY_SITE_(TALLY_LEVEL_DEBUG_LINE, #provider, TALLY_NAME_(0##__VA_ARGS__, ~), __VA_ARGS__)
 
 /** The same at @level, which has to be a constant. */
-#define TALLY_EVENT_AT(level, provider, ...) TALLY_SITE_(level, #provider, 0##__VA_ARGS__)
+#define TALLY_EVENT_AT(level, provider, ...) \
+	TALLY_SITE_(level, #provider, TALLY_NAME_(0##__VA_ARGS__, ~), __VA_ARGS__)
 
 /** Fields: a signed or unsigned 64-bit integer, a double, and a string, which may be NULL. */
 #define TALLY_INT(name, ...) (1, "i" #name, as_signed = TALLY_CAST_(int64_t, (__VA_ARGS__)))

@@ -361,16 +361,21 @@ TALLY_INLINE_ void tally_site_finish_(struct tally_site *site, long rseq, int is
 
 /* clang-format off */
 
-#define TALLY_SITE_(level, provider, ...)						\
-	TALLY_SITE_WITH_(level, provider, TALLY_COUNT_(__VA_ARGS__), __VA_ARGS__, ~)
-#define TALLY_SITE_WITH_(level, provider, count, name, ...)				\
+/*
+ * The arguments come twice. The name is taken from a copy that no macro has touched, and the fields
+ * from one that was expanded first, so that a value may itself hold an event, as in a lambda.
+ */
+#define TALLY_NAME_(name, ...) #name
+#define TALLY_SITE_(level, provider, name, ...)						\
+	TALLY_SITE_WITH_(level, provider, name, TALLY_COUNT_(__VA_ARGS__), __VA_ARGS__, ~)
+#define TALLY_SITE_WITH_(level, provider, name, count, expanded_name, ...)		\
 	do {										\
 		struct tally_site *tally_site_;						\
 		long tally_rseq_ = tally_find_rseq_();					\
 		uint64_t tally_mode_;							\
 											\
 		TALLY_DEFINE_SITE_(tally_site_, level,					\
-				   ".asciz \"" provider "\", \"" #name "\"\n"		\
+				   ".asciz \"" provider "\", \"" name "\"\n"		\
 				   TALLY_EACH_(count, TALLY_DESCRIBE_, __VA_ARGS__));	\
 		tally_mode_ = tally_site_begin_(tally_site_, tally_rseq_, (count) > 0,	\
 				TALLY_EACH_(count, TALLY_OR_INTEGER_, __VA_ARGS__) 0);	\

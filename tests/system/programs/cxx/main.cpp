@@ -14,4 +14,8 @@ int main()
 	use_in_second_file();
 	use_in_library();
 	lambda('x');
+	TALLY_EVENT(cxx, outer, TALLY_INT(n, [] {
+			    TALLY_EVENT(cxx, inner, TALLY_INT(n, 1));
+			    return 2;
+		    }()));
 }
