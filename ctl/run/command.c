@@ -9,6 +9,7 @@
 
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
+#include "ctl/run/child.h"
 
 static sigset_t awaited_signals(void)
 {
@@ -52,23 +53,15 @@ static _Noreturn void wait_and_execute(char **words, const struct inheritance *i
 
 int command_fork(char **words, const struct inheritance *inheritance, struct command **out)
 {
-	int gate[2];
+	pid_t pid;
+	int gate;
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, gate) < 0)
-		return FAIL(EXIT_FAILED, "cannot make a socket pair: %s", strerror(errno));
-
-	AUTO_CLOSE int ours = gate[0];
-	AUTO_CLOSE int theirs = gate[1];
-	pid_t pid = fork();
-
-	if (pid < 0)
-		return FAIL(EXIT_FAILED, "cannot fork: %s", strerror(errno));
-	if (pid == 0) {
-		close(ours);
-		wait_and_execute(words, inheritance, theirs);
-	}
+	if (child_fork(&pid, &gate))
+		return EXIT_FAILED;
+	if (pid == 0)
+		wait_and_execute(words, inheritance, gate);
 	*out = allocate(1, sizeof(**out));
-	**out = (struct command){ .words = words, .pid = pid, .gate = take_fd(&ours) };
+	**out = (struct command){ .words = words, .pid = pid, .gate = gate };
 	return witness_start(&(*out)->witness, words);
 }
 

@@ -6,9 +6,10 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "ctl/cli/message.h"
-#include "proto/scoped.h"
+#include "ctl/run/child.h"
 
 #define NAME "signal-witness"
 
@@ -47,25 +48,14 @@ static _Noreturn void testify(int socket)
 
 int witness_start(struct witness *witness, char **words)
 {
-	int pair[2];
+	int status = child_fork(&witness->pid, &witness->socket);
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-		return FAIL(EXIT_FAILED, "cannot make a socket pair: %s", strerror(errno));
-
-	AUTO_CLOSE int ours = pair[0];
-	AUTO_CLOSE int theirs = pair[1];
-	pid_t pid = fork();
-
-	if (pid < 0)
-		return FAIL(EXIT_FAILED, "cannot fork: %s", strerror(errno));
-	if (pid == 0) {
-		change_name(words);
-		dup2(theirs, STDIN_FILENO);
-		closefrom(STDIN_FILENO + 1);
-		testify(STDIN_FILENO);
-	}
-	*witness = (struct witness){ pid, take_fd(&ours) };
-	return EXIT_OK;
+	if (status || witness->pid)
+		return status;
+	change_name(words);
+	dup2(witness->socket, STDIN_FILENO);
+	closefrom(STDIN_FILENO + 1);
+	testify(STDIN_FILENO);
 }
 
 void witness_stop(const struct witness *witness)

@@ -40,7 +40,7 @@ static struct tally_configuration *usual(uint64_t max_key_count, const char *fir
 	return configuration;
 }
 
-/* Destroys the configuration. A change is one of +~->| for its type, and the object's name. */
+/* Destroys the configuration. A change is one of +~->|^= for its type, and its name. */
 static void apply(struct tally_configuration *configuration, unsigned int flags,
 		  const char *expected)
 {
@@ -53,7 +53,7 @@ static void apply(struct tally_configuration *configuration, unsigned int flags,
 		const struct tally_change *change = tally_change_set_get_at_index(changes, i);
 
 		sprintf(text + strlen(text), "%s%c%s", i ? " " : "",
-			"+~->|"[tally_change_get_type(change)], tally_change_get_name(change));
+			"+~->|^="[tally_change_get_type(change)], tally_change_get_name(change));
 	}
 	ck_assert_str_eq(text, expected);
 }
@@ -129,7 +129,7 @@ TEST(WITH_DAEMON, only_what_has_one_of_its_origins_is_removed)
 	OK(tally_configuration_add_session(both, "s", false, NULL));
 	OK(tally_configuration_add_origin(both, "other"));
 	want_trigger(both, "two", "b");
-	apply(both, 0, "|s -one -three -d -t");
+	apply(both, 0, "|s =two -one -three -d -t");
 	assert_triggers_are("trigger0 two ");
 	apply(begin("other"), 0, "-two");
 }

@@ -8,6 +8,7 @@ api = executable('api',
   'configurations.c',
   'fixture.c',
   'handles.c',
+  'kernel-rules.c',
   'large.c',
   'lttng.c',
   'main.c',
@@ -35,8 +36,10 @@ api = executable('api',
   link_args: wrapped,
 )
 
+broken_libraries = shared_module('broken-libraries', 'broken-libraries.c')
+
 test('api', api,
-  depends: [sessiond, consumerd],
+  depends: [broken_libraries, sessiond, consumerd],
   suite: 'api',
   timeout: 180,
 )

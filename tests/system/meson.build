@@ -1,6 +1,7 @@
 # Each is a file test_NAME.py. To run one: meson test -C build NAME, or tap.py test_NAME.
 system_tests = [
   'chaos',
+  'catalogue',
   'cli',
   'cli_intervals',
   'cli_maps',

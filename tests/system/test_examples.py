@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import harness
+from test_catalogue import CAN_TRACE
 
 SHIM = harness.BUILD / "examples/libtally-libc.so"
 
@@ -41,7 +42,11 @@ class Pages(harness.TallyTest):
 
     def follow(self, page):
         """Runs a page's commands, compares their output, and returns it."""
-        steps = console_steps((harness.SOURCE / "docs" / page).read_text())
+        text = (harness.SOURCE / "docs" / page).read_text()
+        if not CAN_TRACE:
+            text = re.sub(r"(?ms)^## The kernel\n.*?(?=^## )", "", text)
+        steps = console_steps(text)
+        (self.dir / "examples").symlink_to(harness.SOURCE / "examples")
         (self.dir / "build").symlink_to(harness.BUILD)
         script = ["set -e -o pipefail; exec 2>&1\n",
                   "trap 'kill $server $(cat \"$TALLY_RUNDIR/sessiond.pid\")' ERR\n",
