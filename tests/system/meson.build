@@ -36,6 +36,8 @@ system_tests = [
   'toolchains',
   'top',
   'totals',
+  'tracing',
+  'tracing_events',
   'users',
 ]
 
