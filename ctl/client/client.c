@@ -5,6 +5,7 @@
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
 #include "ctl/client/current-session.h"
+#include "proto/rundir.h"
 
 /* One directory has many spellings, and one relative path names many directories. */
 static char *name_daemon(const char *command)
@@ -81,7 +82,10 @@ int client_check_at(const struct client *client, const char *where, enum tally_e
 		return EXIT_OK;
 	complain_at(where, "%s", tally_errmsg(client->handle, error));
 	if (error == TALLY_ERR_NO_DAEMON && !client->file && !client->command)
-		complain("`tally-sessiond --daemonize` starts one; `tallyctl run` needs none");
+		complain("`%s` starts one; `tallyctl run` needs none",
+			 strcmp(tally_get_rundir(), RUNDIR_DEFAULT) == 0
+				 ? "systemctl start sessiond"
+				 : "tally-sessiond --daemonize");
 	return exit_status_of(error);
 }
 
