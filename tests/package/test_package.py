@@ -26,6 +26,8 @@ class Package(sandbox.SandboxTest):
 
     def setUp(self):
         super().setUp()
+        # The sandbox's manager is a user's, and would take no unit for enabled.
+        self.env["SYSTEMCTL_INSTALL_CLIENT_SIDE"] = "1"
         self.install()
         self.addCleanup(self.execute, "dpkg", "--purge", "tally")
 
