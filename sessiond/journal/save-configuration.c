@@ -16,12 +16,17 @@ struct comparison {
 	Journal__Configuration *entry;
 };
 
+/* Ranks have to ascend along each list of the model. */
+struct list_walk {
+	uint64_t last_rank;
+};
+
 /* One object, as it is now. */
 struct sighting {
 	uint64_t id;
 	const struct provenance *provenance;
 	bool started;
-	uint64_t *last_rank; /* in its list */
+	struct list_walk *walk;
 };
 
 static int compare_ids(const void *a, const void *b)
@@ -42,7 +47,7 @@ static bool is_unchanged(const struct saved_object *saved, const struct sighting
 {
 	const char *origin = now->provenance->origin;
 
-	return saved->rank > *now->last_rank && saved->started == now->started &&
+	return saved->rank > now->walk->last_rank && saved->started == now->started &&
 	       strcmp(saved->origin ? saved->origin : "", origin ? origin : "") == 0;
 }
 
@@ -55,8 +60,8 @@ static int update(struct saved_object *saved, const struct sighting *now, Journa
 	if (origin && !saved->origin)
 		return -ENOMEM;
 	saved->started = now->started;
-	if (saved->rank <= *now->last_rank)
-		saved->rank = *now->last_rank + 1;
+	if (saved->rank <= now->walk->last_rank)
+		saved->rank = now->walk->last_rank + 1;
 	object->id = saved->id;
 	object->rank = saved->rank;
 	object->started = saved->started;
@@ -85,14 +90,14 @@ static int see(struct comparison *comparison, const struct sighting *now, Journa
 			return -ENOMEM;
 		*fresh = is_new || comparison->whole ? object : NULL;
 	}
-	*now->last_rank = saved->rank;
+	now->walk->last_rank = saved->rank;
 	return 0;
 }
 
 static int see_channel(struct comparison *comparison, const struct channel *channel,
-		       uint64_t *last_rank)
+		       struct list_walk *walk)
 {
-	struct sighting now = { channel->id, &channel->provenance, false, last_rank };
+	struct sighting now = { channel->id, &channel->provenance, false, walk };
 	Journal__Object *object;
 	int err = see(comparison, &now, &object);
 
@@ -108,11 +113,11 @@ static int see_channel(struct comparison *comparison, const struct channel *chan
 }
 
 static int see_session(struct comparison *comparison, const struct session *session,
-		       uint64_t *last_rank)
+		       struct list_walk *walk)
 {
-	struct sighting now = { session->id, &session->provenance, session->started, last_rank };
+	struct sighting now = { session->id, &session->provenance, session->started, walk };
 	const struct channel *channel;
-	uint64_t channel_rank = 0;
+	struct list_walk channels = { 0 };
 	Journal__Object *object;
 	int err = see(comparison, &now, &object);
 
@@ -125,14 +130,14 @@ static int see_session(struct comparison *comparison, const struct session *sess
 	}
 	cds_list_for_each_entry (channel, &session->channels, link)
 		if (!err)
-			err = see_channel(comparison, channel, &channel_rank);
+			err = see_channel(comparison, channel, &channels);
 	return err;
 }
 
 static int see_trigger(struct comparison *comparison, const struct trigger *trigger,
-		       uint64_t *last_rank)
+		       struct list_walk *walk)
 {
-	struct sighting now = { trigger->id, &trigger->provenance, false, last_rank };
+	struct sighting now = { trigger->id, &trigger->provenance, false, walk };
 	Journal__Object *object;
 	int err = see(comparison, &now, &object);
 
@@ -173,14 +178,14 @@ static int compare(struct comparison *comparison, const struct registry *registr
 {
 	const struct session *session;
 	const struct trigger *trigger;
-	uint64_t session_rank = 0;
-	uint64_t trigger_rank = 0;
+	struct list_walk sessions = { 0 };
+	struct list_walk triggers = { 0 };
 
 	cds_list_for_each_entry (session, &registry->sessions, link)
-		if (see_session(comparison, session, &session_rank))
+		if (see_session(comparison, session, &sessions))
 			return -ENOMEM;
 	cds_list_for_each_entry (trigger, &registry->triggers, link)
-		if (see_trigger(comparison, trigger, &trigger_rank))
+		if (see_trigger(comparison, trigger, &triggers))
 			return -ENOMEM;
 	return remove_absent(comparison);
 }

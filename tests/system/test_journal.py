@@ -177,20 +177,38 @@ class Files(JournalTest):
         self.restart()
         self.assertEqual((self.configuration(), self.totals()["pings"]), (before, 21))
 
-    @harness.needs("strace")
-    def test_a_change_is_synced_off_the_loop_before_it_is_acknowledged(self):
-        calls = self.dir / "calls"
-        tracer = self.spawn("strace", "-f", "-e", "trace=pwrite64,fdatasync,sendmsg", "-o", calls,
-                            "-p", self.daemon.pid, stderr=subprocess.PIPE)
+
+@harness.needs("strace")
+class Syncing(JournalTest):
+    @contextlib.contextmanager
+    def traced(self, *options):
+        self.calls = self.dir / "calls"
+        tracer = self.spawn("strace", "-f", *options, "-o", self.calls, "-p", self.daemon.pid,
+                            stderr=subprocess.PIPE)
         if "attached" not in harness.read_line(tracer.stderr):
             self.skipTest("needs ptrace")
-        self.ctl("create", "s")
+        yield
         tracer.terminate()
         tracer.wait(harness.PATIENCE)
+
+    def test_a_change_is_synced_off_the_loop_before_it_is_acknowledged(self):
+        with self.traced("-e", "trace=pwrite64,fdatasync,sendmsg"):
+            self.ctl("create", "s")
         steps = [(int(line.split()[0]) == self.daemon.pid, line.split()[1].split("(")[0])
-                 for line in calls.read_text().splitlines() if "resumed" not in line]
+                 for line in self.calls.read_text().splitlines() if "resumed" not in line]
         start = steps.index((True, "pwrite64"))
         self.assertEqual(steps[start + 1:start + 3], [(False, "fdatasync"), (True, "sendmsg")])
+
+    def test_a_sync_that_fails_is_not_acknowledged_and_is_made_up_for(self):
+        with self.traced("-e", "trace=fdatasync", "-e", "inject=fdatasync:error=EIO"):
+            self.assertRegex(self.refused("create", "unsure"), "in effect, but .*Input/output")
+            self.assertIn("nothing was changed", self.refused("create", "refused"))
+        self.eventually(lambda: "up to date again" in self.log())
+        self.ctl("create", "later")
+        self.reboot()
+        listing = self.ctl("list")
+        self.assertEqual([name in listing for name in ("unsure", "refused", "later")],
+                         [True, False, True])
 
 
 class Version1(JournalTest):

@@ -22,7 +22,7 @@ typedef ARRAY(uint8_t) file_t;
 
 static void append(file_t *file, const uint8_t *bytes, size_t size)
 {
-	REQUIRE(array_reserve(file, size + 1));
+	REQUIRE(array_reserve(file, size + 1) && file->items);
 	memcpy(file->items + file->count, bytes, size);
 	file->count += size;
 }
