@@ -62,8 +62,9 @@ int pmu_counters_start(struct pmu_counters *counters)
 	for (size_t i = 0; !err && i < counters->count; i++)
 		if (counters->roles[i].leads)
 			err = perf_call_ioctl(counters->fds[i], PERF_EVENT_IOC_ENABLE);
+	if (!counters->layout.is_started)
+		counters->layout.started_at = now() - counters->time_before;
 	counters->layout.is_started = !err;
-	counters->layout.started_at = now();
 	return err;
 }
 
@@ -71,6 +72,8 @@ int pmu_counters_stop(struct pmu_counters *counters)
 {
 	int err = 0;
 
+	if (counters->layout.is_started)
+		counters->time_before = now() - counters->layout.started_at;
 	counters->layout.is_started = false;
 	for (size_t i = counters->count; !err && i--;)
 		if (counters->roles[i].leads)

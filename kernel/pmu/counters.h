@@ -48,12 +48,13 @@ struct pmu_layout {
 	uint32_t user_only; /* a bit for each member that privileges keep out of the kernel */
 	uint32_t is_started;
 	uint32_t follows_cpus; /* a CPU that comes online ought to be counted */
-	uint64_t started_at;   /* by CLOCK_MONOTONIC */
+	uint64_t started_at;   /* by CLOCK_MONOTONIC, as if it had never paused */
 	struct ranges cpus;    /* where it is open */
 };
 
 struct pmu_counters {
 	struct pmu_layout layout;
+	uint64_t time_before; /* for which it had counted when it was last stopped */
 	size_t count;
 	int *fds;
 	struct pmu_role *roles;

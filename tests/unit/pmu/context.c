@@ -1,5 +1,6 @@
 /* What a PMU context makes of multiplexing and of CPUs that come and go. */
 #include <tally/ctl.h>
+#include <time.h>
 
 #include "tests/unit/pmu/pretended.h"
 
@@ -88,6 +89,24 @@ TEST(a_context_that_missed_a_cpu_stays_partial_after_it_is_detached)
 	ck_assert_int_eq(tally_pmu_context_start(context), 0);
 	pretend_online("0-3");
 	ck_assert_int_eq(tally_pmu_context_detach(context), 0);
+
+	AUTO(tally_pmu_reading) reading = take(context);
+
+	ck_assert_int_eq(tally_pmu_reading_get_quality(reading, 0), TALLY_MAP_KEY_QUALITY_PARTIAL);
+}
+
+TEST(a_cpu_that_has_been_offline_is_noticed_soon_after_a_second_start)
+{
+	const struct timespec first_spell = { .tv_nsec = 20000000 };
+
+	AUTO(tally_pmu_context) context = cycles_of(0);
+
+	ck_assert_int_eq(tally_pmu_context_start(context), 0);
+	nanosleep(&first_spell, NULL);
+	pretend_each_cpu((struct pmu_sample){ 1, first_spell.tv_nsec, first_spell.tv_nsec });
+	ck_assert_int_eq(tally_pmu_context_stop(context), 0);
+	ck_assert_int_eq(tally_pmu_context_start(context), 0);
+	kernel.is_dead[2] = true;
 
 	AUTO(tally_pmu_reading) reading = take(context);
 
