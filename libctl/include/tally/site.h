@@ -317,7 +317,7 @@ TALLY_INLINE_ void
 tally_site_finish_(struct tally_site *site, long rseq, int is_range,
 		   const union tally_value *fields, int count)
 {
-	if (__builtin_expect(is_range, 1)) {
+	if (count && __builtin_expect(is_range, 1)) {
 		const struct tally_range *range = __atomic_load_n(&site->binding, __ATOMIC_RELAXED);
 		uint64_t value = fields[count > 1 ? range->field : 0].as_unsigned;
 
