@@ -161,6 +161,31 @@ static char *cause_of_refusal(const char *message, const char *event)
 	return must(strdup(name && colon && name < colon ? colon + 2 : message));
 }
 
+static void remember(struct survey *survey, const char *name, char *refusal)
+{
+	survey->events = must(
+		reallocarray(survey->events, survey->event_count + 1, sizeof(*survey->events)));
+	survey->events[survey->event_count++] =
+		(struct perf_event){ .name = must(strdup(name)), .refusal = refusal };
+}
+
+/* A group gets the keys that it would have had, unless even its names cannot be looked up. */
+static void remember_refusal(struct survey *survey, const char *name, enum tally_error error)
+{
+	AUTO_FREE char *message = must(strdup(tally_errmsg(survey->client->handle, error)));
+	AUTO(tally_pmu_context) context = NULL;
+
+	if (*name != '{' || tally_pmu_context_create(survey->client->handle, &context) ||
+	    tally_pmu_context_add_set(context, name)) {
+		remember(survey, name, cause_of_refusal(message, name));
+		return;
+	}
+	for (size_t i = 0; i < tally_pmu_context_get_event_count(context); i++) {
+		remember(survey, tally_pmu_context_get_event_name(context, i),
+			 text_format("its group was refused: %s", message));
+	}
+}
+
 static int count_perf_event(struct survey *survey, const char *name)
 {
 	struct tally *handle = survey->client->handle;
@@ -168,7 +193,7 @@ static int count_perf_event(struct survey *survey, const char *name)
 	AUTO(tally_action) action = NULL;
 
 	for (size_t i = 0; i < survey->event_count; i++) {
-		if (strcmp(survey->events[i].name, name) == 0)
+		if (!survey->events[i].refusal && strcmp(survey->events[i].name, name) == 0)
 			return EXIT_OK;
 	}
 
@@ -184,12 +209,10 @@ static int count_perf_event(struct survey *survey, const char *name)
 		error = add_trigger(handle, rule, action);
 	if (error && error != TALLY_ERR_UNCOUNTABLE)
 		return client_check(survey->client, error);
-	survey->events = must(
-		reallocarray(survey->events, survey->event_count + 1, sizeof(*survey->events)));
-	survey->events[survey->event_count++] = (struct perf_event){
-		.name = must(strdup(name)),
-		.refusal = error ? cause_of_refusal(tally_errmsg(handle, error), name) : NULL,
-	};
+	if (error)
+		remember_refusal(survey, name, error);
+	else
+		remember(survey, name, NULL);
 	return EXIT_OK;
 }
 
@@ -270,6 +293,14 @@ void survey_free(struct survey *survey)
 	free(survey);
 }
 
+static bool has_key(const struct channel *channel, const char *text)
+{
+	for (size_t i = 0; i < channel->key_count; i++)
+		if (strcmp(channel->keys[i].text, text) == 0)
+			return true;
+	return false;
+}
+
 int survey_read(const struct survey *survey, struct reading **out)
 {
 	const enum tally_map_channel_type type = TALLY_MAP_CHANNEL_TYPE_KERNEL;
@@ -285,7 +316,7 @@ int survey_read(const struct survey *survey, struct reading **out)
 	for (size_t i = 0; i < survey->event_count; i++) {
 		const struct perf_event *event = &survey->events[i];
 
-		if (event->refusal)
+		if (event->refusal && !has_key(kernel, event->name))
 			channel_add_uncounted(kernel, event->name, event->refusal);
 	}
 	for (size_t i = 0; i < kernel->key_count; i++)

@@ -113,21 +113,49 @@ static bool slots_agree(const struct counter *a, uint32_t a_slot, const struct c
 	       pmu_member_equals(&a->spelling->members[a_slot], &b->spelling->members[b_slot]);
 }
 
+/* A bit for each of the draft's members that @peer counts. */
+static uint32_t members_counted_by(const struct counter *peer, const struct counter *draft)
+{
+	uint32_t members = 0;
+
+	for (uint32_t i = 0; i < peer->spelling->count; i++)
+		for (uint32_t j = 0; counter_member_at(peer, i) && j < draft->spelling->count; j++)
+			if (slots_agree(peer, i, draft, j))
+				members |= 1U << j;
+	return members;
+}
+
 /* Marks the members that earlier actions count. False if that leaves none. */
 static bool cast_shadows(struct channel *channel, struct counter *draft)
 {
-	size_t count = draft->spelling->count;
 	struct source *source;
 
 	cds_list_for_each_entry (source, &channel->sources, link) {
 		const struct counter *peer = as_peer(source, draft);
 
-		for (uint32_t i = 0; peer && peer->wanted && i < peer->spelling->count; i++)
-			for (uint32_t j = 0; counter_member_at(peer, i) && j < count; j++)
-				if (slots_agree(peer, i, draft, j))
-					draft->identity.shadowed |= 1U << j;
+		if (peer && peer->wanted)
+			draft->identity.shadowed |= members_counted_by(peer, draft);
 	}
-	return (size_t)__builtin_popcount(draft->identity.shadowed) < count;
+	return (size_t)__builtin_popcount(draft->identity.shadowed) < draft->spelling->count;
+}
+
+/* No instant parts the end of one counter from the start of the one that takes over its events. */
+static void note_takeover(struct channel *channel, const struct counter *heir)
+{
+	struct source *source;
+	uint32_t members = 0;
+
+	cds_list_for_each_entry (source, &channel->sources, link) {
+		const struct counter *peer = as_peer(source, heir);
+
+		if (peer && !peer->wanted && peer->state == COUNTER_OPEN)
+			members |= members_counted_by(peer, heir);
+	}
+	for (uint32_t slot = 0; slot < heir->spelling->count; slot++)
+		if (members >> slot & 1 && heir->members[slot].key)
+			key_set_note(
+				heir->members[slot].key,
+				"it was reopened when a trigger with the same event was removed");
 }
 
 static struct counter *find(struct channel *channel, const struct counter *draft)
@@ -176,7 +204,11 @@ static int want(struct channel *channel, struct trigger *trigger, const struct a
 	}
 	draft->wanted = true;
 	draft->from_exec = rule->from_exec;
-	return enrol(channel, TAKE(draft));
+	counter = TAKE(draft);
+	err = enrol(channel, counter);
+	if (!err)
+		note_takeover(channel, counter);
+	return err;
 }
 
 static int want_for_trigger(struct session *session, struct trigger *trigger)

@@ -62,6 +62,15 @@ class Spellings(PmuTest):
         self.assertEqual(values["software/config=2,config1=0/"], values["faults"])
         self.assertEqual(notes, {})
 
+    def test_each_member_of_a_refused_group_is_a_key_that_was_not_counted(self):
+        lacking = "software/config=999/"
+        values, notes = self.run_counted(f"{{{lacking},cs,faults}}:u,faults:u", "touch", BURST)
+        self.assertGreaterEqual(values["faults:u"], BURST)
+        self.assertEqual(set(notes), {f"{lacking}:u", "cs:u"})
+        for quality, note in notes.values():
+            self.assertEqual(quality, "not-counted")
+            self.assertRegex(note, f"its group.*{lacking}")
+
     def test_a_tracepoint_is_counted_exactly(self):
         forks = "sched:sched_process_fork"
         # A difference, because a sanitizer's leak check forks too.
@@ -136,6 +145,15 @@ class Rules(PmuTest):
         self.ctl("remove-trigger", "first")
         self.burst()
         self.assertEqual(self.bursts(), {"faults": 2, "major-faults": 0, "minor-faults": 2})
+
+    def test_the_keys_that_a_removal_reopens_say_so(self):
+        self.watch("{faults,major-faults}", name="first")
+        self.watch("{minor-faults,faults}", name="second")
+        self.watch("cs", name="third")
+        self.ctl("remove-trigger", "first")
+        self.assertEqual({name: (quality, "reopened" in note)
+                          for name, quality, note in self.notes()},
+                         {"faults": ("partial", True), "minor-faults": ("partial", True)})
 
     def test_times_outlast_a_stop_and_not_a_clear(self):
         self.watch("faults")
