@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "proto/digest.h"
 #include "sessiond/journal/entry.h"
 #include "sessiond/wire/message.h"
 #include "sessiond/wire/session.h"
@@ -210,6 +211,19 @@ void configuration_forget(struct saved_configuration *saved)
 		free(object->origin);
 	free(saved->objects.items);
 	*saved = (struct saved_configuration){ 0 };
+}
+
+/* An ID stands for its object's body, which never changes. */
+uint64_t configuration_digest(const struct saved_configuration *saved)
+{
+	uint64_t digest = DIGEST_START;
+
+	array_for_each (object, &saved->objects) {
+		const uint64_t words[] = { object->id, object->rank, object->started };
+
+		digest = digest_bytes(digest, words, sizeof(words));
+	}
+	return digest;
 }
 
 int configuration_recall(struct saved_configuration *saved, Journal__Object *const *objects,

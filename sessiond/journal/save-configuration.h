@@ -31,6 +31,9 @@ int configuration_save(struct saved_configuration *saved, const struct registry 
 		       bool whole, struct arena *arena, Journal__Configuration *entry);
 void configuration_forget(struct saved_configuration *saved);
 
+/* Of all that a plan depends on. */
+uint64_t configuration_digest(const struct saved_configuration *saved);
+
 /* Takes these for saved, in place of nothing. */
 int configuration_recall(struct saved_configuration *saved, Journal__Object *const *objects,
 			 size_t count);

@@ -98,6 +98,9 @@ static void write_changes(struct daemon *daemon)
 
 	journal->has_changed = false;
 	if (!err && (entry.n_objects || entry.n_removed)) {
+		daemon->journal.saved.run.configuration_digest =
+			configuration_digest(&journal->saved);
+		daemon->journal.saved.run_changed = true;
 		journal->is_unsynced = true;
 		err = journal_file_append(&journal->file, &entry.base);
 	}

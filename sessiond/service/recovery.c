@@ -95,8 +95,6 @@ static int read_configuration(struct daemon *daemon, struct journal_reader *read
 		err = report(replay, &journal->file, reader, &is_damaged, refusal);
 	if (err)
 		return err;
-	daemon->recovery.is_seamless =
-		reader->size && !is_damaged && reader->health == JOURNAL_WHOLE;
 	if (is_damaged || !reader->size)
 		err = configuration_journal_rewrite_now(daemon);
 	else
@@ -153,7 +151,10 @@ static int read_state(struct daemon *daemon, struct journal_reader *reader, stru
 			     &recovery->state_is_damaged, refusal);
 	if (err)
 		return err;
+	run->configuration_digest = configuration_digest(&daemon->journal.configuration.saved);
 	if (recovery->replay.run) {
+		recovery->is_seamless =
+			run->configuration_digest == recovery->replay.run->configuration_digest;
 		keep_cpu_count(daemon);
 		run->daemon_restarts = recovery->replay.run->daemon_restarts + 1;
 		run->consumer_restarts = recovery->replay.run->consumer_restarts;
@@ -257,8 +258,7 @@ int recovery_restore(struct daemon *daemon)
 			  "since the last retirement or clear are lost",
 			  replay->gaps, replay->gaps == 1 ? "" : "s");
 	journal->saved.run.gaps += lost_journal || replay->gaps;
-	recovery->is_seamless &= replay->run && !lost_journal && !replay->gaps &&
-				 !replay->has_lost_process && !found_unclaimed;
+	recovery->is_seamless &= !lost_journal && !replay->gaps && !replay->has_lost_process;
 	replay_destroy(replay);
 	daemon->registry.quotas.waived = false;
 	journal->is_open = true;

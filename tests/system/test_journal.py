@@ -129,6 +129,26 @@ class Files(JournalTest):
             self.state.unlink()
         self.assertEqual(self.drops(), {"daemon-gap": 1})
 
+    def test_running_processes_follow_a_configuration_that_was_put_back(self):
+        app = self.count_some()
+        backup = self.config.read_bytes()
+        self.ctl("remove-trigger", "first")
+        app.do("ping", 300)
+        with self.daemon_killed():
+            self.config.write_bytes(backup)
+        app.do("ping", 4000)
+        self.assertEqual(self.totals(), {"pings": 4021})
+
+    def test_a_segment_that_the_journal_never_had_makes_no_process_attach_again(self):
+        app = self.count_some()
+        earlier = self.state.read_bytes()
+        self.launch("attach")
+        with self.daemon_killed():
+            self.state.write_bytes(earlier)
+        with self.daemon_killed():
+            app.do("ping", 300)
+        self.assertEqual((self.totals(), self.drops()), ({"pings": 321}, {}))
+
     def test_a_newer_journal_stops_the_start_and_harms_nothing(self):
         self.count_some()
         self.kill_daemon()
