@@ -11,7 +11,8 @@ tally-consumerd - Read counters for Tally's session daemon
 # DESCRIPTION
 
 The consumer reads applications' shared memory and the kernel's perf events, so
-that *tally-sessiond*(8) never maps what an application can write. A private
+that *tally-sessiond*(8) never maps what an application can write. It also makes
+and attaches the BPF programs that count system calls, tracepoints and probes. A private
 session daemon starts its own; there is seldom a reason to do so by hand.
 
 As _tally-consumerd.service_, it runs as the user *tally* with *CAP_PERFMON*,
@@ -19,8 +20,8 @@ As _tally-consumerd.service_, it runs as the user *tally* with *CAP_PERFMON*,
 _tally-consumerd.socket_, reports when it is ready, feeds the watchdog, and logs
 to the journal.
 
-If it dies, systemd or the session daemon starts another. The counts of user events are
-intact. Kernel counters go on from their last reading, and are marked as partial.
+If it dies, systemd or the session daemon starts another. The session daemon holds
+every descriptor, so counting goes on meanwhile and all totals are intact.
 
 # OPTIONS
 

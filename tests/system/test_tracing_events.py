@@ -370,7 +370,7 @@ class Scopes(TracingTest):
         self.start()
         self.trace("bound")
         self.trace("unbound", channel="late", name="t")
-        self.app.finish()
+        self.app.kill()
         heir = self.launch()
         heir.begin("as_pid", self.app.pid, "both", "await", "seek", 5, 0, 0)
         self.eventually(lambda: harness.children_of(heir.pid), [self.app.pid])
