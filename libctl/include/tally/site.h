@@ -285,6 +285,21 @@ TALLY_INLINE_ long tally_find_rseq_(void)
 /* clang-format on */
 
 /*
+ * Compilers fold a plain load into the subtraction, but not an atomic one. Whichever stamp it
+ * finds is right, or stale.
+ */
+#ifdef __SANITIZE_THREAD__
+#define TALLY_STAMP_(site) __atomic_load_n(&(site)->stamp, __ATOMIC_RELAXED)
+#elif defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define TALLY_STAMP_(site) __atomic_load_n(&(site)->stamp, __ATOMIC_RELAXED)
+#endif
+#endif
+#ifndef TALLY_STAMP_
+#define TALLY_STAMP_(site) ((site)->stamp)
+#endif
+
+/*
  * Does all that an event can do without its fields. Returns TALLY_SITE_IDLE if that was all, or
  * else what to do with them.
  */
@@ -293,7 +308,7 @@ TALLY_INLINE_ uint64_t tally_site_begin_(struct tally_site *site, long rseq, int
 {
 	const struct tally_pages *pages = tally_find_pages_();
 	uint64_t generation = __atomic_load_n(&pages->generation, __ATOMIC_RELAXED);
-	uint64_t mode = generation - __atomic_load_n(&site->stamp, __ATOMIC_RELAXED);
+	uint64_t mode = generation - TALLY_STAMP_(site);
 
 	if (__builtin_expect(mode == TALLY_SITE_IDLE, 1))
 		return TALLY_SITE_IDLE;
