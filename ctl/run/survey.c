@@ -153,20 +153,22 @@ static int count_user_events(const struct survey *survey)
 }
 
 /* Without the event's name in front, events that share a cause share a text, and a footnote. */
-static char *cause_of_refusal(const char *message, const char *event)
+static const char *cause_of_refusal(const char *message, const char *event)
 {
 	const char *name = strstr(message, event);
 	const char *colon = strstr(message, ": ");
 
-	return must(strdup(name && colon && name < colon ? colon + 2 : message));
+	return name && colon && name < colon ? colon + 2 : message;
 }
 
-static void remember(struct survey *survey, const char *name, char *refusal)
+static void remember(struct survey *survey, const char *name, const char *refusal)
 {
 	survey->events = must(
 		reallocarray(survey->events, survey->event_count + 1, sizeof(*survey->events)));
-	survey->events[survey->event_count++] =
-		(struct perf_event){ .name = must(strdup(name)), .refusal = refusal };
+	survey->events[survey->event_count++] = (struct perf_event){
+		.name = must(strdup(name)),
+		.refusal = refusal ? must(strdup(refusal)) : NULL,
+	};
 }
 
 /* A group gets the keys that it would have had, unless even its names cannot be looked up. */
@@ -180,10 +182,11 @@ static void remember_refusal(struct survey *survey, const char *name, enum tally
 		remember(survey, name, cause_of_refusal(message, name));
 		return;
 	}
-	for (size_t i = 0; i < tally_pmu_context_get_event_count(context); i++) {
-		remember(survey, tally_pmu_context_get_event_name(context, i),
-			 text_format("its group was refused: %s", message));
-	}
+
+	AUTO_FREE char *note = text_format("its group was refused: %s", message);
+
+	for (size_t i = 0; i < tally_pmu_context_get_event_count(context); i++)
+		remember(survey, tally_pmu_context_get_event_name(context, i), note);
 }
 
 static int count_perf_event(struct survey *survey, const char *name)
