@@ -336,7 +336,7 @@ START_TEST(a_refused_counter_comes_with_its_message)
 	greet();
 	body.source = 1;
 	body.event = "cylces";
-	ck_assert_uint_eq(call(REQUEST(open_counter, OPEN_COUNTER, &body)), EINVAL);
+	ck_assert_uint_eq(call(REQUEST(open_counter, OPEN_COUNTER, &body)), ENXIO);
 	ck_assert_str_eq(reply->message, "cylces: no such event (the nearest is cycles)");
 	ck_assert_uint_eq(read_source(1)->error, ENOENT);
 }
