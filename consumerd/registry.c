@@ -2,6 +2,8 @@
 
 #include "consumerd/registry.h"
 
+#include "consumerd/rcu-order.h"
+
 #define FIRST_BUCKET_COUNT 1024
 
 struct registry {
@@ -30,6 +32,7 @@ static struct source *source_of(struct cds_lfht_node *node)
 
 static int has_id(struct cds_lfht_node *node, const void *id)
 {
+	rcu_order_acquire(node);
 	return source_of(node)->id == *(const uint64_t *)id;
 }
 
@@ -73,6 +76,7 @@ static void reap(uv_work_t *work)
 	const struct registry *registry = work->data;
 
 	urcu_memb_synchronize_rcu();
+	rcu_order_acquire(registry);
 	for (struct source *source = registry->reaping, *next; source; source = next) {
 		next = source->next_retired;
 		source_destroy(source);
@@ -102,6 +106,7 @@ int registry_add(struct registry *registry, uint64_t id, struct source *source)
 	source->id = id;
 	pthread_mutex_init(&source->lock, NULL);
 	cds_lfht_node_init(&source->node);
+	rcu_order_release(&source->node);
 	urcu_memb_read_lock();
 	bool added = cds_lfht_add_unique(registry->table, hash_id(id), has_id, &id,
 					 &source->node) == &source->node;
@@ -178,6 +183,7 @@ void registry_visit(struct registry *registry, const uint64_t *ids, size_t count
 		visit(source, ids[i], context);
 		if (source)
 			pthread_mutex_unlock(&source->lock);
+		rcu_order_release(registry);
 		urcu_memb_read_unlock();
 	}
 	urcu_memb_unregister_thread();

@@ -37,7 +37,7 @@ static bool may(enum tally_pmu_ability ability)
 		}                                                            \
 	} while (0)
 
-__attribute__((no_sanitize("address"))) static void touch(size_t pages)
+__attribute__((no_sanitize("address", "thread"))) static void touch(size_t pages)
 {
 	size_t page = getpagesize();
 	volatile char *memory = mmap(NULL, pages * page, PROT_READ | PROT_WRITE,

@@ -223,6 +223,7 @@ class TallyTest(unittest.TestCase):
             "TALLY_RUNDIR": str(self.rundir),
             "TALLY_STATEDIR": str(self.dir / "state"),
             "ASAN_OPTIONS": reports,
+            "TSAN_OPTIONS": reports,
             "UBSAN_OPTIONS": f"{reports}:halt_on_error=1:print_stacktrace=1",
         }
 

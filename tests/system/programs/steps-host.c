@@ -66,7 +66,7 @@ static void clear_environment(char **arguments)
 }
 
 /* Checking these stores would take faults of its own, in shadow memory. */
-__attribute__((no_sanitize_address)) static void touch(char **arguments)
+__attribute__((no_sanitize("address", "thread"))) static void touch(char **arguments)
 {
 	size_t page = (size_t)getpagesize();
 	size_t size = (size_t)word_number(arguments[0]) * page;

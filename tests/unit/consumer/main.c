@@ -8,6 +8,7 @@ int main(void)
 
 	srunner_add_suite(runner, rereading_suite());
 	srunner_add_suite(runner, sum_suite());
+	srunner_add_suite(runner, registry_suite());
 	srunner_add_suite(runner, daemon_suite());
 	srunner_run_all(runner, CK_ENV);
 	int failed = srunner_ntests_failed(runner);

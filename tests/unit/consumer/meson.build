@@ -1,6 +1,6 @@
 test('consumer',
   executable('consumer', 'daemon.c', 'handmade.c', 'main.c', 'segment.c',
-    'rereading.c', 'sum.c',
+    'registry.c', 'rereading.c', 'sum.c',
     c_args: '-DCONSUMERD="@0@"'.format(consumerd.full_path()),
     dependencies: [check, consumerd_parts],
   ),

@@ -6,3 +6,4 @@ Suite *daemon_suite(void);
 Suite *rereading_suite(void);
 Suite *segment_suite(void);
 Suite *sum_suite(void);
+Suite *registry_suite(void);
