@@ -7,6 +7,7 @@
 #include "sessiond/journal/entry.h"
 #include "sessiond/model/counter.h"
 #include "sessiond/model/registry.h"
+#include "sessiond/model/sample.h"
 #include "sessiond/model/tracer.h"
 #include "sessiond/wire/message.h"
 
@@ -183,6 +184,6 @@ int kernel_restore_source(struct channel *channel, const Journal__KernelSource *
 	if (err)
 		return err;
 	source->ended = saved->ended;
-	cells_move(&source->baseline, &baseline);
+	sample_set_baseline(source, &baseline);
 	return 0;
 }

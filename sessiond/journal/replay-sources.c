@@ -7,6 +7,7 @@
 #include "sessiond/journal/replay.h"
 #include "sessiond/model/group.h"
 #include "sessiond/model/process.h"
+#include "sessiond/model/sample.h"
 
 struct restoration {
 	struct replay *replay;
@@ -110,7 +111,7 @@ static int restore_group(const struct restoration *restoration, const Journal__G
 	group->segment_fd = take_fd(&parcel->fds[0]);
 	group->is_handed_out = true;
 	group->slots_handed_out = channel->keys.fixed.count;
-	cells_move(&group->source.baseline, &baseline);
+	sample_set_baseline(&group->source, &baseline);
 	return 0;
 }
 

@@ -170,6 +170,7 @@ void channel_remove_source(struct source *source)
 	index_remove(&registry->sources, source);
 	cds_list_del(&source->link);
 	cells_clear(&source->baseline);
+	quota_refund(&source->baseline_receipt);
 	legend_forget(&source->legend);
 }
 

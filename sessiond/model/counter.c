@@ -70,6 +70,7 @@ static int enrol(struct channel *channel, struct counter *counter)
 
 		if (counter_member_at(counter, slot) && *member->key_text)
 			err = keys_admit_fixed(&channel->keys, member->key_text, &member->key);
+		member->drop_reason = err ? channel->keys.drop_reason : DROP_KEY_TOO_LONG;
 		if (err == -ENOSPC)
 			err = 0;
 	}

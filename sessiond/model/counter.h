@@ -34,6 +34,7 @@ struct counter_identity {
 struct counter_member {
 	char key_text[LIMIT_KEY_LENGTH + 1]; /* "" if it is too long */
 	struct key *key;
+	enum drop_reason drop_reason;
 };
 
 struct counter {

@@ -25,6 +25,7 @@ static void key_free(void *key)
 void keys_destroy(struct keys *keys)
 {
 	quota_refund(&keys->receipt);
+	quota_refund(&keys->journal_receipt);
 	tdestroy(keys->by_text.root, key_free);
 	free(keys->all.items);
 	free(keys->fixed.items);
@@ -42,11 +43,18 @@ struct key *keys_find_slot(const struct keys *keys, uint32_t slot)
 	return position < keys->fixed.count ? keys->fixed.items[position] : NULL;
 }
 
-static bool has_room(struct keys *keys, bool is_full, size_t new_count)
+static uint64_t journal_bytes(const char *text)
+{
+	return JOURNAL_BYTES_PER_KEY + strlen(text);
+}
+
+static bool has_room(struct keys *keys, bool is_full, size_t new_count, uint64_t bytes)
 {
 	struct account *account = keys->receipt.account;
 
-	if (!is_full && (!new_count || !account || !quota_check(account, RESOURCE_KEYS, new_count)))
+	if (!is_full && (!new_count || !account ||
+			 (!quota_check(account, RESOURCE_KEYS, new_count) &&
+			  !quota_check(account, RESOURCE_JOURNAL, bytes))))
 		return true;
 	keys->drop_reason = is_full ? DROP_MAP_FULL : DROP_QUOTA;
 	return false;
@@ -66,8 +74,11 @@ struct key *keys_restore(struct keys *keys, const struct key_form *form)
 		return NULL;
 	}
 	keys->all.items[keys->all.count++] = key;
-	if (keys->receipt.account)
+	if (keys->receipt.account) {
 		quota_force(&keys->receipt, keys->receipt.account, RESOURCE_KEYS, 1);
+		quota_force(&keys->journal_receipt, keys->receipt.account, RESOURCE_JOURNAL,
+			    journal_bytes(form->text));
+	}
 	return key;
 }
 
@@ -79,7 +90,7 @@ int keys_admit_fixed(struct keys *keys, const char *text, struct key **key)
 	*key = keys_find(keys, text);
 	if (*key && (*key)->slot)
 		return 0;
-	if (!has_room(keys, keys->fixed.count == keys->limit, !*key))
+	if (!has_room(keys, keys->fixed.count == keys->limit, !*key, journal_bytes(text)))
 		return -ENOSPC;
 	if (!array_reserve(&keys->fixed, 1))
 		return -ENOMEM;
@@ -96,12 +107,14 @@ int keys_admit_from_fields(struct keys *keys, const struct key_form *forms, size
 			   struct key **admitted)
 {
 	size_t missing = 0;
+	uint64_t bytes = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		admitted[i] = keys_find(keys, forms[i].text);
 		missing += !admitted[i];
+		bytes += admitted[i] ? 0 : journal_bytes(forms[i].text);
 	}
-	if (missing && !has_room(keys, keys->all.count + missing > keys->limit, missing))
+	if (missing && !has_room(keys, keys->all.count + missing > keys->limit, missing, bytes))
 		return -ENOSPC;
 	for (size_t i = 0; i < count; i++) {
 		if (!admitted[i])

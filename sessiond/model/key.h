@@ -63,7 +63,8 @@ struct keys {
 	ARRAY(struct key *) fixed; /* by slot, less SEGMENT_FIRST_FIXED_SLOT */
 	struct index by_text;
 
-	struct receipt receipt;       /* with no account, keys are free */
+	struct receipt receipt; /* with no account, keys are free */
+	struct receipt journal_receipt;
 	enum drop_reason drop_reason; /* why the latest key was refused: a full map, or a quota */
 };
 

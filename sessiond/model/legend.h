@@ -51,6 +51,8 @@ struct field_key {
 	/* Spares those others the lookup. */
 	const struct keys *admitted_to;
 	struct record_columns columns;
+
+	const struct keys *reckoned_for; /* so that its room in the journal is taken once */
 };
 
 /* The keys that a column feeds; NULL for none. */

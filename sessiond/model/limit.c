@@ -12,6 +12,8 @@
 /* So far below UINT64_MAX that no sum of a use and a charge wraps. */
 #define HIGHEST_LIMIT (UINT64_C(1) << 50)
 
+#define UNDECIDED (HIGHEST_LIMIT + 1)
+
 /* The daemon's own files and sockets, and a few connections from administrators. */
 #define DESCRIPTORS_SET_ASIDE 40
 
@@ -44,6 +46,7 @@ static const struct {
 	[RESOURCE_DESCRIPTORS] = { "descriptors", "descriptors", { 0 } },
 	[RESOURCE_UNREAD_DESCRIPTORS] = { "unread-descriptors", "descriptors", { 0 } },
 	[RESOURCE_SHARED_MEMORY] = { "shared-memory", "bytes", { 0 } },
+	[RESOURCE_JOURNAL] = { "journal", "bytes", { UNDECIDED, UNDECIDED, UNDECIDED } },
 	[RESOURCE_RULE_CHANGES] = { "rule-changes", "changes a minute", { 30000, 120000, 600000 } },
 	[RESOURCE_PLAN_STEPS] = { "plan-steps", "steps", { 262144, 0, 4 * MIB } },
 	[RESOURCE_PLAN_TIME] = { "plan-time", "milliseconds", { 500, 0, 10000 } },
@@ -120,6 +123,21 @@ void limits_init(struct limits *limits, uint64_t descriptors, uint64_t memory)
 					  ? descriptors - DESCRIPTORS_SET_ASIDE
 					  : 1);
 	share_memory(limits, memory);
+}
+
+/* Between two rewrites a journal takes up to four times its compact size: half, for the total. */
+void limits_fit_journal(struct limits *limits, uint64_t bytes)
+{
+	static const uint64_t divisors[] = {
+		[SCOPE_USER] = 16, [SCOPE_TOTAL] = 8, [SCOPE_ADMIN] = 1
+	};
+	uint64_t *limit = limits->of[RESOURCE_JOURNAL];
+
+	if (!bytes || bytes > HIGHEST_LIMIT)
+		bytes = HIGHEST_LIMIT;
+	for (enum limit_scope scope = 0; scope < SCOPE_COUNT; scope++)
+		if (limit[scope] == UNDECIDED)
+			limit[scope] = bytes / divisors[scope];
 }
 
 /* SCOPE_COUNT if *@text begins with none. */

@@ -9,6 +9,11 @@
 /* Few enough that a process's segments, its own user's and the administrators', fit one message. */
 #define LIMIT_USER_CHANNELS_PER_REALM 120
 
+/* What each is charged for its place in a compact state journal, apart from any text. */
+#define JOURNAL_BYTES_PER_KEY 64
+#define JOURNAL_BYTES_PER_CELL 20
+#define JOURNAL_BYTES_PER_OBJECT 64 /* a program, a process or a group */
+
 enum resource {
 	RESOURCE_CONNECTIONS,
 	RESOURCE_ATTACH_CONNECTIONS,
@@ -27,6 +32,7 @@ enum resource {
 	RESOURCE_DESCRIPTORS,
 	RESOURCE_UNREAD_DESCRIPTORS,
 	RESOURCE_SHARED_MEMORY,
+	RESOURCE_JOURNAL,
 	RESOURCE_RULE_CHANGES,
 
 	/* These two bound one piece of work. Nothing holds them, so they have no total. */
@@ -52,6 +58,9 @@ struct limits {
 
 /* The defaults for a daemon that may open @descriptors, on a machine with @memory bytes. */
 void limits_init(struct limits *limits, uint64_t descriptors, uint64_t memory);
+
+/* Gives the journal's limits, unless they were set, for a file system of @bytes; 0 for no end. */
+void limits_fit_journal(struct limits *limits, uint64_t bytes);
 
 /* Takes [SCOPE.]NAME=NUMBER[K|M|G|T]. With no scope, it sets both "user" and "admin". */
 int limits_parse(struct limits *limits, const char *setting, struct refusal *refusal);

@@ -27,18 +27,21 @@ static void charge(struct process *process, struct account *account)
 {
 	quota_force(&process->receipt, account, RESOURCE_PROCESSES, 1);
 	quota_force(&process->descriptor_receipt, account, RESOURCE_DESCRIPTORS, 1);
+	quota_force(&process->journal_receipt, account, RESOURCE_JOURNAL, JOURNAL_BYTES_PER_OBJECT);
 }
 
 static void refund(struct process *process)
 {
 	quota_refund(&process->receipt);
 	quota_refund(&process->descriptor_receipt);
+	quota_refund(&process->journal_receipt);
 }
 
 int process_create(struct program *program, pid_t pid, uint64_t token, struct process **out)
 {
 	if (quota_check(program->account, RESOURCE_PROCESSES, 1) ||
-	    quota_check(program->account, RESOURCE_DESCRIPTORS, 1))
+	    quota_check(program->account, RESOURCE_DESCRIPTORS, 1) ||
+	    quota_check(program->account, RESOURCE_JOURNAL, JOURNAL_BYTES_PER_OBJECT))
 		return -EDQUOT;
 
 	struct process *process = malloc(sizeof(*process));

@@ -21,6 +21,7 @@ struct process {
 	struct cds_list_head groups; /* its per-PID ones */
 	struct receipt receipt;
 	struct receipt descriptor_receipt;
+	struct receipt journal_receipt;
 	bool has_one_user; /* and is known never to have had another */
 	void *watch;       /* the service layer's */
 };

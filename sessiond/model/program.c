@@ -150,6 +150,15 @@ static void mark_used(struct program *program)
 	cds_list_del_init(&program->unused_link);
 }
 
+static void begin_use(struct program *program)
+{
+	mark_used(program);
+	if (!program->is_over_quota)
+		program->is_over_quota =
+			quota_charge(&program->journal_receipt, program->account, RESOURCE_JOURNAL,
+				     JOURNAL_BYTES_PER_OBJECT + program->description_size);
+}
+
 static int create(struct registry *registry, const struct program *like, struct program **out)
 {
 	struct account *account = account_of_uid(&registry->quotas, like->uid);
@@ -187,7 +196,7 @@ int program_get(struct registry *registry, const struct program *like, struct pr
 	int err = *program ? 0 : create(registry, like, program);
 
 	if (!err && (*program)->user_count++ == 0)
-		mark_used(*program);
+		begin_use(*program);
 	return err;
 }
 
@@ -197,6 +206,7 @@ void program_put(struct program *program)
 
 	if (--program->user_count)
 		return;
+	quota_refund(&program->journal_receipt);
 	if (program->is_over_quota) {
 		program_free(program);
 		return;
@@ -218,6 +228,7 @@ void program_free(struct program *program)
 	mark_used(program);
 	quota_refund(&program->receipt);
 	quota_refund(&program->memory_receipt);
+	quota_refund(&program->journal_receipt);
 	index_remove(&program->registry->program_index, program);
 	cds_list_del(&program->link);
 	program_drop_plan(program);

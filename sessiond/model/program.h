@@ -61,6 +61,7 @@ struct program {
 	struct account *account;
 	struct receipt receipt;
 	struct receipt memory_receipt;
+	struct receipt journal_receipt; /* while it is used */
 
 	/* It only serves to note what a process that is turned away has missed. */
 	bool is_over_quota;

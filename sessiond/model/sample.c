@@ -78,8 +78,7 @@ static int pour_counter(const struct sink *sink, const struct counter *counter,
 		if (!member)
 			continue;
 		if (!member->key && cell->cpu < CELL_TIME_ENABLED)
-			sink->drops[*member->key_text ? DROP_MAP_FULL : DROP_KEY_TOO_LONG] +=
-				cell->sum.value;
+			sink->drops[member->drop_reason] += cell->sum.value;
 		if (member->key && sink->values &&
 		    !array_append(sink->values,
 				  (struct cell){ member->key->index, cell->cpu, cell->sum }))
@@ -154,7 +153,7 @@ static void salvage_tracer(struct tracer *tracer)
 {
 	(void)fold(&(struct reading){ .source = &tracer->source, .cells = tracer->last_reading });
 	cells_clear(&tracer->last_reading);
-	cells_clear(&tracer->source.baseline);
+	sample_set_baseline(&tracer->source, &(cells_t){ 0 });
 	legend_forget(&tracer->source.legend);
 	tracer->is_open = false;
 	tracer->digest = 0;
@@ -172,7 +171,7 @@ void sample_salvage(struct source *source)
 	/* If even this fails, the note below still holds. */
 	(void)fold(&(struct reading){ .source = source, .cells = counter->last_reading });
 	cells_clear(&counter->last_reading);
-	cells_clear(&source->baseline);
+	sample_set_baseline(source, &(cells_t){ 0 });
 	counter->state = COUNTER_UNOPENED;
 	counter->from_exec = false;
 	counter_note(counter, "events were missed while the consumer restarted");
@@ -305,16 +304,38 @@ int64_t sample_total(const struct sample *sample, const struct key *key)
 	return total.number;
 }
 
+void sample_set_baseline(struct source *source, cells_t *cells)
+{
+	quota_refund(&source->baseline_receipt);
+	quota_force(&source->baseline_receipt, source->channel->receipt.account, RESOURCE_JOURNAL,
+		    (uint64_t)cells->count * JOURNAL_BYTES_PER_CELL);
+	cells_move(&source->baseline, cells);
+	legend_outdate_baseline(&source->legend);
+}
+
+int sample_check_reset(const struct session *session, const struct reading *readings, size_t count)
+{
+	uint64_t before = 0;
+	uint64_t after = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (readings[i].is_last)
+			continue;
+		before += readings[i].source->baseline_receipt.amount;
+		after += (uint64_t)readings[i].cells.count * JOURNAL_BYTES_PER_CELL;
+	}
+	return after > before
+		       ? quota_check(session->receipt.account, RESOURCE_JOURNAL, after - before)
+		       : 0;
+}
+
 void sample_reset(struct channel *channel, struct reading *readings, size_t count)
 {
 	struct source *source;
 
-	for (size_t i = 0; i < count; i++) {
-		if (!is_of(&readings[i], channel))
-			continue;
-		cells_move(&readings[i].source->baseline, &readings[i].cells);
-		legend_outdate_baseline(&readings[i].source->legend);
-	}
+	for (size_t i = 0; i < count; i++)
+		if (is_of(&readings[i], channel))
+			sample_set_baseline(readings[i].source, &readings[i].cells);
 	array_for_each (key, &channel->keys.all) {
 		(*key)->shared = (struct value){ 0 };
 		(*key)->has_counted = false;

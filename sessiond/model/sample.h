@@ -52,6 +52,12 @@ void sample_destroy(struct sample *sample);
 /* Over all of its groups, and the shared one. */
 int64_t sample_total(const struct sample *sample, const struct key *key);
 
+/* Takes @cells. The session's owner pays for their place in the journal. */
+void sample_set_baseline(struct source *source, cells_t *cells);
+
+/* Whether that owner could pay for all of @readings as baselines: 0 or -EDQUOT. */
+int sample_check_reset(const struct session *session, const struct reading *readings, size_t count);
+
 /* Makes these readings the new zero of @channel, and takes their cells. */
 void sample_reset(struct channel *channel, struct reading *readings, size_t count);
 

@@ -45,6 +45,9 @@ int shared_memory_charge(struct group *group, struct account *account)
 	err = quota_charge(&receipts->descriptor, account, RESOURCE_DESCRIPTORS, 1);
 	if (!err)
 		err = quota_charge(&receipts->memory, account, RESOURCE_SHARED_MEMORY, FIRST_BYTES);
+	if (!err)
+		err = quota_charge(&receipts->journal, account, RESOURCE_JOURNAL,
+				   JOURNAL_BYTES_PER_OBJECT);
 	if (err)
 		return err;
 	quota_force(&receipts->group, account, RESOURCE_GROUPS, 1);
@@ -59,6 +62,7 @@ void shared_memory_refund(struct group *group)
 	quota_refund(&group->receipts.group);
 	quota_refund(&group->receipts.descriptor);
 	quota_refund(&group->receipts.memory);
+	quota_refund(&group->receipts.journal);
 }
 
 int shared_memory_check_channel(struct account *account, uint64_t key_count, uint32_t cpu_count)

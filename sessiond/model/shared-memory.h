@@ -17,7 +17,8 @@ struct group_receipts {
 	struct receipt group;
 	struct receipt descriptor;
 	struct receipt memory;
-	struct cds_list_head link; /* in the account, once all three are charged */
+	struct receipt journal;
+	struct cds_list_head link; /* in the account, once all are charged */
 };
 
 int shared_memory_charge(struct group *group, struct account *account);

@@ -23,7 +23,8 @@ struct source {
 	enum source_type type;
 	struct channel *channel;
 	struct cds_list_head link; /* in the channel */
-	cells_t baseline;          /* changing it outdates the legend */
+	cells_t baseline;          /* set by sample_set_baseline() */
+	struct receipt baseline_receipt;
 	struct legend legend;
 
 	/* Nothing writes to it any more, so its next reading is its last. */

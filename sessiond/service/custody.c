@@ -9,6 +9,7 @@
 struct held {
 	struct parcel parcel; /* first, for the index */
 	struct cds_list_head link;
+	struct receipt receipt;
 
 	/* While it is being closed. */
 	uv_work_t work;
@@ -38,6 +39,7 @@ static void unlist(struct daemon *daemon, struct held *held)
 		consumer_link_withdraw(&daemon->consumer, held->parcel.fds[i]);
 	index_remove(&daemon->custody.parcels, held);
 	cds_list_del(&held->link);
+	quota_refund(&held->receipt);
 }
 
 static void drop(struct daemon *daemon, struct held *held)
@@ -113,6 +115,15 @@ static struct held *hold(struct custody *custody, struct parcel *parcel)
 	return TAKE(held);
 }
 
+/* Segments and pidfds are paid for by their groups and processes. */
+static void charge(struct daemon *daemon, struct held *held)
+{
+	if (held->parcel.kind == CONSUMER__KIND__KIND_COUNTER ||
+	    held->parcel.kind == CONSUMER__KIND__KIND_BPF)
+		quota_force(&held->receipt, &daemon->registry.quotas.administrators,
+			    RESOURCE_DESCRIPTORS, held->parcel.fd_count);
+}
+
 void custody_receive(struct consumer_link *link, struct parcel *parcel, bool is_whole)
 {
 	struct daemon *daemon = caa_container_of(link, struct daemon, consumer);
@@ -122,7 +133,9 @@ void custody_receive(struct consumer_link *link, struct parcel *parcel, bool is_
 	if (held)
 		discard(daemon, held, false);
 	held = is_whole ? hold(&daemon->custody, parcel) : NULL;
-	if (!held)
+	if (held)
+		charge(daemon, held);
+	else
 		log_warning(
 			"there is no room for the descriptors of one of the consumer's sources");
 	/* Its channel may have gone while it was being opened; at start, it can never be claimed.

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <urcu/compiler.h>
 
 #include "proto/log.h"
@@ -260,6 +261,16 @@ static void init_recovery(struct daemon *daemon)
 	uv_unref((uv_handle_t *)&daemon->end_of_turn);
 }
 
+static void init_limits(struct daemon *daemon)
+{
+	struct limits *limits = &daemon->registry.quotas.limits;
+	struct statvfs disk;
+	bool has_end = !daemon->options.ephemeral && fstatvfs(daemon->directory->fd, &disk) == 0;
+
+	*limits = daemon->options.limits;
+	limits_fit_journal(limits, has_end ? (uint64_t)disk.f_blocks * disk.f_frsize : 0);
+}
+
 static void close_handle(uv_handle_t *handle, void *unused)
 {
 	(void)unused;
@@ -279,7 +290,7 @@ bool daemon_run(const struct run_directory *directory, const struct daemon_optio
 	daemon.started_at = wall_clock_now();
 	boot_id_read(daemon.boot_id);
 	registry_init(&daemon.registry, options->cpu_count);
-	daemon.registry.quotas.limits = options->limits;
+	init_limits(&daemon);
 	turns_init(&daemon.turns, &daemon.loop);
 	daemon.registry.source_removed = sources_removed;
 	CDS_INIT_LIST_HEAD(&daemon.queues);
@@ -292,6 +303,7 @@ bool daemon_run(const struct run_directory *directory, const struct daemon_optio
 
 	journal_close(&daemon);
 	replay_destroy(&daemon.recovery.replay);
+	custody_close_all(&daemon);
 	registry_destroy(&daemon.registry);
 	custody_destroy(&daemon);
 	uv_walk(&daemon.loop, close_handle, NULL);

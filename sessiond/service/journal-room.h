@@ -10,5 +10,5 @@
 uint64_t room_for_request(const struct registry *registry, const Rpc__Request *request,
 			  const struct session *session);
 
-/* For retiring a source with it, or for making it the source's baseline. */
-uint64_t room_for_reading(const struct reading *reading);
+/* For retiring the sources of the last readings; with @reset, also for the others' baselines. */
+uint64_t room_for_readings(const struct reading *readings, size_t count, bool reset);

@@ -3,21 +3,38 @@
 #include <errno.h>
 #include <stdlib.h>
 
+/* Whose jobs a queue has: one ordinary user's, or one session's of the administrators. */
+struct line {
+	const struct account *account;
+	uint64_t session_id;
+};
+
 /* It exists only while it has jobs. */
 struct queue {
 	struct cds_list_head link;
-	uint64_t session_id;
+	struct line line;
 	struct cds_list_head waiting;
 	bool busy;
 	bool starting;
 };
 
+static struct line line_of(const struct job *job)
+{
+	const struct session *session = session_find_id(&job->daemon->registry, job->session_id);
+
+	if (session && session->owner.realm != REALM_ADMINISTRATORS)
+		return (struct line){ .account = session->receipt.account };
+	return (struct line){ .session_id = job->session_id };
+}
+
 static struct queue *find(const struct job *job)
 {
+	struct line line = line_of(job);
 	struct queue *queue;
 
 	cds_list_for_each_entry (queue, &job->daemon->queues, link)
-		if (queue->session_id == job->session_id)
+		if (queue->line.account == line.account &&
+		    queue->line.session_id == line.session_id)
 			return queue;
 	return NULL;
 }
@@ -52,7 +69,7 @@ int job_submit(struct job *job)
 			free(job);
 			return -ENOMEM;
 		}
-		queue->session_id = job->session_id;
+		queue->line = line_of(job);
 		CDS_INIT_LIST_HEAD(&queue->waiting);
 		cds_list_add(&queue->link, &job->daemon->queues);
 	}
@@ -96,7 +113,8 @@ bool job_is_waiting(const struct job *job, bool (*is_same)(const struct job *, c
 
 	if (queue)
 		cds_list_for_each_entry (other, &queue->waiting, link)
-			if (other->start == job->start && is_same(job, other))
+			if (other->start == job->start && other->session_id == job->session_id &&
+			    is_same(job, other))
 				return true;
 	return false;
 }

@@ -2,6 +2,9 @@
  * Whatever reads a session's sources goes through that session's queue, one job at a time. That is
  * what makes a death one step: a group is retired either wholly before a snapshot or wholly after.
  *
+ * An ordinary user's sessions share one queue, so each user has at most one job with the consumer,
+ * and its workers serve the users in turn.
+ *
  * The model goes on changing while a job waits, so a job keeps IDs and looks them up again.
  */
 #pragma once

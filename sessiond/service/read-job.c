@@ -235,13 +235,11 @@ static int make_journal_room(struct read_job *read)
 {
 	struct daemon *daemon = read->job.daemon;
 	bool retires = false;
-	uint64_t size = 0;
+	uint64_t size =
+		room_for_readings(read->readings.items, read->readings.count, read->order.reset);
 
-	array_for_each (reading, &read->readings) {
-		if (reading->is_last || read->order.reset)
-			size += room_for_reading(reading);
+	array_for_each (reading, &read->readings)
 		retires |= reading->is_last;
-	}
 	if (read->order.reset)
 		return journal_make_room(daemon, NEED_STATE, size, &read->refusal);
 	if (!retires || daemon->stopping || journal_has_room_to_retire(daemon, size))
@@ -272,6 +270,8 @@ static int conclude(struct read_job *read, const Consumer__Reply *reply)
 
 	if (!err)
 		err = collect_readings(read, reply);
+	if (!err && order->reset)
+		err = sample_check_reset(session, read->readings.items, read->readings.count);
 	if (!err)
 		err = make_journal_room(read);
 	if (!err)

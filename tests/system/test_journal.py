@@ -329,6 +329,26 @@ class FullDisk(JournalTest):
         self.assertEqual((sum(self.totals().values()), self.drops()), (2021, {}))
         self.ctl("clear")
 
+    def test_an_ordinary_user_cannot_fill_the_run_directory(self):
+        self.start_on_small_disk(self.rundir)
+        self.session(PER_PID, user=harness.ALICE)
+        self.count("k" * 400, "app:item", "--by=n", user=harness.ALICE)
+        self.emit("item", 4000, user=harness.ALICE)
+        kept = sum(self.totals(user=harness.ALICE).values())
+        self.assertEqual(self.drops(user=harness.ALICE), {"quota": 4000 - kept})
+        self.count_pings(user=harness.BOB)
+        self.emit("ping", 3, user=harness.BOB)
+        self.assertEqual((self.totals(user=harness.BOB), self.log()), ({"pings": 3}, ""))
+
+    def test_groups_with_the_same_keys_need_room_for_them_once(self):
+        self.start_on_small_disk(self.rundir)
+        self.session(PER_PID)
+        self.count("k" * 200, "app:item", "--by=n")
+        for _ in range(10):
+            self.launch("item", 400)
+        self.ctl("clear")
+        self.assertEqual(self.totals(), dict.fromkeys(self.totals(), 0))
+
     def test_no_plan_has_a_slot_that_the_journal_could_not_take(self):
         self.start_on_small_disk(self.rundir)
         self.count_some()

@@ -205,6 +205,24 @@ class Drops(Limited):
         self.assertEqual(self.drops(), {"quota": 22})
         self.assert_names(self.refused("add-value", "--channel=c", "--key=new"), "admin.keys")
 
+    def test_a_program_that_the_journal_has_no_share_for_is_turned_away(self):
+        self.start("journal=8K")
+        large = wire.sites(*(f"app:{number:0100}" for number in range(100)))
+        self.assertEqual(wire.attach(self, sites=large), {"error": errno.EDQUOT})
+        self.assert_names(self.daemon.log.read_text(), "admin.journal")
+        self.assert_serves()
+
+    def test_a_clear_that_the_journal_has_no_share_for_loses_nothing(self):
+        self.start("journal=96K")
+        self.session()
+        self.count("items", "app:item", "--by=n")
+        self.emit("item", 1100)
+        self.assertEqual(sum(self.totals().values()), 1100)
+        self.assert_names(self.refused("clear"), "admin.journal")
+        self.assertEqual(sum(self.totals().values()), 1100)
+        self.ctl("destroy", "s")
+        self.eventually(lambda: self.own("journal")["used"], 0)
+
     def test_a_plan_with_too_many_steps_is_refused_until_the_rules_shrink(self):
         self.start("plan-steps=3")
         self.count_pings()

@@ -218,6 +218,26 @@ class Rules(PmuTest):
         self.assertEqual(self.totals("k"), {})
 
 
+class Quotas(PmuTest):
+    daemon_options = ("--limit=keys=1",)
+
+    def test_the_events_of_a_key_too_many_are_quota_drops(self):
+        self.start()
+        self.ctl(*self.trigger("{cs,task-clock}"))
+        self.assertEqual((set(self.totals("k")), set(self.drops("k"))), ({"cs"}, {"quota"}))
+
+    def test_a_counter_s_descriptors_are_charged_while_it_is_open(self):
+        def used():
+            limits = json.loads(self.ctl("status", "--format=json"))["limits"]
+            return next(row["used"] for row in limits if row["name"] == "descriptors")
+
+        self.start()
+        self.ctl(*self.trigger("cs"))
+        self.assertEqual(used(), CPUS)
+        self.ctl("destroy", "s")
+        self.eventually(used, 0)
+
+
 class Pretended(PmuTest):
     """The consumer's hardware events are files; see programs/pretended-pmu.c."""
 

@@ -220,6 +220,31 @@ class Peers(Limited):
         self.assertIn("snapshot", first.receive())
         second.must(read={"session": "s"})
 
+    def test_a_user_has_one_read_at_a_time_with_the_consumer(self):
+        self.start()
+        self.assert_serves(BOB)
+        names = [f"s{number}" for number in range(30)]
+        flood = [wire.Peer(self, ALICE) for _ in names]
+        for name in names:
+            self.ctl("create", name, user=ALICE)
+            self.ctl("add-map-channel", "--type=user", "c", user=ALICE)
+            self.ctl("start", user=ALICE)
+            flood[0].must(add_trigger=wire.counting(name, "app:ping", "pings", name))
+        self.emit("ping", 1, user=ALICE)
+        bob, consumer = wire.Peer(self, BOB), self.consumer_pid()
+        self.eventually(lambda: self.own("processes", ALICE)["used"], 0)
+        os.kill(consumer, signal.SIGSTOP)
+        try:
+            for peer, name in zip(flood, names):
+                peer.send(read={"session": name})
+            self.eventually(lambda: self.own("jobs", ALICE)["used"], len(names))
+            bob.send(read={"session": "s"})
+            self.eventually(lambda: self.own("jobs", BOB)["used"], 1)
+        finally:
+            os.kill(consumer, signal.SIGCONT)
+        self.assertLess(bob.receive()["snapshot"]["taken_at"],
+                        max(peer.receive()["snapshot"]["taken_at"] for peer in flood))
+
     def test_descriptors_left_in_a_socket_stay_charged(self):
         self.start("user.unread-descriptors=2")
         hoarders = [wire.Peer(self, ALICE, wire.ATTACH) for _ in range(2)]
