@@ -171,6 +171,7 @@ static void keep_away_from_the_kernel(void)
 	REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): libFuzzer fixes the signature */
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
 	(void)argc;
