@@ -15,7 +15,6 @@
 /* One burst of page faults. A test takes far fewer for any other reason, even under ASan. */
 #define BURST 2000
 
-DEFINE_AUTO(tally_pmu_context, tally_pmu_context_destroy)
 DEFINE_AUTO(tally_pmu_features, tally_pmu_features_destroy)
 DEFINE_AUTO(tally_pmu_reading, tally_pmu_reading_destroy)
 
