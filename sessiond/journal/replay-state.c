@@ -91,7 +91,7 @@ static int take_channel(struct replay *replay, const Journal__Channel *from)
 
 static int take_entry(struct replay *replay, const Journal__State *entry)
 {
-	int err = entry->last_id > INT64_MAX ? -EBADMSG : 0;
+	int err = replay_can_follow(entry->last_id) ? 0 : -EBADMSG;
 
 	if (!err && entry->last_id > replay->registry->last_id)
 		replay->registry->last_id = entry->last_id;

@@ -31,12 +31,17 @@ static struct replayed *find(const struct replay *replay, uint64_t id)
 	return index_find(&replay->by_id, &(struct replayed){ .id = id });
 }
 
+/* IDs follow the clock, and so does this bound: those after an ID that passes it pass it too. */
+bool replay_can_follow(uint64_t id)
+{
+	return id <= wall_clock_now() / 1000 + (UINT64_C(1) << 62);
+}
+
 int replay_note(struct replay *replay, uint64_t id, ProtobufCMessage *message)
 {
 	struct replayed *item = find(replay, id);
 
-	/* No daemon gets that far, and this one has to go on from there. */
-	if (!id || id > INT64_MAX)
+	if (!id || !replay_can_follow(id))
 		return -EBADMSG;
 	if (!item) {
 		item = arena_new(&replay->arena, struct replayed, 1);

@@ -54,6 +54,7 @@ struct trigger;
 bool replay_is_stale(const struct replay *replay, const struct trigger *trigger);
 
 /* For the files of replay.h alone. */
+bool replay_can_follow(uint64_t id);
 int replay_note(struct replay *replay, uint64_t id, ProtobufCMessage *message);
 void replay_remove(struct replay *replay, uint64_t id);
 void *replay_find(const struct replay *replay, uint64_t id, const ProtobufCMessageDescriptor *type);
