@@ -1,8 +1,7 @@
 #include "ctl/metrics/bounds.h"
 
-#include <string.h>
-
 #include "ctl/cli/memory.h"
+#include "ctl/metrics/feeder.h"
 
 #define LARGEST_POWER 62
 
@@ -53,91 +52,13 @@ static void narrow_to_action(struct bounds *bounds, const struct tally_action *a
 	bounds_destroy(&other);
 }
 
-static bool skip(const char **text, const char *word)
-{
-	bool found = strncmp(*text, word, strlen(word)) == 0;
-
-	*text += found ? strlen(word) : 0;
-	return found;
-}
-
-/* A glob for the keys that the template @text gives for the events that match the glob @events. */
-static char *glob_of_template(const char *text, const char *events)
-{
-	size_t length = strcspn(events, ":*");
-	AUTO_FREE char *providers =
-		text_format("%.*s%s", (int)length, events, events[length] == '*' ? "*" : "");
-	char *glob = allocate(strlen(text) + 1, strlen(events) + 2);
-	char *end = glob;
-
-	while (*text) {
-		if (skip(&text, "{event_name}")) {
-			end = stpcpy(end, events);
-		} else if (skip(&text, "{provider_name}")) {
-			end = stpcpy(end, providers);
-		} else {
-			if (strchr("*\\", *text))
-				*end++ = '\\';
-			*end++ = *text;
-			if (!skip(&text, "{{") && !skip(&text, "}}"))
-				text++;
-		}
-	}
-	return glob;
-}
-
-static bool can_give(const char *text, const char *events, const char *key)
-{
-	AUTO_FREE char *glob = glob_of_template(text, events);
-
-	return tally_glob_matches(glob, key);
-}
-
-static bool has_fields(const struct tally_action *action, const char *by)
-{
-	AUTO_FREE char *names = NULL;
-
-	for (size_t i = 0; i < tally_action_get_by_field_count(action); i++) {
-		const char *field = tally_action_get_by_field_at_index(action, i);
-
-		skip(&field, "$ctx.");
-		text_join(&names, ",", field);
-	}
-	return strcmp(names ? names : "", by ? by : "") == 0;
-}
-
-static bool feeds(const struct tally_trigger *trigger, const struct tally_action *action,
-		  const struct bounds_query *query)
-{
-	const char *session = tally_session_info_get_name(query->session);
-
-	if (tally_action_get_amount_type(action) != TALLY_AMOUNT_TYPE_HISTOGRAM ||
-	    strcmp(tally_action_get_session_name(action), session) != 0 ||
-	    strcmp(tally_action_get_channel_name(action), query->channel) != 0 ||
-	    !has_fields(action, query->naming->by))
-		return false;
-
-	const struct tally_event_rule *rule =
-		tally_condition_get_event_rule(tally_trigger_get_condition(trigger));
-	const char *text = tally_action_get_key_template(action);
-	const char *events = tally_event_rule_get_name(rule);
-
-	/* Only a key that has its event's name can tell that the event is excluded. */
-	for (size_t i = 0;
-	     strstr(text, "{event_name}") && i < tally_event_rule_get_exclusion_count(rule); i++)
-		if (can_give(text, tally_event_rule_get_exclusion_at_index(rule, i),
-			     query->naming->name))
-			return false;
-	return can_give(text, events ? events : "*", query->naming->name);
-}
-
 static void apply_trigger(struct bounds *bounds, const struct tally_trigger *trigger,
 			  const struct bounds_query *query)
 {
 	for (size_t i = 0; i < tally_trigger_get_action_count(trigger); i++) {
 		const struct tally_action *action = tally_trigger_get_action_at_index(trigger, i);
 
-		if (!feeds(trigger, action, query))
+		if (!feeds_histogram(trigger, action, query))
 			continue;
 		if (bounds->values)
 			narrow_to_action(bounds, action);

@@ -16,7 +16,7 @@ struct bounds {
 /* Where a histogram is kept. */
 struct bounds_query {
 	const struct tally_session_info *session;
-	const char *channel;
+	const struct channel *channel;
 	const struct naming *naming;
 };
 

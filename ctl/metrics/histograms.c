@@ -122,7 +122,7 @@ static void add_series(const struct source *source, const struct series *series,
 static size_t find_bounds(const struct source *source, const struct series *series, size_t count,
 			  struct bounds *bounds)
 {
-	struct bounds_query query = { source->session, source->channel->name, &series->naming };
+	struct bounds_query query = { source->session, source->channel, &series->naming };
 	size_t bucket_count = 0;
 
 	for (size_t i = 0; i < count; i++)

@@ -86,7 +86,7 @@ static void add_counter(const struct source *source, const struct figure *figure
 		add_total(source, figure, key->name, labels);
 		naming_destroy(&naming);
 	} else {
-		labels = labels_with(source->typed_labels, "key", key->text);
+		labels = labels_with(source->labels, "key", key->text);
 		add_total(source, figure, GENERIC_NAME, labels);
 	}
 }
@@ -98,7 +98,7 @@ static void add_marks(const struct source *source, const struct figure *figure)
 	if (!figure->total.overflow && quality == TALLY_MAP_KEY_QUALITY_EXACT)
 		return;
 
-	AUTO_FREE char *labels = labels_with(source->typed_labels, "key", figure->key->text);
+	AUTO_FREE char *labels = labels_with(source->labels, "key", figure->key->text);
 
 	if (figure->total.overflow)
 		exposition_add(source->exposition, &overflow_family, labels, 1);
@@ -123,7 +123,7 @@ static void add_times(const struct source *source, const struct key *key)
 	if (!key->time_enabled)
 		return;
 
-	AUTO_FREE char *labels = labels_with(source->typed_labels, "key", key->text);
+	AUTO_FREE char *labels = labels_with(source->labels, "key", key->text);
 
 	add_seconds(source, &enabled_family, labels, key->time_enabled);
 	add_seconds(source, &running_family, labels, key->time_running);
@@ -134,8 +134,8 @@ static void add_times(const struct source *source, const struct key *key)
 
 static void add_drop(const struct source *source, struct drop drop)
 {
-	AUTO_FREE char *labels = labels_with(source->typed_labels, "reason",
-					     tally_map_drop_reason_name(drop.reason));
+	AUTO_FREE char *labels =
+		labels_with(source->labels, "reason", tally_map_drop_reason_name(drop.reason));
 
 	exposition_add(source->exposition, &drops_family, labels, (int64_t)drop.count);
 }
@@ -156,8 +156,8 @@ static void add_channel(const struct source *source)
 	uint64_t key_count = 0;
 
 	tally_map_key_set_get_count(channel->key_set, &key_count);
-	exposition_add(source->exposition, &keys_family, source->typed_labels, (int64_t)key_count);
-	exposition_add(source->exposition, &max_keys_family, source->typed_labels,
+	exposition_add(source->exposition, &keys_family, source->labels, (int64_t)key_count);
+	exposition_add(source->exposition, &max_keys_family, source->labels,
 		       (int64_t)channel->max_key_count);
 	add_drops(source);
 	add_histograms(source, added);
@@ -193,13 +193,12 @@ void metrics_add_channels(struct exposition *exposition, const struct reading *r
 	for (size_t i = 0; i < reading->channel_count; i++) {
 		const struct channel *channel = &reading->channels[i];
 		AUTO_FREE char *labels = labels_with(of_session, "channel", channel->name);
-		AUTO_FREE char *typed_labels = labels_with(
-			labels, "channel_type", word_text(channel_type_words, channel->type));
 		AUTO_FREE struct figure *figures = figures_of(
 			channel,
 			lets_totals_fall(tally_session_info_get_channel_at_index(session, i)));
 
+		labels_add(&labels, "channel_type", word_text(channel_type_words, channel->type));
 		add_channel(&(struct source){ exposition, triggers, session, channel, labels,
-					      typed_labels, figures });
+					      figures });
 	}
 }

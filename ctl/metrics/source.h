@@ -17,7 +17,6 @@ struct source {
 	const struct tally_trigger_set *triggers; /* may be NULL */
 	const struct tally_session_info *session;
 	const struct channel *channel;
-	const char *labels;       /* of the session and the channel */
-	const char *typed_labels; /* with the channel's type, where a kernel channel can appear */
-	struct figure *figures;   /* by the index of the key */
+	const char *labels;     /* of the session and the channel */
+	struct figure *figures; /* by the index of the key */
 };

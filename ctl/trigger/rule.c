@@ -42,7 +42,7 @@ static const struct option_spec options[] = {
 	{ "log-level", 'l', "LEVEL[..]",
 	  .help = "Exactly this level, or with .. at least as severe" },
 	FILTER_OPTION('f'),
-	{ "pid", 0, "PID", .help = "Kernel: only this process and its future descendants" },
+	{ "pid", 0, "PID", .help = "Kernel: only this process and its descendants" },
 	{ "from-exec", .help = "Kernel: begin at that process's next exec" },
 	{ "cgroup", 0, "PATH", .help = "Kernel: only this cgroup and those below it" },
 	{ 0 },

@@ -11,6 +11,7 @@ import socket
 import urllib.parse
 
 import harness
+import tracing
 
 LABEL = re.compile(r'([a-zA-Z_]\w*)="((?:[^"\\\n]|\\[\\"n])*)"')
 SAMPLE = re.compile(rf"(\w+)(?:\{{((?:{LABEL.pattern},?)+)\}})? (?P<value>-?[\d.]+|NaN)")
@@ -101,6 +102,29 @@ class Metrics(harness.TallyTest):
             self.count(name, "app:sample", "--histogram=s", "--buckets=5")
         self.count("x_count", "app:sample")
         self.emit("text", "t")
+
+
+class KernelChannels(tracing.TracingTest, Metrics):
+    def test_a_kernel_and_a_user_channel_of_one_name_keep_their_series_apart(self):
+        self.start()
+        self.ctl("add-map-channel", "--session=s", "--type=user", "c")
+        self.count("k", "app:ping", "--by=$ctx.procname")
+        self.trace("k", "--by=$ctx.procname")
+        self.emit("ping", 2)
+        self.app.do("seek", 3, 0, 0)
+        self.assertEqual(self.export().by("channel_type", "tally_k_total"),
+                         {"user": 2, "kernel": 3})
+
+    def test_a_histogram_has_its_triggers_bounds_however_the_rule_spells_the_event(self):
+        self.start()
+        histogram = ["--histogram=whence", "--buckets=10,20,30"]
+        self.trace("{provider_name}", *histogram)
+        self.trace("{event_name}", *histogram, kind="tracepoint", event="syscalls:sys_enter_lseek",
+                   rule=["--exclude-name=sched:*"])
+        self.app.do("seek", 3, 0, 0)
+        page = self.export()
+        for metric in ("tally_syscall_bucket", "tally_sys_enter_lseek_bucket"):
+            self.assertEqual(page.by("le", metric), {"10": 3, "20": 3, "30": 3, "+Inf": 3})
 
 
 class Keys(Metrics):
