@@ -212,10 +212,11 @@ class Syncing(JournalTest):
         tracer.wait(harness.PATIENCE)
 
     def test_a_change_is_synced_off_the_loop_before_it_is_acknowledged(self):
-        with self.traced("-e", "trace=pwrite64,fdatasync,sendmsg"):
+        with self.traced("-y", "-e", "trace=pwrite64,fdatasync,sendmsg"):
             self.ctl("create", "s")
         steps = [(int(line.split()[0]) == self.daemon.pid, line.split()[1].split("(")[0])
-                 for line in self.calls.read_text().splitlines() if "resumed" not in line]
+                 for line in self.calls.read_text().splitlines()
+                 if "resumed" not in line and self.state.name not in line]
         start = steps.index((True, "pwrite64"))
         self.assertEqual(steps[start + 1:start + 3], [(False, "fdatasync"), (True, "sendmsg")])
 
