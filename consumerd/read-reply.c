@@ -55,7 +55,10 @@ void read_reply_fit(const Consumer__Reply *reply, size_t limit)
 
 /* A reply in the making. Its arrays have room for every source and every sum. */
 struct draft {
+	const Consumer__Read *request;
 	Consumer__Reply reply;
+	uint64_t key_count; /* of the sources with a legend, which will not give them again */
+	uint64_t cell_count;
 	Consumer__Reading *room;
 	size_t room_used;
 	struct key_list keys;
@@ -81,9 +84,21 @@ static void set_legend(struct source *source, uint64_t id, void *legend)
 	source->legend = legend_copy(legend);
 }
 
+static bool is_over(uint64_t count, uint64_t limit)
+{
+	return limit && count > limit;
+}
+
 static void read_source(struct source *source, uint64_t id, void *context)
 {
 	struct draft *draft = context;
+
+	if (is_over(draft->key_count, draft->request->key_budget) ||
+	    is_over(draft->cell_count, draft->request->cell_limit)) {
+		draft->reply.postponed[draft->reply.n_postponed++] = id;
+		return;
+	}
+
 	Consumer__Reading *reading = next_reading(draft, id);
 	int err = source ? source->ops->read(source, reading) : -ENOENT;
 
@@ -96,6 +111,8 @@ static void read_source(struct source *source, uint64_t id, void *context)
 	if (err)
 		reading_fail(reading, err);
 	reading->lacks_legend = !source || !source->legend;
+	draft->key_count += reading->lacks_legend ? 0 : reading->n_key_slots;
+	draft->cell_count += reading->n_values;
 	draft->reply.readings[draft->reply.n_readings++] = reading;
 	draft->room_used++;
 }
@@ -118,6 +135,29 @@ static void sum_sources(struct draft *draft, struct registry *registry, const Co
 	sum_free(TAKE(draft->sum));
 }
 
+/* A reply that has not read everything teaches its keys, if that can help, and else is refused. */
+static void cut_short(struct draft *draft)
+{
+	const Consumer__Read *request = draft->request;
+	Consumer__Reply *reply = &draft->reply;
+
+	if (!request->only_keys && !reply->n_postponed &&
+	    !is_over(draft->cell_count, request->cell_limit))
+		return;
+	reply->n_sums = 0;
+	reply->only_keys = request->only_keys || (request->key_budget && draft->key_count);
+	for (size_t i = 0; i < reply->n_readings; i++) {
+		Consumer__Reading *reading = reply->readings[i];
+
+		reading->n_slots = reading->n_cpus = reading->n_values = 0;
+		reading->n_wrapped = reading->n_wraps = 0;
+	}
+	if (reply->only_keys)
+		return;
+	reply->error = E2BIG;
+	reply->n_readings = reply->n_keys = reply->n_postponed = 0;
+}
+
 static size_t count_readings(const Consumer__Read *request)
 {
 	size_t count = request->n_sources + request->n_sums;
@@ -133,13 +173,15 @@ struct packet *read_reply_new(struct registry *registry, uint64_t id, const Cons
 	AUTO_FREE Consumer__Reading *room = reallocarray(NULL, count, sizeof(*room));
 	AUTO_FREE Consumer__Reading **readings = reallocarray(NULL, count, sizeof(void *));
 	AUTO_FREE Consumer__Reading **sums = calloc(request->n_sums + 1, sizeof(void *));
-	struct draft draft = { .reply = CONSUMER__REPLY__INIT, .room = room };
+	AUTO_FREE uint64_t *postponed = reallocarray(NULL, count, sizeof(*postponed));
+	struct draft draft = { .request = request, .reply = CONSUMER__REPLY__INIT, .room = room };
 
-	if (!room || !readings || !sums)
+	if (!room || !readings || !sums || !postponed)
 		return NULL;
 	draft.reply.id = id;
 	draft.reply.readings = readings;
 	draft.reply.sums = sums;
+	draft.reply.postponed = postponed;
 	for (size_t i = 0; i < request->n_legends; i++)
 		registry_visit(registry, &request->legends[i]->source, 1, set_legend,
 			       request->legends[i]);
@@ -148,6 +190,7 @@ struct packet *read_reply_new(struct registry *registry, uint64_t id, const Cons
 		sum_sources(&draft, registry, request->sums[i]);
 	draft.reply.keys = draft.keys.keys;
 	draft.reply.n_keys = draft.keys.count;
+	cut_short(&draft);
 	read_reply_fit(&draft.reply, LIMIT_REPLY);
 	/* Every reading has then given way, so none needs a key. */
 	if (!fits(&draft.reply, LIMIT_REPLY))

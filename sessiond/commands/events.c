@@ -6,6 +6,9 @@
 #include "sessiond/model/program.h"
 #include "sessiond/wire/message.h"
 
+/* That take about as long to read as a site takes to list. */
+#define VALUES_PER_SITE 8
+
 struct found_site {
 	const struct site *site;
 	const struct program *program;
@@ -42,26 +45,31 @@ static bool is_listed(const struct command_call *call, const struct program *pro
 	return program->process_count && realm_covers(call->client->user.realm, program->uid);
 }
 
-/* Sorted; NULL if memory runs out. */
-static struct found_site *find_sites(const struct command_call *call, size_t *count)
+static size_t count_sites(const struct command_call *call)
 {
-	const struct cds_list_head *programs = &call->daemon->registry.programs;
 	const struct program *program;
 	size_t total = 0;
 
-	cds_list_for_each_entry (program, programs, link)
+	cds_list_for_each_entry (program, &call->daemon->registry.programs, link)
 		total += is_listed(call, program) ? program->site_count : 0;
+	return total;
+}
 
+/* Sorted; NULL if memory runs out. */
+static struct found_site *find_sites(const struct command_call *call, size_t total)
+{
+	const struct cds_list_head *programs = &call->daemon->registry.programs;
+	const struct program *program;
+	size_t count = 0;
 	struct found_site *found = arena_new(call->arena, struct found_site, total);
 
 	if (!found)
 		return NULL;
-	*count = 0;
 	cds_list_for_each_entry (program, programs, link)
 		for (size_t i = 0; is_listed(call, program) && i < program->site_count;
-		     i++, ++*count)
-			found[*count] = (struct found_site){ &program->sites[i], program, *count };
-	qsort(found, *count, sizeof(*found), compare_found);
+		     i++, count++)
+			found[count] = (struct found_site){ &program->sites[i], program, count };
+	qsort(found, count, sizeof(*found), compare_found);
 	return found;
 }
 
@@ -89,8 +97,13 @@ int command_list_events(const struct command_call *call)
 {
 	Rpc__Events list = RPC__EVENTS__INIT;
 	Rpc__Reply reply = RPC__REPLY__INIT;
-	size_t count = 0;
-	const struct found_site *found = find_sites(call, &count);
+	struct account *account = call->client->peer.connection.account;
+	size_t count = count_sites(call);
+
+	if (count * VALUES_PER_SITE > account_limit(account, RESOURCE_READ_SIZE))
+		return quota_deny(account, RESOURCE_READ_SIZE, 0, count * VALUES_PER_SITE);
+
+	const struct found_site *found = find_sites(call, count);
 
 	list.events = arena_new(call->arena, Rpc__Event *, count);
 	if (!found || !list.events)

@@ -50,6 +50,7 @@ static const struct {
 	[RESOURCE_RULE_CHANGES] = { "rule-changes", "changes a minute", { 30000, 120000, 600000 } },
 	[RESOURCE_PLAN_STEPS] = { "plan-steps", "steps", { 262144, 0, 4 * MIB } },
 	[RESOURCE_PLAN_TIME] = { "plan-time", "milliseconds", { 500, 0, 10000 } },
+	[RESOURCE_READ_SIZE] = { "read-size", "values", { 4 * MIB, 0, GIB } },
 };
 
 static const char *const scope_names[SCOPE_COUNT] = { "user", "total", "admin" };

@@ -35,9 +35,10 @@ enum resource {
 	RESOURCE_JOURNAL,
 	RESOURCE_RULE_CHANGES,
 
-	/* These two bound one piece of work. Nothing holds them, so they have no total. */
+	/* These bound one piece of work. Nothing holds them, so they have no total. */
 	RESOURCE_PLAN_STEPS,
 	RESOURCE_PLAN_TIME,
+	RESOURCE_READ_SIZE,
 	RESOURCE_COUNT,
 };
 

@@ -47,17 +47,41 @@ static int pour_field_cell(const struct sink *sink, uint32_t column, const struc
 	return err ? err : feed(sink, keys.also, cell);
 }
 
+static int learn_keys(const struct reading *reading)
+{
+	struct source *source = reading->source;
+	int err = 0;
+
+	for (size_t i = 0; !err && i < reading->key_count; i++)
+		err = legend_learn(&source->legend, &source->channel->keys, reading->key_slots[i],
+				   &reading->keys[reading->key_numbers[i]]);
+	return err;
+}
+
+static bool outlives_its_end(const struct source *source)
+{
+	return source->type != SOURCE_SEGMENT || source->channel->config.sums_dead_groups ||
+	       source->is_cut_short;
+}
+
+int sample_learn_keys(const struct reading *reading)
+{
+	struct source *source = reading->source;
+
+	if (!group_of(source)->bits || (source->ended && !outlives_its_end(source)))
+		return 0;
+	channel_touch(source->channel);
+	return learn_keys(reading);
+}
+
 static int pour_segment(const struct sink *sink, const struct reading *reading,
 			const cells_t *cells)
 {
 	struct keys *keys = &sink->channel->keys;
 	struct legend *legend = &reading->source->legend;
-	int err = 0;
+	int err = sink->values ? learn_keys(reading) : 0;
 
 	sink->drops[DROP_CORRUPT_SEGMENT] += reading->corrupt;
-	for (size_t i = 0; !err && sink->values && i < reading->key_count; i++)
-		err = legend_learn(legend, keys, reading->key_slots[i],
-				   &reading->keys[reading->key_numbers[i]]);
 	for (size_t i = 0; !err && i < cells->count; i++) {
 		const struct cell *cell = &cells->items[i];
 
@@ -110,7 +134,7 @@ static int fold(const struct reading *reading)
 	bool is_kernel = source->type != SOURCE_SEGMENT;
 	uint64_t drops[DROP_REASON_COUNT] = { 0 };
 	AUTO_CELLS values = { 0 };
-	bool keeps = is_kernel || channel->config.sums_dead_groups || source->is_cut_short;
+	bool keeps = outlives_its_end(source);
 	int err = pour(&(struct sink){ channel, keeps ? &values : NULL, drops }, reading);
 
 	if (!err && is_kernel)

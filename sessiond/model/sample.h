@@ -41,6 +41,9 @@ struct sum_reading {
  */
 int sample_retire(struct reading *reading);
 
+/* Only has a segment's new keys join its channel, as taking or retiring it would. */
+int sample_learn_keys(const struct reading *reading);
+
 /* From those of the readings that are of @channel. Keys made from fields join the channel. */
 int sample_take(struct sample *sample, struct channel *channel, const struct reading *readings,
 		size_t count);

@@ -7,6 +7,7 @@
 #include "proto/log.h"
 #include "sessiond/model/sample.h"
 #include "sessiond/service/journal-room.h"
+#include "sessiond/service/key-rounds.h"
 #include "sessiond/service/planner.h"
 #include "sessiond/service/queue.h"
 #include "sessiond/service/read-request.h"
@@ -250,6 +251,13 @@ static int make_journal_room(struct read_job *read)
 	return 0;
 }
 
+/* Whose limit the read is held to. */
+static struct account *reader_of(const struct read_job *read, const struct session *session)
+{
+	return read->job.client ? read->job.client->peer.connection.account
+				: session->receipt.account;
+}
+
 static int conclude(struct read_job *read, const Consumer__Reply *reply)
 {
 	struct daemon *daemon = read->job.daemon;
@@ -260,6 +268,9 @@ static int conclude(struct read_job *read, const Consumer__Reply *reply)
 		return refuse(&read->refusal, REFUSAL_BUSY, "the daemon is stopping");
 	if (!session)
 		return refuse(&read->refusal, REFUSAL_NO_SESSION, "the session has been destroyed");
+	if (reply && reply->error == E2BIG)
+		return quota_deny(reader_of(read, session), RESOURCE_READ_SIZE, 0,
+				  read->request.cell_limit + 1);
 	if (!reply || reply->error)
 		return refuse(&read->refusal, REFUSAL_SYSTEM, "the consumer cannot read: %s",
 			      reply ? reply->message : "it is not running");
@@ -294,7 +305,7 @@ static void finish(struct read_job *read, int err)
 {
 	if (err && read->order.purpose >= READ_TO_CLEAR)
 		client_refuse(read->job.client, err, &read->refusal);
-	else if (err < 0 || (err && read->refusal.reason == REFUSAL_SYSTEM))
+	else if ((err < 0 && err != -EDQUOT) || (err > 0 && read->refusal.reason == REFUSAL_SYSTEM))
 		log_warning("a read failed: %s", err < 0 ? strerror(-err) : read->refusal.message);
 	array_for_each (reading, &read->readings)
 		cells_clear(&reading->cells);
@@ -308,28 +319,81 @@ static void finish(struct read_job *read, int err)
 	job_done(&read->job);
 }
 
+static void on_reply(void *context, const Consumer__Reply *reply);
+
+static void send_request(struct read_job *read)
+{
+	Consumer__Request request = CONSUMER__REQUEST__INIT;
+
+	request.body_case = CONSUMER__REQUEST__BODY_READ;
+	request.read = read_request_wire(&read->request);
+	if (!request.read)
+		finish(read, -ENOMEM);
+	else if (!request.read->n_sources && !request.read->n_sums)
+		finish(read, conclude(read, &(Consumer__Reply)CONSUMER__REPLY__INIT));
+	else if (consumer_link_call(&read->job.daemon->consumer, &request, on_reply, read))
+		finish(read, conclude(read, NULL));
+}
+
+/* A retirement is never refused, since nothing else frees a group. */
+static int ask_for_values(struct read_job *read, const struct session *session)
+{
+	uint64_t limit = account_limit(reader_of(read, session), RESOURCE_READ_SIZE);
+
+	if (read->order.purpose != READ_TO_RETIRE)
+		read->request.cell_limit = limit ? limit : 1;
+	return choose_sources(read, session);
+}
+
+static int prepare_next_round(struct read_job *read, const struct session *session,
+			      const Consumer__Reply *reply)
+{
+	read_request_confirm(&read->request, &read->job.daemon->registry);
+	read_request_destroy(&read->request);
+	read->wanted.count = 0;
+
+	int err = admit_fixed_keys(read, session);
+
+	if (!err)
+		err = key_round_conclude(read->job.daemon, reply, &read->request);
+	if (err || read->request.whole.count)
+		return err;
+	read_request_destroy(&read->request);
+	return ask_for_values(read, session);
+}
+
 static void on_reply(void *context, const Consumer__Reply *reply)
 {
-	finish(context, conclude(context, reply));
+	struct read_job *read = context;
+	struct session *session =
+		session_find_id(&read->job.daemon->registry, read->job.session_id);
+
+	if (!reply || !reply->only_keys || !session || read->job.daemon->stopping) {
+		finish(read, conclude(read, reply));
+		return;
+	}
+
+	int err = prepare_next_round(read, session, reply);
+
+	if (err)
+		finish(read, err);
+	else
+		send_request(read);
 }
 
 static void start(struct job *job)
 {
 	struct read_job *read = (struct read_job *)job;
 	struct session *session = session_find_id(&job->daemon->registry, job->session_id);
-	Consumer__Request request = CONSUMER__REQUEST__INIT;
 	int err = session ? admit_fixed_keys(read, session) : 0;
 
+	read->request.key_budget = wants_sums(&read->order) ? KEYS_PER_ROUND : 0;
 	if (!err && session)
-		err = choose_sources(read, session);
-	request.body_case = CONSUMER__REQUEST__BODY_READ;
-	request.read = read_request_wire(&read->request);
-	if (err || !request.read)
-		finish(read, err ? err : -ENOMEM);
-	else if (!request.read->n_sources && !request.read->n_sums)
-		on_reply(read, &(Consumer__Reply)CONSUMER__REPLY__INIT);
-	else if (consumer_link_call(&job->daemon->consumer, &request, on_reply, read))
-		on_reply(read, NULL);
+		err = ask_for_values(read, session);
+	if (err)
+		finish(read, err);
+	else
+		send_request(read);
 }
 
 static bool is_same(const struct job *a, const struct job *b)

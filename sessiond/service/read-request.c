@@ -62,6 +62,12 @@ int read_request_add_whole(struct read_request *request, struct source *source)
 	return add_legend(request, source, LEGEND_HAS_COLUMNS);
 }
 
+int read_request_add_legend(struct read_request *request, struct source *source)
+{
+	return add_legend(request, source,
+			  source_can_be_summed(source) ? LEGEND_HAS_BASELINE : LEGEND_HAS_COLUMNS);
+}
+
 bool source_can_be_summed(struct source *source)
 {
 	return source->type == SOURCE_SEGMENT && !source->ended && group_of(source)->bits;
@@ -100,6 +106,9 @@ Consumer__Read *read_request_wire(struct read_request *request)
 	wire->n_legends = request->legends.count;
 	wire->legends = request->legends.items;
 	wire->sums = sums;
+	wire->key_budget = request->key_budget;
+	wire->cell_limit = request->cell_limit;
+	wire->only_keys = request->only_keys;
 	array_for_each (order, &request->sums) {
 		order->wire.sources = request->summed.items + order->first;
 		sums[wire->n_sums++] = &order->wire;
@@ -125,4 +134,5 @@ void read_request_destroy(struct read_request *request)
 	free(request->sums.items);
 	free(request->legends.items);
 	arena_release(&request->arena);
+	*request = (struct read_request){ 0 };
 }

@@ -19,6 +19,11 @@ struct read_request {
 	ARRAY(struct sum_order) sums;
 	ARRAY(Consumer__Legend *) legends;
 	struct arena arena;
+
+	/* As in consumer.proto. */
+	uint64_t key_budget;
+	uint64_t cell_limit;
+	bool only_keys;
 };
 
 /* Asks for all of the source's cells. */
@@ -26,6 +31,9 @@ int read_request_add_whole(struct read_request *request, struct source *source);
 
 /* Asks only for its share of the channel's totals. Add one channel's sources together. */
 int read_request_add_summed(struct read_request *request, struct source *source);
+
+/* Only sends what the consumer lacks for summing it in a later request. */
+int read_request_add_legend(struct read_request *request, struct source *source);
 
 /* Whether the consumer can sum @source. */
 bool source_can_be_summed(struct source *source);
@@ -36,4 +44,5 @@ Consumer__Read *read_request_wire(struct read_request *request);
 /* The consumer has answered, so it has the legends. Call this before any of them changes. */
 void read_request_confirm(const struct read_request *request, const struct registry *registry);
 
+/* Leaves it empty. */
 void read_request_destroy(struct read_request *request);

@@ -126,7 +126,8 @@ int sources_decode_keys(const Consumer__Reply *wire, struct arena *arena, struct
 	return 0;
 }
 
-static int link_keys(const Consumer__Reading *wire, struct reading *reading, struct reply_keys keys)
+int sources_link_keys(const Consumer__Reading *wire, struct reading *reading,
+		      struct reply_keys keys)
 {
 	if (wire->n_key_slots != wire->n_key_numbers)
 		return -EPROTO;
@@ -163,5 +164,5 @@ int sources_decode(struct daemon *daemon, const Consumer__Reading *wire, struct 
 
 	int err = sources_decode_cells(wire, &reading->cells);
 
-	return err ? err : link_keys(wire, reading, keys);
+	return err ? err : sources_link_keys(wire, reading, keys);
 }

@@ -26,6 +26,9 @@ struct reply_keys {
 
 int sources_decode_keys(const Consumer__Reply *wire, struct arena *arena, struct reply_keys *out);
 
+int sources_link_keys(const Consumer__Reading *wire, struct reading *reading,
+		      struct reply_keys keys);
+
 /* Fills in what the consumer said about reading->source. It borrows from @wire and @keys. */
 int sources_decode(struct daemon *daemon, const Consumer__Reading *wire, struct reading *reading,
 		   struct reply_keys keys, struct refusal *refusal);

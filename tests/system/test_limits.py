@@ -100,6 +100,19 @@ class Objects(Limited):
         self.assertEqual(self.totals(), {"pings": 3})
         self.assertLess(self.own("shared-memory")["used"], 1 << 20)
 
+    def test_a_read_of_too_many_values_is_refused_and_totals_are_not(self):
+        self.start("read-size=50")
+        self.session("--buffer-ownership=process")
+        self.count("items", "app:item", "--by=n")
+        apps = [self.launch("item", 40) for _ in range(3)]
+        self.assertIn("items", self.ctl("show-maps"))
+        for command in ("export-maps", "clear", "list-events"):
+            self.assert_names(self.refused(command), "admin.read-size")
+        for app in apps:
+            app.finish()
+        self.eventually(lambda: self.own("groups")["used"], 0)
+        self.assertEqual(list(self.totals().values()), [3] * 40)
+
     def test_rule_changes_are_limited_and_reading_goes_on(self):
         self.start("rule-changes=3")
         self.assert_serves()

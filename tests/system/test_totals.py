@@ -151,6 +151,15 @@ class Totals(TotalsTest):
         app.do("text", "a", "text", "c")
         self.assertEqual(set(self.shown().values()), {1})
 
+    def test_a_first_read_learns_many_keys_in_rounds_and_is_exact(self):
+        self.session(PER_PID, "--max-key-count=11000")
+        self.count("k", "app:item", "--by=n")
+        for _ in range(7):
+            self.launch("item", 12_000)
+        rows, drops = self.channels()["c"]
+        self.assertEqual((len(rows), {row["value"] for row in rows}), (11_000, {7}))
+        self.assertEqual(drops, [{"reason": "map-full", "count": 7000}])
+
     def test_a_long_table_is_laid_out_like_a_short_one(self):
         self.session()
         self.count("k", "app:item", "--by=n", "--amount=n")
@@ -167,10 +176,10 @@ class Totals(TotalsTest):
 class Work(TotalsTest):
     """What a read costs, in bytes and in calls, since those do not depend on the machine's load."""
 
-    def bytes_to_daemon(self):
-        """That the consumer writes for one show-maps."""
+    def results_of(self, calls):
+        """What the consumer's system calls @calls return during one show-maps."""
         log = self.dir / "trace"
-        tracer = self.spawn("strace", "-f", "-o", log, "-e", "trace=write,writev,sendmsg,sendto",
+        tracer = self.spawn("strace", "-f", "-o", log, "-e", f"trace={calls}",
                             "-p", self.consumer_pid())
         self.eventually(lambda: "attached" in tracer.log.read_text() or tracer.poll() is not None)
         if tracer.poll() is not None:
@@ -178,7 +187,15 @@ class Work(TotalsTest):
         self.ctl("show-maps")
         tracer.terminate()
         tracer.wait()
-        return sum(map(int, re.findall(r"= (\d+)$", log.read_text(), re.MULTILINE)))
+        return list(map(int, re.findall(r"= (\d+)$", log.read_text(), re.MULTILINE)))
+
+    def bytes_to_daemon(self):
+        return sum(self.results_of("write,writev,sendmsg,sendto"))
+
+    def work_of_a_read(self):
+        """The segments that it looks at, and the bytes that it asks for them in."""
+        self.shown()
+        return len(self.results_of("%fstat")), sum(self.results_of("recvmsg"))
 
     @harness.needs("strace")
     def test_totals_take_no_more_bytes_for_more_processes(self):
@@ -214,10 +231,11 @@ class Work(TotalsTest):
         self.assertEqual(self.shown(), {"pings": 1})
         self.eventually(sleep_soundly)
 
-    def test_short_processes_leave_no_memory_behind(self):
+    @harness.needs("strace")
+    def test_short_processes_leave_no_memory_and_no_work_behind(self):
         def kibibytes_after(count):
             self.emit("children", count, "item", 8, "children", count, "both", "item", 8, "die")
-            self.wait_for_retirement()
+            self.wait_for_retirement(living=1)
             texts = [Path(f"/proc/{pid}/status").read_text()
                      for pid in (self.daemon.pid, self.consumer_pid())]
             return sum(int(re.search(r"RssAnon:\s*(\d+)", text)[1]) for text in texts)
@@ -226,7 +244,13 @@ class Work(TotalsTest):
             self.skipTest("the sanitizers keep freed memory")
         self.session(PER_PID)
         self.count("k", "app:item", "--by=n")
+        self.launch("item", 8)
+        segments, size = self.work_of_a_read()
         settled = kibibytes_after(250)
         # That is 100 bytes for each.
         self.assertLess(kibibytes_after(2250), settled + 450)
-        self.assertEqual(set(self.shown().values()), {5000})
+        self.assertEqual(set(self.shown().values()), {5001})
+        segments_now, size_now = self.work_of_a_read()
+        self.assertEqual((segments, segments_now), (1, 1))
+        # A request's ID may have grown by a byte or two.
+        self.assertAlmostEqual(size_now, size, delta=2)
