@@ -66,10 +66,10 @@ class Installed(harness.TallyTest):
         self.assertEqual(dict(rows), {"outside:tick": 7, "outside:opened": 1})
 
     @harness.needs("readelf")
-    def test_libtally_needs_only_libc_and_protobuf_c(self):
+    def test_libtally_needs_only_libc(self):
         dynamic = self.execute("readelf", "--dynamic", self.libdir / "libtally.so").stdout
         needed = set(re.findall(r"\(NEEDED\).*\[lib([\w-]+)\.so", dynamic))
-        self.assertEqual(needed - {"asan", "ubsan"}, {"c", "protobuf-c"})
+        self.assertEqual(needed - {"asan", "ubsan"}, {"c"})
 
     def units(self):
         """The installed units, changed to run the staged programs."""

@@ -212,6 +212,8 @@ class Syncing(JournalTest):
         tracer.wait(harness.PATIENCE)
 
     def test_a_change_is_synced_off_the_loop_before_it_is_acknowledged(self):
+        # Its reply comes after the rewrite that a daemon starts with, which writes two files.
+        self.ctl("create", "first")
         with self.traced("-y", "-e", "trace=pwrite64,fdatasync,sendmsg"):
             self.ctl("create", "s")
         steps = [(int(line.split()[0]) == self.daemon.pid, line.split()[1].split("(")[0])
