@@ -6,6 +6,8 @@ import re
 import sys
 
 TAP_CASE = re.compile(r"^(not )?ok\b(.*?)(?:# *SKIP\b *(.*))?$", re.MULTILINE | re.IGNORECASE)
+# Check cannot skip, so such a test says why and then passes.
+CHECK_SKIP = re.compile(r"^(?:SKIP|skipped:) (.*)$", re.MULTILINE)
 CHECK_TOTALS = re.compile(r"^\d+%: Checks: (\d+), Failures: (\d+), Errors: (\d+)$", re.MULTILINE)
 
 
@@ -20,22 +22,29 @@ def count_tap(output):
     return counts
 
 
-def count_check(output):
+def count_check(record):
+    output = record["stdout"] + record.get("stderr", "")
     counts = collections.Counter()
     for totals in CHECK_TOTALS.finditer(output):
         checks, failures, errors = map(int, totals.groups())
         counts.update(passed=checks - failures - errors, failed=failures + errors)
+    for reason in CHECK_SKIP.findall(output) if counts else []:
+        print(f"skipped: {reason}")
+        counts.update(passed=-1, skipped=1)
     return counts
 
 
 def count_program(record):
     """A program that reports no cases is one; one that fails outside its cases is one more."""
-    counts = count_tap(record["stdout"]) or count_check(record["stdout"])
+    counts = count_tap(record["stdout"]) or count_check(record)
     if record["result"] not in ("OK", "SKIP"):
         print(f"failed: {record['name']}: {record['result']}, status {record['returncode']}")
         counts["failed"] = max(counts["failed"], 1)
+    elif not counts and record["result"] == "OK":
+        counts["passed"] = 1
     elif not counts:
-        counts["passed" if record["result"] == "OK" else "skipped"] = 1
+        print(f"skipped: {record['name']}: {record['stdout'].removeprefix('skipped: ').strip()}")
+        counts["skipped"] = 1
     return counts
 
 
