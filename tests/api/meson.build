@@ -40,8 +40,9 @@ broken_libraries = shared_module('broken-libraries', 'broken-libraries.c')
 
 test('api', api,
   depends: [broken_libraries, sessiond, consumerd],
+  priority: 1,
   suite: 'api',
-  timeout: 180,
+  timeout: 300,
 )
 
 test('interface', python,

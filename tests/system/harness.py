@@ -299,6 +299,8 @@ class TallyTest(unittest.TestCase):
 
     def emit(self, *steps, **options):
         """Runs a workload from start to end, and returns what it printed."""
+        # Some fork thousands of times, on CPUs that they share with other tests.
+        options.setdefault("timeout", 4 * PATIENCE)
         return self.execute("workload", *script(steps), **options).stdout.strip()
 
     def launch(self, *steps, program="workload", **options):

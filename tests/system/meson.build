@@ -41,9 +41,16 @@ system_tests = [
   'users',
 ]
 
+# These start first, so that no CPU is idle while one of them ends.
+longest_tests = [
+  'guest', 'groups', 'limits', 'recovery', 'strain', 'systemd', 'toolchains', 'totals',
+  'tracing_events',
+]
+
 subdir('programs')
 
-python = find_program('python3')
+# The system's, where there is one: a version manager's takes a tenth of a second to start.
+python = find_program('/usr/bin/python3', 'python3')
 sanitizers = get_option('b_sanitize')
 
 foreach name : system_tests
@@ -56,8 +63,9 @@ foreach name : system_tests
     depends: [
       sessiond, consumerd, tallyctl, example_server, example_shim, test_programs, man_pages,
     ],
+    priority: name in longest_tests ? 1 : 0,
     protocol: 'tap',
     suite: 'system',
-    timeout: 180,
+    timeout: 300,
   )
 endforeach

@@ -62,6 +62,12 @@ class Pages(harness.TallyTest):
         return "".join(outputs)
 
 
+def sanitizer_runtimes():
+    libraries = {"address": "libasan.so", "thread": "libtsan.so", "undefined": "libubsan.so"}
+    return [subprocess.check_output(["cc", f"-print-file-name={libraries[name]}"],
+                                    text=True).strip() for name in harness.SANITIZERS.split(",")]
+
+
 class Shim(harness.TallyTest):
     def setUp(self):
         super().setUp()
@@ -70,8 +76,7 @@ class Shim(harness.TallyTest):
         self.preload = {"LD_LIBRARY_PATH": str(SHIM.parent), "LD_PRELOAD": SHIM.name}
         if harness.SANITIZERS:
             # The sanitizer has to be loaded first. These programs' leaks are not ours.
-            runtime = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True)
-            self.preload |= {"LD_PRELOAD": f"{runtime.strip()} {SHIM.name}",
+            self.preload |= {"LD_PRELOAD": " ".join([*sanitizer_runtimes(), SHIM.name]),
                              "ASAN_OPTIONS": self.env["ASAN_OPTIONS"] + ":detect_leaks=0"}
 
     def test_reads_and_writes_are_exact(self):
