@@ -89,7 +89,8 @@ class Shortcuts(harness.TallyTest):
         self.count("h", "edge:0", "--histogram=s")
         self.emit_all([(100, 2**62 + 1, "a")] * 99)
         self.assertEqual(self.totals()["h[sum]"] % 2**64, 99 * (2**62 + 1) % 2**64)
-        self.assertEqual(self.sql("SELECT DISTINCT key FROM vmap WHERE has_overflow"), [("h[sum]",)])
+        self.assertEqual(self.sql("SELECT DISTINCT key FROM vmap WHERE has_overflow"),
+                         [("h[sum]",)])
 
 
 class WithoutRseq(Shortcuts):

@@ -16,7 +16,7 @@ enum tally_map_group_type {
 	TALLY_MAP_GROUP_TYPE_USER_PER_USER = 1,
 	TALLY_MAP_GROUP_TYPE_USER_PER_PROCESS = 2,
 	TALLY_MAP_GROUP_TYPE_SHARED = 3, /* no owner and no CPUs; only the daemon writes it */
-	TALLY_MAP_GROUP_TYPE_TOTAL = 4 /* all the others as one map; see TALLY_SNAPSHOT_TOTALS */
+	TALLY_MAP_GROUP_TYPE_TOTAL = 4   /* all the others as one map; see TALLY_SNAPSHOT_TOTALS */
 };
 
 enum tally_map_group_status {

@@ -22,7 +22,10 @@ struct tally_session_info;
  */
 #define TALLY_SNAPSHOT_TOTALS 0x2u
 
-/** Reads every channel of @session. @flags are TALLY_SNAPSHOT_ ones, or 0. The caller destroys it. */
+/**
+ * Reads every channel of @session. @flags are TALLY_SNAPSHOT_ ones, or 0.
+ * The caller destroys it.
+ */
 TALLY_API enum tally_error tally_take_snapshot(struct tally *handle, const char *session,
 					       unsigned int flags,
 					       struct tally_snapshot **snapshot);

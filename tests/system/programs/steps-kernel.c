@@ -20,8 +20,7 @@
 #include "tests/system/programs/script.h"
 
 #if __has_include(<sys/sdt.h>)
-#define _SDT_HAS_SEMAPHORES 1 /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) \
-			       */
+#define _SDT_HAS_SEMAPHORES 1
 #include <sys/sdt.h>
 #else
 #define STAP_PROBE1(provider, name, argument) (void)(argument)
