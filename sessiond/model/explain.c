@@ -12,11 +12,21 @@
 #include "sessiond/model/registry.h"
 #include "sessiond/model/tracer.h"
 
+/* A field that events lack, or have with the wrong type. One finding stands for them all. */
+struct bad_field {
+	const char *name;
+	const char *needed_type; /* NULL if it is missing */
+	const struct site *first;
+	bool is_in_others;
+};
+
 struct inquiry {
 	const struct trigger *trigger;
 	struct explanation *explanation;
 	struct arena *arena;
 	struct allowance allowance; /* of the whole request */
+	struct bad_field bad_fields[EXPLANATION_MAX_FINDINGS];
+	size_t bad_field_count;
 	int err;
 };
 
@@ -116,23 +126,58 @@ static void check_room(struct inquiry *inquiry, const struct channel *channel,
 	}
 }
 
-/* Of a field that the site lacks, or has with the wrong type. */
-static void report_field(struct inquiry *inquiry, const struct site *site, const char *name,
-			 const char *needed_type)
+static void note_field(struct inquiry *inquiry, const struct site *site, const char *name,
+		       const char *needed_type)
 {
-	struct nearest nearest = { .wanted = name };
+	for (size_t i = 0; i < inquiry->bad_field_count; i++) {
+		struct bad_field *known = &inquiry->bad_fields[i];
 
-	if (needed_type) {
-		report(inquiry, FINDING_WRONG_FIELD_TYPE,
-		       "field '%s' of event '%s' has the wrong type: this takes %s", name,
-		       site->name, needed_type);
-		return;
+		if (strcmp(known->name, name) == 0 && !known->needed_type == !needed_type) {
+			known->is_in_others |= strcmp(known->first->name, site->name) != 0;
+			return;
+		}
 	}
-	for (size_t i = 0; i < site->field_count; i++)
-		nearest_offer(&nearest, site->fields[i].name);
-	report(inquiry, FINDING_UNKNOWN_FIELD, "unknown field '%s' in event '%s'%s", name,
-	       site->name,
-	       site->field_count ? suggest(inquiry, &nearest) : ", which has no fields");
+	if (inquiry->bad_field_count < EXPLANATION_MAX_FINDINGS)
+		inquiry->bad_fields[inquiry->bad_field_count++] = (struct bad_field){
+			.name = name, .needed_type = needed_type, .first = site
+		};
+}
+
+/* 0 unless @name is an error's, such as ENOENT. */
+static int error_number(const char *name)
+{
+	for (int number = 1; number <= EHWPOISON; number++)
+		if (strcmp(strerrorname_np(number) ?: "", name) == 0)
+			return number;
+	return 0;
+}
+
+static const char *suggest_field(struct inquiry *inquiry, const struct bad_field *field)
+{
+	struct nearest nearest = { .wanted = field->name };
+	int number = error_number(field->name);
+
+	if (number)
+		return arena_printf(inquiry->arena, "; write that error as its number, %d", number)
+			       ?: "";
+	for (size_t i = 0; i < field->first->field_count; i++)
+		nearest_offer(&nearest, field->first->fields[i].name);
+	return suggest(inquiry, &nearest);
+}
+
+static void report_field(struct inquiry *inquiry, const struct bad_field *field)
+{
+	const char *others = field->is_in_others ? " and others" : "";
+
+	if (field->needed_type)
+		report(inquiry, FINDING_WRONG_FIELD_TYPE,
+		       "field '%s' of event '%s'%s has the wrong type: it is used as %s",
+		       field->name, field->first->name, others, field->needed_type);
+	else
+		report(inquiry, FINDING_UNKNOWN_FIELD, "unknown field '%s' in event '%s'%s%s%s",
+		       field->name, field->first->name,
+		       field->first->field_count ? "" : " (which has no fields)", others,
+		       suggest_field(inquiry, field));
 }
 
 static void check_filter(struct inquiry *inquiry, const struct site *site)
@@ -148,9 +193,9 @@ static void check_filter(struct inquiry *inquiry, const struct site *site)
 		return;
 	}
 	if (binding.unknown_field)
-		report_field(inquiry, site, binding.unknown_field, NULL);
+		note_field(inquiry, site, binding.unknown_field, NULL);
 	if (binding.mistyped_field)
-		report_field(inquiry, site, binding.mistyped_field, binding.needed_type);
+		note_field(inquiry, site, binding.mistyped_field, binding.needed_type);
 	free(binding.blob);
 }
 
@@ -164,9 +209,9 @@ static void check_site(struct inquiry *inquiry, const struct site *site, unsigne
 
 		action_bind(action, site, &bound);
 		if (bound.bad_field)
-			report_field(inquiry, site, bound.bad_field,
-				     bound.drop_reason == DROP_WRONG_FIELD_TYPE ? bound.needed_type
-										: NULL);
+			note_field(inquiry, site, bound.bad_field,
+				   bound.drop_reason == DROP_WRONG_FIELD_TYPE ? bound.needed_type
+									      : NULL);
 		else if (bound.drops)
 			report(inquiry, FINDING_KEY_TOO_LONG,
 			       "the key for event '%s' is over the limit of %d bytes", site->name,
@@ -381,5 +426,7 @@ int explain(const struct trigger *trigger, struct arena *arena, const struct all
 	if (trigger_has_rule(trigger, RULE_USER_TRACEPOINT))
 		check_user_rule(&inquiry);
 	check_traced_rule(&inquiry);
+	for (size_t i = 0; i < inquiry.bad_field_count; i++)
+		report_field(&inquiry, &inquiry.bad_fields[i]);
 	return inquiry.err;
 }

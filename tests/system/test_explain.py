@@ -68,6 +68,12 @@ class Explain(harness.TallyTest):
     def test_an_unknown_field_in_a_filter_with_the_nearest_name(self):
         self.assert_reason("'txet'.*'text'", "k", "app:sample", rule=['--filter=txet == "a"'])
 
+    def test_a_field_that_many_events_lack_is_reported_once(self):
+        self.assert_reason("'nosuch' in event .* and others", "k", "*", "--by=nosuch")
+
+    def test_an_error_that_a_filter_names_gets_its_number(self):
+        self.assert_reason("'ENOENT'.* number, 2$", "k", "app:item", rule=["--filter=n == ENOENT"])
+
     def test_an_amount_of_the_wrong_type(self):
         self.assert_reason("'colour'.*wrong type", "k", "app:item", "--amount=colour")
 
