@@ -1,5 +1,8 @@
 #include <errno.h>
+#include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
+#include <sys/vfs.h>
 
 #include "libctl/control/argument.h"
 #include "libctl/control/filter/compile.h"
@@ -164,8 +167,8 @@ enum tally_error tally_event_rule_set_filter(struct tally_event_rule *rule, cons
 	AUTO_FREE uint8_t *program = NULL;
 	struct filter_error fault;
 	size_t size;
-	enum tally_error err =
-		check_type(rule, has_fields, "a PMU event has no fields, so it cannot have a filter");
+	enum tally_error err = check_type(rule, has_fields,
+					  "a PMU event has no fields, so it cannot have a filter");
 
 	if (err)
 		return err;
@@ -222,8 +225,22 @@ enum tally_error tally_event_rule_set_process(struct tally_event_rule *rule, pid
 static const char *cgroup_root(void)
 {
 	return access("/sys/fs/cgroup/unified/cgroup.controllers", F_OK) == 0
-		       ? "/sys/fs/cgroup/unified/"
-		       : "/sys/fs/cgroup/";
+		       ? "/sys/fs/cgroup/unified"
+		       : "/sys/fs/cgroup";
+}
+
+/* /proc/PID/cgroup and systemd write a path from the root cgroup with a slash in front. */
+static bool is_from_root_cgroup(const char *path)
+{
+	char directory[PATH_MAX];
+	struct statfs about;
+
+	if (*path != '/')
+		return true;
+	if (statfs(path, &about) == 0 && about.f_type == CGROUP2_SUPER_MAGIC)
+		return false;
+	return snprintf(directory, sizeof(directory), "%s%s", cgroup_root(), path) < PATH_MAX &&
+	       access(directory, F_OK) == 0;
 }
 
 enum tally_error tally_event_rule_set_cgroup(struct tally_event_rule *rule, const char *path)
@@ -237,7 +254,8 @@ enum tally_error tally_event_rule_set_cgroup(struct tally_event_rule *rule, cons
 
 	if (err)
 		return err;
-	if (snprintf(directory, sizeof(directory), "%s%s", *path == '/' ? "" : cgroup_root(),
+	if (snprintf(directory, sizeof(directory), "%s%s%s",
+		     is_from_root_cgroup(path) ? cgroup_root() : "", *path == '/' ? "" : "/",
 		     path) > LIMIT_PATH_LENGTH)
 		return fail(rule->handle, TALLY_ERR_LIMIT, "the cgroup's path is too long");
 	return set_scope(rule, 0, false, directory);
