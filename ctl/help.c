@@ -8,7 +8,7 @@
 const struct exit_meaning exit_meanings[] = {
 	{ EXIT_OK, "", "Done, perhaps with warnings" },
 	{ EXIT_FAILED, "", "Refused or failed" },
-	{ EXIT_USAGE, "", "Bad command line, filter or key template" },
+	{ EXIT_USAGE, "", "Bad command line, filter or key template, or an unknown kernel event" },
 	{ EXIT_UNREACHABLE, "", "No daemon answers" },
 	{ EXIT_RUN_FAILED, "", "run: tallyctl itself failed, or its command line is bad" },
 	{ EXIT_CANNOT_EXECUTE, "", "run: the command could not be executed" },

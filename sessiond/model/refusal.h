@@ -24,6 +24,7 @@ enum refusal_reason {
 	REFUSAL_SYSTEM,
 	REFUSAL_LIBELF_VERSION,
 	REFUSAL_CATALOGUE,
+	REFUSAL_UNKNOWN_EVENT,
 };
 
 struct refusal {

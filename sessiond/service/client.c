@@ -31,6 +31,7 @@ static const Rpc__Status statuses[] = {
 	[REFUSAL_SYSTEM] = RPC__STATUS__STATUS_SYSTEM,
 	[REFUSAL_LIBELF_VERSION] = RPC__STATUS__STATUS_LIBELF_VERSION,
 	[REFUSAL_CATALOGUE] = RPC__STATUS__STATUS_CATALOGUE,
+	[REFUSAL_UNKNOWN_EVENT] = RPC__STATUS__STATUS_UNKNOWN_EVENT,
 };
 
 int client_reply(struct client *client, Rpc__Reply *reply)

@@ -1,5 +1,7 @@
 #include "sessiond/service/probe.h"
 
+#include <errno.h>
+
 #include "kernel/catalogue/catalogue.h"
 #include "sessiond/service/trace-call.h"
 #include "sessiond/wire/message.h"
@@ -31,11 +33,20 @@ void probe_trigger(struct daemon *daemon, struct trigger *trigger, consumer_call
 
 static enum refusal_reason reason_for(const Consumer__Reply *reply)
 {
-	uint32_t status = reply->events ? reply->events->status : CATALOGUE_OK;
-
-	if (status == CATALOGUE_OLD_LIBELF)
+	/* A counter's reply has no events, and says this of a name that no PMU has. */
+	if (!reply->events && reply->error == ENXIO)
+		return REFUSAL_UNKNOWN_EVENT;
+	switch (reply->events ? reply->events->status : CATALOGUE_OK) {
+	case CATALOGUE_NO_EVENT:
+	case CATALOGUE_BAD_FILE:
+		return REFUSAL_UNKNOWN_EVENT;
+	case CATALOGUE_OLD_LIBELF:
 		return REFUSAL_LIBELF_VERSION;
-	return status == CATALOGUE_LOAD_FAILED ? REFUSAL_CATALOGUE : REFUSAL_UNCOUNTABLE;
+	case CATALOGUE_LOAD_FAILED:
+		return REFUSAL_CATALOGUE;
+	default:
+		return REFUSAL_UNCOUNTABLE;
+	}
 }
 
 int probe_verdict(const Consumer__Reply *reply, struct refusal *refusal)

@@ -85,8 +85,10 @@ TEST(WITH_FOLDER, a_kernel_name_is_checked_without_a_daemon_and_gets_the_nearest
 TEST(WITH_DAEMON, nosys_leaves_a_kernel_name_to_the_daemon)
 {
 	reopen(TALLY_O_NOSYS);
+	REFUSED(add(rule_for(TALLY_EVENT_RULE_TYPE_KERNEL_PMU, "fualts")), TALLY_ERR_UNKNOWN_EVENT,
+		"nearest is faults");
 	if (!lacks_tracefs())
-		REFUSED(add(rule_for(ENTRY, "opneat")), TALLY_ERR_UNCOUNTABLE,
+		REFUSED(add(rule_for(ENTRY, "opneat")), TALLY_ERR_UNKNOWN_EVENT,
 			"nearest is 'openat'");
 }
 
@@ -198,6 +200,21 @@ TEST(WITH_FOLDER, a_malformed_location_is_refused_even_with_nosys)
 		REFUSED(tally_event_rule_create_probe(fixture.handle, KPROBE, kprobes[i], NULL,
 						      &rule),
 			TALLY_ERR_INVALID, "is no location");
+}
+
+TEST(WITH_FOLDER, a_cgroup_is_named_by_its_directory_or_as_the_kernel_names_it)
+{
+	AUTO(tally_event_rule) rule = rule_for(ENTRY, NULL);
+
+	if (access("/sys/fs/cgroup", F_OK))
+		return;
+	OK(tally_event_rule_set_cgroup(rule, "/"));
+
+	AUTO_FREE char *root = strdup(tally_event_rule_get_cgroup(rule));
+
+	ck_assert(tally_glob_matches("/sys/fs/cgroup*/", root));
+	OK(tally_event_rule_set_cgroup(rule, root));
+	ck_assert_str_eq(tally_event_rule_get_cgroup(rule), root);
 }
 
 TEST(WITH_FOLDER, a_rule_has_one_scope)

@@ -29,6 +29,7 @@ static enum tally_error error_from_refusal(Rpc__Status status)
 		[RPC__STATUS__STATUS_SYSTEM] = TALLY_ERR_DAEMON,
 		[RPC__STATUS__STATUS_LIBELF_VERSION] = TALLY_ERR_LIBELF_VERSION,
 		[RPC__STATUS__STATUS_CATALOGUE] = TALLY_ERR_CATALOGUE,
+		[RPC__STATUS__STATUS_UNKNOWN_EVENT] = TALLY_ERR_UNKNOWN_EVENT,
 	};
 	enum tally_error code = (size_t)status < ARRAY_LENGTH(errors) ? errors[status] : TALLY_OK;
 

@@ -34,7 +34,8 @@ TALLY_API const char *tally_level_name(enum tally_level level);
  *
  * Unless the handle has TALLY_O_NOSYS, a kernel name is looked up in this machine's catalogue,
  * which gives TALLY_ERR_UNKNOWN_EVENT if nothing matches, and TALLY_ERR_CATALOGUE if it cannot be
- * loaded. What this process may not look up is left to the daemon.
+ * loaded. What this process may not look up is left to the daemon, which gives the same codes when
+ * the trigger is added.
  */
 TALLY_API enum tally_error tally_event_rule_create(struct tally *handle,
 						   enum tally_event_rule_type type,
@@ -80,7 +81,7 @@ TALLY_API enum tally_error tally_event_rule_set_process(struct tally_event_rule 
 
 /**
  * Kernel events only, and not with a process: counts a cgroup (version 2) and those below it. @path
- * is its directory, which if relative is below the root cgroup's.
+ * is its directory, or its path from the root cgroup, as in /proc/PID/cgroup.
  */
 TALLY_API enum tally_error tally_event_rule_set_cgroup(struct tally_event_rule *rule,
 						       const char *path);
