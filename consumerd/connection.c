@@ -13,6 +13,13 @@
 /* Then signals and finished work get their turn. */
 #define RECEIVES_PER_TURN 256
 
+/*
+ * Waking up costs more than taking a descriptor, and competes with the process that is attaching.
+ * A turn with many receives is followed by no nap, so that the socket does not fill.
+ */
+#define NAP_MS 2
+#define MOST_RECEIVES_BEFORE_NAP 128
+
 struct packet {
 	STAILQ_ENTRY(packet) link;
 	uint64_t source; /* that it is a part of, or 0 */
@@ -33,7 +40,10 @@ struct incoming {
 
 struct connection {
 	uv_poll_t poll;
-	int socket; /* -1 once closed */
+	uv_timer_t nap;
+	int closing_handles;
+	bool may_nap; /* by the latest frame */
+	int socket;   /* -1 once closed */
 	bool waits_to_send;
 	const struct connection_handlers *handlers;
 	void *owner;
@@ -83,6 +93,12 @@ static void drop_first_packet(struct connection *connection)
 	free(packet);
 }
 
+static void watch_socket(struct connection *connection)
+{
+	uv_poll_start(&connection->poll,
+		      UV_READABLE | (connection->waits_to_send ? UV_WRITABLE : 0), on_ready);
+}
+
 static void flush(struct connection *connection)
 {
 	for (struct packet *packet; (packet = STAILQ_FIRST(&connection->outgoing));) {
@@ -101,11 +117,11 @@ static void flush(struct connection *connection)
 		if (sent < 0 || packet->sent == packet->size)
 			drop_first_packet(connection);
 	}
-	bool waits = !STAILQ_EMPTY(&connection->outgoing);
+	bool waited = connection->waits_to_send;
 
-	if (waits != connection->waits_to_send)
-		uv_poll_start(&connection->poll, UV_READABLE | (waits ? UV_WRITABLE : 0), on_ready);
-	connection->waits_to_send = waits;
+	connection->waits_to_send = !STAILQ_EMPTY(&connection->outgoing);
+	if (connection->waits_to_send != waited)
+		watch_socket(connection);
 }
 
 void connection_send(struct connection *connection, struct packet *packet)
@@ -149,10 +165,30 @@ static int receive(struct connection *connection)
 
 	if (err || !incoming->body || incoming->received < incoming->body_size)
 		return err;
+	connection->may_nap = false;
 	err = connection->handlers->frame(connection->owner, incoming->body, incoming->body_size,
 					  &incoming->fds);
 	incoming_reset(incoming);
 	return err;
+}
+
+void connection_allow_nap(struct connection *connection)
+{
+	connection->may_nap = true;
+}
+
+static void on_nap_over(uv_timer_t *timer)
+{
+	watch_socket(timer->data);
+}
+
+static void consider_nap(struct connection *connection, size_t receives)
+{
+	if (!connection->may_nap || connection->waits_to_send || connection->incoming.received ||
+	    receives > MOST_RECEIVES_BEFORE_NAP)
+		return;
+	uv_poll_stop(&connection->poll);
+	uv_timer_start(&connection->nap, on_nap_over, NAP_MS, 0);
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events)
@@ -160,17 +196,20 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 	struct connection *connection = poll->data;
 	/* libuv stops polling a socket with an error, whose last requests still have to be read. */
 	bool last_turn = status < 0;
+	size_t receives = 0;
 	int err = 0;
 
 	if (events & UV_WRITABLE)
 		flush(connection);
-	for (size_t i = 0; !err && (last_turn || i < RECEIVES_PER_TURN); i++) {
+	for (; !err && (last_turn || receives < RECEIVES_PER_TURN); receives++) {
 		err = receive(connection);
 		if (connection->socket < 0)
 			return;
 	}
 	if (last_turn || (err && err != -EAGAIN))
 		connection->handlers->ended(connection->owner, err == -ECONNRESET ? 0 : err);
+	else
+		consider_nap(connection, receives);
 }
 
 int connection_new(uv_loop_t *loop, int socket, const struct connection_handlers *handlers,
@@ -185,12 +224,14 @@ int connection_new(uv_loop_t *loop, int socket, const struct connection_handlers
 
 	if (err)
 		return err;
+	uv_timer_init(loop, &connection->nap);
+	connection->nap.data = connection;
 	connection->poll.data = connection;
 	connection->socket = take_fd(&fd);
 	connection->handlers = handlers;
 	connection->owner = owner;
 	STAILQ_INIT(&connection->outgoing);
-	uv_poll_start(&connection->poll, UV_READABLE, on_ready);
+	watch_socket(connection);
 	*out = TAKE(connection);
 	return 0;
 }
@@ -199,6 +240,8 @@ static void on_closed(uv_handle_t *handle)
 {
 	struct connection *connection = handle->data;
 
+	if (--connection->closing_handles)
+		return;
 	incoming_reset(&connection->incoming);
 	while (!STAILQ_EMPTY(&connection->outgoing))
 		drop_first_packet(connection);
@@ -207,6 +250,8 @@ static void on_closed(uv_handle_t *handle)
 
 void connection_close(struct connection *connection)
 {
+	connection->closing_handles = 2;
+	uv_close((uv_handle_t *)&connection->nap, on_closed);
 	uv_close((uv_handle_t *)&connection->poll, on_closed);
 	close(take_fd(&connection->socket));
 }

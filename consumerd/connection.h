@@ -32,5 +32,8 @@ struct packet *packet_new(const ProtobufCMessage *message);
 void packet_lend(struct packet *packet, uint64_t source, int fd);
 void connection_withdraw(struct connection *connection, uint64_t source);
 
+/* For a frame handler: nobody waits for this frame, so more like it may gather for a moment. */
+void connection_allow_nap(struct connection *connection);
+
 /* Takes @packet. Calls no handler. */
 void connection_send(struct connection *connection, struct packet *packet);

@@ -393,6 +393,8 @@ static int on_frame(void *owner, const uint8_t *bytes, size_t size, struct frame
 		.fd = fds->count ? fds->fds[--fds->count] : -1,
 	};
 	peer->references++;
+	if (!request->id)
+		connection_allow_nap(peer->connection);
 	job->err = admit(job);
 	if (!job->err && job->command->on_worker)
 		uv_queue_work(peer->host->loop, &job->work, run_on_worker, finish);

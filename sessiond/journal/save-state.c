@@ -330,7 +330,7 @@ static int save_changes(const struct saving *saving)
 bool state_has_changed(const struct saved_state *saved, const struct registry *registry)
 {
 	return saved->run_changed || saved->process || saved->groups.count ||
-	       saved->removed.count || registry->triggers_changed ||
+	       saved->removed.count > saved->patient_removals || registry->triggers_changed ||
 	       registry->changed_channels.next != &registry->changed_channels;
 }
 
@@ -370,6 +370,7 @@ void state_forget_changes(struct saved_state *saved, struct registry *registry)
 	saved->process = NULL;
 	saved->groups.count = 0;
 	saved->removed.count = 0;
+	saved->patient_removals = 0;
 }
 
 void state_destroy(struct saved_state *saved)

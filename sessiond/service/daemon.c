@@ -297,6 +297,7 @@ bool daemon_run(const struct run_directory *directory, const struct daemon_optio
 	uv_timer_init(&daemon.loop, &daemon.threshold_timer);
 	daemon.threshold_timer.data = &daemon;
 	init_recovery(&daemon);
+	sweep_init(&daemon);
 
 	start(&daemon);
 	uv_run(&daemon.loop, UV_RUN_DEFAULT);
@@ -306,6 +307,7 @@ bool daemon_run(const struct run_directory *directory, const struct daemon_optio
 	custody_close_all(&daemon);
 	registry_destroy(&daemon.registry);
 	custody_destroy(&daemon);
+	sweep_destroy(&daemon);
 	uv_walk(&daemon.loop, close_handle, NULL);
 	uv_run(&daemon.loop, UV_RUN_DEFAULT);
 	uv_loop_close(&daemon.loop);

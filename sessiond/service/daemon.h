@@ -13,6 +13,7 @@
 #include "sessiond/service/custody.h"
 #include "sessiond/service/journal.h"
 #include "sessiond/service/recovery.h"
+#include "sessiond/service/sweep.h"
 #include "supervisor/supervisor.h"
 
 struct daemon_options {
@@ -47,6 +48,7 @@ struct daemon {
 
 	struct journal journal;
 	struct custody custody;
+	struct sweep sweep;
 	struct recovery recovery;
 	uv_prepare_t end_of_turn;
 	uv_timer_t last_reading; /* active while that is being taken */

@@ -6,10 +6,7 @@
 #include <sys/syscall.h>
 
 #include "proto/scoped.h"
-#include "sessiond/model/channel.h"
-#include "sessiond/model/group.h"
 #include "sessiond/service/firing.h"
-#include "sessiond/service/read-job.h"
 
 /* Linux 6.5; the number is the same on all the architectures that libtally knows. */
 #ifndef SO_PEERPIDFD
@@ -39,30 +36,15 @@ static void cancel(struct process *process)
 	close(watch->pidfd);
 }
 
-/* A group that cannot be queued for now is retired by its session's next read. */
 static void end(struct daemon *daemon, struct process *process, bool exited)
 {
-	struct session *sessions[2 * LIMIT_USER_CHANNELS_PER_REALM];
-	size_t count = 0;
-	struct group *group;
-
 	cancel(process);
-	journal_note_removal(daemon, process->id);
-	if (daemon->journal.is_open)
-		custody_release_later(daemon, process->id, false);
+	sweep_note_death(daemon, process);
 	if (exited)
 		firing_fire_all(daemon, &(struct occurrence){ .type = CONDITION_PROCESS_EXITED,
 							      .process = process });
-	cds_list_for_each_entry (group, &process->groups, process_link) {
-		struct session *session = group->source.channel->session;
-
-		if (count < ARRAY_LENGTH(sessions) && (!count || sessions[count - 1] != session))
-			sessions[count++] = session;
-	}
 	process_free(process);
-	while (count)
-		(void)read_job_submit(daemon, sessions[--count],
-				      &(struct read_order){ .purpose = READ_TO_RETIRE }, NULL);
+	sweep_soon(daemon);
 }
 
 static void on_death(uv_poll_t *poll, int status, int events)
