@@ -91,10 +91,10 @@ def end(process):
 
 def children_of(pid):
     children = []
-    for status in Path("/proc").glob("[0-9]*/status"):
+    for name in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            if f"\nPPid:\t{pid}\n" in status.read_text(**TEXT):
-                children.append(int(status.parent.name))
+            if f"\nPPid:\t{pid}\n" in Path("/proc", name, "status").read_text(**TEXT):
+                children.append(int(name))
     return children
 
 
