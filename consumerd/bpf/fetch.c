@@ -202,6 +202,16 @@ static void locate_in_record(struct emitter *emitter, const struct recipe *recip
 	code_place(code, fits);
 }
 
+/* For an empty string of a process, some kernels give a size of 0, as 6.1 does. */
+static void count_terminator(struct code *code)
+{
+	label_t counted = code_label(code);
+
+	code_if_number(code, BPF_JSGT, R0, 0, counted);
+	code_set(code, R0, 1);
+	code_place(code, counted);
+}
+
 void fetch_text(struct emitter *emitter, const struct operand *operand, struct buffer to,
 		label_t null)
 {
@@ -227,5 +237,7 @@ void fetch_text(struct emitter *emitter, const struct operand *operand, struct b
 	emit_buffer_address(emitter, R1, to);
 	code_call(code, recipe->type == RECIPE_USER_STRING ? BPF_FUNC_probe_read_user_str
 							   : BPF_FUNC_probe_read_kernel_str);
-	code_if_number(code, BPF_JSLE, R0, 0, emitter->drops[DROP_UNREADABLE_FIELD]);
+	code_if_number(code, BPF_JSLT, R0, 0, emitter->drops[DROP_UNREADABLE_FIELD]);
+	if (to.adds_r9)
+		count_terminator(code);
 }
