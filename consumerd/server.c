@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 
+#include "consumerd/farewell.h"
 #include "consumerd/peer.h"
 #include "proto/log.h"
 #include "supervisor/supervisor.h"
@@ -54,9 +55,10 @@ static void stop(struct server *server)
 	supervisor_report_stopping(&server->supervisor);
 	if (server->peer)
 		peer_close(TAKE(server->peer));
-	registry_clear(server->host.registry);
 	/* Closing their handles makes them fatal again, and another may be on its way. */
 	server_hold_signals();
+	farewell_to_links();
+	registry_clear(server->host.registry);
 	uv_walk(&server->loop, close_handle, NULL);
 }
 
