@@ -121,7 +121,7 @@ static int attach_through_perf(const struct kernel_event *event, int program, st
 	int link = bpf_link_create(program, perf, BPF_PERF_EVENT, NULL);
 
 	if (link == -E2BIG)
-		return fault_set(fault, link,
+		return fault_set(fault, -EBUSY,
 				 "it has as many BPF programs as the kernel allows (count it in "
 				 "fewer channels)");
 	return link < 0 ? fault_from_call(fault, link, "attach a BPF program") : link;

@@ -12,6 +12,7 @@
 #include "consumerd/bpf/code.h"
 #include "consumerd/bpf/family.h"
 #include "consumerd/bpf/offsets.h"
+#include "consumerd/bpf/roster.h"
 #include "consumerd/bpf/store.h"
 #include "kernel/catalogue/event.h"
 #include "proto/filter-program.h"
@@ -54,6 +55,7 @@ struct workshop {
 	const struct scopes *scopes;
 	struct offsets *offsets;
 	struct fault *fault;
+	const struct roster *roster; /* NULL if every trigger has a place */
 };
 
 struct row {

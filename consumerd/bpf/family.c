@@ -36,6 +36,15 @@ const Tracer__Family *families_find(const struct families *families, uint64_t id
 		       : NULL;
 }
 
+const Tracer__Family *families_claim(struct families *families, uint64_t id)
+{
+	const Tracer__Family *form = families_find(families, id);
+
+	if (form)
+		families->items[position_of(families, id)].has_records = true;
+	return form;
+}
+
 static bool is_valid(const Tracer__Family *form)
 {
 	if (form->kind >= RECORD_KIND_COUNT || form->n_labels > LIMIT_LABELS ||
@@ -72,8 +81,23 @@ int families_add(struct families *families, const Tracer__Family *form, uint64_t
 		return -ENOMEM;
 	memmove(families->items + position + 1, families->items + position,
 		(families->count++ - position) * sizeof(*families->items));
-	families->items[position] = (struct family){ *id, copy };
+	families->items[position] = (struct family){ .id = *id, .form = copy };
 	return 0;
+}
+
+void families_keep(struct families *families,
+		   bool (*is_needed)(const struct family *family, const void *context),
+		   const void *context)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < families->count; i++) {
+		if (is_needed(&families->items[i], context))
+			families->items[kept++] = families->items[i];
+		else
+			tracer__family__free_unpacked(families->items[i].form, NULL);
+	}
+	families->count = kept;
 }
 
 void families_release(struct families *families)

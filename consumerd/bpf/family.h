@@ -16,6 +16,7 @@
 struct family {
 	uint64_t id;
 	Tracer__Family *form;
+	bool has_records; /* that have been found */
 };
 
 /* Zero is empty. */
@@ -28,6 +29,14 @@ struct families {
 int families_add(struct families *families, const Tracer__Family *form, uint64_t *id);
 const Tracer__Family *families_find(const struct families *families, uint64_t id);
 void families_release(struct families *families);
+
+/* The same, for a record that has been found. */
+const Tracer__Family *families_claim(struct families *families, uint64_t id);
+
+/* Frees the others. */
+void families_keep(struct families *families,
+		   bool (*is_needed)(const struct family *family, const void *context),
+		   const void *context);
 
 /*
  * Where a label with a width begins. With the number of labels, where those end; the strings that

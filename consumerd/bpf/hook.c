@@ -233,7 +233,7 @@ static int install_syscalls(const struct installation *job)
 
 		err = run_at(job, &entries, at_entry);
 	}
-	if (!err)
+	if (!err && job->links)
 		memcpy(job->shop->store->header->epochs, epochs, sizeof(epochs));
 	return !err && has_exits ? run_at(job, &exits, at_exit) : err;
 }
@@ -242,6 +242,10 @@ int hook_install(const struct hook *hook, const struct workshop *shop, struct li
 {
 	struct installation job = { hook, shop, links };
 	size_t old_count = links ? links->count : 0;
+
+	for (size_t i = 0; i < old_count; i++)
+		links->items[i].is_wanted &= links->items[i].hook != hook->identity;
+
 	int err = hook->is_of_syscalls ? install_syscalls(&job) : install_sites(&job);
 
 	for (size_t i = 0; links && i < links->count; i++) {
@@ -251,7 +255,7 @@ int hook_install(const struct hook *hook, const struct workshop *shop, struct li
 			continue;
 		if (err)
 			link->is_wanted = i < old_count;
-		else if (link->is_wanted)
+		else if (link->is_wanted && !shop->roster)
 			shop->store->header->links[link->index].digest = hook->digest;
 	}
 	return err;

@@ -38,5 +38,6 @@ size_t hook_count_new_links(const struct hook *hook, const struct links *links);
 /*
  * Has the hook's links run new programs, makes those that it lacks, and marks them all as wanted.
  * Without @links it only loads the programs. If it fails, the links that it made are not wanted.
+ * -E2BIG if a program is too much for the kernel. With a roster, the hook does not become current.
  */
 int hook_install(const struct hook *hook, const struct workshop *shop, struct links *links);

@@ -45,6 +45,7 @@ struct header {
 	uint64_t fixed_cell_count;
 	uint64_t next_index;
 	uint64_t last_scope;
+	uint64_t update_count; /* that were begun */
 	struct {
 		uint64_t digest; /* of what its program does */
 		uint64_t misses; /* that are among the drops already */

@@ -20,7 +20,7 @@ struct record {
 struct walk {
 	struct records *records;
 	const struct store *store;
-	const struct families *families;
+	struct families *families;
 	bool has_strangers; /* of a plan that a killed consumer did not live to report */
 };
 
@@ -49,7 +49,7 @@ static int learn(struct walk *walk, const uint8_t *identity, uint64_t number)
 		return 0;
 	memcpy(&id, identity, sizeof(id));
 
-	const Tracer__Family *family = families_find(walk->families, id);
+	const Tracer__Family *family = families_claim(walk->families, id);
 	int err = family ? family_spell(family, identity, &record->key) : 0;
 
 	walk->has_strangers |= !family;
@@ -80,21 +80,22 @@ static int walk_map(struct walk *walk, enum store_map map, size_t identity_size)
 }
 
 /* Another CPU can count under a record before the program that added it has settled it. */
-static int find_new(struct walk *walk)
+int records_find_new(struct records *records, const struct store *store, struct families *families)
 {
-	const struct header *header = walk->store->header;
+	struct walk walk = { .records = records, .store = store, .families = families };
+	const struct header *header = store->header;
 	uint64_t settled = __atomic_load_n(&header->settled, __ATOMIC_ACQUIRE);
 	uint64_t reserved = __atomic_load_n(&header->reserved, __ATOMIC_ACQUIRE);
 
-	if (reserved == walk->records->settled)
+	if (reserved == records->settled)
 		return 0;
 
-	int err = walk_map(walk, MAP_NARROW, NARROW_IDENTITY_SIZE);
+	int err = walk_map(&walk, MAP_NARROW, NARROW_IDENTITY_SIZE);
 
 	if (!err)
-		err = walk_map(walk, MAP_WIDE, WIDE_IDENTITY_SIZE);
-	if (!err && !walk->has_strangers)
-		walk->records->settled = settled;
+		err = walk_map(&walk, MAP_WIDE, WIDE_IDENTITY_SIZE);
+	if (!err && !walk.has_strangers)
+		records->settled = settled;
 	return err;
 }
 
@@ -155,12 +156,11 @@ static int read_record(const Consumer__FieldKey *known, uint32_t number, const s
 }
 
 int records_read(struct records *records, const struct store *store,
-		 const struct families *families, Consumer__Reading *reading)
+		 struct families *families, Consumer__Reading *reading)
 {
 	uint32_t fixed_count = MIN(MAX(store->header->fixed_cell_count, DROP_REASON_COUNT),
 				   store->first_record_cell);
-	int err = find_new(
-		&(struct walk){ .records = records, .store = store, .families = families });
+	int err = records_find_new(records, store, families);
 
 	for (uint32_t cell = 0; !err && cell < fixed_count; cell++)
 		err = cell == DROP_KEY_TOO_LONG ? read_too_long(records, store, reading)

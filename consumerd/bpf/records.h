@@ -16,6 +16,8 @@ struct records {
 
 void records_release(struct records *records);
 
+int records_find_new(struct records *records, const struct store *store, struct families *families);
+
 /* As a segment with the same keys and values would read. */
 int records_read(struct records *records, const struct store *store,
-		 const struct families *families, Consumer__Reading *reading);
+		 struct families *families, Consumer__Reading *reading);

@@ -11,6 +11,10 @@
 
 static void emit_conditions(struct emitter *emitter, const Tracer__Step *step, label_t fails)
 {
+	if (roster_leaves_out(emitter->shop->roster, step->trigger)) {
+		code_goto(emitter->code, fails);
+		return;
+	}
 	if (step->is_scoped)
 		emit_scope_check(emitter->code, scopes_find(emitter->shop->scopes, step->trigger),
 				 fails);
@@ -154,6 +158,18 @@ static void emit_step(struct emitter *emitter, const Tracer__Binding *binding,
 	code_goto(code, done);
 }
 
+/* There is no room for their scopes and filters either, so any event may have been theirs. */
+static void miss_left_out_steps(struct emitter *emitter, const Tracer__Binding *binding)
+{
+	for (size_t i = 0; i < binding->n_steps; i++) {
+		if (roster_leaves_out(emitter->shop->roster, binding->steps[i]->trigger)) {
+			code_set(emitter->code, R9, DROP_KERNEL_MISS);
+			emit_increment(emitter->code, emitter->shop->store);
+			return;
+		}
+	}
+}
+
 static void emit_steps(struct emitter *emitter, const Tracer__Binding *binding)
 {
 	size_t count = binding->n_steps;
@@ -163,6 +179,7 @@ static void emit_steps(struct emitter *emitter, const Tracer__Binding *binding)
 		code_fail(emitter->code, -ENOMEM);
 		return;
 	}
+	miss_left_out_steps(emitter, binding);
 	for (size_t i = 0; i <= count; i++)
 		starts[i] = code_label(emitter->code);
 	for (size_t i = 0; i < count; i++) {
@@ -171,7 +188,7 @@ static void emit_steps(struct emitter *emitter, const Tracer__Binding *binding)
 		code_place(emitter->code, starts[i]);
 		if (step->n_labels > LIMIT_LABELS || step->skip >= count - i)
 			code_fail(emitter->code, -EBADMSG);
-		else
+		else if (!roster_leaves_out(emitter->shop->roster, step->trigger))
 			emit_step(emitter, binding, step, starts[i + 1],
 				  starts[i + 1 + step->skip]);
 	}

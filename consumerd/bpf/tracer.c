@@ -72,6 +72,7 @@ static int describe_tracer(const struct source *source, struct parcel *parcel)
 	state.version = LAYOUT_VERSION;
 	state.cpu_count = tracer->store.cpu_count;
 	state.max_key_count = tracer->store.max_key_count;
+	state.update_count = tracer->store.header->update_count;
 	state.scopes = scope_list;
 	state.links = link_list;
 	state.families = families;
@@ -132,6 +133,16 @@ static int restore_link(struct tracer *tracer, const Tracer__Link *link, int *fd
 							.fd = take_fd(&fds[1]) });
 }
 
+/*
+ * Programs of an update that was never reported may be running, while the links and the families
+ * that it added are lost. The plan comes again, and then must find none of its work done.
+ */
+static void distrust_programs(struct header *header)
+{
+	for (size_t i = 0; i < LINK_INDEX_COUNT; i++)
+		header->links[i].digest = 0;
+}
+
 static int restore(struct tracer *tracer, const Tracer__State *state, int *next)
 {
 	for (enum store_map map = 0; map < MAP_COUNT; map++)
@@ -139,6 +150,8 @@ static int restore(struct tracer *tracer, const Tracer__State *state, int *next)
 
 	int err = store_open(&tracer->store);
 
+	if (!err && tracer->store.header->update_count != state->update_count)
+		distrust_programs(tracer->store.header);
 	for (size_t i = 0; !err && i < state->n_scopes; i++)
 		err = scopes_add(&tracer->scopes,
 				 (struct scope){ .trigger = state->scopes[i]->trigger,

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include "consumerd/bpf/hook.h"
+#include "consumerd/bpf/sweep.h"
 #include "consumerd/source/grow.h"
 
 /* For loading and attaching, and for what the consumer does meanwhile. */
@@ -22,6 +23,7 @@ struct update {
 	struct fault fault;
 	struct finder finder;
 	struct hooks hooks;
+	bool has_outdated_hooks;
 	int err;
 };
 
@@ -74,14 +76,26 @@ static void blame(struct update *update, Tracer__Failure *failure, const Tracer_
 		failure->slots[failure->n_slots++] = step->slot;
 }
 
-/* The hook goes on doing whatever it did before. */
-static void fail_hook(struct update *update, const struct hook *hook)
+/* Those that @roster leaves out, or without one all. */
+static void fail_steps(struct update *update, const struct hook *hook, const struct roster *roster)
 {
 	Tracer__Failure *failure = add_failure(update);
 
-	for (size_t i = 0; failure && i < hook->binding_count; i++)
-		for (size_t j = 0; j < hook->bindings[i]->n_steps; j++)
-			blame(update, failure, hook->bindings[i]->steps[j]);
+	for (size_t i = 0; failure && i < hook->binding_count; i++) {
+		for (size_t j = 0; j < hook->bindings[i]->n_steps; j++) {
+			const Tracer__Step *step = hook->bindings[i]->steps[j];
+
+			if (!roster || roster_leaves_out(roster, step->trigger))
+				blame(update, failure, step);
+		}
+	}
+}
+
+/* The hook goes on doing whatever it did before. */
+static void fail_hook(struct update *update, const struct hook *hook)
+{
+	update->has_outdated_hooks = true;
+	fail_steps(update, hook, NULL);
 }
 
 static void name_hook(struct update *update, const struct hook *hook)
@@ -196,6 +210,50 @@ static size_t find_changes(struct update *update)
 	return count;
 }
 
+struct fitting {
+	const struct hook *hook;
+	struct workshop shop;
+};
+
+static int try_loading(const void *context)
+{
+	const struct fitting *fitting = context;
+
+	return hook_install(fitting->hook, &fitting->shop, NULL);
+}
+
+/* For a hook whose triggers have turned out to be too much together, as the fault says. */
+static int install_those_that_fit(struct update *update, const struct hook *hook)
+{
+	__attribute__((cleanup(roster_release))) struct roster roster = { 0 };
+	struct fitting fitting = { hook, update->shop };
+	struct fault too_much = update->fault;
+
+	fitting.shop.roster = &roster;
+
+	int err = roster_fit(&roster, hook->bindings, hook->binding_count, try_loading, &fitting)
+			  ?: hook_install(hook, &fitting.shop, &update->tracer->links);
+
+	if (err)
+		return err;
+	update->fault = too_much;
+	name_hook(update, hook);
+	fail_steps(update, hook, &roster);
+	return 0;
+}
+
+static void install(struct update *update, const struct hook *hook, bool attaches)
+{
+	int err = hook_install(hook, &update->shop, attaches ? &update->tracer->links : NULL);
+
+	if (err == -E2BIG && update->plan->source)
+		err = install_those_that_fit(update, hook);
+	if (err) {
+		name_hook(update, hook);
+		fail_hook(update, hook);
+	}
+}
+
 static void update_hooks(struct update *update)
 {
 	struct links *links = &update->tracer->links;
@@ -212,9 +270,8 @@ static void update_hooks(struct update *update)
 			links_want(links, hook->identity);
 			update->fault = no_room;
 			fail_hook(update, hook);
-		} else if (hook_install(hook, &update->shop, attaches ? links : NULL)) {
-			name_hook(update, hook);
-			fail_hook(update, hook);
+		} else {
+			install(update, hook, attaches);
 		}
 		attaches = update->plan->source != 0;
 	}
@@ -231,12 +288,13 @@ int tracer_update(struct tracer *tracer, const Tracer__Plan *plan, struct knowle
 		.plan = plan,
 		.outcome = outcome,
 		.shop = { &tracer->store, &tracer->families, &tracer->scopes, &knowledge->offsets,
-			  &update.fault },
+			  .fault = &update.fault },
 		.finder = { .knowledge = knowledge,
 			    .queries = plan->queries,
 			    .query_count = plan->n_queries },
 	};
 
+	tracer->store.header->update_count++;
 	for (size_t i = 0; i < tracer->links.count; i++)
 		tracer->links.items[i].is_wanted = false;
 	for (size_t i = 0; i < tracer->scopes.count; i++)
@@ -250,6 +308,8 @@ int tracer_update(struct tracer *tracer, const Tracer__Plan *plan, struct knowle
 		links_retire(&tracer->links, &tracer->store, &outcome->retired);
 		scopes_retire(&tracer->scopes);
 	}
+	if (!err && !update.has_outdated_hooks && plan->source)
+		sweep_families(tracer, plan);
 	hooks_release(&update.hooks);
 	finder_release(&update.finder);
 	return err ? err : update.err;

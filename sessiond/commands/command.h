@@ -35,9 +35,9 @@ command_function command_read, command_clear_session, command_add_value;
 command_function command_add_trigger, command_remove_trigger, command_list_triggers,
 	command_subscribe;
 
-/* explain.c. @only is NULL for all the triggers that the client can see. */
+/* explain.c */
 command_function command_explain;
-int reply_with_explanations(const struct command_call *call, const struct trigger *only);
+int reply_once_in_effect(const struct command_call *call, const struct trigger *trigger);
 
 /* Each in the file of its name. */
 command_function command_apply, command_get_health;

@@ -17,7 +17,7 @@ static bool is_asked_about(const struct command_call *call, const struct trigger
 		    : realm_covers(call->client->user.realm, trigger->owner.realm);
 }
 
-int reply_with_explanations(const struct command_call *call, const struct trigger *only)
+static int reply_with_explanations(const struct command_call *call, const struct trigger *only)
 {
 	const struct registry *registry = &call->daemon->registry;
 	struct allowance allowance = allowance_begin(call->client->peer.connection.account);
@@ -41,7 +41,7 @@ int reply_with_explanations(const struct command_call *call, const struct trigge
 
 /*
  * Keys made from fields join a channel when it is read, so only after a read can a map be called
- * full. This job follows one through a session's queue, and goes on with the next session.
+ * full; and what the kernel makes of a plan is known only once that has been sent. This job follows one through a session's queue, and goes on with the next session.
  */
 struct explain_job {
 	struct job job;
@@ -64,7 +64,7 @@ static void on_session_read(struct job *job)
 	job_done(job);
 }
 
-/* Of the sessions that get keys from fields, the one with the lowest ID above @session_id. */
+/* Of the sessions that get keys from fields or a tracer, the one with the lowest ID above @session_id. */
 static const struct session *next_to_read(const struct command_call *call,
 					  const struct trigger *only, uint64_t session_id)
 {
@@ -76,7 +76,7 @@ static const struct session *next_to_read(const struct command_call *call,
 			continue;
 		for_each_action (action, trigger) {
 			const struct session *session =
-				action_has_fixed_key(action)
+				action_has_fixed_key(action) && !trigger_has_traced_rule(trigger)
 					? NULL
 					: trigger_find_session(trigger, &action->target);
 
@@ -128,6 +128,12 @@ static int explain_after(const struct command_call *call, const char *name, uint
 					named ? named->owner.realm : call->client->user.realm);
 
 	return err ? err : reply_with_explanations(call, named);
+}
+
+int reply_once_in_effect(const struct command_call *call, const struct trigger *trigger)
+{
+	return trigger_has_traced_rule(trigger) ? explain_after(call, trigger->name, 0)
+						: reply_with_explanations(call, trigger);
 }
 
 int command_explain(const struct command_call *call)

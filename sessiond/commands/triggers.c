@@ -25,7 +25,7 @@ static int install(const struct command_call *call, struct trigger *trigger)
 		return err;
 	}
 	rules_changed(call->daemon, trigger->owner.realm, call->client);
-	err = reply_with_explanations(call, trigger);
+	err = reply_once_in_effect(call, trigger);
 	if (err)
 		remove_trigger(call, trigger);
 	return err;

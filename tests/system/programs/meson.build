@@ -20,7 +20,10 @@ test_programs = [
   executable('tracing-consumerd', 'pretended-tracing.c',
     objects: consumerd.extract_all_objects(recursive: false),
     dependencies: consumerd_parts,
-    link_args: ['-Wl,--wrap=perf_call_open,--wrap=sysfs_read_devices,--wrap=links_release'],
+    link_args: [
+      '-Wl,--wrap=perf_call_open,--wrap=sysfs_read_devices',
+      '-Wl,--wrap=links_release,--wrap=tracer_update',
+    ],
   ),
   executable('requests', 'requests.c', dependencies: tally),
   shared_module('plugin', 'plugin.c', include_directories: root_include, dependencies: tally),

@@ -3,16 +3,19 @@
  * to stdout, and becomes the uprobe "OFFSET PATH" of $PRETENDED_KPROBE, which runs the same type of
  * program with the same registers. One with an odd offset is refused, as inside an instruction.
  * Closing links waits for as long as the test has the folder $SLOW_LINKS locked.
+ * After it has changed a tracer, it writes to stderr how many families that has. Then, if the file
+ * $FATAL_UPDATE exists, it dies before it has reported the change.
  */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 
-#include "consumerd/bpf/links.h"
+#include "consumerd/bpf/update.h"
 #include "kernel/pmu/perf-call.h"
 #include "kernel/pmu/sysfs.h"
 #include "proto/scoped.h"
@@ -26,6 +29,19 @@ __typeof__(sysfs_read_devices) real_devices __asm__("__real_sysfs_read_devices")
 __typeof__(sysfs_read_devices) wrap_devices __asm__("__wrap_sysfs_read_devices");
 __typeof__(links_release) real_release __asm__("__real_links_release");
 __typeof__(links_release) wrap_release __asm__("__wrap_links_release");
+__typeof__(tracer_update) real_update __asm__("__real_tracer_update");
+__typeof__(tracer_update) wrap_update __asm__("__wrap_tracer_update");
+
+int wrap_update(struct tracer *tracer, const Tracer__Plan *plan, struct knowledge *knowledge,
+		struct outcome *outcome)
+{
+	int err = real_update(tracer, plan, knowledge, outcome);
+
+	fprintf(stderr, "%zu families\n", tracer->families.count);
+	if (plan->source && access(getenv("FATAL_UPDATE") ?: "", F_OK) == 0)
+		raise(SIGKILL);
+	return err;
+}
 
 void wrap_release(struct links *links)
 {

@@ -42,7 +42,7 @@ static int load(struct rig *rig, const char *text, unsigned int long_bits)
 {
 	struct tracer *tracer = tracer_of(rig->source);
 	struct workshop shop = { &tracer->store, &tracer->families, &tracer->scopes, &rig->offsets,
-				 &rig->fault };
+				 .fault = &rig->fault };
 	AUTO(prepared) prepared = prepare(text, long_bits);
 	struct recipe recipes[FIELD_COUNT];
 	struct kernel_event event = { .type = KERNEL_EVENT_UPROBE,
