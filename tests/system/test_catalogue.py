@@ -3,7 +3,6 @@
 import json
 import os
 import platform
-import re
 import shutil
 import subprocess
 import sys
@@ -252,33 +251,6 @@ class Probes(Kernel):
 
 @needs_tracing
 class Run(Kernel):
-    PIPELINE = ["sh", "-c", f"tar cf - -C '{harness.SOURCE}' proto | gzip >/dev/null; cat x; :"]
-    # How often these are made depends on when a child ends, and on how full the pipe is.
-    RACY = {"wait4", "rt_sigreturn", "read"}
-
-    def traced_by_strace(self):
-        """{name: (calls, errors)}"""
-        self.execute("strace", "-f", "-c", "-U", "name,calls,errors", "-o", "strace",
-                     *self.PIPELINE)
-        rows = re.findall(r"(?m)^(\w+) +(\d+) *(\d*)$", (self.dir / "strace").read_text())
-        return {name: (int(calls), int(errors or 0)) for name, calls, errors in rows
-                if name != "total" and name not in self.RACY}
-
-    @harness.needs("strace", "tar", "gzip")
-    def test_a_pipelines_calls_and_errors_are_those_that_strace_sees(self):
-        seen = self.traced_by_strace()
-        calls = self.counted("--syscall=*", *self.PIPELINE)
-        calls["execve"] += 1
-        self.assertEqual({name: count for name, count in calls.items()
-                          if name not in self.RACY | {"exit_group"}},
-                         {name: count for name, (count, _) in seen.items()})
-        errors = {}
-        for key, count in self.counted("--syscall-exit=*", "--by=errno", *self.PIPELINE).items():
-            name, errno = re.fullmatch(r'(\w+)\{errno="(\w+)"\}', key).groups()
-            if errno != "0" and name not in self.RACY:
-                errors[name] = errors.get(name, 0) + count
-        self.assertEqual(errors, {name: count for name, (_, count) in seen.items() if count})
-
     def test_a_filter_an_amount_and_a_histogram_apply_to_system_calls(self):
         command = ["dd", "if=/dev/zero", "of=/dev/null", "bs=100", "count=7", "status=none"]
         self.assertEqual(self.counted("--syscall=write", "--amount=count", "--filter=fd == 1",

@@ -7,6 +7,7 @@ import os
 import re
 import resource
 import shutil
+import signal
 import unittest
 from pathlib import Path
 
@@ -30,38 +31,42 @@ class Run(TracingTest):
             return dict(export.execute("SELECT key, SUM(value) FROM vmap GROUP BY 1 "
                                        "HAVING SUM(value)"))
 
-    def pipeline(self):
-        """Its archive fits a pipe, and tar reaps gzip last, so no call depends on timing."""
-        for number in range(5):
-            (self.make_folder("files") / f"{number}").write_text("tally\n" * 20 * number)
-        return ["tar", "--create", "--use-compress-program=gzip", "--file=/dev/null", "files"]
-
-    def strace(self, command):
-        """({name: calls}, {name: errors})"""
-        self.execute("strace", "-f", "-c", "-U", "name,calls,errors", "-o", "table", *command)
+    def watch_with_strace(self, *rule):
+        """(counts, strace's calls, strace's errors), all of one run, since no two are alike."""
+        pipeline = f"tar cf - -C '{harness.SOURCE}' proto | gzip >/dev/null; cat nosuch; :"
+        counted = self.run_counted(*rule, '--filter=$ctx.procname != "strace"', "--", "strace",
+                                   "-f", "-c", "-U", "name,calls,errors", "-o", "table",
+                                   "sh", "-c", pipeline)
         rows = [line.split() for line in (self.dir / "table").read_text().splitlines()[2:-2]]
-        return ({row[0]: int(row[1]) for row in rows},
+        return (counted, {row[0]: int(row[1]) for row in rows},
                 {row[0]: int(row[2]) for row in rows if row[2:]})
 
     @needs("strace", "tar", "gzip")
     def test_system_calls_match_strace_call_for_call(self):
-        command = self.pipeline()
-        calls, _ = self.strace(command)
-        calls["execve"] -= 1
-        counted = self.run_counted("--syscall=*", "--", *command)
-        self.assertGreaterEqual(counted.pop("exit_group"), 2)
-        self.assertEqual(counted, calls)
+        counted, calls, _ = self.watch_with_strace("--syscall=*")
+        self.assertEqual(counted, calls | {"execve": calls["execve"] - 1, "exit_group": 4})
 
     @needs("strace", "tar", "gzip")
     def test_exits_match_strace_and_so_do_their_errors(self):
-        command = self.pipeline()
+        counted, *seen = self.watch_with_strace("--syscall-exit=*", "--by=errno")
         calls, errors = collections.Counter(), collections.Counter()
-        for key, count in self.run_counted("--syscall-exit=*", "--by=errno", "--",
-                                           *command).items():
+        for key, count in counted.items():
             name, error = re.fullmatch(r'(\w+)\{errno="(0|E[A-Z0-9_]+)"\}', key).groups()
             calls[name] += count
             errors[name] += count * (error != "0")
-        self.assertEqual((calls, +errors), self.strace(command))
+        self.assertEqual([calls, +errors], seen)
+
+    def test_a_32_bit_program_s_calls_have_their_own_names_and_arguments(self):
+        if not shutil.which("gcc") or any(
+                self.execute(*command, status=None).returncode for command in (
+                    ["gcc", "-m32", "-o", "narrow", Path(__file__).parent / "programs/narrow.c"],
+                    [self.dir / "narrow"])):
+            self.skipTest("needs gcc -m32, and a kernel that runs its programs")
+        counted = self.run_counted("--syscall=*", "--syscall-exit=*", "--", "./narrow")
+        self.assertEqual([key for key in counted if "compat_" not in key], [])
+        self.assertEqual(self.run_counted("--syscall-exit=faccessat", "--by=dfd", "--by=filename",
+                                          "--by=errno", "--", "./narrow"),
+                         {'compat_faccessat{dfd="-100",filename="nosuch",errno="ENOENT"}': 3})
 
     @needs_uprobes
     def test_python_s_collections_are_counted_by_generation(self):
@@ -146,6 +151,24 @@ class SystemCalls(TracingTest):
             f"--key=k{number}", "--by=filename")]
         self.assert_refused("too many or too complex.*spread the triggers", "k", *actions,
                             event="faccessat")
+
+    def test_triggers_that_are_too_much_only_together_do_not_stop_the_others(self):
+        self.start()
+        long_filter = "--filter=whence == 0 && offset" + " | 1" * 100
+        for name in ("first", "second"):
+            actions = [word for number in range(30) for word in (
+                "--action=incr-map-value", "--session=s", "--channel=c", f"--key={name}{number}")]
+            warnings = self.trace(name, *actions, name=name, rule=[long_filter])
+            self.assertEqual("too many or too complex" in warnings, name == "second")
+        self.assertEqual(self.trace("later"), "")
+        self.ctl("stop", "s")
+        self.ctl("start", "s")
+        self.app.do("seek", 1, 0, 0)
+        self.assertIn("kernel-miss", self.drops())
+        self.assertEqual(self.sql("SELECT quality FROM key_notes"), [("not-counted",)] * 31)
+        self.ctl("remove-trigger", "first")
+        self.app.do("seek", 20, 0, 0)
+        self.assertEqual([self.totals()[key] for key in ("first", "second", "later")], [1, 20, 21])
 
     def test_an_unknown_call_is_refused_with_the_nearest(self):
         self.start()
@@ -268,6 +291,21 @@ class Uprobes(TracingTest):
         self.assertIn("No such file", self.execute("tallyctl", "explain", "t", status=None).stdout)
 
 
+@unittest.skipUnless((PMUS / "kprobe").exists(), "the kernel has no kprobes")
+class Kprobes(TracingTest):
+    def test_calls_of_a_kernel_function_are_counted_by_its_arguments(self):
+        self.start()
+        self.trace("seeks", event="__x64_sys_lseek", kind="kprobe")
+        self.trace("naps", "--by=arg0", event="hrtimer_nanosleep", kind="kprobe")
+        self.app.do("threads", 2, "seek", 50, 0, 0, "nap", 1)
+        self.assertEqual(self.totals(), {"seeks": 100, 'naps{arg0="1000000"}': 1})
+
+    def test_an_offset_inside_an_instruction_is_refused(self):
+        self.start()
+        self.assert_refused("start of an instruction", "k", event="__x64_sys_lseek+1",
+                            kind="kprobe")
+
+
 @unittest.skipIf((PMUS / "kprobe").exists(), "the kernel has kprobes")
 class NoKprobes(TracingTest):
     def test_a_kprobe_is_refused_with_the_option_that_the_kernel_lacks(self):
@@ -290,7 +328,8 @@ class Pretended(TracingTest):
         self.make_folder("run")
         self.kernel = self.spawn("tracing-consumerd", env={
             "PRETENDED_KPROBE": f"{offset} {WORKLOAD}",
-            "SLOW_LINKS": str(self.make_folder("slow"))})
+            "SLOW_LINKS": str(self.make_folder("slow")),
+            "FATAL_UPDATE": str(self.dir / "fatal")})
         self.eventually((self.rundir / "consumer.sock").exists)
         self.start_daemon()
         self.consumer = self.kernel.pid
@@ -307,6 +346,53 @@ class Pretended(TracingTest):
                             kind="kprobe")
         self.assertEqual(harness.read_line(self.kernel.stdout), "- 0xffffffff81000001\n")
 
+    def test_a_change_that_the_consumer_did_not_live_to_report_is_made_again(self):
+        self.trace("old")
+        (self.dir / "fatal").touch()
+        self.trace("new", "--by=offset", kind="syscall:entry+exit", scope=[],
+                   rule=[f"--filter=offset == {self.app.pid} && whence == 77"])
+        self.await_consumer()
+        self.assertEqual(self.kernel.wait(harness.PATIENCE), -signal.SIGKILL)
+        self.app.do("seek", 5, self.app.pid, 77)
+        self.assertEqual(self.totals(), {"old": 5, f'new{{offset="{self.app.pid}"}}': 10})
+
+    def test_of_a_removed_trigger_s_kinds_of_key_only_those_that_have_counted_are_kept(self):
+        self.trace("stays", "--by=offset")
+        self.trace("a-{event_name}", "--by=$ctx.uid", "--action=incr-map-value", "--session=s",
+                   "--channel=c", "--key=b-{event_name}", "--by=$ctx.uid", event="*", name="t",
+                   rule=["--exclude-name=read", "--exclude-name=write", "--filter=$ctx.uid == 0"])
+        self.app.do("seek", 1, 0, 0)
+        self.ctl("remove-trigger", "t")
+        self.app.do("seek", 20, 7, 0)
+        totals = self.totals()
+        self.assertEqual({key: totals[key] for key in totals if "seek" in key or "stays" in key},
+                         {'a-lseek{uid="0"}': 1, 'b-lseek{uid="0"}': 1, 'stays{offset="0"}': 1,
+                          'stays{offset="7"}': 20})
+        counts = re.findall(r"(\d+) families", self.kernel.log.read_text())
+        self.assertGreater(int(counts[-2]), 1024)
+        self.assertLess(int(counts[-1]), 16)
+
+    def test_a_stopping_consumer_leaves_its_links_to_a_process_that_holds_nothing_else(self):
+        self.trace("k", event="sched:sched_process_*", kind="tracepoint")
+        self.trace("k", kind="syscall:entry+exit")
+        link_count = links_of(self.consumer)
+        with self.slow_links():
+            self.daemon.terminate()
+            self.eventually(lambda: [(links_of(child), len(harness.held_open(child)))
+                                     for child in harness.children_of(self.consumer)],
+                            [(link_count, link_count + 1)])
+            [child] = harness.children_of(self.consumer)
+        harness.wait_for_exit(child)
+
+    @contextlib.contextmanager
+    def slow_links(self):
+        folder = os.open(self.dir / "slow", os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(folder)
+
     def test_requests_are_answered_while_links_are_slow_to_close(self):
         sessions = ["s", "a", "b", "c", "d", "e"]  # more than the consumer has workers
         for name in sessions:
@@ -315,15 +401,13 @@ class Pretended(TracingTest):
                 self.ctl("add-map-channel", "--type=kernel", "c")
                 self.ctl("start")
             self.ctl(*[word.replace("session=s", f"session={name}") for word in self.trigger("k")])
-        folder = os.open(self.dir / "slow", os.O_RDONLY)
-        self.addCleanup(os.close, folder)
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        self.ctl("stop", "a")
-        for name in sessions[1:]:
-            self.ctl("destroy", name)
-        self.app.do("seek", 3, 0, 0)
-        self.assertEqual((self.totals(), links_of(self.consumer)), ({"k": 3}, 2 * len(sessions)))
-        fcntl.flock(folder, fcntl.LOCK_UN)
+        with self.slow_links():
+            self.ctl("stop", "a")
+            for name in sessions[1:]:
+                self.ctl("destroy", name)
+            self.app.do("seek", 3, 0, 0)
+            self.assertEqual((self.totals(), links_of(self.consumer)),
+                             ({"k": 3}, 2 * len(sessions)))
         self.eventually(lambda: links_of(self.consumer), 2)
 
 
