@@ -26,12 +26,15 @@
 #define array_append(array, ...) \
 	(array_reserve(array, 1) && ((array)->items[(array)->count++] = (__VA_ARGS__), true))
 
-#define array_sort(array, compare)                                                \
-	((array)->count > 1 ? qsort((array)->items, (array)->count,               \
-				    sizeof(__typeof__(*(array)->items)), compare) \
-			    : (void)0)
+#define array_sort(array, compare)                                                            \
+	array_sort_items((array)->items, (array)->count, sizeof(__typeof__(*(array)->items)), \
+			 compare)
 
 /* Below 0, 0 or above 0, for a comparison function. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* One pass if they are in order already, as they often are. */
+void array_sort_items(void *items, size_t count, size_t item_size,
+		      int (*compare)(const void *, const void *));
 
 bool array_grow(void *items, size_t *capacity, size_t needed, size_t item_size);

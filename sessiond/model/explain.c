@@ -267,7 +267,7 @@ static void search_program(struct inquiry *inquiry, const struct program *progra
 	uint64_t cost = rule_cost(rule) + inquiry->trigger->action_count;
 	AUTO_POSITIONS sites = { 0 };
 
-	if (site_index_find(&program->site_index, rule->name, &sites))
+	if (site_index_find(program->site_index, rule->name, &sites))
 		inquiry->err = -ENOMEM;
 	for (size_t i = 0; i < sites.count && has_time(inquiry, program, cost, search); i++) {
 		const struct site *site = &program->sites[sites.items[i]];

@@ -130,7 +130,7 @@ static int add_action(struct plan *plan, const struct program *program,
 	struct channel *channel = trigger_find_started_channel(trigger, &action->target);
 	const struct rule *rule = &trigger->condition.rule;
 	AUTO_POSITIONS sites = { 0 };
-	int err = channel ? site_index_find(&program->site_index, rule->name, &sites) : 0;
+	int err = channel ? site_index_find(program->site_index, rule->name, &sites) : 0;
 
 	for (size_t i = 0; !err && i < sites.count; i++) {
 		uint32_t site = sites.items[i];

@@ -86,7 +86,8 @@ static int parse_sites(struct program *program)
 	if (program->site_count > MOST_SITES)
 		return -E2BIG;
 	program->sites = arena_new(&program->arena, struct site, program->site_count);
-	if (!program->sites)
+	program->site_index = arena_new(&program->arena, struct site_index, 1);
+	if (!program->sites || !program->site_index)
 		return -ENOMEM;
 	cursor.next = start;
 	for (size_t i = 0; i < program->site_count; i++) {
@@ -97,7 +98,7 @@ static int parse_sites(struct program *program)
 			return -ENOMEM;
 		program->sites[i] = site;
 	}
-	return site_index_init(&program->site_index, &program->arena, program->sites,
+	return site_index_init(program->site_index, &program->arena, program->sites,
 			       program->site_count);
 }
 

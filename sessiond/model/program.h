@@ -68,7 +68,7 @@ struct program {
 
 	struct site *sites;
 	size_t site_count;
-	struct site_index site_index;
+	struct site_index *site_index;
 	size_t user_count;
 	size_t process_count; /* among its users */
 	uint64_t journal_id;  /* or 0; it is void once the journal has been rewritten */

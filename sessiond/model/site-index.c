@@ -6,6 +6,9 @@
 
 #include "sessiond/model/program.h"
 
+/* That take about as long as sorting does. */
+#define FINDS_BEFORE_SORTING 16
+
 /* Some bytes, read from their start or from their end. */
 struct edge {
 	const char *bytes;
@@ -58,15 +61,20 @@ static int compare_ends(const void *left, const void *right, void *sites)
 int site_index_init(struct site_index *index, struct arena *arena, const struct site *sites,
 		    size_t count)
 {
-	*index = (struct site_index){ sites, count, arena_new(arena, uint32_t, count),
+	*index = (struct site_index){ sites, count, 0, arena_new(arena, uint32_t, count),
 				      arena_new(arena, uint32_t, count) };
-	if (!index->by_start || !index->by_end)
-		return -ENOMEM;
+	return index->by_start && index->by_end ? 0 : -ENOMEM;
+}
+
+static void sort(struct site_index *index)
+{
+	const struct site *sites = index->sites;
+	size_t count = index->count;
+
 	for (uint32_t i = 0; i < count; i++)
 		index->by_start[i] = index->by_end[i] = i;
 	qsort_r(index->by_start, count, sizeof(uint32_t), compare_starts, (void *)sites);
 	qsort_r(index->by_end, count, sizeof(uint32_t), compare_ends, (void *)sites);
-	return 0;
 }
 
 /* How many of @sorted compare with @edge as less than @order. */
@@ -116,11 +124,17 @@ static int compare_positions(const void *a, const void *b)
 	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
 }
 
-int site_index_find(const struct site_index *index, const char *pattern, site_positions_t *found)
+int site_index_find(struct site_index *index, const char *pattern, site_positions_t *found)
 {
-	struct range range = narrowest_range(index, pattern);
+	struct range range = { .count = index->count };
+
+	if (index->find_count == FINDS_BEFORE_SORTING)
+		sort(index);
+	if (index->find_count++ >= FINDS_BEFORE_SORTING)
+		range = narrowest_range(index, pattern);
+
 	/* Sorting more than this would take longer than trying the pattern on all. */
-	bool takes_all = range.count > index->count / 8;
+	bool takes_all = !range.positions || range.count > index->count / 8;
 	size_t count = takes_all ? index->count : range.count;
 
 	if (!array_reserve(found, count))

@@ -3,28 +3,25 @@
 #include <errno.h>
 
 #include "proto/attach.pb-c.h"
+#include "proto/digest.h"
 #include "sessiond/wire/message.h"
 
-/* 64-bit FNV-1a. A user who makes two families collide only mixes up their own keys. */
-static uint64_t hash(uint64_t state, const void *data, size_t size)
-{
-	for (size_t i = 0; i < size; i++)
-		state = (state ^ ((const uint8_t *)data)[i]) * 0x100000001b3;
-	return state;
-}
-
-/* From all that decides a record's text and kind, so every program and daemon gets the same. */
+/*
+ * From all that decides a record's text and kind, so every program and daemon gets the same. A user
+ * who makes two families collide only mixes up their own keys.
+ */
 static uint64_t family_of(const struct plan_step *step)
 {
 	const struct action *action = step->action;
 	uint8_t amount[] = { action_reads_amount(action) || action->amount != 1,
 			     plan_step_can_fall(step) };
-	uint64_t state = hash(0xcbf29ce484222325, step->identity, strlen(step->identity) + 1);
+	uint64_t state = digest_bytes(DIGEST_START, step->identity, strlen(step->identity) + 1);
 
-	state = hash(state, amount, sizeof(amount));
+	state = digest_bytes(state, amount, sizeof(amount));
 	for (size_t i = 0; i < action->label_count; i++)
-		state = hash(state, &(uint8_t){ step->labels[i].type }, 1);
-	state = hash(state, action->buckets, action->bucket_count * sizeof(*action->buckets));
+		state = digest_bytes(state, &(uint8_t){ step->labels[i].type }, 1);
+	state = digest_bytes(state, action->buckets,
+			     action->bucket_count * sizeof(*action->buckets));
 	return state ? state : 1;
 }
 
