@@ -155,8 +155,8 @@ static int read_record(const Consumer__FieldKey *known, uint32_t number, const s
 	return err;
 }
 
-int records_read(struct records *records, const struct store *store,
-		 struct families *families, Consumer__Reading *reading)
+int records_read(struct records *records, const struct store *store, struct families *families,
+		 Consumer__Reading *reading)
 {
 	uint32_t fixed_count = MIN(MAX(store->header->fixed_cell_count, DROP_REASON_COUNT),
 				   store->first_record_cell);

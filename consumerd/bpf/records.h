@@ -19,5 +19,5 @@ void records_release(struct records *records);
 int records_find_new(struct records *records, const struct store *store, struct families *families);
 
 /* As a segment with the same keys and values would read. */
-int records_read(struct records *records, const struct store *store,
-		 struct families *families, Consumer__Reading *reading);
+int records_read(struct records *records, const struct store *store, struct families *families,
+		 Consumer__Reading *reading);

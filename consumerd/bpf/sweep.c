@@ -49,9 +49,8 @@ static bool is_needed(const struct family *family, const void *context)
 	const struct names *names = context;
 	uint64_t name = digest_name(family->form->name);
 
-	return family->has_records ||
-	       (names->count &&
-		bsearch(&name, names->items, names->count, sizeof(name), compare_names));
+	return family->has_records || (names->count && bsearch(&name, names->items, names->count,
+							       sizeof(name), compare_names));
 }
 
 static bool has_many_unneeded(const struct families *families, const struct names *names)

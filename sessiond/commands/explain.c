@@ -41,7 +41,8 @@ static int reply_with_explanations(const struct command_call *call, const struct
 
 /*
  * Keys made from fields join a channel when it is read, so only after a read can a map be called
- * full; and what the kernel makes of a plan is known only once that has been sent. This job follows one through a session's queue, and goes on with the next session.
+ * full; and what the kernel makes of a plan is known only once that has been sent. This job follows
+ * a read through a session's queue, and goes on with the next session.
  */
 struct explain_job {
 	struct job job;
@@ -64,7 +65,7 @@ static void on_session_read(struct job *job)
 	job_done(job);
 }
 
-/* Of the sessions that get keys from fields or a tracer, the one with the lowest ID above @session_id. */
+/* Of the sessions with keys from fields or a tracer, the next by ID after @session_id. */
 static const struct session *next_to_read(const struct command_call *call,
 					  const struct trigger *only, uint64_t session_id)
 {
