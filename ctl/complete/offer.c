@@ -139,7 +139,17 @@ void offer_kernel_events(const struct offer *offer, const struct option_spec *op
 	    client_open(NULL, NULL, &client) ||
 	    tally_list_kernel_events(client->handle, type, glob, &events))
 		return;
-	for (size_t i = 0; i < tally_event_info_set_get_count(events); i++)
-		offer_text(offer,
-			   tally_event_info_get_name(tally_event_info_set_get_at_index(events, i)));
+
+	bool has_provider =
+		type == TALLY_EVENT_RULE_TYPE_KERNEL_TRACEPOINT && strchr(offer->typed, ':');
+
+	for (size_t i = 0; i < tally_event_info_set_get_count(events); i++) {
+		const struct tally_event_info *event = tally_event_info_set_get_at_index(events, i);
+		AUTO_FREE char *name = NULL;
+
+		if (has_provider)
+			text_join(&name, ":", tally_event_info_get_provider(event));
+		text_join(&name, ":", tally_event_info_get_name(event));
+		offer_text(offer, name);
+	}
 }

@@ -6,9 +6,15 @@ import shlex
 import unittest
 
 import harness
+from tracing import needs_bpf
 
 COMPLETION = harness.SOURCE / "ctl/complete/tallyctl.bash"
 OPTION = r"--[a-z][a-z-]*"
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 class Documented(harness.TallyTest):
@@ -61,6 +67,16 @@ class ManPages(Documented):
         for daemon in ("tally-sessiond", "tally-consumerd"):
             self.assertEqual(set(re.findall(OPTION, self.page(f"{daemon}.8"))),
                              set(re.findall(OPTION, self.execute(daemon, "--help").stdout)))
+
+
+class Pages(unittest.TestCase):
+    def test_every_link_leads_to_a_file_and_to_its_heading(self):
+        for page in (harness.SOURCE / "docs").glob("*.md"):
+            for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+                target = page.parent / (name or page.name)
+                self.assertTrue(target.exists(), f"{page.name} links to {name}")
+                if anchor:
+                    self.assertIn(anchor, anchors_of(target), f"{page.name} links to {name}")
 
 
 class Package(unittest.TestCase):
@@ -127,6 +143,11 @@ class Completion(harness.TallyTest):
             "remove-trigger ": "first", "explain f": "first",
             "add-trigger --action=stop-session o": "other",
         })
+
+    @needs_bpf
+    def test_a_tracepoint_is_completed_after_its_provider(self):
+        self.assertEqual(self.ctl("__complete", "tallyctl run --tracepoint=sched:sched_swi",
+                                  "sched_swi"), "word sched_switch\n")
 
     def test_files_and_commands_are_completed_by_bash(self):
         (self.dir / "a b.tally").touch()
