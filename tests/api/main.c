@@ -12,7 +12,8 @@ void register_test(enum setting setting, const TTest *test)
 		tcase_add_checked_fixture(cases[setting],
 					  setting == WITH_DAEMON ? set_up_daemon : set_up_folder,
 					  tear_down);
-		tcase_set_timeout(cases[setting], PATIENCE / 1000.0);
+		/* That is for one wait, and a test may wait for a thousand forks under ASan. */
+		tcase_set_timeout(cases[setting], 4 * PATIENCE / 1000.0);
 	}
 	tcase_add_test(cases[setting], test);
 }
