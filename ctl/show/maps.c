@@ -39,7 +39,7 @@ char *drop_text(const struct channel *channel, const struct drop *drop)
 
 	if (drop->reason == TALLY_MAP_DROP_REASON_DAEMON_GAP)
 		return text_format("Dropped an unknown number of events: %" PRIu64
-				   " gap%s while neither daemon held the counters",
+				   " gap%s from a stop or crash of the daemons",
 				   drop->count, plural(drop->count, "s"));
 	if (drop->reason == TALLY_MAP_DROP_REASON_MAP_FULL)
 		hint = text_format(" (--max-key-count=%" PRIu64 ")", channel->max_key_count);

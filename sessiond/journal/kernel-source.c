@@ -33,6 +33,7 @@ static int save_counter(struct source *source, struct arena *arena, void *messag
 	to->key_template = wire_string(identity->key_template);
 	to->scope_cgroup = wire_string(identity->scope_cgroup);
 	to->scope_pid = identity->scope_pid;
+	to->scope_started_at = identity->scope_started_at;
 	to->trigger_id = identity->trigger_id;
 	to->action_index = identity->action_index;
 	to->shadowed = identity->shadowed;
@@ -47,6 +48,7 @@ static int restore_counter(struct channel *channel, const void *message, struct 
 		.key_template = from->key_template,
 		.scope_cgroup = from->scope_cgroup,
 		.scope_pid = from->scope_pid,
+		.scope_started_at = from->scope_started_at,
 		.trigger_id = from->trigger_id,
 		.action_index = from->action_index,
 		.shadowed = from->shadowed,

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "sessiond/journal/replay.h"
-#include "sessiond/journal/save-state.h"
 #include "sessiond/model/trigger.h"
 #include "sessiond/wire/message.h"
 
@@ -153,16 +152,7 @@ static void restore_triggers(const struct replay *replay)
 
 bool replay_is_stale(const struct replay *replay, const struct trigger *trigger)
 {
-	uint32_t pid = trigger->condition.rule.scope_pid;
-
-	if (!pid)
-		return false;
-	if (!find_state(replay, trigger->id))
-		return true;
-
-	uint64_t started_at = process_start_time(pid);
-
-	return started_at && trigger->scope_started_at && started_at != trigger->scope_started_at;
+	return trigger->condition.rule.scope_pid && !find_state(replay, trigger->id);
 }
 
 int replay_state(struct replay *replay, struct journal_reader *reader, const char *boot_id)

@@ -49,7 +49,7 @@ int replay_state(struct replay *replay, struct journal_reader *reader, const cha
  */
 int replay_sources(struct replay *replay, const struct index *parcels);
 
-/* Whether the PID in its rule may have gone to another process since the trigger was added. */
+/* Whether its rule has a PID, and nothing is known of that process, as after a reboot. */
 struct trigger;
 bool replay_is_stale(const struct replay *replay, const struct trigger *trigger);
 

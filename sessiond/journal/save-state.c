@@ -1,8 +1,6 @@
 #include "sessiond/journal/save-state.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 
 #include "proto/scoped.h"
 #include "sessiond/journal/entry.h"
@@ -10,9 +8,6 @@
 #include "sessiond/model/group.h"
 #include "sessiond/model/trigger.h"
 #include "sessiond/wire/message.h"
-
-/* In /proc/PID/stat, counted from the field after the name. */
-#define START_TIME_FIELD 20
 
 struct saving {
 	struct saved_state *saved;
@@ -207,36 +202,19 @@ static int save_channel(const struct saving *saving, struct channel *channel)
 		return -ENOMEM;
 
 	struct journalled_channel *saved = channel->journalled;
+	uint64_t drops[DROP_REASON_COUNT];
 
+	memcpy(drops, channel->drops, sizeof(drops));
+	drops[DROP_DAEMON_GAP] += channel->unsent_resets;
 	if (!from_zero && !to->n_keys && !to->n_fixed_keys && !to->n_shared && !to->kernel &&
-	    memcmp(saved->drops, channel->drops, sizeof(saved->drops)) == 0)
+	    memcmp(saved->drops, drops, sizeof(drops)) == 0)
 		saving->entry->n_channels--;
 	to->id = channel->id;
 	to->clear_count = saved->clear_count = channel->clear_count;
-	to->drops = memcpy(saved->drops, channel->drops, sizeof(saved->drops));
+	to->drops = memcpy(saved->drops, drops, sizeof(drops));
 	for (to->n_drops = DROP_REASON_COUNT; to->n_drops && !to->drops[to->n_drops - 1];)
 		to->n_drops--;
 	return 0;
-}
-
-uint64_t process_start_time(uint32_t pid)
-{
-	char text[1024];
-
-	snprintf(text, sizeof(text), "/proc/%u/stat", pid);
-
-	AUTO_CLOSE int fd = open(text, O_RDONLY | O_CLOEXEC);
-	ssize_t size = fd < 0 ? -1 : read(fd, text, sizeof(text) - 1);
-
-	if (size <= 0)
-		return 0;
-	text[size] = '\0';
-
-	const char *field = strrchr(text, ')');
-
-	for (int i = 0; field && i < START_TIME_FIELD; i++)
-		field = strchr(field + 1, ' ');
-	return field ? strtoull(field, NULL, 10) : 0;
 }
 
 static int save_trigger(struct arena *arena, struct trigger *trigger, Journal__Triggers *list)
@@ -251,8 +229,6 @@ static int save_trigger(struct arena *arena, struct trigger *trigger, Journal__T
 
 	if (!to)
 		return -ENOMEM;
-	if (rule->scope_pid && !trigger->scope_started_at)
-		trigger->scope_started_at = process_start_time(rule->scope_pid);
 	to->id = trigger->id;
 	to->firing_count = trigger->firing_count;
 	to->crossed_in = trigger->crossed_in;

@@ -45,6 +45,3 @@ bool state_entry_is_empty(const Journal__State *entry);
 /* For when no entry is wanted, or only a whole one. */
 void state_forget_changes(struct saved_state *saved, struct registry *registry);
 void state_destroy(struct saved_state *saved);
-
-/* In clock ticks since boot; 0 if it is gone or hidden. */
-uint64_t process_start_time(uint32_t pid);

@@ -49,6 +49,7 @@ struct channel {
 	/* Apart from those still in its sources. */
 	uint64_t drops[DROP_REASON_COUNT];
 	uint64_t drops_at_last_read; /* with those, and for all reasons */
+	uint64_t unsent_resets;      /* each would be a gap if the daemon died now */
 
 	/* Lets a reader tell a clear from a value that fell. */
 	uint64_t clear_count;

@@ -100,8 +100,8 @@ static struct counter *as_peer(struct source *source, const struct counter *draf
 
 	const struct counter_identity *a = &counter_of(source)->identity;
 	const struct counter_identity *b = &draft->identity;
-	bool same = a->scope_pid == b->scope_pid && a->trigger_id == b->trigger_id &&
-		    a->action_index == b->action_index &&
+	bool same = a->scope_pid == b->scope_pid && a->scope_started_at == b->scope_started_at &&
+		    a->trigger_id == b->trigger_id && a->action_index == b->action_index &&
 		    strcmp(a->scope_cgroup, b->scope_cgroup) == 0;
 
 	return same ? counter_of(source) : NULL;
@@ -184,6 +184,7 @@ static int want(struct channel *channel, struct trigger *trigger, const struct a
 		.key_template = action->key_template,
 		.scope_cgroup = rule->scope_cgroup,
 		.scope_pid = rule->scope_pid,
+		.scope_started_at = trigger->scope_started_at,
 	};
 	AUTO(counter) draft = NULL;
 

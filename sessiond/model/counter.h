@@ -21,6 +21,7 @@ struct counter_identity {
 	const char *key_template;
 	const char *scope_cgroup; /* "" for none */
 	uint32_t scope_pid;
+	uint64_t scope_started_at;
 
 	/* Which action it is for, if the channel counts each rule's match; 0 if they share it. */
 	uint64_t trigger_id;

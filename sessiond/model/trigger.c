@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "sessiond/model/registry.h"
+#include "sessiond/model/start-time.h"
 
 struct trigger *trigger_find(const struct registry *registry, realm_t realm, const char *name)
 {
@@ -54,6 +55,8 @@ int trigger_add(struct registry *registry, struct trigger *trigger, struct refus
 				   sizeof(*trigger) + arena_size(&trigger->arena));
 	if (err)
 		return err;
+	if (trigger->condition.rule.scope_pid)
+		trigger->scope_started_at = process_start_time(trigger->condition.rule.scope_pid);
 	trigger->id = registry_next_id(registry);
 	trigger->registry = registry;
 	cds_list_add_tail(&trigger->link, &registry->triggers);

@@ -79,6 +79,15 @@ void client_release(struct client *client)
 		journal_await(client->peer.listener->owner, client);
 }
 
+/* What a client that hangs up has not read is its own loss, like what it reads and drops. */
+static void end_reset(struct client *client)
+{
+	struct daemon *daemon = client->peer.listener->owner;
+
+	unsent_reset_end(&client->reset, &daemon->registry,
+			 daemon->stopping && client->peer.connection.lost_output);
+}
+
 void client_proceed(struct client *client, int err, const char *path)
 {
 	struct refusal refusal;
@@ -93,8 +102,11 @@ void client_proceed(struct client *client, int err, const char *path)
 		client_refuse(client, REFUSED, &refusal);
 	}
 	connection_release(&client->peer.connection);
-	if (!client->peer.connection.holds)
-		quota_refund(&client->job);
+	if (client->peer.connection.holds)
+		return;
+	quota_refund(&client->job);
+	if (!client->peer.connection.output_size)
+		end_reset(client);
 }
 
 bool client_has_gone(const struct client *client)
@@ -175,6 +187,7 @@ static void on_drained(struct connection *connection)
 {
 	struct client *client = (struct client *)connection;
 
+	end_reset(client);
 	if (client->latest)
 		send_notification(client, TAKE(client->latest));
 }
@@ -267,6 +280,7 @@ static void on_closed(struct connection *connection)
 {
 	struct client *client = (struct client *)connection;
 
+	end_reset(client);
 	unsubscribe(client);
 	arena_release(&client->latest_arena);
 	peer_free(&client->peer);

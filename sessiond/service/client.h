@@ -9,6 +9,7 @@
 #include "sessiond/model/refusal.h"
 #include "sessiond/model/user.h"
 #include "sessiond/service/journal.h"
+#include "sessiond/service/unsent-reset.h"
 
 struct daemon;
 
@@ -19,6 +20,7 @@ struct client {
 	struct receipt job; /* while its request is queued */
 	enum journal_need journal_need;
 	struct cds_list_head journal_link;
+	struct unsent_reset reset;
 
 	const Rpc__Subscribe *subscription;
 	struct arena subscription_arena;

@@ -1,10 +1,13 @@
 #include "sessiond/service/open-job.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "sessiond/model/channel.h"
 #include "sessiond/model/counter.h"
+#include "sessiond/model/start-time.h"
 #include "sessiond/service/queue.h"
 #include "sessiond/service/sources.h"
 
@@ -12,6 +15,18 @@ struct open_job {
 	struct job job;
 	uint64_t source_id;
 };
+
+static bool fail_if_reused(struct counter *counter)
+{
+	const struct counter_identity *identity = &counter->identity;
+	char why[64];
+
+	if (!pid_is_reused(identity->scope_pid, identity->scope_started_at))
+		return false;
+	snprintf(why, sizeof(why), "process %" PRIu32 " has exited", identity->scope_pid);
+	counter_fail(counter, why);
+	return true;
+}
 
 static struct counter *next_unopened(const struct session *session)
 {
@@ -22,7 +37,8 @@ static struct counter *next_unopened(const struct session *session)
 		if (channel->config.type == CHANNEL_KERNEL)
 			cds_list_for_each_entry (source, &channel->sources, link)
 				if (source->type == SOURCE_COUNTER && !source->ended &&
-				    counter_of(source)->state == COUNTER_UNOPENED)
+				    counter_of(source)->state == COUNTER_UNOPENED &&
+				    !fail_if_reused(counter_of(source)))
 					return counter_of(source);
 	return NULL;
 }

@@ -205,6 +205,8 @@ static int send_snapshot(struct read_job *read, const struct session *session)
 		return refuse(
 			&read->refusal, REFUSAL_LIMIT,
 			"the snapshot is over the limit of 2 GiB; read one channel at a time");
+	if (order->reset && unsent_reset_reserve(&read->job.client->reset, read->samples.count))
+		return -ENOMEM;
 	return client_reply(read->job.client, &reply);
 }
 
@@ -218,6 +220,8 @@ static void settle_channels(struct read_job *read)
 		thresholds_compare(daemon, sample, read->order.reset);
 		if (read->order.reset)
 			sample_reset(sample->channel, read->readings.items, read->readings.count);
+		if (read->order.reset && read->order.purpose == READ_TO_SHOW)
+			unsent_reset_add(&read->job.client->reset, sample->channel);
 	}
 	if (read->samples.count)
 		thresholds_fire(daemon);
@@ -293,6 +297,7 @@ static int conclude(struct read_job *read, const Consumer__Reply *reply)
 			return 0;
 		err = send_snapshot(read, session);
 	} else if (!err && order->purpose == READ_TO_CLEAR) {
+		read->job.client->journal_need = NEED_STATE;
 		err = client_reply(read->job.client, NULL);
 	}
 	if (err || order->group_id)

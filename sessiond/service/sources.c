@@ -65,10 +65,12 @@ void sources_refill(struct consumer_link *link)
 	struct session *session;
 	struct channel *channel;
 
+	/* First: if this is cut short, a segment without its pidfd would pass for a dead process's.
+	 */
+	watch_refill(daemon);
 	cds_list_for_each_entry (session, &daemon->registry.sessions, link)
 		cds_list_for_each_entry (channel, &session->channels, link)
 			refill_channel(daemon, channel);
-	watch_refill(daemon);
 	late_reports_refill(daemon);
 	if (!daemon->stopping)
 		rules_update_counters(daemon, NULL);

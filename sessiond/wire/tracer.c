@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <time.h>
 
+#include "sessiond/model/start-time.h"
 #include "sessiond/wire/message.h"
 
 void wire_query(Tracer__Query *query, const struct trigger *trigger)
@@ -170,6 +171,10 @@ int wire_parse_events(const Tracer__Events *events, struct trigger *trigger)
 	*traced = (struct traced){ .sites = sites,
 				   .site_count = count,
 				   .found_at = now.tv_sec * UINT64_C(1000000000) + now.tv_nsec };
+	/* After a restart this is a second finding, and the process may not have lived to see it.
+	 */
+	if (pid_is_reused(trigger->condition.rule.scope_pid, trigger->scope_started_at))
+		traced->found_at = 0;
 	trigger->traced = traced;
 	return 0;
 }

@@ -28,6 +28,8 @@ system_tests = [
   'pmu',
   'prometheus',
   'recovery',
+  'resets',
+  'reused_pids',
   'run',
   'shortcuts',
   'strain',

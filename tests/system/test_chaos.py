@@ -134,9 +134,32 @@ class Chaos(RestartTest):
         with self.daemon_killed():
             clear.wait(harness.PATIENCE)
         if clear.returncode == 0 or not self.sql("SELECT * FROM vmap WHERE value"):
-            self.taken = collections.Counter(dict.fromkeys(CHANNELS, self.events), k=self.calls)
+            self.take_all()
         self.check()
         self.start_load()
+
+    def kill_daemon_during_a_reset(self):
+        """Its values are shown, or still there, or reported as lost."""
+        self.stop_load()
+        self.check()
+        self.ctl("clear", "s")
+        self.take_all()
+        self.emit("ping", BATCH)
+        self.events += BATCH
+        reset = self.begin_reset()
+        self.pause()
+        with self.daemon_killed():
+            reset.wait(harness.PATIENCE)
+        if reset.returncode == 0:
+            self.end_reset(reset)
+        elif not any(self.totals().values()):
+            self.assertEqual([self.drops(name) for name in CHANNELS], [{"daemon-gap": 1}] * 2)
+            self.take_all()
+        self.check()
+        self.start_load()
+
+    def take_all(self):
+        self.taken = collections.Counter(dict.fromkeys(CHANNELS, self.events), k=self.calls)
 
     def check(self):
         found = {name: sum(self.totals(name).values()) + self.taken[name] for name in CHANNELS}
@@ -155,7 +178,8 @@ class Chaos(RestartTest):
         self.start_load()
         steps = {self.disturb_worker: 2, self.reset: 2, self.kill_consumer: 1,
                  self.kill_consumer_during_a_reset: 2, self.kill_daemon_and_workers: 4,
-                 self.kill_daemon_as_it_recovers: 1, self.kill_daemon_during_a_clear: 1}
+                 self.kill_daemon_as_it_recovers: 1, self.kill_daemon_during_a_clear: 1,
+                 self.kill_daemon_during_a_reset: 1}
         for step in self.random.choices(list(steps), list(steps.values()), k=STEPS):
             step()
         self.stop_load()

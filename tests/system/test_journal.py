@@ -80,6 +80,16 @@ class Files(JournalTest):
                 path.write_bytes(rewritten(path.read_bytes(), lambda entry: [entry, entry]))
         self.assertEqual((self.totals(), self.drops(), self.log()), ({"pings": 4300}, {}, ""))
 
+    def test_a_field_from_a_later_release_is_ignored(self):
+        self.count_some()
+        before = self.configuration()
+        field_1000 = b"\xc0\x3e\x01"
+        with self.daemon_killed():
+            for path in (self.config, self.state):
+                path.write_bytes(rewritten(path.read_bytes(), lambda entry: [entry + field_1000]))
+        self.assertEqual((self.configuration(), self.totals(), self.log()),
+                         (before, {"pings": 21}, ""))
+
     def test_a_torn_tail_is_reported_and_loses_nothing(self):
         app = self.count_some()
         unfinished = record(b"\x08\x01" * 50)

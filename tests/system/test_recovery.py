@@ -204,7 +204,7 @@ class BothDaemons(RestartTest):
         self.restart()
         self.assertEqual((self.totals(), self.drops(), self.drops("idle")),
                          ({"pings": 301}, {"daemon-gap": 1}, {}))
-        self.assertIn("1 gap while neither daemon", self.ctl("show-maps"))
+        self.assertIn("1 gap from a stop or crash", self.ctl("show-maps"))
         for form in ("csv", "json", "prometheus"):
             self.assertRegex(self.ctl("export-maps", f"--format={form}"),
                              r"daemon-gap\W+(count\W+)?1")
@@ -293,6 +293,17 @@ class SeparateUnits(RestartTest):
         self.assertEqual(self.by_group(),
                          {("user-per-process", "pings"): 4301, ("shared", "pings"): 20})
         self.assertEqual(self.drops(), {})
+
+    def test_with_no_consumer_a_process_attaches_and_the_daemon_s_death_is_then_a_gap(self):
+        self.rundir.mkdir()
+        consumer = self.start_consumer()
+        self.start_daemon("--external-consumer")
+        self.count_pings(PER_PID)
+        harness.end(consumer)
+        self.eventually(lambda: "cannot reach" in self.log())
+        self.assertEqual(self.launch().do("attach"), "0")
+        self.restart()
+        self.assertEqual(self.drops(), {"daemon-gap": 1})
 
 
 class Ephemeral(RestartTest):
