@@ -45,6 +45,8 @@ SANITIZER_REPORT = re.compile(r"==\d+==.*Sanitizer|WARNING: \w+Sanitizer|: runti
 SANITIZER_FLAGS = [f"-fsanitize={SANITIZERS}"] if SANITIZERS else []
 
 needs_root = unittest.skipUnless(os.geteuid() == 0, "needs root")
+not_under_tsan = unittest.skipIf("thread" in SANITIZERS,
+                                 "TSan's own thread, page faults and system calls would count")
 
 
 def needs(*programs):

@@ -247,11 +247,13 @@ class Run(KernelTest):
         return {"user": ALICE} if os.geteuid() == 0 else {}
 
     @harness.needs_root
+    @harness.not_under_tsan
     def test_root_counts_a_known_number_of_page_faults(self):
         faults, notes = self.faults_of_two_bursts()
         self.assertAlmostEqual(faults, 2 * BURST, delta=100)
         self.assertEqual(notes, {})
 
+    @harness.not_under_tsan
     def test_a_user_counts_them_too_and_is_told_what_is_left_out(self):
         faults, notes = self.faults_of_two_bursts(**self.unprivileged())
         self.assertAlmostEqual(faults, 2 * BURST, delta=100)

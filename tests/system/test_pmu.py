@@ -71,6 +71,7 @@ class Spellings(PmuTest):
             self.assertEqual(quality, "not-counted")
             self.assertRegex(note, f"its group.*{lacking}")
 
+    @harness.not_under_tsan
     def test_a_tracepoint_is_counted_exactly(self):
         forks = "sched:sched_process_fork"
         # A difference, because a sanitizer's leak check forks too.
@@ -107,6 +108,7 @@ class Contexts(PmuTest):
     daemon_options = None
 
     @harness.needs("cc")
+    @harness.not_under_tsan
     def test_the_example_prints_what_its_page_says(self):
         page = (harness.SOURCE / "docs/pmu-contexts.md").read_text()
         [(code, expected)] = re.findall(r"^```c\n(.*?)^```\n.*?^```text\n(.*?)^```\n", page,

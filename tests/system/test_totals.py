@@ -215,6 +215,7 @@ class Work(TotalsTest):
         self.emit("crowd", 1000, "ping", 1)
         self.assertEqual((self.shown(), self.drops()), ({"pings": 1000}, {}))
 
+    @harness.not_under_tsan
     def test_idle_daemons_are_never_woken(self):
         def switches():
             return [re.findall(r"ctxt_switches:\s*(\d+)", status.read_text()) for pid in daemons

@@ -4,7 +4,7 @@ import collections
 import json
 import os
 
-from harness import ALICE, needs
+from harness import ALICE, needs, not_under_tsan
 from tracing import TracingTest, bpf_objects, links_of
 
 MAX = 2**63 - 1
@@ -137,6 +137,7 @@ class Rules(TracingTest):
                          ({}, {"missing-field": 3, "wrong-field-type": 1}))
 
     @needs("unshare")
+    @not_under_tsan
     def test_context_fields_are_those_of_the_task_s_own_namespaces(self):
         self.start()
         fields = ["vpid", "vtid", "vuid", "vgid", "uid", "cpu_id"]

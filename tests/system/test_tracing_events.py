@@ -93,6 +93,7 @@ class SystemCalls(TracingTest):
         self.assertEqual(self.totals(), {'k{ret="0",errno="0",filename="/"}': 1,
                                          'k{ret="-2",errno="ENOENT",filename="nosuch"}': 1})
 
+    @harness.not_under_tsan
     def test_a_duration_is_at_least_the_time_slept(self):
         self.start()
         self.trace("ns", "--histogram=duration", "--buckets=4999999,60000000000",
@@ -412,6 +413,7 @@ class Pretended(TracingTest):
 
 
 class Scopes(TracingTest):
+    @harness.not_under_tsan
     def test_a_process_counts_with_its_threads_and_descendants_and_no_other(self):
         self.start()
         self.app.begin("children", 1, "threads", 1, "both", "await", "seek", 1, 0, 0)

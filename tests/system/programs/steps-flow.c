@@ -160,6 +160,7 @@ static void detach(char **arguments)
 static void on_timer(int number, siginfo_t *signal, void *context)
 {
 	struct repetition *repetition = signal->si_value.sival_ptr;
+	int saved_errno = errno;
 
 	(void)number;
 	(void)context;
@@ -167,6 +168,7 @@ static void on_timer(int number, siginfo_t *signal, void *context)
 		run_step(repetition->step);
 		repetition->count++;
 	}
+	errno = saved_errno;
 }
 
 static void interrupts(char **arguments)

@@ -157,6 +157,10 @@ TEST(the_threads_that_a_process_already_has_are_counted)
 	pthread_barrier_t barrier;
 	pthread_t thread;
 
+#ifdef __SANITIZE_THREAD__
+	fprintf(stderr, "SKIP %s: TSan has threads of its own\n", __func__);
+	return;
+#endif
 	pthread_barrier_init(&barrier, NULL, 2);
 	ck_assert_int_eq(pthread_create(&thread, NULL, wait_at, &barrier), 0);
 	count("faults", getpid());
