@@ -12,6 +12,18 @@ static void close_stream(FILE **stream)
 		fclose(*stream);
 }
 
+#define SYMBOL_SIZE 512
+
+static bool read_function(FILE *list, char name[SYMBOL_SIZE])
+{
+	char kind;
+
+	while (fscanf(list, "%*s %c %511s%*[^\n]", &kind, name) == 2)
+		if (strchr("tTwW", kind))
+			return true;
+	return false;
+}
+
 /* The kernel has the last word, so a symbol passes if the list of them cannot be read. */
 static enum catalogue_status check_symbol(struct selection *selection, const char *symbol)
 {
@@ -19,16 +31,17 @@ static enum catalogue_status check_symbol(struct selection *selection, const cha
 	const char *after_module = strrchr(symbol, ':');
 	struct nearest_copy nearest = { .nearest.wanted =
 						after_module ? after_module + 1 : symbol };
-	char name[512];
-	char kind;
+	char name[SYMBOL_SIZE];
 
-	while (list && fscanf(list, "%*s %c %511s%*[^\n]", &kind, name) == 2) {
-		if (!strchr("tTwW", kind))
-			continue;
+	if (!list)
+		return CATALOGUE_OK;
+	while (read_function(list, name))
 		if (strcmp(name, nearest.nearest.wanted) == 0)
 			return CATALOGUE_OK;
+	/* Only now, because comparing spellings takes far longer than reading them. */
+	rewind(list);
+	while (read_function(list, name))
 		nearest_copy_offer(&nearest, name);
-	}
 	if (!nearest.nearest.best)
 		return CATALOGUE_OK;
 	return selection_fail(selection, CATALOGUE_NO_EVENT,
