@@ -297,9 +297,13 @@ static const char *next_line(const char *text)
 	return text + (*text == '\n');
 }
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 /* YAML allows tabs on a line with at most a comment, and libyaml does not. */
 static void replace_idle_tabs(char *text)
 {
+	if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+		text += strlen(BYTE_ORDER_MARK);
 	for (char *line = text; *line; line += next_line(line) - line) {
 		size_t indent = strspn(line, " \t");
 

@@ -23,12 +23,27 @@ static void *serve(void *listener)
 	return NULL;
 }
 
+/* A sum of 2^26 keys rightly reserves gigabytes, which libFuzzer takes for a fault. */
+static bool asks_for_huge_sum(const Consumer__Request *request)
+{
+	if (!request || request->body_case != CONSUMER__REQUEST__BODY_READ)
+		return false;
+	for (size_t i = 0; i < request->read->n_sums; i++)
+		if ((request->read->sums[i]->fixed_slot_count |
+		     request->read->sums[i]->column_count) >>
+		    18)
+			return true;
+	return false;
+}
+
 /* Waits for the reply if one is due, so that the request is not cut short by the next. */
 static void request(int socket, struct bytes message, int fd)
 {
 	AUTO_TALK Consumer__Request *parsed =
 		consumer__request__unpack(NULL, message.size, message.data);
 
+	if (asks_for_huge_sum(parsed))
+		return;
 	talk_send(socket, message, fd);
 	while (parsed && parsed->id) {
 		AUTO_TALK Consumer__Reply *reply =
