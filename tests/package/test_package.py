@@ -46,6 +46,12 @@ class Package(sandbox.SandboxTest):
         program.do()
         self.assertEqual(self.totals(), {"pings": 3})
 
+    def test_an_upgrade_leaves_the_consumer_if_the_session_daemon_does_not_come_back(self):
+        consumer = self.show("tally-consumerd.service", "MainPID")
+        self.write("/etc/default/tally-sessiond", "TALLY_SESSIOND_ARGUMENTS=--cpu-count=0\n")
+        self.install()
+        self.assertEqual(self.pids(), ["0", consumer])
+
     def test_purging_stops_everything_and_leaves_no_state(self):
         self.execute("dpkg", "--purge", "tally")
         self.assertEqual(self.pids(), ["0", "0"])
