@@ -58,7 +58,7 @@ static int list_events(struct listing *listing, const struct kernel_events *foun
 		if (!last || !event_is_named(event, last)) {
 			last = &listing->events[wire->n_events];
 			wire->events[wire->n_events++] = last;
-			tracer__event__init(last);
+			*last = (Tracer__Event)TRACER__EVENT__INIT;
 			last->type = event->type;
 			last->provider = event->provider;
 			last->name = event->name;

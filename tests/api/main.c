@@ -1,5 +1,7 @@
 #include <ftw.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 
 #include "tests/api/fixture.h"
 
@@ -26,8 +28,25 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 	return remove(path);
 }
 
+/*
+ * Check kills a failed test's daemon, whose consumer waits for the next. It would keep our output
+ * open, and meson waiting for the end of that.
+ */
+static void kill_orphans(void)
+{
+	FILE *children = fopen("/proc/thread-self/children", "re");
+	char pid[16];
+
+	if (!children)
+		return;
+	while (fscanf(children, "%15s", pid) == 1)
+		kill((pid_t)strtol(pid, NULL, 10), SIGKILL);
+	fclose(children);
+}
+
 int main(void)
 {
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	snprintf(fixture.root, sizeof(fixture.root), "%s/tally-api-XXXXXX",
 		 getenv("TMPDIR") ?: "/tmp");
 	if (!mkdtemp(fixture.root)) {
@@ -47,6 +66,7 @@ int main(void)
 	int failures = srunner_ntests_failed(runner);
 
 	srunner_free(runner);
+	kill_orphans();
 	nftw(fixture.root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 	return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }
