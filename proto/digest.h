@@ -10,6 +10,7 @@
 static inline uint64_t digest_bytes(uint64_t digest, const void *data, size_t size)
 {
 	for (size_t i = 0; i < size; i++)
+		/* NOLINTNEXTLINE(clang-analyzer-core.*): it cannot see the bytes of an integer. */
 		digest = (digest ^ ((const uint8_t *)data)[i]) * 0x100000001b3;
 	return digest;
 }

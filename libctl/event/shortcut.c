@@ -196,6 +196,7 @@ SHORTCUT emit_integer_label(struct tally_site *site, const union tally_value *fi
 		emit_general(site, fields, rseq);
 }
 
+/* NOLINTBEGIN(readability-non-const-parameter): it does not see the atomic store. */
 static __attribute__((noinline)) void learn_bucket(struct tally_site *site,
 						   const union tally_value *fields, long rseq,
 						   const struct binding *binding, int64_t sample,
@@ -211,6 +212,7 @@ static __attribute__((noinline)) void learn_bucket(struct tally_site *site,
 			 offset_of(binding, record_find(only_family(binding), &identity, &vacancy)),
 			 __ATOMIC_RELAXED);
 }
+/* NOLINTEND(readability-non-const-parameter) */
 
 HOT uintptr_t next_slot_offset(const struct cells *cells, uintptr_t offset)
 {

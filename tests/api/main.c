@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include "tests/api/fixture.h"
 
@@ -28,20 +29,27 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 	return remove(path);
 }
 
-/*
- * Check kills a failed test's daemon, whose consumer waits for the next. It would keep our output
- * open, and meson waiting for the end of that.
- */
-static void kill_orphans(void)
+static bool kill_children(void)
 {
 	FILE *children = fopen("/proc/thread-self/children", "re");
 	char pid[16];
 
 	if (!children)
-		return;
+		return false;
 	while (fscanf(children, "%15s", pid) == 1)
 		kill((pid_t)strtol(pid, NULL, 10), SIGKILL);
 	fclose(children);
+	return true;
+}
+
+/*
+ * Check kills a failed test's daemon, whose consumer waits for the next. It would keep our output
+ * open, and meson waiting for the end of that. Each that dies may leave us more.
+ */
+static void kill_orphans(void)
+{
+	while (kill_children() && wait(NULL) > 0)
+		continue;
 }
 
 int main(void)
