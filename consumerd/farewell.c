@@ -5,7 +5,7 @@
 #include <fnmatch.h>
 #include <stdbool.h>
 
-#include "consumerd/source/grow.h"
+#include "consumerd/grow.h"
 #include "proto/scoped.h"
 
 #define FEW_LINKS 8

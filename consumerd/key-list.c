@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "consumerd/source/grow.h"
+#include "consumerd/grow.h"
 #include "proto/scoped.h"
 
 /* Users choose the keys, and could choose ones that collide. That only makes the list longer. */

@@ -1,11 +1,11 @@
-/* The session daemon at the other end of a connection, and what its requests do. */
+/* The session daemon at the other end of a connection: runs its requests, and replies. */
 #pragma once
 
 #include "consumerd/bpf/knowledge.h"
+#include "consumerd/connection.h"
 #include "consumerd/registry.h"
 #include "consumerd/source/segment-source.h"
-
-struct peer;
+#include "proto/parcel.h"
 
 /* What outlives a peer. */
 struct peer_host {
@@ -17,6 +17,15 @@ struct peer_host {
 
 	/* The peer is gone, by a request to shut down or otherwise, and frees itself. */
 	void (*peer_left)(struct peer_host *host, bool shut_down);
+};
+
+struct peer {
+	struct peer_host *host;
+	struct connection *connection; /* NULL once closed */
+	uint32_t cpu_count;            /* 0 before Hello */
+	size_t references;             /* its connection and its jobs */
+	struct parcel arriving;
+	bool reports_leaving;
 };
 
 /* Takes @socket, also on failure. */

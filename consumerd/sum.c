@@ -1,6 +1,6 @@
 #include "consumerd/sum.h"
 
-#include "consumerd/source/grow.h"
+#include "consumerd/grow.h"
 #include "consumerd/source/legend.h"
 #include "proto/scoped.h"
 

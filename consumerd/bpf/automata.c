@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-#include "consumerd/source/grow.h"
+#include "consumerd/grow.h"
 
 struct automaton {
 	struct glob glob;

@@ -1,6 +1,6 @@
 #include "consumerd/bpf/code.h"
 
-#include "consumerd/source/grow.h"
+#include "consumerd/grow.h"
 
 struct code_label {
 	size_t position;

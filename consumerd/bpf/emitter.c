@@ -1,6 +1,6 @@
 #include "consumerd/bpf/emitter.h"
 
-#include "consumerd/source/grow.h"
+#include "consumerd/grow.h"
 
 void emit_parameter(struct emitter *emitter, enum reg to, uint64_t value)
 {

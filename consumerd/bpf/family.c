@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "consumerd/source/grow.h"
+#include "consumerd/grow.h"
 #include "kernel/catalogue/syscall-names.h"
 #include "proto/digest.h"
 #include "proto/scoped.h"

@@ -6,7 +6,7 @@
 #include "consumerd/bpf/attach.h"
 #include "consumerd/bpf/program.h"
 #include "consumerd/bpf/scope.h"
-#include "consumerd/source/grow.h"
+#include "consumerd/grow.h"
 #include "proto/digest.h"
 #include "proto/scoped.h"
 

@@ -5,7 +5,7 @@
 
 #include "consumerd/bpf/attach.h"
 #include "consumerd/bpf/program.h"
-#include "consumerd/source/grow.h"
+#include "consumerd/grow.h"
 #include "proto/scoped.h"
 #include "proto/segment.h"
 

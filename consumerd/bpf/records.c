@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "consumerd/source/grow.h"
+#include "consumerd/grow.h"
 #include "consumerd/source/reading.h"
 #include "proto/scoped.h"
 #include "proto/segment.h"

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "consumerd/source/grow.h"
+#include "consumerd/grow.h"
 
 /* The verifier can take a second over each, and the channel cannot be read meanwhile. */
 #define MOST_FAILED_TRIALS 24

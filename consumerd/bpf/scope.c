@@ -7,7 +7,7 @@
 
 #include "consumerd/bpf/maps.h"
 #include "consumerd/bpf/program.h"
-#include "consumerd/source/grow.h"
+#include "consumerd/grow.h"
 #include "proto/digest.h"
 #include "proto/scoped.h"
 

@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "consumerd/source/grow.h"
+#include "consumerd/grow.h"
 #include "proto/digest.h"
 
 /* Fewer are not worth a grace period. */

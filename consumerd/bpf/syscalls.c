@@ -7,7 +7,7 @@
 #include "consumerd/bpf/maps.h"
 #include "consumerd/bpf/program.h"
 #include "consumerd/bpf/steps.h"
-#include "consumerd/source/grow.h"
+#include "consumerd/grow.h"
 #include "kernel/catalogue/syscall-names.h"
 #include "proto/scoped.h"
 

@@ -7,7 +7,7 @@
 
 #include "consumerd/bpf/hook.h"
 #include "consumerd/bpf/sweep.h"
-#include "consumerd/source/grow.h"
+#include "consumerd/grow.h"
 
 /* For loading and attaching, and for what the consumer does meanwhile. */
 #define SPARE_DESCRIPTORS 8

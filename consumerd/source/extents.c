@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "consumerd/source/grow.h"
+#include "consumerd/grow.h"
 
 /*
  * Seeking moves a file offset that applications share. That is harmless: each call's result

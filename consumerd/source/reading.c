@@ -1,6 +1,6 @@
 #include "consumerd/source/reading.h"
 
-#include "consumerd/source/grow.h"
+#include "consumerd/grow.h"
 
 static int add_wraps(Consumer__Reading *reading, size_t position, int64_t wraps)
 {

@@ -8,7 +8,7 @@
  */
 #include <string.h>
 
-#include "consumerd/source/grow.h"
+#include "consumerd/grow.h"
 #include "consumerd/source/segment-view.h"
 #include "proto/scoped.h"
 

@@ -1,4 +1,4 @@
-#include "consumerd/bpf/requests.h"
+#include "consumerd/tracer-requests.h"
 
 #include <string.h>
 

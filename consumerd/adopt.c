@@ -1,4 +1,4 @@
-#include "consumerd/source/adopt.h"
+#include "consumerd/adopt.h"
 
 #include <errno.h>
 
