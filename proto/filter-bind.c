@@ -169,15 +169,7 @@ static const char *name_of(const struct filter_instruction *field)
 }
 
 int filter_bind(const uint8_t *program, size_t size, const struct field *fields, size_t field_count,
-		struct filter_binding *binding)
-{
-	return filter_bind_with_context(program, size, fields, field_count, CONTEXT_USER_COUNT,
-					binding);
-}
-
-int filter_bind_with_context(const uint8_t *program, size_t size, const struct field *fields,
-			     size_t field_count, unsigned int context_count,
-			     struct filter_binding *binding)
+		unsigned int context_count, struct filter_binding *binding)
 {
 	struct filter_iterator iterator = filter_iterate(program, size);
 	AUTO(binder) binder = binder_new(size);

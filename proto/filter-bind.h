@@ -8,8 +8,7 @@
 #include "proto/field.h"
 
 struct filter_binding {
-	/* A struct filter_bound (proto/filter-bound.h), to free(). Equal inputs give equal bytes.
-	 */
+	/* A struct filter_bound, to free(). Equal inputs give equal bytes. */
 	uint8_t *blob;
 	size_t size; /* a multiple of 8 */
 
@@ -26,12 +25,10 @@ struct filter_binding {
 	const char *needed_type; /* of that field: "an integer", "a number" or "a string" */
 };
 
-/* For a program that filter_verify() accepted. Returns 0, or -ENOMEM and nothing to free. */
+/*
+ * For a program that filter_verify() accepted, which may use the first @context_count context
+ * fields. With more than CONTEXT_USER_COUNT, the blob is unfit to run. Returns 0, or -ENOMEM and
+ * nothing to free.
+ */
 int filter_bind(const uint8_t *program, size_t size, const struct field *fields, size_t field_count,
-		struct filter_binding *binding);
-
-/* Likewise with the first @context_count context fields. Past an application's, the blob is unfit
- * to run. */
-int filter_bind_with_context(const uint8_t *program, size_t size, const struct field *fields,
-			     size_t field_count, unsigned int context_count,
-			     struct filter_binding *binding);
+		unsigned int context_count, struct filter_binding *binding);

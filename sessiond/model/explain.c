@@ -187,8 +187,8 @@ static void check_filter(struct inquiry *inquiry, const struct site *site)
 
 	if (!rule->filter_size)
 		return;
-	if (filter_bind_with_context(rule->filter, rule->filter_size, site->fields,
-				     site->field_count, site_context_count(site), &binding)) {
+	if (filter_bind(rule->filter, rule->filter_size, site->fields, site->field_count,
+			site_context_count(site), &binding)) {
 		inquiry->err = -ENOMEM;
 		return;
 	}

@@ -100,8 +100,8 @@ static int bind_filter(struct plan *plan, const struct rule *rule, const struct 
 	*can_pass = true;
 	if (!rule->filter_size)
 		return 0;
-	if (filter_bind_with_context(rule->filter, rule->filter_size, site->fields,
-				     site->field_count, site_context_count(site), &binding))
+	if (filter_bind(rule->filter, rule->filter_size, site->fields, site->field_count,
+			site_context_count(site), &binding))
 		return -ENOMEM;
 
 	AUTO_FREE uint8_t *blob = binding.blob;

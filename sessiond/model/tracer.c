@@ -37,7 +37,7 @@ void tracer_free(struct tracer *tracer)
 	free(tracer);
 }
 
-bool trigger_traces_for(const struct trigger *trigger, const struct channel *channel)
+static bool trigger_traces_for(const struct trigger *trigger, const struct channel *channel)
 {
 	if (trigger_has_traced_rule(trigger))
 		for_each_action (action, trigger)

@@ -46,9 +46,6 @@ struct tracer *tracer_find(const struct channel *channel);
 int tracer_create(struct channel *channel, struct tracer **out);
 void tracer_free(struct tracer *tracer);
 
-/* Whether it has such a rule, and an action for @channel. */
-bool trigger_traces_for(const struct trigger *trigger, const struct channel *channel);
-
 /* Notes on its keys why they are not counted, and which of those did count in @cells. */
 void tracer_annotate_keys(const struct tracer *tracer, const cells_t *cells);
 

@@ -42,7 +42,8 @@ struct prepared *prepare_program(const uint8_t *program, size_t size)
 	prepared->size = size;
 	if (!filter_verify(copy, size, &reason))
 		ck_abort_msg("not verified: %s", reason);
-	if (filter_bind(copy, size, site_fields, FIELD_COUNT, &prepared->binding))
+	if (filter_bind(copy, size, site_fields, FIELD_COUNT, CONTEXT_USER_COUNT,
+			&prepared->binding))
 		ck_abort_msg("not bound");
 	prepared->bound = (const struct filter_bound *)prepared->binding.blob;
 	return prepared;
