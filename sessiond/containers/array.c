@@ -1,5 +1,6 @@
 #include "sessiond/containers/array.h"
 
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,4 +30,9 @@ void array_sort_items(void *items, size_t count, size_t item_size,
 			return;
 		}
 	}
+}
+
+int array_compare_uint32(const void *a, const void *b)
+{
+	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
 }

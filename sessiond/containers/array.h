@@ -33,6 +33,8 @@
 /* Below 0, 0 or above 0, for a comparison function. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+int array_compare_uint32(const void *a, const void *b);
+
 /* One pass if they are in order already, as they often are. */
 void array_sort_items(void *items, size_t count, size_t item_size,
 		      int (*compare)(const void *, const void *));

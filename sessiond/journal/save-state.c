@@ -8,6 +8,7 @@
 #include "sessiond/model/group.h"
 #include "sessiond/model/trigger.h"
 #include "sessiond/wire/message.h"
+#include "sessiond/wire/session.h"
 
 struct saving {
 	struct saved_state *saved;
@@ -90,13 +91,7 @@ static int save_keys(struct arena *arena, const struct channel *channel, Journal
 
 		if (!wire)
 			return -ENOMEM;
-		wire->text = wire_bytes(key->form.text);
-		wire->kind = (Rpc__KeyKind)key->form.kind;
-		wire->name_length = key->form.name_length;
-		wire->series_length = key->form.series_length;
-		wire->lowest = key->form.lowest;
-		wire->highest = key->form.highest;
-		wire->can_fall = key->can_fall;
+		wire_key(wire, key);
 	}
 	to->fixed_keys = arena_new(arena, uint32_t, keys->fixed.count - saved->slot_count);
 	if (!to->fixed_keys)
@@ -120,11 +115,6 @@ static int save_value(struct arena *arena, const struct key *key, Journal__Chann
 	return 0;
 }
 
-static int compare_indices(const void *a, const void *b)
-{
-	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
-}
-
 /* If the reader starts @from_zero, it need not be told of those that are. */
 static int save_shared(struct arena *arena, struct channel *channel, bool from_zero,
 		       Journal__Channel *to)
@@ -138,7 +128,7 @@ static int save_shared(struct arena *arena, struct channel *channel, bool from_z
 				return -ENOMEM;
 		return 0;
 	}
-	array_sort(&changes->shared, compare_indices);
+	array_sort(&changes->shared, array_compare_uint32);
 	array_for_each (index, &changes->shared)
 		if ((index == changes->shared.items || index[-1] != *index) &&
 		    save_value(arena, channel->keys.all.items[*index], to))

@@ -263,6 +263,16 @@ void plan_destroy(struct plan *plan)
 	arena_release(&plan->arena);
 }
 
+struct plan_run plan_run_at(const struct plan *plan, size_t first)
+{
+	struct plan_run run = { .plan = plan, .steps = &plan->steps.items[first] };
+
+	while (first + run.count < plan->steps.count &&
+	       run.steps[run.count].site == run.steps[0].site)
+		run.count++;
+	return run;
+}
+
 bool plan_steps_are_rivals(const struct plan *plan, const struct plan_step *step,
 			   const struct plan_step *fixed)
 {

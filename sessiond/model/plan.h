@@ -44,6 +44,13 @@ struct plan {
 	struct allowance allowance;
 };
 
+/* The steps of one site. */
+struct plan_run {
+	const struct plan *plan;
+	const struct plan_step *steps;
+	size_t count;
+};
+
 /* Admits the fixed keys, in the order of the triggers. -EDQUOT if it is too much work. */
 int plan_make(struct plan *plan, const struct program *program);
 
@@ -56,6 +63,9 @@ int plan_add(struct plan *plan, struct plan_step step, const struct site *site,
 void plan_merge(struct plan *plan);
 
 void plan_destroy(struct plan *plan);
+
+/* The run that begins with the step at @first. */
+struct plan_run plan_run_at(const struct plan *plan, size_t first);
 
 static inline bool plan_step_makes_key(const struct plan_step *step)
 {

@@ -119,11 +119,6 @@ static struct range narrowest_range(const struct site_index *index, const char *
 	return starts.count <= ends.count ? starts : ends;
 }
 
-static int compare_positions(const void *a, const void *b)
-{
-	return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
-}
-
 int site_index_find(struct site_index *index, const char *pattern, site_positions_t *found)
 {
 	struct range range = { .count = index->count };
@@ -142,6 +137,6 @@ int site_index_find(struct site_index *index, const char *pattern, site_position
 	for (uint32_t i = 0; i < count; i++)
 		found->items[found->count++] = takes_all ? i : range.positions[i];
 	if (!takes_all)
-		array_sort(found, compare_positions);
+		array_sort(found, array_compare_uint32);
 	return 0;
 }

@@ -34,14 +34,7 @@ static void fill_operand(Attach__Step *step, Attach__Operand *wire, const struct
 	step->needs_fields |= !operand->is_context;
 }
 
-/* The steps of one site. */
-struct run {
-	const struct plan *plan;
-	const struct plan_step *steps;
-	size_t count;
-};
-
-static int fill_rivals(Attach__Step *wire, struct arena *arena, struct run run,
+static int fill_rivals(Attach__Step *wire, struct arena *arena, struct plan_run run,
 		       const struct plan_step *step)
 {
 	size_t count = 0;
@@ -81,7 +74,7 @@ static int fill_family(Attach__Step *wire, struct arena *arena, const struct pla
 	return 0;
 }
 
-static int fill_step(Attach__Step *wire, struct arena *arena, struct run run,
+static int fill_step(Attach__Step *wire, struct arena *arena, struct plan_run run,
 		     const struct plan_step *step)
 {
 	wire->filter = (ProtobufCBinaryData){ step->filter_size, (uint8_t *)step->filter };
@@ -101,7 +94,7 @@ static int fill_step(Attach__Step *wire, struct arena *arena, struct run run,
 	return fill_family(wire, arena, step) ? -ENOMEM : fill_rivals(wire, arena, run, step);
 }
 
-static Attach__Binding *make_binding(struct arena *arena, struct run run)
+static Attach__Binding *make_binding(struct arena *arena, struct plan_run run)
 {
 	Attach__Binding *binding = wire_new(arena, &attach__binding__descriptor);
 
@@ -127,13 +120,9 @@ int wire_plan(struct program_plan *packed, const struct plan *plan)
 	if (!wire.bindings)
 		return -ENOMEM;
 	for (size_t next = 0; next < plan->steps.count; wire.n_bindings++) {
-		struct run run = { .plan = plan, .steps = &plan->steps.items[next] };
+		struct plan_run run = plan_run_at(plan, next);
 
-		while (next < plan->steps.count &&
-		       plan->steps.items[next].site == run.steps[0].site) {
-			run.count++;
-			next++;
-		}
+		next += run.count;
 		wire.bindings[wire.n_bindings] = make_binding(&arena, run);
 		if (!wire.bindings[wire.n_bindings])
 			return -ENOMEM;

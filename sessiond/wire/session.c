@@ -12,6 +12,17 @@ Rpc__ValueType wire_value_type(unsigned int bits)
 			  : RPC__VALUE_TYPE__VALUE_TYPE_SIGNED_INT_64;
 }
 
+void wire_key(Rpc__Key *wire, const struct key *key)
+{
+	wire->text = wire_bytes(key->form.text);
+	wire->kind = (Rpc__KeyKind)key->form.kind;
+	wire->name_length = key->form.name_length;
+	wire->series_length = key->form.series_length;
+	wire->lowest = key->form.lowest;
+	wire->highest = key->form.highest;
+	wire->can_fall = key->can_fall;
+}
+
 void wire_channel(Rpc__Channel *wire, const struct channel *channel)
 {
 	const struct channel_config *config = &channel->config;

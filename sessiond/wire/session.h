@@ -1,9 +1,12 @@
-/* Sessions and channels, to and from their messages. Those borrow from the model. */
+/* Sessions, channels and keys, to and from their messages. Those borrow from the model. */
 #pragma once
 
 #include "proto/control.pb-c.h"
 #include "sessiond/containers/arena.h"
 #include "sessiond/model/channel.h"
+
+/* Leaves out the quality, which only a snapshot has. */
+void wire_key(Rpc__Key *wire, const struct key *key);
 
 void wire_channel(Rpc__Channel *wire, const struct channel *channel);
 int wire_session(Rpc__Session *wire, struct arena *arena, const struct session *session);

@@ -38,13 +38,7 @@ static int fill_keys(Rpc__ChannelValues *wire, struct arena *arena, const struct
 		const struct key *key = *each;
 		Rpc__Key *to = wire->keys[wire->n_keys++];
 
-		to->text = wire_bytes(key->form.text);
-		to->kind = (Rpc__KeyKind)key->form.kind;
-		to->name_length = key->form.name_length;
-		to->series_length = key->form.series_length;
-		to->lowest = key->form.lowest;
-		to->highest = key->form.highest;
-		to->can_fall = key->can_fall;
+		wire_key(to, key);
 		if (fill_quality(to, arena, key))
 			return -ENOMEM;
 	}

@@ -19,14 +19,7 @@ void wire_query(Tracer__Query *query, const struct trigger *trigger)
 	query->omit_fields = !trigger_needs_fields(trigger);
 }
 
-/* The steps of one site. */
-struct run {
-	const struct plan *plan;
-	const struct plan_step *steps;
-	size_t count;
-};
-
-static int fill_rivals(Tracer__Step *wire, struct arena *arena, struct run run,
+static int fill_rivals(Tracer__Step *wire, struct arena *arena, struct plan_run run,
 		       const struct plan_step *step)
 {
 	for (size_t i = 0; i < run.count; i++) {
@@ -43,7 +36,7 @@ static int fill_rivals(Tracer__Step *wire, struct arena *arena, struct run run,
 	return 0;
 }
 
-static int fill_step(Tracer__Step *wire, struct arena *arena, struct run run,
+static int fill_step(Tracer__Step *wire, struct arena *arena, struct plan_run run,
 		     const struct plan_step *step)
 {
 	const struct rule *rule = &step->trigger->condition.rule;
@@ -70,7 +63,7 @@ static int fill_step(Tracer__Step *wire, struct arena *arena, struct run run,
 }
 
 static int fill_binding(Tracer__Binding *wire, struct arena *arena, const struct tracer_plan *plan,
-			struct run run)
+			struct plan_run run)
 {
 	const struct planned_site *planned = plan->sites.items[run.steps[0].site];
 
@@ -103,8 +96,6 @@ static void fill_scope(Tracer__Scope *wire, const struct trigger *trigger)
 Tracer__Plan *wire_tracer_plan(struct arena *arena, const struct tracer_plan *plan)
 {
 	Tracer__Plan *wire = wire_new(arena, &tracer__plan__descriptor);
-	const struct plan_step *steps = plan->plan.steps.items;
-	size_t step_count = plan->plan.steps.count;
 
 	if (!wire)
 		return NULL;
@@ -118,11 +109,10 @@ Tracer__Plan *wire_tracer_plan(struct arena *arena, const struct tracer_plan *pl
 		if (rule_has_scope(&(*trigger)->condition.rule))
 			fill_scope(wire->scopes[wire->n_scopes++], *trigger);
 	}
-	for (size_t next = 0; next < step_count;) {
-		struct run run = { .plan = &plan->plan, .steps = &steps[next] };
+	for (size_t next = 0; next < plan->plan.steps.count;) {
+		struct plan_run run = plan_run_at(&plan->plan, next);
 
-		for (; next < step_count && steps[next].site == run.steps[0].site; next++)
-			run.count++;
+		next += run.count;
 		if (fill_binding(wire->bindings[wire->n_bindings++], arena, plan, run))
 			return NULL;
 	}
