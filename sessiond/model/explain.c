@@ -8,56 +8,10 @@
 #include "proto/key-template.h"
 #include "proto/nearest.h"
 #include "sessiond/model/counter.h"
+#include "sessiond/model/inquiry.h"
 #include "sessiond/model/match.h"
 #include "sessiond/model/registry.h"
 #include "sessiond/model/tracer.h"
-
-/* A field that events lack, or have with the wrong type. One finding stands for them all. */
-struct bad_field {
-	const char *name;
-	const char *needed_type; /* NULL if it is missing */
-	const struct site *first;
-	bool is_in_others;
-};
-
-struct inquiry {
-	const struct trigger *trigger;
-	struct explanation *explanation;
-	struct arena *arena;
-	struct allowance allowance; /* of the whole request */
-	struct bad_field bad_fields[EXPLANATION_MAX_FINDINGS];
-	size_t bad_field_count;
-	int err;
-};
-
-#define report(inquiry, type, ...)                                                               \
-	do {                                                                                     \
-		if ((inquiry)->explanation->finding_count < EXPLANATION_MAX_FINDINGS)            \
-			add_finding(inquiry, type, arena_printf((inquiry)->arena, __VA_ARGS__)); \
-	} while (0)
-
-static void add_finding(struct inquiry *inquiry, enum finding_type type, char *message)
-{
-	struct explanation *explanation = inquiry->explanation;
-
-	if (!message) {
-		inquiry->err = -ENOMEM;
-		return;
-	}
-	for (size_t i = 0; i < explanation->finding_count; i++)
-		if (strcmp(explanation->findings[i].message, message) == 0)
-			return;
-	explanation->findings[explanation->finding_count++] = (struct finding){ type, message };
-}
-
-static const char *suggest(struct inquiry *inquiry, const struct nearest *nearest)
-{
-	const char *text =
-		nearest->best ? arena_printf(inquiry->arena, "; the nearest is '%s'", nearest->best)
-			      : "";
-
-	return text ? text : "";
-}
 
 static struct session *check_session(struct inquiry *inquiry, const struct target *target)
 {
@@ -73,15 +27,16 @@ static struct session *check_session(struct inquiry *inquiry, const struct targe
 			nearest_offer(&nearest, session->name);
 		} else if (realm_covers(trigger->owner.realm, session->owner.realm) &&
 			   strcmp(session->name, target->session) == 0) {
-			report(inquiry, FINDING_NO_SESSION,
-			       "session '%s' belongs to user %u, and takes only that user's "
-			       "triggers",
-			       session->name, session->owner.uid);
+			inquiry_report(
+				inquiry, FINDING_NO_SESSION,
+				"session '%s' belongs to user %u, and takes only that user's "
+				"triggers",
+				session->name, session->owner.uid);
 			return NULL;
 		}
 	}
-	report(inquiry, FINDING_NO_SESSION, "session '%s' does not exist%s", target->session,
-	       suggest(inquiry, &nearest));
+	inquiry_report(inquiry, FINDING_NO_SESSION, "session '%s' does not exist%s",
+		       target->session, inquiry_suggest(inquiry, &nearest));
 	return NULL;
 }
 
@@ -93,7 +48,8 @@ static struct channel *check_channel(struct inquiry *inquiry, const struct targe
 	if (!session)
 		return NULL;
 	if (!session->started)
-		report(inquiry, FINDING_SESSION_STOPPED, "session '%s' is stopped", session->name);
+		inquiry_report(inquiry, FINDING_SESSION_STOPPED, "session '%s' is stopped",
+			       session->name);
 
 	struct channel *channel = channel_find(session, target->channel_type, target->channel);
 
@@ -103,9 +59,9 @@ static struct channel *check_channel(struct inquiry *inquiry, const struct targe
 		if (channel->config.type == target->channel_type)
 			nearest_offer(&nearest, channel->name);
 	inquiry->explanation->bound = false;
-	report(inquiry, FINDING_NO_CHANNEL, "session '%s' has no %s map channel '%s'%s",
-	       session->name, channel_type_name(target->channel_type), target->channel,
-	       suggest(inquiry, &nearest));
+	inquiry_report(inquiry, FINDING_NO_CHANNEL, "session '%s' has no %s map channel '%s'%s",
+		       session->name, channel_type_name(target->channel_type), target->channel,
+		       inquiry_suggest(inquiry, &nearest));
 	return NULL;
 }
 
@@ -116,68 +72,16 @@ static void check_room(struct inquiry *inquiry, const struct channel *channel,
 
 	if (!action_has_fixed_key(action)) {
 		if (keys->all.count >= keys->limit)
-			report(inquiry, FINDING_MAP_FULL,
-			       "the map of channel '%s' is full (%u keys), so new keys are dropped",
-			       channel->name, keys->limit);
+			inquiry_report(inquiry, FINDING_MAP_FULL,
+				       "the map of channel '%s' is full (%u keys), so new keys are "
+				       "dropped",
+				       channel->name, keys->limit);
 	} else if (keys->fixed.count == keys->limit && !keys_find(keys, text)) {
-		report(inquiry, FINDING_MAP_FULL,
-		       "the map of channel '%s' is full (%u keys), so the key '%s' is dropped",
-		       channel->name, keys->limit, text);
+		inquiry_report(
+			inquiry, FINDING_MAP_FULL,
+			"the map of channel '%s' is full (%u keys), so the key '%s' is dropped",
+			channel->name, keys->limit, text);
 	}
-}
-
-static void note_field(struct inquiry *inquiry, const struct site *site, const char *name,
-		       const char *needed_type)
-{
-	for (size_t i = 0; i < inquiry->bad_field_count; i++) {
-		struct bad_field *known = &inquiry->bad_fields[i];
-
-		if (strcmp(known->name, name) == 0 && !known->needed_type == !needed_type) {
-			known->is_in_others |= strcmp(known->first->name, site->name) != 0;
-			return;
-		}
-	}
-	if (inquiry->bad_field_count < EXPLANATION_MAX_FINDINGS)
-		inquiry->bad_fields[inquiry->bad_field_count++] = (struct bad_field){
-			.name = name, .needed_type = needed_type, .first = site
-		};
-}
-
-/* 0 unless @name is an error's, such as ENOENT. */
-static int error_number(const char *name)
-{
-	for (int number = 1; number <= EHWPOISON; number++)
-		if (strcmp(strerrorname_np(number) ?: "", name) == 0)
-			return number;
-	return 0;
-}
-
-static const char *suggest_field(struct inquiry *inquiry, const struct bad_field *field)
-{
-	struct nearest nearest = { .wanted = field->name };
-	int number = error_number(field->name);
-
-	if (number)
-		return arena_printf(inquiry->arena, "; write that error as its number, %d", number)
-			       ?: "";
-	for (size_t i = 0; i < field->first->field_count; i++)
-		nearest_offer(&nearest, field->first->fields[i].name);
-	return suggest(inquiry, &nearest);
-}
-
-static void report_field(struct inquiry *inquiry, const struct bad_field *field)
-{
-	const char *others = field->is_in_others ? " and others" : "";
-
-	if (field->needed_type)
-		report(inquiry, FINDING_WRONG_FIELD_TYPE,
-		       "field '%s' of event '%s'%s has the wrong type: it is used as %s",
-		       field->name, field->first->name, others, field->needed_type);
-	else
-		report(inquiry, FINDING_UNKNOWN_FIELD, "unknown field '%s' in event '%s'%s%s%s",
-		       field->name, field->first->name,
-		       field->first->field_count ? "" : " (which has no fields)", others,
-		       suggest_field(inquiry, field));
 }
 
 static void check_filter(struct inquiry *inquiry, const struct site *site)
@@ -193,9 +97,9 @@ static void check_filter(struct inquiry *inquiry, const struct site *site)
 		return;
 	}
 	if (binding.unknown_field)
-		note_field(inquiry, site, binding.unknown_field, NULL);
+		inquiry_note_field(inquiry, site, binding.unknown_field, NULL);
 	if (binding.mistyped_field)
-		note_field(inquiry, site, binding.mistyped_field, binding.needed_type);
+		inquiry_note_field(inquiry, site, binding.mistyped_field, binding.needed_type);
 	free(binding.blob);
 }
 
@@ -209,18 +113,20 @@ static void check_site(struct inquiry *inquiry, const struct site *site, unsigne
 
 		action_bind(action, site, &bound);
 		if (bound.bad_field)
-			note_field(inquiry, site, bound.bad_field,
-				   bound.drop_reason == DROP_WRONG_FIELD_TYPE ? bound.needed_type
-									      : NULL);
+			inquiry_note_field(inquiry, site, bound.bad_field,
+					   bound.drop_reason == DROP_WRONG_FIELD_TYPE
+						   ? bound.needed_type
+						   : NULL);
 		else if (bound.drops)
-			report(inquiry, FINDING_KEY_TOO_LONG,
-			       "the key for event '%s' is over the limit of %d bytes", site->name,
-			       LIMIT_KEY_LENGTH);
+			inquiry_report(inquiry, FINDING_KEY_TOO_LONG,
+				       "the key for event '%s' is over the limit of %d bytes",
+				       site->name, LIMIT_KEY_LENGTH);
 		else if (channel && !channel_bits_for(channel, word_size))
-			report(inquiry, FINDING_NARROW_PROCESS,
-			       "32-bit processes cannot count in channel '%s', whose values have "
-			       "64 bits",
-			       channel->name);
+			inquiry_report(
+				inquiry, FINDING_NARROW_PROCESS,
+				"32-bit processes cannot count in channel '%s', whose values have "
+				"64 bits",
+				channel->name);
 		else if (channel)
 			check_room(inquiry, channel, action, bound.key);
 	}
@@ -296,30 +202,33 @@ static void check_user_rule(struct inquiry *inquiry)
 		if (trigger_counts_program(trigger, program))
 			search_program(inquiry, program, &search);
 	if (search.is_cut_short) {
-		report(inquiry, FINDING_NO_PROCESS,
-		       "not every event was checked within the limit 'plan-time'");
+		inquiry_report(inquiry, FINDING_NO_PROCESS,
+			       "not every event was checked within the limit 'plan-time'");
 		return;
 	}
 	if (search.matched) {
 		if (!inquiry->explanation->process_count)
-			report(inquiry, FINDING_NO_PROCESS,
-			       "the processes that had a matching event, such as '%s', have exited",
-			       search.matched);
+			inquiry_report(inquiry, FINDING_NO_PROCESS,
+				       "the processes that had a matching event, such as '%s', "
+				       "have exited",
+				       search.matched);
 		return;
 	}
 	if (search.named) {
-		report(inquiry, FINDING_EXCLUDED,
-		       "the exclusions or the log level rule out every event of that name, such as "
-		       "'%s'",
-		       search.named);
+		inquiry_report(inquiry, FINDING_EXCLUDED,
+			       "the exclusions or the log level rule out every event of that name, "
+			       "such as "
+			       "'%s'",
+			       search.named);
 		return;
 	}
 	find_nearest(inquiry, &search);
 	if (search.nearest.best)
-		report(inquiry, FINDING_UNKNOWN_EVENT, "unknown event '%s'%s",
-		       search.nearest.wanted, suggest(inquiry, &search.nearest));
+		inquiry_report(inquiry, FINDING_UNKNOWN_EVENT, "unknown event '%s'%s",
+			       search.nearest.wanted, inquiry_suggest(inquiry, &search.nearest));
 	else
-		report(inquiry, FINDING_NO_PROCESS, "no instrumented process has attached yet");
+		inquiry_report(inquiry, FINDING_NO_PROCESS,
+			       "no instrumented process has attached yet");
 }
 
 static void check_traced_rule(struct inquiry *inquiry)
@@ -327,9 +236,10 @@ static void check_traced_rule(struct inquiry *inquiry)
 	const struct traced *traced = inquiry->trigger->traced;
 
 	if (inquiry->trigger->tracing_failure)
-		report(inquiry, FINDING_UNCOUNTABLE, "%s", inquiry->trigger->tracing_failure);
+		inquiry_report(inquiry, FINDING_UNCOUNTABLE, "%s",
+			       inquiry->trigger->tracing_failure);
 	if (traced && traced->is_left_out)
-		report(inquiry, FINDING_UNCOUNTABLE, TRACER_TOO_MANY_STEPS);
+		inquiry_report(inquiry, FINDING_UNCOUNTABLE, TRACER_TOO_MANY_STEPS);
 	for (size_t i = 0; traced && i < traced->site_count; i++) {
 		check_site(inquiry, &traced->sites[i].site, DAEMON_WORD_SIZE);
 		inquiry->explanation->site_count += traced->sites[i].point_count;
@@ -343,7 +253,8 @@ static void check_tracer(struct inquiry *inquiry, const struct tracer *tracer)
 
 		for (size_t j = 0; j < failure->trigger_count; j++)
 			if (failure->triggers[j] == inquiry->trigger->id)
-				report(inquiry, FINDING_UNCOUNTABLE, "%s", failure->message);
+				inquiry_report(inquiry, FINDING_UNCOUNTABLE, "%s",
+					       failure->message);
 	}
 }
 
@@ -359,7 +270,7 @@ static void check_counters(struct inquiry *inquiry, struct channel *channel,
 		    !counter_is_for(counter, &inquiry->trigger->condition.rule))
 			continue;
 		if (counter->failure)
-			report(inquiry, FINDING_UNCOUNTABLE, "%s", counter->failure);
+			inquiry_report(inquiry, FINDING_UNCOUNTABLE, "%s", counter->failure);
 		for (uint32_t slot = 0; slot < counter->spelling->count; slot++) {
 			const struct counter_member *member = counter_member_at(counter, slot);
 
@@ -379,8 +290,8 @@ static void check_threshold(struct inquiry *inquiry)
 		return;
 	array_for_each (key, &channel->keys.all)
 		nearest_offer(&nearest, (*key)->form.text);
-	report(inquiry, FINDING_UNKNOWN_KEY, "channel '%s' has no key '%s' yet%s", channel->name,
-	       condition->key, suggest(inquiry, &nearest));
+	inquiry_report(inquiry, FINDING_UNKNOWN_KEY, "channel '%s' has no key '%s' yet%s",
+		       channel->name, condition->key, inquiry_suggest(inquiry, &nearest));
 }
 
 static void check_action(struct inquiry *inquiry, const struct action *action)
@@ -426,7 +337,6 @@ int explain(const struct trigger *trigger, struct arena *arena, const struct all
 	if (trigger_has_rule(trigger, RULE_USER_TRACEPOINT))
 		check_user_rule(&inquiry);
 	check_traced_rule(&inquiry);
-	for (size_t i = 0; i < inquiry.bad_field_count; i++)
-		report_field(&inquiry, &inquiry.bad_fields[i]);
+	inquiry_report_fields(&inquiry);
 	return inquiry.err;
 }
