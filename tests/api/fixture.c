@@ -88,6 +88,13 @@ void stop_daemon(void)
 	fixture.daemon = 0;
 }
 
+void reopen(int flags)
+{
+	tally_close(fixture.handle);
+	fixture.handle = tally_open(TALLY_VERSION, flags, NULL);
+	ck_assert_ptr_nonnull(fixture.handle);
+}
+
 void open_vector(const struct tally_vector *vector, const void *arg)
 {
 	tally_close(fixture.handle);

@@ -96,7 +96,8 @@ void start_daemon(const char *option);
 void stop_daemon(void);
 void create_usual_session(void);
 
-/* Replaces the fixture's handle. */
+/* These two replace the fixture's handle. */
+void reopen(int flags);
 void open_vector(const struct tally_vector *vector, const void *arg);
 
 /* An open has to fail with this code, and a message with @words in it. */

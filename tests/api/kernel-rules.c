@@ -22,13 +22,6 @@ static bool lacks_tracefs(void)
 	return root < 0;
 }
 
-static void reopen(int flags)
-{
-	tally_close(fixture.handle);
-	fixture.handle = tally_open(TALLY_VERSION, flags, NULL);
-	ck_assert_ptr_nonnull(fixture.handle);
-}
-
 static struct tally_event_rule *rule_for(enum tally_event_rule_type type, const char *name)
 {
 	return GET(struct tally_event_rule *, tally_event_rule_create, fixture.handle, type, name);

@@ -16,13 +16,6 @@ static struct tally_trigger *trigger_on_start(void)
 			      fixture.handle, NULL));
 }
 
-static void reopen_with(int flags)
-{
-	tally_close(fixture.handle);
-	fixture.handle = tally_open(TALLY_VERSION, flags, NULL);
-	ck_assert_ptr_nonnull(fixture.handle);
-}
-
 TEST(WITH_FOLDER, a_bad_filter_is_reported_with_its_offset_and_changes_nothing)
 {
 	AUTO(tally_event_rule) rule = user_rule(NULL);
@@ -52,7 +45,7 @@ TEST(WITH_FOLDER, pmu_names_are_checked_unless_the_handle_has_nosys)
 
 	REFUSED(tally_event_rule_create(fixture.handle, PMU, "page-fualts", &rule),
 		TALLY_ERR_UNKNOWN_EVENT, "nearest is page-faults)");
-	reopen_with(TALLY_O_NODEV | TALLY_O_NOSYS);
+	reopen(TALLY_O_NODEV | TALLY_O_NOSYS);
 	OK(tally_event_rule_create(fixture.handle, PMU, "page-fualts", &rule));
 }
 
@@ -64,7 +57,7 @@ TEST(WITH_DAEMON, the_data_model_decides_how_wide_long_literals_are)
 	} models[] = { { TALLY_O_ILP32, "ilp32" }, { TALLY_O_LP64, "lp64" }, { 0, "own" } };
 
 	for (size_t i = 0; i < ARRAY_LENGTH(models); i++) {
-		reopen_with(models[i].flags);
+		reopen(models[i].flags);
 
 		struct tally_event_rule *rule = user_rule("api:event");
 

@@ -38,6 +38,12 @@ class KernelTest(harness.TallyTest):
                                      "JOIN keys ON keys.id = key_id")
             return dict(values), {key: (quality, note) for key, quality, note in notes}
 
+    def burst(self):
+        self.workload.do("touch", BURST)
+
+    def bursts(self):
+        return {key: value // BURST for key, value in self.totals("k").items()}
+
     def skip_unless_countable(self):
         """Even root may be kept from perf_event_open, as in a container."""
         if KernelTest.known_countable:
@@ -75,12 +81,6 @@ class Channels(KernelTest):
 
     def watch(self, key, event="page-faults"):
         self.ctl(*self.trigger(key, event, f"--pid={self.workload.pid}"))
-
-    def burst(self):
-        self.workload.do("touch", BURST)
-
-    def bursts(self):
-        return {key: value // BURST for key, value in self.totals("k").items()}
 
     def perf_descriptors(self):
         count = 0

@@ -41,9 +41,6 @@ class PmuTest(test_kernel.KernelTest):
                 "--type=kernel:pmu", f"--name={event}", *rule, "--action=incr-map-value",
                 f"--session={session}", "--type=kernel", "--channel=k", *action]
 
-    def bursts(self):
-        return {key: value // BURST for key, value in self.totals("k").items()}
-
     def notes(self):
         return self.sql("SELECT name, quality, note FROM key_notes JOIN keys ON id = key_id")
 
@@ -128,9 +125,6 @@ class Rules(PmuTest):
 
     def watch(self, event, **options):
         self.ctl(*self.trigger(event, f"--pid={self.workload.pid}", **options))
-
-    def burst(self):
-        self.workload.do("touch", BURST)
 
     def test_each_member_of_a_group_has_its_key_and_its_times(self):
         self.watch("{faults,major-faults,minor-faults}")

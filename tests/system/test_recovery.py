@@ -331,9 +331,6 @@ class KernelCounters(RestartTest, test_kernel.KernelTest):
     def watch(self, key, workload):
         self.ctl(*test_kernel.Channels.trigger(key, "page-faults", f"--pid={workload.pid}"))
 
-    def burst(self):
-        self.workload.do("touch", test_kernel.BURST)
-
     def assert_bursts(self, count, drops=None):
         self.assertEqual((self.totals("k")["scoped"] // test_kernel.BURST, self.drops("k")),
                          (count, drops or {}))
