@@ -18,8 +18,7 @@ enum recipe_type {
 	RECIPE_RECORD_DATA_LOC, /* 32 bits: a string's size << 16 | its offset in the record */
 	RECIPE_RECORD_REL_LOC,  /* likewise, but from the end of those 32 bits */
 
-	/* From the register `base`, which for a system call holds its argument number `argument`:
-	 */
+	/* From the register `base`: */
 	RECIPE_REGISTER,    /* an integer; %ah is the offset of %rax plus 1 */
 	RECIPE_USER_STRING, /* the address, of `size` bytes, of a string in user memory */
 
@@ -38,7 +37,6 @@ struct recipe {
 	uint32_t size;
 	bool is_signed;
 	uint32_t offset;
-	uint8_t argument;
 	int16_t base;
 	int16_t index;
 	uint8_t scale;

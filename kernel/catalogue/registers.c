@@ -96,7 +96,7 @@ int16_t register_of_syscall_argument(enum syscall_abi abi, unsigned int position
 static struct recipe function_argument(unsigned int position, bool is_32_bit)
 {
 	static const uint8_t registers[ARGUMENT_REGISTERS] = { DI, SI, DX, CX, R8, R9 };
-	struct recipe recipe = { .is_signed = true, .argument = position, .index = NO_REGISTER };
+	struct recipe recipe = { .is_signed = true, .index = NO_REGISTER };
 
 	if (is_32_bit) { /* on the stack, above the return address */
 		recipe.type = RECIPE_USER_MEMORY;

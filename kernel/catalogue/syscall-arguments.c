@@ -84,7 +84,6 @@ static struct recipe recipe_of(enum syscall_abi abi, unsigned int position,
 		.type = RECIPE_REGISTER,
 		.size = type.is_long && abi == SYSCALL_ABI_COMPAT ? sizeof(int32_t) : type.size,
 		.is_signed = type.is_signed,
-		.argument = position,
 		.base = register_of_syscall_argument(abi, position),
 		.index = NO_REGISTER,
 	};

@@ -11,6 +11,7 @@
 #define RETRY_MS 250
 
 static int reserve_state(struct daemon *daemon, uint64_t size);
+static void retry_soon(struct daemon *daemon);
 
 static void on_retry(uv_timer_t *timer)
 {
@@ -32,10 +33,10 @@ static void on_retry(uv_timer_t *timer)
 					      NULL);
 	}
 	if (journal->behind || journal->configuration.behind || journal->room_awaited)
-		journal_retry_soon(daemon);
+		retry_soon(daemon);
 }
 
-void journal_retry_soon(struct daemon *daemon)
+static void retry_soon(struct daemon *daemon)
 {
 	if (!uv_is_active((uv_handle_t *)&daemon->journal.retry))
 		uv_timer_start(&daemon->journal.retry, on_retry, RETRY_MS, 0);
@@ -76,7 +77,7 @@ void journal_fall_behind(struct daemon *daemon, const struct journal_file *file,
 		log_error("cannot write %s: %s; changes are refused until that works again",
 			  file->path, strerror(-err));
 	*behind = err;
-	journal_retry_soon(daemon);
+	retry_soon(daemon);
 }
 
 static void fall_behind(struct daemon *daemon, int err)
@@ -122,7 +123,7 @@ static int reserve_state(struct daemon *daemon, uint64_t size)
 		return err;
 	if (journal_rewrite_state(daemon)) {
 		journal->compaction_failed = true;
-		journal_retry_soon(daemon);
+		retry_soon(daemon);
 	}
 	return journal_file_reserve(&journal->state, size, false);
 }
@@ -232,7 +233,7 @@ bool journal_has_room_to_retire(struct daemon *daemon, uint64_t size)
 		log_warning("the groups of dead processes stay until %s can be written: %s",
 			    journal->state.path, strerror(-err));
 	journal->room_awaited = size;
-	journal_retry_soon(daemon);
+	retry_soon(daemon);
 	return false;
 }
 

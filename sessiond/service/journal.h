@@ -80,4 +80,3 @@ void journal_await(struct daemon *daemon, struct client *client);
 /* For journal-configuration.c. */
 void journal_fall_behind(struct daemon *daemon, const struct journal_file *file, int *behind,
 			 int err);
-void journal_retry_soon(struct daemon *daemon);
