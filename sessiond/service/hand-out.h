@@ -1,5 +1,4 @@
-/* The last step before an application gets its plan: making sure that a restart would know of it.
- */
+/* The last step before an application gets its plan: making sure that a restart knows of it. */
 #pragma once
 
 #include "proto/attach.pb-c.h"
