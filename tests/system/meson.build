@@ -40,6 +40,7 @@ system_tests = [
   'totals',
   'tracing',
   'tracing_events',
+  'tracing_probes',
   'users',
 ]
 

@@ -9,6 +9,7 @@ import harness
 from restarts import RestartTest
 
 WORKLOAD = harness.PROGRAM_FOLDERS[-1] / "workload"
+FUNCTION = f"{WORKLOAD}:probed_function"
 PMUS = Path("/sys/bus/event_source/devices")
 
 needs_uprobes = unittest.skipUnless((PMUS / "uprobe").exists(), "the kernel has no uprobes")
