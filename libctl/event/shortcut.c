@@ -102,7 +102,7 @@ HOT uint64_t *hint_for(const struct binding *binding, const struct identity *ide
 
 HOT bool count_by_hint(const struct binding *binding, const struct identity *identity, long rseq)
 {
-	uint64_t hint = PEEK(*hint_for(binding, identity));
+	uint64_t hint = __atomic_load_n(hint_for(binding, identity), __ATOMIC_ACQUIRE);
 	const char *records = PEEK(only_family(binding)->records);
 
 	return LIKELY(records) &&
@@ -123,7 +123,7 @@ static bool count_by_search(const struct binding *binding, const struct identity
 	if (offset && !PEEK(*hint) && offset / sizeof(int64_t) <= UINT32_MAX) {
 		uint64_t link = ((const char *)record - records) / SEGMENT_RECORD_ALIGN;
 
-		__atomic_store_n(hint, link << 32 | offset / sizeof(int64_t), __ATOMIC_RELAXED);
+		__atomic_store_n(hint, link << 32 | offset / sizeof(int64_t), __ATOMIC_RELEASE);
 	}
 	return offset && add_one(binding, offset, rseq);
 }

@@ -69,7 +69,7 @@ class Installed(harness.TallyTest):
     def test_libtally_needs_only_libc(self):
         dynamic = self.execute("readelf", "--dynamic", self.libdir / "libtally.so").stdout
         needed = set(re.findall(r"\(NEEDED\).*\[lib([\w-]+)\.so", dynamic))
-        self.assertEqual(needed - {"asan", "ubsan"}, {"c"})
+        self.assertEqual(needed - {"asan", "tsan", "ubsan"}, {"c"})
 
     def units(self):
         """The installed units, changed to run the staged programs."""

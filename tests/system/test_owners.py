@@ -5,6 +5,7 @@ import random
 import select
 import shutil
 import socket
+import unittest
 
 import harness
 import namespaces
@@ -26,6 +27,7 @@ class Workers(harness.TallyTest):
         self.assertEqual(parent.wait(harness.PATIENCE), 0)
         self.assertEqual(self.totals(), {"pings": 1_000_000})
 
+    @unittest.skipIf("thread" in harness.SANITIZERS, "it would step through TSan's own code")
     def test_a_kill_at_any_point_of_making_a_key_harms_no_other_writer(self):
         trials = 40
         self.session()

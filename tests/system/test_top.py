@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import signal
+import unittest
 
 import harness
 
@@ -214,6 +215,7 @@ class Terminal(Top):
         self.tmux("respawn-pane", "-k", "cat")
         harness.wait_for_exit(self.pid)
 
+    @unittest.skipIf("thread" in harness.SANITIZERS, "TSan objects to ncurses' signal handler")
     def test_it_can_be_suspended_and_resumed(self):
         self.session()
         self.tmux("new-session", "-d", "sh", "-i")

@@ -93,9 +93,12 @@ static void run_line(char *line)
 
 int main(int argc, char **argv)
 {
+	static char output[BUFSIZ];
 	AUTO_FREE char *line = NULL;
 	size_t size = 0;
 
+	/* Steps print from signal handlers, where stdio must not allocate. */
+	setvbuf(stdout, output, _IOFBF, sizeof(output));
 	if (argc == 2 && !strcmp(argv[1], "--answer")) {
 		answer();
 	} else if (argc > 1) {
