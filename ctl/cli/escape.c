@@ -183,3 +183,14 @@ size_t shown_length(const char *escaped, size_t columns)
 	}
 	return offset;
 }
+
+void write_single_quoted(FILE *stream, const char *text)
+{
+	putc('\'', stream);
+	for (; *text; text++) {
+		if (*text == '\'')
+			putc('\'', stream);
+		putc(*text, stream);
+	}
+	putc('\'', stream);
+}

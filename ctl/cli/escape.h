@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
 
 bool locale_is_utf8(void);
 
@@ -20,6 +21,9 @@ bool is_plain_cell(const char *text);
 
 /* A word that a shell reads back as @text, and that is safe as it is: $'...' if need be. */
 char *escape_for_shell(const char *text);
+
+/* As SQL and YAML quote: a quote inside is doubled, and nothing else is escaped. */
+void write_single_quoted(FILE *stream, const char *text);
 
 /* How many columns the first @length bytes of @text fill once they are escaped. */
 size_t escaped_width(const char *text, size_t length);

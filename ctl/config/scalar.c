@@ -27,17 +27,6 @@ static bool is_plain(const char *text)
 	       !spells_null(text) && spelled_truth(text) < 0;
 }
 
-static void write_quoted(FILE *stream, const char *text)
-{
-	putc('\'', stream);
-	for (; *text; text++) {
-		if (*text == '\'')
-			putc('\'', stream);
-		putc(*text, stream);
-	}
-	putc('\'', stream);
-}
-
 static void write_escaped(FILE *stream, const wchar_t *text)
 {
 	putc('"', stream);
@@ -80,7 +69,7 @@ void scalar_write(FILE *stream, const char *text)
 	else if (is_plain(text))
 		fputs(text, stream);
 	else if (strcmp(shown, text) == 0)
-		write_quoted(stream, text);
+		write_single_quoted(stream, text);
 	else
 		write_escaped(stream, wide);
 }

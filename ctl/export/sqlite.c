@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "ctl/cli/escape.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
@@ -81,13 +82,8 @@ static void add_text(FILE *stream, const char *text)
 		fputs("' AS TEXT)", stream);
 		return;
 	}
-	fputs(",'", stream);
-	for (; *text; text++) {
-		if (*text == '\'')
-			putc('\'', stream);
-		putc(*text, stream);
-	}
-	putc('\'', stream);
+	putc(',', stream);
+	write_single_quoted(stream, text);
 }
 
 static int compare_uses(const void *a, const void *b)
