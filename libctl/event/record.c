@@ -142,8 +142,7 @@ struct segment_record *record_insert(const struct new_key *key, const struct ide
 
 	if (!link || !records)
 		return NULL;
-	struct segment_record *record =
-		(struct segment_record *)(records + (size_t)link * SEGMENT_RECORD_ALIGN);
+	struct segment_record *record = record_at(records, link);
 
 	*record = head;
 	memcpy(mempcpy(record + 1, identity->words, head.identity_length), text.bytes, text.length);
