@@ -9,6 +9,14 @@ if (($$ != 1)); then
 	exec unshare --mount --cgroup --pid --net --ipc --uts --fork --kill-child --mount-proc "$0"
 fi
 
+# await COMMAND...: until it succeeds, or the last program that was started has failed.
+await() {
+	until "$@" 2>/dev/null; do
+		kill -0 $!
+		sleep 0.02
+	done
+}
+
 mount -t tmpfs -o mode=755 tmpfs /run
 for top in etc usr var; do
 	layer=/run/layers/$top
@@ -34,17 +42,15 @@ for target in basic default shutdown sockets; do
 done
 printf '[Journal]\nStorage=volatile\nReadKMsg=no\nAudit=\n' >/etc/systemd/journald.conf
 /lib/systemd/systemd-journald &
+# systemd looks for the journal only as it starts, and without one it logs nowhere.
+await test -S /run/systemd/journal/socket -a -S /run/systemd/journal/stdout
 
 # A user's manager, with the system's directories, runs the units as they are installed. As PID 1
 # it would be the system's, and would set up the kernel.
 SYSTEMD_UNIT_PATH=/run/systemd/system$(printf ':%s' "${hidden[@]}") XDG_RUNTIME_DIR=/run \
 	XDG_CONFIG_HOME=/var/lib XDG_STATE_HOME=/var/lib HOME=/run/layers \
 	/lib/systemd/systemd --user --log-target=journal >&2 &
-
-until [[ -S /run/systemd/journal/stdout ]] && systemctl start default.target 2>/dev/null; do
-	kill -0 $!
-	sleep 0.02
-done
+await systemctl start default.target
 # As the system's is, since the daemons are not root.
 chmod 777 /run/systemd/notify
 echo ready
