@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "libctl/event/binding.h"
+#include "libctl/event/hint.h"
 #include "proto/segment.h"
 
 #ifdef TALLY_HAS_RSEQ_
@@ -32,8 +33,7 @@ void add_atomically(const struct cells *cells, uintptr_t offset, int64_t amount)
 void add_wraps(const struct cells *cells, uintptr_t offset, int64_t wraps);
 
 /* The library is never unloaded, so unlike a site it need not clear rseq_cs. */
-static inline __attribute__((always_inline)) void add(long rseq, const struct cells *cells,
-						      uintptr_t offset, int64_t amount)
+HOT void add(long rseq, const struct cells *cells, uintptr_t offset, int64_t amount)
 {
 #ifdef TALLY_HAS_RSEQ_
 	TALLY_RSEQ_ADD_(rseq, cells->cpu_limit, PEEK(cells->first) + offset, amount, "jo %l5\n",
@@ -48,8 +48,7 @@ refused:
 	add_atomically(cells, offset, amount);
 }
 
-static inline __attribute__((always_inline)) void add_wide(const struct cells *cells,
-							   uintptr_t offset, struct wide amount)
+HOT void add_wide(const struct cells *cells, uintptr_t offset, struct wide amount)
 {
 	add(tally_find_rseq_(), cells, offset, amount.value);
 	if (amount.wraps)

@@ -9,11 +9,9 @@
 
 #include "libctl/event/add.h"
 #include "libctl/event/exchange.h"
-#include "libctl/event/host.h"
 #include "libctl/event/plan.h"
 #include "proto/generation.h"
 
-#define LOOK_FOR_DAEMON_MS 1000
 #define RETRY_FIRST_MS 10
 #define RETRY_LONGEST_MS 1000
 /* A time-out costs the application a second each time, so those are spaced far wider. */
@@ -149,9 +147,9 @@ static void note_outcome(int err, uint64_t generation)
 	image.retry_delay_ms = err && !no_daemon ? next_retry_delay(err) : 0;
 	STORE(image.no_daemon, no_daemon);
 	STORE(image.failed_generation, generation);
+	STORE(image.failed_second, no_daemon ? host_time(NULL) : 0);
 	STORE(image.retry_at,
-	      err ? host_milliseconds() + (no_daemon ? LOOK_FOR_DAEMON_MS : image.retry_delay_ms)
-		  : 0);
+	      image.retry_delay_ms ? host_milliseconds() + image.retry_delay_ms : 0);
 }
 
 static int talk(struct exchange *exchange, struct tally_module *also)
@@ -189,7 +187,7 @@ static int attach(struct exchange *exchange, struct tally_module *also)
 
 static bool should_try(void)
 {
-	if (image_is_frozen())
+	if (image_is_frozen() || attach_is_pointless())
 		return false;
 	return LOAD(image.failed_generation) != LOAD(tally_pages.generation) ||
 	       host_milliseconds() >= LOAD(image.retry_at);

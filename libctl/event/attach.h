@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <tally/site.h>
 
+#include "libctl/event/hint.h"
+#include "libctl/event/host.h"
 #include "libctl/event/image.h"
 
 static inline bool attach_is_current(const struct tally_module *module)
@@ -20,6 +22,17 @@ static inline bool attach_has_plan(const struct tally_module *module)
 	uintptr_t first_epoch = LOAD(image.first_epoch);
 
 	return first_epoch && LOAD(module->epoch) >= first_epoch;
+}
+
+/* Whether there is no daemon, and it is not the time to look for one. */
+static inline bool attach_is_pointless(void)
+{
+	if (UNLIKELY(!LOAD(image.no_daemon)))
+		return false;
+	if (UNLIKELY(image_is_frozen()))
+		return true;
+	return LIKELY(LOAD(image.failed_generation) == LOAD(tally_pages.generation)) &&
+	       LIKELY(host_time(NULL) == LOAD(image.failed_second));
 }
 
 /*

@@ -6,7 +6,7 @@
 HOT bool read_word(const struct step *step, const char *text, uint64_t *word)
 {
 #ifdef TALLY_HAS_RSEQ_
-	if (__builtin_expect(step->cells.cpu_limit && text_can_overread(text, sizeof(*word)), 1))
+	if (LIKELY(step->cells.cpu_limit && text_can_overread(text, sizeof(*word))))
 		return text_read_word(text, word);
 #endif
 	(void)step;
@@ -108,7 +108,7 @@ void field_key_count(const struct binding *binding, const struct step *step, str
 
 	uint32_t slot = record_slot(record_find(family, &identity, &vacancy));
 
-	if (__builtin_expect(slot >= family->slot_limit || family->rival_count, 0)) {
+	if (UNLIKELY(slot >= family->slot_limit || family->rival_count)) {
 		uint32_t settled;
 
 		if (!settle_key(&(struct new_key){ binding, step, family, event, bucket }, identity,

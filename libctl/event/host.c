@@ -8,7 +8,6 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "proto/rundir.h"
@@ -17,8 +16,9 @@
 static IN_DATA char rundir[3072];
 static IN_DATA size_t variable_start;
 
-/* These two are too frequent for a raw system call, so they are taken from behind any preload. */
-static int (*read_clock)(clockid_t clock, struct timespec *time) = clock_gettime;
+/* These are too frequent for a raw system call, so they are taken from behind any preload. */
+time_t (*host_time)(time_t *copy) = time;
+static int (*read_clock)(clockid_t clock, struct timespec *now) = clock_gettime;
 static int (*read_cpu)(void) = sched_getcpu;
 
 const char *host_rundir(void)
@@ -45,11 +45,14 @@ __attribute__((constructor)) static void meet_host(void)
 {
 	int saved_errno = errno;
 	void *clock = dlsym(RTLD_NEXT, "clock_gettime");
+	void *seconds = dlsym(RTLD_NEXT, "time");
 	void *cpu = dlsym(RTLD_NEXT, "sched_getcpu");
 
-	/* A 32-bit build with a 64-bit time_t calls a function of another name. */
-	if (clock && sizeof(time_t) == sizeof(long))
+	/* A 32-bit build with a 64-bit time_t calls functions of other names. */
+	if (clock && seconds && sizeof(time_t) == sizeof(long)) {
 		read_clock = clock;
+		host_time = seconds;
+	}
 	if (cpu)
 		read_cpu = cpu;
 	host_rundir();

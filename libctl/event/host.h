@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <time.h>
 
 #include "proto/field.h"
 
@@ -19,6 +20,9 @@ const char *host_rundir(void);
 
 /* By the coarse clock. */
 int64_t host_milliseconds(void);
+
+/* libc's time(), the cheapest of its clocks. It can be set, so only compare it for equality. */
+extern time_t (*host_time)(time_t *copy) __attribute__((visibility("hidden")));
 
 /* 0 if the kernel will not say. Keeps errno. */
 uint32_t host_cpu(void);

@@ -6,9 +6,8 @@
 #include <stdint.h>
 
 #include "libctl/event/binding.h"
+#include "libctl/event/hint.h"
 #include "proto/segment.h"
-
-#define HOT static inline __attribute__((always_inline))
 
 #define IDENTITY_MAX_WORDS (SEGMENT_IDENTITY_MAX / sizeof(uint64_t))
 
@@ -90,7 +89,7 @@ struct bucket {
 /* Buckets are numbered from 0, in ascending order. */
 HOT uint32_t power_of_two_bucket_number(int64_t sample)
 {
-	if (__builtin_expect(sample <= 1, 0))
+	if (UNLIKELY(sample <= 1))
 		return sample < 0 ? 0 : 1 + sample;
 	return 3 + (63 - __builtin_clzll(sample - 1));
 }

@@ -17,7 +17,7 @@ extern struct tally_pages tally_pages __attribute__((alias("image_pages")));
 
 /* These two hold in children as well. */
 static IN_DATA bool wiped_on_fork;
-static IN_DATA bool frozen;
+IN_DATA bool image_frozen;
 
 /* The two overlap, unless the linker has copied tally_pages into the program. */
 static bool advise_image(int advice)
@@ -122,11 +122,6 @@ bool image_is_in_use(void)
 
 void image_freeze(void)
 {
-	STORE(frozen, true);
+	STORE(image_frozen, true);
 	advise_image(MADV_KEEPONFORK);
-}
-
-bool image_is_frozen(void)
-{
-	return LOAD(frozen);
 }

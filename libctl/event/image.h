@@ -28,8 +28,12 @@ struct image_state {
 	uintptr_t first_epoch;
 	_Alignas(8) uint64_t generation;
 
-	/* After a failure, nobody tries again before retry_at unless the generation moves on. */
+	/*
+	 * After a failure, nobody tries again before retry_at unless the generation moves on. With
+	 * no daemon, it is the next second that they wait for.
+	 */
 	_Alignas(8) int64_t retry_at;
+	_Alignas(8) int64_t failed_second;
 	_Alignas(8) uint64_t failed_generation;
 	int retry_delay_ms;
 	bool no_daemon;
@@ -70,4 +74,10 @@ bool image_is_in_use(void);
 
 /* From here on children inherit the image, and nobody may lock it. Needs the lock. */
 void image_freeze(void);
-bool image_is_frozen(void);
+
+extern bool image_frozen __attribute__((visibility("hidden")));
+
+static inline bool image_is_frozen(void)
+{
+	return LOAD(image_frozen);
+}

@@ -56,13 +56,13 @@ HOT struct segment_record *record_find(const struct family *family, const struct
 	for (int depth = 0; depth < TRIE_MAX_DEPTH; depth++, path <<= CHILD_BITS) {
 		uint32_t target = __atomic_load_n(link, __ATOMIC_ACQUIRE);
 
-		if (__builtin_expect(!target || target >= family->link_limit, 0)) {
+		if (UNLIKELY(!target || target >= family->link_limit)) {
 			*vacancy = target ? NULL : link;
 			break;
 		}
 		struct segment_record *record = record_at(records, target);
 
-		if (__builtin_expect(record_has_identity(record, identity), 1))
+		if (LIKELY(record_has_identity(record, identity)))
 			return record;
 		link = &record->children[path >> (64 - CHILD_BITS)];
 	}

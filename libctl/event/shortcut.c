@@ -20,7 +20,6 @@ static __attribute__((noinline)) void emit_general(struct tally_site *site,
 #include <emmintrin.h>
 
 #define SHORTCUT static __attribute__((aligned(64))) void
-#define LIKELY(condition) __builtin_expect(!!(condition), 1)
 
 #define SHORT_LABEL_WORDS 4
 

@@ -39,7 +39,7 @@ static void run_general(const struct binding *binding, const union tally_value *
 	run_steps(binding, event);
 }
 
-int tally_site_hit(struct tally_site *site, struct tally_module *module)
+static __attribute__((noinline)) int hit(struct tally_site *site, struct tally_module *module)
 {
 	if (!attach_is_current(module) && !attach_for_event(site, module))
 		return 0;
@@ -54,10 +54,16 @@ int tally_site_hit(struct tally_site *site, struct tally_module *module)
 	return 0;
 }
 
+/* Every event comes here on a machine with no daemon, so that case does the least. */
+int tally_site_hit(struct tally_site *site, struct tally_module *module)
+{
+	return attach_is_pointless() ? 0 : hit(site, module);
+}
+
 void tally_site_emit(struct tally_site *site, const union tally_value *fields)
 {
 	/* In a child, the stamp that led here was its parent's. */
-	if (__builtin_expect(!LOAD(image.epoch), 0) && !attach_for_event(site, module_of(site)))
+	if (UNLIKELY(!LOAD(image.epoch)) && !attach_for_event(site, module_of(site)))
 		return;
 	run_general(binding_of(site), fields);
 }

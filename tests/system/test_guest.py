@@ -7,6 +7,7 @@ import re
 import signal
 import struct
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
@@ -224,6 +225,14 @@ class AbsentDaemon(harness.TallyTest):
         self.assertEqual((result.stdout.split(), result.stderr),
                          (["1234", "0", str(-errno.ENOENT)], ""))
         self.assertFalse(self.rundir.exists())
+
+    @harness.needs("strace")
+    @unittest.skipIf(harness.SANITIZERS, "the leak checker cannot run under ptrace")
+    def test_without_a_daemon_a_process_looks_for_one_once_in_each_second(self):
+        began = int(time.time())
+        calls = self.execute("strace", "--trace=connect", "workload", "ping", 1000).stderr
+        # One more for the second that had begun, and one since libc's time() lags by a tick.
+        self.assertIn(calls.count("attach.sock"), range(1, int(time.time()) - began + 3))
 
     def test_a_daemon_that_starts_later_is_found(self):
         app = self.launch("ping", 1)
