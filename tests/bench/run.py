@@ -14,15 +14,15 @@ HERE = Path(__file__).resolve().parent
 # Each is a module with a function measure(options).
 PARTS = {
     "events": "parts.events",
+    "profile": "parts.hot_paths",
     "sites": "parts.sites",
     "size": "parts.size",
     "fork": "parts.forking",
     "startup": "parts.startup",
     "memory": "parts.memory",
     "syscalls": "parts.syscalls",
+    "scale": "scale",
 }
-if (HERE / "scale/__init__.py").exists():
-    PARTS["scale"] = "scale"
 
 
 def parse_options():

@@ -19,7 +19,10 @@ class Timings:
         self.counted = Counter()  # only of the works that keep their own total
 
     def run(self, rig, rounds, *arguments):
-        output = rig.execute(PROGRAMS / "timer", rounds, *arguments, timeout=None).stdout
+        result = rig.execute(PROGRAMS / "timer", rounds, *arguments, timeout=None)
+        return self.collect(result.stdout)
+
+    def collect(self, output):
         for line in output.splitlines():
             kind, *words = line.split()
             if kind == "attach":

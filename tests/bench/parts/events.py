@@ -79,6 +79,19 @@ def rules():
     }
 
 
+def add_rules(rig, works):
+    rig.session()
+    for work, (rule, action, _) in works.items():
+        rig.channel(work)
+        rig.count("n", f"bench:{work}", *action, rule=rule, channel=work)
+
+
+def check_totals(rig, works, timings):
+    for work, (_, _, keys) in works.items():
+        rounds = timings.emitted[work] // ROUND
+        rig.check_totals({key: rounds * count for key, count in keys.items()}, work)
+
+
 class Peers(contextlib.ExitStack):
     """Readies those that are installed, and keeps the reason for each of the others."""
 
@@ -128,14 +141,9 @@ def print_row(table, timings, work, title, must=None, aim=None):
 def measure(options):
     works = rules()
     with Rig() as rig:
-        rig.session()
-        for work, (rule, action, _) in works.items():
-            rig.channel(work)
-            rig.count("n", f"bench:{work}", *action, rule=rule, channel=work)
+        add_rules(rig, works)
         timings, missing, notes = time_beside_peers(rig, 21 if options.quick else 301)
-        for work, (_, _, keys) in works.items():
-            rounds = timings.emitted[work] // ROUND
-            rig.check_totals({key: rounds * count for key, count in keys.items()}, work)
+        check_totals(rig, works, timings)
     with Rig(daemon_options=None) as rig:
         absent = Timings().run(rig, 21, "alone", "atomic", "idle")
 
