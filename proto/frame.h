@@ -50,8 +50,7 @@ int frame_parse_header(const uint8_t header[FRAME_HEADER_SIZE], uint32_t limit, 
 ssize_t frame_try_send(int socket, const void *data, size_t size, const struct frame_fds *fds);
 ssize_t frame_try_receive(int socket, void *data, size_t size, struct frame_fds *fds);
 
-/* All of @size bytes, or -errno: -ETIMEDOUT at the deadline, -ECONNRESET at the end of the stream.
- */
+/* All of @size bytes, or -errno: -ETIMEDOUT at the deadline, -ECONNRESET if the stream ends. */
 int frame_send(int socket, const void *data, size_t size, const struct frame_fds *fds,
 	       int64_t deadline);
 int frame_receive(int socket, void *data, size_t size, struct frame_fds *fds, int64_t deadline);

@@ -1,12 +1,15 @@
 protoc = find_program('protoc-c')
 
-messages = {}
+messages = []
+message_headers = []
 foreach name : ['attach', 'consumer', 'control', 'journal', 'tracer']
-  messages += {name: custom_target(name + '.pb-c',
+  message = custom_target(name + '.pb-c',
     input: name + '.proto',
     output: [name + '.pb-c.c', name + '.pb-c.h'],
     command: [protoc, '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
-  )}
+  )
+  messages += message
+  message_headers += message[1]
 endforeach
 
 # A static library, so that each program takes only the objects it uses.
@@ -28,11 +31,7 @@ proto_library = static_library('proto',
   'replace-file.c',
   'rundir.c',
   'segment.c',
-  messages['attach'],
-  messages['consumer'],
-  messages['control'],
-  messages['tracer'],
-  messages['journal'],
+  messages,
   include_directories: [root_include, public_include],
   dependencies: protobuf_c,
   gnu_symbol_visibility: 'hidden',
@@ -41,9 +40,7 @@ proto_library = static_library('proto',
 
 proto = declare_dependency(
   link_with: proto_library,
-  sources: [messages['attach'][1], messages['consumer'][1], messages['control'][1],
-    messages['tracer'][1],
-            messages['journal'][1]],
+  sources: message_headers,
   include_directories: [root_include, public_include],
   dependencies: protobuf_c,
 )

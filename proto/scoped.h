@@ -6,8 +6,7 @@
 
 #define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 
-/* After DEFINE_AUTO(thing, thing_free), `AUTO(thing) x` is a struct thing * freed with its scope.
- */
+/* After DEFINE_AUTO(thing, thing_free), `AUTO(thing) x` is a pointer freed with its scope. */
 #define AUTO(type) __attribute__((cleanup(type##_auto_free))) struct type *
 #define DEFINE_AUTO(type, destructor)                             \
 	static inline void type##_auto_free(struct type **object) \

@@ -7,8 +7,7 @@
 
 #include "libctl/event/host.h"
 
-/* Raw system calls, since libc's may be interposed. The plain ones of 32-bit machines have 16 bits.
- */
+/* Raw system calls, since libc's may be interposed. A 32-bit machine's plain ones give 16 bits. */
 #ifdef SYS_getuid32
 #define CALL_GETUID SYS_getuid32
 #define CALL_GETGID SYS_getgid32

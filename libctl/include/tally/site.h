@@ -97,8 +97,7 @@ struct tally_module {
 struct tally_pages {
 	/* The daemon's generation file is mapped over this page. */
 	uint64_t generation __attribute__((aligned(TALLY_PAGE_SIZE_)));
-	/* The kernel zeroes this page in a child, so no inline add passes until the child attaches.
-	 */
+	/* The kernel zeroes this page in a child, so no inline add passes until it attaches. */
 	uint32_t cpu_limit __attribute__((aligned(TALLY_PAGE_SIZE_)));
 };
 
