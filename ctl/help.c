@@ -1,9 +1,13 @@
 #include "ctl/help.h"
 
+#include <string.h>
+
 #include "ctl/cli/memory.h"
+#include "ctl/cli/terminal.h"
 #include "ctl/cli/values.h"
 
 #define HELP_COLUMN 30
+#define VERB_COLUMN 22
 
 const struct exit_meaning exit_meanings[] = {
 	{ EXIT_OK, "", "Done, perhaps with warnings" },
@@ -26,6 +30,22 @@ char *help_meaning(const struct option_spec *option)
 			   option->alias ? "; also --" : "", option->alias ? option->alias : "");
 }
 
+/* Goes on from the column @indent. On a terminal, what does not fit continues below it. */
+static void print_folded(int indent, const char *text)
+{
+	int room = (int)terminal_of(stdout).columns - indent;
+
+	while (room > 0 && (int)strlen(text) > room) {
+		const char *space = memrchr(text, ' ', room + 1) ?: strchr(text, ' ');
+
+		if (!space)
+			break;
+		printf("%.*s\n%*s", (int)(space - text), text, indent, "");
+		text = space + 1;
+	}
+	puts(text);
+}
+
 static void print_option(const struct option_spec *option)
 {
 	AUTO_FREE char *meaning = help_meaning(option);
@@ -38,11 +58,14 @@ static void print_option(const struct option_spec *option)
 		putchar('\n');
 		width = 0;
 	}
-	printf("%*s%s\n", HELP_COLUMN - width, "", meaning);
+	printf("%*s", HELP_COLUMN - width, "");
+	print_folded(HELP_COLUMN, meaning);
 	if (option->words && !option->words->section) {
 		AUTO_FREE char *words = words_join(option->words);
+		AUTO_FREE char *choice = text_format("One of: %s", words);
 
-		printf("%*sOne of: %s\n", HELP_COLUMN, "", words);
+		printf("%*s", HELP_COLUMN, "");
+		print_folded(HELP_COLUMN, choice);
 	}
 }
 
@@ -88,8 +111,10 @@ void help_overview(const struct syntax *general, const struct verb *const *verbs
 {
 	printf("Usage: tallyctl [OPTION]... %s\n%s.\n\nVerbs:\n", general->operands,
 	       general->summary);
-	for (; *verbs; verbs++)
-		printf("  %-20s%s\n", (*verbs)->name, (*verbs)->syntax.summary);
+	for (; *verbs; verbs++) {
+		printf("  %-*s", VERB_COLUMN - 2, (*verbs)->name);
+		print_folded(VERB_COLUMN, (*verbs)->syntax.summary);
+	}
 	puts("\nOptions:");
 	print_options(general);
 	puts("\nExit status:");

@@ -39,6 +39,17 @@ class Help(Documented):
         for verb in self.verbs():
             self.assertRegex(self.ctl(verb, "--help"), rf"(?s)\nExample:\n.*tallyctl.* {verb}\b")
 
+    def test_help_is_folded_to_the_terminal(self):
+        master, slave = os.openpty()
+        self.addCleanup(os.close, master)
+        self.addCleanup(os.close, slave)
+        self.spawn("tallyctl", "add-trigger", "--help", stdout=slave, env={"COLUMNS": "80"})
+        with open(master, "rb", buffering=0, closefd=False) as screen:
+            lines = list(iter(lambda: harness.read_line(screen).rstrip(), "Example:"))
+        self.assertLessEqual(max(map(len, lines)), 80)
+        self.assertEqual(" ".join(lines).split(),
+                         self.ctl("add-trigger", "--help").split("Example:")[0].split())
+
     def test_a_typo_in_any_verb_gets_a_suggestion(self):
         for verb in self.verbs():
             self.assertIn(f"did you mean '{verb}'?", self.refused(verb + verb[-1]))
