@@ -39,16 +39,21 @@ static void show_events(const struct tally_event_info_set *events, const char *g
 		"EVENT", "LEVEL", ">SITES", ">PROCESSES", "FIELDS", NULL,
 	};
 	AUTO(table) table = table_new(headings);
+	bool has_match = false;
 
 	for (size_t i = 0; i < tally_event_info_set_get_count(events); i++) {
 		const struct tally_event_info *event = tally_event_info_set_get_at_index(events, i);
 
-		if (tally_glob_matches(glob, tally_event_info_get_name(event)))
-			add_event(table, event);
+		if (!tally_glob_matches(glob, tally_event_info_get_name(event)))
+			continue;
+		add_event(table, event);
+		has_match = true;
 	}
 	table_print(table, stdout, "");
 	if (!tally_event_info_set_get_count(events))
 		puts("No process is attached. An instrumented one attaches at its first event.");
+	else if (!has_match)
+		puts("No event of an attached process matches.");
 }
 
 static struct json_object *event_record(const struct tally_event_info *event)

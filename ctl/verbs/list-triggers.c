@@ -29,6 +29,14 @@ static void print_trigger(const struct tally_trigger *trigger)
 		print_section(action);
 }
 
+static void show_triggers(const struct tally_trigger_set *triggers)
+{
+	for (size_t i = 0; i < tally_trigger_set_get_count(triggers); i++)
+		print_trigger(tally_trigger_set_get_at_index(triggers, i));
+	if (!tally_trigger_set_get_count(triggers))
+		puts("No triggers.");
+}
+
 static void print_json(const struct tally_trigger_set *triggers)
 {
 	struct document document = begin_listing("list-triggers", "triggers");
@@ -46,12 +54,8 @@ static int run(struct client *client, const struct arguments *arguments)
 
 	if (!status)
 		status = client_check(client, tally_list_triggers(client->handle, &triggers));
-	if (!status && wants_json(arguments)) {
-		print_json(triggers);
-		return EXIT_OK;
-	}
-	for (size_t i = 0; i < tally_trigger_set_get_count(triggers); i++)
-		print_trigger(tally_trigger_set_get_at_index(triggers, i));
+	if (!status)
+		(wants_json(arguments) ? print_json : show_triggers)(triggers);
 	return status;
 }
 

@@ -17,7 +17,7 @@ class Triggers(harness.TallyTest):
     def listed(self):
         """{name: words}"""
         triggers, words = {}, []
-        for line in self.ctl("list-triggers").splitlines():
+        for line in self.ctl("list-triggers").removeprefix("No triggers.\n").splitlines():
             if line.startswith(" "):
                 words += shlex.split(line)
             else:
