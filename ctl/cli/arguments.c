@@ -229,6 +229,12 @@ int arguments_add_operand(struct arguments *arguments, char *word)
 	arguments->operands[count] = word;
 	arguments->operands[count + 1] = NULL;
 	arguments->operand_count++;
+
+	const char *name = arguments->syntax->operand_option;
+
+	if (name && !arguments_add(arguments, syntax_option(arguments->syntax, name), word,
+				   arguments->where))
+		return EXIT_USAGE;
 	return EXIT_OK;
 }
 

@@ -31,6 +31,7 @@ struct syntax {
 	const char *operands;              /* as the help shows them */
 	size_t min_operands;
 	size_t max_operands;
-	bool options_first;  /* the first operand ends the options */
-	bool operand_is_new; /* it names what does not exist yet, so it is not completed */
+	const char *operand_option; /* the operand is a short way to give this option */
+	bool options_first;         /* the first operand ends the options */
+	bool operand_is_new;        /* it names what does not exist yet, so it is not completed */
 };

@@ -5,7 +5,10 @@
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
 #include "ctl/client/current-session.h"
+#include "ctl/client/names.h"
 #include "proto/rundir.h"
+
+#define MAX_SESSIONS_NAMED 8
 
 /* One directory has many spellings, and one relative path names many directories. */
 static char *name_daemon(const char *command)
@@ -23,6 +26,8 @@ int client_open(const char *file, const char *command, struct client **out)
 	const struct tally_vector *vector = NULL;
 	int error;
 
+	if (file && strcmp(file, "-") == 0)
+		file = "/dev/stdin";
 	if (file)
 		vector = tally_file_vector();
 	else if (command)
@@ -100,6 +105,38 @@ int client_check_text(const struct client *client, const char *where, enum tally
 	return status;
 }
 
+static struct names *names_like(struct tally *handle, enum tally_error missing, const char *session)
+{
+	AUTO(tally_session_info) info = NULL;
+
+	if (missing == TALLY_ERR_NO_SESSION)
+		return names_of_sessions(handle);
+	if (missing == TALLY_ERR_NO_TRIGGER)
+		return names_of_triggers(handle);
+	tally_get_session(handle, session, &info);
+	return names_of_channels(info);
+}
+
+int client_check_names(const struct client *client, enum tally_error error, const char *session,
+		       const char *name)
+{
+	const char *typed = NULL;
+
+	if (error == TALLY_ERR_NO_SESSION)
+		typed = session;
+	else if (error == TALLY_ERR_NO_CHANNEL || error == TALLY_ERR_NO_TRIGGER)
+		typed = name;
+	if (!typed)
+		return client_check(client, error);
+
+	/* A copy, since asking for the names may fail too. */
+	AUTO_FREE char *refusal = must(strdup(tally_errmsg(client->handle, error)));
+	AUTO(names) names = names_like(client->handle, error, session);
+	AUTO_FREE char *message = names_suggest(names, typed, refusal);
+
+	return FAIL(exit_status_of(error), "%s", message);
+}
+
 int client_connect(struct client *client)
 {
 	if (client->connected)
@@ -140,6 +177,20 @@ const char *client_default_session(struct client *client)
 	return find_default(client, &problem);
 }
 
+/* Sessions that came from a file, or from another administrator, are nobody's current one. */
+static int refuse_without_session(const struct client *client, const char *problem)
+{
+	AUTO(names) names = names_of_sessions(client->handle);
+	AUTO_FREE char *list = NULL;
+
+	complain("no session was named, and there is no current one: %s", problem);
+	for (size_t i = 0; i < names->count && i <= MAX_SESSIONS_NAMED; i++)
+		text_join(&list, ", ", i < MAX_SESSIONS_NAMED ? names->list[i] : "...");
+	if (list)
+		complain("--session takes one of: %s", list);
+	return EXIT_FAILED;
+}
+
 int client_session(struct client *client, const char *named, const char **session)
 {
 	AUTO_FREE char *problem = NULL;
@@ -148,10 +199,7 @@ int client_session(struct client *client, const char *named, const char **sessio
 	if (status)
 		return status;
 	*session = named ? named : find_default(client, &problem);
-	if (!*session)
-		return FAIL(EXIT_FAILED, "no session was named, and there is no current one: %s",
-			    problem);
-	return EXIT_OK;
+	return *session ? EXIT_OK : refuse_without_session(client, problem);
 }
 
 int client_implied_session(struct client *client, const char *where, const char **session)
@@ -168,6 +216,8 @@ int client_session_info(struct client *client, const char *named, struct tally_s
 	const char *session;
 	int status = client_session(client, named, &session);
 
-	return status ? status
-		      : client_check(client, tally_get_session(client->handle, session, info));
+	if (status)
+		return status;
+	return client_check_names(client, tally_get_session(client->handle, session, info), session,
+				  NULL);
 }

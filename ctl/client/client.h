@@ -30,6 +30,13 @@ int client_check_at(const struct client *client, const char *where, enum tally_e
 int client_check_text(const struct client *client, const char *where, enum tally_error error,
 		      const char *text);
 
+/*
+ * Likewise after a request that named @session, or a channel or trigger @name, or both. If one does
+ * not exist, this suggests the nearest that does.
+ */
+int client_check_names(const struct client *client, enum tally_error error, const char *session,
+		       const char *name);
+
 /* Connects, and gives @named, or else the current session, or a file's only one. */
 int client_session(struct client *client, const char *named, const char **session);
 

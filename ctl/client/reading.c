@@ -125,8 +125,9 @@ int reading_of_session(const struct client *client, const char *session, unsigne
 		       struct reading **out)
 {
 	struct tally_snapshot *snapshot = NULL;
-	int status = client_check(client,
-				  tally_take_snapshot(client->handle, session, flags, &snapshot));
+	int status = client_check_names(
+		client, tally_take_snapshot(client->handle, session, flags, &snapshot), session,
+		NULL);
 
 	return status ? status : load(client, snapshot, out);
 }

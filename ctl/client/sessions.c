@@ -13,7 +13,7 @@ const struct option_spec session_choice_options[] = {
 static int apply(struct client *client, const char *session, session_request *request,
 		 const char *done)
 {
-	int status = client_check(client, request(client, session));
+	int status = client_check_names(client, request(client, session), session, NULL);
 
 	if (!status)
 		print_line(stdout, "Session %s %s.", session, done);
@@ -53,13 +53,13 @@ int for_chosen_sessions(struct client *client, const struct arguments *arguments
 	const char *glob = arguments_text(arguments, "glob");
 	bool all = arguments_find(arguments, "all");
 
-	if (arguments->operand_count + !!session + !!glob + all > 1)
-		return FAIL(EXIT_USAGE, "%s takes only one of SESSION, --session, --glob and --all",
+	if (!!session + !!glob + all > 1)
+		return FAIL(EXIT_USAGE, "%s takes only one of SESSION, --glob and --all",
 			    arguments->title);
 	if (all || glob)
 		return apply_to_matches(client, glob, request, done);
 
-	int status = client_session(client, session ? session : arguments->operands[0], &session);
+	int status = client_session(client, session, &session);
 
 	return status ? status : apply(client, session, request, done);
 }

@@ -3,13 +3,13 @@
 
 #include "ctl/cli/arguments.h"
 #include "ctl/client/client.h"
+#include "ctl/client/vocabulary.h"
 
 extern const struct option_spec session_choice_options[];
 
-#define SESSION_CHOICE_SYNTAX(what)                                                            \
-	{                                                                                      \
-		.summary = (what), .options = session_choice_options, .operands = "[SESSION]", \
-		.max_operands = 1,                                                             \
+#define SESSION_CHOICE_SYNTAX(what)                             \
+	{                                                       \
+		(what), session_choice_options, SESSION_OPERAND \
 	}
 
 typedef enum tally_error session_request(struct client *client, const char *session);

@@ -16,3 +16,6 @@ extern const struct word key_quality_words[];
 	{                                                                           \
 		"session", 's', "SESSION", .help = "Instead of the current session" \
 	}
+
+/* The rest of a syntax that takes its --session as an argument too. */
+#define SESSION_OPERAND .operands = "[SESSION]", .max_operands = 1, .operand_option = "session"

@@ -5,6 +5,7 @@
 
 #include "ctl/cli/memory.h"
 #include "ctl/client/client.h"
+#include "ctl/client/names.h"
 #include "ctl/run/traced.h"
 #include "ctl/trigger/rule.h"
 
@@ -35,42 +36,20 @@ static const char *nearest_text(const struct arguments *level, const char *name)
 	return level ? arguments_text(level, name) : NULL;
 }
 
-static void offer_sessions(const struct offer *offer, const struct client *client)
+/* Takes @names over. */
+static void offer_each(const struct offer *offer, struct names *names)
 {
-	AUTO(tally_session_info_set) sessions = NULL;
-
-	if (tally_list_sessions(client->handle, &sessions))
-		return;
-	for (size_t i = 0; i < tally_session_info_set_get_count(sessions); i++)
-		offer_text(offer, tally_session_info_get_name(
-					  tally_session_info_set_get_at_index(sessions, i)));
+	for (size_t i = 0; i < names->count; i++)
+		offer_text(offer, names->list[i]);
+	names_free(names);
 }
 
 static void offer_channels(const struct offer *offer, struct client *client, const char *named)
 {
 	AUTO(tally_session_info) session = NULL;
 
-	if (client_session_info(client, named, &session))
-		return;
-	for (size_t i = 0; i < tally_session_info_get_channel_count(session); i++) {
-		const char *name = NULL;
-
-		tally_map_channel_get_name(tally_session_info_get_channel_at_index(session, i),
-					   &name);
-		if (name)
-			offer_text(offer, name);
-	}
-}
-
-static void offer_triggers(const struct offer *offer, const struct client *client)
-{
-	AUTO(tally_trigger_set) triggers = NULL;
-
-	if (tally_list_triggers(client->handle, &triggers))
-		return;
-	for (size_t i = 0; i < tally_trigger_set_get_count(triggers); i++)
-		offer_text(offer,
-			   tally_trigger_get_name(tally_trigger_set_get_at_index(triggers, i)));
+	if (!client_session_info(client, named, &session))
+		offer_each(offer, names_of_channels(session));
 }
 
 /* NULL with --via, because pressing Tab must not run its command. */
@@ -94,11 +73,11 @@ void offer_names(const struct offer *offer, const char *placeholder,
 	AUTO(client) client = sessions || channels || triggers ? connect_for(innermost) : NULL;
 
 	if (client && sessions)
-		offer_sessions(offer, client);
+		offer_each(offer, names_of_sessions(client->handle));
 	if (client && channels)
 		offer_channels(offer, client, nearest_text(innermost, "session"));
 	if (client && triggers)
-		offer_triggers(offer, client);
+		offer_each(offer, names_of_triggers(client->handle));
 	if (strstr(placeholder, "FILE") || strstr(placeholder, "PATH") ||
 	    strstr(placeholder, "LOCATION"))
 		puts("files");

@@ -7,6 +7,7 @@
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
 #include "ctl/cli/values.h"
+#include "ctl/client/names.h"
 #include "ctl/client/vocabulary.h"
 #include "ctl/json/document.h"
 
@@ -90,9 +91,6 @@ static int parse_owners(const struct arguments *arguments, struct selection *sel
 		[TALLY_MAP_GROUP_TYPE_SHARED] = "shared",
 	};
 
-	if (arguments_exclude(arguments, "uid", "all-uids") ||
-	    arguments_exclude(arguments, "pid", "all-pids"))
-		return EXIT_USAGE;
 	for (size_t type = 0; type < ARRAY_LENGTH(whole_types); type++) {
 		if (arguments_find(arguments, whole_types[type]))
 			selection->whole_group_types |= 1u << type;
@@ -187,7 +185,7 @@ bool selects_cpu(const struct selection *selection, unsigned int cpu)
 	return !selection->cpus.count || has_id(&selection->cpus, cpu);
 }
 
-bool selects_key(const struct selection *selection, const char *text)
+bool selects_key(const struct selection *selection, const struct key *key, const char *text)
 {
 	if (!selection->keys && !selection->key_globs)
 		return true;
@@ -195,38 +193,25 @@ bool selects_key(const struct selection *selection, const char *text)
 		if (tally_glob_matches(each->text, text))
 			return true;
 	}
-	return has_text(selection->keys, text);
-}
-
-static int check_channel(const struct tally_session_info *session, const char *wanted)
-{
-	struct guess guess = { .typed = wanted };
-
-	for (size_t i = 0; i < tally_session_info_get_channel_count(session); i++) {
-		const char *name = "";
-
-		tally_map_channel_get_name(tally_session_info_get_channel_at_index(session, i),
-					   &name);
-		if (strcmp(name, wanted) == 0)
-			return EXIT_OK;
-		guess_offer(&guess, name);
-	}
-	if (guess.best)
-		return FAIL(EXIT_FAILED, "there is no channel '%s'; did you mean '%s'?", wanted,
-			    guess.best);
-	return FAIL(EXIT_FAILED, "session '%s' has no channel '%s'",
-		    tally_session_info_get_name(session), wanted);
+	return has_text(selection->keys, text) || has_text(selection->keys, key->name);
 }
 
 int selection_check_channels(const struct selection *selection,
 			     const struct tally_session_info *session)
 {
-	int status = EXIT_OK;
+	AUTO(names) names = names_of_channels(session);
+	const struct argument *each = selection->channels;
 
-	for (const struct argument *each = selection->channels; each && !status;
-	     each = argument_next(each))
-		status = check_channel(session, each->text);
-	return status;
+	while (each && names_have(names, each->text))
+		each = argument_next(each);
+	if (!each)
+		return EXIT_OK;
+
+	AUTO_FREE char *refusal = text_format("session '%s' has no channel '%s'",
+					      tally_session_info_get_name(session), each->text);
+	AUTO_FREE char *message = names_suggest(names, each->text, refusal);
+
+	return FAIL(EXIT_FAILED, "%s", message);
 }
 
 /* A CPU that does not exist would show as zeros. */
@@ -239,10 +224,10 @@ int selection_check_cpus(const struct selection *selection, const struct reading
 			if (reading->channels[i].groups[j].type != TALLY_MAP_GROUP_TYPE_SHARED)
 				cpu_count = reading->channels[i].groups[j].map_count;
 	for (size_t i = 0; cpu_count && i < selection->cpus.count; i++)
-		if ((uint64_t)selection->cpus.ids[i] >= cpu_count)
+		if (selection->cpus.ids[i] >= cpu_count)
 			return FAIL(EXIT_FAILED,
 				    "there is no CPU %" PRIu64 "; the highest is %" PRIu64,
-				    (uint64_t)selection->cpus.ids[i], cpu_count - 1);
+				    selection->cpus.ids[i], cpu_count - 1);
 	return EXIT_OK;
 }
 

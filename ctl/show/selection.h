@@ -37,7 +37,7 @@ struct selection {
 	{ "channel", 'c', "CHANNEL", "Only this channel", .repeatable = true }, \
 	{ "type", 't', "TYPE", "Only channels of this type", channel_type_words, .repeatable = true }
 #define KEY_SELECTION_OPTIONS \
-	{ "key", 'k', "KEY", "Only this key or histogram", .repeatable = true }, \
+	{ "key", 'k', "KEY", "Only this key or histogram, with any labels", .repeatable = true }, \
 	{ "key-glob", 0, "GLOB", "Only keys and histograms that match", .repeatable = true }
 /* clang-format on */
 
@@ -52,7 +52,9 @@ bool selects_channel(const struct selection *selection, enum tally_map_channel_t
 		     const char *name);
 bool selects_group(const struct selection *selection, const struct group *group);
 bool selects_cpu(const struct selection *selection, unsigned int cpu);
-bool selects_key(const struct selection *selection, const char *text);
+
+/* @text is all of @key, or the series of its histogram. --key also takes its bare name. */
+bool selects_key(const struct selection *selection, const struct key *key, const char *text);
 
 /* Whether it shows nothing but sums over every owner and CPU. */
 bool selects_only_totals(const struct selection *selection);

@@ -30,9 +30,9 @@ struct sheet *sheet_new(const struct channel *channel, const struct selection *s
 		const struct key *key = &channel->keys[i];
 		bool in_histogram = key->kind != TALLY_MAP_KEY_KIND_COUNTER &&
 				    key->kind <= TALLY_MAP_KEY_KIND_HISTOGRAM_COUNT &&
-				    selects_key(selection, key->series);
+				    selects_key(selection, key, key->series);
 
-		if (in_histogram || selects_key(selection, key->text))
+		if (in_histogram || selects_key(selection, key, key->text))
 			sheet->rows[sheet->row_count++] =
 				(struct row){ .key = key, .in_histogram = in_histogram };
 	}

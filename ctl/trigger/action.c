@@ -39,10 +39,8 @@ static const struct option_spec session_options[] = { SESSION_OPTION, RATE_OPTIO
 
 static const struct syntax increment = { "Add to a key", .options = increment_options };
 static const struct syntax notify = { "Tell `tallyctl listen`", .options = notify_options };
-static const struct syntax start = { "Start a session", session_options, "[SESSION]",
-				     .max_operands = 1 };
-static const struct syntax stop = { "Stop a session", session_options, "[SESSION]",
-				    .max_operands = 1 };
+static const struct syntax start = { "Start a session", session_options, SESSION_OPERAND };
+static const struct syntax stop = { "Stop a session", session_options, SESSION_OPERAND };
 
 const struct word action_words[] = {
 	{ "incr-map-value", TALLY_ACTION_TYPE_INCREMENT_MAP_VALUE, &increment },
@@ -74,18 +72,6 @@ static int parse_rate(const struct client *client, const struct argument *argume
 			       tally_action_set_rate_policy(action, policy->value, rate));
 }
 
-static int parse_session(struct client *client, const struct arguments *section,
-			 const char **session)
-{
-	*session = arguments_text(section, "session");
-	if (*session && section->operand_count)
-		return REFUSE(section->where, "%s takes SESSION or --session, not both",
-			      section->title);
-	if (section->operand_count)
-		*session = section->operands[0];
-	return *session ? EXIT_OK : client_implied_session(client, section->where, session);
-}
-
 static int usual_channel_type(const struct tally_event_rule *rule)
 {
 	return rule ? (int)rule_channel_type(rule) : TALLY_MAP_CHANNEL_TYPE_USER;
@@ -113,13 +99,13 @@ static int create(struct client *client, const struct argument *argument,
 		  const struct tally_event_rule *rule, struct tally_action **action)
 {
 	struct tally *handle = client->handle;
-	const char *session;
+	const char *session = arguments_text(argument->section, "session");
 
 	if (argument->choice == TALLY_ACTION_TYPE_NOTIFY)
 		return client_check_at(client, argument->where,
 				       tally_action_create_notify(handle, action));
 
-	int status = parse_session(client, argument->section, &session);
+	int status = session ? EXIT_OK : client_implied_session(client, argument->where, &session);
 
 	if (status)
 		return status;

@@ -18,9 +18,10 @@ static int run(struct client *client, const struct arguments *arguments)
 	if (!status)
 		status = client_session(client, arguments_text(arguments, "session"), &session);
 	if (!status)
-		status = client_check(client,
-				      tally_session_create_map_channel(client->handle, session,
-								       descriptor, &channel));
+		status = client_check_names(client,
+					    tally_session_create_map_channel(
+						    client->handle, session, descriptor, &channel),
+					    session, NULL);
 	if (status)
 		return status;
 	tally_map_channel_get_name(channel, &name);

@@ -21,10 +21,12 @@ static int run(struct client *client, const struct arguments *arguments)
 		status = client_session(client, arguments_text(arguments, "session"), &session);
 	if (status)
 		return status;
-	return client_check(client,
-			    tally_session_add_value(client->handle, session,
-						    arguments_text(arguments, "channel"),
-						    arguments_text(arguments, "key"), amount));
+
+	const char *channel = arguments_text(arguments, "channel");
+	enum tally_error error = tally_session_add_value(client->handle, session, channel,
+							 arguments_text(arguments, "key"), amount);
+
+	return client_check_names(client, error, session, channel);
 }
 
 const struct verb verb_add_value = {

@@ -123,7 +123,7 @@ static int run(struct client *client, const struct arguments *arguments)
 	if (!error)
 		error = tally_list_triggers(client->handle, &triggers);
 	if (error)
-		return client_check(client, error);
+		return client_check_names(client, error, NULL, arguments->operands[0]);
 	if (wants_json(arguments)) {
 		struct document document = begin_listing("explain", "triggers");
 

@@ -27,8 +27,8 @@ static int run(struct client *client, const struct arguments *arguments)
 
 const struct verb verb_export_maps = {
 	.name = "export-maps",
-	.syntax = { "Write every value of a session for other programs to read",
-		    .options = options },
+	.syntax = { "Write every value of a session for other programs to read", options,
+		    SESSION_OPERAND },
 	.example = "{ tallyctl export-maps; echo 'SELECT * FROM vmap;'; } | sqlite3",
 	.reach = REACH_DAEMON_OR_FILE,
 	.run = run,

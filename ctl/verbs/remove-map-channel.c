@@ -44,8 +44,10 @@ static int run(struct client *client, const struct arguments *arguments)
 	if (!status && !arguments_find(arguments, "type"))
 		status = infer_type(info, name, &type);
 	if (!status)
-		status = client_check(client, tally_session_remove_map_channel(
-						      client->handle, session, type, name));
+		status = client_check_names(
+			client,
+			tally_session_remove_map_channel(client->handle, session, type, name),
+			session, name);
 	if (!status)
 		print_line(stdout, "Channel %s removed from session %s.", name, session);
 	return status;

@@ -17,9 +17,11 @@ static int run(struct client *client, const struct arguments *arguments)
 		status = client_connect(client);
 	if (status)
 		return status;
-	status =
-		client_check(client, owner ? tally_remove_trigger_of_user(client->handle, name, uid)
-					   : tally_remove_trigger(client->handle, name));
+
+	enum tally_error error = owner ? tally_remove_trigger_of_user(client->handle, name, uid)
+				       : tally_remove_trigger(client->handle, name);
+
+	status = client_check_names(client, error, NULL, name);
 	if (!status)
 		print_line(stdout, "Trigger %s removed.", name);
 	return status;

@@ -1,4 +1,4 @@
-#include "ctl/cli/values.h"
+#include "ctl/client/vocabulary.h"
 #include "ctl/json/tables.h"
 #include "ctl/show/intervals.h"
 #include "ctl/show/maps.h"
@@ -111,7 +111,8 @@ static int run(struct client *client, const struct arguments *arguments)
 
 const struct verb verb_show_maps = {
 	.name = "show-maps",
-	.syntax = { "Show a session's values as tables, or as JSON", .options = show_maps_options },
+	.syntax = { "Show a session's values as tables, or as JSON", show_maps_options,
+		    SESSION_OPERAND },
 	.example = "tallyctl show-maps --per=owner --sort-by=value --sort-order=desc --limit=10",
 	.reach = REACH_DAEMON_OR_FILE,
 	.run = run,

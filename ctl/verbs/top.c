@@ -36,8 +36,8 @@ static int run(struct client *client, const struct arguments *arguments)
 
 const struct verb verb_top = {
 	.name = "top",
-	.syntax = { "Watch totals, rates and histograms live; ? lists the keys",
-		    .options = options },
+	.syntax = { "Watch totals, rates and histograms live; ? lists the keys", options,
+		    SESSION_OPERAND },
 	.example = "tallyctl top --interval=0.5 --key-glob='requests*'",
 	.run = run,
 };

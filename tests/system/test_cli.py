@@ -59,7 +59,7 @@ class CommandLine(harness.TallyTest):
             (["show-maps", "-s", "a", "-s", "b"], "only one --session"),
             (["show-maps", "--limit=1x"], "'1x'"),
             (["show-maps", "--pid=99999999999999999999"], "--pid takes an integer"),
-            (["show-maps", "--pid=1", "--all-pids"], "cannot be used together"),
+            (["show-maps", "a", "-s", "b"], "only one --session"),
             (["show-maps", "--uid=no such user"], "no user 'no such user'"),
             (["start", "--all", "s"], "only one of"),
             (["--from=f", "start"], "snapshot file"),
@@ -99,6 +99,40 @@ class Sessions(harness.TallyTest):
         self.ctl("set-session", "a")
         self.assertIn("missing", self.refused("set-session", "missing"))
         self.assertRegex(self.ctl("list"), r"(?m)^a .* current$")
+
+    def test_a_typo_in_a_name_brings_the_nearest(self):
+        self.ctl("create", "shop")
+        self.ctl("add-map-channel", "--type=user", "web")
+        self.ctl("start")
+        self.ctl("add-trigger", "--name=alarm", "--condition=session-stopped", "--action=notify")
+        for command, meant in [
+            ("stop shpo", "shop"), ("list shpo", "shop"), ("show-maps shpo", "shop"),
+            ("export-maps -s shpo", "shop"), ("snapshot -s shpo file", "shop"),
+            ("add-map-channel -s shpo -t user", "shop"), ("add-value -s shpo -c web -k k", "shop"),
+            ("add-value -c wbe -k k", "web"), ("remove-map-channel wbe", "web"),
+            ("explain alram", "alarm"), ("remove-trigger alram", "alarm"),
+        ]:
+            self.assertIn(f"; did you mean '{meant}'?", self.refused(*command.split()), command)
+        for command in "stop database", "remove-map-channel -t kernel web":
+            self.assertNotIn("did you mean", self.refused(*command.split()), command)
+
+    def test_without_a_current_session_the_others_are_named(self):
+        for name in "a", "b", "c":
+            self.ctl("create", name)
+        self.ctl("destroy")
+        self.assertIn("--session takes one of: a, b\n", self.refused("show-maps"))
+
+    def test_a_verb_that_reads_takes_its_session_as_an_argument(self):
+        self.session()
+        self.ctl("create", "other")
+        for verb in "show-maps", "export-maps":
+            self.assertEqual(self.ctl(verb, "s"), self.ctl(verb, "--session=s"))
+            self.assertNotEqual(self.ctl(verb, "s"), self.ctl(verb))
+
+    def test_an_empty_list_says_so(self):
+        self.launch("ping", 1)
+        self.assertEqual(self.ctl("list-triggers"), "No triggers.\n")
+        self.assertIn("No event", self.ctl("list-events", "absent:*"))
 
     def test_a_session_without_a_name_gets_one(self):
         [name] = re.findall(r"Session (\S+) created", self.ctl("create"))

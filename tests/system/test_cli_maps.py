@@ -56,6 +56,16 @@ class Tables(Maps):
         ]:
             self.assertEqual([key for key, _ in self.shown(*options)], keys.split(), options)
 
+    def test_a_key_is_selected_with_all_its_labels_or_with_some(self):
+        self.count("k", "app:item", "--by=colour")
+        self.count("k2", "app:item", "--by=colour")
+        self.count("h", "app:item", "--by=colour", "--histogram=n")
+        self.emit("item", 3)
+        self.assertEqual(self.shown("--key=k"), self.shown("--key-glob=k{*"))
+        self.assertEqual(len(self.shown("--key=k")), 3)
+        self.assertEqual(self.shown('--key=k{colour="red"}'), [('k{colour="red"}', 1)])
+        self.assertEqual(self.show("--key=h").count(": count 1, "), 3)
+
     def test_channels_are_selected_by_name_and_type(self):
         self.channel("other")
         self.add("in-c")
@@ -113,7 +123,8 @@ class Owners(Maps):
             ([], [111]),
             (["--all-pids"], [11]),
             ([f"--pid={ten.pid}", "--shared"], [110]),
-            (["--all-uids"], []),
+            ([f"--pid={ten.pid}", "--all-pids"], [11]),
+            (["--all-uids", "--uid=0"], []),
             ([f"--cpu-id={cpu}"], [111]),
             ([f"--part-id={cpu + 1}"], [100]),
             (["--per=owner"], [1, 10, 100]),

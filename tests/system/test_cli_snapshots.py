@@ -35,6 +35,17 @@ class Elsewhere(harness.TallyTest):
             self.execute("tallyctl", "snapshot", "/dev/stdout", stdout=log)
         self.assertEqual((self.dir / "log").read_bytes()[:15], b"before\nTALLYSNP")
 
+    def test_a_dash_is_standard_output_or_input(self):
+        self.add("k", 1)
+        piped = self.execute("sh", "-c", "tallyctl snapshot - | tallyctl --from=- show-maps")
+        self.assertEqual(piped.stdout, self.ctl("show-maps"))
+
+    def test_a_snapshot_does_not_go_to_a_terminal(self):
+        master, slave = os.openpty()
+        self.addCleanup(os.close, master)
+        self.addCleanup(os.close, slave)
+        self.assertIn("terminal", self.refused("snapshot", "-", stdout=slave))
+
     @harness.needs_root
     def test_a_replaced_snapshot_keeps_its_owner(self):
         self.ctl("snapshot", "file")

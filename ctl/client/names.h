@@ -1,0 +1,24 @@
+/* The names that a daemon has, for completion and for "did you mean". */
+#pragma once
+
+#include "ctl/client/objects.h"
+
+struct names {
+	char **list; /* ends with NULL */
+	size_t count;
+};
+
+/* These give an empty list if the daemon does not answer. */
+struct names *names_of_sessions(struct tally *handle);
+struct names *names_of_triggers(struct tally *handle);
+
+/* @session may be NULL. */
+struct names *names_of_channels(const struct tally_session_info *session);
+
+void names_free(struct names *names);
+DEFINE_AUTO(names, names_free)
+
+bool names_have(const struct names *names, const char *name);
+
+/* @message, and the name that @typed probably means, if there is one. The caller frees it. */
+char *names_suggest(const struct names *names, const char *typed, const char *message);
