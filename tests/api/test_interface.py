@@ -9,8 +9,8 @@ import unittest
 from pathlib import Path
 
 import harness
+import promises
 
-RELEASED = Path(__file__).with_name("abi")
 LIBRARIES = ("libtally", "libtally-ctl", "libtally-lttng")
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 
@@ -59,10 +59,18 @@ class Abi(unittest.TestCase):
         """A new symbol is added to its list in abi/. None is ever changed or taken off."""
         for library in LIBRARIES:
             with self.subTest(library):
-                listed = set((RELEASED / f"{library}.symbols").read_text().split())
+                listed = promises.released(f"{library}.symbols")
                 exported = installed.exported(library)
                 self.assertEqual(listed - exported, set(), "these have disappeared")
                 self.assertEqual(exported - listed, set(), "these are not listed")
+
+    @harness.needs("clang")
+    def test_no_declaration_or_message_has_changed_since_its_release(self):
+        for name, list_facts in promises.LISTS.items():
+            with self.subTest(name):
+                released, facts = promises.released(name), set(list_facts())
+                self.assertEqual(released - facts, set(), "these have changed or disappeared")
+                self.assertEqual(facts - released, set(), "run tests/api/promises.py to list these")
 
     def test_the_sonames_stay(self):
         for library in LIBRARIES:

@@ -144,6 +144,22 @@ START_TEST(no_two_cells_overlap_and_no_two_cpus_share_a_row)
 	ck_assert_uint_eq(faults, 0);
 }
 
+/* An application works these out for itself, perhaps with an older libtally. */
+START_TEST(the_layout_of_a_segment_is_as_it_was_released)
+{
+	struct segment_layout layout;
+
+	ck_assert(segment_layout_init(&layout, 6, 4096));
+	ck_assert_uint_eq(layout.record_limit, 5632);
+	ck_assert_uint_eq(layout.first_field_slot, 4112);
+	ck_assert_uint_eq(layout.records_offset, 2176);
+	ck_assert_uint_eq(layout.plane_offset, 6492160);
+	ck_assert_uint_eq(segment_cell_offset(&layout, PLANE_ATOMIC, 35, 4), 7235608);
+	ck_assert_uint_eq(layout.size, 8716288);
+	ck_assert(segment_layout_init(&layout, 1, LIMIT_KEYS));
+	ck_assert_uint_eq(layout.size, 3027435520);
+}
+
 START_TEST(every_cut_of_a_site_description_is_refused)
 {
 	static const uint8_t sites[] = "\15app:tick\0ii\0";
@@ -171,6 +187,7 @@ TCase *contracts_case(void)
 	tcase_add_test(cases, a_frame_header_is_checked_for_magic_and_size);
 	tcase_add_test(cases, a_wide_sum_comes_back_from_a_wrap);
 	tcase_add_test(cases, no_two_cells_overlap_and_no_two_cpus_share_a_row);
+	tcase_add_test(cases, the_layout_of_a_segment_is_as_it_was_released);
 	tcase_add_test(cases, every_cut_of_a_site_description_is_refused);
 	return cases;
 }
