@@ -56,6 +56,7 @@ struct workshop {
 	struct offsets *offsets;
 	struct fault *fault;
 	const struct roster *roster; /* NULL if every trigger has a place */
+	bool is_trial;               /* it is only to see whether a rule can be counted */
 };
 
 struct row {

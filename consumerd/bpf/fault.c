@@ -21,8 +21,7 @@ static const char *remedy_for(int err)
 	case EPERM:
 	case EACCES:
 		return " (tally-consumerd needs root, or CAP_BPF and CAP_PERFMON, and a kernel "
-		       "that "
-		       "is not locked down)";
+		       "that is not locked down)";
 	case ENOSYS:
 	case EINVAL:
 	case EOPNOTSUPP:
@@ -32,8 +31,7 @@ static const char *remedy_for(int err)
 		return " (raise tally-consumerd's limit on open files)";
 	case ENOMEM:
 		return " (lower the channel's maximum key count, or raise tally-consumerd's limit "
-		       "on "
-		       "memory)";
+		       "on memory)";
 	default:
 		return "";
 	}

@@ -191,17 +191,20 @@ static int run_at(const struct installation *job, const struct kernel_event *eve
 	return err ? fault_from_call(job->shop->fault, err, "replace a BPF program") : 0;
 }
 
-static int install_sites(const struct installation *job)
+static int install_sites(struct installation job)
 {
-	for (size_t i = 0; i < job->hook->target_count; i++) {
-		const struct target *target = &job->hook->targets[i];
+	for (size_t i = 0; i < job.hook->target_count; i++) {
+		const struct target *target = &job.hook->targets[i];
 		AUTO_CLOSE int program =
-			program_for_event(job->shop, target->event, target->binding,
+			program_for_event(job.shop, target->event, target->binding,
 					  attach_program_type(attach_jumps(target->event->type)));
-		int err = run_at(job, target->event, program);
+		int err = run_at(&job, target->event, program);
 
 		if (err)
 			return err;
+		/* A trial has to wait for each site to detach, and a probe can have thousands. */
+		if (job.shop->is_trial)
+			job.links = NULL;
 	}
 	return 0;
 }
@@ -246,7 +249,7 @@ int hook_install(const struct hook *hook, const struct workshop *shop, struct li
 	for (size_t i = 0; i < old_count; i++)
 		links->items[i].is_wanted &= links->items[i].hook != hook->identity;
 
-	int err = hook->is_of_syscalls ? install_syscalls(&job) : install_sites(&job);
+	int err = hook->is_of_syscalls ? install_syscalls(&job) : install_sites(job);
 
 	for (size_t i = 0; links && i < links->count; i++) {
 		struct link *link = &links->items[i];

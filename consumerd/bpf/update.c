@@ -246,7 +246,7 @@ static void install(struct update *update, const struct hook *hook, bool attache
 {
 	int err = hook_install(hook, &update->shop, attaches ? &update->tracer->links : NULL);
 
-	if (err == -E2BIG && update->plan->source)
+	if (err == -E2BIG && !update->shop.is_trial)
 		err = install_those_that_fit(update, hook);
 	if (err) {
 		name_hook(update, hook);
@@ -273,7 +273,7 @@ static void update_hooks(struct update *update)
 		} else {
 			install(update, hook, attaches);
 		}
-		attaches = update->plan->source != 0;
+		attaches = !update->shop.is_trial;
 	}
 	if (!update->hooks.items[0].binding_count)
 		memset(update->tracer->store.header->epochs, 0,
@@ -288,7 +288,7 @@ int tracer_update(struct tracer *tracer, const Tracer__Plan *plan, struct knowle
 		.plan = plan,
 		.outcome = outcome,
 		.shop = { &tracer->store, &tracer->families, &tracer->scopes, &knowledge->offsets,
-			  .fault = &update.fault },
+			  .fault = &update.fault, .is_trial = !plan->source },
 		.finder = { .knowledge = knowledge,
 			    .queries = plan->queries,
 			    .query_count = plan->n_queries },
@@ -308,7 +308,7 @@ int tracer_update(struct tracer *tracer, const Tracer__Plan *plan, struct knowle
 		links_retire(&tracer->links, &tracer->store, &outcome->retired);
 		scopes_retire(&tracer->scopes);
 	}
-	if (!err && !update.has_outdated_hooks && plan->source)
+	if (!err && !update.has_outdated_hooks && !update.shop.is_trial)
 		sweep_families(tracer, plan);
 	hooks_release(&update.hooks);
 	finder_release(&update.finder);

@@ -18,7 +18,7 @@ void outcome_release(struct outcome *outcome);
 
 /*
  * A part of the plan that fails is in @outcome, and the others take effect. Of a trial, a plan
- * without a source, it loads every program but attaches only the first hook's.
+ * without a source, it loads every program but attaches only the first hook, at one site.
  */
 int tracer_update(struct tracer *tracer, const Tracer__Plan *plan, struct knowledge *knowledge,
 		  struct outcome *outcome);

@@ -280,6 +280,17 @@ class Pretended(TracingTest):
                             kind="kprobe")
         self.assertEqual(harness.read_line(self.kernel.stdout), "- 0xffffffff81000001\n")
 
+    def test_a_probe_with_several_sites_is_tried_at_one(self):
+        if b"stapsdt" not in WORKLOAD.read_bytes():
+            self.skipTest("needs <sys/sdt.h>")
+        self.ctl("stop", "s")
+        # A copy, since a semaphore is raised in every process that runs the file.
+        program = shutil.copy(WORKLOAD, self.dir / "probed")
+        self.trace("k", event=f"sdt:{program}:workload:step", kind="uprobe")
+        self.trace("last", event="schedule", kind="kprobe")
+        self.assertEqual([harness.read_line(self.kernel.stdout) for _ in range(2)],
+                         ["uprobe\n", "schedule 0\n"])
+
     def test_a_change_that_the_consumer_did_not_live_to_report_is_made_again(self):
         self.trace("old")
         (self.dir / "fatal").touch()

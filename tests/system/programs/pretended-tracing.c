@@ -2,6 +2,7 @@
  * Linked into a consumer, this stands in for a kernel with kprobes. Each that is opened is written
  * to stdout, and becomes the uprobe "OFFSET PATH" of $PRETENDED_KPROBE, which runs the same type of
  * program with the same registers. One with an odd offset is refused, as inside an instruction.
+ * A real uprobe is written there as "uprobe".
  * Closing links waits for as long as the test has the folder $SLOW_LINKS locked.
  * After it has changed a tracer, it writes to stderr how many families that has. Then, if the file
  * $FATAL_UPDATE exists, it dies before it has reported the change.
@@ -54,11 +55,14 @@ void wrap_release(struct links *links)
 
 int wrap_devices(struct pmu_devices *devices)
 {
-	devices->items = malloc(sizeof(*devices->items));
-	if (!devices->items)
-		return -ENOMEM;
-	devices->items[0] = (struct pmu_device){ .name = "kprobe", .type = KPROBE_TYPE };
-	devices->count = 1;
+	int err = real_devices(devices);
+	struct pmu_device *items =
+		err ? NULL : reallocarray(devices->items, devices->count + 1, sizeof(*items));
+
+	if (!items)
+		return err ?: -ENOMEM;
+	items[devices->count++] = (struct pmu_device){ .name = "kprobe", .type = KPROBE_TYPE };
+	devices->items = items;
 	return 0;
 }
 
@@ -81,6 +85,8 @@ int wrap_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader
 	struct perf_event_attr uprobe = *attr;
 	char *path;
 
+	if (attr->type == uprobe_type())
+		dprintf(STDOUT_FILENO, "uprobe\n");
 	if (attr->type != KPROBE_TYPE)
 		return real_open(attr, pid, cpu, leader, flags);
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel's interface */
