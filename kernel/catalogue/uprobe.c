@@ -15,10 +15,12 @@ static enum catalogue_status add_function(struct program_file *file, const struc
 	struct kernel_event *event;
 
 	if (GELF_ST_TYPE(symbol->entry.st_info) == STT_GNU_IFUNC)
-		return program_file_fail(file, CATALOGUE_BAD_FILE,
-					 "chooses among versions of '%.400s' when it is loaded (it "
-					 "is an IFUNC); probe the one that this CPU gets",
-					 file->location->symbol);
+		return program_file_fail(
+			file, CATALOGUE_BAD_FILE,
+			"has no code of its own for '%.400s': that is an IFUNC, which picks an "
+			"implementation when the file is loaded (probe a caller or, if the file is "
+			"not stripped, that implementation by its own name)",
+			file->location->symbol);
 
 	enum catalogue_status status =
 		program_file_add_site(file, "uprobe", symbol->entry.st_value, &event);

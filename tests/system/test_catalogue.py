@@ -208,6 +208,7 @@ class Probes(Kernel):
                 f"{self.built}/probed.o:work": "neither an executable nor",
                 f"{self.built}/pie:wrok": "nearest is 'work'",
                 f"{self.built}/pie:total": "not a function",
+                f"{self.built}/pie:chosen_greeting": "IFUNC, which picks an implementation",
                 f"{self.built}/linked:exercise": "only imports it",
                 f"{self.built}/libprobed.so:greet@V3": "not in that version",
                 f"sdt:{self.built}/pie:demo:stop": "nearest is 'demo:step'",

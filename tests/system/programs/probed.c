@@ -31,6 +31,13 @@ PROBED int new_greeting(void)
 	return total + 2;
 }
 
+__attribute__((used)) static int (*choose_greeting(void))(void)
+{
+	return new_greeting;
+}
+
+int chosen_greeting(void) __attribute__((ifunc("choose_greeting")));
+
 #ifdef LIBRARY
 __asm__(".symver old_greeting, greet@V1\n.symver new_greeting, greet@@V2");
 #endif
