@@ -115,8 +115,10 @@ int sysfs_read_devices(struct pmu_devices *devices)
 
 	int err = visit_folder(".", ".", add_device, devices);
 
-	if (err)
-		free(TAKE(devices->items));
+	if (err) {
+		free(devices->items);
+		*devices = (struct pmu_devices){ 0 };
+	}
 	return err;
 }
 

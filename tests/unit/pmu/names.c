@@ -145,3 +145,13 @@ TEST(without_a_pmu_the_list_has_no_hardware_event)
 	ck_assert(strstr(names, " task-clock "));
 	ck_assert(!strstr(names, "cycles") && !strstr(names, "LLC") && !strstr(names, "RETIRED"));
 }
+
+TEST(a_list_of_pmus_that_fails_midway_is_empty)
+{
+	struct pmu_devices devices;
+
+	pretend_pmu_file("zzz/type", "99");
+	pretend_pmu_file("zzz/cpumask", "nonsense");
+	ck_assert_int_eq(sysfs_read_devices(&devices), -EBADMSG);
+	ck_assert(!devices.items && !devices.count);
+}
