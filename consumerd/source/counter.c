@@ -46,6 +46,7 @@ static int read_counter(struct source *source, Consumer__Reading *reading)
 	for (uint32_t slot = 0; !err && slot < layout->member_count; slot++)
 		err = add_slot(reading, slot, layout, &samples[slot * length]);
 	reading->user_only = layout->user_only;
+	reading->may_miss_threads = layout->may_miss_threads;
 	reading->misses_a_cpu = missed_cpu >= 0;
 	return err;
 }

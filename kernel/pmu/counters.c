@@ -37,10 +37,15 @@ struct pmu_counters *pmu_counters_new(size_t capacity)
 	return counters->fds && counters->roles ? TAKE(counters) : NULL;
 }
 
+void pmu_counters_close_from(struct pmu_counters *counters, size_t count)
+{
+	while (counters->count > count)
+		perf_call_close(counters->fds[--counters->count]);
+}
+
 void pmu_counters_free(struct pmu_counters *counters)
 {
-	while (counters->count)
-		perf_call_close(counters->fds[--counters->count]);
+	pmu_counters_close_from(counters, 0);
 	free(counters->fds);
 	free(counters->roles);
 	free(counters);

@@ -47,9 +47,10 @@ struct pmu_layout {
 	uint32_t cpu_count;
 	uint32_t user_only; /* a bit for each member that privileges keep out of the kernel */
 	uint32_t is_started;
-	uint32_t follows_cpus; /* a CPU that comes online ought to be counted */
-	uint64_t started_at;   /* by CLOCK_MONOTONIC, as if it had never paused */
-	struct ranges cpus;    /* where it is open */
+	uint16_t follows_cpus;     /* a CPU that comes online ought to be counted */
+	uint16_t may_miss_threads; /* the process kept starting new ones while it was opened */
+	uint64_t started_at;       /* by CLOCK_MONOTONIC, as if it had never paused */
+	struct ranges cpus;        /* where it is open */
 };
 
 struct pmu_counters {
@@ -72,6 +73,9 @@ struct pmu_counters *pmu_counters_new(size_t capacity);
 
 /* Slow; see perf_call_close(). */
 void pmu_counters_free(struct pmu_counters *counters);
+
+/* Keeps the first @count descriptors. */
+void pmu_counters_close_from(struct pmu_counters *counters, size_t count);
 
 /* 0 or -errno. */
 int pmu_counters_start(struct pmu_counters *counters);

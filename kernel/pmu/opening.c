@@ -12,6 +12,10 @@
 
 #define EVERY_THREAD (-1)
 
+/* A process goes on running while its events open, and can spoil one kernel group, or all. */
+#define MOST_TRIES_OF_A_GROUP 8
+#define MOST_TRIES_OF_A_PROCESS 4
+
 DEFINE_AUTO(pmu_counters, pmu_counters_free)
 
 struct opening {
@@ -112,25 +116,58 @@ static const struct pmu_code *code_on(const struct pmu_event *event, int cpu, si
 	return NULL;
 }
 
+static bool has_instance(const struct pmu_group *group, int cpu, size_t instance)
+{
+	for (size_t i = 0; i < group->count; i++)
+		if (code_on(&group->events[i], cpu, instance))
+			return true;
+	return false;
+}
+
+static int open_members(struct opening *opening, struct place place, size_t instance)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < opening->group->count; i++) {
+		const struct pmu_code *code =
+			code_on(&opening->group->events[i], place.cpu, instance);
+
+		if (code)
+			err = open_member(opening, i, code, &place);
+	}
+	return err;
+}
+
+/*
+ * A task that forks can trade its events for its child's copies at the next context switch. Their
+ * leader is then another task's, or has ended with it, and the kernel lets nothing join it.
+ */
+static bool may_have_lost_leader(const struct opening *opening, int err)
+{
+	return (err == -EINVAL || err == -ENODEV) && opening->attempt.was_joining &&
+	       opening->scope->type == PMU_SCOPE_PROCESS;
+}
+
+static int open_group(struct opening *opening, struct place place, size_t instance)
+{
+	size_t count_before = opening->counters ? opening->counters->count : 0;
+	int err = open_members(opening, place, instance);
+
+	for (int tries = 1; tries < MOST_TRIES_OF_A_GROUP && may_have_lost_leader(opening, err);
+	     tries++) {
+		pmu_counters_close_from(opening->counters, count_before);
+		err = open_members(opening, place, instance);
+	}
+	return err;
+}
+
 /* The members' first codes on this CPU make one kernel group, their second ones the next. */
 static int open_groups(struct opening *opening, pid_t thread, int cpu)
 {
-	bool found = true;
 	int err = 0;
 
-	for (size_t instance = 0; !err && found; instance++) {
-		struct place place = { thread, cpu, -1 };
-
-		found = false;
-		for (size_t i = 0; !err && i < opening->group->count; i++) {
-			const struct pmu_code *code =
-				code_on(&opening->group->events[i], cpu, instance);
-
-			found |= code != NULL;
-			if (code)
-				err = open_member(opening, i, code, &place);
-		}
-	}
+	for (size_t instance = 0; !err && has_instance(opening->group, cpu, instance); instance++)
+		err = open_group(opening, (struct place){ thread, cpu, -1 }, instance);
 	return err;
 }
 
@@ -338,6 +375,29 @@ static int find_threads(struct opening *opening, int cgroup)
 		&opening->threads, (pid_t)scope->pid);
 }
 
+static int open_scope(struct opening *opening, int cgroup, struct pmu_counters **out)
+{
+	opening->threads.count = 0;
+	opening->attempt.descriptor_count = 0;
+	return find_threads(opening, cgroup) ?: walk(opening) ?: open_in_some_mode(opening, out);
+}
+
+/* A thread that started meanwhile has inherited some of the events, and nothing tells which. */
+static int open_process(struct opening *opening, struct pmu_counters **out)
+{
+	for (int tries = 1;; tries++) {
+		int err = open_scope(opening, -1, out);
+
+		if (err || !threads_are_outdated(&opening->threads, (pid_t)opening->scope->pid))
+			return err;
+		if (tries == MOST_TRIES_OF_A_PROCESS) {
+			(*out)->layout.may_miss_threads = true;
+			return 0;
+		}
+		pmu_counters_free(TAKE(*out));
+	}
+}
+
 int pmu_counters_open(const struct pmu_group *group, const struct pmu_scope *scope,
 		      struct pmu_counters **out, struct pmu_fault *fault)
 {
@@ -361,11 +421,8 @@ int pmu_counters_open(const struct pmu_group *group, const struct pmu_scope *sco
 		return err;
 	if (scope->type == PMU_SCOPE_CGROUP && (cgroup = open_cgroup(&opening, fault)) < 0)
 		return cgroup;
-	err = find_threads(&opening, cgroup);
-	if (!err)
-		err = walk(&opening);
-	if (!err)
-		err = open_in_some_mode(&opening, out);
+	err = scope->type == PMU_SCOPE_PROCESS ? open_process(&opening, out)
+					       : open_scope(&opening, cgroup, out);
 	free(opening.threads.ids);
 	return err ? pmu_explain_refusal(&opening.attempt, err, fault) : 0;
 }

@@ -39,6 +39,8 @@ int threads_add_process(struct threads *threads, pid_t pid)
 		return errno == ENOENT || errno == ESRCH || errno == EACCES || errno == EPERM
 			       ? 0
 			       : -errno;
+	if (!is_thread_of(pid, pid))
+		err = -ESRCH;
 	for (const struct dirent *entry; !err && (entry = readdir(directory));) {
 		pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
 
@@ -47,4 +49,23 @@ int threads_add_process(struct threads *threads, pid_t pid)
 	}
 	closedir(directory);
 	return err;
+}
+
+static int compare_ids(const void *left, const void *right)
+{
+	return *(const pid_t *)left - *(const pid_t *)right;
+}
+
+bool threads_are_outdated(struct threads *threads, pid_t pid)
+{
+	struct threads now = { 0 };
+	int err = threads_add_process(&now, pid);
+	bool is_outdated = err && err != -ESRCH;
+
+	qsort(threads->ids, threads->count, sizeof(pid_t), compare_ids);
+	for (size_t i = 0; !is_outdated && i < now.count; i++)
+		is_outdated = !bsearch(&now.ids[i], threads->ids, threads->count, sizeof(pid_t),
+				       compare_ids);
+	free(now.ids);
+	return is_outdated;
 }

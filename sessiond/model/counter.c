@@ -292,6 +292,9 @@ void counter_annotate_keys(const struct counter *counter, const struct reading *
 		if (reading->misses_a_cpu)
 			key_set_note(key, "a CPU came online and is not counted (stop and start "
 					  "the session)");
+		else if (reading->may_miss_threads)
+			key_set_note(key, "threads that started while it was being opened may be "
+					  "missed (count a cgroup, or stop and start the session)");
 		else if (reading->user_only >> i & 1)
 			key_set_note(key, "user space only");
 	}

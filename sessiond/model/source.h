@@ -50,5 +50,6 @@ struct reading {
 	bool corrupt;
 
 	bool misses_a_cpu;
+	bool may_miss_threads;
 	uint32_t user_only; /* a bit for each slot */
 };

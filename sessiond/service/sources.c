@@ -162,6 +162,7 @@ int sources_decode(struct daemon *daemon, const Consumer__Reading *wire, struct 
 	}
 	reading->corrupt = wire->corrupt;
 	reading->misses_a_cpu = wire->misses_a_cpu;
+	reading->may_miss_threads = wire->may_miss_threads;
 	reading->user_only = wire->user_only;
 
 	int err = sources_decode_cells(wire, &reading->cells);

@@ -37,6 +37,7 @@ static void add_row(struct pmu_sample *to, const struct pmu_sample *row, size_t 
 static enum tally_error read_set(const struct tally_pmu_context *context, struct context_set *set,
 				 struct pmu_sample *rows)
 {
+	const struct pmu_layout *layout = &set->counters->layout;
 	int missed_cpu;
 	int err = pmu_counters_read(set->counters, rows, &missed_cpu);
 
@@ -45,7 +46,7 @@ static enum tally_error read_set(const struct tally_pmu_context *context, struct
 			    set->group->spelling->text, strerrordesc_np(-err));
 	for (size_t i = 0; i < set->group->count; i++)
 		set->events[i].is_partial |=
-			missed_cpu >= 0 || set->counters->layout.user_only >> i & 1;
+			missed_cpu >= 0 || layout->may_miss_threads || layout->user_only >> i & 1;
 	return TALLY_OK;
 }
 

@@ -146,8 +146,9 @@ TALLY_API bool tally_pmu_reading_get(const struct tally_pmu_reading *reading, si
 				     enum tally_pmu_figure figure, uint64_t *value);
 
 /**
- * PARTIAL if the event shared the PMU, missed a CPU that came online, or was kept to user space by
- * a lack of privileges. NOT_COUNTED if it has not had its turn, or for an argument out of range.
+ * PARTIAL if the event shared the PMU, missed a CPU that came online, may miss a thread that
+ * started during the attach, or was kept to user space by a lack of privileges. NOT_COUNTED if it
+ * has not had its turn, or for an argument out of range.
  */
 TALLY_API enum tally_map_key_quality
 tally_pmu_reading_get_quality(const struct tally_pmu_reading *reading, size_t event);

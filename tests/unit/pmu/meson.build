@@ -1,6 +1,6 @@
 # Linked statically, so that pretended.c takes the place of perf-call.c.
 test('pmu',
-  executable('pmu', 'names.c', 'pretended.c', 'source.c', 'spelling.c',
+  executable('pmu', 'names.c', 'pretended.c', 'process.c', 'source.c', 'spelling.c',
     dependencies: [check, consumerd_parts],
   ),
   suite: 'unit',

@@ -43,6 +43,8 @@ int perf_call_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int l
 {
 	int refusal = refusal_of(attr, pid, cpu, leader);
 
+	if (!refusal && kernel.before_open)
+		refusal = kernel.before_open(cpu, leader);
 	if (refusal)
 		return -refusal;
 	if (!attr->read_format)

@@ -35,6 +35,8 @@ extern struct pretended_kernel {
 	bool cannot_name_pmu;   /* in the config of a generic event */
 	uint32_t modeless_type; /* a PMU that cannot tell user space from the kernel */
 	size_t group_limit;
+	/* Called before each event opens; it gives an errno to refuse it with, or 0. */
+	int (*before_open)(int cpu, int leader);
 	int cpu_errors[CPUS];
 	int read_error;
 	int tracefs_error;
