@@ -7,6 +7,8 @@
 #include "ctl/cli/memory.h"
 #include "ctl/cli/unicode.h"
 
+#define NANOSECONDS_PER_SECOND 1000000000
+
 struct sample {
 	char *series;
 	char value[32];
@@ -97,6 +99,16 @@ void exposition_add(struct exposition *exposition, const struct family *family, 
 		    int64_t value)
 {
 	AUTO_FREE char *text = text_format("%" PRId64, value);
+
+	exposition_add_text(exposition, family, "", labels, text);
+}
+
+void exposition_add_seconds(struct exposition *exposition, const struct family *family,
+			    const char *labels, uint64_t nanoseconds)
+{
+	AUTO_FREE char *text =
+		text_format("%" PRIu64 ".%09" PRIu64, nanoseconds / NANOSECONDS_PER_SECOND,
+			    nanoseconds % NANOSECONDS_PER_SECOND);
 
 	exposition_add_text(exposition, family, "", labels, text);
 }

@@ -27,6 +27,8 @@ void exposition_add_text(struct exposition *exposition, const struct family *fam
 			 const char *suffix, const char *labels, const char *value);
 void exposition_add(struct exposition *exposition, const struct family *family, const char *labels,
 		    int64_t value);
+void exposition_add_seconds(struct exposition *exposition, const struct family *family,
+			    const char *labels, uint64_t nanoseconds);
 
 void exposition_write(struct exposition *exposition, FILE *stream);
 

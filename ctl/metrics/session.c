@@ -1,6 +1,5 @@
 #include "ctl/metrics/session.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "ctl/cli/memory.h"
@@ -108,15 +107,6 @@ static void add_marks(const struct source *source, const struct figure *figure)
 	}
 }
 
-static void add_seconds(const struct source *source, const struct family *family,
-			const char *labels, uint64_t nanoseconds)
-{
-	AUTO_FREE char *seconds = text_format("%" PRIu64 ".%09" PRIu64, nanoseconds / 1000000000,
-					      nanoseconds % 1000000000);
-
-	exposition_add_text(source->exposition, family, "", labels, seconds);
-}
-
 /* An estimate can shrink, so the key's own counter is always the raw count. */
 static void add_times(const struct source *source, const struct key *key)
 {
@@ -125,8 +115,8 @@ static void add_times(const struct source *source, const struct key *key)
 
 	AUTO_FREE char *labels = labels_with(source->labels, "key", key->text);
 
-	add_seconds(source, &enabled_family, labels, key->time_enabled);
-	add_seconds(source, &running_family, labels, key->time_running);
+	exposition_add_seconds(source->exposition, &enabled_family, labels, key->time_enabled);
+	exposition_add_seconds(source->exposition, &running_family, labels, key->time_running);
 	if (key->has_estimate)
 		exposition_add(source->exposition, &estimate_family, labels,
 			       (int64_t)key->estimate);

@@ -9,14 +9,8 @@
 #include "ctl/metrics/session.h"
 #include "ctl/show/quotas.h"
 
-#define NANOSECONDS_PER_SECOND 1000000000
-
 static const struct family up_family = { "tallyd_up", "gauge",
 					 "Whether the session daemon answered this scrape." };
-static const struct family restarts_family = {
-	"tallyd_restarts_total", "counter",
-	"How often this exporter has found a new session daemon in place of the last."
-};
 static const struct family start_family = { "tallyd_start_time_seconds", "gauge",
 					    "When the session daemon started, in Unix time." };
 static const struct family build_family = { "tallyd_build_info", "gauge",
@@ -76,18 +70,6 @@ static bool is_unreachable(enum tally_error error)
 	return exit_status_of(error) == EXIT_UNREACHABLE;
 }
 
-static void add_start_time(const struct pass *pass, uint64_t time)
-{
-	struct scraper *scraper = pass->scraper;
-	AUTO_FREE char *seconds =
-		text_format("%" PRIu64 ".%09" PRIu64, time / NANOSECONDS_PER_SECOND,
-			    time % NANOSECONDS_PER_SECOND);
-
-	scraper->restarts += scraper->start_time && scraper->start_time != time;
-	scraper->start_time = time;
-	exposition_add_text(pass->exposition, &start_family, "", NULL, seconds);
-}
-
 static void add_release(const struct pass *pass, const struct family *family, const char *release)
 {
 	AUTO_FREE char *labels = release ? labels_with(NULL, "release", release) : NULL;
@@ -125,7 +107,7 @@ static enum tally_error add_health(const struct pass *pass)
 	for (size_t i = 0; i < tally_health_get_quota_count(health); i++)
 		add_quota(pass, tally_health_get_quota_at_index(health, i));
 	if (tally_health_get(health, TALLY_HEALTH_START_TIME, &value))
-		add_start_time(pass, value);
+		exposition_add_seconds(pass->exposition, &start_family, NULL, value);
 	for (size_t i = 0; i < ARRAY_LENGTH(health_metrics); i++) {
 		if (tally_health_get(health, health_metrics[i].figure, &value))
 			exposition_add(pass->exposition, &health_metrics[i].family, NULL,
@@ -221,6 +203,5 @@ void scrape(struct scraper *scraper, FILE *stream)
 		complain("the session daemon answers again");
 	scraper->is_down = error;
 	exposition_add(exposition, &up_family, NULL, !error);
-	exposition_add(exposition, &restarts_family, NULL, scraper->restarts);
 	exposition_write(exposition, stream);
 }

@@ -9,8 +9,6 @@ struct scraper {
 	struct client *client;
 	char *const *sessions; /* ends with NULL; if there are none, all */
 	bool is_down;          /* as of the last scrape, so that only changes are logged */
-	uint64_t start_time;   /* of the daemon that last answered; 0 before any has */
-	int64_t restarts;
 };
 
 void scrape(struct scraper *scraper, FILE *stream);

@@ -347,17 +347,18 @@ class Serve(Metrics):
     def test_it_outlives_the_daemon_and_says_so(self):
         def state():
             page = self.scrape(server)
-            return [page.value(f"tallyd_{name}") for name in ("up", "restarts_total", "sessions")]
+            return [page.value(f"tallyd_{name}")
+                    for name in ("up", "sessiond_restarts_total", "sessions")]
 
         self.stop_daemon()
         server = self.serve()
-        self.assertEqual(state(), [0, 0, None])
+        self.assertEqual(state(), [0, None, None])
         self.start_daemon()
         self.session()
-        self.assertEqual(state(), [1, 0, 1])
+        self.assertEqual(state(), [1, 1, 1])
         self.stop_daemon()
         self.start_daemon()
-        self.assertEqual(state(), [1, 1, 1])
+        self.assertEqual(state(), [1, 2, 1])
 
     def test_neither_a_stuck_daemon_nor_a_silent_client_holds_it(self):
         server = self.serve("--timeout=1")
