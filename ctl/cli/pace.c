@@ -8,7 +8,7 @@
 #define SHORTEST_INTERVAL 0.01
 #define LONGEST_INTERVAL 86400.0
 
-static double now(void)
+double seconds_now(void)
 {
 	struct timespec time;
 
@@ -31,12 +31,12 @@ int pace_parse(const struct arguments *arguments, struct pace *pace)
 
 void pace_start(struct pace *pace)
 {
-	pace->next = now() + pace->seconds;
+	pace->next = seconds_now() + pace->seconds;
 }
 
 int pace_milliseconds_left(const struct pace *pace)
 {
-	double left = pace->next - now();
+	double left = pace->next - seconds_now();
 
 	return left > 0 ? (int)(left * 1000) + 1 : 0;
 }
@@ -45,6 +45,6 @@ void pace_advance(struct pace *pace)
 {
 	pace->next += pace->seconds;
 	/* A sliver of an interval would give a rate that means little. */
-	if (pace->next < now() + pace->seconds / 2)
+	if (pace->next < seconds_now() + pace->seconds / 2)
 		pace_start(pace);
 }

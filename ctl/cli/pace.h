@@ -9,6 +9,9 @@ struct pace {
 	double next; /* on the monotonic clock */
 };
 
+/* On the monotonic clock. */
+double seconds_now(void);
+
 /* Reads --interval, which defaults to 1. */
 int pace_parse(const struct arguments *arguments, struct pace *pace);
 

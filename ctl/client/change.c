@@ -110,11 +110,8 @@ static void subtract_drops(const struct channel *before, const struct channel *a
 	out->drop_count = 0;
 	for (uint64_t i = 0; i < after->drop_count; i++) {
 		struct drop drop = after->drops[i];
-		uint64_t earlier = 0;
+		uint64_t earlier = before ? channel_dropped(before, drop.reason) : 0;
 
-		for (uint64_t j = 0; before && j < before->drop_count; j++)
-			if (before->drops[j].reason == drop.reason)
-				earlier = before->drops[j].count;
 		if (drop.count > earlier)
 			out->drops[out->drop_count++] =
 				(struct drop){ drop.reason, drop.count - earlier };

@@ -215,6 +215,23 @@ bool channel_counts(const struct channel *channel, const struct entry *entry)
 	       channel->keys[entry->key].quality != TALLY_MAP_KEY_QUALITY_NOT_COUNTED;
 }
 
+bool channel_has_entries(const struct channel *channel)
+{
+	for (size_t i = 0; i < channel->group_count; i++)
+		if (channel->groups[i].entry_count)
+			return true;
+	return false;
+}
+
+uint64_t channel_dropped(const struct channel *channel, enum tally_map_drop_reason reason)
+{
+	for (size_t i = 0; i < channel->drop_count; i++) {
+		if (channel->drops[i].reason == reason)
+			return channel->drops[i].count;
+	}
+	return 0;
+}
+
 int key_compare(const struct key *a, const struct key *b)
 {
 	int order = strcmp(a->series, b->series);

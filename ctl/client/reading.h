@@ -112,6 +112,11 @@ struct entry group_entry(const struct group *group, uint64_t index);
 /* Whether @entry is of a key that the channel has, and whose values mean something. */
 bool channel_counts(const struct channel *channel, const struct entry *entry);
 
+/* Whether any of its values is not 0, or has wrapped. */
+bool channel_has_entries(const struct channel *channel);
+
+uint64_t channel_dropped(const struct channel *channel, enum tally_map_drop_reason reason);
+
 /* The order of a channel's groups, for qsort() and bsearch(). */
 int group_compare(const void *left, const void *right);
 

@@ -160,11 +160,25 @@ static void add_channel(const struct source *source)
 }
 
 /* Two users can each have a session of one name. */
-char *session_labels(const struct tally_session_info *session)
+static char *session_labels(const struct tally_session_info *session)
 {
 	AUTO_FREE char *name = labels_with(NULL, "session", tally_session_info_get_name(session));
 
 	return text_format("%s,owner_uid=\"%u\"", name, tally_session_info_get_owner_uid(session));
+}
+
+char *channel_labels(const struct tally_session_info *session,
+		     const struct tally_map_channel *channel)
+{
+	char *labels = session_labels(session);
+	enum tally_map_channel_type type = 0;
+	const char *name = "";
+
+	tally_map_channel_get_name(channel, &name);
+	tally_map_channel_get_type(channel, &type);
+	labels_add(&labels, "channel", name);
+	labels_add(&labels, "channel_type", word_text(channel_type_words, type));
+	return labels;
 }
 
 void metrics_add_session(struct exposition *exposition, const struct tally_session_info *session)
@@ -178,16 +192,14 @@ void metrics_add_channels(struct exposition *exposition, const struct reading *r
 			  const struct tally_trigger_set *triggers)
 {
 	const struct tally_session_info *session = tally_snapshot_get_session(reading->snapshot);
-	AUTO_FREE char *of_session = session_labels(session);
 
 	for (size_t i = 0; i < reading->channel_count; i++) {
 		const struct channel *channel = &reading->channels[i];
-		AUTO_FREE char *labels = labels_with(of_session, "channel", channel->name);
-		AUTO_FREE struct figure *figures = figures_of(
-			channel,
-			lets_totals_fall(tally_session_info_get_channel_at_index(session, i)));
+		const struct tally_map_channel *about =
+			tally_session_info_get_channel_at_index(session, i);
+		AUTO_FREE char *labels = channel_labels(session, about);
+		AUTO_FREE struct figure *figures = figures_of(channel, lets_totals_fall(about));
 
-		labels_add(&labels, "channel_type", word_text(channel_type_words, channel->type));
 		add_channel(&(struct source){ exposition, triggers, session, channel, labels,
 					      figures });
 	}

@@ -5,7 +5,8 @@
 #include "ctl/metrics/exposition.h"
 
 /* The caller frees the result. */
-char *session_labels(const struct tally_session_info *session);
+char *channel_labels(const struct tally_session_info *session,
+		     const struct tally_map_channel *channel);
 
 /* Its state, without its channels. */
 void metrics_add_session(struct exposition *exposition, const struct tally_session_info *session);

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <time.h>
 
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
+#include "ctl/cli/pace.h"
 #include "ctl/run/child.h"
 
 static sigset_t awaited_signals(void)
@@ -86,14 +86,6 @@ static void wait_and_relay(struct command *command)
 			kill(command->pid, info.si_signo);
 	}
 	command->pid = 0;
-}
-
-static double seconds_now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 int command_run(struct command *command)

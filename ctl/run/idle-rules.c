@@ -26,13 +26,10 @@ static const char *why_empty(const struct channel *channel)
 {
 	bool was_matched = channel->key_count;
 
-	for (size_t i = 0; i < channel->group_count; i++) {
-		if (channel->groups[i].entry_count)
-			return NULL;
-		was_matched |= channel->groups[i].owner_name != NULL;
-	}
-	if (channel->drop_count)
+	if (channel_has_entries(channel) || channel->drop_count)
 		return NULL;
+	for (size_t i = 0; i < channel->group_count; i++)
+		was_matched |= channel->groups[i].owner_name != NULL;
 	return was_matched ? "the command has such user events, but none occurred, passed the "
 			     "filter and added anything"
 			   : "the command emitted no user event; is it instrumented with libtally?";

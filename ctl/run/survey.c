@@ -329,21 +329,13 @@ int survey_read(const struct survey *survey, struct reading **out)
 	return EXIT_OK;
 }
 
-static bool has_counted(const struct channel *channel)
-{
-	for (size_t i = 0; i < channel->group_count; i++)
-		if (channel->groups[i].entry_count)
-			return true;
-	return false;
-}
-
 /* A glob may take hundreds of events, of which most never happen. */
 static void show_traced(FILE *stream, const struct channel *channel, const char *title)
 {
 	bool is_long = channel->key_count > MAX_ZEROS_SHOWN;
 	struct selection selection = { .hide_zeros = is_long };
 
-	if (has_counted(channel) || channel->drop_count || (channel->key_count && !is_long))
+	if (channel_has_entries(channel) || channel->drop_count || (channel->key_count && !is_long))
 		show_channel(stream, channel, &selection, title);
 	else
 		fprintf(stream, "\n%s: none\n", title);

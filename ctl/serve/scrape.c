@@ -4,8 +4,6 @@
 
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
-#include "ctl/cli/values.h"
-#include "ctl/client/vocabulary.h"
 #include "ctl/metrics/session.h"
 #include "ctl/show/quotas.h"
 
@@ -117,21 +115,15 @@ static enum tally_error add_health(const struct pass *pass)
 }
 
 /* Through the channel and not the session's name, which two users can share. */
-static enum tally_error add_channel(const struct pass *pass, const char *of_session,
+static enum tally_error add_channel(const struct pass *pass,
+				    const struct tally_session_info *session,
 				    const struct tally_map_channel *channel)
 {
 	AUTO(reading) reading = NULL;
-	enum tally_map_channel_type type;
-	const char *name;
+	AUTO_FREE char *labels = channel_labels(session, channel);
 	int status =
 		reading_of_channel(pass->scraper->client, channel, TALLY_SNAPSHOT_TOTALS, &reading);
 
-	tally_map_channel_get_name(channel, &name);
-	tally_map_channel_get_type(channel, &type);
-
-	AUTO_FREE char *labels = labels_with(of_session, "channel", name);
-
-	labels_add(&labels, "channel_type", word_text(channel_type_words, type));
 	exposition_add(pass->exposition, &channel_family, labels, !status);
 	if (!status)
 		metrics_add_channels(pass->exposition, reading, pass->triggers);
@@ -142,12 +134,11 @@ static enum tally_error add_channel(const struct pass *pass, const char *of_sess
 static enum tally_error add_session(const struct pass *pass,
 				    const struct tally_session_info *session)
 {
-	AUTO_FREE char *labels = session_labels(session);
 	enum tally_error error = TALLY_OK;
 
 	metrics_add_session(pass->exposition, session);
 	for (size_t i = 0; !error && i < tally_session_info_get_channel_count(session); i++)
-		error = add_channel(pass, labels,
+		error = add_channel(pass, session,
 				    tally_session_info_get_channel_at_index(session, i));
 	return error;
 }

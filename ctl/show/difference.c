@@ -31,15 +31,6 @@ static void compare_keys(struct channel_difference *channel)
 	}
 }
 
-static uint64_t dropped(const struct channel *channel, enum tally_map_drop_reason reason)
-{
-	for (size_t i = 0; i < channel->drop_count; i++) {
-		if (channel->drops[i].reason == reason)
-			return channel->drops[i].count;
-	}
-	return 0;
-}
-
 static void add_drop(struct channel_difference *channel, struct drop_difference drop)
 {
 	if (drop.a != drop.b)
@@ -54,12 +45,12 @@ static void compare_drops(struct channel_difference *channel, const struct chann
 		const struct drop *drop = &a->drops[i];
 
 		add_drop(channel, (struct drop_difference){ drop->reason, drop->count,
-							    dropped(b, drop->reason) });
+							    channel_dropped(b, drop->reason) });
 	}
 	for (size_t i = 0; i < b->drop_count; i++) {
 		const struct drop *drop = &b->drops[i];
 
-		if (!dropped(a, drop->reason))
+		if (!channel_dropped(a, drop->reason))
 			add_drop(channel, (struct drop_difference){ drop->reason, 0, drop->count });
 	}
 }

@@ -100,10 +100,10 @@ static void show_kind(const struct kind *kind, const struct tally_event_info_set
 		AUTO_FREE char *fields = event_fields_text(event);
 
 		table_add_row(table);
-		table_add_cell(table, "%s", tally_event_info_get_name(event));
-		table_add_cell(table, "%s", tally_event_info_get_provider(event) ?: "");
-		table_add_cell(table, "%s", fields);
-		table_add_cell(table, "%s", tally_event_info_get_description(event) ?: "");
+		table_add_text(table, tally_event_info_get_name(event));
+		table_add_text(table, tally_event_info_get_provider(event) ?: "");
+		table_add_text(table, fields);
+		table_add_text(table, tally_event_info_get_description(event) ?: "");
 	}
 	puts(kind->title);
 	table_print(table, stdout, "  ");

@@ -60,8 +60,8 @@ void show_health(const struct tally_health *health)
 		AUTO_FREE char *text = figure_text(&figures[i], value);
 
 		table_add_row(table);
-		table_add_cell(table, "%s", figures[i].title);
-		table_add_cell(table, "%s", text);
+		table_add_text(table, figures[i].title);
+		table_add_text(table, text);
 	}
 	if (tally_health_get_consumer_release(health)) {
 		table_add_row(table);

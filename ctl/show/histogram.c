@@ -149,9 +149,9 @@ static void add_bar(struct table *table, const struct row *row, int64_t tallest,
 	for (int i = 0; i < width && row->total.value > (long double)tallest * i / width; i++)
 		end = stpcpy(end, block);
 	table_add_row(table);
-	table_add_cell(table, "%s", row->key->text + strlen(row->key->series));
+	table_add_text(table, row->key->text + strlen(row->key->series));
 	table_add_cell(table, "%" PRId64, row->total.value);
-	table_add_cell(table, "%s", row->total.overflow ? "overflow" : bar);
+	table_add_text(table, row->total.overflow ? "overflow" : bar);
 }
 
 /* Empty buckets may have no key, or be left from other bounds, so they show as one gap. */

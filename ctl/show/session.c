@@ -55,15 +55,15 @@ static void add_channel(struct table *table, const struct tally_map_channel *cha
 	struct channel_properties properties = properties_of_channel(channel);
 
 	table_add_row(table);
-	table_add_cell(table, "%s", properties.name);
-	table_add_cell(table, "%s", properties.type);
-	table_add_cell(table, "%s", properties.value_type);
+	table_add_text(table, properties.name);
+	table_add_text(table, properties.type);
+	table_add_text(table, properties.value_type);
 	table_add_cell(table, "%" PRIu64, properties.max_key_count);
-	table_add_cell(table, "%s", properties.update_policy);
+	table_add_text(table, properties.update_policy);
 	if (properties.ownership)
-		table_add_cell(table, "%s", properties.ownership);
+		table_add_text(table, properties.ownership);
 	if (properties.dead_group_policy)
-		table_add_cell(table, "%s", properties.dead_group_policy);
+		table_add_text(table, properties.dead_group_policy);
 }
 
 void show_session(const struct tally_session_info *session)

@@ -64,16 +64,11 @@ static void draw_drop(const struct model *model, size_t index, const struct drop
 		model->source.change ? &model->source.change->channels[index] : NULL;
 	AUTO_FREE char *text = drop_text(channel, drop);
 	int column = screen_print(row, 0, INK_WARNING, "%s: %s", channel->name, text);
+	uint64_t recent = change && !model->problem ? channel_dropped(change, drop->reason) : 0;
+	AUTO_FREE char *rate = recent ? figure_short((double)recent / change->seconds) : NULL;
 
-	for (size_t i = 0; change && !model->problem && i < change->drop_count; i++) {
-		if (change->drops[i].reason != drop->reason)
-			continue;
-
-		AUTO_FREE char *rate =
-			figure_short((double)change->drops[i].count / change->seconds);
-
+	if (rate)
 		screen_print(row, column, INK_PROBLEM, ", now %s/s", rate);
-	}
 }
 
 /* Takes up to @most rows from @top on, and gives how many. */

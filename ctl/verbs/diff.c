@@ -22,7 +22,7 @@ static void add_value(struct table *table, const struct row *row)
 {
 	AUTO_FREE char *text = row ? row_value_text(row) : NULL;
 
-	table_add_cell(table, "%s", text ? text : "-");
+	table_add_text(table, text ? text : "-");
 }
 
 static const char *caveat(const struct row *row)
@@ -37,13 +37,13 @@ static void add_key(struct table *table, const struct key_difference *key)
 	AUTO_FREE char *change = key_change_text(key, "+");
 
 	table_add_row(table);
-	table_add_cell(table, "%s", key->key->text);
+	table_add_text(table, key->key->text);
 	add_value(table, key->a);
 	add_value(table, key->b);
 	if (!change)
 		return;
-	table_add_cell(table, "%s", change);
-	table_add_cell(table, "%s", caveat(*caveat(key->b) ? key->b : key->a));
+	table_add_text(table, change);
+	table_add_text(table, caveat(*caveat(key->b) ? key->b : key->a));
 }
 
 static void add_drop(struct table *table, const struct drop_difference *drop)
@@ -51,10 +51,10 @@ static void add_drop(struct table *table, const struct drop_difference *drop)
 	AUTO_FREE char *change = drop_change_text(drop, "+");
 
 	table_add_row(table);
-	table_add_cell(table, "%s", drop_reason_text(drop->reason));
+	table_add_text(table, drop_reason_text(drop->reason));
 	table_add_cell(table, "%" PRIu64, drop->a);
 	table_add_cell(table, "%" PRIu64, drop->b);
-	table_add_cell(table, "%s", change);
+	table_add_text(table, change);
 }
 
 static void show_channel_difference(const struct channel_difference *channel)

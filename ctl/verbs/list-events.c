@@ -26,11 +26,11 @@ static void add_event(struct table *table, const struct tally_event_info *event)
 	AUTO_FREE char *fields = event_fields_text(event);
 
 	table_add_row(table);
-	table_add_cell(table, "%s", tally_event_info_get_name(event));
-	table_add_cell(table, "%s", level_of(event));
+	table_add_text(table, tally_event_info_get_name(event));
+	table_add_text(table, level_of(event));
 	table_add_cell(table, "%" PRIu64, tally_event_info_get_site_count(event));
 	table_add_cell(table, "%" PRIu64, tally_event_info_get_process_count(event));
-	table_add_cell(table, "%s", fields);
+	table_add_text(table, fields);
 }
 
 static void show_events(const struct tally_event_info_set *events, const char *glob)

@@ -13,11 +13,11 @@ static void add_session(struct table *table, const struct tally_session_info *se
 	AUTO_FREE char *created = format_time(tally_session_info_get_creation_time(session));
 
 	table_add_row(table);
-	table_add_cell(table, "%s", name);
-	table_add_cell(table, "%s", session_state(session));
-	table_add_cell(table, "%s", tally_session_info_get_owner_name(session));
+	table_add_text(table, name);
+	table_add_text(table, session_state(session));
+	table_add_text(table, tally_session_info_get_owner_name(session));
 	table_add_cell(table, "%zu", tally_session_info_get_channel_count(session));
-	table_add_cell(table, "%s", created);
+	table_add_text(table, created);
 	if (current && strcmp(current, name) == 0)
 		table_add_cell(table, "current");
 }
