@@ -6,6 +6,7 @@
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
 #include "ctl/config/encoding.h"
+#include "ctl/config/lines.h"
 
 #define MAX_DEPTH 16
 #define MAX_KEYS 64
@@ -15,7 +16,6 @@
 
 #define BINARY_TAG "tag:yaml.org,2002:binary"
 #define MERGE_KEY "<<"
-#define NO_BREAK_SPACE "\xc2\xa0"
 
 struct anchor {
 	char *name;
@@ -289,90 +289,13 @@ static int take_event(struct builder *builder, const yaml_event_t *event)
 	}
 }
 
-/* Lines count from 0, and end with LF, CR or both. */
-static const char *next_line(const char *text)
-{
-	text += strcspn(text, "\r\n");
-	text += *text == '\r';
-	return text + (*text == '\n');
-}
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-/* YAML allows tabs on a line with at most a comment, and libyaml does not. */
-static void replace_idle_tabs(char *text)
-{
-	if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-		text += strlen(BYTE_ORDER_MARK);
-	for (char *line = text; *line; line += next_line(line) - line) {
-		size_t indent = strspn(line, " \t");
-
-		if (strchr("#\r\n", line[indent]))
-			memset(line, ' ', indent);
-	}
-}
-
-static size_t line_of_fault(const struct builder *builder)
-{
-	const char *fault = builder->text + builder->parser.problem_offset;
-	size_t line = 0;
-
-	if (builder->parser.error != YAML_READER_ERROR)
-		return builder->parser.problem_mark.line;
-	for (const char *text = next_line(builder->text); *text && text <= fault;
-	     text = next_line(text))
-		line++;
-	return line;
-}
-
-static bool line_has(const char *line, const char *text)
-{
-	return memmem(line, strcspn(line, "\r\n"), text, strlen(text));
-}
-
-/* The likely cause, where libyaml's words would not lead to it. */
-static const char *advise(const char *file, const char *line, const char *context)
-{
-	if (line[strspn(line, " -")] == '\t')
-		return "YAML does not allow tabs in indentation, so use spaces";
-	if (line_has(line, "```"))
-		return "remove the Markdown fence";
-	if (strstr(context, "alias"))
-		return "quote a glob that starts with *";
-	if (line_has(line, "{") || line_has(line, "["))
-		return "close the bracket, or quote a value that starts with one";
-	if (strstr(file, NO_BREAK_SPACE))
-		return "the file has a no-break space (U+00A0), which YAML does not take for a "
-		       "space";
-	return "check the indentation and the quotes";
-}
-
-static int refuse_syntax(const struct builder *builder)
-{
-	const yaml_parser_t *parser = &builder->parser;
-	const char *problem = parser->problem ? parser->problem : "out of memory";
-	size_t number = line_of_fault(builder);
-	const char *line = builder->text;
-	AUTO_FREE char *where = text_format("%s:%zu", builder->name, number + 1);
-
-	while (number--)
-		line = next_line(line);
-	if (parser->error == YAML_READER_ERROR)
-		return REFUSE(where, "bad YAML: %s", problem);
-	if (!parser->context)
-		return REFUSE(where, "bad YAML: %s (%s)", advise(builder->text, line, ""), problem);
-	return REFUSE(where, "bad YAML: %s (%s %s from line %zu)",
-		      advise(builder->text, line, parser->context), problem, parser->context,
-		      parser->context_mark.line + 1);
-}
-
 static int build(struct builder *builder)
 {
 	for (;;) {
 		yaml_event_t event;
 
 		if (!yaml_parser_parse(&builder->parser, &event))
-			return refuse_syntax(builder);
+			return refuse_syntax(&builder->parser, builder->name, builder->text);
 
 		bool is_last = event.type == YAML_STREAM_END_EVENT;
 		int status = take_event(builder, &event);

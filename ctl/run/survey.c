@@ -7,7 +7,6 @@
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
 #include "ctl/run/traced.h"
-#include "ctl/show/maps.h"
 #include "ctl/trigger/increment.h"
 #include "ctl/trigger/rule.h"
 
@@ -19,8 +18,6 @@
 
 /* The kernel allocates all of these, for every CPU, before the command can start. */
 #define MAX_TRACED_KEYS 16384
-
-#define MAX_ZEROS_SHOWN 10
 
 #define USUAL_EVENTS                                                                  \
 	"task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions," \
@@ -327,33 +324,6 @@ int survey_read(const struct survey *survey, struct reading **out)
 			tally_glob_matches("*-clock", kernel->keys[i].text) ||
 			tally_glob_matches("*-clock:*", kernel->keys[i].text);
 	return EXIT_OK;
-}
-
-/* A glob may take hundreds of events, of which most never happen. */
-static void show_traced(FILE *stream, const struct channel *channel, const char *title)
-{
-	bool is_long = channel->key_count > MAX_ZEROS_SHOWN;
-	struct selection selection = { .hide_zeros = is_long };
-
-	if (channel_has_entries(channel) || channel->drop_count || (channel->key_count && !is_long))
-		show_channel(stream, channel, &selection, title);
-	else
-		fprintf(stream, "\n%s: none\n", title);
-}
-
-void survey_show(FILE *stream, const struct reading *reading)
-{
-	for (size_t i = 0; i < reading->channel_count; i++) {
-		const struct channel *channel = &reading->channels[i];
-		const struct traced_option *traced = traced_option_find(channel->name);
-
-		if (traced)
-			show_traced(stream, channel, traced->title);
-		else if (channel->key_count || channel->drop_count)
-			show_channel(stream, channel, &(struct selection){ 0 },
-				     channel->type == TALLY_MAP_CHANNEL_TYPE_USER ? "User events"
-										  : "Perf events");
-	}
 }
 
 int survey_explain(const struct survey *survey, const struct reading *reading,

@@ -1,8 +1,6 @@
 /* The session, channels and triggers with which `run` counts, and what came of them. */
 #pragma once
 
-#include <stdio.h>
-
 #include "ctl/cli/arguments.h"
 #include "ctl/run/idle-rules.h"
 
@@ -16,9 +14,6 @@ DEFINE_AUTO(survey, survey_free)
 
 /* The events that could not be counted have keys too, which borrow from @survey. */
 int survey_read(const struct survey *survey, struct reading **out);
-
-/* Prints the channels that have anything to show, without their invented names. */
-void survey_show(FILE *stream, const struct reading *reading);
 
 /* Says why a rule counted nothing, as find_idle_rules() does. */
 int survey_explain(const struct survey *survey, const struct reading *reading,

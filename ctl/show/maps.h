@@ -27,9 +27,3 @@ char *owner_title(const struct group *group);
 
 /* A user has a group for each width. Two groups with one PID are two processes. */
 size_t count_groups_of_owner(const struct group *first, const struct group *end);
-
-/* Such as "Dropped 2 events: map full". The caller frees it. */
-char *drop_text(const struct channel *channel, const struct drop *drop);
-
-/* Such as "map full". */
-const char *drop_reason_text(enum tally_map_drop_reason reason);

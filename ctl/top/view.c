@@ -7,7 +7,7 @@
 
 #include "ctl/cli/escape.h"
 #include "ctl/cli/memory.h"
-#include "ctl/show/maps.h"
+#include "ctl/show/drops.h"
 #include "ctl/show/session.h"
 #include "ctl/top/detail-view.h"
 #include "ctl/top/figures.h"

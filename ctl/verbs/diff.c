@@ -4,6 +4,7 @@
 #include "ctl/cli/table.h"
 #include "ctl/json/difference.h"
 #include "ctl/json/document.h"
+#include "ctl/show/drops.h"
 #include "ctl/show/maps.h"
 #include "ctl/verbs/verb.h"
 

@@ -2,12 +2,11 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
-#include "ctl/cli/memory.h"
 #include "ctl/export/format.h"
 #include "ctl/run/command.h"
 #include "ctl/run/private-daemon.h"
+#include "ctl/run/summary.h"
 #include "ctl/run/survey.h"
 #include "ctl/run/traced.h"
 #include "ctl/trigger/increment.h"
@@ -62,31 +61,6 @@ static int open_output(const struct arguments *arguments, struct output *output)
 	return EXIT_OK;
 }
 
-/* Behind `env NAME=VALUE...`, which is how one preloads a library. */
-static const char *program_of(char *const *words)
-{
-	char *const *word = words + 1;
-
-	if (strcmp(words[0], "env") != 0)
-		return words[0];
-	while (*word && strchr(*word, '='))
-		word++;
-	return *word && **word != '-' ? *word : words[0];
-}
-
-static void print_ending(FILE *stream, const struct command *command)
-{
-	int status = command->wait_status;
-	AUTO_FREE char *ending =
-		WIFSIGNALED(status) ? text_format("was ended by signal %d (%s)", WTERMSIG(status),
-						  strsignal(WTERMSIG(status)))
-				    : text_format("exited with status %d", WEXITSTATUS(status));
-
-	putc('\n', stream);
-	print_line(stream, "%s %s after %.3f s", program_of(command->words), ending,
-		   command->elapsed_seconds);
-}
-
 static int report(const struct survey *survey, const struct command *command,
 		  const struct output *output)
 {
@@ -98,14 +72,12 @@ static int report(const struct survey *survey, const struct command *command,
 	if (status)
 		return status;
 	status = survey_explain(survey, reading, &warnings);
-	if (output->format == FORMAT_TABLE) {
-		print_ending(output->stream, command);
-		survey_show(output->stream, reading);
-	} else if (format->write_run) {
+	if (output->format == FORMAT_TABLE)
+		show_summary(output->stream, command, reading);
+	else if (format->write_run)
 		format->write_run(output->stream, reading, command, warnings);
-	} else {
+	else
 		format->write(output->stream, reading);
-	}
 	if (flush_output(output->stream, output->name))
 		return EXIT_FAILED;
 	if (!output->is_stderr || format->comment)
