@@ -245,8 +245,7 @@ static __typeof__(&free) next_free(void)
 
 void *malloc(size_t size)
 {
-	/* dlsym() frees the message of an earlier failure, so find free() before there can be one.
-	 */
+	/* dlsym() frees an earlier failure's message, so find free() before there is one. */
 	next_free();
 	return allocated(size, NEXT(malloc)(size));
 }

@@ -36,8 +36,7 @@ int arguments_parse(struct arguments *arguments, char **words);
 /* NULL if @syntax has no option of that long name. */
 const struct option_spec *syntax_option(const struct syntax *syntax, const char *name);
 
-/* Adds one use of @option, with a copy of @text. @where is borrowed. NULL once it has complained.
- */
+/* Adds a use of @option; @text is copied, and @where borrowed. NULL once it has complained. */
 struct argument *arguments_add(struct arguments *arguments, const struct option_spec *option,
 			       const char *text, const char *where);
 

@@ -1,5 +1,4 @@
-/* The beat of a verb that reads again and again. It does not drift, and skips what it has missed.
- */
+/* The beat of a verb that keeps reading. It does not drift, and skips what it has missed. */
 #pragma once
 
 #include "ctl/cli/arguments.h"

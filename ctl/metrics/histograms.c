@@ -54,8 +54,7 @@ static int compare_series(const void *left, const void *right)
 	return order ? order : strcmp(a->naming.labels, b->naming.labels);
 }
 
-/* Negative samples lower the sum of any Prometheus histogram, so only the buckets decide its type.
- */
+/* Negative samples lower any Prometheus histogram's sum, so only the buckets decide its type. */
 static bool series_init(struct series *series, const struct source *source, const struct key **keys,
 			size_t count)
 {

@@ -1,5 +1,4 @@
 #pragma once
 
-/* @address is ADDRESS:PORT, in numbers, with an IPv6 address in brackets. The caller frees *@url.
- */
+/* @address is a numeric ADDRESS:PORT, with IPv6 in brackets. The caller frees *@url. */
 int listener_open(const char *address, int *fd, char **url);

@@ -22,8 +22,7 @@ static int run(struct client *client, const struct arguments *arguments)
 
 	int status = screen_check();
 
-	/* Before the screen is taken, so that errors stay readable and ssh can ask for a password.
-	 */
+	/* Before the screen is taken, so that errors stay and ssh can ask for a password. */
 	if (!status)
 		status = selection_read(client, arguments, selection, &first);
 	if (status)

@@ -76,7 +76,7 @@ const char *tally_quota_get_unit(const struct tally_quota *quota)
 	return quota ? quota->message.unit : NULL;
 }
 
-uint32_t tally_quota_get_uid(const struct tally_quota *quota)
+uid_t tally_quota_get_uid(const struct tally_quota *quota)
 {
 	return quota ? quota->message.uid : 0;
 }

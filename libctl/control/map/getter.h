@@ -1,5 +1,4 @@
-/* The accessors of the map API all have one shape. Each family of statuses has these two numbers.
- */
+/* The map API's accessors have one shape, and each family of statuses has these two numbers. */
 #pragma once
 
 #define MAP_OK 0

@@ -1,5 +1,4 @@
-/* Snapshots come from peers and files. Nothing indexes into one that has not passed through here.
- */
+/* Snapshots come from peers and files. Nothing indexes into one that has not been verified. */
 #pragma once
 
 #include <stdbool.h>

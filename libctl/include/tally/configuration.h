@@ -71,9 +71,8 @@ tally_configuration_add_trigger(struct tally_configuration *configuration,
 				const struct tally_trigger *trigger, const char *where);
 
 /**
- * Applies all of it in one step, or nothing. @flags is 0 or TALLY_APPLY_DRY_RUN. The caller
- * destroys
- * *@changes; @changes may be NULL.
+ * Applies all of it in one step, or nothing. @flags is 0 or TALLY_APPLY_DRY_RUN. @changes may be
+ * NULL; otherwise the caller destroys the set.
  */
 TALLY_API enum tally_error
 tally_apply_configuration(struct tally *handle, const struct tally_configuration *configuration,

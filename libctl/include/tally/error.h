@@ -19,8 +19,7 @@ enum tally_error {
 	TALLY_ERR_BUSY = 1003, /* the daemon is at its connection limit, or stopping */
 	TALLY_ERR_PERMISSION = 1004,
 	TALLY_ERR_NO_MEMORY = 1005,
-	TALLY_ERR_FILTER_VERSION =
-		1006, /* the library's filter format is newer than the daemon's */
+	TALLY_ERR_FILTER_VERSION = 1006,   /* the daemon cannot read the library's filters */
 	TALLY_ERR_LIBELF_VERSION = 1007,   /* the daemon's libelf is too old */
 	TALLY_ERR_CATALOGUE = 1008,        /* the event and type catalogue failed to load */
 	TALLY_ERR_PROTOCOL_VERSION = 1009, /* library and daemon have no protocol in common */

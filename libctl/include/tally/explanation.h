@@ -27,8 +27,7 @@ enum tally_finding_type {
 	TALLY_FINDING_TYPE_NARROW_PROCESS = 12 /* a 32-bit process and a 64-bit channel */
 };
 
-/** Explains the trigger @name, or with NULL all that the caller may see. The caller destroys the
- * set. */
+/** Explains trigger @name, or with NULL all the caller may see. The caller destroys the set. */
 TALLY_API enum tally_error tally_explain_triggers(struct tally *handle, const char *name,
 						  struct tally_explanation_set **explanations);
 

@@ -4,8 +4,7 @@
 
 #include <tally/error.h>
 
-/** The API of these headers, as 10000 * major + 100 * minor of the release that last added to it.
- */
+/** These headers' API, as 10000 * major + 100 * minor of the release that last added to it. */
 #define TALLY_VERSION 100
 
 /** Do not connect. Descriptors, filters, key templates and triggers can still be built. */

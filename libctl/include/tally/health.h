@@ -20,16 +20,14 @@ enum tally_health_figure {
 	TALLY_HEALTH_SESSIONS = 4,
 	TALLY_HEALTH_CHANNELS = 5,
 	TALLY_HEALTH_TRIGGERS = 6,
-	/** The shared memory that the caller's processes have touched; for an administrator, all.
-	 */
+	/** Shared memory that the caller's processes have touched; for an administrator, all. */
 	TALLY_HEALTH_SEGMENT_BYTES = 7,
 	/** The drops of all channels as of their last reads. It falls when one is cleared. */
 	TALLY_HEALTH_DROPS = 8,
 	/** Resident bytes of each daemon. Only administrators get these two. */
 	TALLY_HEALTH_SESSIOND_MEMORY = 9,
 	TALLY_HEALTH_CONSUMER_MEMORY = 10,
-	/** How often a session daemon has taken over from an earlier one, since the machine
-	 * started. */
+	/** How often a session daemon has taken over from an earlier one since boot. */
 	TALLY_HEALTH_SESSIOND_RESTARTS = 11,
 	/** How often counts have been lost because neither daemon held them. */
 	TALLY_HEALTH_GAPS = 12,
@@ -81,7 +79,7 @@ TALLY_API const char *tally_quota_get_unit(const struct tally_quota *quota);
 TALLY_API enum tally_quota_scope tally_quota_get_scope(const struct tally_quota *quota);
 
 /** Which user, with TALLY_QUOTA_SCOPE_USER. */
-TALLY_API uint32_t tally_quota_get_uid(const struct tally_quota *quota);
+TALLY_API uid_t tally_quota_get_uid(const struct tally_quota *quota);
 
 /** It can be above the limit, for example after a restart with a lower one. */
 TALLY_API uint64_t tally_quota_get_used(const struct tally_quota *quota);

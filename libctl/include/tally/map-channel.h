@@ -35,8 +35,7 @@ TALLY_API enum tally_error
 tally_session_add_map_channel(struct tally *handle, const char *session,
 			      const struct tally_map_channel_descriptor *descriptor);
 
-/** Likewise, and gives the new channel, whose name may be an invented one. The caller destroys it.
- */
+/** Likewise, and gives the new channel, whose name may be invented. The caller destroys it. */
 TALLY_API enum tally_error
 tally_session_create_map_channel(struct tally *handle, const char *session,
 				 const struct tally_map_channel_descriptor *descriptor,
@@ -123,8 +122,7 @@ TALLY_API enum tally_map_channel_status
 tally_map_channel_user_get_group_by_uid(const struct tally_map_channel *channel, uid_t uid,
 					struct tally_map_group_set **groups);
 
-/** Only for a per-PID user channel: the process's groups, perhaps none. The caller destroys the
- * set. */
+/** Only for a per-PID user channel: the PID's groups, if any. The caller destroys the set. */
 TALLY_API enum tally_map_channel_status
 tally_map_channel_user_get_group_by_pid(const struct tally_map_channel *channel, pid_t pid,
 					struct tally_map_group_set **groups);

@@ -4,7 +4,7 @@
 
 #include <tally/error.h>
 
-/** A recording session as it was when the daemon described it. */
+/** A session as it was when the daemon described it. */
 struct tally_session_info;
 struct tally_session_info_set;
 
