@@ -97,14 +97,14 @@ static FILE *opened_stream(const char *path, const char *mode, FILE *stream)
 
 static ssize_t was_read(int fd, ssize_t bytes)
 {
-	TALLY_EVENT(libc, read, TALLY_INT(fd, fd), TALLY_INT(bytes, bytes < 0 ? 0 : bytes),
+	TALLY_EVENT(libc, read, TALLY_INT(fd, fd), TALLY_UINT(bytes, bytes < 0 ? 0 : bytes),
 		    TALLY_INT(errno, error_of(bytes)));
 	return bytes;
 }
 
 static ssize_t written(int fd, ssize_t bytes)
 {
-	TALLY_EVENT(libc, write, TALLY_INT(fd, fd), TALLY_INT(bytes, bytes < 0 ? 0 : bytes),
+	TALLY_EVENT(libc, write, TALLY_INT(fd, fd), TALLY_UINT(bytes, bytes < 0 ? 0 : bytes),
 		    TALLY_INT(errno, error_of(bytes)));
 	return bytes;
 }

@@ -16,5 +16,7 @@ install_data(
   'configurations/libc-calls.yaml',
   'configurations/machine.yaml',
   'configurations/syscall-latency.yaml',
+  # What example-server.yaml counts.
+  'server.c',
   install_dir: get_option('datadir') / 'tally',
 )
