@@ -20,7 +20,11 @@ static const char closing[] =
 	"*TALLY_HOME*, or else *HOME*\n\tHolds _.tally/_, where the current session is kept.\n\n"
 	"*TMPDIR*\n\tWhere *run* makes its directory.\n\n"
 	"*NO_COLOR*\n\tTurns colours off.\n\n"
+	"*COLUMNS*\n\tStands for the width of the terminal.\n\n"
 	"*LC_ALL*, *LC_CTYPE*, *LANG*\n\tWithout UTF-8, tables and messages are ASCII.\n\n"
+	"# FILES\n\n"
+	"_/etc/tally/\\*.yaml_\n\tWhat the service gives to *load*. *save* writes the format, and "
+	"_share/tally/_ has examples.\n\n"
 	"# SEE ALSO\n\n"
 	"*tally-sessiond*(8), *TALLY_EVENT*(3), and the pages in _share/doc/tally/_ under the "
 	"installation's prefix.\n";
