@@ -115,7 +115,8 @@ static int open_client(const struct verb *verb, const struct arguments *general,
 		return FAIL(EXIT_USAGE, "%s does not work on a snapshot file (--from)", verb->name);
 	if (verb->reach == REACH_OWN)
 		return command ? FAIL(EXIT_USAGE, "%s does not take --via", verb->name) : EXIT_OK;
-	return client_open(file, command, client);
+	return verb->trusts_events ? client_open_trusting(command, client)
+				   : client_open(file, command, client);
 }
 
 static int run_verb(const struct verb *verb, struct arguments *general)

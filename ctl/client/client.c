@@ -21,7 +21,7 @@ static char *name_daemon(const char *command)
 	return path ? path : text_format("%s", tally_get_rundir());
 }
 
-int client_open(const char *file, const char *command, struct client **out)
+static int open_with(int flags, const char *file, const char *command, struct client **out)
 {
 	const struct tally_vector *vector = NULL;
 	int error;
@@ -35,8 +35,8 @@ int client_open(const char *file, const char *command, struct client **out)
 
 	/* What is behind a vector has another machine's kernel. */
 	struct tally *handle =
-		tally_vopen(TALLY_VERSION, TALLY_O_NODEV | (vector ? TALLY_O_NOSYS : 0), &error,
-			    vector, (void *)(file ? file : command));
+		tally_vopen(TALLY_VERSION, flags | TALLY_O_NODEV | (vector ? TALLY_O_NOSYS : 0),
+			    &error, vector, (void *)(file ? file : command));
 
 	if (!handle)
 		return FAIL(EXIT_FAILED, "%s", tally_errmsg(NULL, error));
@@ -48,6 +48,16 @@ int client_open(const char *file, const char *command, struct client **out)
 		.daemon = name_daemon(command),
 	};
 	return EXIT_OK;
+}
+
+int client_open(const char *file, const char *command, struct client **out)
+{
+	return open_with(0, file, command, out);
+}
+
+int client_open_trusting(const char *command, struct client **out)
+{
+	return open_with(TALLY_O_NOSYS, NULL, command, out);
 }
 
 void client_free(struct client *client)

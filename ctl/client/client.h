@@ -15,6 +15,10 @@ struct client {
 
 /* At most one of @file and @command is set. It does not connect yet. */
 int client_open(const char *file, const char *command, struct client **out);
+
+/* Only the daemon checks the kernel events that its rules name. */
+int client_open_trusting(const char *command, struct client **out);
+
 void client_free(struct client *client);
 DEFINE_AUTO(client, client_free)
 

@@ -1,5 +1,7 @@
 #include "ctl/config/read.h"
 
+#include <string.h>
+
 #include "ctl/cli/message.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/channel.h"
@@ -69,6 +71,17 @@ static int read_session(const struct client *client, const struct node *node,
 	return status;
 }
 
+/* For the daemon's refusals, which for a kernel rule are about its event. */
+static const char *where_to_blame(const struct node *trigger)
+{
+	const struct node *rule = node_find(node_find(trigger, "condition"), "event-rule-matches");
+	const struct node *type = rule ? node_find(rule, "type") : NULL;
+
+	if (!type || !type->text || strncmp(type->text, "user", strlen("user")) == 0)
+		return trigger->where;
+	return (node_find(rule, "location") ?: node_find(rule, "name") ?: trigger)->where;
+}
+
 static int read_trigger(struct client *client, const struct node *node,
 			struct tally_configuration *configuration)
 {
@@ -80,7 +93,7 @@ static int read_trigger(struct client *client, const struct node *node,
 		return EXIT_FAILED;
 	return client_check_at(
 		client, node->where,
-		tally_configuration_add_trigger(configuration, trigger, node->where));
+		tally_configuration_add_trigger(configuration, trigger, where_to_blame(node)));
 }
 
 static int check_version(const struct node *node)

@@ -103,5 +103,7 @@ const struct verb verb_load = {
 	.syntax = { "Apply configuration files, all or not at all, changing only what differs",
 		    options, "FILE|DIRECTORY...", .min_operands = 1, .max_operands = SIZE_MAX },
 	.example = "tallyctl load --dry-run /etc/tally",
+	/* Only the daemon knows which rules are unchanged, and so may name what has gone. */
+	.trusts_events = true,
 	.run = run,
 };

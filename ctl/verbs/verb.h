@@ -16,6 +16,7 @@ struct verb {
 	struct syntax syntax;
 	const char *example;
 	enum reach reach;
+	bool trusts_events; /* see client_open_trusting() */
 	int failure_status; /* if set, stands for a bad command line too */
 	int (*run)(struct client *client, const struct arguments *arguments);
 };

@@ -176,6 +176,20 @@ static void finish(struct application *application, int err)
 	free(application);
 }
 
+/*
+ * One that is there already is left alone, even if its process, file or cgroup has gone. Should it
+ * be removed before the transaction, it comes back untried, as after a restart.
+ */
+static bool needs_probe(const struct registry *registry, const struct trigger *trigger)
+{
+	if (!trigger_has_kernel_rule(trigger))
+		return false;
+
+	const struct trigger *old = trigger_find(registry, trigger->owner.realm, trigger->name);
+
+	return !old || !triggers_are_alike(old, trigger);
+}
+
 static void on_probed(void *context, const Consumer__Reply *reply);
 
 /* Checks the triggers from the current item on, and pauses at one for the kernel. */
@@ -199,7 +213,7 @@ static void go_on(struct application *application)
 			finish(application, err);
 			return;
 		}
-		if (trigger_has_kernel_rule(*trigger)) {
+		if (needs_probe(&application->daemon->registry, *trigger)) {
 			probe_trigger(application->daemon, *trigger, on_probed, application);
 			return;
 		}

@@ -184,8 +184,7 @@ int transaction_put_trigger(struct transaction *transaction, const char *origin,
 
 	if (!change)
 		return -ENOMEM;
-	if (old && old->definition_size == wanted->definition_size &&
-	    memcmp(old->definition, wanted->definition, old->definition_size) == 0) {
+	if (old && triggers_are_alike(old, wanted)) {
 		settle(transaction, change, old, false);
 		return 0;
 	}

@@ -17,6 +17,12 @@ struct trigger *trigger_find(const struct registry *registry, realm_t realm, con
 	return NULL;
 }
 
+bool triggers_are_alike(const struct trigger *a, const struct trigger *b)
+{
+	return a->definition_size == b->definition_size &&
+	       memcmp(a->definition, b->definition, a->definition_size) == 0;
+}
+
 /* One past the highest that is in use, which takes one pass however many there are. */
 static const char *invent_name(const struct registry *registry, struct trigger *new)
 {

@@ -28,6 +28,7 @@ system_tests = [
   'pmu',
   'prometheus',
   'recovery',
+  'reloads',
   'resets',
   'reused_pids',
   'run',

@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <linux/magic.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/vfs.h>
 
 #include "libctl/control/argument.h"
@@ -229,18 +230,38 @@ static const char *cgroup_root(void)
 		       : "/sys/fs/cgroup";
 }
 
-/* /proc/PID/cgroup and systemd write a path from the root cgroup with a slash in front. */
+/* By the nearest directory that exists. */
+static bool is_in_cgroup_file_system(const char *path)
+{
+	char nearest[LIMIT_PATH_LENGTH + 1];
+	struct statfs about;
+
+	snprintf(nearest, sizeof(nearest), "%s", path);
+	while (statfs(nearest, &about) < 0) {
+		char *slash = strrchr(nearest, '/');
+
+		if (!slash)
+			return false;
+		*slash = '\0';
+	}
+	return about.f_type == CGROUP2_SUPER_MAGIC;
+}
+
+/*
+ * /proc/PID/cgroup and systemd write a path from the root cgroup with a slash in front. A path
+ * means the same once its cgroup has gone, so that a configuration's rule does not change then.
+ */
 static bool is_from_root_cgroup(const char *path)
 {
 	char directory[PATH_MAX];
-	struct statfs about;
 
 	if (*path != '/')
 		return true;
-	if (statfs(path, &about) == 0 && about.f_type == CGROUP2_SUPER_MAGIC)
+	if (is_in_cgroup_file_system(path))
 		return false;
-	return snprintf(directory, sizeof(directory), "%s%s", cgroup_root(), path) < PATH_MAX &&
-	       access(directory, F_OK) == 0;
+	return access(path, F_OK) < 0 ||
+	       (snprintf(directory, sizeof(directory), "%s%s", cgroup_root(), path) < PATH_MAX &&
+		access(directory, F_OK) == 0);
 }
 
 enum tally_error tally_event_rule_set_cgroup(struct tally_event_rule *rule, const char *path)

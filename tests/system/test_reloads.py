@@ -1,0 +1,55 @@
+"""load, when what an unchanged kernel rule names has gone."""
+
+import os
+import shutil
+from pathlib import Path
+
+import sandbox
+import tracing
+
+
+class Unchanged(tracing.TracingTest):
+    def load(self, *rules, **options):
+        """One trigger for each rule, named and keyed by its position."""
+        triggers = "".join(f"  - {{name: t{number}, condition: {{event-rule-matches: {{{rule}}}}},"
+                           f" action: {{incr-map-value: {{channel: c, key: k{number}}}}}}}\n"
+                           for number, rule in enumerate(rules))
+        (self.dir / "a.yaml").write_text(
+            "version: 1\nsessions: [{name: s, channels: [{name: c, type: kernel}]}]\n"
+            f"triggers:\n{triggers}")
+        return self.execute("tallyctl", "load", "a.yaml", **options)
+
+    def check_only_a_change_is_refused(self, rules, remove):
+        self.load(*rules)
+        remove()
+        caller = self.launch_caller()
+        added = f"type: kernel:syscall:entry, name: close, pid: {caller.pid}, filter: fd == 999"
+        self.assertEqual(self.load(*rules, added).stdout, f"Trigger t{len(rules)} added.\n")
+        caller.do(3, 999)
+        self.assertEqual(self.totals()[f"k{len(rules)}"], 3)
+        self.restart()
+        self.assertEqual(self.load(*rules, added).stdout, "Nothing to change.\n")
+        self.assertIn("a.yaml:4", self.load(rules[0] + ", filter: 1 == 1", status=1).stderr)
+
+    def test_a_rule_for_a_process_that_has_exited_holds_up_no_load(self):
+        app = self.launch()
+        self.check_only_a_change_is_refused(
+            [f"type: kernel:syscall:entry, name: lseek, pid: {app.pid}",
+             f"type: kernel:pmu, name: page-faults, pid: {app.pid}"], app.finish)
+
+    @tracing.needs_uprobes
+    def test_a_probe_of_a_file_that_was_removed_holds_up_no_load(self):
+        program = Path(shutil.copy(tracing.WORKLOAD, self.dir))
+        self.check_only_a_change_is_refused(
+            [f"type: kernel:uprobe, location: '{program}:probed_function'"], program.unlink)
+
+    def test_a_rule_for_a_cgroup_that_was_removed_holds_up_no_load(self):
+        cgroup = Path(sandbox.own_cgroup(), self.dir.name)
+        if not os.access(cgroup.parent, os.W_OK) or not cgroup.is_relative_to("/sys/fs/cgroup"):
+            self.skipTest("needs a writable cgroup v2 in /sys/fs/cgroup")
+        own = Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
+        cgroup.mkdir()
+        self.addCleanup(lambda: cgroup.exists() and cgroup.rmdir())
+        self.check_only_a_change_is_refused(
+            [f"type: kernel:syscall:entry, name: lseek, cgroup: {path}"
+             for path in (cgroup, Path(own, cgroup.name))], cgroup.rmdir)
