@@ -78,7 +78,8 @@ the removal of its run directory.
 # FILES
 
 _/etc/tally/\*.yaml_
-	What _sessiond.service_ gives to *tallyctl load* at start and on reload.
+	What _sessiond.service_ gives to *tallyctl load* at start and on reload, but
+	not when it replaces a daemon that has crashed.
 
 _/etc/default/tally-sessiond_
 	Options for _sessiond.service_, in *TALLY_SESSIOND_ARGUMENTS*.

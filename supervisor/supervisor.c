@@ -12,6 +12,8 @@
 /* So that one or two may come late or fail. */
 #define FEEDS_PER_TIMEOUT 4
 
+#define STORED_NAME "FDNAME=counters"
+
 void supervisor_disown(void)
 {
 	static const char *const names[] = { "NOTIFY_SOCKET", "WATCHDOG_USEC", "LISTEN_FDS" };
@@ -95,4 +97,27 @@ void supervisor_report_stopping(struct supervisor *supervisor)
 	report(supervisor, "STOPPING=1");
 	auto_close(&supervisor->spare_fd);
 	supervisor->listens = false;
+}
+
+void supervisor_store(int socket)
+{
+	/* Without FDPOLL=0, systemd drops a socket whose peer has gone. */
+	int result =
+		sd_pid_notify_with_fds(0, false, "FDSTORE=1\nFDPOLL=0\n" STORED_NAME, &socket, 1);
+
+	if (result < 0)
+		log_warning("cannot give systemd a descriptor to keep: %s", strerror(-result));
+}
+
+int supervisor_take_stored(void)
+{
+	int end = SD_LISTEN_FDS_START + sd_listen_fds(false);
+
+	for (int fd = SD_LISTEN_FDS_START; fd < end; fd++) {
+		if (sd_is_socket_unix(fd, SOCK_SEQPACKET, false, NULL, 0) <= 0)
+			continue;
+		(void)sd_notify(false, "FDSTOREREMOVE=1\n" STORED_NAME);
+		return fd;
+	}
+	return -1;
 }

@@ -25,3 +25,9 @@ int supervisor_listener(const char *name);
 void supervisor_report_ready(struct supervisor *supervisor, uv_loop_t *loop);
 
 void supervisor_report_stopping(struct supervisor *supervisor);
+
+/* Gives systemd a copy of one socket, for the unit's next daemon if this is a restart. */
+void supervisor_store(int socket);
+
+/* That socket, which systemd then lets go of; or -1. */
+int supervisor_take_stored(void);

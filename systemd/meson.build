@@ -1,12 +1,22 @@
 # Always lib/, whatever libdir is: systemd looks in /usr/lib and /usr/local/lib.
 unit_directory = 'lib/systemd/system'
+bindir = get_option('prefix') / get_option('bindir')
+
+configure_file(
+  input: 'tally-load.sh',
+  output: 'tally-load',
+  configuration: {'bindir': bindir},
+  install_dir: get_option('libexecdir'),
+  install_mode: 'rwxr-xr-x',
+)
 
 foreach unit : ['sessiond.service', 'tally-consumerd.service', 'tally-serve.service']
   configure_file(
     input: unit + '.in',
     output: unit,
     configuration: {
-      'bindir': get_option('prefix') / get_option('bindir'),
+      'bindir': bindir,
+      'libexecdir': get_option('prefix') / get_option('libexecdir'),
       'capabilities': 'CAP_BPF CAP_PERFMON CAP_DAC_READ_SEARCH CAP_SYS_ADMIN',
       'hardening': import('fs').read('hardening.conf').strip(),
     },

@@ -175,7 +175,7 @@ static void on_closed(struct connection *connection)
 	struct consumer_link *link = caa_container_of(connection, struct consumer_link, connection);
 
 	link->connected = false;
-	link->resumption_was_cut |= link->resumes;
+	link->needs_refill |= link->resumes;
 	frame_close_fds(&link->received_fds);
 	parcel_close(&link->arriving);
 	if (link->stopping)

@@ -38,7 +38,7 @@ struct consumer_link {
 
 	struct parcel arriving;
 	struct frame_fds received_fds;
-	bool resumption_was_cut; /* so the consumer may lack some of what has been received */
+	bool needs_refill; /* after resuming, the consumer may lack some of what its owner has */
 	struct connection connection;
 	bool connected;
 	bool is_corked;

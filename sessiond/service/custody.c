@@ -33,6 +33,13 @@ static struct held *find(const struct custody *custody, uint64_t id)
 	return index_find(&custody->parcels, &(struct parcel){ .id = id });
 }
 
+struct parcel *custody_find(const struct daemon *daemon, uint64_t id)
+{
+	struct held *held = find(&daemon->custody, id);
+
+	return held ? &held->parcel : NULL;
+}
+
 static void unlist(struct daemon *daemon, struct held *held)
 {
 	for (size_t i = 0; i < held->parcel.fd_count; i++)

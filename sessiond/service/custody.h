@@ -27,6 +27,9 @@ void custody_destroy(struct daemon *daemon);
 /* For struct consumer_link. */
 void custody_receive(struct consumer_link *link, struct parcel *parcel, bool is_whole);
 
+/* NULL if there is no copy of it. */
+struct parcel *custody_find(const struct daemon *daemon, uint64_t id);
+
 /* Has the consumer adopt the source. False if there is no copy of it. */
 bool custody_offer(struct daemon *daemon, uint64_t id);
 

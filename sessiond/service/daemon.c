@@ -11,6 +11,7 @@
 #include "sessiond/io/admin-group.h"
 #include "sessiond/service/attach.h"
 #include "sessiond/service/client.h"
+#include "sessiond/service/deposit.h"
 #include "sessiond/service/hand-out.h"
 #include "sessiond/service/last-reading.h"
 #include "sessiond/service/late-reports.h"
@@ -39,12 +40,14 @@ static void stop(struct daemon *daemon)
 	if (daemon->stopping)
 		return;
 	daemon->stopping = true;
-	supervisor_report_stopping(&daemon->supervisor);
 	run_directory_remove_sockets(daemon->directory);
 	listener_stop(&daemon->control);
 	listener_stop(&daemon->attach);
 	late_reports_stop(daemon);
 	hand_out_resume_all(daemon);
+	if (has_successor)
+		deposit_leave(daemon);
+	supervisor_report_stopping(&daemon->supervisor);
 	uv_timer_stop(&daemon->threshold_timer);
 	if (daemon->lifeline.data)
 		uv_poll_stop(&daemon->lifeline);
@@ -195,7 +198,7 @@ static void begin_serving(struct daemon *daemon)
 	daemon->serving = true;
 	daemon->consumer.resumes = false;
 	/* The link then finds that consumer again, and refills it. */
-	if (daemon->consumer.resumption_was_cut)
+	if (daemon->consumer.needs_refill)
 		connection_close(&daemon->consumer.connection);
 	rules_resume(daemon);
 	supervisor_report_ready(&daemon->supervisor, &daemon->loop);

@@ -12,8 +12,7 @@ int late_reports_start(struct daemon *daemon)
 	if (daemon->options.ephemeral || daemon->options.external_consumer)
 		return 0;
 
-	struct parcel *kept =
-		index_find(&daemon->custody.parcels, &(struct parcel){ .id = PARCEL_ID });
+	struct parcel *kept = custody_find(daemon, PARCEL_ID);
 	bool is_kept = kept && kept->fd_count == 1;
 	int fd = is_kept ? take_fd(&kept->fds[0])
 			 : rundir_listen(daemon->directory->path, RUNDIR_REPORT_SOCKET, 0666);

@@ -9,6 +9,7 @@
 #include "proto/scoped.h"
 #include "sessiond/model/trigger.h"
 #include "sessiond/service/daemon.h"
+#include "sessiond/service/deposit.h"
 #include "sessiond/service/journal-configuration.h"
 #include "sessiond/service/watch.h"
 
@@ -197,8 +198,7 @@ static int restore_watches(struct daemon *daemon)
 	struct process *process;
 
 	cds_list_for_each_entry (process, &daemon->registry.processes, link) {
-		struct parcel *parcel =
-			index_find(&daemon->custody.parcels, &(struct parcel){ .id = process->id });
+		struct parcel *parcel = custody_find(daemon, process->id);
 		int err = watch_start(daemon, process, take_fd(&parcel->fds[0]));
 
 		if (err)
@@ -242,6 +242,8 @@ int recovery_restore(struct daemon *daemon)
 
 	if (daemon->options.ephemeral)
 		return 0;
+
+	deposit_collect(daemon);
 
 	int err = restore_sources(daemon);
 

@@ -109,17 +109,23 @@ int watch_start(struct daemon *daemon, struct process *process, int pidfd)
 	return 0;
 }
 
+struct parcel watch_parcel(const struct process *process)
+{
+	return (struct parcel){ .id = process->id,
+				.kind = CONSUMER__KIND__KIND_PROCESS,
+				.fds = &((struct watch *)process->watch)->pidfd,
+				.fd_count = 1 };
+}
+
 /* With it, the next daemon learns of a death that this one never saw. */
 static void offer_pidfd(struct daemon *daemon, const struct process *process)
 {
-	struct watch *watch = process->watch;
+	if (!process->watch || !daemon->journal.is_open)
+		return;
 
-	if (watch && daemon->journal.is_open)
-		consumer_link_offer(&daemon->consumer,
-				    &(struct parcel){ .id = process->id,
-						      .kind = CONSUMER__KIND__KIND_PROCESS,
-						      .fds = &watch->pidfd,
-						      .fd_count = 1 });
+	struct parcel pidfd = watch_parcel(process);
+
+	consumer_link_offer(&daemon->consumer, &pidfd);
 }
 
 void watch_refill(struct daemon *daemon)

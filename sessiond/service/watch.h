@@ -15,6 +15,9 @@ int watch_process(struct daemon *daemon, const struct peer *peer, uint64_t token
 /* For a process that an earlier daemon knew. Takes @pidfd. */
 int watch_start(struct daemon *daemon, struct process *process, int pidfd);
 
+/* It borrows the pidfd of a process that is being watched. */
+struct parcel watch_parcel(const struct process *process);
+
 /* Gives a new consumer every pidfd to keep. */
 void watch_refill(struct daemon *daemon);
 

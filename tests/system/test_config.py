@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import urllib.error
 import urllib.request
 
@@ -231,8 +230,6 @@ class Mistakes(ConfigTest):
     def test_a_bad_value_gets_its_own_line(self):
         self.assert_all_refused(
             ("name: app:ping", "filter: a >", r":14: .*\n  a >\n +\^"),
-            ("user\n        name: app:ping", "kernel:pmu\n        name: page-fault",
-             r":14: .*\(the nearest is page-faults\)"),
             ("pings", "'{event}'", ":18: "),
             ("pings", "k\n        amount: 1.5", ":19: amount takes an integer"),
             ("pings", "k\n        buckets: [1]", ":19: buckets needs histogram"),
@@ -283,13 +280,23 @@ class Mistakes(ConfigTest):
         self.assertIn("cannot read absent: No such file", self.refused("load", "absent"))
 
 
+class KernelEvents(ConfigTest):
+    def test_the_daemon_s_refusal_of_one_gets_its_line_and_the_nearest_name(self):
+        text = PINGS.replace("user\n        name: app:ping", "kernel:pmu\n        name: page-fault")
+        self.assert_refused(text.replace("type: user", "type: kernel"),
+                            r":14: .*\(the nearest is page-faults\)")
+
+
 class Service(ConfigTest):
     def run_step(self, setting):
-        """Does what the unit's line does, with a folder of this test for /etc/tally."""
+        """Does what the unit's line does, with folders of this test for the system's."""
         unit = (harness.SOURCE / "systemd/sessiond.service.in").read_text()
-        [(lenient, line)] = re.findall(rf"^{setting}=(-?)\+?(.*)", unit, re.MULTILINE)
-        words = shlex.split(line.replace("@bindir@/", "").replace("/etc/tally", "etc"))
-        return self.execute(*words, status=None).returncode == 0 or bool(lenient)
+        [(lenient, step)] = re.findall(rf'^{setting}=(-?).*/tally-load" (.*)', unit, re.MULTILINE)
+        script = (harness.SOURCE / "systemd/tally-load.sh").read_text().replace("@bindir@/", "")
+        script = script.replace("/etc/tally", "etc").replace("/run/tally", "run")
+        result = self.execute("sh", "-c", script, "tally-load", step, status=None,
+                              env={"MAINPID": str(self.daemon.pid)})
+        return result.returncode == 0 or bool(lenient)
 
     def test_a_missing_or_empty_directory_is_fine(self):
         self.assertTrue(self.run_step("ExecReload"))
@@ -302,6 +309,7 @@ class Service(ConfigTest):
         self.run_step("ExecStartPost")
         self.write("[", "etc/a.yaml")
         self.assertFalse(self.run_step("ExecReload"))
+        self.run_step("ExecStop")
         self.assertTrue(self.run_step("ExecStartPost"))
         self.assertEqual(self.ctl("save"), PINGS)
 

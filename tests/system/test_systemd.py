@@ -125,13 +125,25 @@ class Service(sandbox.SandboxTest):
         self.write(CONFIGURATION, sessions("one", "two"))
         self.systemctl("reload", "sessiond")
         self.assertEqual(self.session_names(), ["one", "two"])
-        self.assertEqual(self.wait_for_log("tallyctl", "two"), syslog.LOG_INFO)
+        self.assertEqual(self.wait_for_log("tally-load", "two"), syslog.LOG_INFO)
+
+    def test_a_crash_keeps_changes_made_by_hand_and_applies_no_edit_until_a_restart(self):
+        self.write(CONFIGURATION, sessions("one", "two"))
+        self.systemctl("start", "sessiond")
+        self.ctl("destroy", "two")
+        self.write(CONFIGURATION, sessions("two", "three"))
+        pid = self.show(SESSIOND, "MainPID")
+        self.kill(pid)
+        self.wait_for_successor(SESSIOND, pid)
+        self.assertEqual(self.session_names(), ["one"])
+        self.systemctl("restart", "sessiond")
+        self.assertEqual(self.session_names(), ["three", "two"])
 
     def test_a_bad_file_fails_only_the_reload_and_is_named_in_the_journal(self):
         self.write(CONFIGURATION, "version: 1\nsesions:\n")
         self.systemctl("start", "sessiond")
         pids = self.pids()
-        self.assertEqual(self.wait_for_log("tallyctl", f"{CONFIGURATION}:2"), syslog.LOG_WARNING)
+        self.assertEqual(self.wait_for_log("tally-load", f"{CONFIGURATION}:2"), syslog.LOG_WARNING)
         self.systemctl("reload", "sessiond", status=1)
         self.assertEqual((self.show(SESSIOND, "SubState"), self.pids()), ("running", pids))
 
@@ -149,6 +161,22 @@ class Service(sandbox.SandboxTest):
 
     def test_restarting_the_session_daemon_keeps_totals(self):
         self.check_counts_survive(SESSIOND, lambda _: self.systemctl("restart", SESSIOND))
+
+    def test_restarting_both_daemons_at_once_keeps_totals_and_groups(self):
+        workload = self.start_counting()
+        for units in (SERVICES, SERVICES[::-1]):
+            pids = self.pids()
+            self.systemctl("restart", *units)
+            self.assertFalse(set(pids) & set(self.pids()))
+            workload.do("ping", 10)
+        self.assertEqual(self.by_group(),
+                         {("shared", "pings"): 3, ("user-per-process", "pings"): 22})
+        self.assertEqual(self.drops(), {})
+
+    def test_systemd_keeps_no_counter_once_both_daemons_have_stopped(self):
+        self.start_counting()
+        self.systemctl("stop", *SERVICES, *SOCKETS)
+        self.eventually(lambda: self.show(SESSIOND, "NFileDescriptorStore"), "0")
 
     def test_sessions_come_back_after_the_run_directory_is_lost_as_in_a_reboot(self):
         self.start_counting().finish()
@@ -199,7 +227,9 @@ class Service(sandbox.SandboxTest):
         self.execute(program)
         self.systemctl("restart", CONSUMERD)
         self.execute(program)
-        self.assertEqual(self.totals("k"), {"uprobe": 2, "usdt": 4, "tracepoint": 2, "syscall": 6})
+        self.systemctl("restart", *SERVICES)
+        self.execute(program)
+        self.assertEqual(self.totals("k"), {"uprobe": 3, "usdt": 6, "tracepoint": 3, "syscall": 9})
 
     def test_restarting_the_consumer_keeps_totals(self):
         self.check_counts_survive(CONSUMERD, lambda _: self.systemctl("restart", CONSUMERD))

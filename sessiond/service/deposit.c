@@ -1,0 +1,86 @@
+#include "sessiond/service/deposit.h"
+
+#include <string.h>
+
+#include "proto/log.h"
+#include "proto/scoped.h"
+#include "sessiond/io/stash.h"
+#include "sessiond/model/channel.h"
+#include "sessiond/model/group.h"
+#include "sessiond/model/session.h"
+#include "sessiond/service/daemon.h"
+#include "sessiond/service/watch.h"
+
+static void put_source(struct daemon *daemon, struct stash *stash, struct source *source)
+{
+	const struct parcel *held = custody_find(daemon, source->id);
+
+	if (source->type == SOURCE_SEGMENT)
+		stash_put(stash, &(struct parcel){ .id = source->id,
+						   .kind = CONSUMER__KIND__KIND_SEGMENT,
+						   .fds = &group_of(source)->segment_fd,
+						   .fd_count = 1 });
+	else if (held)
+		stash_put(stash, held);
+}
+
+static void put_everything(struct daemon *daemon, struct stash *stash)
+{
+	struct process *process;
+	struct session *session;
+	struct channel *channel;
+	struct source *source;
+
+	/* First, as in a refill: a segment without its pidfd would pass for a dead process's. */
+	cds_list_for_each_entry (process, &daemon->registry.processes, link) {
+		struct parcel pidfd = watch_parcel(process);
+
+		stash_put(stash, &pidfd);
+	}
+	cds_list_for_each_entry (session, &daemon->registry.sessions, link)
+		cds_list_for_each_entry (channel, &session->channels, link)
+			cds_list_for_each_entry (source, &channel->sources, link)
+				put_source(daemon, stash, source);
+}
+
+void deposit_leave(struct daemon *daemon)
+{
+	AUTO_CLOSE int socket = -1;
+	struct stash stash;
+
+	if (!daemon->supervisor.listens ||
+	    (cds_list_empty(&daemon->registry.processes) && !daemon->registry.sources.root))
+		return;
+	stash_begin(&stash);
+	put_everything(daemon, &stash);
+
+	int err = stash_end(&stash, &socket);
+
+	if (err)
+		log_warning("cannot leave all the counters with systemd, so some outlive this "
+			    "restart only if the consumer does: %s",
+			    strerror(-err));
+	if (socket >= 0)
+		supervisor_store(socket);
+}
+
+/* The consumer's copy is never the older one. */
+static void take_if_lacking(void *context, struct parcel *parcel)
+{
+	struct daemon *daemon = context;
+
+	if (custody_find(daemon, parcel->id))
+		return;
+	custody_receive(&daemon->consumer, parcel, true);
+	daemon->consumer.needs_refill = true;
+}
+
+void deposit_collect(struct daemon *daemon)
+{
+	AUTO_CLOSE int socket = supervisor_take_stored();
+	int err = socket < 0 ? 0 : stash_read(socket, take_if_lacking, daemon);
+
+	if (err)
+		log_warning("cannot take back all the counters that systemd kept: %s",
+			    strerror(-err));
+}
