@@ -1,5 +1,6 @@
 #include "proto/nearest.h"
 
+#include <stdio.h>
 #include <string.h>
 
 /* Longer names are compared by their beginnings, which bounds the work. */
@@ -43,4 +44,13 @@ void nearest_offer(struct nearest *nearest, const char *name)
 		nearest->best = name;
 		nearest->distance = distance;
 	}
+}
+
+void nearest_copy_offer(struct nearest_copy *copy, const char *name)
+{
+	nearest_offer(&copy->nearest, name);
+	if (copy->nearest.best != name)
+		return;
+	snprintf(copy->name, sizeof(copy->name), "%s", name);
+	copy->nearest.best = copy->name;
 }

@@ -12,3 +12,11 @@ struct nearest {
 
 /* Keeps @name, which is borrowed, if it is nearer than all before it. */
 void nearest_offer(struct nearest *nearest, const char *name);
+
+/* The same, for names that do not outlive their offer. */
+struct nearest_copy {
+	struct nearest nearest;
+	char name[512];
+};
+
+void nearest_copy_offer(struct nearest_copy *copy, const char *name);

@@ -10,8 +10,6 @@
 #include "proto/scoped.h"
 #include "proto/segment.h"
 
-#define HIGHEST_ERRNO 4095
-
 static size_t position_of(const struct families *families, uint64_t id)
 {
 	size_t low = 0;

@@ -3,8 +3,7 @@
 #include <string.h>
 
 #include "consumerd/bpf/context.h"
-
-#define HIGHEST_ERRNO 4095
+#include "kernel/catalogue/syscall-names.h"
 
 bool operand_find(const struct kernel_event *event, const char *name, struct operand *operand)
 {

@@ -273,8 +273,11 @@ static int open_process(const struct workshop *shop, const Tracer__Scope *scope,
 {
 	AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, scope->pid, 0);
 
-	if (process < 0 && errno != EMFILE)
+	/* Kernels differ in what they say of a thread's ID. */
+	if (process < 0 && (errno == ESRCH || errno == EINVAL || errno == ENOENT))
 		return fault_set(shop->fault, -ESRCH, "there is no process %u", scope->pid);
+	if (process < 0)
+		return fault_from_call(shop->fault, -errno, "open the process");
 
 	AUTO_CLOSE int map = map_new_task_storage("tally_scope", sizeof(uint64_t));
 

@@ -7,9 +7,6 @@
 #include "kernel/pmu/state.h"
 #include "proto/counter-cells.h"
 
-DEFINE_AUTO(pmu_counters, pmu_counters_free)
-DEFINE_AUTO(pmu_group, pmu_group_free)
-
 struct counter {
 	struct source source;
 	struct pmu_counters *counters;

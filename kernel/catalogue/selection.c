@@ -6,15 +6,6 @@
 
 #include "proto/scoped.h"
 
-void nearest_copy_offer(struct nearest_copy *copy, const char *name)
-{
-	nearest_offer(&copy->nearest, name);
-	if (copy->nearest.best != name)
-		return;
-	snprintf(copy->name, sizeof(copy->name), "%s", name);
-	copy->nearest.best = copy->name;
-}
-
 void selection_word(struct selection *selection, const char *format, ...)
 {
 	va_list arguments;

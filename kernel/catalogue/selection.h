@@ -19,14 +19,6 @@ struct selection {
 	struct catalogue_error *error;
 };
 
-/* For names that do not outlive their offer. */
-struct nearest_copy {
-	struct nearest nearest;
-	char name[512];
-};
-
-void nearest_copy_offer(struct nearest_copy *copy, const char *name);
-
 /* Each fills the list, or fails. */
 enum catalogue_status select_tracepoints(struct selection *selection);
 enum catalogue_status select_syscalls(struct selection *selection);

@@ -24,8 +24,6 @@
  */
 #define STOPWATCH_DRIFT_DIVISOR 100
 
-DEFINE_AUTO(pmu_counters, pmu_counters_free)
-
 struct pmu_counters *pmu_counters_new(size_t capacity)
 {
 	AUTO(pmu_counters) counters = calloc(1, sizeof(*counters));

@@ -73,6 +73,7 @@ struct pmu_counters *pmu_counters_new(size_t capacity);
 
 /* Slow; see perf_call_close(). */
 void pmu_counters_free(struct pmu_counters *counters);
+DEFINE_AUTO(pmu_counters, pmu_counters_free)
 
 /* Keeps the first @count descriptors. */
 void pmu_counters_close_from(struct pmu_counters *counters, size_t count);

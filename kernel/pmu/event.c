@@ -11,8 +11,6 @@
 #include "proto/nearest.h"
 #include "proto/scoped.h"
 
-DEFINE_AUTO(pmu_group, pmu_group_free)
-
 struct lookup {
 	const struct pmu_devices *devices;
 	const struct pmu_member *member;
@@ -191,28 +189,16 @@ static int find_in_libpfm(struct lookup *lookup)
 	return err;
 }
 
-/* Unlike struct nearest, it keeps a copy of the best name. */
-struct suggestion {
-	struct nearest nearest;
-	char best[LIMIT_PATTERN_LENGTH + 1];
-};
-
-static int offer(const struct pmu_listed *event, void *context)
+static int offer(const struct pmu_listed *event, void *nearest)
 {
-	struct suggestion *suggestion = context;
-
-	nearest_offer(&suggestion->nearest, event->name);
-	if (suggestion->nearest.best == event->name) {
-		snprintf(suggestion->best, sizeof(suggestion->best), "%s", event->name);
-		suggestion->nearest.best = suggestion->best;
-	}
+	nearest_copy_offer(nearest, event->name);
 	return 0;
 }
 
 static int refuse_unknown(const struct lookup *lookup)
 {
 	const struct pmu_member *member = lookup->member;
-	struct suggestion suggestion = { .nearest.wanted = member->body };
+	struct nearest_copy nearest = { .nearest.wanted = member->body };
 	struct generic_event generic;
 	const char *alias;
 
@@ -226,13 +212,13 @@ static int refuse_unknown(const struct lookup *lookup)
 				  "%s: no such tracepoint, or event of this CPU (" PMU_SEE_LIST ")",
 				  member->name);
 	for (size_t i = 0; generic_event_at(i, &generic, &alias); i++) {
-		offer(&(struct pmu_listed){ .name = generic.name }, &suggestion);
+		nearest_copy_offer(&nearest, generic.name);
 		if (alias)
-			offer(&(struct pmu_listed){ .name = alias }, &suggestion);
+			nearest_copy_offer(&nearest, alias);
 	}
-	(void)pmu_list_events(offer, &suggestion);
+	(void)pmu_list_events(offer, &nearest);
 	return pmu_refuse(lookup->fault, ENXIO, "%s: no such event (the nearest is %s)",
-			  member->name, suggestion.best);
+			  member->name, nearest.name);
 }
 
 static int find_event(struct lookup *lookup)

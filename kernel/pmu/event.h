@@ -3,6 +3,7 @@
 
 #include "kernel/pmu/spelling.h"
 #include "kernel/pmu/terms.h"
+#include "proto/scoped.h"
 
 struct pmu_code {
 	uint32_t type;
@@ -33,6 +34,7 @@ struct pmu_group {
 int pmu_group_new(const char *spelling, struct pmu_group **out, struct pmu_fault *fault);
 
 void pmu_group_free(struct pmu_group *group);
+DEFINE_AUTO(pmu_group, pmu_group_free)
 
 /* Whether it is opened on @cpu. A negative one is any CPU. */
 static inline bool pmu_code_is_on(const struct pmu_code *code, int cpu)

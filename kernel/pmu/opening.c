@@ -16,8 +16,6 @@
 #define MOST_TRIES_OF_A_GROUP 8
 #define MOST_TRIES_OF_A_PROCESS 4
 
-DEFINE_AUTO(pmu_counters, pmu_counters_free)
-
 struct opening {
 	const struct pmu_group *group;
 	const struct pmu_scope *scope;

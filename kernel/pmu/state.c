@@ -16,8 +16,6 @@ struct header {
 _Static_assert(sizeof(struct header) == 1064 && sizeof(struct pmu_role) == 4,
 	       "another layout needs another version, and a reader for this one");
 
-DEFINE_AUTO(pmu_counters, pmu_counters_free)
-
 uint8_t *pmu_state_write(const struct pmu_counters *counters, size_t *size)
 {
 	struct header header = { STATE_VERSION, counters->layout };

@@ -28,7 +28,6 @@ struct alarm {
 };
 
 DEFINE_AUTO(alarm, alarm_free)
-DEFINE_AUTO(pmu_group, pmu_group_free)
 
 /* The header's page, and the fewest pages of data. */
 static size_t ring_size(void)

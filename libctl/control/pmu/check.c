@@ -25,15 +25,13 @@ enum tally_error check_pmu_lookup(struct tally *handle, int err, const struct pm
 enum tally_error check_pmu_event(struct tally *handle, const char *spelling)
 {
 	AUTO_FREE struct pmu_spelling *parsed = NULL;
-	struct pmu_group *group;
+	AUTO(pmu_group) group = NULL;
 	struct pmu_fault fault;
 	int err = pmu_spelling_parse(spelling, strlen(spelling), &parsed, &fault);
 
 	if (err || handle->flags & TALLY_O_NOSYS)
 		return check_pmu_lookup(handle, err, &fault);
 	err = pmu_group_new(spelling, &group, &fault);
-	if (!err)
-		pmu_group_free(group);
 	if (err == -EINVAL || err == -ENXIO || err == -ENOMEM)
 		return check_pmu_lookup(handle, err, &fault);
 	return TALLY_OK;

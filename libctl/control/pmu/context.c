@@ -7,7 +7,6 @@
 #include "libctl/control/pmu/check.h"
 #include "proto/scoped.h"
 
-DEFINE_AUTO(pmu_group, pmu_group_free)
 DEFINE_AUTO(tally_pmu_context, tally_pmu_context_destroy)
 
 size_t tally_pmu_list_span(const char *list)

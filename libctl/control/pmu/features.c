@@ -17,7 +17,6 @@ struct tally_pmu_features {
 };
 
 DEFINE_AUTO(tally_pmu_features, tally_pmu_features_destroy)
-DEFINE_AUTO(pmu_group, pmu_group_free)
 
 static int add_event(const struct pmu_listed *event, void *context)
 {
@@ -124,7 +123,7 @@ enum tally_error tally_pmu_features_check_event(const struct tally_pmu_features 
 				   .pid = gettid(),
 				   .cpu_count = LIMIT_CPUS };
 	AUTO(pmu_group) group = NULL;
-	struct pmu_counters *counters;
+	AUTO(pmu_counters) counters = NULL;
 	struct pmu_fault fault;
 
 	if (!name)
@@ -137,7 +136,5 @@ enum tally_error tally_pmu_features_check_event(const struct tally_pmu_features 
 	if (pmu_code_is_shared(group->events[0].codes))
 		scope.type = PMU_SCOPE_MACHINE;
 	err = pmu_counters_open(group, &scope, &counters, &fault);
-	if (!err)
-		pmu_counters_free(counters);
 	return check_pmu_opening(features->handle, err, &fault);
 }

@@ -6,8 +6,6 @@
 #include "kernel/pmu/list.h"
 #include "tests/unit/pmu/pretended.h"
 
-DEFINE_AUTO(pmu_group, pmu_group_free)
-
 static struct pmu_fault fault;
 
 static void pretend_terms(void)
