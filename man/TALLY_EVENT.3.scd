@@ -43,6 +43,13 @@ The library starts no thread, keeps no descriptor, never calls *malloc*(3) and
 never prints. Events are safe in signal handlers and after *fork*(2), and keep
 _errno_.
 
+# ENVIRONMENT
+
+*TALLY_ATTACH_TIMEOUT_MS*
+	How long a round trip to the daemon may take, from 1 to 3600000. Events that
+	it then misses are reported as drops. The default is 1000, which also holds
+	for any other value and in a setuid program.
+
 # EXAMPLE
 
 ```

@@ -11,7 +11,6 @@
 #include "proto/bounds.h"
 #include "proto/rundir.h"
 
-#define ATTACH_TIMEOUT_MS 1000
 #define REPORT_TIMEOUT_MS 50
 
 static int receive_header(struct exchange *exchange, int socket, uint32_t *length, int64_t deadline)
@@ -63,7 +62,7 @@ static int converse(struct exchange *exchange, int socket, int64_t deadline)
 
 int exchange_run(struct exchange *exchange)
 {
-	int timeout_ms = exchange->report_only ? REPORT_TIMEOUT_MS : ATTACH_TIMEOUT_MS;
+	int timeout_ms = exchange->report_only ? REPORT_TIMEOUT_MS : host_attach_timeout();
 	int64_t deadline = frame_deadline_in(timeout_ms);
 	int socket = rundir_connect(host_rundir(), RUNDIR_ATTACH_SOCKET, timeout_ms);
 

@@ -12,6 +12,11 @@
 
 #include "proto/rundir.h"
 
+#define DEFAULT_ATTACH_TIMEOUT_MS 1000
+#define LONGEST_ATTACH_TIMEOUT_MS 3600000
+
+static int attach_timeout = DEFAULT_ATTACH_TIMEOUT_MS;
+
 /* The variable's text, after the working directory if it is relative; unless too long. */
 static IN_DATA char rundir[3072];
 static IN_DATA size_t variable_start;
@@ -41,6 +46,27 @@ const char *host_rundir(void)
 	return *rundir ? rundir : RUNDIR_DEFAULT;
 }
 
+/* Not strtol(), which a signal handler may not call. */
+static int parse_attach_timeout(const char *text)
+{
+	int number = 0;
+
+	for (; *text >= '0' && *text <= '9' && number <= LONGEST_ATTACH_TIMEOUT_MS; text++)
+		number = number * 10 + (*text - '0');
+	if (*text || !number || number > LONGEST_ATTACH_TIMEOUT_MS)
+		return DEFAULT_ATTACH_TIMEOUT_MS;
+	return number;
+}
+
+int host_attach_timeout(void)
+{
+	const char *text = secure_getenv("TALLY_ATTACH_TIMEOUT_MS");
+
+	if (text)
+		attach_timeout = parse_attach_timeout(text);
+	return attach_timeout;
+}
+
 __attribute__((constructor)) static void meet_host(void)
 {
 	int saved_errno = errno;
@@ -56,6 +82,7 @@ __attribute__((constructor)) static void meet_host(void)
 	if (cpu)
 		read_cpu = cpu;
 	host_rundir();
+	host_attach_timeout();
 	errno = saved_errno;
 }
 

@@ -18,6 +18,9 @@
  */
 const char *host_rundir(void);
 
+/* In milliseconds. It follows TALLY_ATTACH_TIMEOUT_MS in the same way, and needs the same lock. */
+int host_attach_timeout(void);
+
 /* By the coarse clock. */
 int64_t host_milliseconds(void);
 
