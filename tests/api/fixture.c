@@ -26,6 +26,8 @@ void set_up_folder(void)
 	snprintf(state, sizeof(state), "%s/state", fixture.folder);
 	OK(setenv("TALLY_RUNDIR", fixture.rundir, 1));
 	OK(setenv("TALLY_STATEDIR", state, 1));
+	/* So that a busy machine turns no event into a drop. */
+	OK(setenv("TALLY_ATTACH_TIMEOUT_MS", "120000", 1));
 	/* The default, whatever was inherited: a SIGPIPE has to fail the test. */
 	signal(SIGPIPE, SIG_DFL);
 	fixture.handle = tally_open(TALLY_VERSION, TALLY_O_NODEV, NULL);

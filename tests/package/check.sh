@@ -30,7 +30,7 @@ grep -q "enable 'sessiond.service'" DEBIAN/postinst || fail "it does not enable 
 grep -q "stop 'tally-serve.service'" DEBIAN/prerm || fail "its removal leaves the exporter running"
 grep -q '^Depends:.*libprotobuf-c' DEBIAN/control || fail "it does not depend on its libraries"
 
-export PATH=$root/usr/bin:/usr/bin:/bin HOME=$root
+export PATH=$root/usr/bin:/usr/bin:/bin HOME=$root TALLY_ATTACH_TIMEOUT_MS=120000
 [[ $(tallyctl --version) == "tallyctl $(dpkg-deb --field "$package" Version)" ]] ||
 	fail "debian/changelog and meson.build give different versions"
 

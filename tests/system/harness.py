@@ -16,6 +16,7 @@ import re
 import select
 import shutil
 import signal
+import socket
 import sqlite3
 import subprocess
 import tempfile
@@ -31,6 +32,12 @@ SANITIZERS = os.environ.get("TALLY_TEST_SANITIZERS", "")
 
 # Seconds after which anything that a test waits for is taken to hang.
 PATIENCE = 30
+
+# An application outwaits its test, so that a busy machine turns no event into a drop. These two
+# steps give a workload libtally's default of a second, for a daemon that is stopped, and undo that.
+ATTACH_TIMEOUT_MS = 4 * PATIENCE * 1000
+IMPATIENTLY = ("timeout", "")
+PATIENTLY = ("timeout", ATTACH_TIMEOUT_MS)
 
 # Users who need no account, and are not administrators.
 ALICE = 61001
@@ -98,6 +105,12 @@ def children_of(pid):
             if f"\nPPid:\t{pid}\n" in Path("/proc", name, "status").read_text(**TEXT):
                 children.append(int(name))
     return children
+
+
+def is_asleep(pid):
+    """Whether each of its threads waits for an event, and so not for a CPU, a disk or a tracer."""
+    return all("\nState:\tS" in status.read_text(**TEXT)
+               for status in Path(f"/proc/{pid}/task").glob("*/status"))
 
 
 def held_open(pid):
@@ -224,6 +237,7 @@ class TallyTest(unittest.TestCase):
             "LC_ALL": "C.UTF-8",
             "TALLY_RUNDIR": str(self.rundir),
             "TALLY_STATEDIR": str(self.dir / "state"),
+            "TALLY_ATTACH_TIMEOUT_MS": str(ATTACH_TIMEOUT_MS),
             "ASAN_OPTIONS": reports,
             "TSAN_OPTIONS": reports,
             "UBSAN_OPTIONS": f"{reports}:halt_on_error=1:print_stacktrace=1",
@@ -331,6 +345,21 @@ class TallyTest(unittest.TestCase):
             # To the end, so that a test finds the daemon's descriptors settled.
             if [read_line(ready, "the daemon to serve") for _ in range(2)] != ["\n", ""]:
                 self.fail(f"the daemon did not start:\n{self.daemon.log.read_text(**TEXT)}")
+
+    def start_consumer(self, program="tally-consumerd", env=None):
+        """Starts one on its own, and returns once it listens. Its socket's file exists earlier."""
+        self.rundir.mkdir(exist_ok=True)
+        manager, variables = self.manager()
+        consumer = self.spawn(program, env=variables | (env or {}))
+        self.assertEqual(manager.recv(64), b"READY=1")
+        return consumer
+
+    def manager(self):
+        """A new socket that stands in for a service manager, and the variable that names it."""
+        manager = self.enterContext(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+        manager.bind(str(self.dir / f"notify-{manager.fileno()}"))
+        manager.settimeout(PATIENCE)
+        return manager, {"NOTIFY_SOCKET": manager.getsockname()}
 
     def stop_daemon(self):
         daemon, self.daemon = self.daemon, None

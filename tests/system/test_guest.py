@@ -13,6 +13,7 @@ from pathlib import Path
 
 import harness
 import wire
+from harness import IMPATIENTLY, PATIENTLY
 
 PLUGIN = harness.BUILD / "tests/system/programs/libplugin.so"
 GENERATION_CLOSED = 8
@@ -63,8 +64,7 @@ class Processes(harness.TallyTest):
             self.eventually(lambda: len(harness.children_of(app.pid)), 1)
         total = 5 + int(app.resume())
         app.finish()
-        # On a machine so slow that an attach timed out, its events are drops.
-        self.eventually(lambda: self.totals().get("pings", 0) + sum(self.drops().values()), total)
+        self.assertEqual((self.totals(), self.drops()), ({"pings": total}, {}))
 
     def test_threads_that_all_begin_at_once_lose_nothing(self):
         self.emit("threads", 32, "ping", 10)
@@ -271,20 +271,21 @@ class AbsentDaemon(harness.TallyTest):
 class StoppedDaemon(harness.TallyTest):
     def test_programs_go_on_without_it_and_report_what_they_missed(self):
         self.count_pings()
-        apps = [self.launch() for _ in range(50)]
+        apps = [self.launch(*IMPATIENTLY) for _ in range(50)]
         with harness.stopped(self.daemon.pid):
             for app in apps:
                 app.begin("errno", "ping", 7)
             self.assertEqual([app.wait() for app in apps], ["1234"] * 50)
         # Half report as they attach again, and half as they exit.
         for app in apps[:25]:
-            self.assertEqual(app.do("attach", "ping", 1), "0")
+            self.assertEqual(app.do(*PATIENTLY, "attach", "ping", 1), "0")
         for app in apps[25:]:
             app.finish()
         self.eventually(self.drops, {"failed-attach": 350})
         self.assertEqual(self.totals(), {"pings": 25})
 
     def test_programs_that_start_and_end_meanwhile_report_what_they_missed(self):
+        del self.env["TALLY_ATTACH_TIMEOUT_MS"]
         self.count_pings()
         with harness.stopped(self.daemon.pid):
             programs = [self.spawn("workload", "ping", 7) for _ in range(50)]
@@ -297,10 +298,23 @@ class StoppedDaemon(harness.TallyTest):
         app = self.launch("ping", 1)
         self.count("new", "app:ping")
         with harness.stopped(self.daemon.pid):
-            app.do("ping", 20)
-        app.do("attach", "ping", 300)
+            app.do(*IMPATIENTLY, "ping", 20)
+        app.do(*PATIENTLY, "attach", "ping", 300)
         self.assertEqual(self.totals(), {"pings": 321, "new": 300})
         self.assertEqual(self.drops(), {"outdated-rules": 20})
+
+    def test_a_process_waits_as_long_as_its_environment_says_unless_that_is_nonsense(self):
+        self.count_pings()
+        waits = [self.launch("timeout", text) for text in ("1", "0", "-5", "9000s", "9" * 30)]
+        patient = self.launch("clearenv")
+        with harness.stopped(self.daemon.pid):
+            patient.begin("ping", 7)
+            self.eventually(lambda: harness.sockets_of(patient.pid), 1)
+            for app in waits:
+                app.begin("attach")
+            self.assertEqual({app.wait() for app in waits}, {str(-errno.ETIMEDOUT)})
+        patient.wait()
+        self.assertEqual((self.totals(), self.drops()), ({"pings": 7}, {}))
 
     def test_a_stopped_application_holds_up_no_command(self):
         self.count_pings()

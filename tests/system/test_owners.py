@@ -93,9 +93,7 @@ class ReusedPid(harness.TallyTest):
 
     def begin_successor(self):
         self.app.resume()
-        # On a machine so slow that the first attach times out, the second does it.
-        self.app.begin("as_pid", 1000, "both", "both", "attach", "attach",
-                       "both", "ping", 40, "await")
+        self.app.begin("as_pid", 1000, "both", "ping", 40, "await")
 
     def assert_successor_has_its_own_group(self):
         self.eventually(self.by_group, {("user-per-process", "pings"): 40, ("shared", "pings"): 3})

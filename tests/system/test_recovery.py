@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import signal
 
 import harness
@@ -141,6 +142,21 @@ class SessionDaemon(RestartTest):
             app.kill()
         self.assertEqual((self.totals(), self.drops()), ({"pings": 7}, {}))
 
+    def is_held_back(self, app):
+        """Has @app attach, and tells whether the daemon is keeping its reply from it."""
+        def has_answered():
+            return bool(select.select([app.process.stdout], [], [], 0)[0])
+
+        def has_settled():
+            return has_answered() or harness.sockets_of(app.pid) > 0 and harness.is_asleep(app.pid)
+
+        app.begin("attach")
+        self.eventually(has_settled)
+        # This is served after the attach, and a reply to that would have woken the process.
+        self.ctl("list")
+        self.eventually(has_settled)
+        return not has_answered()
+
     def test_no_process_gets_a_segment_that_the_consumer_s_socket_has_no_room_for(self):
         self.count_pings(PER_PID)
         for number in range(100):
@@ -150,7 +166,8 @@ class SessionDaemon(RestartTest):
                    for word in self.increment("k", channel=f"c{number}")))
         os.kill(self.consumer, signal.SIGSTOP)
         counted = 0
-        while self.launch().do("attach") == "0":
+        while not self.is_held_back(late := self.launch()):
+            self.assertEqual(late.wait(), "0")
             counted += 1
             self.assertLess(counted, 200, "the socket never filled")
         with self.daemon_killed():
@@ -269,13 +286,7 @@ class BothDaemons(RestartTest):
 class SeparateUnits(RestartTest):
     daemon_options = None
 
-    def start_consumer(self):
-        consumer = self.spawn("tally-consumerd")
-        self.eventually((self.rundir / "consumer.sock").exists)
-        return consumer
-
     def test_stopping_either_leaves_the_applications_counting(self):
-        self.rundir.mkdir()
         consumer = self.start_consumer()
         self.start_daemon("--external-consumer")
         self.count_pings(PER_PID)
@@ -295,7 +306,6 @@ class SeparateUnits(RestartTest):
         self.assertEqual(self.drops(), {})
 
     def test_with_no_consumer_a_process_attaches_and_the_daemon_s_death_is_then_a_gap(self):
-        self.rundir.mkdir()
         consumer = self.start_consumer()
         self.start_daemon("--external-consumer")
         self.count_pings(PER_PID)

@@ -164,7 +164,7 @@ class LateModules(harness.TallyTest):
         self.count("work", "plugin:work")
         app = self.launch("ping", 1)
         with harness.stopped(self.daemon.pid):
-            app.do("plugin", 3, harness.PROGRAM_FOLDERS[-1] / "libplugin.so")
+            app.do(*harness.IMPATIENTLY, "plugin", 3, harness.PROGRAM_FOLDERS[-1] / "libplugin.so")
         self.eventually(self.drops, {"failed-attach": 3})
 
 

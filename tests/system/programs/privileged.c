@@ -1,4 +1,5 @@
 /* To be made setuid. Emits app:ping, and prints whether it runs in secure mode and as whom. */
+#include <errno.h>
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <tally/event.h>
@@ -6,6 +7,9 @@
 
 int main(void)
 {
+	/* The environment cannot lengthen its wait, so a slow daemon takes more tries. */
+	while (tally_attach() == -ETIMEDOUT)
+		continue;
 	TALLY_EVENT(app, ping);
 	printf("%lu %u %u\n", getauxval(AT_SECURE), getuid(), geteuid());
 	fflush(stdout);

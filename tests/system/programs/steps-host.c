@@ -5,6 +5,7 @@
  *   name TEXT             takes that command name
  *   chdir PATH            moves to that directory
  *   clearenv              empties the environment
+ *   timeout TEXT          sets TALLY_ATTACH_TIMEOUT_MS
  *   touch N               takes N page faults
  *   reopen PATH           closes every descriptor from 3 up, then opens PATH sixteen times
  *   plugin N PATH         N times: loads plugin.c, calls it and unloads it
@@ -63,6 +64,14 @@ static void clear_environment(char **arguments)
 {
 	(void)arguments;
 	clearenv();
+}
+
+static void set_timeout(char **arguments)
+{
+	AUTO_FREE char *text = word_text(arguments[0]);
+
+	if (!text || setenv("TALLY_ATTACH_TIMEOUT_MS", text, 1) < 0)
+		err(1, "setenv");
 }
 
 /* Checking these stores would take faults of its own, in shadow memory. */
@@ -190,6 +199,7 @@ const struct step host_steps[] = {
 	{ "unshare", enter_namespace, 0, 0 },
 	{ "chdir", change_directory, 1, 0 },
 	{ "clearenv", clear_environment, 0, 0 },
+	{ "timeout", set_timeout, 1, 0 },
 	{ "sandbox", enter_sandbox, 0, 0 },
 	{ "strict", enter_strict_sandbox, 0, 0 },
 	{ "no_rseq", take_rseq_away, 0, 0 },
