@@ -150,6 +150,25 @@ static void inherit(struct emitter *emitter, int map, enum kernel_fact relative,
 	code_place(emitter->code, none);
 }
 
+/* How far a time namespace has set CLOCK_MONOTONIC ahead of the clock that tasks are started by. */
+static int64_t clock_offset(void)
+{
+	AUTO_CLOSE int file = open("/proc/self/timens_offsets", O_RDONLY | O_CLOEXEC);
+	char text[128] = "";
+
+	if (file < 0 || read(file, text, sizeof(text) - 1) < 0)
+		return 0;
+
+	char *line = strstr(text, "monotonic");
+
+	if (!line)
+		return 0;
+
+	int64_t seconds = strtoll(line + strlen("monotonic"), &line, 10);
+
+	return seconds * 1000000000 + strtoll(line, NULL, 10);
+}
+
 /* Writes a byte for each task that it marks. */
 static void emit_visit(struct emitter *emitter, int map, const Tracer__Scope *scope, label_t done)
 {
@@ -164,7 +183,7 @@ static void emit_visit(struct emitter *emitter, int map, const Tracer__Scope *sc
 	code_if_number(code, BPF_JNE, R9, MARK_CANDIDATE, done);
 	code_set(code, R9, scope->from_exec ? MARK_WAITING : MARK_COUNTED);
 	code_load(code, 8, R1, TASK, emitter_fact(emitter, TASK_START_TIME));
-	code_set(code, R2, scope->named_at);
+	code_set(code, R2, scope->named_at - clock_offset());
 	code_if(code, BPF_JLE, R1, R2, found);
 	code_goto(code, done);
 

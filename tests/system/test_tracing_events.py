@@ -8,6 +8,7 @@ import re
 import resource
 import shutil
 import signal
+import unittest
 from pathlib import Path
 
 import harness
@@ -416,7 +417,15 @@ class Scopes(TracingTest):
 
     @needs("unshare")
     def test_a_daemon_in_a_pid_namespace_takes_that_namespace_s_pids(self):
-        self.execute("unshare", "--pid", "--fork", "--mount-proc", "tallyctl", "run",
+        self.assert_counts_in_namespace("--pid", "--mount-proc")
+
+    @needs("unshare")
+    @unittest.skipUnless(os.path.exists("/proc/self/ns/time"), "the kernel has no time namespaces")
+    def test_a_daemon_whose_clock_is_set_back_takes_no_process_for_a_later_one(self):
+        self.assert_counts_in_namespace("--time", "--monotonic=-1")
+
+    def assert_counts_in_namespace(self, *options):
+        self.execute("unshare", "--fork", *options, "tallyctl", "run",
                      "--syscall=lseek", "--filter=whence == 77", "--format=sqlite",
                      "--output=counts", "--", "workload", "children", 3, "seek", 7, 0, 77)
         with contextlib.closing(harness.load_export((self.dir / "counts").read_text())) as export:
