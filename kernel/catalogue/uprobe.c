@@ -8,6 +8,7 @@ struct search {
 	struct program_file *file;
 	struct nearest nearest;
 	const char *obstacle; /* why a symbol that has the name cannot be probed */
+	bool has_full_table;
 };
 
 static enum catalogue_status add_function(struct program_file *file, const struct symbol *symbol)
@@ -61,8 +62,10 @@ static enum catalogue_status search_symbols(struct search *search)
 	enum catalogue_status status = CATALOGUE_OK;
 	struct symbol symbol;
 
-	while (!status && symbol_next(&symbols, &symbol))
+	while (!status && symbol_next(&symbols, &symbol)) {
+		search->has_full_table |= symbols.header.sh_type == SHT_SYMTAB;
 		status = consider(search, &symbols, &symbol);
+	}
 	return status;
 }
 
@@ -85,9 +88,10 @@ static enum catalogue_status add_functions(struct program_file *file)
 	if (!search.nearest.best)
 		return program_file_fail(file, CATALOGUE_NO_EVENT,
 					 "names none of its functions: it has been stripped");
-	return program_file_fail(file, CATALOGUE_NO_EVENT,
-				 "has no function '%.250s'; the nearest is '%.250s'", wanted,
-				 search.nearest.best);
+	return program_file_fail(
+		file, CATALOGUE_NO_EVENT, "has no function '%.250s'; the nearest is '%.250s'%s",
+		wanted, search.nearest.best,
+		search.has_full_table ? "" : " (it is stripped, and names only what it exports)");
 }
 
 enum catalogue_status select_uprobe(struct selection *selection)

@@ -211,6 +211,7 @@ class Probes(Kernel):
                 f"{self.built}/pie:chosen_greeting": "IFUNC, which picks an implementation",
                 f"{self.built}/linked:exercise": "only imports it",
                 f"{self.built}/libprobed.so:greet@V3": "not in that version",
+                f"{self.built}/libprobed.so:hidden": "it is stripped",
                 f"sdt:{self.built}/pie:demo:stop": "nearest is 'demo:step'",
                 f"sdt:{self.built}/linked:demo:step": "no USDT probes"}.items():
             self.assertIn(words, self.refusal(location))
