@@ -2,6 +2,7 @@
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
 #include "ctl/config/files.h"
+#include "ctl/config/warnings.h"
 #include "ctl/verbs/verb.h"
 
 static const struct option_spec options[] = {
@@ -95,6 +96,8 @@ static int run(struct client *client, const struct arguments *arguments)
 		print_change(tally_change_set_get_at_index(changes, i), is_dry);
 	if (!tally_change_set_get_count(changes))
 		puts("Nothing to change.");
+	if (!is_dry)
+		warn_of_wrong_names(client, changes);
 	return EXIT_OK;
 }
 

@@ -156,6 +156,18 @@ class Loading(ConfigTest):
         self.assertRegex(message, "b.yaml:6: .*limit")
         self.assertEqual(self.ctl("save"), EMPTY)
 
+    def test_a_new_trigger_that_names_what_does_not_exist_brings_a_warning(self):
+        def warnings(text):
+            return self.execute("tallyctl", "load", self.write(text)).stderr
+
+        self.launch("ping", 1)
+        self.assertEqual(warnings(PINGS.replace("app:ping", "later:event")), "")
+        self.assertIn("trigger first: unknown field 'absent'",
+                      warnings(PINGS + "        by: absent\n"))
+        mistyped = PINGS.replace("channel: c", "channel: cc")
+        self.assertRegex(warnings(mistyped), r"warning: trigger first: .* 'cc'.* 'c'\n")
+        self.assertEqual(warnings(mistyped), "")
+
     def test_standard_input_is_a_file(self):
         self.ctl("load", "-", input=PINGS)
         self.assertEqual(self.ctl("save"), PINGS)
