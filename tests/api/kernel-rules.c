@@ -4,6 +4,7 @@
 
 #include "kernel/catalogue/tracefs-root.h"
 #include "tests/api/fixture.h"
+#include "tests/skip.h"
 
 #define TRACEPOINT TALLY_EVENT_RULE_TYPE_KERNEL_TRACEPOINT
 #define ENTRY TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY
@@ -199,8 +200,7 @@ TEST(WITH_FOLDER, a_cgroup_is_named_by_its_directory_or_as_the_kernel_names_it)
 {
 	AUTO(tally_event_rule) rule = rule_for(ENTRY, NULL);
 
-	if (access("/sys/fs/cgroup", F_OK))
-		return;
+	NEEDS(!access("/sys/fs/cgroup", F_OK));
 	OK(tally_event_rule_set_cgroup(rule, "/"));
 
 	AUTO_FREE char *root = strdup(tally_event_rule_get_cgroup(rule));

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "tests/api/fixture.h"
+#include "tests/skip.h"
 
 #define ALL TALLY_PMU_ALL_CPUS
 #define NOBODY 65534
@@ -25,16 +26,6 @@ static bool may(enum tally_pmu_ability ability)
 
 	return tally_pmu_features_have(features, ability);
 }
-
-/* Check has no way to skip a test. */
-#define NEEDS(condition)                                                     \
-	do {                                                                 \
-		if (!(condition)) {                                          \
-			printf("SKIP %s: needs %s\n", __func__, #condition); \
-			fflush(stdout);                                      \
-			return;                                              \
-		}                                                            \
-	} while (0)
 
 __attribute__((no_sanitize("address", "thread"))) static void touch(size_t pages)
 {

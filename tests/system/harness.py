@@ -113,6 +113,17 @@ def is_asleep(pid):
                for status in Path(f"/proc/{pid}/task").glob("*/status"))
 
 
+def blocked_call(pid):
+    """The number and the six arguments of the system call that its main thread waits in, or []."""
+    try:
+        words = Path(f"/proc/{pid}/syscall").read_text().split()
+    except OSError as error:
+        if not Path(f"/proc/{pid}").exists():
+            raise
+        raise unittest.SkipTest(f"cannot see a system call: {error.strerror}") from None
+    return [int(word, 0) for word in words[:7]] if len(words) > 7 else []
+
+
 def held_open(pid):
     """{descriptor: what it refers to}"""
     held = {}
@@ -148,6 +159,12 @@ def script(steps):
     """The workload's words for @steps. None is a NULL string."""
     return ["%" if word is None else "=" if word == "" else
             urllib.parse.quote(os.fsencode(str(word)), safe="") for word in steps]
+
+
+def unescaped(text):
+    """The original of a string in tallyctl's output, by the rule of docs/formats.md."""
+    return os.fsdecode(re.sub(rb"\\x([0-9a-f]{2})", lambda match: bytes([int(match[1], 16)]),
+                              text.encode()))
 
 
 def load_export(text):

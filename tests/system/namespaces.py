@@ -3,17 +3,11 @@
 import contextlib
 import ctypes
 import os
-import subprocess
-import unittest
 
 CLONE_NEWNS = 0x20000
 MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
 
 libc = ctypes.CDLL(None, use_errno=True)
-
-needed = unittest.skipIf(
-    subprocess.run("unshare --mount --pid --fork --mount-proc true", shell=True,
-                   capture_output=True).returncode, "cannot make mount and PID namespaces")
 
 
 def _check(result):
@@ -21,10 +15,15 @@ def _check(result):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
-def mount_privately(mounts):
-    """For a preexec_fn. Mounts {target: a path to bind there, or None for an empty tmpfs}."""
+def leave_mounts():
+    """From here on, what this process and its children mount is theirs alone."""
     _check(libc.unshare(CLONE_NEWNS))
     _check(libc.mount(None, b"/", None, MS_REC | MS_PRIVATE, None))
+
+
+def mount_privately(mounts):
+    """For a preexec_fn. Mounts {target: a path to bind there, or None for an empty tmpfs}."""
+    leave_mounts()
     for target, source in mounts.items():
         if not os.path.exists(target):
             os.mkdir(target)

@@ -4,7 +4,9 @@ import contextlib
 import os
 import signal
 import sys
+import time
 
+import features
 import harness
 
 PER_PID = "--buffer-ownership=process"
@@ -106,13 +108,22 @@ class RestartTest(harness.TallyTest):
         return caller
 
     def count_calls(self, caller, key, *options):
-        """Counts its calls in the kernel channel "k". Returns why it cannot, or ""."""
-        added = self.execute(
-            "tallyctl", "add-trigger", f"--name={key}", "--condition=event-rule-matches",
-            "--type=kernel:syscall:entry", "--name=close", f"--pid={caller.pid}",
-            "--action=incr-map-value", "--session=s", "--channel=k", f"--key={key}", *options,
-            status=None)
-        return added.stderr if added.returncode else ""
+        """Counts its calls in the kernel channel "k"."""
+        self.ctl("add-trigger", f"--name={key}", "--condition=event-rule-matches",
+                 "--type=kernel:syscall:entry", "--name=close", f"--pid={caller.pid}",
+                 "--action=incr-map-value", "--session=s", "--channel=k", f"--key={key}", *options)
+
+    def own_drops(self, channel="c"):
+        """Without the kernel's misses, which are of the whole machine whatever the scope."""
+        drops = self.drops(channel)
+        drops.pop("kernel-miss", None)
+        return drops
+
+    def free_pid_of(self, workload):
+        """Kills it. The kernel gives a process's start in clock ticks, so this waits one out."""
+        features.require(features.chosen_pids)
+        workload.kill()
+        time.sleep(1 / os.sysconf("SC_CLK_TCK"))
 
     def configuration(self):
         return self.ctl("list", "--format=json"), self.ctl("list-triggers", "--format=json")

@@ -4,28 +4,17 @@ import json
 import os
 import shutil
 import subprocess
-import tempfile
+import time
 import unittest
 from pathlib import Path
 
+import cgroups
+import features
 import harness
 
 SERVICES = ["sessiond.service", "tally-consumerd.service"]
 SOCKETS = ["sessiond.socket", "tally-consumerd.socket"]
 ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin", "LC_ALL": "C.UTF-8"}
-
-
-def own_cgroup():
-    mounts = (line.split() for line in Path("/proc/self/mounts").read_text().splitlines())
-    root = next((mount[1] for mount in mounts if mount[2] == "cgroup2"), None)
-    if root is None:
-        raise unittest.SkipTest("needs cgroup2")
-    return root + Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
-
-
-def remove_cgroup(path):
-    for directory, _, _ in os.walk(path, topdown=False):
-        os.rmdir(directory)
 
 
 def check_requirements():
@@ -36,9 +25,8 @@ def check_requirements():
             raise unittest.SkipTest(f"needs {program}")
     if "overlay" not in Path("/proc/filesystems").read_text():
         raise unittest.SkipTest("needs overlayfs")
-    trial = subprocess.run(["unshare", "-mCpnf", "--mount-proc", "true"], capture_output=True)
-    if trial.returncode:
-        raise unittest.SkipTest("needs to make namespaces")
+    features.require(features.pid_namespaces, features.network_namespaces,
+                     features.joining_namespaces)
 
 
 class SandboxTest(harness.TallyTest):
@@ -49,12 +37,7 @@ class SandboxTest(harness.TallyTest):
     @classmethod
     def setUpClass(cls):
         check_requirements()
-        try:
-            cgroup = tempfile.mkdtemp(prefix="tally-test-", dir=own_cgroup())
-        except OSError as error:
-            raise unittest.SkipTest(f"needs a cgroup of its own: {error.strerror}")
-        cls.addClassCleanup(remove_cgroup, cgroup)
-        os.chmod(cgroup, 0o755)
+        cgroup = cls.enterClassContext(cgroups.temporary())
         outer = subprocess.Popen([Path(__file__).with_name("sandbox-init.sh"), cgroup],
                                  stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=ENVIRONMENT)
         cls.addClassCleanup(outer.communicate, timeout=harness.PATIENCE)
@@ -74,6 +57,7 @@ class SandboxTest(harness.TallyTest):
 
     def setUp(self):
         super().setUp()
+        self.began_at = time.clock_gettime_ns(time.CLOCK_REALTIME) // 1000
         del self.env["TALLY_RUNDIR"], self.env["TALLY_STATEDIR"]
         self.env["PATH"] = f"{ENVIRONMENT['PATH']}:{harness.PROGRAM_FOLDERS[-1]}"
 
@@ -107,11 +91,12 @@ class SandboxTest(harness.TallyTest):
                         self.show(unit, "SubState"), "running")
 
     def wait_for_log(self, program, text):
-        """The priority of the last line in which @program logged @text."""
+        """The priority of the last line in which @program logged @text during this test."""
         def matches():
             output = self.execute("journalctl", "--output=json", f"--identifier={program}").stdout
             return [entry for entry in map(json.loads, output.splitlines())
-                    if text in entry["MESSAGE"]]
+                    if int(entry["__REALTIME_TIMESTAMP"]) >= self.began_at
+                    and text in entry["MESSAGE"]]
 
         self.eventually(lambda: bool(matches()))
         return int(matches()[-1]["PRIORITY"])

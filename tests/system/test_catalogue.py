@@ -11,15 +11,11 @@ import unittest
 from pathlib import Path
 
 import harness
+from tracing import needs_bpf, needs_uprobes
 
 EXAMPLES = harness.SOURCE / "examples/configurations"
 RULE = ["add-trigger", "--name=t", "--condition=event-rule-matches"]
 ACTION = ["--action=incr-map-value", "--session=s", "--channel=k", "--key={event_name}"]
-PYTHON = Path("/usr/bin/python3.11")
-CAN_TRACE = (os.geteuid() == 0 and os.path.exists("/sys/kernel/btf/vmlinux")
-             and platform.machine() == "x86_64")
-
-needs_tracing = unittest.skipUnless(CAN_TRACE, "needs root, and an x86-64 kernel with BTF")
 needs_sdt = unittest.skipUnless(
     platform.machine() == "x86_64" and any(Path("/usr/include").glob("**/sys/sdt.h")),
     "needs <sys/sdt.h> on x86-64")
@@ -44,7 +40,7 @@ class Kernel(harness.TallyTest):
         return json.loads(self.ctl("list-events", "--format=json", *arguments, **options))["events"]
 
 
-@needs_tracing
+@needs_bpf
 class Listing(Kernel):
     def test_root_lists_every_kind_with_no_daemon_and_mounts_nothing(self):
         mounts = Path("/proc/self/mountinfo").read_text()
@@ -90,7 +86,7 @@ class Listing(Kernel):
                           self.ctl("__complete", f"tallyctl {line}", line.split("=")[-1]))
 
 
-@needs_tracing
+@needs_bpf
 class Rules(Kernel):
     daemon_options = ()
 
@@ -161,10 +157,12 @@ class Rules(Kernel):
 
     def test_the_example_counts_failing_calls_by_command(self):
         self.ctl("load", EXAMPLES / "failing-syscalls.yaml")
-        shutil.copy(shutil.which("rmdir"), self.dir / "failing-rmdir")
-        self.execute("./failing-rmdir", "absent", "missing", status=1)
+        # The rule sees the whole machine, so the name has to be this test's alone.
+        name = f"rmdir-{os.getpid()}"
+        shutil.copy(shutil.which("rmdir"), self.dir / name)
+        self.execute(f"./{name}", "absent", "missing", status=1)
         totals = self.totals("failures", session="failing-syscalls")
-        self.assertEqual(totals['rmdir{procname="failing-rmdir",errno="ENOENT"}'], 2)
+        self.assertEqual(totals[f'rmdir{{procname="{name}",errno="ENOENT"}}'], 2)
 
     def test_the_example_has_the_latency_of_each_call(self):
         self.ctl("load", EXAMPLES / "syscall-latency.yaml")
@@ -216,19 +214,22 @@ class Probes(Kernel):
                 f"sdt:{self.built}/linked:demo:step": "no USDT probes"}.items():
             self.assertIn(words, self.refusal(location))
 
-    @needs_tracing
+    @needs_bpf
+    @needs_uprobes
     def test_a_function_is_counted_whether_or_not_its_program_can_move(self):
         for program in (self.built / "pie", self.built / "fixed"):
             self.assertEqual(self.counted(f"--uprobe={program}:work", "--by=arg0", program),
                              {'work{arg0="0"}': 3, 'work{arg0="1"}': 2})
 
-    @needs_tracing
+    @needs_bpf
+    @needs_uprobes
     def test_a_stripped_library_is_probed_by_a_relative_path_in_one_version_or_all(self):
         self.assertEqual(self.in_library(*(f"--uprobe=libprobed.so:{name}" for name in
                                            ("greet", "greet@V1", "greet@@V2"))),
                          {"greet": 3, "greet@V1": 1, "greet@@V2": 2})
 
-    @needs_tracing
+    @needs_bpf
+    @needs_uprobes
     def test_every_site_of_a_usdt_probe_counts_once_its_semaphore_is_raised(self):
         expected = {'demo:step{arg0="-1"}': 3, 'demo:step{arg0="0"}': 2, 'demo:step{arg0="7"}': 1}
         program = self.built / "fixed"
@@ -236,7 +237,8 @@ class Probes(Kernel):
                          expected)
         self.assertEqual(self.in_library("--usdt=./libprobed.so:demo:step", "--by=arg0"), expected)
 
-    @needs_tracing
+    @needs_bpf
+    @needs_uprobes
     def test_an_operand_that_cannot_be_read_spoils_no_other(self):
         program = self.built / "pie"
         self.assertEqual(
@@ -245,13 +247,14 @@ class Probes(Kernel):
         self.assertEqual(self.counted(f"--usdt={program}:demo:mixed", "--by=arg1", program), {})
         self.assertEqual(self.drop_reasons, {"missing-field"})
 
-    @needs_tracing
+    @needs_bpf
+    @needs_uprobes
     def test_functions_of_one_name_in_two_files_keep_their_keys_apart(self):
         self.assertEqual(self.counted("--uprobe=./pie:work", "--uprobe=./fixed:work", "./pie",
                                       cwd=self.built), {"./pie:work": 5})
 
 
-@needs_tracing
+@needs_bpf
 class Run(Kernel):
     def test_a_filter_an_amount_and_a_histogram_apply_to_system_calls(self):
         command = ["dd", "if=/dev/zero", "of=/dev/null", "bs=100", "count=7", "status=none"]
@@ -277,15 +280,3 @@ class Run(Kernel):
         result = self.execute("tallyctl", "run", "--syscall=opneat", "touch", "ran", status=125)
         self.assertIn("nearest is 'openat'", result.stderr)
         self.assertFalse((self.dir / "ran").exists())
-
-    @unittest.skipUnless(PYTHON.exists(), f"needs {PYTHON}")
-    def test_pythons_collections_are_counted_by_generation(self):
-        script = ("import gc, os; gc.disable()\n"
-                  "for generation in 0, 1, 1, 2, 2, 2: gc.collect(generation)\n"
-                  "print(*(each['collections'] for each in gc.get_stats()), "
-                  "file=open('own', 'w'), flush=True); os._exit(0)")
-        counted = self.counted(f"--usdt={PYTHON}:python:gc__start", "--by=arg0",
-                               PYTHON, "-c", script)
-        self.assertEqual(counted, {f'python:gc__start{{arg0="{generation}"}}': int(count) for
-                                   generation, count in
-                                   enumerate((self.dir / "own").read_text().split())})

@@ -11,6 +11,7 @@ import random
 import threading
 import time
 
+import features
 import harness
 from restarts import PER_PID, RestartTest
 
@@ -42,10 +43,10 @@ class Chaos(RestartTest):
 
     def configure_kernel(self):
         """Where it can be counted, a process's system calls are part of the load."""
-        self.caller = self.launch_caller()
         self.ctl("add-map-channel", "--session=s", "--type=kernel", "k")
-        if self.count_calls(self.caller, "closes", "--by=fd"):
-            self.caller = None
+        self.caller = None if features.lacking(features.bpf) else self.launch_caller()
+        if self.caller:
+            self.count_calls(self.caller, "closes", "--by=fd")
 
     # ---- The load
 

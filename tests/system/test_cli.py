@@ -23,7 +23,7 @@ class CommandLine(harness.TallyTest):
         for verb in verbs:
             text = self.ctl(verb, "--help")
             self.assertIn(f"Usage: tallyctl {verb}", text)
-            self.assertRegex(text, rf"Example:\n.*tallyctl .*{verb}")
+            self.assertRegex(text, rf"\nExample:\n.*tallyctl.* {verb}\b")
             self.assertIn(f"`{verb}", manual)
             for option in re.findall(r"^  (?:-\w,|   ) (--[a-z-]+)", text, re.MULTILINE):
                 self.assertTrue(option in manual, f"the manual lacks {verb} {option}")

@@ -1,6 +1,7 @@
 """show-maps --interval, and what show-maps does on a terminal."""
 
 import contextlib
+import fcntl
 import os
 import re
 import termios
@@ -11,13 +12,23 @@ import harness
 class Intervals(harness.TallyTest):
     @contextlib.contextmanager
     def interval(self, *options):
-        """Holds tallyctl between two readings. self.text is then all that it printed after."""
-        watcher = self.spawn("tallyctl", "show-maps", "--interval=0.3", "--count=1", *options)
-        self.assertEqual(harness.read_line(watcher.stdout), "Session s (started)\n")
-        with harness.stopped(watcher.pid):
-            yield
-        self.text = watcher.communicate(timeout=harness.PATIENCE)[0]
-        self.assertEqual(watcher.returncode, 0)
+        """Holds tallyctl between two readings. self.text is then all that it printed after.
+
+        Its heading comes after the first reading, and finds the pipe full.
+        """
+        heading = "Session s (started)\n"
+        reader, writer = os.pipe()
+        output = self.enterContext(open(reader, **harness.TEXT))
+        with open(writer, "wb", buffering=0) as pipe:
+            filler = pipe.write(b"\n" * fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ))
+            watcher = self.spawn("tallyctl", "show-maps", "--interval=0.05", "--count=1", *options,
+                                 stdout=pipe)
+        self.eventually(lambda: harness.blocked_call(watcher.pid)[1:4:2], [1, len(heading)])
+        yield
+        self.assertEqual(output.read(filler + len(heading)).lstrip(), heading)
+        harness.wait_for_exit(watcher.pid)
+        self.text = output.read()
+        self.assertEqual(watcher.wait(), 0)
 
     def deltas(self):
         return [int(delta) for delta in re.findall(r"^pings +(-?\d+) ", self.text, re.MULTILINE)]
@@ -29,7 +40,9 @@ class Intervals(harness.TallyTest):
             self.emit("ping", 1000)
         seconds = float(re.search(r", ([\d.]+) s to ", self.text)[1])
         rate = float(re.search(r"pings +1000 +([\d.]+)", self.text)[1])
-        self.assertAlmostEqual(1000 / rate, seconds, delta=0.006)
+        # Both are rounded to hundredths.
+        self.assertTrue(1000 / (rate + 0.005) - 0.005 <= seconds <= 1000 / (rate - 0.005) + 0.005,
+                        self.text)
         self.assertEqual(self.totals(), {"pings": 1005})
 
     def test_the_past_of_a_process_that_dies_is_not_counted_again(self):

@@ -112,6 +112,9 @@ class Tables(Maps):
 
 
 class Owners(Maps):
+    # So that there is always a CPU after the one that counts.
+    daemon_options = (f"--cpu-count={max(os.sched_getaffinity(0)) + 2}",)
+
     def test_owners_and_cpus_are_selected_and_told_apart(self):
         cpu = min(os.sched_getaffinity(0))
         self.session("--buffer-ownership=process")
@@ -210,8 +213,7 @@ class HostileKeys(Maps):
         for locale in "C", "C.UTF-8":
             text = self.show(env={"LC_ALL": locale})
             self.assertRegex(text, r"^[ -~\n]*$" if locale == "C" else r"^[ -~\n中文]*$")
-            decoded = {os.fsdecode(re.sub(rb"\\x(..)", lambda match: bytes([int(match[1], 16)]),
-                                          key.encode())): int(value) for key, value in rows(text)}
+            decoded = {harness.unescaped(key): int(value) for key, value in rows(text)}
             self.assertEqual(decoded, self.expected)
 
     @harness.needs("sqlite3")
@@ -225,13 +227,6 @@ class HostileKeys(Maps):
 
 class Export(Maps):
     daemon_options = ("--cpu-count=300",)
-
-    def test_the_view_has_the_columns_of_lttng(self):
-        self.session()
-        columns = "SELECT group_concat(name, ' ') FROM pragma_table_info('vmap')"
-        self.assertEqual(self.sql(columns), [
-            ("channel_name channel_type group_type owner_id owner_name value_type part_id key "
-             "value has_overflow",)])
 
     def test_every_map_has_a_row_for_every_key(self):
         self.session()

@@ -3,6 +3,7 @@
 import os
 import unittest
 
+import features
 import harness
 import namespaces
 
@@ -79,7 +80,7 @@ class Writers(harness.TallyTest):
         self.assertEqual(self.sql("SELECT MAX(part_id) FROM entries"), [(255,)])
 
 
-@namespaces.needed
+@features.needs(features.mount_namespaces)
 @unittest.skipIf(len(CPUS) < 2, "needs two CPUs")
 class Hotplug(harness.TallyTest):
     """The daemons read lists of CPUs that a test wrote, and affinity moves the threads to match."""

@@ -3,8 +3,8 @@
 import re
 import subprocess
 
+import features
 import harness
-from test_catalogue import CAN_TRACE
 
 SHIM = harness.BUILD / "examples/libtally-libc.so"
 
@@ -43,7 +43,7 @@ class Pages(harness.TallyTest):
     def follow(self, page):
         """Runs a page's commands, compares their output, and returns it."""
         text = (harness.SOURCE / "docs" / page).read_text()
-        if not CAN_TRACE:
+        if features.lacking(features.bpf, features.uprobes):
             text = re.sub(r"(?ms)^## The kernel\n.*?(?=^## )", "", text)
         steps = console_steps(text)
         (self.dir / "examples").symlink_to(harness.SOURCE / "examples")

@@ -5,11 +5,11 @@ import csv
 import io
 import json
 import os
-import re
 import signal
 import unicodedata
 
 import harness
+from harness import unescaped
 from test_cli_maps import HOSTILE_KEYS
 
 KEYS = [*HOSTILE_KEYS, r"\xff", "\\" + os.fsdecode(b"\xff"), "+1", "-1", "@SUM(A1)", " =1", "\t=1",
@@ -17,12 +17,6 @@ KEYS = [*HOSTILE_KEYS, r"\xff", "\\" + os.fsdecode(b"\xff"), "+1", "-1", "@SUM(A
         os.fsdecode(b"\xed\xa0\x80"), os.fsdecode(b"\xc0\xaf"), os.fsdecode(b"\xf4\x90\x80\x80")]
 HIGHEST = 2**63 - 1
 LOWEST = -2**63
-
-
-def recover(text):
-    """The original of a string, by the rule of docs/formats.md."""
-    return os.fsdecode(re.sub(rb"\\x([0-9a-f]{2})", lambda match: bytes([int(match[1], 16)]),
-                              text.encode()))
 
 
 def pick(record, *names):
@@ -68,10 +62,10 @@ class Exports(Formats):
         for key, number in expected.items():
             self.add(key, number)
         channel = self.channel_json()
-        self.assertEqual({recover(key["key"]): key["value"] for key in channel["keys"]}, expected)
+        self.assertEqual({unescaped(key["key"]): key["value"] for key in channel["keys"]}, expected)
         self.assertLessEqual({"中文", "new\nline", "=1+1"}, {key["key"] for key in channel["keys"]})
         rows = self.csv()
-        self.assertEqual({recover(row["key"]): int(row["value"]) for row in rows}, expected)
+        self.assertEqual({unescaped(row["key"]): int(row["value"]) for row in rows}, expected)
         for row in rows:
             for cell in row.values():
                 self.assertNotRegex(cell, r"(^|;) *[-=+@＝]")
@@ -106,7 +100,7 @@ class Exports(Formats):
         texts = ["", 'a",s="1', "back\\n", "new\nline", "}", os.fsdecode(b"\xff"), "中文"]
         self.emit(*[step for text in texts for step in ("text", text)])
         self.add('plain{a="b"}')
-        found = [(key["name"], {name: recover(value) for name, value in key["labels"].items()})
+        found = [(key["name"], {name: unescaped(value) for name, value in key["labels"].items()})
                  for key in self.channel_json()["keys"]]
         self.assertCountEqual(found, [('plain{a="b"}', {}),
                                       *(("k{", {"text": text, "s": "0"}) for text in texts)])
@@ -223,7 +217,7 @@ class Run(Formats):
         self.assertEqual(pick(key, "value", "quality"), (None, "not-counted"))
         [row] = self.parse_csv(self.run_tally("-f", "csv", "--pmu=cycles", "true").stderr)
         self.assertEqual(pick(row, "value", "quality"), ("", "not-counted"))
-        self.assertEqual(recover(row["note"]), key["note"])
+        self.assertEqual(unescaped(row["note"]), key["note"])
 
 
 class Listings(Formats):

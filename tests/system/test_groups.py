@@ -3,6 +3,7 @@
 import os
 import signal
 
+import features
 import harness
 
 PER_PROCESS = "--buffer-ownership=process"
@@ -81,10 +82,8 @@ class Death(harness.TallyTest):
         self.assertEqual(self.totals(), {"pings": 5000})
         self.eventually(holdings, before)
 
-    @harness.needs_root
+    @features.needs(features.pid_namespaces)
     def test_two_processes_that_are_each_pid_1_have_a_group_each(self):
-        if self.execute("unshare", "--pid", "--fork", "true", status=None).returncode:
-            self.skipTest("cannot make a PID namespace")
         self.count_pings(PER_PROCESS)
         for pings in (3, 40):
             app = self.spawn("unshare", "--pid", "--kill-child", "workload")

@@ -11,6 +11,7 @@ import time
 import unittest
 from pathlib import Path
 
+import features
 import harness
 import wire
 from harness import IMPATIENTLY, PATIENTLY
@@ -129,9 +130,9 @@ class Harmlessness(harness.TallyTest):
         self.assertEqual(harness.held_open(app.pid), before)
         self.assertEqual(file.read_text(), "the program's own")
 
+    @features.needs(features.user_namespaces)
+    @unittest.skipIf("thread" in harness.SANITIZERS, "TSan's own thread would forbid it")
     def test_a_user_namespace_can_be_entered_after_an_event(self):
-        if self.launch().do("unshare") != "0":
-            self.skipTest("cannot make a user namespace")
         self.count_pings()
         self.assertEqual(self.launch("ping", 1).do("unshare", "ping", 1), "0")
         self.assertEqual(self.totals(), {"pings": 2})

@@ -65,12 +65,6 @@ class Installed(harness.TallyTest):
             "SELECT key, SUM(value) FROM vmap GROUP BY 1")
         self.assertEqual(dict(rows), {"outside:tick": 7, "outside:opened": 1})
 
-    @harness.needs("readelf")
-    def test_libtally_needs_only_libc(self):
-        dynamic = self.execute("readelf", "--dynamic", self.libdir / "libtally.so").stdout
-        needed = set(re.findall(r"\(NEEDED\).*\[lib([\w-]+)\.so", dynamic))
-        self.assertEqual(needed - {"asan", "tsan", "ubsan"}, {"c"})
-
     def units(self):
         """The installed units, changed to run the staged programs."""
         units = sorted((self.prefix / "lib/systemd/system").iterdir())

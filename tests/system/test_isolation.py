@@ -9,6 +9,7 @@ import os
 import signal
 import socket
 
+import features
 import harness
 import wire
 from harness import ALICE, BOB
@@ -186,9 +187,10 @@ class Attaching(Isolation):
                                            ctypes.addressof(tid), 1)
         child = ctypes.PyDLL(None, use_errno=True).syscall(435, arguments, ctypes.c_size_t(80))
         if child < 0:
-            self.skipTest(f"cannot choose a PID: {os.strerror(ctypes.get_errno())}")
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         return child
 
+    @features.needs(features.chosen_pids)
     def test_a_dead_process_s_socket_does_not_end_the_next_holder_of_its_pid(self):
         left_behind = self.enterContext(socket.socket(socket.AF_UNIX))
         if not (pid := os.fork()):

@@ -1,24 +1,23 @@
 """The journals' files: their format, damage to them, and disks that are full."""
 
 import contextlib
-import ctypes
 import errno
 import os
 import shutil
 import struct
 import subprocess
-import unittest
 import zlib
 from pathlib import Path
 
+import features
 import harness
+import namespaces
 from restarts import PER_PID, RestartTest
 
 HEADER_SIZE = 12
 DATA = Path(__file__).parent / "data"
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id").read_bytes().strip()
 SAMPLE_BOOT_ID = b"00000000-0000-0000-0000-000000000000"
-CLONE_NEWNS = 0x20000
 
 
 def entries(data):
@@ -268,15 +267,13 @@ class Version1(JournalTest):
         self.assertEqual(self.totals()['items{colour="red"}'], 2)
 
 
-@harness.needs_root
+@features.needs(features.mount_namespaces)
 class FullDisk(JournalTest):
     daemon_options = None
 
     @classmethod
     def setUpClass(cls):
-        if ctypes.CDLL(None).unshare(CLONE_NEWNS) or subprocess.call(
-                ["mount", "--make-rprivate", "/"]):
-            raise unittest.SkipTest("needs a mount namespace")
+        namespaces.leave_mounts()
 
     def start_on_small_disk(self, folder):
         folder.mkdir()

@@ -5,6 +5,7 @@ import os
 import unittest
 from pathlib import Path
 
+import features
 import harness
 from harness import ALICE
 
@@ -19,10 +20,11 @@ except FileNotFoundError:
 
 
 def may_watch_the_kernel():
-    cap_sys_admin, cap_perfmon = 21, 38
-    status = Path("/proc/self/status").read_text()
-    capabilities = int(status.split("CapEff:")[1].split()[0], 16)
-    return bool(capabilities & (1 << cap_sys_admin | 1 << cap_perfmon))
+    return any(map(features.has_capability, (features.CAP_SYS_ADMIN, features.CAP_PERFMON)))
+
+
+def perf_descriptors(pid):
+    return sum("perf_event" in target for target in harness.held_open(pid).values())
 
 
 class KernelTest(harness.TallyTest):
@@ -81,13 +83,6 @@ class Channels(KernelTest):
 
     def watch(self, key, event="page-faults"):
         self.ctl(*self.trigger(key, event, f"--pid={self.workload.pid}"))
-
-    def perf_descriptors(self):
-        count = 0
-        for link in Path(f"/proc/{self.consumer_pid()}/fd").iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                count += "perf_event" in os.readlink(link)
-        return count
 
     def test_the_whole_machine_counts_into_one_global_group(self):
         self.started_channel()
@@ -186,11 +181,11 @@ class Channels(KernelTest):
         self.started_channel()
         self.watch("k")
         self.burst()
-        self.assertGreater(self.perf_descriptors(), 0)
+        self.assertGreater(perf_descriptors(self.consumer_pid()), 0)
         self.ctl("remove-trigger", "k-page-faults")
         self.burst()
         self.assertEqual(self.bursts(), {"k": 1})
-        self.eventually(self.perf_descriptors, 0)
+        self.eventually(lambda: perf_descriptors(self.consumer_pid()), 0)
 
     def test_a_process_that_has_ended_keeps_its_total(self):
         self.started_channel()

@@ -120,7 +120,8 @@ class Objects(Limited):
         self.assertEqual(self.totals(), {"pings": 3})
 
     def test_rule_changes_are_allowed_again_as_they_age(self):
-        self.start("rule-changes=600")
+        # With no journal, or a slow disk would keep the changes under the limit for ever.
+        self.start("rule-changes=600", options=["--ephemeral"])
         peer = wire.Peer(self)
         peer.must(create_session={"name": "s"})
         while "status" not in peer.call(start_session={"name": "s"}):

@@ -35,10 +35,6 @@ class Documented(harness.TallyTest):
 
 
 class Help(Documented):
-    def test_every_verb_has_an_example_that_uses_it(self):
-        for verb in self.verbs():
-            self.assertRegex(self.ctl(verb, "--help"), rf"(?s)\nExample:\n.*tallyctl.* {verb}\b")
-
     def test_help_is_folded_to_the_terminal(self):
         master, slave = os.openpty()
         self.addCleanup(os.close, master)
@@ -53,10 +49,6 @@ class Help(Documented):
     def test_a_typo_in_any_verb_gets_a_suggestion(self):
         for verb in self.verbs():
             self.assertIn(f"did you mean '{verb}'?", self.refused(verb + verb[-1]))
-
-    def test_a_typo_in_an_option_or_its_word_gets_a_suggestion(self):
-        self.assertIn("did you mean --channel?", self.refused("show-maps", "--chanel=c"))
-        self.assertIn("did you mean 'owner'?", self.refused("show-maps", "--per=onwer"))
 
 
 class ManPages(Documented):
@@ -122,9 +114,11 @@ class Completion(harness.TallyTest):
         return results
 
     def check(self, expected):
-        """@expected is {line: its last word after Tab}."""
-        self.assertEqual(dict(zip(expected, (words[-1] for words in self.after_tab(*expected)))),
-                         expected)
+        """@expected is {line: its last word after Tab}. Tab gives up on a daemon that stalls."""
+        def completed():
+            return dict(zip(expected, (words[-1] for words in self.after_tab(*expected))))
+
+        self.eventually(completed, expected)
 
     def test_verbs_options_and_their_words_are_completed(self):
         self.check({

@@ -7,6 +7,7 @@ import shutil
 import socket
 import unittest
 
+import features
 import harness
 import namespaces
 from harness import ALICE, BOB
@@ -67,7 +68,7 @@ class Workers(harness.TallyTest):
         vandal.do("ping", 1, "item", 100)
 
 
-@namespaces.needed
+@features.needs(features.pid_namespaces, features.joining_namespaces, features.chosen_pids)
 class ReusedPid(harness.TallyTest):
     """The daemon is in the programs' PID namespace, and so sees the same number twice."""
 
@@ -112,7 +113,7 @@ class ReusedPid(harness.TallyTest):
         self.assert_successor_has_its_own_group()
 
 
-@namespaces.needed
+@features.needs(features.mount_namespaces)
 class Setuid(harness.TallyTest):
     """Bob runs a program that is Alice's. For it alone, the test's daemon is the machine's."""
 

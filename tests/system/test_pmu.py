@@ -11,17 +11,14 @@ import resource
 import signal
 from pathlib import Path
 
+import cgroups
 import harness
 import test_kernel
 import test_prometheus
-from test_kernel import BURST
+from test_kernel import BURST, perf_descriptors
 
 CPUS = os.sysconf("SC_NPROCESSORS_ONLN")
 SECOND = 10**9
-
-
-def perf_descriptors(pid):
-    return sum("perf_event" in target for target in harness.held_open(pid).values())
 
 
 @harness.needs_root
@@ -181,14 +178,9 @@ class Rules(PmuTest):
         self.assertEqual(self.notes(), [])
 
     def test_a_cgroup_is_counted_and_no_other_process(self):
-        mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
-        roots = [Path(mount[1]) for mount in mounts if mount[2] == "cgroup2"]
-        if not roots or not os.access(roots[0], os.W_OK) or any("perf_event" in mount[3]
-                                                                for mount in mounts):
-            self.skipTest("needs a writable cgroup v2 with the perf_event controller")
-        cgroup = roots[0] / self.dir.name
-        cgroup.mkdir()
-        self.addCleanup(cgroup.rmdir)
+        if re.search(r" cgroup \S*perf_event", Path("/proc/self/mounts").read_text()):
+            self.skipTest("the perf_event controller belongs to cgroup v1")
+        cgroup = self.enterContext(cgroups.temporary())
         self.addCleanup(self.workload.kill)
         (cgroup / "cgroup.procs").write_text(str(self.workload.pid))
         self.ctl(*self.trigger("{faults,minor-faults}", f"--cgroup={cgroup}"))
@@ -242,9 +234,7 @@ class Pretended(PmuTest):
     def setUp(self):
         super().setUp()
         self.pmu = self.make_folder("pmu")
-        self.make_folder("run")
-        self.consumer = self.spawn("pretended-consumerd", env={"PRETENDED_PMU": str(self.pmu)})
-        self.eventually((self.rundir / "consumer.sock").exists)
+        self.consumer = self.start_consumer("pretended-consumerd", {"PRETENDED_PMU": str(self.pmu)})
         self.start_daemon()
         self.start()
         self.pretend(0, 4000, 0)

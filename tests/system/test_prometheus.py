@@ -1,6 +1,7 @@
 """The Prometheus format and `serve`, as promtool and a real Prometheus see them."""
 
 import collections
+import contextlib
 import http.client
 import json
 import math
@@ -9,6 +10,7 @@ import re
 import signal
 import socket
 import urllib.parse
+from pathlib import Path
 
 import harness
 import tracing
@@ -20,12 +22,6 @@ POWERS_OF_TWO = ["-1", "0", *(str(2**power) for power in range(63)), "+Inf"]
 
 def unquote(value):
     return re.sub(r"\\(.)", lambda found: "\n" if found[1] == "n" else found[1], value)
-
-
-def original(value):
-    """The text that a label's value stands for."""
-    return os.fsdecode(re.sub(rb"\\x(..)", lambda found: bytes([int(found[1], 16)]),
-                              value.encode()))
 
 
 class Page:
@@ -74,6 +70,13 @@ def request(address, path, method="GET"):
         connection.close()
 
 
+def listening_ports(pid):
+    held = harness.held_open(pid).values()
+    rows = map(str.split, Path(f"/proc/{pid}/net/tcp").read_text().splitlines()[1:])
+    return {int(row[1].split(":")[1], 16) for row in rows
+            if row[3] == "0A" and f"socket:[{row[9]}]" in held}
+
+
 def values(*samples, text=""):
     return [word for sample in samples for word in ("sample", 1, sample, 0, 0, text)]
 
@@ -82,8 +85,9 @@ class Metrics(harness.TallyTest):
     def export(self):
         return Page(self.ctl("export-maps", "--session=s", "--format=prometheus"))
 
-    def serve(self, *arguments, **options):
-        server = self.spawn("tallyctl", "serve", "--listen=127.0.0.1:0", *arguments, **options)
+    def serve(self, *arguments, timeout=600, **options):
+        server = self.spawn("tallyctl", "serve", "--listen=127.0.0.1:0", *arguments,
+                            *([f"--timeout={timeout}"] if timeout else []), **options)
         url = harness.read_line(server.stdout, "the URL")
         self.assertRegex(url, r"^http://127\.0\.0\.1:[1-9]\d*/metrics\n$")
         server.address = ("127.0.0.1", urllib.parse.urlsplit(url).port)
@@ -146,7 +150,7 @@ class Keys(Metrics):
         self.emit(*(word for text in texts for word in ("text", text)))
         self.ctl("add-value", "--channel=c", '--key=k{text="\udcff\n')
         page = self.export()
-        self.assertCountEqual(map(original, page.by("text", "tally_k_total")), texts)
+        self.assertCountEqual(map(harness.unescaped, page.by("text", "tally_k_total")), texts)
         self.assertEqual(page.by("key", "tally_key_total"), {'k{text="\\xff\n': 1})
         self.assertIn("中文", page.text)
         self.assertNotRegex(page.text, "[\x1b\x9b]")
@@ -361,15 +365,20 @@ class Serve(Metrics):
         self.assertEqual(state(), [1, 2, 1])
 
     def test_neither_a_stuck_daemon_nor_a_silent_client_holds_it(self):
-        server = self.serve("--timeout=1")
+        def up():
+            """On a busy machine, this client and a sound daemon can be too slow for it too."""
+            with contextlib.suppress(ConnectionError):
+                return self.scrape(server).value("tallyd_up")
+
+        server = self.serve(timeout=1)
         with socket.create_connection(server.address, harness.PATIENCE) as silent:
             with harness.stopped(self.daemon.pid):
-                self.assertEqual(self.scrape(server).value("tallyd_up"), 0)
+                self.eventually(up, 0)
             self.assertEqual(silent.recv(1), b"")
-        self.assertEqual(self.scrape(server).value("tallyd_up"), 1)
+        self.eventually(up, 1)
 
     def test_connections_past_the_limit_are_closed(self):
-        server = self.serve("--timeout=600")
+        server = self.serve()
         clients = [self.enterContext(socket.create_connection(server.address, harness.PATIENCE))
                    for _ in range(17)]
         self.assertEqual(clients[16].recv(1), b"")
@@ -394,7 +403,7 @@ class Serve(Metrics):
         for address in ("127.0.0.1", "127.0.0.1:65536", "127.0.0.1:", "[127.0.0.1]:0"):
             result = self.execute("tallyctl", "serve", f"--listen={address}", status=2)
             self.assertIn(address, result.stderr)
-        taken = f"127.0.0.1:{self.serve().address[1]}"
+        taken = f"127.0.0.1:{self.serve(timeout=None).address[1]}"
         self.assertIn(f"{taken}: Address already in use", self.refused("serve", "-l", taken))
 
     @harness.needs("promtool")
@@ -431,13 +440,13 @@ class RealPrometheus(Metrics):
         return env, "%s:%d" % self.serve(env=env).address
 
     def start_prometheus(self, targets):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.address = probe.getsockname()
         (self.dir / "prometheus.yml").write_text(json.dumps({"scrape_configs": [
             {"job_name": "tally", "scrape_interval": "250ms",
              "static_configs": [{"targets": targets}]}]}))
-        self.spawn("prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data",
-                   "--web.listen-address=%s:%d" % self.address)
+        server = self.spawn("prometheus", "--config.file=prometheus.yml",
+                            "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0")
+        self.eventually(lambda: len(listening_ports(server.pid)), 1)
+        self.address = ("127.0.0.1", *listening_ports(server.pid))
 
     def start_worker(self, env, *requests):
         worker = harness.Workload(self.spawn("requests", *requests, env=env))
@@ -455,6 +464,10 @@ class RealPrometheus(Metrics):
         return {row["metric"].get(label): float(row["value"][1])
                 for row in json.loads(text)["data"]["result"]}
 
+    def assert_query(self, expression, expected, label=None):
+        """A scrape that takes longer than its interval hides the series until the next."""
+        self.eventually(lambda: self.query(expression, label), expected)
+
     def test_two_machines_add_up_while_workers_come_and_go(self):
         one, first_target = self.start_machine("one")
         two, second_target = self.start_machine("two")
@@ -466,12 +479,12 @@ class RealPrometheus(Metrics):
                        self.start_worker(two, 10, "/cart", 500)]
             for worker, leave in zip(leaving, (harness.Workload.kill, harness.Workload.finish)):
                 leave(worker)
-            self.eventually(lambda: self.query("sum by (route) (tally_requests_total)", "route"),
-                            {"/": 10 * turn, "/cart": 30 * turn})
-        self.assertEqual(self.query("sum(resets(tally_requests_total[5m])) + "
-                                    "sum(resets(tally_latency_bucket[5m]))"), {None: 0})
-        self.assertEqual(self.query("sum by (le) (tally_latency_bucket)", "le"),
-                         {"10": 30, "100": 90, "1000": 120, "+Inf": 120})
+            self.assert_query("sum by (route) (tally_requests_total)",
+                              {"/": 10 * turn, "/cart": 30 * turn}, "route")
+        self.assert_query("sum(resets(tally_requests_total[5m])) + "
+                          "sum(resets(tally_latency_bucket[5m]))", {None: 0})
+        self.assert_query("sum by (le) (tally_latency_bucket)",
+                          {"10": 30, "100": 90, "1000": 120, "+Inf": 120}, "le")
         for quantile, expected in ((0.5, 55), (0.875, 550)):
-            self.assertEqual(self.query(f"histogram_quantile({quantile}, "
-                                        "sum by (le) (tally_latency_bucket))"), {None: expected})
+            self.assert_query(f"histogram_quantile({quantile}, sum by (le) (tally_latency_bucket))",
+                              {None: expected})

@@ -5,6 +5,7 @@ import os
 import select
 import signal
 
+import features
 import harness
 import test_kernel
 from harness import ALICE
@@ -413,7 +414,7 @@ class KernelCounters(RestartTest, test_kernel.KernelTest):
         self.assertEqual(list(self.totals("k")), ["machine"])
 
 
-@harness.needs_root
+@features.needs(features.bpf)
 class KernelEvents(RestartTest):
     def setUp(self):
         super().setUp()
@@ -421,11 +422,10 @@ class KernelEvents(RestartTest):
         self.ctl("create", "s")
         self.ctl("add-map-channel", "--session=s", "--type=kernel", "k")
         self.ctl("start", "s")
-        if refusal := self.count_calls(self.caller, "closes", "--by=fd"):
-            self.skipTest(refusal)
+        self.count_calls(self.caller, "closes", "--by=fd")
 
     def assert_counted(self, count, drops=None, **others):
-        self.assertEqual((self.totals("k"), self.drops("k")),
+        self.assertEqual((self.totals("k"), self.own_drops("k")),
                          ({'closes{fd="777"}': count, **others}, drops or {}))
 
     def test_the_kernel_counts_on_whichever_daemon_is_away(self):
@@ -444,7 +444,7 @@ class KernelEvents(RestartTest):
 
     def test_rules_can_change_between_restarts(self):
         self.restart()
-        self.assertEqual(self.count_calls(self.caller, "all"), "")
+        self.count_calls(self.caller, "all")
         self.caller.do(1, 777)
         self.kill_consumer()
         self.ctl("remove-trigger", "closes")

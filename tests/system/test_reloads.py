@@ -1,10 +1,9 @@
 """load, when what an unchanged kernel rule names has gone."""
 
-import os
 import shutil
 from pathlib import Path
 
-import sandbox
+import cgroups
 import tracing
 
 
@@ -44,12 +43,11 @@ class Unchanged(tracing.TracingTest):
             [f"type: kernel:uprobe, location: '{program}:probed_function'"], program.unlink)
 
     def test_a_rule_for_a_cgroup_that_was_removed_holds_up_no_load(self):
-        cgroup = Path(sandbox.own_cgroup(), self.dir.name)
-        if not os.access(cgroup.parent, os.W_OK) or not cgroup.is_relative_to("/sys/fs/cgroup"):
-            self.skipTest("needs a writable cgroup v2 in /sys/fs/cgroup")
+        cgroup = self.enterContext(cgroups.temporary()) / "removed"
+        if not cgroup.is_relative_to("/sys/fs/cgroup"):
+            self.skipTest("needs cgroup v2 in /sys/fs/cgroup")
         own = Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
         cgroup.mkdir()
-        self.addCleanup(lambda: cgroup.exists() and cgroup.rmdir())
         self.check_only_a_change_is_refused(
             [f"type: kernel:syscall:entry, name: lseek, cgroup: {path}"
-             for path in (cgroup, Path(own, cgroup.name))], cgroup.rmdir)
+             for path in (cgroup, Path(own, *cgroup.parts[-2:]))], cgroup.rmdir)

@@ -1,8 +1,7 @@
 """A trigger whose PID goes to another process."""
 
-import os
-import time
 
+import features
 import harness
 import test_kernel
 from restarts import RestartTest
@@ -13,15 +12,12 @@ class ReusedPid(RestartTest, test_kernel.KernelTest):
     def setUp(self):
         super().setUp()
         self.first = self.launch("touch", 1)
-        self.launched_at = time.monotonic()
         self.ctl("create", "s")
         self.ctl("add-map-channel", "--session=s", "--type=kernel", "k")
         self.ctl("start", "s")
 
     def reuse(self):
-        """The kernel gives a process's start in clock ticks, so the next starts in a later one."""
-        self.first.kill()
-        time.sleep(max(0, self.launched_at + 1 / os.sysconf("SC_CLK_TCK") - time.monotonic()))
+        self.free_pid_of(self.first)
         second = self.launch()
         second.do("as_pid", self.first.pid, "exec")
         return second
@@ -53,9 +49,9 @@ class ReusedPid(RestartTest, test_kernel.KernelTest):
         second.do("touch", test_kernel.BURST)
         self.assertEqual(self.totals("k")["faults"] // test_kernel.BURST, 1)
 
+    @features.needs(features.bpf)
     def test_a_traced_rule_stays_and_does_not_follow_the_next_process(self):
-        if refusal := self.count_calls(self.first, "closes"):
-            self.skipTest(refusal)
+        self.count_calls(self.first, "closes")
         second = self.reuse()
         before = self.configuration()
         for kill in (self.kill_daemon, self.kill_both):

@@ -1,5 +1,6 @@
 """Hosts that change under the library, and daemons at their limits."""
 
+import ctypes
 import errno
 import os
 import resource
@@ -348,9 +349,5 @@ class Exhaustion(Limited):
 
     def timeout_of(self, pid):
         """Of the epoll_wait() or epoll_pwait() that the main thread is in."""
-        try:
-            words = Path(f"/proc/{pid}/syscall").read_text().split()
-        except OSError as error:
-            self.skipTest(f"cannot see a system call: {error}")
-        return struct.unpack("i", struct.pack("I", int(words[4], 16) % 2**32))[0] \
-            if len(words) > 4 else None
+        call = harness.blocked_call(pid)
+        return ctypes.c_int(call[4]).value if call else None

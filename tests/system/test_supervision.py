@@ -17,13 +17,6 @@ class Supervision(harness.TallyTest):
         super().setUp()
         self.rundir.mkdir()
 
-    def manager(self):
-        """A new notification socket, and the variable that names it."""
-        manager = self.enterContext(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
-        manager.bind(str(self.dir / f"notify-{manager.fileno()}"))
-        manager.settimeout(harness.PATIENCE)
-        return manager, {"NOTIFY_SOCKET": manager.getsockname()}
-
     def supervise(self, program, env=None, **options):
         """Returns once @program is ready. What it says from then on comes to .manager."""
         manager, variables = self.manager()
@@ -52,7 +45,11 @@ class Supervision(harness.TallyTest):
             self.assertEqual(self.waiting(process.manager), [b"STOPPING=1"])
 
     def test_the_watchdog_is_fed_even_with_no_descriptor_to_spare(self):
-        for process in [self.supervise(program, {"WATCHDOG_USEC": "80000"}) for program in DAEMONS]:
+        # A daemon blocks once ten reports are unread, so none may feed while another needs it.
+        self.supervise("tally-consumerd")
+        apart = {"TALLY_RUNDIR": str(self.make_folder("apart"))}
+        for program, env in {"tally-consumerd": apart, "tally-sessiond": {}}.items():
+            process = self.supervise(program, env | {"WATCHDOG_USEC": "80000"})
             # It holds one fewer while it reports, so a single look could find a gap.
             held = set()
             for _ in range(3):

@@ -5,6 +5,7 @@ import os
 import syslog
 import unittest
 
+import features
 import harness
 import sandbox
 from sandbox import SERVICES, SOCKETS
@@ -12,7 +13,6 @@ from test_install import build_option
 
 SESSIOND, CONSUMERD = SERVICES
 CONFIGURATION = "/etc/tally/test.yaml"
-UPROBES = "/sys/bus/event_source/devices/uprobe"
 
 PROBED = """
 #include <sys/sdt.h>
@@ -210,14 +210,15 @@ class Service(sandbox.SandboxTest):
                         ["cgroup", "machine", "process", "tracepoint"])
 
     @harness.needs("cc")
+    @features.needs(features.bpf, features.uprobes)
     def test_the_consumer_may_trace_and_probe_a_program_that_only_its_owner_can_read(self):
-        if not os.path.exists("/sys/kernel/btf/vmlinux") or not os.path.exists(UPROBES):
-            self.skipTest("needs a kernel with BTF and uprobes")
-        program = self.make_folder("private", mode=0o700, user=harness.ALICE) / "probed"
+        # Two of the rules see the whole machine, and tell the program only by its name.
+        name = f"probed-{os.getpid()}"
+        program = self.make_folder("private", mode=0o700, user=harness.ALICE) / name
         self.execute("cc", "-o", program, "-xc", "-", input=PROBED)
         program.chmod(0o700)
         self.start_kernel_session()
-        ours = '--filter=$ctx.procname == "probed"'
+        ours = f'--filter=$ctx.procname == "{name}"'
         for key, *rule in (
                 ("uprobe", "--type=uprobe", f"--location={program}:main"),
                 ("usdt", "--type=uprobe", f"--location=sdt:{program}:app:tick", "--filter=arg0<2"),
@@ -236,12 +237,16 @@ class Service(sandbox.SandboxTest):
 
     def test_the_watchdog_replaces_daemons_that_hang(self):
         self.addCleanup(self.systemctl, "daemon-reload")
-        self.write("/run/systemd/system/service.d/hasty.conf",
-                   "[Service]\nWatchdogSec=1\nLimitCORE=0\n")
+        self.write("/run/systemd/system/service.d/no-core.conf", "[Service]\nLimitCORE=0\n")
         self.systemctl("daemon-reload")
         self.systemctl("start", "sessiond")
         pids = self.pids()
         self.execute("sh", "-c", f"kill -STOP {' '.join(pids)}")
+        # Shortened only now, and only for these two, so that it never takes a slow one for hung.
+        for unit, pid in zip(SERVICES, pids):
+            self.assertNotIn(self.show(unit, "WatchdogUSec"), ("0", "infinity"))
+            self.execute("systemd-notify", "--no-block", f"--pid={pid}", "WATCHDOG_USEC=1000",
+                         env={"NOTIFY_SOCKET": "/run/systemd/notify"})
         for unit, pid in zip(SERVICES, pids):
             self.wait_for_log("systemd", f"{unit}: Watchdog timeout")
             self.wait_for_successor(unit, pid)

@@ -13,14 +13,17 @@ WRAPPER = """before=$(stty -g); trap : INT; echo shell-screen
 sh -c 'echo $$ >pid; exec "$@"' sh {command}
 status=$?; [ "$(stty -g)" = "$before" ] && echo "status $status, restored"; read -r _"""
 
+# Seconds between readings for a test of the trend, from which a peak scrolls off.
+UNHURRIED = 0.5
+
 
 @harness.needs("tmux")
 class Top(harness.TallyTest):
     def tmux(self, *words):
         return self.execute("tmux", "-u", "-S", self.dir / "tmux", "-f", "/dev/null", *words).stdout
 
-    def top(self, *options, env=()):
-        command = shlex.join(["env", *env, "tallyctl", "top", "--interval=0.05", *options])
+    def top(self, *options, env=(), interval=0.05):
+        command = shlex.join(["env", *env, "tallyctl", "top", f"--interval={interval}", *options])
         self.tmux("new-session", "-d", "-x100", "-y30", "sh", "-c", WRAPPER.format(command=command))
         self.addCleanup(self.tmux, "kill-server")
         self.see("q quit")
@@ -51,10 +54,12 @@ class Top(harness.TallyTest):
 
 class Figures(Top):
     def test_totals_follow_the_events_and_leave_a_trend(self):
-        self.count_pings()
-        self.top()
+        self.session()
+        # In one event, which no reading can split.
+        self.count("pings", "app:ping", "--amount=1234")
+        self.top(interval=UNHURRIED)
         self.see("No keys yet")
-        self.emit("ping", 1234)
+        self.emit("ping", 1)
         self.see(r"^pings +1,234 .*█")
         self.see(r"^pings +1,234 +0 .*█▁+$")
         self.quit()
@@ -92,7 +97,7 @@ class Figures(Top):
         self.session("--buffer-ownership=process")
         self.count("k", "app:item", "--by=n")
         apps = [self.launch("item", 2000) for _ in range(25)]
-        self.top('--key=k{n="0"}')
+        self.top('--key=k{n="0"}', interval=UNHURRIED)
         self.see(r"^k\S+ +25 +0 .*▁▁$")
         apps[0].do("item", 1)
         self.see(r"^k\S+ +26 +0 .*█▁+$")
@@ -185,7 +190,8 @@ class Terminal(Top):
 
     def test_without_utf8_all_is_ascii(self):
         self.session()
-        self.top(env=["LC_ALL=C"])
+        self.top(env=["LC_ALL=C"], interval=UNHURRIED)
+        self.see("No keys yet")
         self.add(**{"中" * 40: 1})
         self.assertTrue(self.see(r"^\\xe4.*\.\.\..*#_").isascii(), self.screen)
 
@@ -249,7 +255,8 @@ class Outages(Top):
         self.see(r"STALE.*'s'(.*\n)+shared +1 +-")
         self.session()
         self.add(new=2)
-        self.assertNotIn("STALE", self.see(r"^new +2 "))
+        self.see(r"^new +2 ")
+        self.see("STALE", present=False)
 
     def test_a_daemon_behind_a_command_may_go_and_come_back(self):
         self.session()

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import harness
+import wire
 from restarts import PER_PID, RestartTest
 
 # Every owner by name, so that the cells travel and tallyctl sums them.
@@ -179,12 +180,14 @@ class Work(TotalsTest):
     def results_of(self, calls):
         """What the consumer's system calls @calls return during one show-maps."""
         log = self.dir / "trace"
-        tracer = self.spawn("strace", "-f", "-o", log, "-e", f"trace={calls}",
-                            "-p", self.consumer_pid())
+        consumer = self.consumer_pid()
+        tracer = self.spawn("strace", "-f", "-o", log, "-e", f"trace={calls}", "-p", consumer)
         self.eventually(lambda: "attached" in tracer.log.read_text() or tracer.poll() is not None)
         if tracer.poll() is not None:
             self.skipTest("cannot trace the consumer")
         self.ctl("show-maps")
+        # The reply can arrive before strace has seen its call return.
+        self.eventually(lambda: harness.is_asleep(consumer))
         tracer.terminate()
         tracer.wait()
         return list(map(int, re.findall(r"= (\d+)$", log.read_text(), re.MULTILINE)))
@@ -235,7 +238,10 @@ class Work(TotalsTest):
     @harness.needs("strace")
     def test_short_processes_leave_no_memory_and_no_work_behind(self):
         def kibibytes_after(count):
-            self.emit("children", count, "item", 8, "children", count, "both", "item", 8, "die")
+            # A read retires them, so that a stall cannot leave the heaps as large as its backlog.
+            for _ in range(count // 25):
+                parent.do("children", 25, "item", 8, "children", 25, "both", "item", 8, "die")
+                control.must(read={"session": "s"})
             self.wait_for_retirement(living=1)
             texts = [Path(f"/proc/{pid}/status").read_text()
                      for pid in (self.daemon.pid, self.consumer_pid())]
@@ -246,6 +252,7 @@ class Work(TotalsTest):
         self.session(PER_PID)
         self.count("k", "app:item", "--by=n")
         self.launch("item", 8)
+        parent, control = self.launch(), wire.Peer(self)
         segments, size = self.work_of_a_read()
         settled = kibibytes_after(250)
         # That is 100 bytes for each.

@@ -4,7 +4,8 @@ import collections
 import json
 import os
 
-from harness import ALICE, needs, not_under_tsan
+import features
+from harness import ALICE, not_under_tsan
 from tracing import TracingTest, bpf_objects, links_of
 
 MAX = 2**63 - 1
@@ -136,7 +137,7 @@ class Rules(TracingTest):
         self.assertEqual((self.counted(), self.own_drops()),
                          ({}, {"missing-field": 3, "wrong-field-type": 1}))
 
-    @needs("unshare")
+    @features.needs(features.user_namespaces)
     @not_under_tsan
     def test_context_fields_are_those_of_the_task_s_own_namespaces(self):
         self.start()
@@ -153,6 +154,8 @@ class Rules(TracingTest):
             f'k{{vpid="1",vtid="2",vuid="12",vgid="34",uid="0",cpu_id="{cpu}"}}': 1,
             f'k{{vpid="1",vtid="1",vuid="65534",vgid="65534",uid="{ALICE}",cpu_id="{cpu}"}}': 1})
 
+    @features.needs(features.user_namespaces)
+    @not_under_tsan
     def test_a_long_map_of_user_ids_is_followed(self):
         self.start()
         self.trace("k", "--by=$ctx.vuid")

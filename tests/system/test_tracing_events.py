@@ -11,12 +11,15 @@ import signal
 import unittest
 from pathlib import Path
 
+import cgroups
+import features
 import harness
 from harness import needs
 from tracing import WORKLOAD, TracingTest, links_of, needs_uprobes
 
 PYTHON = "/usr/bin/python3.11"
 
+SYS_READ = 0
 I386_GETPID = 20  # is writev on x86-64
 I386_CLOSE = 6  # is lstat
 
@@ -101,7 +104,7 @@ class SystemCalls(TracingTest):
         self.assertEqual(self.totals()["ns[5000000..60000000000]"], 3)
 
     def wait_until_reading(self):
-        self.eventually(lambda: Path(f"/proc/{self.app.pid}/syscall").read_text().split()[0], "0")
+        self.eventually(lambda: harness.blocked_call(self.app.pid)[:2], [SYS_READ, 0])
 
     def test_an_exit_whose_entry_was_not_seen_has_no_duration(self):
         self.start()
@@ -260,12 +263,10 @@ class Pretended(TracingTest):
         super().setUp()
         code = self.execute("objdump", "-F", "--disassemble=probed_function", WORKLOAD).stdout
         offset = re.search(r"<probed_function> \(File Offset: (\w+)\)", code)[1]
-        self.make_folder("run")
-        self.kernel = self.spawn("tracing-consumerd", env={
+        self.kernel = self.start_consumer("tracing-consumerd", {
             "PRETENDED_KPROBE": f"{offset} {WORKLOAD}",
             "SLOW_LINKS": str(self.make_folder("slow")),
             "FATAL_UPDATE": str(self.dir / "fatal")})
-        self.eventually((self.rundir / "consumer.sock").exists)
         self.start_daemon()
         self.consumer = self.kernel.pid
         self.start()
@@ -401,7 +402,7 @@ class Scopes(TracingTest):
         self.start()
         self.trace("bound")
         self.trace("unbound", channel="late", name="t")
-        self.app.kill()
+        self.free_pid_of(self.app)
         heir = self.launch()
         heir.begin("as_pid", self.app.pid, "both", "await", "seek", 5, 0, 0)
         self.eventually(lambda: harness.children_of(heir.pid), [self.app.pid])
@@ -415,11 +416,11 @@ class Scopes(TracingTest):
         self.app.finish()
         self.assert_refused(f"no process {self.app.pid}", "k")
 
-    @needs("unshare")
+    @features.needs(features.pid_namespaces)
     def test_a_daemon_in_a_pid_namespace_takes_that_namespace_s_pids(self):
         self.assert_counts_in_namespace("--pid", "--mount-proc")
 
-    @needs("unshare")
+    @features.needs(features.pid_namespaces)
     @unittest.skipUnless(os.path.exists("/proc/self/ns/time"), "the kernel has no time namespaces")
     def test_a_daemon_whose_clock_is_set_back_takes_no_process_for_a_later_one(self):
         self.assert_counts_in_namespace("--time", "--monotonic=-1")
@@ -432,14 +433,8 @@ class Scopes(TracingTest):
             self.assertEqual(export.execute("SELECT SUM(value) FROM vmap").fetchall(), [(21,)])
 
     def test_a_cgroup_counts_with_its_children_and_no_other(self):
-        mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
-        roots = [Path(mount[1]) for mount in mounts if mount[2] == "cgroup2"]
-        if not roots or not os.access(roots[0], os.W_OK):
-            self.skipTest("needs a writable cgroup v2")
-        cgroup = roots[0] / self.dir.name
-        for folder in (cgroup, cgroup / "child"):
-            folder.mkdir()
-            self.addCleanup(folder.rmdir)
+        cgroup = self.enterContext(cgroups.temporary())
+        (cgroup / "child").mkdir()
         self.start()
         self.addCleanup(self.app.kill)
         self.trace("k", scope=[f"--cgroup={cgroup}"])

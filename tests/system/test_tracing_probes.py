@@ -5,7 +5,8 @@ import shutil
 import unittest
 
 import harness
-from tracing import FUNCTION, PMUS, WORKLOAD, TracingTest, needs_uprobes
+from features import PMUS
+from tracing import FUNCTION, WORKLOAD, TracingTest, needs_uprobes
 
 
 @needs_uprobes

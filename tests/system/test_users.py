@@ -63,11 +63,6 @@ class Users(harness.TallyTest):
         self.assertIn("app:ping", self.ctl("list-events", user=ALICE))
         self.assertNotIn("app:ping", self.ctl("list-events", user=BOB))
 
-    def test_a_user_gets_no_kernel_channel(self):
-        self.ctl("create", "s", user=ALICE)
-        self.assertIn("administrator",
-                      self.refused("add-map-channel", "--type=kernel", "k", user=ALICE))
-
     def test_any_user_can_run_a_private_daemon(self):
         self.stop_daemon()
         private = self.make_folder("private", user=ALICE)

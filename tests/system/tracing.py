@@ -1,18 +1,15 @@
 """A base for tests of the rules that BPF programs count, on the real kernel."""
 
-import os
-import platform
-import unittest
-from pathlib import Path
 
+import features
 import harness
 from restarts import RestartTest
 
 WORKLOAD = harness.PROGRAM_FOLDERS[-1] / "workload"
 FUNCTION = f"{WORKLOAD}:probed_function"
-PMUS = Path("/sys/bus/event_source/devices")
 
-needs_uprobes = unittest.skipUnless((PMUS / "uprobe").exists(), "the kernel has no uprobes")
+needs_bpf = features.needs(features.bpf)
+needs_uprobes = features.needs(features.uprobes)
 
 
 def bpf_objects(pid):
@@ -22,25 +19,6 @@ def bpf_objects(pid):
 
 def links_of(pid):
     return sum("bpf_link" in target.replace("-", "_") for target in harness.held_open(pid).values())
-
-
-def missing_feature():
-    status = Path("/proc/self/status").read_text()
-    cap_sys_admin = 21
-    if os.geteuid() != 0 or not int(status.split("CapEff:")[1].split()[0], 16) >> cap_sys_admin & 1:
-        return "needs root, with CAP_SYS_ADMIN"
-    if Path("/proc/self/uid_map").read_text().split() != ["0", "0", "4294967295"]:
-        return "needs the initial user namespace"
-    if platform.machine() != "x86_64":
-        return "needs x86-64"
-    if not Path("/sys/kernel/btf/vmlinux").exists():
-        return "the kernel has no BTF"
-    if "tracefs" not in Path("/proc/filesystems").read_text():
-        return "the kernel has no tracefs"
-    return None
-
-
-needs_bpf = unittest.skipIf(missing_feature(), missing_feature())
 
 
 @needs_bpf
@@ -72,10 +50,6 @@ class TracingTest(RestartTest):
 
     def counted(self, channel="c"):
         return {key: value for key, value in self.totals(channel).items() if value}
-
-    def own_drops(self):
-        """Without the kernel's misses, which are of the whole machine whatever the scope."""
-        return {reason: count for reason, count in self.drops().items() if reason != "kernel-miss"}
 
     def assert_refused(self, cause, *arguments, **options):
         self.assertRegex(self.refused(*self.trigger(*arguments, **options)), cause)

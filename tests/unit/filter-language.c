@@ -1,7 +1,7 @@
 /* An example of each rule in docs/filters.md, on the sample event. */
 #include <locale.h>
-#include <stdio.h>
 
+#include "tests/skip.h"
 #include "tests/unit/filter-fixture.h"
 
 #define TEXTS(...) ((const char *const[]){ __VA_ARGS__, NULL })
@@ -118,16 +118,12 @@ START_TEST(a_nan_is_only_ever_unequal)
 }
 END_TEST
 
-static locale_t open_comma_locale(void)
-{
-	return newlocale(LC_NUMERIC_MASK, "de_DE.UTF-8", (locale_t)0);
-}
-
 START_TEST(the_callers_locale_does_not_change_doubles)
 {
-	locale_t locale = open_comma_locale();
+	locale_t german_locale = newlocale(LC_NUMERIC_MASK, "de_DE.UTF-8", (locale_t)0);
 
-	uselocale(locale);
+	NEEDS(german_locale);
+	uselocale(german_locale);
 	ck_assert(strtod("2,5", NULL) == 2.5);
 	EXPECT_TRUE("d == 2.5");
 	freelocale(uselocale(LC_GLOBAL_LOCALE));
@@ -221,14 +217,7 @@ END_TEST
 
 void add_language_tests(TCase *tests)
 {
-	locale_t locale = open_comma_locale();
-
-	if (locale) {
-		freelocale(locale);
-		tcase_add_test(tests, the_callers_locale_does_not_change_doubles);
-	} else {
-		puts("Skipping the locale test: de_DE.UTF-8 is not installed");
-	}
+	tcase_add_test(tests, the_callers_locale_does_not_change_doubles);
 	tcase_add_test(tests, integers_compare_as_signed_64_bits);
 	tcase_add_test(tests, a_number_is_true_unless_it_is_zero);
 	tcase_add_test(tests, bitwise_operators_bind_tighter_than_comparisons);

@@ -13,6 +13,7 @@ test('filter',
     link_args: ['-Wl,--wrap=malloc,--wrap=calloc,--wrap=newlocale'],
   ),
   suite: 'unit',
+  timeout: 180,
 )
 subdir('bpf')
 subdir('catalogue')

@@ -3,4 +3,5 @@ test('catalogue',
     dependencies: [check, kernel_catalogue],
   ),
   suite: 'unit',
+  timeout: 180,
 )

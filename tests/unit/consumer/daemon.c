@@ -12,6 +12,7 @@
 #include "proto/frame.h"
 #include "proto/rundir.h"
 #include "proto/scoped.h"
+#include "tests/skip.h"
 #include "tests/unit/consumer/handmade.h"
 #include "tests/unit/consumer/suites.h"
 
@@ -366,6 +367,7 @@ START_TEST(an_ephemeral_consumer_outlives_ctrl_c_but_not_its_connection)
 
 START_TEST(another_user_is_hung_up_on)
 {
+	NEEDS(geteuid() == 0);
 	start(NULL);
 	greet();
 	ck_assert(chmod(directory, 0755) == 0 && seteuid(61001) == 0);
@@ -422,10 +424,7 @@ Suite *daemon_suite(void)
 	tcase_add_test(tests, a_refused_counter_comes_with_its_message);
 	tcase_add_test(tests, shut_down_is_obeyed_even_from_a_peer_that_has_left);
 	tcase_add_test(tests, an_ephemeral_consumer_outlives_ctrl_c_but_not_its_connection);
-	if (geteuid() == 0)
-		tcase_add_test(tests, another_user_is_hung_up_on);
-	else
-		fputs("skipped another_user_is_hung_up_on: needs root\n", stderr);
+	tcase_add_test(tests, another_user_is_hung_up_on);
 	tcase_add_test(tests, on_its_own_it_replaces_a_stale_socket_but_not_a_live_one);
 	tcase_add_loop_test(tests, a_bad_option_is_refused, 0, 4);
 	suite_add_tcase(suite, tests);

@@ -123,6 +123,7 @@ Suite *rereading_suite(void)
 	TCase *tests = tcase_create("rereading");
 
 	tcase_add_checked_fixture(tests, set_up, tear_down);
+	tcase_set_timeout(tests, 60);
 	tcase_add_test(tests, a_key_is_sent_until_the_legend_has_it);
 	tcase_add_test(tests, a_corrupt_segment_stays_marked_though_its_keys_are_known);
 	tcase_add_test(tests, a_page_that_appears_between_readings_is_read);

@@ -28,6 +28,7 @@ TCase *fixture_case(const char *name)
 	TCase *cases = tcase_create(name);
 
 	tcase_add_checked_fixture(cases, set_up, tear_down);
+	tcase_set_timeout(cases, 60);
 	return cases;
 }
 

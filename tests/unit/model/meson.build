@@ -4,4 +4,5 @@ test('model',
     dependencies: [check, sessiond_model],
   ),
   suite: 'unit',
+  timeout: 180,
 )

@@ -51,7 +51,7 @@ START_TEST(the_index_finds_every_match_in_order_and_spares_most_other_sites)
 
 TCase *sites_case(void)
 {
-	TCase *cases = tcase_create("sites");
+	TCase *cases = fixture_case("sites");
 
 	tcase_add_test(cases, the_index_finds_every_match_in_order_and_spares_most_other_sites);
 	return cases;

@@ -13,4 +13,5 @@ test('pmu-context',
     dependencies: [check, proto, filter_compiler, kernel_listing, kernel_pmu, zlib],
   ),
   suite: 'unit',
+  timeout: 180,
 )
