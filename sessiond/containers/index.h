@@ -33,3 +33,15 @@ static inline void index_remove(struct index *index, const void *object)
 	if (index_find(index, object) == object)
 		tdelete(object, &index->root, index->compare);
 }
+
+static inline void index_spare_object(void *object)
+{
+	(void)object;
+}
+
+/* Frees no object. */
+static inline void index_clear(struct index *index)
+{
+	tdestroy(index->root, index_spare_object);
+	index->root = NULL;
+}

@@ -14,14 +14,9 @@ void replay_init(struct replay *replay, struct registry *registry)
 	CDS_INIT_LIST_HEAD(&replay->all);
 }
 
-static void leave_to_arena(void *item)
-{
-	(void)item;
-}
-
 void replay_destroy(struct replay *replay)
 {
-	tdestroy(replay->by_id.root, leave_to_arena);
+	index_clear(&replay->by_id);
 	arena_release(&replay->arena);
 	replay_init(replay, replay->registry);
 }

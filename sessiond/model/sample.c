@@ -229,38 +229,27 @@ static int take_segment(struct sample *sample, const struct reading *reading)
 	return pour(&sink, reading);
 }
 
-static int take_counter(struct sample *sample, const struct reading *reading)
+/* It keeps a copy in @last_reading, for sample_salvage(). */
+static int take_kernel(struct sample *sample, const struct reading *reading, cells_t *last_reading)
 {
-	struct counter *counter = counter_of(reading->source);
+	struct sink sink = { sample->channel, &sample->groups.items[0].values, sample->drops };
 
-	counter_annotate_keys(counter, reading);
-	counter->last_reading.count = 0;
-	if (cells_append_all(&counter->last_reading, &reading->cells))
-		return -ENOMEM;
-	return pour(
-		&(struct sink){ sample->channel, &sample->groups.items[0].values, sample->drops },
-		reading);
-}
-
-static int take_tracer(struct sample *sample, const struct reading *reading)
-{
-	struct tracer *tracer = tracer_of(reading->source);
-
-	tracer_annotate_keys(tracer, &reading->cells);
-	tracer->last_reading.count = 0;
-	if (cells_append_all(&tracer->last_reading, &reading->cells))
-		return -ENOMEM;
-	return pour(
-		&(struct sink){ sample->channel, &sample->groups.items[0].values, sample->drops },
-		reading);
+	last_reading->count = 0;
+	return cells_append_all(last_reading, &reading->cells) ? -ENOMEM : pour(&sink, reading);
 }
 
 static int take(struct sample *sample, const struct reading *reading)
 {
-	if (reading->source->type == SOURCE_SEGMENT)
+	struct source *source = reading->source;
+
+	if (source->type == SOURCE_SEGMENT)
 		return take_segment(sample, reading);
-	return (reading->source->type == SOURCE_TRACER ? take_tracer : take_counter)(sample,
-										     reading);
+	if (source->type == SOURCE_TRACER) {
+		tracer_annotate_keys(tracer_of(source), &reading->cells);
+		return take_kernel(sample, reading, &tracer_of(source)->last_reading);
+	}
+	counter_annotate_keys(counter_of(source), reading);
+	return take_kernel(sample, reading, &counter_of(source)->last_reading);
 }
 
 int sample_take(struct sample *sample, struct channel *channel, const struct reading *readings,

@@ -178,14 +178,9 @@ int tracer_plan_try(struct tracer_plan *plan, const struct trigger *trigger)
 	return err;
 }
 
-static void leave_to_arena(void *site)
-{
-	(void)site;
-}
-
 void tracer_plan_destroy(struct tracer_plan *plan)
 {
-	tdestroy(plan->site_index.root, leave_to_arena);
+	index_clear(&plan->site_index);
 	free(plan->sites.items);
 	free(plan->triggers.items);
 	plan_destroy(&plan->plan);

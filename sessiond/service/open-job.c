@@ -8,8 +8,8 @@
 #include "sessiond/model/channel.h"
 #include "sessiond/model/counter.h"
 #include "sessiond/model/start-time.h"
+#include "sessiond/service/daemon.h"
 #include "sessiond/service/queue.h"
-#include "sessiond/service/sources.h"
 
 struct open_job {
 	struct job job;
@@ -52,7 +52,7 @@ static void on_reply(void *context, const Consumer__Reply *reply)
 	struct source *source = registry_find_source(registry, open->source_id);
 
 	if (!source)
-		sources_release(open->job.daemon, open->source_id);
+		custody_release(open->job.daemon, open->source_id);
 	else if (!reply)
 		counter_of(source)->state = COUNTER_UNOPENED;
 	else if (reply->error)

@@ -23,11 +23,6 @@ void sources_add_segment(struct daemon *daemon, const struct group *group)
 	consumer_link_tell(&daemon->consumer, &request, group->segment_fd);
 }
 
-void sources_release(struct daemon *daemon, uint64_t source_id)
-{
-	custody_release(daemon, source_id);
-}
-
 void sources_removed(struct registry *registry, struct source *source)
 {
 	struct daemon *daemon = caa_container_of(registry, struct daemon, registry);
@@ -151,7 +146,7 @@ int sources_decode(struct daemon *daemon, const Consumer__Reading *wire, struct 
 	if (wire->error) {
 		/* It may have been out of descriptors when it was first offered this one. */
 		if (source->type == SOURCE_SEGMENT) {
-			sources_release(daemon, source->id);
+			custody_release(daemon, source->id);
 			sources_add_segment(daemon, group_of(source));
 		} else {
 			custody_offer(daemon, source->id);

@@ -8,7 +8,6 @@
 #include "sessiond/service/daemon.h"
 
 void sources_add_segment(struct daemon *daemon, const struct group *group);
-void sources_release(struct daemon *daemon, uint64_t source_id);
 
 /* For struct registry and struct consumer_link. */
 void sources_removed(struct registry *registry, struct source *source);

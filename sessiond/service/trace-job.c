@@ -11,9 +11,9 @@
 
 #include "proto/digest.h"
 #include "proto/log.h"
+#include "sessiond/service/daemon.h"
 #include "sessiond/service/probe.h"
 #include "sessiond/service/queue.h"
-#include "sessiond/service/sources.h"
 #include "sessiond/service/trace-call.h"
 #include "sessiond/wire/message.h"
 #include "sessiond/wire/tracer.h"
@@ -102,7 +102,7 @@ static void settle(void *context, const Consumer__Reply *reply)
 	struct source *source = registry_find_source(&daemon->registry, trace->sent->source);
 
 	if (!source) {
-		sources_release(daemon, trace->sent->source);
+		custody_release(daemon, trace->sent->source);
 		return;
 	}
 
