@@ -28,7 +28,8 @@ of either daemon; attached applications and the kernel count on meanwhile. If
 both die, what the living had counted is lost, and is reported as a gap.
 
 SIGTERM stops it, after a last reading if that also stops the consumer. So does
-the removal of its run directory.
+the removal of its run directory. SIGUSR1 has it take that reading even with
+*--external-consumer*; _sessiond.service_ sends it when both are being stopped.
 
 # OPTIONS
 

@@ -2,13 +2,15 @@
 unit_directory = 'lib/systemd/system'
 bindir = get_option('prefix') / get_option('bindir')
 
-configure_file(
-  input: 'tally-load.sh',
-  output: 'tally-load',
-  configuration: {'bindir': bindir},
-  install_dir: get_option('libexecdir'),
-  install_mode: 'rwxr-xr-x',
-)
+foreach script : ['tally-last-reading', 'tally-load']
+  configure_file(
+    input: script + '.sh',
+    output: script,
+    configuration: {'bindir': bindir},
+    install_dir: get_option('libexecdir'),
+    install_mode: 'rwxr-xr-x',
+  )
+endforeach
 
 foreach unit : ['sessiond.service', 'tally-consumerd.service', 'tally-serve.service']
   configure_file(

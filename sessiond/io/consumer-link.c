@@ -12,6 +12,7 @@
 #define HELLO_ID 1
 #define RETRY_MS 1000
 #define EXIT_GRACE_MS 5000
+#define GREETING_GRACE_MS 500
 
 /* A dying consumer's socket can still take a connection, so one failure proves nothing. */
 #define IMMEDIATE_RETRIES 3
@@ -74,6 +75,7 @@ static void dispatch(struct consumer_link *link, const Consumer__Reply *reply)
 		connection_close(&link->connection);
 	} else if (reply->id == HELLO_ID) {
 		take_greeting(link, reply->greeting);
+		link->is_greeted = true;
 		if (cds_list_empty(&link->calls))
 			link->failures = 0;
 		link->answered(link, true);
@@ -158,11 +160,13 @@ static void reconnect(struct consumer_link *link)
 {
 	int err = connect_to_consumer(link);
 
-	if (err) {
+	/* Once, and not at every retry. */
+	if (err && err != link->last_error)
 		log_error("cannot %s tally-consumerd: %s", link->external ? "reach" : "start",
 			  strerror(-err));
+	link->last_error = err;
+	if (err)
 		give_up_for_now(link);
-	}
 }
 
 static void on_retry(uv_timer_t *timer)
@@ -175,6 +179,7 @@ static void on_closed(struct connection *connection)
 	struct consumer_link *link = caa_container_of(connection, struct consumer_link, connection);
 
 	link->connected = false;
+	link->is_greeted = false;
 	link->needs_refill |= link->resumes;
 	frame_close_fds(&link->received_fds);
 	parcel_close(&link->arriving);
@@ -206,6 +211,17 @@ static void on_grace_over(uv_timer_t *timer)
 		connection_close(&link->connection);
 }
 
+/* systemd starts no consumer until this daemon has stopped, so none may be reading the refill. */
+static void on_greeting_overdue(uv_timer_t *timer)
+{
+	struct consumer_link *link = timer->data;
+
+	if (link->is_greeted)
+		uv_timer_start(timer, on_grace_over, EXIT_GRACE_MS, 0);
+	else if (link->connected)
+		connection_close(&link->connection);
+}
+
 void consumer_link_stop(struct consumer_link *link)
 {
 	Consumer__Empty empty = CONSUMER__EMPTY__INIT;
@@ -223,7 +239,10 @@ void consumer_link_stop(struct consumer_link *link)
 	link->stopping = true;
 	fail_calls(link);
 	/* The loop now ends when the consumer has hung up and exited. */
-	uv_timer_start(&link->timer, on_grace_over, EXIT_GRACE_MS, 0);
+	if (link->is_dispensable)
+		uv_timer_start(&link->timer, on_greeting_overdue, GREETING_GRACE_MS, 0);
+	else
+		uv_timer_start(&link->timer, on_grace_over, EXIT_GRACE_MS, 0);
 	uv_unref((uv_handle_t *)&link->timer);
 }
 

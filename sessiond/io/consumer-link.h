@@ -26,6 +26,7 @@ struct consumer_link {
 	bool external; /* somebody else starts and stops the consumer */
 	void (*refill)(struct consumer_link *link); /* a new consumer knows of no source */
 	void (*answered)(struct consumer_link *link, bool works);
+	bool is_dispensable; /* at a stop: the next daemon can do without what it is being sent */
 	bool resumes; /* until this is cleared, a consumer sends what it has, and is not refilled */
 
 	/* It may take the parcel. One that is not whole lacks descriptors. */
@@ -41,9 +42,11 @@ struct consumer_link {
 	bool needs_refill; /* after resuming, the consumer may lack some of what its owner has */
 	struct connection connection;
 	bool connected;
+	bool is_greeted; /* on this connection */
 	bool is_corked;
 	bool stopping;
 	unsigned int failures; /* since one last answered a call */
+	int last_error;        /* of the latest attempt to reconnect */
 	uint64_t last_id;
 	struct cds_list_head calls;
 	struct consumer_process *process;

@@ -28,9 +28,9 @@ static int send_packet(struct stash *stash)
 	if (!stash->packet.count)
 		return 0;
 
-	AUTO_CLOSE int file = stash->packet.fds[0];
 	ssize_t sent = frame_try_send(stash->sender, &version, sizeof(version), &stash->packet);
 
+	close(stash->packet.fds[0]);
 	stash->packet.count = 0;
 	return sent < 0 ? (int)sent : 0;
 }

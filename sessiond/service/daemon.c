@@ -35,7 +35,8 @@ static void leave_consumer(uv_timer_t *timer)
 
 static void stop(struct daemon *daemon)
 {
-	bool has_successor = daemon->options.external_consumer && !daemon->failed;
+	bool has_successor =
+		daemon->options.external_consumer && !daemon->failed && !daemon->consumer_stops_too;
 
 	if (daemon->stopping)
 		return;
@@ -45,8 +46,7 @@ static void stop(struct daemon *daemon)
 	listener_stop(&daemon->attach);
 	late_reports_stop(daemon);
 	hand_out_resume_all(daemon);
-	if (has_successor)
-		deposit_leave(daemon);
+	daemon->consumer.is_dispensable = has_successor && deposit_leave(daemon);
 	supervisor_report_stopping(&daemon->supervisor);
 	uv_timer_stop(&daemon->threshold_timer);
 	if (daemon->lifeline.data)
@@ -88,8 +88,10 @@ static void fail(struct daemon *daemon, const char *message)
 
 static void on_signal(uv_signal_t *signal, int number)
 {
-	(void)number;
-	stop(signal->data);
+	struct daemon *daemon = signal->data;
+
+	daemon->consumer_stops_too = number == SIGUSR1;
+	stop(daemon);
 }
 
 static void on_lifeline(uv_poll_t *poll, int status, int events)
@@ -109,7 +111,8 @@ static void on_generations_unlinked(struct generation_file *file)
 
 static int watch_for_the_end(struct daemon *daemon)
 {
-	static const int numbers[ARRAY_LENGTH(daemon->signals)] = { SIGTERM, SIGINT, SIGHUP };
+	static const int numbers[ARRAY_LENGTH(daemon->signals)] = { SIGTERM, SIGINT, SIGHUP,
+								    SIGUSR1 };
 
 	for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++) {
 		/* An ephemeral daemon shares a terminal with the command that it counts. */

@@ -58,10 +58,11 @@ struct daemon {
 	unsigned int caused_firings;
 
 	struct supervisor supervisor;
-	uv_signal_t signals[3];
+	uv_signal_t signals[4];
 	uv_poll_t lifeline;
 	bool serving;
 	bool stopping;
+	bool consumer_stops_too; /* although it is external */
 	bool failed;
 };
 

@@ -43,14 +43,14 @@ static void put_everything(struct daemon *daemon, struct stash *stash)
 				put_source(daemon, stash, source);
 }
 
-void deposit_leave(struct daemon *daemon)
+bool deposit_leave(struct daemon *daemon)
 {
 	AUTO_CLOSE int socket = -1;
 	struct stash stash;
 
 	if (!daemon->supervisor.listens ||
 	    (cds_list_empty(&daemon->registry.processes) && !daemon->registry.sources.root))
-		return;
+		return false;
 	stash_begin(&stash);
 	put_everything(daemon, &stash);
 
@@ -62,6 +62,7 @@ void deposit_leave(struct daemon *daemon)
 			    strerror(-err));
 	if (socket >= 0)
 		supervisor_store(socket);
+	return !err;
 }
 
 /* The consumer's copy is never the older one. */

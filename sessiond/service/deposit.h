@@ -4,10 +4,12 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 struct daemon;
 
-/* While it still has its pidfds. */
-void deposit_leave(struct daemon *daemon);
+/* While it still has its pidfds. True if that was something, and systemd was given all of it. */
+bool deposit_leave(struct daemon *daemon);
 
 /* Once the consumer has sent what it kept: takes into custody whatever that lacks. */
 void deposit_collect(struct daemon *daemon);

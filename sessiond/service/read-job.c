@@ -7,11 +7,19 @@
 #include "proto/log.h"
 #include "sessiond/service/read-steps.h"
 
+/* A daemon that stops leaves its reads to the next one, which reports what it does not find. */
+static bool is_worth_logging(const struct read_job *read, int err)
+{
+	if (read->job.daemon->consumer.stopping)
+		return false;
+	return err < 0 ? err != -EDQUOT : err && read->refusal.reason == REFUSAL_SYSTEM;
+}
+
 static void finish(struct read_job *read, int err)
 {
 	if (err && read->order.purpose >= READ_TO_CLEAR)
 		client_refuse(read->job.client, err, &read->refusal);
-	else if ((err < 0 && err != -EDQUOT) || (err > 0 && read->refusal.reason == REFUSAL_SYSTEM))
+	else if (is_worth_logging(read, err))
 		log_warning("a read failed: %s", err < 0 ? strerror(-err) : read->refusal.message);
 	read_release(read);
 	job_done(&read->job);
