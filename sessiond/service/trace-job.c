@@ -74,6 +74,23 @@ static bool has_lost_scope(const struct trigger *trigger)
 	return false;
 }
 
+/* The next plan leaves it out, although the kernel may have been counting it until now. */
+static void report_lost_rule(const struct trigger *trigger, const char *why)
+{
+	uint64_t mark = registry_next_id(trigger->registry);
+
+	log_warning("trigger '%s' cannot count: %s", trigger->name, why);
+	for_each_action (action, trigger) {
+		struct channel *channel = trigger_find_started_channel(trigger, &action->target);
+
+		if (!channel || channel->mark == mark || !tracer_find(channel))
+			continue;
+		channel->mark = mark;
+		channel->drops[DROP_DAEMON_GAP]++;
+		channel_touch(channel);
+	}
+}
+
 static void on_events(void *context, const Consumer__Reply *reply)
 {
 	struct trace_job *trace = context;
@@ -88,6 +105,8 @@ static void on_events(void *context, const Consumer__Reply *reply)
 			probe_verdict(reply, &refusal) ?: wire_parse_events(reply->events, trigger);
 
 		trigger->condition.rule.from_exec &= !has_lost_scope(trigger);
+		if (err && reply && !trigger->tracing_failure)
+			report_lost_rule(trigger, err < 0 ? strerror(-err) : refusal.message);
 		free(trigger->tracing_failure);
 		trigger->tracing_failure =
 			err ? strdup(err < 0 ? strerror(-err) : refusal.message) : NULL;

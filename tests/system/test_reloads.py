@@ -42,6 +42,18 @@ class Unchanged(tracing.TracingTest):
         self.check_only_a_change_is_refused(
             [f"type: kernel:uprobe, location: '{program}:probed_function'"], program.unlink)
 
+    @tracing.needs_uprobes
+    def test_a_probe_that_a_restart_cannot_find_again_makes_one_gap(self):
+        program = Path(shutil.copy(tracing.WORKLOAD, self.dir))
+        self.load(f"type: kernel:uprobe, location: '{program}:probed_function'")
+        program.unlink()
+        self.restart()
+        self.assertEqual(self.own_drops(), {"daemon-gap": 1})
+        self.ctl("stop", "s")
+        self.ctl("start", "s")
+        self.assertEqual(self.own_drops(), {"daemon-gap": 1})
+        self.assertIn(f"trigger 't0' cannot count: '{program}'", self.log())
+
     def test_a_rule_for_a_cgroup_that_was_removed_holds_up_no_load(self):
         cgroup = self.enterContext(cgroups.temporary()) / "removed"
         if not cgroup.is_relative_to("/sys/fs/cgroup"):

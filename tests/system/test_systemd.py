@@ -175,8 +175,27 @@ class Service(sandbox.SandboxTest):
 
     def test_systemd_keeps_no_counter_once_both_daemons_have_stopped(self):
         self.start_counting()
-        self.systemctl("stop", *SERVICES, *SOCKETS)
+        self.systemctl("stop", SESSIOND)
+        self.systemctl("stop", CONSUMERD)
         self.eventually(lambda: self.show(SESSIOND, "NFileDescriptorStore"), "0")
+
+    def test_more_descriptors_than_a_message_holds_outlive_a_restart_of_both(self):
+        self.start_counting()
+        self.spawn("workload", "crowd", 130, "both", "ping", 1, "await")
+        self.eventually(self.totals, {"pings": 135})
+        pids = self.pids()
+        # Both units need this socket, so one transaction restarts them.
+        self.systemctl("restart", "tally-consumerd.socket")
+        self.assertEqual(self.by_group(),
+                         {("shared", "pings"): 3, ("user-per-process", "pings"): 132})
+        self.assertFalse(set(pids) & set(self.pids()))
+
+    def test_stopping_both_daemons_together_takes_a_last_reading(self):
+        self.start_counting()
+        self.systemctl("stop", "tally-consumerd.socket")
+        self.assertEqual(self.pids(), ["0", "0"])
+        self.systemctl("start", "sessiond")
+        self.assertEqual(self.by_group(), {("shared", "pings"): 5})
 
     def test_sessions_come_back_after_the_run_directory_is_lost_as_in_a_reboot(self):
         self.start_counting().finish()
