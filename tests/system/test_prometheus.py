@@ -385,6 +385,13 @@ class Serve(Metrics):
         clients[15].sendall(b"HEAD /metrics HTTP/1.0\r\n\r\n")
         self.assertIn(b" 200 ", clients[15].recv(100))
 
+    def test_only_serve_needs_the_http_library_and_says_so(self):
+        (self.dir / "libmicrohttpd.so.12").touch()
+        broken = {"LD_LIBRARY_PATH": str(self.dir)}
+        self.ctl("list", env=broken)
+        self.assertIn("serve needs libmicrohttpd",
+                      self.refused("serve", "--listen=127.0.0.1:0", env=broken))
+
     def test_other_requests_are_refused(self):
         address = self.serve().address
         self.assertEqual(request(address, "/other")[0].status, 404)
