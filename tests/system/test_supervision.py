@@ -75,6 +75,29 @@ class Supervision(harness.TallyTest):
         daemon = self.supervise("tally-sessiond")
         self.assertEqual((consumer.poll(), harness.children_of(daemon.pid)), (None, []))
 
+    def test_the_stored_socket_brings_the_counters_through_a_stop_of_both(self):
+        consumer, daemon = (self.supervise(program) for program in DAEMONS)
+        self.count_pings("--buffer-ownership=process")
+        living, dying = self.launch("ping", 1), self.launch("ping", 20)
+        self.stop(daemon)
+        self.stop(consumer)
+        message, [stored], _, _ = socket.recv_fds(daemon.manager, 64, 1)
+        self.assertIn(b"FDSTORE=1", message)
+        living.do("ping", 300)
+        dying.finish()
+        self.supervise("tally-consumerd")
+        manager, variables = self.manager()
+        with open(stored) as stream:
+            daemon = self.spawn("sh", "-c", "LISTEN_PID=$$ LISTEN_FDS=1 "
+                                "exec tally-sessiond --external-consumer 3<&0 </dev/null",
+                                stdin=stream, env=variables)
+        self.assertIn(b"FDSTOREREMOVE=1", manager.recv(64))
+        self.assertEqual(manager.recv(64), b"READY=1")
+        self.assertEqual(self.by_group(),
+                         {("shared", "pings"): 20, ("user-per-process", "pings"): 301})
+        self.assertEqual(self.drops(), {})
+        self.stop(daemon)
+
     def test_a_missing_external_consumer_is_an_error_in_the_journal(self):
         journal, stream = map(self.enterContext, socket.socketpair())
         identity = os.fstat(stream.fileno())
