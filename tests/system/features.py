@@ -91,6 +91,16 @@ def chosen_pids():
 
 
 @functools.cache
+def fixed_addresses():
+    return _reason("turn address randomization off", _attempt("setarch", "-R", "true"))
+
+
+@functools.cache
+def strace():
+    return _reason("run strace", _attempt("strace", "--trace=none", "true"))
+
+
+@functools.cache
 def bpf():
     if os.geteuid() != 0 or not has_capability(CAP_SYS_ADMIN):
         return "needs root, with CAP_SYS_ADMIN"

@@ -193,10 +193,9 @@ class Faults(Daemon):
     def test_processes_killed_while_they_make_keys_leave_a_usable_map(self):
         self.session("--max-key-count=20000")
         self.count("k", "app:item", "--by=n")
-        for _ in range(5):
-            app = self.launch("attach")
-            app.begin("threads", 2, "item", 5000)
-            app.kill()
+        # Two threads race through the same keys, and one of them kills the process on the way.
+        for last in range(800, 5000, 800):
+            self.emit("during", "item", 5000, "both", "item", last, "die", status=-signal.SIGKILL)
         self.ctl("clear")
         self.emit("item", 5000)
         self.assertEqual(self.sql("SELECT COUNT(DISTINCT key_id), SUM(value), MAX(value) "

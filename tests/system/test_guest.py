@@ -227,7 +227,7 @@ class AbsentDaemon(harness.TallyTest):
                          (["1234", "0", str(-errno.ENOENT)], ""))
         self.assertFalse(self.rundir.exists())
 
-    @harness.needs("strace")
+    @features.needs(features.strace)
     @unittest.skipIf(harness.SANITIZERS, "the leak checker cannot run under ptrace")
     def test_without_a_daemon_a_process_looks_for_one_once_in_each_second(self):
         began = int(time.time())

@@ -6,6 +6,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
+import features
 import harness
 
 PROGRAMS = harness.SOURCE / "tests/system/programs"
@@ -66,7 +67,8 @@ class Compilers(harness.TallyTest):
     def test_inline_functions_and_templates_from_clang_count_once(self):
         self.check_cxx("clang++", "-std=c++14", "-O0")
 
-    @harness.needs("gcc", "setarch")
+    @harness.needs("gcc")
+    @features.needs(features.fixed_addresses)
     @unittest.skipIf(harness.SANITIZERS, "sanitizers do not mix")
     def test_the_thread_sanitizer_of_a_program_finds_no_race(self):
         self.execute("gcc", "-fsanitize=thread", "-D_GNU_SOURCE", *INCLUDES, "-o", "watched",

@@ -43,12 +43,14 @@ class Run(TracingTest):
         return (counted, {row[0]: int(row[1]) for row in rows},
                 {row[0]: int(row[2]) for row in rows if row[2:]})
 
-    @needs("strace", "tar", "gzip")
+    @needs("tar", "gzip")
+    @features.needs(features.strace)
     def test_system_calls_match_strace_call_for_call(self):
         counted, calls, _ = self.watch_with_strace("--syscall=*")
         self.assertEqual(counted, calls | {"execve": calls["execve"] - 1, "exit_group": 4})
 
-    @needs("strace", "tar", "gzip")
+    @needs("tar", "gzip")
+    @features.needs(features.strace)
     def test_exits_match_strace_and_so_do_their_errors(self):
         counted, *seen = self.watch_with_strace("--syscall-exit=*", "--by=errno")
         calls, errors = collections.Counter(), collections.Counter()
