@@ -20,7 +20,9 @@ UNHURRIED = 0.5
 @harness.needs("tmux")
 class Top(harness.TallyTest):
     def tmux(self, *words):
-        return self.execute("tmux", "-u", "-S", self.dir / "tmux", "-f", "/dev/null", *words).stdout
+        # Or it takes the account's shell, which may be nologin.
+        return self.execute("tmux", "-u", "-S", self.dir / "tmux", "-f", "/dev/null", *words,
+                            env={"SHELL": "/bin/sh"}).stdout
 
     def top(self, *options, env=(), interval=0.05):
         command = shlex.join(["env", *env, "tallyctl", "top", f"--interval={interval}", *options])
