@@ -131,7 +131,6 @@ class Harmlessness(harness.TallyTest):
         self.assertEqual(file.read_text(), "the program's own")
 
     @features.needs(features.user_namespaces)
-    @unittest.skipIf("thread" in harness.SANITIZERS, "TSan's own thread would forbid it")
     def test_a_user_namespace_can_be_entered_after_an_event(self):
         self.count_pings()
         self.assertEqual(self.launch("ping", 1).do("unshare", "ping", 1), "0")

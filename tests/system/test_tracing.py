@@ -155,7 +155,6 @@ class Rules(TracingTest):
             f'k{{vpid="1",vtid="1",vuid="65534",vgid="65534",uid="{ALICE}",cpu_id="{cpu}"}}': 1})
 
     @features.needs(features.user_namespaces)
-    @not_under_tsan
     def test_a_long_map_of_user_ids_is_followed(self):
         self.start()
         self.trace("k", "--by=$ctx.vuid")
