@@ -210,8 +210,8 @@ class Work(TotalsTest):
         for _ in range(20):
             self.launch("item", 500)
         self.assertEqual(set(self.shown().values()), {21})
-        self.assertLess(0, self.bytes_to_daemon())
-        self.assertLess(self.bytes_to_daemon(), for_one + 100)
+        # At least a byte for each key, or the trace has missed the reply.
+        self.assertIn(self.bytes_to_daemon(), range(500, for_one + 100))
 
     def test_a_thousand_processes_that_start_at_once_are_all_counted(self):
         self.count_pings(PER_PID)
