@@ -21,8 +21,9 @@ struct row {
 /* A place among the rows of one plane that are not in holes. */
 struct cursor {
 	uint64_t plane_offset;
-	uint64_t row;        /* NO_ROW after the last */
-	uint64_t extent_end; /* a row number too */
+	uint64_t row;            /* NO_ROW after the last */
+	uint64_t extent_end;     /* a row number too */
+	uint64_t to_next_extent; /* in bytes, from the start of this one; 0 in the last */
 };
 
 struct sweep {
@@ -50,10 +51,46 @@ static void cursor_seek(struct cursor *cursor, const struct segment_view *view, 
 		if (extent->start > offset)
 			row = (extent->start - cursor->plane_offset) >> SEGMENT_ROW_SHIFT;
 		cursor->extent_end = (extent->end - cursor->plane_offset) >> SEGMENT_ROW_SHIFT;
+		cursor->to_next_extent = extent + 1 < view->extents->list + view->extents->count
+						 ? extent[1].start - extent->start
+						 : 0;
 	}
 	uint64_t row_count = (uint64_t)layout->slot_count / SEGMENT_ROW_SLOTS * layout->cpu_count;
 
 	cursor->row = row < row_count ? row : NO_ROW;
+}
+
+static const int64_t *cursor_cells(const struct cursor *cursor, const struct segment_view *view)
+{
+	return (const int64_t *)(view->memory + cursor->plane_offset +
+				 (cursor->row << SEGMENT_ROW_SHIFT));
+}
+
+static bool is_blank(const int64_t *cells)
+{
+	int64_t any = 0;
+
+#pragma GCC unroll 16
+	for (size_t i = 0; i < SEGMENT_ROW_SLOTS; i++)
+		any |= __atomic_load_n(&cells[i], __ATOMIC_RELAXED);
+	return !any;
+}
+
+/*
+ * With many CPUs, the touched pages lie apart, where the processor does not fetch ahead by itself,
+ * and most of their rows are those of other CPUs. A prefetch makes no page, even in a hole.
+ */
+static void cursor_skip_blanks(struct cursor *cursor, const struct segment_view *view)
+{
+	for (; cursor->row != NO_ROW; cursor_seek(cursor, view, cursor->row + 1)) {
+		const int64_t *cells = cursor_cells(cursor, view);
+		const int64_t *ahead = cells + cursor->to_next_extent / sizeof(*cells);
+
+		__builtin_prefetch(ahead);
+		__builtin_prefetch(ahead + SEGMENT_ROW_SLOTS / 2);
+		if (!is_blank(cells))
+			return;
+	}
 }
 
 static uint64_t next_row(const struct sweep *sweep)
@@ -67,7 +104,7 @@ static uint64_t next_row(const struct sweep *sweep)
 	return lowest;
 }
 
-/* False if they are all 0, as most rows of a page are. */
+/* False if they are all 0. */
 static bool copy_cells(int64_t *copy, const int64_t *cells)
 {
 	int64_t any = 0;
@@ -106,9 +143,7 @@ static bool gather_row(struct sweep *sweep, uint64_t number, struct row *row)
 		if (cursor->row != number)
 			continue;
 
-		const int64_t *cells =
-			(const int64_t *)(sweep->view->memory + cursor->plane_offset +
-					  (number << SEGMENT_ROW_SHIFT));
+		const int64_t *cells = cursor_cells(cursor, sweep->view);
 
 		if (!any && plane != PLANE_WRAPS) {
 			any = copy_cells(row->values, cells);
@@ -119,6 +154,7 @@ static bool gather_row(struct sweep *sweep, uint64_t number, struct row *row)
 			any = true;
 		}
 		cursor_seek(cursor, sweep->view, number + 1);
+		cursor_skip_blanks(cursor, sweep->view);
 	}
 	return any;
 }
