@@ -140,12 +140,13 @@ def print_row(table, timings, work, title, must=None, aim=None):
 
 def measure(options):
     works = rules()
+    rounds = 21 if options.quick else 301
     with Rig() as rig:
         add_rules(rig, works)
-        timings, missing, notes = time_beside_peers(rig, 21 if options.quick else 301)
+        timings, missing, notes = time_beside_peers(rig, rounds)
         check_totals(rig, works, timings)
     with Rig(daemon_options=None) as rig:
-        absent = Timings().run(rig, 21, "alone", "atomic", "idle")
+        absent = Timings().run(rig, rounds, "alone", "atomic", "idle")
 
     table = Table("One event, in ns", "best", "median", "2 threads")
     for work, title, *targets in ROWS:
