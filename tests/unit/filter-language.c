@@ -120,13 +120,12 @@ END_TEST
 
 START_TEST(the_callers_locale_does_not_change_doubles)
 {
-	locale_t german_locale = newlocale(LC_NUMERIC_MASK, "de_DE.UTF-8", (locale_t)0);
+	bool a_german_locale = setlocale(LC_NUMERIC, "de_DE");
 
-	NEEDS(german_locale);
-	uselocale(german_locale);
+	NEEDS(a_german_locale);
 	ck_assert(strtod("2,5", NULL) == 2.5);
 	EXPECT_TRUE("d == 2.5");
-	freelocale(uselocale(LC_GLOBAL_LOCALE));
+	setlocale(LC_NUMERIC, "C");
 }
 END_TEST
 

@@ -1,3 +1,14 @@
+# One with a decimal comma, which few machines have installed.
+locales = []
+localedef = find_program('localedef', required: false)
+if localedef.found() and import('fs').exists('/usr/share/i18n/locales/de_DE')
+  locales += custom_target(
+    output: 'de_DE',
+    command: [localedef, '--inputfile=de_DE', '--charmap=ISO-8859-1', '@OUTPUT@'],
+    build_by_default: true,
+  )
+endif
+
 test('filter',
   executable('filter',
     'filter-binding.c',
@@ -12,6 +23,8 @@ test('filter',
     dependencies: [check, filter_compiler],
     link_args: ['-Wl,--wrap=malloc,--wrap=calloc,--wrap=newlocale'],
   ),
+  depends: locales,
+  env: {'LOCPATH': meson.current_build_dir()},
   suite: 'unit',
   timeout: 180,
 )
