@@ -54,8 +54,7 @@ void warn_of_wrong_names(const struct client *client, const struct tally_change_
 		const struct tally_explanation *explanation =
 			tally_explanation_set_get_at_index(all, i);
 
-		/* Another user may have a trigger of the same name. Behind --via, ours has any UID.
-		 */
+		/* Another user's may have the same name. Behind --via, ours has any UID. */
 		if (client->command || tally_explanation_get_owner_uid(explanation) == geteuid())
 			warn_of_trigger(explanation, changes);
 	}
