@@ -20,7 +20,8 @@ void supervisor_disown(void);
 /* The listening socket that systemd passed for the run directory's entry @name, or -1. */
 int supervisor_listener(const char *name);
 
-/* If there is a watchdog, @loop feeds it from now on, so a loop that hangs gets its daemon killed.
+/*
+ * If there is a watchdog, @loop feeds it from now on, so a loop that hangs gets its daemon killed.
  */
 void supervisor_report_ready(struct supervisor *supervisor, uv_loop_t *loop);
 

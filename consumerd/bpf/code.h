@@ -58,7 +58,8 @@ void code_replace_map(struct code *code, int stand_in, int map);
 label_t code_label(struct code *code);
 void code_place(struct code *code, label_t label);
 
-/* @operation is BPF_ADD, BPF_MOV and so on. The last works on the low halves, and zeroes the rest.
+/*
+ * @operation is BPF_ADD, BPF_MOV and so on. The last works on the low halves, and zeroes the rest.
  */
 void code_op(struct code *code, uint8_t operation, enum reg to, enum reg from);
 void code_op_number(struct code *code, uint8_t operation, enum reg to, int32_t number);

@@ -1,4 +1,5 @@
-/* Families of keys made from fields: where each value lies in an identity, and how it is spelled.
+/*
+ * Families of keys made from fields: where each value lies in an identity, and how it is spelled.
  */
 #pragma once
 

@@ -40,7 +40,8 @@ struct header {
 	uint64_t reserved;
 	uint64_t settled;
 
-	/* The rest is the consumer's. It is here so that it is up to date whenever that is killed.
+	/*
+	 * The rest is the consumer's. It is here so that it is up to date whenever that is killed.
 	 */
 	uint64_t fixed_cell_count;
 	uint64_t next_index;
@@ -87,7 +88,8 @@ enum store_map {
 	MAP_SCRATCH,
 	MAP_STAMPS,
 
-	/* By link index, the program that each link's dispatcher runs. A map holds only one type.
+	/*
+	 * By link index, the program that each link's dispatcher runs. A map holds only one type.
 	 */
 	MAP_SYSCALL_JUMPS,
 	MAP_TRACEPOINT_JUMPS,

@@ -14,7 +14,8 @@ int map_new_shared(const char *name, uint32_t value_size, uint32_t count);
 /* With @data as its values. */
 int map_new_constant(const char *name, const void *data, uint32_t value_size, uint32_t count);
 
-/* With values of 8 bytes. All of its memory is there from the start, so any context can add to it.
+/*
+ * With values of 8 bytes. All of its memory is there from the start, so any context can add to it.
  */
 int map_new_hash(const char *name, uint32_t key_size, uint32_t count);
 

@@ -23,7 +23,8 @@ int program_load_counting(struct code *code, const struct automata *automata,
 int program_for_event(const struct workshop *shop, const struct kernel_event *event,
 		      const Tracer__Binding *binding, enum bpf_prog_type type);
 
-/* Runs whichever program is at @index of @jumps. Replacing that misses no event, nor doubles one.
+/*
+ * Runs whichever program is at @index of @jumps. Replacing that misses no event, nor doubles one.
  */
 int program_dispatcher(int jumps, uint32_t index, enum bpf_prog_type type, struct fault *fault);
 

@@ -84,7 +84,8 @@ struct kernel_event {
 			uint64_t offset;
 		} kprobe;
 		struct {
-			/* Names the very file that was read, in this process, while the list lives.
+			/*
+			 * Names the very file that was read, in this process, while the list lives.
 			 */
 			const char *path;
 			uint64_t offset;           /* in the file */

@@ -12,6 +12,7 @@ const char *syscall_name(enum syscall_abi abi, int64_t number);
 /* A call has failed if it returns -1 to minus this. */
 #define HIGHEST_ERRNO 4095
 
-/* "ENOENT", or one of the kernel's own, such as "ERESTARTSYS". NULL for 0 and unknown ones. Static.
+/*
+ * "ENOENT", or one of the kernel's own, such as "ERESTARTSYS". NULL for 0 and unknown ones. Static.
  */
 const char *errno_name(int64_t number);

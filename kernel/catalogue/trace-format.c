@@ -37,7 +37,8 @@ enum catalogue_status trace_formats_open(struct selection *selection)
 	if (root < 0)
 		return fail_to_open(selection, -root);
 
-	/* libtracefs always gets this path: left to find tracefs, it would mount it for everyone.
+	/*
+	 * libtracefs always gets this path: left to find tracefs, it would mount it for everyone.
 	 */
 	snprintf(catalogue->tracefs_path, sizeof(catalogue->tracefs_path), "/proc/self/fd/%d",
 		 root);

@@ -15,6 +15,7 @@ struct pmu_attempt {
 	bool needs_kernel;           /* counting user space alone is no way out */
 };
 
-/* Gives @err back, a negative errno value. It may ask the kernel, so first close what was opened.
+/*
+ * Gives @err back, a negative errno value. It may ask the kernel, so first close what was opened.
  */
 int pmu_explain_refusal(const struct pmu_attempt *attempt, int err, struct pmu_fault *fault);

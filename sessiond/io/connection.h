@@ -30,7 +30,8 @@ struct connection_handler {
 	/* Optional: frames that had to wait have all been sent. */
 	void (*drained)(struct connection *connection);
 
-	/* Never called from inside another connection_ function. The memory is the owner's again.
+	/*
+	 * Never called from inside another connection_ function. The memory is the owner's again.
 	 */
 	void (*closed)(struct connection *connection);
 };

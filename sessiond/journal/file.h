@@ -46,7 +46,8 @@ int journal_file_set_aside(const struct journal_file *file, char name[NAME_MAX])
 /* Room for @size bytes of entries; unless @may_use_margin, with the margin intact after them. */
 int journal_file_reserve(struct journal_file *file, uint64_t size, bool may_use_margin);
 
-/* Whole or not at all. It is safe from the daemon's death at once, and from the machine's by sync.
+/*
+ * Whole or not at all. It is safe from the daemon's death at once, and from the machine's by sync.
  */
 int journal_file_append(struct journal_file *file, const ProtobufCMessage *entry);
 

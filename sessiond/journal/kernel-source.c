@@ -15,7 +15,8 @@ struct kind {
 	Consumer__Kind kind;
 	const ProtobufCMessageDescriptor *descriptor;
 
-	/* Fills a new message. 1 if the consumer does not have the source, which is then left out.
+	/*
+	 * Fills a new message. 1 if the consumer does not have the source, which is then left out.
 	 */
 	int (*save)(struct source *source, struct arena *arena, void *message);
 

@@ -79,7 +79,8 @@ static inline uint32_t keys_first_field_slot(const struct keys *keys)
 struct key *keys_find(const struct keys *keys, const char *text);
 struct key *keys_find_slot(const struct keys *keys, uint32_t slot);
 
-/* These find or add; -ENOSPC means no room, for drop_reason. The second adds all @count, or none.
+/*
+ * These find or add; -ENOSPC means no room, for drop_reason. The second adds all @count, or none.
  */
 int keys_admit_fixed(struct keys *keys, const char *text, struct key **key);
 int keys_admit_from_fields(struct keys *keys, const struct key_form *forms, size_t count,

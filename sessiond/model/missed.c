@@ -35,7 +35,8 @@ void missed_note(struct miss *miss, uint32_t site, uint64_t count)
 		for_each_action (action, trigger) {
 			struct channel *channel = trigger_find_channel(trigger, &action->target);
 
-			/* An old plan goes on counting in a stopped session, which should be told.
+			/*
+			 * An old plan goes on counting in a stopped session, which should be told.
 			 */
 			if (!channel || channel->mark == mark ||
 			    !(channel->session->started || miss->had_plan))

@@ -32,7 +32,8 @@ struct program_plan {
 	uint64_t generation; /* 0 if it could not be made */
 	bool is_too_much_work;
 
-	/* Of the rules that it was made from, or tried with: the administrators', and its user's.
+	/*
+	 * Of the rules that it was made from, or tried with: the administrators', and its user's.
 	 */
 	uint64_t shared_version;
 	uint64_t own_version;

@@ -34,6 +34,7 @@ static inline void site_positions_free(site_positions_t *positions)
 int site_index_init(struct site_index *index, struct arena *arena, const struct site *sites,
 		    size_t count);
 
-/* Fills the empty @found with the ascending positions of at least the sites that @pattern matches.
+/*
+ * Fills the empty @found with the ascending positions of at least the sites that @pattern matches.
  */
 int site_index_find(struct site_index *index, const char *pattern, site_positions_t *found);

@@ -49,7 +49,8 @@ void tracer_free(struct tracer *tracer);
 /* Notes on its keys why they are not counted, and which of those did count in @cells. */
 void tracer_annotate_keys(const struct tracer *tracer, const cells_t *cells);
 
-/* One event of a plan, and a trigger whose rule finds it: one that needs its fields, if any does.
+/*
+ * One event of a plan, and a trigger whose rule finds it: one that needs its fields, if any does.
  */
 struct planned_site {
 	const struct kernel_site *site;

@@ -250,7 +250,8 @@ static void note_moves(struct transaction *transaction)
 	}
 }
 
-/* Age decides whose key and amount win, so a reload has to give the order that a first load does.
+/*
+ * Age decides whose key and amount win, so a reload has to give the order that a first load does.
  */
 static void order_triggers(const struct transaction *transaction)
 {

@@ -113,7 +113,8 @@ struct trigger {
 	size_t definition_size;
 	struct provenance provenance;
 
-	/* For a rule that BPF programs count: its events, or NULL and perhaps why there are none.
+	/*
+	 * For a rule that BPF programs count: its events, or NULL and perhaps why there are none.
 	 */
 	struct traced *traced;
 	char *tracing_failure;

@@ -145,7 +145,8 @@ void custody_receive(struct consumer_link *link, struct parcel *parcel, bool is_
 	else
 		log_warning(
 			"there is no room for the descriptors of one of the consumer's sources");
-	/* Its channel may have gone while it was being opened; at start, it can never be claimed.
+	/*
+	 * Its channel may have gone while it was being opened; at start, it can never be claimed.
 	 */
 	if (daemon->serving ? !registry_find_source(&daemon->registry, id) : !held) {
 		parcel_close(parcel);

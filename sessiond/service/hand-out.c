@@ -32,7 +32,8 @@ int hand_out(struct daemon *daemon, const struct process *process, const Attach_
 			channel_touch(group->source.channel);
 		is_news |= !group->is_handed_out || has_new_slots(group);
 	}
-	/* What is in its socket is as good as held: it reads that even after this daemon's death.
+	/*
+	 * What is in its socket is as good as held: it reads that even after this daemon's death.
 	 */
 	if (fresh_count && consumer_link_has_backlog(&daemon->consumer))
 		return -EINPROGRESS;

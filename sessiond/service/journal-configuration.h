@@ -1,4 +1,5 @@
-/* The configuration's journal. The loop only writes to the page cache; a worker waits for the disk.
+/*
+ * The configuration's journal. The loop only writes to the page cache; a worker waits for the disk.
  */
 #pragma once
 

@@ -25,7 +25,8 @@ struct read_job {
 	struct refusal refusal;
 };
 
-/* Each of these two leaves in the job the request to send. The second follows a reply of only keys.
+/*
+ * Each of these two leaves in the job the request to send. The second follows a reply of only keys.
  */
 int read_prepare(struct read_job *read, const struct session *session);
 int read_prepare_next_round(struct read_job *read, const struct session *session,

@@ -60,7 +60,8 @@ void sources_refill(struct consumer_link *link)
 	struct session *session;
 	struct channel *channel;
 
-	/* First: if this is cut short, a segment without its pidfd would pass for a dead process's.
+	/*
+	 * First: if this is cut short, a segment without its pidfd would pass for a dead process's.
 	 */
 	watch_refill(daemon);
 	cds_list_for_each_entry (session, &daemon->registry.sessions, link)

@@ -155,7 +155,8 @@ static int begin(struct daemon *daemon, const struct peer *peer, uint64_t token,
 int watch_process(struct daemon *daemon, const struct peer *peer, uint64_t token,
 		  struct program *program, struct process **process)
 {
-	/* A request that waited in the backlog may be from a program that has since been replaced.
+	/*
+	 * A request that waited in the backlog may be from a program that has since been replaced.
 	 */
 	if (connection_is_abandoned(&peer->connection))
 		return -ESRCH;

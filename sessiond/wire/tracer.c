@@ -161,7 +161,8 @@ int wire_parse_events(const Tracer__Events *events, struct trigger *trigger)
 	*traced = (struct traced){ .sites = sites,
 				   .site_count = count,
 				   .found_at = now.tv_sec * UINT64_C(1000000000) + now.tv_nsec };
-	/* After a restart this is a second finding, and the process may not have lived to see it.
+	/*
+	 * After a restart this is a second finding, and the process may not have lived to see it.
 	 */
 	if (pid_is_reused(trigger->condition.rule.scope_pid, trigger->scope_started_at))
 		traced->found_at = 0;

@@ -1,4 +1,5 @@
-/* A scripted daemon behind a vector, to say what no real one does. Its argument is a struct peer.
+/*
+ * A scripted daemon behind a vector, to say what no real one does. Its argument is a struct peer.
  */
 #pragma once
 

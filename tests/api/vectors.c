@@ -15,7 +15,8 @@ static void assert_no_child_is_left(void)
 	ck_assert_int_eq(errno, ECHILD);
 }
 
-/* A reconnection takes two IDs before the request is made again: the lost one's, and a greeting's.
+/*
+ * A reconnection takes two IDs before the request is made again: the lost one's, and a greeting's.
  */
 static void answer_after_reconnecting(struct peer *peer, Rpc__Reply reply)
 {

@@ -257,7 +257,8 @@ enum tally_error tally_pmu_context_stop(struct tally_pmu_context *context)
 	if (require(context, true))
 		return TALLY_ERR_INVALID;
 
-	/* A missed CPU shows only while they count. A task misses none, and should not count this.
+	/*
+	 * A missed CPU shows only while they count. A task misses none, and should not count this.
 	 */
 	enum tally_error error = pmu_scope_is_task(context->sets->counters->layout.scope_type)
 					 ? TALLY_OK

@@ -44,6 +44,7 @@ static inline struct tally *handle_of(const struct tally_pmu_context *context)
 /* The set of event *@index, which becomes an index in that set. NULL if there is none. */
 struct context_set *context_find(const struct tally_pmu_context *context, size_t *index);
 
-/* Notes which events are partial. With @keep, it also adds what the counters say to what is kept.
+/*
+ * Notes which events are partial. With @keep, it also adds what the counters say to what is kept.
  */
 enum tally_error context_take_stock(struct tally_pmu_context *context, bool keep);

@@ -128,7 +128,8 @@ TALLY_API int tally_pmu_context_get_fd(const struct tally_pmu_context *context);
 TALLY_API bool tally_pmu_context_has_overflowed(const struct tally_pmu_context *context,
 						size_t event);
 
-/** Forgets the overflows so far, so that the descriptor waits for the next. Counting never paused.
+/**
+ * Forgets the overflows so far, so that the descriptor waits for the next. Counting never paused.
  */
 TALLY_API enum tally_error tally_pmu_context_rearm(struct tally_pmu_context *context);
 

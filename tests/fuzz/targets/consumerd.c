@@ -1,4 +1,5 @@
-/* The input's parts are what a session daemon sends to a new consumer, which has to stop cleanly.
+/*
+ * The input's parts are what a session daemon sends to a new consumer, which has to stop cleanly.
  */
 #include <pthread.h>
 #include <sys/socket.h>

@@ -1,4 +1,5 @@
-/* The input is a USDT probe's operands. One that parses has to read back from its plain spelling.
+/*
+ * The input is a USDT probe's operands. One that parses has to read back from its plain spelling.
  */
 #include "kernel/catalogue/usdt-operand.h"
 
