@@ -380,8 +380,9 @@ class TallyTest(unittest.TestCase):
 
     def stop_daemon(self):
         daemon, self.daemon = self.daemon, None
-        daemon.terminate()
+        # In this order: a late SIGCONT cancels the stop that LeakSanitizer waits for at exit.
         daemon.send_signal(signal.SIGCONT)
+        daemon.terminate()
         try:
             wait_for_exit(daemon.pid)
         finally:
