@@ -9,5 +9,11 @@ job_of() {
 
 [ -n "${MAINPID-}" ] && [ "$(job_of sessiond.service)" = "stop running" ] || exit 0
 case $(job_of tally-consumerd.service) in
-"stop waiting" | "restart waiting") kill -USR1 "$MAINPID" ;;
+"stop waiting" | "restart waiting")
+	kill -USR1 "$MAINPID"
+	# Signals can overtake one another, so the SIGTERM has to wait.
+	while kill -0 "$MAINPID" 2>/dev/null; do
+		sleep 0.02
+	done
+	;;
 esac
