@@ -74,7 +74,13 @@ class Death(harness.TallyTest):
         def holdings():
             return [(harness.held_open(pid), harness.segments_of(pid)) for pid in daemons]
 
+        def shares_a_socket():
+            first, second = (set(held.values()) for held, _ in holdings())
+            return any(target.startswith("socket:") for target in first & second)
+
         daemons = [self.daemon.pid, self.consumer_pid()]
+        # The daemon serves without waiting for the consumer to take its copy of report.sock.
+        self.eventually(shares_a_socket)
         before = holdings()
         self.count_pings(PER_PROCESS)
         self.emit("children", 2500, "ping", 1, "children", 2500, "both", "ping", 1, "die")
