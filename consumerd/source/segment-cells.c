@@ -77,12 +77,15 @@ static bool is_blank(const int64_t *cells)
 }
 
 /*
+ * Moves to the first row from @row on that is not all 0.
+ *
  * With many CPUs, the touched pages lie apart, where the processor does not fetch ahead by itself,
  * and most of their rows are those of other CPUs. A prefetch makes no page, even in a hole.
  */
-static void cursor_skip_blanks(struct cursor *cursor, const struct segment_view *view)
+static void cursor_seek_values(struct cursor *cursor, const struct segment_view *view, uint64_t row)
 {
-	for (; cursor->row != NO_ROW; cursor_seek(cursor, view, cursor->row + 1)) {
+	for (cursor_seek(cursor, view, row); cursor->row != NO_ROW;
+	     cursor_seek(cursor, view, cursor->row + 1)) {
 		const int64_t *cells = cursor_cells(cursor, view);
 		const int64_t *ahead = cells + cursor->to_next_extent / sizeof(*cells);
 
@@ -104,17 +107,11 @@ static uint64_t next_row(const struct sweep *sweep)
 	return lowest;
 }
 
-/* False if they are all 0. */
-static bool copy_cells(int64_t *copy, const int64_t *cells)
+static void copy_cells(int64_t *copy, const int64_t *cells)
 {
-	int64_t any = 0;
-
 #pragma GCC unroll 16
-	for (size_t i = 0; i < SEGMENT_ROW_SLOTS; i++) {
+	for (size_t i = 0; i < SEGMENT_ROW_SLOTS; i++)
 		copy[i] = __atomic_load_n(&cells[i], __ATOMIC_RELAXED);
-		any |= copy[i];
-	}
-	return any != 0;
 }
 
 static void mix_in(struct row *row, const int64_t *cells, enum segment_plane plane)
@@ -130,8 +127,7 @@ static void mix_in(struct row *row, const int64_t *cells, enum segment_plane pla
 	row->is_mixed = true;
 }
 
-/* False if every plane has only zeroes in that row. */
-static bool gather_row(struct sweep *sweep, uint64_t number, struct row *row)
+static void gather_row(struct sweep *sweep, uint64_t number, struct row *row)
 {
 	bool any = false;
 
@@ -146,17 +142,16 @@ static bool gather_row(struct sweep *sweep, uint64_t number, struct row *row)
 		const int64_t *cells = cursor_cells(cursor, sweep->view);
 
 		if (!any && plane != PLANE_WRAPS) {
-			any = copy_cells(row->values, cells);
-		} else if (copy_cells(copy, cells)) {
+			copy_cells(row->values, cells);
+		} else {
+			copy_cells(copy, cells);
 			if (!any)
 				memset(row->values, 0, sizeof(row->values));
 			mix_in(row, copy, plane);
-			any = true;
 		}
-		cursor_seek(cursor, sweep->view, number + 1);
-		cursor_skip_blanks(cursor, sweep->view);
+		any = true;
+		cursor_seek_values(cursor, sweep->view, number + 1);
 	}
-	return any;
 }
 
 static void gather_block(struct sweep *sweep, uint64_t block)
@@ -167,10 +162,10 @@ static void gather_block(struct sweep *sweep, uint64_t block)
 	sweep->row_count = 0;
 	for (uint64_t number = next_row(sweep); number < first + cpu_count;
 	     number = next_row(sweep)) {
-		struct row *row = &sweep->rows[sweep->row_count];
+		struct row *row = &sweep->rows[sweep->row_count++];
 
 		row->cpu = (uint32_t)(number - first);
-		sweep->row_count += gather_row(sweep, number, row);
+		gather_row(sweep, number, row);
 	}
 }
 
@@ -269,17 +264,15 @@ static int read_cells(const struct segment_view *view, bool needs_every_key,
 
 	for (enum segment_plane plane = 0; plane < PLANE_COUNT; plane++) {
 		sweep.cursors[plane].plane_offset = segment_cell_offset(view->layout, plane, 0, 0);
-		cursor_seek(&sweep.cursors[plane], view, 0);
+		cursor_seek_values(&sweep.cursors[plane], view, 0);
 	}
 	while (!err && next_row(&sweep) != NO_ROW) {
 		uint32_t block = (uint32_t)(next_row(&sweep) / view->layout->cpu_count);
 		uint32_t first_slot = block * SEGMENT_ROW_SLOTS;
 
 		gather_block(&sweep, block);
-		if (sweep.row_count)
-			err = is_plain(&sweep, first_slot)
-				      ? emit_plain_block(&sweep, first_slot, reading)
-				      : emit_block(&sweep, first_slot, reading);
+		err = is_plain(&sweep, first_slot) ? emit_plain_block(&sweep, first_slot, reading)
+						   : emit_block(&sweep, first_slot, reading);
 	}
 	return err;
 }
