@@ -41,7 +41,9 @@ if get_option('library_only')
   protobuf_c = protobuf_c.partial_dependency(compile_args: true)
 endif
 
+subdir('base')
 subdir('proto')
+subdir('rules')
 if not get_option('library_only')
   subdir('kernel')
 endif

@@ -5,7 +5,7 @@
 #include "consumerd/read-reply.h"
 #include "consumerd/source/counter.h"
 #include "consumerd/tracer-requests.h"
-#include "proto/bounds.h"
+#include "proto/limits.h"
 
 static int send_parts(struct peer *peer, const struct parcel *parcel)
 {

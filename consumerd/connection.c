@@ -5,7 +5,7 @@
 #include <sys/queue.h>
 #include <sys/socket.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 /* The longest requests list sources, and this is room for millions. */
 #define LIMIT_REQUEST (16u << 20)

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
+#include "base/scoped.h"
 #include "kernel/listing/listing.h"
-#include "proto/scoped.h"
 
 DEFINE_AUTO(catalogue, catalogue_free)
 

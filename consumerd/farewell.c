@@ -5,8 +5,8 @@
 #include <fnmatch.h>
 #include <stdbool.h>
 
+#include "base/scoped.h"
 #include "consumerd/grow.h"
-#include "proto/scoped.h"
 
 #define FEW_LINKS 8
 

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/scoped.h"
 #include "consumerd/grow.h"
-#include "proto/scoped.h"
 
 /* Users choose the keys, and could choose ones that collide. That only makes the list longer. */
 #define MOST_PROBES 16

@@ -9,10 +9,10 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#include "base/log.h"
+#include "base/scoped.h"
 #include "consumerd/server.h"
-#include "proto/log.h"
 #include "proto/rundir.h"
-#include "proto/scoped.h"
 #include "supervisor/supervisor.h"
 
 #define EXIT_USAGE 2

@@ -1,7 +1,7 @@
 consumerd_dependencies = [
   kernel_catalogue,
   kernel_pmu,
-  proto,
+  rules,
   kernel_listing,
   supervisor,
   dependency('libbpf', version: '>= 1.1'),

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/log.h"
 #include "consumerd/command.h"
-#include "proto/log.h"
 
 static void peer_release(struct peer *peer)
 {

@@ -3,7 +3,7 @@
 #include "consumerd/key-list.h"
 #include "consumerd/source/legend.h"
 #include "consumerd/sum.h"
-#include "proto/bounds.h"
+#include "proto/limits.h"
 
 /* More than any of these takes on the wire. */
 #define READING_BYTES 128

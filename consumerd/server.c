@@ -3,9 +3,9 @@
 #include <signal.h>
 #include <sys/socket.h>
 
+#include "base/log.h"
 #include "consumerd/farewell.h"
 #include "consumerd/peer.h"
-#include "proto/log.h"
 #include "supervisor/supervisor.h"
 
 /* Half of the kernel's default vm.max_map_count; malloc and threads need mappings too. */

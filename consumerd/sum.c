@@ -1,8 +1,8 @@
 #include "consumerd/sum.h"
 
+#include "base/scoped.h"
 #include "consumerd/grow.h"
 #include "consumerd/source/legend.h"
-#include "proto/scoped.h"
 
 #define NO_RANK UINT64_MAX
 

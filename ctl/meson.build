@@ -1,4 +1,5 @@
 tallyctl_dependencies = [
+  base,
   tally_ctl,
   dependency('json-c', version: '>= 0.14'),
   dependency('ncursesw'),
@@ -131,8 +132,6 @@ tallyctl = executable('tallyctl',
   'verbs/stdio.c',
   'verbs/stop.c',
   'verbs/top.c',
-  # Of proto/, only this plain file handling: tallyctl can do only what any program can.
-  '../proto/replace-file.c',
   include_directories: root_include,
   implicit_include_directories: false,
   dependencies: tallyctl_dependencies,

@@ -1,5 +1,4 @@
 subdir('event')
 if not get_option('library_only')
-  subdir('control/filter')
   subdir('control')
 endif

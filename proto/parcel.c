@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 /* The kernel's default ceiling on the descriptors of a process. */
 #define MOST_DESCRIPTORS (1u << 20)

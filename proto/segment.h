@@ -20,7 +20,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/bounds.h"
+#include "proto/limits.h"
 
 /* Two cache lines, because processors fetch them in pairs. <tally/event.h> has the same shift. */
 #define SEGMENT_ROW_SHIFT 7

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "proto/log.h"
-#include "proto/scoped.h"
+#include "base/log.h"
+#include "base/scoped.h"
 
 #define REPORT_FD 3
 #define LOG_FILE "sessiond.log"

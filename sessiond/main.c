@@ -5,8 +5,8 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
-#include "proto/log.h"
-#include "proto/scoped.h"
+#include "base/log.h"
+#include "base/scoped.h"
 #include "sessiond/background.h"
 #include "sessiond/options.h"
 

@@ -1,8 +1,6 @@
 # The model needs neither libuv nor protobuf, so unit tests can drive it.
 sessiond_model = declare_dependency(
   link_with: static_library('sessiond-model',
-    'containers/arena.c',
-    'containers/array.c',
     'model/allowance.c',
     'model/cells.c',
     'model/channel.c',
@@ -33,9 +31,9 @@ sessiond_model = declare_dependency(
     'model/transaction.c',
     'model/trigger-check.c',
     'model/trigger.c',
-    dependencies: [proto, dependency('liburcu').partial_dependency(compile_args: true)],
+    dependencies: [rules, dependency('liburcu').partial_dependency(compile_args: true)],
   ),
-  dependencies: [kernel_pmu, proto],
+  dependencies: [kernel_pmu, rules],
 )
 
 # Nor do these need libuv, so they can be fed bytes.

@@ -1,4 +1,4 @@
-supervisor_dependencies = [proto, dependency('libsystemd'), dependency('libuv')]
+supervisor_dependencies = [base, dependency('libsystemd'), dependency('libuv')]
 
 supervisor = declare_dependency(
   link_with: static_library('supervisor', 'supervisor.c', dependencies: supervisor_dependencies),

@@ -6,8 +6,8 @@
 #include <sys/un.h>
 #include <systemd/sd-daemon.h>
 
-#include "proto/log.h"
-#include "proto/scoped.h"
+#include "base/log.h"
+#include "base/scoped.h"
 
 /* So that one or two may come late or fail. */
 #define FEEDS_PER_TIMEOUT 4

@@ -7,10 +7,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/digest.h"
+#include "base/scoped.h"
 #include "kernel/pmu/perf-call.h"
 #include "kernel/pmu/sysfs.h"
-#include "proto/digest.h"
-#include "proto/scoped.h"
 
 /* Where a uprobe's config has the offset of its semaphore; see the PMU's format/ref_ctr_offset. */
 #define SEMAPHORE_SHIFT 32

@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/bounds.h"
+#include "proto/limits.h"
 
 typedef uint16_t automaton_row_t[256];
 
@@ -18,7 +18,7 @@ enum {
 	AUTOMATON_ACCEPTS = 0xffff,
 };
 
-/* A pattern of proto/pattern.h, without its escapes. */
+/* A pattern of rules/pattern.h, without its escapes. */
 struct glob {
 	uint8_t bytes[LIMIT_PATTERN_LENGTH + 1];
 	bool follows_star[LIMIT_PATTERN_LENGTH + 1];

@@ -15,8 +15,8 @@
 #include "consumerd/bpf/roster.h"
 #include "consumerd/bpf/store.h"
 #include "kernel/catalogue/event.h"
-#include "proto/filter-program.h"
 #include "proto/segment.h"
+#include "rules/filter/program.h"
 
 #define CONTEXT R6
 #define ROW R7

@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/digest.h"
+#include "base/scoped.h"
 #include "consumerd/grow.h"
 #include "kernel/catalogue/syscall-names.h"
-#include "proto/digest.h"
-#include "proto/scoped.h"
 #include "proto/segment.h"
 
 static size_t position_of(const struct families *families, uint64_t id)

@@ -7,10 +7,10 @@
 
 #include <errno.h>
 
+#include "base/scoped.h"
 #include "consumerd/bpf/compare-text.h"
 #include "consumerd/bpf/doubles.h"
 #include "consumerd/bpf/fetch.h"
-#include "proto/scoped.h"
 
 struct term {
 	struct operand operand; /* of a number, only the type */

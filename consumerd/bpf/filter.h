@@ -1,4 +1,4 @@
-/* Translates a filter program (proto/filter-program.h) to BPF, for the fields of one event. */
+/* Translates a filter program (rules/filter/program.h) to BPF, for the fields of one event. */
 #pragma once
 
 #include "consumerd/bpf/emitter.h"

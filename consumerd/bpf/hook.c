@@ -3,12 +3,12 @@
 #include <bpf/bpf.h>
 #include <string.h>
 
+#include "base/digest.h"
+#include "base/scoped.h"
 #include "consumerd/bpf/attach.h"
 #include "consumerd/bpf/program.h"
 #include "consumerd/bpf/scope.h"
 #include "consumerd/grow.h"
-#include "proto/digest.h"
-#include "proto/scoped.h"
 
 #define SYSCALL_HOOK 1
 

@@ -10,8 +10,8 @@
 
 #include <stdint.h>
 
-#include "proto/bounds.h"
-#include "proto/wide.h"
+#include "base/wide.h"
+#include "proto/limits.h"
 
 #define LAYOUT_VERSION 1
 

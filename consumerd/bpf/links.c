@@ -3,10 +3,10 @@
 #include <bpf/bpf.h>
 #include <unistd.h>
 
+#include "base/scoped.h"
 #include "consumerd/bpf/attach.h"
 #include "consumerd/bpf/program.h"
 #include "consumerd/grow.h"
-#include "proto/scoped.h"
 #include "proto/segment.h"
 
 static void link_close(const struct link *link)

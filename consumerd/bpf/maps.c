@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 DEFINE_AUTO(btf, btf__free)
 

@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/scoped.h"
 #include "consumerd/bpf/maps.h"
 #include "consumerd/bpf/steps.h"
-#include "proto/scoped.h"
 
 /* The helpers that read memory are only for programs under a licence that the GPL can take. */
 #define LICENCE "Dual MIT/GPL"

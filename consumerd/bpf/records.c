@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/scoped.h"
 #include "consumerd/grow.h"
 #include "consumerd/source/reading.h"
-#include "proto/scoped.h"
 #include "proto/segment.h"
 
 #define BATCH 512

@@ -5,11 +5,11 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "base/digest.h"
+#include "base/scoped.h"
 #include "consumerd/bpf/maps.h"
 #include "consumerd/bpf/program.h"
 #include "consumerd/grow.h"
-#include "proto/digest.h"
-#include "proto/scoped.h"
 
 /* The arguments of the tracepoints, and the context of an iterator. */
 #define FIRST_ARGUMENT 0

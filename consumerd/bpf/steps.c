@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <sys/param.h>
 
+#include "base/scoped.h"
 #include "consumerd/bpf/fetch.h"
 #include "consumerd/bpf/filter.h"
 #include "consumerd/bpf/key.h"
 #include "consumerd/bpf/scope.h"
-#include "proto/scoped.h"
 
 static void emit_conditions(struct emitter *emitter, const Tracer__Step *step, label_t fails)
 {

@@ -4,8 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/digest.h"
 #include "consumerd/grow.h"
-#include "proto/digest.h"
 
 /* Fewer are not worth a grace period. */
 #define MANY_FAMILIES 1024

@@ -3,13 +3,13 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/scoped.h"
 #include "consumerd/bpf/fetch.h"
 #include "consumerd/bpf/maps.h"
 #include "consumerd/bpf/program.h"
 #include "consumerd/bpf/steps.h"
 #include "consumerd/grow.h"
 #include "kernel/catalogue/syscall-names.h"
-#include "proto/scoped.h"
 
 _Static_assert(SYSCALL_ROWS_PER_ABI == SYSCALL_NUMBER_LIMIT + 1, "a row for each number");
 _Static_assert(SYSCALL_ROWS == SYSCALL_ROWS_PER_ABI * SYSCALL_ABI_COUNT, "for each ABI");

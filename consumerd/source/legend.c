@@ -1,6 +1,6 @@
 #include "consumerd/source/legend.h"
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 static bool is_well_formed(const Consumer__Legend *legend)
 {

@@ -3,8 +3,8 @@
 
 #include <stdint.h>
 
+#include "base/wide.h"
 #include "proto/consumer.pb-c.h"
-#include "proto/wide.h"
 
 /* Call in order of slot and then CPU. Leaves out a value of 0. 0 or -ENOMEM. */
 int reading_add_cell(Consumer__Reading *reading, uint32_t slot, uint32_t cpu, struct wide value);

@@ -6,8 +6,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/scoped.h"
 #include "consumerd/source/segment-view.h"
-#include "proto/scoped.h"
 
 #define NO_ROW UINT64_MAX
 

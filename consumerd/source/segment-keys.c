@@ -8,9 +8,9 @@
  */
 #include <string.h>
 
+#include "base/scoped.h"
 #include "consumerd/grow.h"
 #include "consumerd/source/segment-view.h"
-#include "proto/scoped.h"
 
 /* What a record can be instead of valid. */
 #define RECORD_TOO_NEW (-EAGAIN)

@@ -5,10 +5,10 @@
 #include <stdint.h>
 #include <urcu/rculfhash.h>
 
+#include "base/scoped.h"
 #include "consumerd/source/legend.h"
 #include "consumerd/source/reading.h"
 #include "proto/parcel.h"
-#include "proto/scoped.h"
 
 struct source;
 

@@ -1,8 +1,8 @@
 /* A parsed command line: the general options, inside them a verb's, and inside those sections. */
 #pragma once
 
+#include "base/scoped.h"
 #include "ctl/cli/syntax.h"
-#include "proto/scoped.h"
 
 /* One use of an option. */
 struct argument {

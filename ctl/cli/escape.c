@@ -6,8 +6,8 @@
 #include <wchar.h>
 #include <wctype.h>
 
+#include "base/scoped.h"
 #include "ctl/cli/memory.h"
-#include "proto/scoped.h"
 
 #define ESCAPE_LENGTH 4
 

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <time.h>
 
+#include "base/scoped.h"
+#include "base/stderr-journal.h"
 #include "ctl/cli/escape.h"
 #include "ctl/cli/memory.h"
-#include "proto/scoped.h"
-#include "proto/stderr-journal.h"
 
 __attribute__((format(printf, 3, 0))) static void print_escaped(FILE *stream, const char *prefix,
 								const char *format, va_list values)

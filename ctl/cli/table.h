@@ -7,8 +7,8 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "base/scoped.h"
 #include "ctl/cli/terminal.h"
-#include "proto/scoped.h"
 
 struct table;
 

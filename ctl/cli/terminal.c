@@ -3,10 +3,10 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include "base/scoped.h"
 #include "ctl/cli/escape.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/values.h"
-#include "proto/scoped.h"
 
 bool colour_is_wanted(void)
 {

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/scoped.h"
 #include "ctl/cli/memory.h"
-#include "proto/scoped.h"
 
 size_t utf8_decode(const char *text, uint32_t *character)
 {

@@ -8,9 +8,9 @@
 
 #include <tally/ctl.h>
 
+#include "base/scoped.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
-#include "proto/scoped.h"
 
 void guess_offer(struct guess *guess, const char *name)
 {

@@ -12,8 +12,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/scoped.h"
 #include "ctl/cli/memory.h"
-#include "proto/scoped.h"
 
 #define FORMAT "tally-current-session 1"
 #define NO_HOME "neither TALLY_HOME nor HOME is set"

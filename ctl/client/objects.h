@@ -3,7 +3,7 @@
 
 #include <tally/ctl.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 DEFINE_AUTO(tally_action, tally_action_destroy)
 DEFINE_AUTO(tally_change_set, tally_change_set_destroy)

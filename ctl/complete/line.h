@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 struct line {
 	char **words; /* the finished ones, without their quotes; ends with NULL */

@@ -3,9 +3,9 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/scoped.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
-#include "proto/scoped.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"

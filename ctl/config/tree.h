@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 enum node_kind {
 	NODE_NULL,

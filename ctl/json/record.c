@@ -1,10 +1,10 @@
 #include "ctl/json/record.h"
 
+#include "base/scoped.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
 #include "ctl/cli/unicode.h"
 #include "ctl/cli/values.h"
-#include "proto/scoped.h"
 
 /* Members can be added without raising it. */
 #define SCHEMA_VERSION 1

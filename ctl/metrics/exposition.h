@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 struct exposition;
 

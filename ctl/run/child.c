@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "base/scoped.h"
 #include "ctl/cli/message.h"
-#include "proto/scoped.h"
 
 int child_fork(pid_t *pid, int *socket)
 {

@@ -4,8 +4,8 @@
 #include <signal.h>
 #include <sys/types.h>
 
+#include "base/scoped.h"
 #include "ctl/run/witness.h"
-#include "proto/scoped.h"
 
 /* What this process had when it started, and what the command has to start with. */
 struct inheritance {

@@ -1,7 +1,7 @@
 /* The daemon of one `run`. It stops and cleans up when this process ends, however that happens. */
 #pragma once
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 struct private_daemon;
 

@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/scoped.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
 #include "ctl/cli/values.h"
-#include "proto/scoped.h"
 
 struct endpoint {
 	union {

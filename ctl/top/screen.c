@@ -8,11 +8,11 @@
 /* A macro of <term.h>, and a word that our own headers use. */
 #undef columns
 
+#include "base/scoped.h"
 #include "ctl/cli/escape.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
 #include "ctl/cli/terminal.h"
-#include "proto/scoped.h"
 
 #define ESCAPE_DELAY_MS 50
 

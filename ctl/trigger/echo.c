@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/scoped.h"
 #include "ctl/cli/escape.h"
-#include "proto/scoped.h"
 
 static void echo(const char *dashes, const char *name, const char *value)
 {

@@ -1,10 +1,10 @@
 #include <string.h>
 
+#include "base/replace-file.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/values.h"
 #include "ctl/config/write.h"
 #include "ctl/verbs/verb.h"
-#include "proto/replace-file.h"
 
 #define ANY_OWNER ((uid_t)-1)
 

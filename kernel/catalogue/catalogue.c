@@ -1,9 +1,9 @@
 #include "kernel/catalogue/catalogue.h"
 
+#include "base/scoped.h"
 #include "kernel/catalogue/kernel-types.h"
 #include "kernel/catalogue/selection.h"
 #include "kernel/catalogue/trace-format.h"
-#include "proto/scoped.h"
 
 struct catalogue *catalogue_create(void)
 {

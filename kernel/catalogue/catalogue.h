@@ -5,7 +5,7 @@
 #pragma once
 
 #include "kernel/catalogue/event.h"
-#include "proto/rule-type.h"
+#include "rules/rule-type.h"
 
 struct catalogue;
 
@@ -15,7 +15,7 @@ struct catalogue_query {
 	const char *name; /* a glob, where empty means "*"; for a probe, the name to give it */
 	char *const *exclusions;
 	size_t exclusion_count;
-	const char *location; /* of a probe: see proto/probe-location.h */
+	const char *location; /* of a probe: see rules/probe-location.h */
 	bool omit_fields;     /* quicker, and for system calls needs neither tracefs nor BTF */
 };
 

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/field.h"
+#include "rules/field.h"
 
 /* A register is named by its offset, in bytes, in the kernel's struct pt_regs. */
 #define NO_REGISTER (-1)

@@ -3,7 +3,7 @@
 #include <bpf/btf.h>
 #include <string.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 

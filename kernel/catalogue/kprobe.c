@@ -1,10 +1,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/scoped.h"
 #include "kernel/catalogue/registers.h"
 #include "kernel/catalogue/selection.h"
-#include "proto/probe-location.h"
-#include "proto/scoped.h"
+#include "rules/probe-location.h"
 
 static void close_stream(FILE **stream)
 {

@@ -32,7 +32,7 @@ kernel_catalogue = declare_dependency(
     'usdt.c',
     syscall_tables,
     dependencies: [
-      proto,
+      rules,
       dependency('libbpf'),
       dependency('libelf'),
       dependency('libtraceevent', include_type: 'system'),
@@ -42,5 +42,5 @@ kernel_catalogue = declare_dependency(
     gnu_symbol_visibility: 'hidden',
     pic: true,
   ),
-  dependencies: proto,
+  dependencies: rules,
 )

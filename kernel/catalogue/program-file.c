@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 #define LIMIT_SITES 4096
 

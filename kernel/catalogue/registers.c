@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/scoped.h"
 #include "kernel/catalogue/selection.h"
-#include "proto/scoped.h"
 
 #ifdef __x86_64__
 #define ARE_KNOWN true

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 void selection_word(struct selection *selection, const char *format, ...)
 {

@@ -1,9 +1,9 @@
 /* One query while it is being answered: what the catalogue's parts share. */
 #pragma once
 
+#include "base/nearest.h"
 #include "kernel/catalogue/catalogue.h"
-#include "proto/nearest.h"
-#include "proto/probe-location.h"
+#include "rules/probe-location.h"
 
 struct catalogue {
 	int tracefs_root; /* -1 until it is needed */

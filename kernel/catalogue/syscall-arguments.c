@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/scoped.h"
 #include "kernel/catalogue/kernel-types.h"
 #include "kernel/catalogue/registers.h"
 #include "kernel/catalogue/trace-format.h"
-#include "proto/scoped.h"
 
 struct signature {
 	size_t count;

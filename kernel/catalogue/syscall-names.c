@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <string.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 struct numbered {
 	int number;

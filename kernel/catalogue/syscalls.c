@@ -3,7 +3,7 @@
 
 #include "kernel/catalogue/syscall-arguments.h"
 #include "kernel/catalogue/syscall-names.h"
-#include "proto/pattern.h"
+#include "rules/pattern.h"
 
 #define COMPAT_PREFIX "compat_"
 #define UNKNOWN_NAME "unknown"

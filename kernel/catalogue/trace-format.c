@@ -6,8 +6,8 @@
 #include <string.h>
 #include <tracefs.h>
 
+#include "base/scoped.h"
 #include "kernel/catalogue/tracefs-root.h"
-#include "proto/scoped.h"
 
 static enum catalogue_status fail_to_open(struct selection *selection, int number)
 {

@@ -9,7 +9,7 @@
 #include <sys/mount.h>
 #include <sys/vfs.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 static int open_mounted(void)
 {

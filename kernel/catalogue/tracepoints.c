@@ -4,10 +4,10 @@
 #include <string.h>
 #include <tracefs.h>
 
+#include "base/scoped.h"
 #include "kernel/catalogue/trace-format.h"
 #include "kernel/catalogue/tracefs-root.h"
-#include "proto/pattern.h"
-#include "proto/scoped.h"
+#include "rules/pattern.h"
 
 #define AUTO_LIST __attribute__((cleanup(list_free))) char **
 

@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/scoped.h"
 #include "kernel/pmu/list.h"
 #include "proto/control.pb-c.h"
-#include "proto/pattern.h"
-#include "proto/scoped.h"
+#include "rules/pattern.h"
 
 struct listing {
 	const char *glob;

@@ -16,7 +16,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 /*
  * Before Linux 6.2, a task's software and hardware events keep time apart, and so drift a little

@@ -4,12 +4,12 @@
 #include <linux/perf_event.h>
 #include <string.h>
 
+#include "base/nearest.h"
+#include "base/scoped.h"
 #include "kernel/pmu/ability.h"
 #include "kernel/pmu/generic.h"
 #include "kernel/pmu/perf-call.h"
 #include "kernel/pmu/pfm.h"
-#include "proto/nearest.h"
-#include "proto/scoped.h"
 
 struct lookup {
 	const struct pmu_devices *devices;

@@ -1,9 +1,9 @@
 /* What a spelling means on this machine: the codes to give perf_event_open(2), and where. */
 #pragma once
 
+#include "base/scoped.h"
 #include "kernel/pmu/spelling.h"
 #include "kernel/pmu/terms.h"
-#include "proto/scoped.h"
 
 struct pmu_code {
 	uint32_t type;

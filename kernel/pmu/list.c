@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <linux/perf_event.h>
 
+#include "base/scoped.h"
 #include "kernel/pmu/ability.h"
 #include "kernel/pmu/generic.h"
 #include "kernel/pmu/pfm.h"
-#include "proto/scoped.h"
 
 struct listing {
 	pmu_visitor *visit;

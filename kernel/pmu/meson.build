@@ -1,7 +1,7 @@
 # A static library, so that sessiond takes only the parser, and a test can bring its own perf-call.c.
 kernel_pmu_dependencies = [
   kernel_catalogue,
-  proto,
+  rules,
   dependency('threads'),
   cc.find_library('dl'),
 ]

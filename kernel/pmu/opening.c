@@ -4,11 +4,11 @@
 #include <linux/perf_event.h>
 #include <string.h>
 
+#include "base/scoped.h"
 #include "kernel/pmu/ability.h"
 #include "kernel/pmu/counters.h"
 #include "kernel/pmu/refusal.h"
 #include "kernel/pmu/threads.h"
-#include "proto/scoped.h"
 
 #define EVERY_THREAD (-1)
 

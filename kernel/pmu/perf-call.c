@@ -5,8 +5,8 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
+#include "base/scoped.h"
 #include "kernel/catalogue/tracefs-root.h"
-#include "proto/scoped.h"
 
 int perf_call_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader,
 		   unsigned long flags)

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "proto/bounds.h"
+#include "proto/limits.h"
 
 struct ranges {
 	uint64_t words[LIMIT_CPUS / 64];

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <sys/sysinfo.h>
 
+#include "base/scoped.h"
 #include "kernel/pmu/perf-call.h"
-#include "proto/scoped.h"
 
 #define DEVICES "%s/sys/bus/event_source/devices"
 

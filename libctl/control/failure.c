@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 _Static_assert(TALLY_ERR_INVALID == EINVAL, "callers may compare with either");
 

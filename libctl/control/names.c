@@ -1,7 +1,7 @@
 #include <tally/names.h>
 
-#include "proto/nearest.h"
-#include "proto/pattern.h"
+#include "base/nearest.h"
+#include "rules/pattern.h"
 
 bool tally_glob_matches(const char *glob, const char *text)
 {

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/scoped.h"
 #include "libctl/control/handle.h"
-#include "proto/scoped.h"
 
 #define SMALLEST_ENTRY 1024
 #define LARGEST_ENTRY ((size_t)1024 * 1024)

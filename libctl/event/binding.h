@@ -13,10 +13,10 @@
 #include <stdint.h>
 #include <tally/site.h>
 
-#include "proto/bounds.h"
-#include "proto/field.h"
+#include "base/wide.h"
 #include "proto/filter-bound.h"
-#include "proto/wide.h"
+#include "proto/limits.h"
+#include "rules/field.h"
 
 #define PEEK(variable) __atomic_load_n(&(variable), __ATOMIC_RELAXED)
 

@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <tally/site.h>
 
-#include "proto/field.h"
+#include "rules/field.h"
 
 struct context {
 	union tally_value values[CONTEXT_USER_COUNT];

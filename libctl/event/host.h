@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <time.h>
 
-#include "proto/field.h"
+#include "rules/field.h"
 
 /* For a variable: .data has a page that every host pays for anyway, and .bss would add others. */
 #define IN_DATA __attribute__((section(".data")))

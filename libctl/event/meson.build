@@ -21,7 +21,7 @@ libtally = shared_library('tally',
   'shortcut.c',
   'site.c',
   c_args: ['-DTALLY_NO_MODULE_', '-fno-plt'],
-  dependencies: [proto, dependency('dl')],
+  dependencies: [rules, dependency('dl')],
   gnu_symbol_visibility: 'hidden',
   # nodelete: a process is one program to the daemon, however many plug-ins come and go.
   link_args: [

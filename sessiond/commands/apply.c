@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 #include "sessiond/commands/command.h"
 #include "sessiond/model/allowance.h"
 #include "sessiond/model/name.h"

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <stddef.h>
 
-#include "proto/bounds.h"
-#include "proto/filter-program.h"
-#include "proto/scoped.h"
+#include "base/scoped.h"
+#include "proto/limits.h"
+#include "rules/filter/program.h"
 #include "sessiond/service/journal-room.h"
 
 static int command_hello(const struct command_call *call)

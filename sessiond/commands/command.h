@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "base/arena.h"
 #include "proto/control.pb-c.h"
-#include "sessiond/containers/arena.h"
 #include "sessiond/model/trigger.h"
 #include "sessiond/service/client.h"
 #include "sessiond/service/daemon.h"

@@ -1,8 +1,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "sessiond/commands/command.h"
-#include "sessiond/containers/array.h"
 #include "sessiond/model/program.h"
 #include "sessiond/wire/message.h"
 

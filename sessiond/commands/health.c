@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 #include "sessiond/commands/command.h"
 #include "sessiond/model/shared-memory.h"
 #include "sessiond/wire/message.h"

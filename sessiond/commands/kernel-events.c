@@ -1,8 +1,8 @@
 /* Listing the kernel's events for an administrator who may not read tracefs. The consumer may. */
 #include <errno.h>
 
-#include "proto/bounds.h"
-#include "proto/scoped.h"
+#include "base/scoped.h"
+#include "proto/limits.h"
 #include "sessiond/commands/command.h"
 #include "sessiond/wire/message.h"
 

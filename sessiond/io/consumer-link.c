@@ -5,9 +5,9 @@
 #include <string.h>
 #include <urcu/compiler.h>
 
-#include "proto/bounds.h"
-#include "proto/log.h"
-#include "proto/scoped.h"
+#include "base/log.h"
+#include "base/scoped.h"
+#include "proto/limits.h"
 
 #define HELLO_ID 1
 #define RETRY_MS 1000

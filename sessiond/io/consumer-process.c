@@ -6,9 +6,9 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "proto/log.h"
+#include "base/log.h"
+#include "base/scoped.h"
 #include "proto/rundir.h"
-#include "proto/scoped.h"
 
 #define CONSUMER_PROGRAM "tally-consumerd"
 #define CONNECT_TIMEOUT_MS 100

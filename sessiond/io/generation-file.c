@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <urcu/compiler.h>
 
+#include "base/log.h"
+#include "base/scoped.h"
 #include "proto/generation.h"
-#include "proto/log.h"
-#include "proto/scoped.h"
 #include "sessiond/model/registry.h"
 
 /* After each page's word: the highest generation, which a closed file would otherwise forget. */

@@ -8,8 +8,8 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "base/scoped.h"
 #include "proto/rundir.h"
-#include "proto/scoped.h"
 #include "supervisor/supervisor.h"
 
 #define STATEDIR_DEFAULT "/var/lib/tally"

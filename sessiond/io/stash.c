@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "proto/bounds.h"
-#include "proto/scoped.h"
+#include "base/scoped.h"
+#include "proto/limits.h"
 #include "sessiond/wire/message.h"
 
 void stash_begin(struct stash *stash)

@@ -4,7 +4,7 @@
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 #include "sessiond/io/listener.h"
 
 #define FIRST_DELAY_MS 4

@@ -1,8 +1,8 @@
 /* Building and reading the parts of entries. What is built lives in an arena; NULL is -ENOMEM. */
 #pragma once
 
+#include "base/arena.h"
 #include "proto/journal.pb-c.h"
-#include "sessiond/containers/arena.h"
 #include "sessiond/model/cells.h"
 
 /* Appends a new message to a repeated @field that only this has filled, and gives it. */

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 #define KIB ((uint64_t)1024)
 

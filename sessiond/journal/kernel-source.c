@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
+#include "base/scoped.h"
 #include "proto/consumer.pb-c.h"
-#include "proto/scoped.h"
 #include "sessiond/journal/entry.h"
 #include "sessiond/model/counter.h"
 #include "sessiond/model/registry.h"

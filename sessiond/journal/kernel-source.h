@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "base/arena.h"
 #include "proto/journal.pb-c.h"
-#include "sessiond/containers/arena.h"
 #include "sessiond/model/channel.h"
 
 int kernel_save(struct arena *arena, const struct channel *channel, Journal__Kernel *kernel);

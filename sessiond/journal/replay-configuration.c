@@ -1,7 +1,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 #include "sessiond/journal/replay.h"
 #include "sessiond/wire/message.h"
 #include "sessiond/wire/session.h"

@@ -1,7 +1,7 @@
 #include <errno.h>
 
+#include "base/scoped.h"
 #include "proto/parcel.h"
-#include "proto/scoped.h"
 #include "sessiond/journal/entry.h"
 #include "sessiond/journal/kernel-source.h"
 #include "sessiond/journal/replay.h"

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "base/arena.h"
 #include "proto/journal.pb-c.h"
-#include "sessiond/containers/arena.h"
 #include "sessiond/journal/format.h"
 #include "sessiond/journal/save-configuration.h"
 #include "sessiond/model/refusal.h"

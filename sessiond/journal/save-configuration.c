@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "proto/digest.h"
+#include "base/digest.h"
 #include "sessiond/journal/entry.h"
 #include "sessiond/wire/message.h"
 #include "sessiond/wire/session.h"

@@ -4,9 +4,9 @@
  */
 #pragma once
 
+#include "base/arena.h"
+#include "base/array.h"
 #include "proto/journal.pb-c.h"
-#include "sessiond/containers/arena.h"
-#include "sessiond/containers/array.h"
 #include "sessiond/model/registry.h"
 
 /* An object, as far as it can change. */

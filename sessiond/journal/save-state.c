@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 #include "sessiond/journal/entry.h"
 #include "sessiond/journal/kernel-source.h"
 #include "sessiond/model/group.h"

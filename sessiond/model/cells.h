@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "proto/wide.h"
-#include "sessiond/containers/array.h"
+#include "base/array.h"
+#include "base/wide.h"
 
 struct cell {
 	uint32_t index; /* a slot, or a key's index */

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "proto/key-template.h"
-#include "proto/scoped.h"
+#include "base/scoped.h"
+#include "rules/key-template.h"
 #include "sessiond/model/registry.h"
 #include "sessiond/model/trigger.h"
 

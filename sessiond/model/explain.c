@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/filter-bind.h"
-#include "proto/key-template.h"
-#include "proto/nearest.h"
+#include "base/nearest.h"
+#include "rules/filter/bind.h"
+#include "rules/key-template.h"
 #include "sessiond/model/counter.h"
 #include "sessiond/model/inquiry.h"
 #include "sessiond/model/match.h"

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "sessiond/containers/arena.h"
+#include "base/arena.h"
 #include "sessiond/model/allowance.h"
 #include "sessiond/model/trigger.h"
 

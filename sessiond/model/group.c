@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 #include "sessiond/model/channel.h"
 #include "sessiond/model/process.h"
 #include "sessiond/model/registry.h"

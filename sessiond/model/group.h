@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <urcu/compiler.h>
 
-#include "proto/field.h"
+#include "rules/field.h"
 #include "sessiond/model/shared-memory.h"
 #include "sessiond/model/source.h"
 

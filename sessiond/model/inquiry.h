@@ -1,7 +1,7 @@
 /* An explanation while it is being made. It keeps the first few findings, each once. */
 #pragma once
 
-#include "proto/nearest.h"
+#include "base/nearest.h"
 #include "sessiond/model/explain.h"
 #include "sessiond/model/match.h"
 

@@ -9,10 +9,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "proto/bounds.h"
+#include "base/array.h"
+#include "base/index.h"
+#include "proto/limits.h"
 #include "proto/segment.h"
-#include "sessiond/containers/array.h"
-#include "sessiond/containers/index.h"
 #include "sessiond/model/cells.h"
 #include "sessiond/model/quota.h"
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 static uint32_t column_of(const struct key *key)
 {

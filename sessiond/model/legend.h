@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "sessiond/containers/array.h"
+#include "base/array.h"
 #include "sessiond/model/key.h"
 
 /* Where a slot's cells go. A column means the same in all of a channel's sources. */

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/nearest.h"
-#include "proto/scoped.h"
+#include "base/nearest.h"
+#include "base/scoped.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)

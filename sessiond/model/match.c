@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "proto/key-template.h"
-#include "proto/pattern.h"
+#include "rules/key-template.h"
+#include "rules/pattern.h"
 
 bool trigger_counts_program(const struct trigger *trigger, const struct program *program)
 {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "proto/bounds.h"
+#include "proto/limits.h"
 
 int name_check(const char *what, const char *name, struct refusal *refusal)
 {

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "proto/filter-bind.h"
-#include "proto/scoped.h"
+#include "base/scoped.h"
+#include "rules/filter/bind.h"
 #include "sessiond/model/registry.h"
 
 /* That take about as long as making a step does. */

@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "sessiond/containers/arena.h"
-#include "sessiond/containers/array.h"
+#include "base/arena.h"
+#include "base/array.h"
 #include "sessiond/model/allowance.h"
 #include "sessiond/model/match.h"
 

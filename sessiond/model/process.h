@@ -5,7 +5,7 @@
 #include <sys/types.h>
 #include <urcu/list.h>
 
-#include "proto/field.h"
+#include "rules/field.h"
 #include "sessiond/model/program.h"
 
 struct process {

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <tally/level.h>
 
-#include "proto/bounds.h"
-#include "proto/scoped.h"
+#include "base/array.h"
+#include "base/scoped.h"
+#include "proto/limits.h"
 #include "proto/site.h"
-#include "sessiond/containers/array.h"
 #include "sessiond/model/registry.h"
 
 /* For each user. */

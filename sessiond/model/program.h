@@ -9,8 +9,8 @@
 #include <sys/types.h>
 #include <urcu/list.h>
 
-#include "proto/field.h"
-#include "sessiond/containers/arena.h"
+#include "base/arena.h"
+#include "rules/field.h"
 #include "sessiond/model/quota.h"
 #include "sessiond/model/site-index.h"
 

@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "sessiond/containers/array.h"
+#include "base/array.h"
 
 #define MILLISECONDS_PER_MINUTE 60000
 

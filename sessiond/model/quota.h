@@ -11,7 +11,7 @@
 #include <stdint.h>
 #include <urcu/list.h>
 
-#include "sessiond/containers/index.h"
+#include "base/index.h"
 #include "sessiond/model/limit.h"
 #include "sessiond/model/user.h"
 

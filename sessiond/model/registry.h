@@ -8,7 +8,7 @@
 #include <stdint.h>
 #include <urcu/list.h>
 
-#include "sessiond/containers/index.h"
+#include "base/index.h"
 #include "sessiond/model/quota.h"
 #include "sessiond/model/user.h"
 

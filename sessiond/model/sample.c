@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/scoped.h"
 #include "proto/counter-cells.h"
-#include "proto/scoped.h"
 #include "sessiond/model/counter.h"
 #include "sessiond/model/group.h"
 #include "sessiond/model/key-times.h"

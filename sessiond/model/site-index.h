@@ -8,8 +8,8 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "sessiond/containers/arena.h"
-#include "sessiond/containers/array.h"
+#include "base/arena.h"
+#include "base/array.h"
 
 struct site;
 

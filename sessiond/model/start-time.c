@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 /* In /proc/PID/stat, counted from the field after the name. */
 #define START_TIME_FIELD 20

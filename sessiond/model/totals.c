@@ -1,6 +1,6 @@
 #include "sessiond/model/totals.h"
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 #include "sessiond/model/registry.h"
 
 /* Unlike value_add(), this does not depend on the order: a sum may leave the range and return. */

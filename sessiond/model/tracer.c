@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 #include "sessiond/model/registry.h"
 
 DEFINE_AUTO(tracer, tracer_free)

@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-#include "sessiond/containers/array.h"
+#include "base/array.h"
 #include "sessiond/model/registry.h"
 #include "sessiond/model/trigger.h"
 

@@ -3,13 +3,13 @@
 #include <string.h>
 #include <tally/level.h>
 
+#include "base/nearest.h"
+#include "base/scoped.h"
 #include "kernel/pmu/spelling.h"
-#include "proto/field.h"
-#include "proto/filter-program.h"
-#include "proto/key-template.h"
-#include "proto/nearest.h"
-#include "proto/probe-location.h"
-#include "proto/scoped.h"
+#include "rules/field.h"
+#include "rules/filter/program.h"
+#include "rules/key-template.h"
+#include "rules/probe-location.h"
 #include "sessiond/model/name.h"
 
 #define invalid(...) refuse(refusal, REFUSAL_INVALID, __VA_ARGS__)

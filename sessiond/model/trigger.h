@@ -8,8 +8,8 @@
 #include <stdint.h>
 #include <urcu/list.h>
 
-#include "proto/rule-type.h"
-#include "sessiond/containers/arena.h"
+#include "base/arena.h"
+#include "rules/rule-type.h"
 #include "sessiond/model/channel.h"
 #include "sessiond/model/refusal.h"
 #include "sessiond/model/user.h"

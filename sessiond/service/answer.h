@@ -1,9 +1,9 @@
 /* The reply to an attach: a process's plan, its segments, and those that it should let go of. */
 #pragma once
 
+#include "base/arena.h"
 #include "proto/attach.pb-c.h"
 #include "proto/frame.h"
-#include "sessiond/containers/arena.h"
 #include "sessiond/io/listener.h"
 #include "sessiond/model/process.h"
 

@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/log.h"
+#include "base/scoped.h"
 #include "proto/attach.pb-c.h"
-#include "proto/bounds.h"
-#include "proto/log.h"
-#include "proto/scoped.h"
+#include "proto/limits.h"
 #include "sessiond/model/missed.h"
 #include "sessiond/service/answer.h"
 #include "sessiond/service/hand-out.h"

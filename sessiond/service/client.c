@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "proto/bounds.h"
-#include "proto/scoped.h"
+#include "base/scoped.h"
+#include "proto/limits.h"
 #include "sessiond/commands/command.h"
 #include "sessiond/service/daemon.h"
 #include "sessiond/wire/message.h"

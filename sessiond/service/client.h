@@ -3,8 +3,8 @@
 
 #include <stdbool.h>
 
+#include "base/arena.h"
 #include "proto/control.pb-c.h"
-#include "sessiond/containers/arena.h"
 #include "sessiond/io/listener.h"
 #include "sessiond/model/refusal.h"
 #include "sessiond/model/user.h"

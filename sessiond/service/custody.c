@@ -2,8 +2,8 @@
 
 #include <urcu/compiler.h>
 
-#include "proto/log.h"
-#include "proto/scoped.h"
+#include "base/log.h"
+#include "base/scoped.h"
 #include "sessiond/service/daemon.h"
 
 struct held {

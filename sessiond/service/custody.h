@@ -5,9 +5,9 @@
  */
 #pragma once
 
+#include "base/array.h"
+#include "base/index.h"
 #include "proto/parcel.h"
-#include "sessiond/containers/array.h"
-#include "sessiond/containers/index.h"
 #include "sessiond/io/consumer-link.h"
 
 struct daemon;

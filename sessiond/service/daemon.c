@@ -5,9 +5,9 @@
 #include <sys/statvfs.h>
 #include <urcu/compiler.h>
 
-#include "proto/log.h"
+#include "base/log.h"
+#include "base/scoped.h"
 #include "proto/rundir.h"
-#include "proto/scoped.h"
 #include "sessiond/io/admin-group.h"
 #include "sessiond/service/attach.h"
 #include "sessiond/service/client.h"

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <uv.h>
 
-#include "proto/boot-id.h"
+#include "base/boot-id.h"
 #include "sessiond/io/consumer-link.h"
 #include "sessiond/io/generation-file.h"
 #include "sessiond/io/listener.h"

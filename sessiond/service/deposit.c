@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "proto/log.h"
-#include "proto/scoped.h"
+#include "base/log.h"
+#include "base/scoped.h"
 #include "sessiond/io/stash.h"
 #include "sessiond/model/channel.h"
 #include "sessiond/model/group.h"

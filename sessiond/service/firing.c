@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "proto/key-template.h"
-#include "proto/log.h"
-#include "proto/pattern.h"
+#include "base/log.h"
+#include "rules/key-template.h"
+#include "rules/pattern.h"
 #include "sessiond/model/allowance.h"
 #include "sessiond/service/rules.h"
 #include "sessiond/wire/message.h"

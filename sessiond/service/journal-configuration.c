@@ -2,7 +2,7 @@
 
 #include <urcu/compiler.h>
 
-#include "proto/log.h"
+#include "base/log.h"
 #include "sessiond/service/client.h"
 #include "sessiond/service/daemon.h"
 

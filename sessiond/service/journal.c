@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "proto/log.h"
+#include "base/log.h"
 #include "sessiond/service/client.h"
 #include "sessiond/service/journal-configuration.h"
 #include "sessiond/service/read-job.h"

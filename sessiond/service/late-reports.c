@@ -1,7 +1,7 @@
 #include "sessiond/service/late-reports.h"
 
+#include "base/scoped.h"
 #include "proto/rundir.h"
-#include "proto/scoped.h"
 #include "sessiond/service/attach.h"
 
 /* Below any that the registry gives. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/log.h"
+#include "base/log.h"
 #include "sessiond/service/read-steps.h"
 
 /* A daemon that stops leaves its reads to the next one, which reports what it does not find. */

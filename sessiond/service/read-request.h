@@ -1,8 +1,8 @@
 /* Puts together the consumer's Read, with the legends that the consumer lacks for it. */
 #pragma once
 
+#include "base/arena.h"
 #include "proto/consumer.pb-c.h"
-#include "sessiond/containers/arena.h"
 #include "sessiond/model/channel.h"
 #include "sessiond/model/registry.h"
 

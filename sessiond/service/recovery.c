@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/file.h>
 
-#include "proto/log.h"
-#include "proto/scoped.h"
+#include "base/log.h"
+#include "base/scoped.h"
 #include "sessiond/model/trigger.h"
 #include "sessiond/service/daemon.h"
 #include "sessiond/service/deposit.h"

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "proto/log.h"
+#include "base/log.h"
 #include "sessiond/model/channel.h"
 #include "sessiond/model/counter.h"
 #include "sessiond/service/firing.h"

@@ -1,7 +1,7 @@
 /* Keeps the consumer's sources in step with the model's, and turns its replies into readings. */
 #pragma once
 
-#include "sessiond/containers/arena.h"
+#include "base/arena.h"
 #include "sessiond/io/consumer-link.h"
 #include "sessiond/model/group.h"
 #include "sessiond/model/refusal.h"

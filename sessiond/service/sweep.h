@@ -10,7 +10,7 @@
 
 #include <uv.h>
 
-#include "sessiond/containers/array.h"
+#include "base/array.h"
 #include "sessiond/model/process.h"
 
 struct daemon;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 #include "sessiond/wire/message.h"
 #include "sessiond/wire/tracer.h"
 

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/digest.h"
-#include "proto/log.h"
+#include "base/digest.h"
+#include "base/log.h"
 #include "sessiond/service/daemon.h"
 #include "sessiond/service/probe.h"
 #include "sessiond/service/queue.h"

@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-#include "sessiond/containers/array.h"
+#include "base/array.h"
 #include "sessiond/model/channel.h"
 #include "sessiond/model/registry.h"
 

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 #include "sessiond/service/firing.h"
 
 /* Linux 6.5; the number is the same on all the architectures that libtally knows. */

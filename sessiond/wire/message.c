@@ -1,6 +1,6 @@
 #include "sessiond/wire/message.h"
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 static void *allocate(void *arena, size_t size)
 {

@@ -4,7 +4,7 @@
 #include <protobuf-c/protobuf-c.h>
 #include <string.h>
 
-#include "sessiond/containers/arena.h"
+#include "base/arena.h"
 
 /* NULL also for bytes that are no such message. */
 void *wire_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,

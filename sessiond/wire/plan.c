@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
+#include "base/digest.h"
 #include "proto/attach.pb-c.h"
-#include "proto/digest.h"
 #include "sessiond/wire/message.h"
 
 /*

@@ -1,8 +1,8 @@
 /* Limits and their use as messages. */
 #pragma once
 
+#include "base/arena.h"
 #include "proto/control.pb-c.h"
-#include "sessiond/containers/arena.h"
 #include "sessiond/model/quota.h"
 
 /* All of @viewer's own. For administrators also the totals, and what each other user has used. */

@@ -1,8 +1,8 @@
 /* Sessions, channels and keys, to and from their messages. Those borrow from the model. */
 #pragma once
 
+#include "base/arena.h"
 #include "proto/control.pb-c.h"
-#include "sessiond/containers/arena.h"
 #include "sessiond/model/channel.h"
 
 /* Leaves out the quality, which only a snapshot has. */

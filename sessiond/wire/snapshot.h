@@ -3,8 +3,8 @@
 
 #include <stdbool.h>
 
+#include "base/arena.h"
 #include "proto/control.pb-c.h"
-#include "sessiond/containers/arena.h"
 #include "sessiond/model/sample.h"
 
 struct snapshot_options {

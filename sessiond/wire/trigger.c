@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 #include "sessiond/model/explain.h"
 #include "sessiond/model/trigger-check.h"
 #include "sessiond/wire/message.h"

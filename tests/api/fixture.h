@@ -6,8 +6,8 @@
 #include <string.h>
 #include <tally/ctl.h>
 
+#include "base/scoped.h"
 #include "ctl/client/objects.h"
-#include "proto/scoped.h"
 
 #define USER TALLY_MAP_CHANNEL_TYPE_USER
 #define KERNEL TALLY_MAP_CHANNEL_TYPE_KERNEL

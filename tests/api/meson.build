@@ -28,7 +28,7 @@ api = executable('api',
     libtally_lttng.extract_all_objects(recursive: false),
   ],
   include_directories: lttng_include,
-  dependencies: [check, filter_compiler, kernel_listing, kernel_pmu, tally, zlib, dependency('threads')],
+  dependencies: [check, rules, kernel_listing, kernel_pmu, tally, zlib, dependency('threads')],
   c_args: [
     '-DTEST_BUILD="@0@"'.format(meson.project_build_root()),
     '-DTEST_DATA="@0@"'.format(meson.current_source_dir() / 'data'),

@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
-#include "proto/bounds.h"
-#include "proto/filter-program.h"
 #include "proto/frame.h"
+#include "proto/limits.h"
+#include "rules/filter/program.h"
 
 static enum tally_error peer_connect(void *arg, void **connection, int timeout_ms,
 				     char *reason, /* NOLINT(readability-non-const-parameter) */

@@ -8,11 +8,11 @@ fuzz_support = static_library('fuzz-support',
   'support/parts.c',
   'support/segment-file.c',
   'support/talk.c',
-  dependencies: proto,
+  dependencies: rules,
 )
 fuzz_driver = static_library('fuzz-driver',
   fuzzing ? 'support/mutator.c' : 'support/replay.c',
-  dependencies: proto,
+  dependencies: rules,
 )
 
 # As archives, the programs give a target what it uses and not their main().
@@ -48,7 +48,7 @@ filter_checks = declare_dependency(
     dependencies: consumerd_parts,
   ),
   link_args: '-Wl,--wrap=emit_context',
-  dependencies: [consumerd_parts, filter_compiler],
+  dependencies: [consumerd_parts, rules],
 )
 live_daemon = declare_dependency(
   link_with: static_library('live-daemon',
@@ -67,9 +67,9 @@ fuzz_targets = {
   'filter-program': {'uses': filter_checks},
   'filter-text': {'uses': filter_checks},
   'journal': {'uses': sessiond_journal, 'has_parts': true},
-  'key-template': {'uses': proto},
+  'key-template': {'uses': rules},
   'pmu-spelling': {'uses': pretend_kernel},
-  'probe-location': {'uses': proto},
+  'probe-location': {'uses': rules},
   'program-file': {'uses': kernel_catalogue},
   'segment': {'uses': consumerd_parts, 'has_parts': true},
   'sessiond': {'uses': live_daemon, 'has_parts': true},
@@ -83,7 +83,7 @@ foreach name, target : fuzz_targets
     link_whole: not fuzzing or target.get('has_parts', false) ? fuzz_driver : [],
     link_with: fuzz_support,
     link_args: fuzzing ? '-fsanitize=fuzzer' : [],
-    dependencies: [target['uses'], proto],
+    dependencies: [target['uses'], rules],
   )
   fuzz_programs += program
   test('corpus-' + name, program,

@@ -3,11 +3,11 @@
 
 #include <check.h>
 
-#include "libctl/control/filter/compile.h"
-#include "proto/filter-bind.h"
+#include "base/scoped.h"
 #include "proto/filter-bound.h"
-#include "proto/filter-program.h"
-#include "proto/scoped.h"
+#include "rules/filter/bind.h"
+#include "rules/filter/compile.h"
+#include "rules/filter/program.h"
 
 enum {
 	FIELD_I,

@@ -5,7 +5,7 @@
 #include <lttng/lttng.h>
 #include <stdlib.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 struct lttng_clear_handle {
 	enum lttng_error_code result;

@@ -1,9 +1,9 @@
 /* A values set is the wire's sorted, sparse arrays, searched in place. */
 #include "libctl/control/map/values.h"
 
+#include "base/wide.h"
 #include "libctl/control/map/getter.h"
 #include "libctl/control/map/verify.h"
-#include "proto/wide.h"
 
 struct tally_map_values {
 	const struct tally_map_values_set *set;

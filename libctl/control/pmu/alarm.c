@@ -11,7 +11,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 struct ring {
 	int fd;

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/scoped.h"
 #include "kernel/pmu/event.h"
-#include "proto/scoped.h"
 
 enum tally_error check_pmu_opening(struct tally *handle, int err, const struct pmu_fault *fault)
 {

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/epoll.h>
 
+#include "base/scoped.h"
 #include "libctl/control/pmu/check.h"
-#include "proto/scoped.h"
 
 DEFINE_AUTO(tally_pmu_context, tally_pmu_context_destroy)
 

@@ -2,11 +2,11 @@
 #include <string.h>
 #include <tally/pmu.h>
 
+#include "base/scoped.h"
 #include "kernel/pmu/ability.h"
 #include "kernel/pmu/counters.h"
 #include "kernel/pmu/list.h"
 #include "libctl/control/pmu/check.h"
-#include "proto/scoped.h"
 
 struct tally_pmu_features {
 	struct tally *handle;

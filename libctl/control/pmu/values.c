@@ -1,9 +1,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/scoped.h"
 #include "kernel/pmu/estimate.h"
 #include "libctl/control/pmu/context.h"
-#include "proto/scoped.h"
 
 struct event_reading {
 	uint64_t preset;

@@ -6,10 +6,10 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "base/replace-file.h"
 #include "libctl/control/map/verify.h"
 #include "libctl/control/wire/message.h"
-#include "proto/bounds.h"
-#include "proto/replace-file.h"
+#include "proto/limits.h"
 
 #define MAGIC "TALLYSNP"
 #define FORMAT_VERSION 1

@@ -3,9 +3,9 @@
 
 #include "libctl/control/argument.h"
 #include "libctl/control/trigger/parts.h"
-#include "proto/bounds.h"
-#include "proto/field.h"
-#include "proto/key-template.h"
+#include "proto/limits.h"
+#include "rules/field.h"
+#include "rules/key-template.h"
 
 struct tally_action *action_create(struct tally *handle, const Rpc__Action *message)
 {

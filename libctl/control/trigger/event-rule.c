@@ -6,12 +6,12 @@
 #include <sys/vfs.h>
 
 #include "libctl/control/argument.h"
-#include "libctl/control/filter/compile.h"
 #include "libctl/control/kernel-events.h"
 #include "libctl/control/pmu/check.h"
 #include "libctl/control/trigger/location.h"
 #include "libctl/control/trigger/parts.h"
-#include "proto/bounds.h"
+#include "proto/limits.h"
+#include "rules/filter/compile.h"
 
 DEFINE_AUTO(tally_event_rule, tally_event_rule_destroy)
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libctl/control/handle.h"
-#include "proto/probe-location.h"
+#include "rules/probe-location.h"
 
 struct location {
 	struct probe_location parts; /* its path is absolute */

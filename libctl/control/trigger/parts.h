@@ -9,7 +9,7 @@
 #include <tally/event-rule.h>
 
 #include "libctl/control/handle.h"
-#include "proto/rule-type.h"
+#include "rules/rule-type.h"
 
 struct tally_event_rule {
 	struct tally *handle; /* NULL if it was made by <tally/kernel-rule.h> */

@@ -4,10 +4,10 @@
 #include <poll.h>
 #include <string.h>
 
+#include "base/boot-id.h"
 #include "libctl/control/wire/deadline.h"
-#include "proto/boot-id.h"
-#include "proto/bounds.h"
-#include "proto/filter-program.h"
+#include "proto/limits.h"
+#include "rules/filter/program.h"
 
 static enum tally_error error_from_refusal(Rpc__Status status)
 {

@@ -6,8 +6,8 @@
 
 #include <protobuf-c/protobuf-c.h>
 
+#include "base/scoped.h"
 #include "proto/control.pb-c.h"
-#include "proto/scoped.h"
 
 /* NULL, with errno at ENOMEM or EBADMSG, on failure. */
 void *message_unpack(const ProtobufCMessageDescriptor *type, const uint8_t *data, size_t size);

@@ -3,7 +3,7 @@
 #include <sys/rseq.h>
 #include <tally/event.h>
 
-#include "proto/bounds.h"
+#include "proto/limits.h"
 #include "tests/bench/programs/empty.h"
 #include "tests/bench/programs/work.h"
 

@@ -22,7 +22,7 @@
 #include <tally/event.h>
 #include <unistd.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 #include "tests/bench/programs/stopwatch.h"
 #include "tests/bench/programs/work.h"
 

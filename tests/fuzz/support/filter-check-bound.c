@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "proto/filter-bind.h"
+#include "rules/filter/bind.h"
 #include "tests/fuzz/support/filter-check.h"
 #include "tests/fuzz/support/filter-meaning.h"
 

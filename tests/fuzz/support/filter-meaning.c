@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "proto/filter-program.h"
-#include "proto/pattern.h"
+#include "rules/filter/program.h"
+#include "rules/pattern.h"
 
 #define EVENTS 24
 #define MAX_SAMPLES 64

@@ -1,8 +1,8 @@
 /* What a verified filter program means, by a plain interpreter, and events to try it on. */
 #pragma once
 
-#include "proto/field.h"
 #include "proto/filter-bound.h"
+#include "rules/field.h"
 #include "tests/fuzz/support/fuzz.h"
 
 enum {

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 struct bytes {
 	const uint8_t *data;

@@ -1,5 +1,5 @@
 /* The input is a compiled filter, from a client that may have used no compiler. */
-#include "proto/filter-program.h"
+#include "rules/filter/program.h"
 
 #include "tests/fuzz/support/filter-check.h"
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "libctl/control/filter/compile.h"
-#include "proto/filter-program.h"
+#include "rules/filter/compile.h"
+#include "rules/filter/program.h"
 #include "tests/fuzz/support/filter-check.h"
 
 static void check_error(const struct filter_error *error, const char *text)

@@ -1,11 +1,11 @@
 /* The input is a template or pattern on one line, and an event's name on the next. */
-#include "proto/key-template.h"
+#include "rules/key-template.h"
 
 #include <fnmatch.h>
 #include <locale.h>
 #include <string.h>
 
-#include "proto/pattern.h"
+#include "rules/pattern.h"
 #include "tests/fuzz/support/fuzz.h"
 
 /* Puts @escape, or if that is 0 the byte itself, before each of the @special bytes. */

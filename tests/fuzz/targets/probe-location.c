@@ -1,5 +1,5 @@
 /* The input says where a probe goes. One that parses has to read back from its full spelling. */
-#include "proto/probe-location.h"
+#include "rules/probe-location.h"
 
 #include <inttypes.h>
 #include <stdio.h>

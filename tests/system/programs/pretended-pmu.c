@@ -12,8 +12,8 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/scoped.h"
 #include "kernel/pmu/perf-call.h"
-#include "proto/scoped.h"
 
 /* The linker's --wrap knows these by their assembler names. */
 #define WRAP(name)                                                                   \

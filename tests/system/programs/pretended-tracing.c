@@ -16,10 +16,10 @@
 #include <string.h>
 #include <sys/file.h>
 
+#include "base/scoped.h"
 #include "consumerd/bpf/update.h"
 #include "kernel/pmu/perf-call.h"
 #include "kernel/pmu/sysfs.h"
-#include "proto/scoped.h"
 
 #define KPROBE_TYPE 0x7000
 

@@ -15,7 +15,7 @@
 
 #include <tally/event.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 #include "tests/system/programs/script.h"
 
 static void ping(char **arguments)

@@ -31,7 +31,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 #include "tests/system/programs/script.h"
 
 static void move_to_cpu(char **arguments)

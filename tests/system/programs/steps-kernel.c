@@ -16,7 +16,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 #include "tests/system/programs/script.h"
 
 #if __has_include(<sys/sdt.h>)

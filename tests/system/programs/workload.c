@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 #include "tests/system/programs/script.h"
 
 long long word_number(const char *word)

@@ -10,7 +10,7 @@
 
 #include "consumerd/bpf/program.h"
 #include "consumerd/bpf/tracer.h"
-#include "proto/pattern.h"
+#include "rules/pattern.h"
 #include "tests/unit/filter-reference.h"
 
 #define FILTERS 1000

@@ -1,6 +1,6 @@
 test('bpf',
   executable('bpf', 'filters.c', '../filter-fixture.c', '../filter-reference.c',
-    dependencies: [check, consumerd_parts, filter_compiler],
+    dependencies: [check, consumerd_parts, rules],
   ),
   suite: 'unit',
   timeout: 180,

@@ -1,8 +1,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/scoped.h"
 #include "kernel/catalogue/usdt-operand.h"
-#include "proto/scoped.h"
 #include "tests/unit/catalogue/suites.h"
 
 #ifdef __x86_64__

@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
+#include "base/scoped.h"
 #include "kernel/catalogue/catalogue.h"
 #include "kernel/catalogue/syscall-names.h"
-#include "proto/scoped.h"
 #include "tests/unit/catalogue/suites.h"
 
 /* The names that a query selects, each after a space. Without fields, it needs no privilege. */

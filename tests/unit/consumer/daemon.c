@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/scoped.h"
 #include "proto/frame.h"
 #include "proto/rundir.h"
-#include "proto/scoped.h"
 #include "tests/skip.h"
 #include "tests/unit/consumer/handmade.h"
 #include "tests/unit/consumer/suites.h"

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 #define IDENTITY_LENGTH 16
 

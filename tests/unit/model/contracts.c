@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/nearest.h"
+#include "base/scoped.h"
 #include "proto/frame.h"
-#include "proto/key-template.h"
-#include "proto/nearest.h"
-#include "proto/pattern.h"
-#include "proto/scoped.h"
+#include "rules/key-template.h"
+#include "rules/pattern.h"
 #include "tests/unit/model/fixture.h"
 
 static void random_text(char *text, size_t size, const char *alphabet, unsigned int *seed)

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 #include "sessiond/model/sample.h"
 #include "tests/unit/model/fixture.h"
 

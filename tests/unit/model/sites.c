@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/pattern.h"
+#include "rules/pattern.h"
 #include "sessiond/model/site-index.h"
 #include "tests/unit/model/fixture.h"
 

@@ -5,8 +5,8 @@
 #include <linux/perf_event.h>
 #include <stdbool.h>
 
+#include "base/scoped.h"
 #include "kernel/pmu/perf-call.h"
-#include "proto/scoped.h"
 
 #define CPUS 4
 

@@ -7,8 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/bounds.h"
-#include "proto/rule-type.h"
+#include "proto/limits.h"
+#include "rules/rule-type.h"
 
 #define LIMIT_PATH_LENGTH 4095
 #define LIMIT_SYMBOL_LENGTH 2047

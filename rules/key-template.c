@@ -1,4 +1,4 @@
-#include "proto/key-template.h"
+#include "rules/key-template.h"
 
 #include <string.h>
 

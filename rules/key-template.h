@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "proto/bounds.h"
+#include "proto/limits.h"
 
 struct key_template_error {
 	size_t offset;

@@ -1,9 +1,9 @@
-#include "proto/filter-program.h"
+#include "rules/filter/program.h"
 
 #include <endian.h>
 #include <string.h>
 
-#include "proto/bounds.h"
+#include "proto/limits.h"
 
 struct filter_iterator filter_iterate(const uint8_t *program, size_t size)
 {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "proto/filter-bound.h"
-#include "proto/filter-program.h"
+#include "rules/filter/program.h"
 
 /* The most words of code that one byte of a program can become. */
 #define LOWERED_WORDS_PER_BYTE 4

@@ -2,15 +2,15 @@
  * One pass, by precedence climbing: each operand's instructions are written as it is read. What can
  * never have the right type is refused here; the types of an event's fields are known only later.
  */
-#include "libctl/control/filter/compile.h"
+#include "rules/filter/compile.h"
 
 #include <endian.h>
 #include <errno.h>
 #include <string.h>
 #include <strings.h>
 
-#include "libctl/control/filter/token.h"
-#include "proto/scoped.h"
+#include "base/scoped.h"
+#include "rules/filter/token.h"
 
 /* The most that one byte of text becomes: a digit is an opcode and 8 bytes. */
 #define EXPANSION 9

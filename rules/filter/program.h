@@ -13,7 +13,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/field.h"
+#include "rules/field.h"
 
 #define FILTER_FORMAT_VERSION 1
 
@@ -31,7 +31,7 @@ enum filter_opcode {
 	FILTER_CONTEXT = 4, /* 1 byte, an enum context_field */
 
 	/* Replace the top value. */
-	FILTER_MATCH = 5, /* a pattern (proto/pattern.h) and a 0; a NULL string matches none */
+	FILTER_MATCH = 5, /* a pattern (rules/pattern.h) and a 0; a NULL string matches none */
 	FILTER_PLUS = 6,
 	FILTER_NEGATE = 7,
 	FILTER_NOT = 8,

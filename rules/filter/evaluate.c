@@ -1,6 +1,6 @@
-#include "proto/filter-machine.h"
-#include "proto/filter-program.h"
-#include "proto/pattern.h"
+#include "rules/filter/machine.h"
+#include "rules/filter/program.h"
+#include "rules/pattern.h"
 
 struct machine {
 	const uint32_t *code;

@@ -1,7 +1,7 @@
-/* String literals, which become patterns (proto/pattern.h). */
+/* String literals, which become patterns (rules/pattern.h). */
 #include <string.h>
 
-#include "libctl/control/filter/token.h"
+#include "rules/filter/token.h"
 
 /* Returns -1 if there is no digit. */
 static int scan_digits(const char **cursor, unsigned int base, int most)

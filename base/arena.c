@@ -1,4 +1,4 @@
-#include "sessiond/containers/arena.h"
+#include "base/arena.h"
 
 #include <stdarg.h>
 #include <stdint.h>

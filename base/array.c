@@ -1,4 +1,4 @@
-#include "sessiond/containers/array.h"
+#include "base/array.h"
 
 #include <stdint.h>
 #include <stdlib.h>

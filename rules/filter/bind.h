@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/field.h"
+#include "rules/field.h"
 
 struct filter_binding {
 	/* A struct filter_bound, to free(). Equal inputs give equal bytes. */

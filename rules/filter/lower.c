@@ -1,9 +1,9 @@
-#include "proto/filter-lower.h"
+#include "rules/filter/lower.h"
 
 #include <string.h>
 
-#include "proto/filter-machine.h"
-#include "proto/filter-special.h"
+#include "rules/filter/machine.h"
+#include "rules/filter/special.h"
 
 struct requirement {
 	unsigned int types; /* a bit for each enum term_type */

@@ -1,8 +1,8 @@
-#include "proto/filter-special.h"
+#include "rules/filter/special.h"
 
 #include <string.h>
 
-#include "proto/filter-machine.h"
+#include "rules/filter/machine.h"
 
 static void invert(struct filter_range *range)
 {

@@ -1,8 +1,8 @@
-#include "proto/boot-id.h"
+#include "base/boot-id.h"
 
 #include <fcntl.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 void boot_id_read(char id[BOOT_ID_SIZE])
 {

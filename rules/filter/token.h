@@ -3,9 +3,9 @@
 
 #include <stdbool.h>
 
-#include "libctl/control/filter/compile.h"
-#include "proto/bounds.h"
-#include "proto/filter-program.h"
+#include "proto/limits.h"
+#include "rules/filter/compile.h"
+#include "rules/filter/program.h"
 
 enum token_kind {
 	TOKEN_END,

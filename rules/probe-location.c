@@ -1,4 +1,4 @@
-#include "proto/probe-location.h"
+#include "rules/probe-location.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "libctl/control/filter/token.h"
-#include "proto/scoped.h"
+#include "base/scoped.h"
+#include "rules/filter/token.h"
 
 #define NO_REGEX \
 	"there are no regular expressions (compare with a string, in which * matches anything)"

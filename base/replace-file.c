@@ -1,4 +1,4 @@
-#include "proto/replace-file.h"
+#include "base/replace-file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
-#include "proto/scoped.h"
+#include "base/scoped.h"
 
 static int write_all(int fd, const char *data, size_t size)
 {

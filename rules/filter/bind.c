@@ -3,14 +3,14 @@
  * true, and poison in any fails it as surely as a 0, so they can be merged and run in any order.
  * Nothing here recurses, because a program's tree can be as deep as the program is long.
  */
-#include "proto/filter-bind.h"
+#include "rules/filter/bind.h"
 
 #include <errno.h>
 #include <string.h>
 
-#include "proto/filter-lower.h"
-#include "proto/filter-special.h"
-#include "proto/scoped.h"
+#include "base/scoped.h"
+#include "rules/filter/lower.h"
+#include "rules/filter/special.h"
 
 enum role {
 	ROLE_INNER,

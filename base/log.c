@@ -1,4 +1,4 @@
-#include "proto/log.h"
+#include "base/log.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/stderr-journal.h"
+#include "base/stderr-journal.h"
 
 /* So that a line is written whole, though both daemons may share the file. */
 #define LINE_SIZE PIPE_BUF

@@ -1,4 +1,4 @@
-#include "proto/pattern.h"
+#include "rules/pattern.h"
 
 #include <stddef.h>
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "libctl/control/filter/token.h"
+#include "rules/filter/token.h"
 
 struct suffix {
 	bool is_unsigned;

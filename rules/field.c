@@ -1,8 +1,8 @@
-#include "proto/field.h"
+#include "rules/field.h"
 
 #include <string.h>
 
-#include "proto/nearest.h"
+#include "base/nearest.h"
 
 bool context_field_find(const char *name, unsigned int count, enum context_field *field)
 {

@@ -1,4 +1,4 @@
-#include "libctl/control/filter/token.h"
+#include "rules/filter/token.h"
 
 #include <errno.h>
 #include <stdarg.h>
