@@ -5,10 +5,10 @@
 #include "consumerd/bpf/tracer.h"
 #include "consumerd/source/counter.h"
 
-/* A parcel that is only kept for the session daemon. */
+/* A bundle that is only kept for the session daemon. */
 struct kept_source {
 	struct source source;
-	struct parcel parcel;
+	struct fd_bundle bundle;
 };
 
 static int read_kept(struct source *source, Consumer__Reading *reading)
@@ -18,23 +18,23 @@ static int read_kept(struct source *source, Consumer__Reading *reading)
 	return -EINVAL;
 }
 
-static int describe_kept(const struct source *source, struct parcel *parcel)
+static int describe_kept(const struct source *source, struct fd_bundle *bundle)
 {
-	const struct parcel *kept = &((const struct kept_source *)source)->parcel;
-	int err = parcel_init(parcel, kept->kind, kept->state, kept->state_size, kept->fd_count);
+	const struct fd_bundle *kept = &((const struct kept_source *)source)->bundle;
+	int err = fd_bundle_init(bundle, kept->kind, kept->state, kept->state_size, kept->fd_count);
 
 	for (size_t i = 0; !err && i < kept->fd_count; i++)
-		parcel->fds[i] = kept->fds[i];
+		bundle->fds[i] = kept->fds[i];
 	return err;
 }
 
 static void destroy_kept(struct source *source)
 {
-	parcel_close(&((struct kept_source *)source)->parcel);
+	fd_bundle_close(&((struct kept_source *)source)->bundle);
 	free(source);
 }
 
-static int keep(struct parcel *parcel, struct source **out)
+static int keep(struct fd_bundle *bundle, struct source **out)
 {
 	static const struct source_ops ops = { .read = read_kept,
 					       .describe = describe_kept,
@@ -43,13 +43,13 @@ static int keep(struct parcel *parcel, struct source **out)
 
 	if (!kept)
 		return -ENOMEM;
-	*kept = (struct kept_source){ .source.ops = &ops, .parcel = *parcel };
-	*parcel = (struct parcel){ 0 };
+	*kept = (struct kept_source){ .source.ops = &ops, .bundle = *bundle };
+	*bundle = (struct fd_bundle){ 0 };
 	*out = &kept->source;
 	return 0;
 }
 
-int source_adopt(struct parcel *parcel, struct source **out)
+int source_adopt(struct fd_bundle *bundle, struct source **out)
 {
 	static source_adopter *const adopters[] = {
 		[CONSUMER__KIND__KIND_COUNTER] = counter_adopt,
@@ -57,9 +57,9 @@ int source_adopt(struct parcel *parcel, struct source **out)
 		[CONSUMER__KIND__KIND_BPF] = tracer_adopt,
 		[CONSUMER__KIND__KIND_LISTENER] = keep,
 	};
-	size_t kind = parcel->kind;
+	size_t kind = bundle->kind;
 
 	if (kind >= ARRAY_LENGTH(adopters) || !adopters[kind])
 		return -EOPNOTSUPP;
-	return adopters[kind](parcel, out);
+	return adopters[kind](bundle, out);
 }

@@ -5,21 +5,21 @@
 #include "consumerd/read-reply.h"
 #include "consumerd/source/counter.h"
 #include "consumerd/tracer-requests.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
-static int send_parts(struct peer *peer, const struct parcel *parcel)
+static int send_parts(struct peer *peer, const struct fd_bundle *bundle)
 {
 	Consumer__Reply reply = CONSUMER__REPLY__INIT;
 	Consumer__Part part;
 
 	reply.part = &part;
-	for (size_t i = 0; i < parcel_part_count(parcel); i++) {
-		int fd = parcel_get_part(parcel, i, &part);
+	for (size_t i = 0; i < fd_bundle_part_count(bundle); i++) {
+		int fd = fd_bundle_get_part(bundle, i, &part);
 		struct packet *packet = packet_new(&reply.base);
 
 		if (!packet)
 			return -ENOMEM;
-		packet_lend(packet, parcel->id, fd);
+		packet_lend(packet, bundle->id, fd);
 		connection_send(peer->connection, packet);
 	}
 	return 0;
@@ -28,16 +28,16 @@ static int send_parts(struct peer *peer, const struct parcel *parcel)
 /* The session daemon's new copy replaces any that it had. */
 static int hand_over(void *peer, const struct source *source)
 {
-	struct parcel parcel = { 0 };
+	struct fd_bundle bundle = { 0 };
 
 	if (!source->ops->describe)
 		return 0;
-	int err = source->ops->describe(source, &parcel);
+	int err = source->ops->describe(source, &bundle);
 
-	parcel.id = source->id;
+	bundle.id = source->id;
 	if (!err)
-		err = send_parts(peer, &parcel);
-	parcel_forget(&parcel);
+		err = send_parts(peer, &bundle);
+	fd_bundle_forget(&bundle);
 	return err;
 }
 
@@ -125,15 +125,15 @@ static int add_segment(struct job *job)
 static int adopt(struct job *job)
 {
 	const Consumer__Part *part = job->request->adopt;
-	struct parcel *parcel = &job->peer->arriving;
+	struct fd_bundle *bundle = &job->peer->arriving;
 	struct source *source = NULL;
-	int whole = parcel_put_part(parcel, part, take_fd(&job->fd));
+	int whole = fd_bundle_put_part(bundle, part, take_fd(&job->fd));
 
 	if (!whole)
 		return 0;
-	int err = whole < 0 ? whole : source_adopt(parcel, &source);
+	int err = whole < 0 ? whole : source_adopt(bundle, &source);
 
-	parcel_close(parcel);
+	fd_bundle_close(bundle);
 	return add_or_fail(job->peer->host, part->source, source, err);
 }
 

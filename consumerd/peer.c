@@ -20,7 +20,7 @@ void peer_close(struct peer *peer)
 	if (!peer->connection)
 		return;
 	connection_close(TAKE(peer->connection));
-	parcel_close(&peer->arriving);
+	fd_bundle_close(&peer->arriving);
 	peer_release(peer);
 }
 

@@ -5,7 +5,7 @@
 #include "consumerd/connection.h"
 #include "consumerd/registry.h"
 #include "consumerd/source/segment-source.h"
-#include "proto/parcel.h"
+#include "proto/fd-bundle.h"
 
 /* What outlives a peer. */
 struct peer_host {
@@ -24,7 +24,7 @@ struct peer {
 	struct connection *connection; /* NULL once closed */
 	uint32_t cpu_count;            /* 0 before Hello */
 	size_t references;             /* its connection and its jobs */
-	struct parcel arriving;
+	struct fd_bundle arriving;
 	bool reports_leaving;
 };
 

@@ -1,9 +1,9 @@
 #include "consumerd/read-reply.h"
 
 #include "consumerd/key-list.h"
-#include "consumerd/source/legend.h"
+#include "consumerd/source/slot-map.h"
 #include "consumerd/sum.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 /* More than any of these takes on the wire. */
 #define READING_BYTES 128
@@ -57,7 +57,7 @@ void read_reply_fit(const Consumer__Reply *reply, size_t limit)
 struct draft {
 	const Consumer__Read *request;
 	Consumer__Reply reply;
-	uint64_t key_count; /* of the sources with a legend, which will not give them again */
+	uint64_t key_count; /* of the sources with a slot map, which will not give them again */
 	uint64_t cell_count;
 	Consumer__Reading *room;
 	size_t room_used;
@@ -74,14 +74,14 @@ static Consumer__Reading *next_reading(struct draft *draft, uint64_t source)
 	return reading;
 }
 
-/* Without a copy the source has no legend, which is always safe. */
-static void set_legend(struct source *source, uint64_t id, void *legend)
+/* Without a copy the source has no slot map, which is always safe. */
+static void set_slot_map(struct source *source, uint64_t id, void *slot_map)
 {
 	(void)id;
 	if (!source)
 		return;
-	legend_free(source->legend);
-	source->legend = legend_copy(legend);
+	slot_map_free(source->slot_map);
+	source->slot_map = slot_map_copy(slot_map);
 }
 
 static bool is_over(uint64_t count, uint64_t limit)
@@ -102,7 +102,7 @@ static void read_source(struct source *source, uint64_t id, void *context)
 	Consumer__Reading *reading = next_reading(draft, id);
 	int err = source ? source->ops->read(source, reading) : -ENOENT;
 
-	if (!err && draft->sum && sum_add(draft->sum, source->legend, reading)) {
+	if (!err && draft->sum && sum_add(draft->sum, source->slot_map, reading)) {
 		reading_clear(reading);
 		return;
 	}
@@ -110,8 +110,8 @@ static void read_source(struct source *source, uint64_t id, void *context)
 		err = key_list_take(&draft->keys, reading);
 	if (err)
 		reading_fail(reading, err);
-	reading->lacks_legend = !source || !source->legend;
-	draft->key_count += reading->lacks_legend ? 0 : reading->n_key_slots;
+	reading->lacks_slot_map = !source || !source->slot_map;
+	draft->key_count += reading->lacks_slot_map ? 0 : reading->n_key_slots;
 	draft->cell_count += reading->n_values;
 	draft->reply.readings[draft->reply.n_readings++] = reading;
 	draft->room_used++;
@@ -182,9 +182,9 @@ struct packet *read_reply_new(struct registry *registry, uint64_t id, const Cons
 	draft.reply.readings = readings;
 	draft.reply.sums = sums;
 	draft.reply.postponed = postponed;
-	for (size_t i = 0; i < request->n_legends; i++)
-		registry_visit(registry, &request->legends[i]->source, 1, set_legend,
-			       request->legends[i]);
+	for (size_t i = 0; i < request->n_slot_maps; i++)
+		registry_visit(registry, &request->slot_maps[i]->source, 1, set_slot_map,
+			       request->slot_maps[i]);
 	registry_visit(registry, request->sources, request->n_sources, read_source, &draft);
 	for (size_t i = 0; i < request->n_sums; i++)
 		sum_sources(&draft, registry, request->sums[i]);

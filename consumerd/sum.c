@@ -2,7 +2,7 @@
 
 #include "base/scoped.h"
 #include "consumerd/grow.h"
-#include "consumerd/source/legend.h"
+#include "consumerd/source/slot-map.h"
 
 #define NO_RANK UINT64_MAX
 
@@ -95,9 +95,10 @@ static bool subtract(struct sum *sum, const Consumer__Reading *now,
  * Whether every term has a place, and every key's value on every CPU fits the source's width. A key
  * has one fixed slot at most, but any number of slots in the field area may feed it too.
  */
-static bool is_tame(const Consumer__Sum *order, const Consumer__Legend *legend, struct terms terms)
+static bool is_tame(const Consumer__Sum *order, const Consumer__SlotMap *slot_map,
+		    struct terms terms)
 {
-	uint64_t limit = legend->bits == 32 ? INT32_MAX : INT64_MAX;
+	uint64_t limit = slot_map->bits == 32 ? INT32_MAX : INT64_MAX;
 	uint64_t bound = 0;
 
 	for (size_t i = 0; i < terms.count && bound <= limit; i++) {
@@ -109,7 +110,7 @@ static bool is_tame(const Consumer__Sum *order, const Consumer__Legend *legend, 
 			continue;
 		}
 
-		uint32_t column = legend_column(legend, terms.slots[i]);
+		uint32_t column = slot_map_column(slot_map, terms.slots[i]);
 
 		if (!column || column >= order->column_count)
 			return false;
@@ -119,11 +120,11 @@ static bool is_tame(const Consumer__Sum *order, const Consumer__Legend *legend, 
 }
 
 /* They have to be tame. */
-static void add_terms(struct sum *sum, const Consumer__Legend *legend, struct terms terms)
+static void add_terms(struct sum *sum, const Consumer__SlotMap *slot_map, struct terms terms)
 {
 	size_t fixed_slot_count = sum->order->fixed_slot_count;
-	const uint32_t *columns = legend->columns;
-	uint32_t first_field_slot = legend->first_field_slot;
+	const uint32_t *columns = slot_map->columns;
+	uint32_t first_field_slot = slot_map->first_field_slot;
 
 	for (size_t i = 0; i < terms.count; i++) {
 		uint32_t slot = terms.slots[i];
@@ -138,9 +139,9 @@ static void add_terms(struct sum *sum, const Consumer__Legend *legend, struct te
 	}
 }
 
-bool sum_add(struct sum *sum, const Consumer__Legend *legend, const Consumer__Reading *reading)
+bool sum_add(struct sum *sum, const Consumer__SlotMap *slot_map, const Consumer__Reading *reading)
 {
-	const Consumer__Reading *baseline = legend ? legend->baseline : NULL;
+	const Consumer__Reading *baseline = slot_map ? slot_map->baseline : NULL;
 	struct terms terms = { reading->slots, reading->values, reading->n_values };
 
 	if (!baseline || baseline->n_wraps || reading->n_wraps || reading->n_keys ||
@@ -148,9 +149,9 @@ bool sum_add(struct sum *sum, const Consumer__Legend *legend, const Consumer__Re
 		return false;
 	if (baseline->n_values && !subtract(sum, reading, baseline, &terms))
 		return false;
-	if (!is_tame(sum->order, legend, terms))
+	if (!is_tame(sum->order, slot_map, terms))
 		return false;
-	add_terms(sum, legend, terms);
+	add_terms(sum, slot_map, terms);
 	return true;
 }
 

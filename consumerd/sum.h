@@ -14,8 +14,8 @@ struct sum;
 struct sum *sum_new(const Consumer__Sum *order);
 void sum_free(struct sum *sum);
 
-/* Adds all of @reading, less its baseline, or gives false and adds none. @legend may be NULL. */
-bool sum_add(struct sum *sum, const Consumer__Legend *legend, const Consumer__Reading *reading);
+/* Adds all of @reading, less its baseline, or gives false and adds none. @slot_map may be NULL. */
+bool sum_add(struct sum *sum, const Consumer__SlotMap *slot_map, const Consumer__Reading *reading);
 
 /* Fills the empty @totals. 0 or -ENOMEM. */
 int sum_write(const struct sum *sum, Consumer__Reading *totals);

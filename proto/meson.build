@@ -15,7 +15,7 @@ endforeach
 proto = declare_dependency(
   link_with: static_library('proto',
     'frame.c',
-    'parcel.c',
+    'fd-bundle.c',
     'rundir.c',
     'segment.c',
     messages,

@@ -20,7 +20,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 /* Two cache lines, because processors fetch them in pairs. <tally/event.h> has the same shift. */
 #define SEGMENT_ROW_SHIFT 7
@@ -80,7 +80,7 @@ enum record_kind {
 
 /* Followed by the identity, which is for writers alone, and then the key's text. */
 struct segment_record {
-	_Alignas(8) uint64_t family;
+	_Alignas(8) uint64_t schema;
 	uint32_t slot;
 	uint16_t identity_length;
 	uint16_t kind;

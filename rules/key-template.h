@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 struct key_template_error {
 	size_t offset;

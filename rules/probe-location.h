@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "rules/rule-type.h"
 
 #define LIMIT_PATH_LENGTH 4095

@@ -10,7 +10,7 @@ sessiond_model = declare_dependency(
     'model/inquiry.c',
     'model/key-times.c',
     'model/key.c',
-    'model/legend.c',
+    'model/slot-map.c',
     'model/limit.c',
     'model/match.c',
     'model/missed.c',

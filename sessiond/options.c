@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 #define EXIT_USAGE 2
 

@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 typedef uint16_t automaton_row_t[256];
 

@@ -10,9 +10,9 @@
 
 #include "consumerd/bpf/automata.h"
 #include "consumerd/bpf/code.h"
-#include "consumerd/bpf/family.h"
 #include "consumerd/bpf/offsets.h"
 #include "consumerd/bpf/roster.h"
+#include "consumerd/bpf/schema.h"
 #include "consumerd/bpf/store.h"
 #include "kernel/catalogue/event.h"
 #include "proto/segment.h"
@@ -51,7 +51,7 @@ enum {
 /* What a tracer's programs are made against. */
 struct workshop {
 	struct store *store;
-	struct families *families;
+	struct schemas *schemas;
 	const struct scopes *scopes;
 	struct offsets *offsets;
 	struct fault *fault;

@@ -25,20 +25,20 @@ static enum record_kind kind_of(const Tracer__Step *step)
 	return *step->amount_field || step->amount != 1 ? RECORD_AMOUNT : RECORD_EVENTS;
 }
 
-static int add_family(struct families *families, const struct bound_step *bound, uint64_t *id)
+static int add_schema(struct schemas *schemas, const struct bound_step *bound, uint64_t *id)
 {
 	const Tracer__Step *step = bound->step;
 	Tracer__Label labels[LIMIT_LABELS];
 	Tracer__Label *pointers[LIMIT_LABELS];
-	Tracer__Family family = TRACER__FAMILY__INIT;
+	Tracer__Schema schema = TRACER__SCHEMA__INIT;
 
-	family.kind = kind_of(step);
-	family.name = step->name;
-	family.buckets = step->buckets;
-	family.n_buckets = step->n_buckets;
-	family.can_fall = *step->amount_field ? !amount_is_unsigned(bound) : step->amount < 0;
-	family.labels = pointers;
-	family.n_labels = step->n_labels;
+	schema.kind = kind_of(step);
+	schema.name = step->name;
+	schema.buckets = step->buckets;
+	schema.n_buckets = step->n_buckets;
+	schema.can_fall = *step->amount_field ? !amount_is_unsigned(bound) : step->amount < 0;
+	schema.labels = pointers;
+	schema.n_labels = step->n_labels;
 	for (size_t i = 0; i < step->n_labels; i++) {
 		const struct operand *operand = &bound->labels[i];
 
@@ -49,29 +49,29 @@ static int add_family(struct families *families, const struct bound_step *bound,
 			operand->type == FIELD_STRING ? roundup(operand_text_size(operand), 8) : 8;
 		pointers[i] = &labels[i];
 	}
-	if (!family_is_narrow(&family))
+	if (!schema_is_narrow(&schema))
 		for (size_t i = 0; i < step->n_labels; i++)
 			if (labels[i].form == TRACER__FORM__FORM_STRING)
 				labels[i].width = 0;
-	return families_add(families, &family, id);
+	return schemas_add(schemas, &schema, id);
 }
 
-static struct buffer identity_of(const Tracer__Family *family, uint32_t offset)
+static struct buffer identity_of(const Tracer__Schema *schema, uint32_t offset)
 {
-	if (family_is_narrow(family))
+	if (schema_is_narrow(schema))
 		return (struct buffer){ .base = FRAME, .offset = AT_IDENTITY + (int32_t)offset };
 	return (struct buffer){ .base = SCRATCH,
 				.offset = (int32_t)(offsetof(struct scratch, identity) + offset) };
 }
 
-static uint32_t identity_size(const Tracer__Family *family)
+static uint32_t identity_size(const Tracer__Schema *schema)
 {
-	return family_is_narrow(family) ? NARROW_IDENTITY_SIZE : WIDE_IDENTITY_SIZE;
+	return schema_is_narrow(schema) ? NARROW_IDENTITY_SIZE : WIDE_IDENTITY_SIZE;
 }
 
-static void store_word(struct code *code, const Tracer__Family *family, uint32_t offset)
+static void store_word(struct code *code, const Tracer__Schema *schema, uint32_t offset)
 {
-	struct buffer place = identity_of(family, offset);
+	struct buffer place = identity_of(schema, offset);
 
 	code_store(code, 8, place.base, place.offset, R0);
 }
@@ -99,16 +99,16 @@ static void find_power_bucket(struct code *code)
 	code_place(code, done);
 }
 
-static void find_listed_bucket(struct code *code, const Tracer__Family *family)
+static void find_listed_bucket(struct code *code, const Tracer__Schema *schema)
 {
 	label_t done = code_label(code);
 
-	for (size_t i = 0; i < family->n_buckets; i++) {
+	for (size_t i = 0; i < schema->n_buckets; i++) {
 		code_set(code, R0, i);
-		code_set(code, R2, family->buckets[i]);
+		code_set(code, R2, schema->buckets[i]);
 		code_if(code, BPF_JSLE, R1, R2, done);
 	}
-	code_set(code, R0, family->n_buckets);
+	code_set(code, R0, schema->n_buckets);
 	code_place(code, done);
 }
 
@@ -122,11 +122,11 @@ static void store_bucket(struct code *code, const struct bound_step *bound)
 		code_set(code, R1, INT64_MAX);
 		code_place(code, fits);
 	}
-	if (bound->family->n_buckets)
-		find_listed_bucket(code, bound->family);
+	if (bound->schema->n_buckets)
+		find_listed_bucket(code, bound->schema);
 	else
 		find_power_bucket(code);
-	store_word(code, bound->family, IDENTITY_BUCKET_OFFSET);
+	store_word(code, bound->schema, IDENTITY_BUCKET_OFFSET);
 }
 
 /* Copies a string to @to, and for one that adds R9 gives its size in R0. */
@@ -149,16 +149,16 @@ static void store_text(struct emitter *emitter, const struct operand *operand, s
 /* A string that was cut short is over the limit too, so no two keys are ever merged. */
 static void pack_strings(struct emitter *emitter, const struct bound_step *bound)
 {
-	const Tracer__Family *family = bound->family;
+	const Tracer__Schema *schema = bound->schema;
 	struct code *code = emitter->code;
-	struct buffer to = identity_of(family, family_offset(family, family->n_labels));
+	struct buffer to = identity_of(schema, schema_offset(schema, schema->n_labels));
 	label_t too_long = emitter->drops[DROP_KEY_TOO_LONG];
-	int64_t room = LIMIT_KEY_LENGTH - (int64_t)family_least_length(family);
+	int64_t room = LIMIT_KEY_LENGTH - (int64_t)schema_least_length(schema);
 
 	to.adds_r9 = true;
 	code_set(code, R9, 0);
-	for (size_t i = 0; i < family->n_labels; i++) {
-		if (family->labels[i]->width)
+	for (size_t i = 0; i < schema->n_labels; i++) {
+		if (schema->labels[i]->width)
 			continue;
 		store_text(emitter, &bound->labels[i], to);
 		code_op(code, BPF_ADD, R9, R0);
@@ -175,28 +175,28 @@ void emit_identity(struct emitter *emitter, struct bound_step *bound)
 	struct code *code = emitter->code;
 	uint64_t id;
 
-	code_fail(code, add_family(emitter->shop->families, bound, &id));
-	bound->family = families_find(emitter->shop->families, id);
+	code_fail(code, add_schema(emitter->shop->schemas, bound, &id));
+	bound->schema = schemas_find(emitter->shop->schemas, id);
 
-	const Tracer__Family *family = bound->family;
+	const Tracer__Schema *schema = bound->schema;
 
-	if (!family)
+	if (!schema)
 		return;
-	emitter->needs_scratch |= !family_is_narrow(family);
+	emitter->needs_scratch |= !schema_is_narrow(schema);
 	code_set(code, R0, 0);
-	for (uint32_t offset = 8; offset < identity_size(family); offset += 8)
-		store_word(code, family, offset);
+	for (uint32_t offset = 8; offset < identity_size(schema); offset += 8)
+		store_word(code, schema, offset);
 	emit_parameter(emitter, R0, id);
-	store_word(code, family, 0);
-	if (family->kind == RECORD_BUCKET)
+	store_word(code, schema, 0);
+	if (schema->kind == RECORD_BUCKET)
 		store_bucket(code, bound);
-	for (size_t i = 0; i < family->n_labels; i++) {
+	for (size_t i = 0; i < schema->n_labels; i++) {
 		if (bound->labels[i].type != FIELD_STRING) {
 			fetch_number(emitter, &bound->labels[i]);
-			store_word(code, family, family_offset(family, i));
-		} else if (family->labels[i]->width) {
+			store_word(code, schema, schema_offset(schema, i));
+		} else if (schema->labels[i]->width) {
 			store_text(emitter, &bound->labels[i],
-				   identity_of(family, family_offset(family, i)));
+				   identity_of(schema, schema_offset(schema, i)));
 		}
 	}
 	pack_strings(emitter, bound);
@@ -207,12 +207,12 @@ void emit_spelling_check(struct emitter *emitter, const struct bound_step *bound
 {
 	uint64_t words[WIDE_IDENTITY_SIZE / 8];
 
-	if (!family_parse(bound->family, text, (uint8_t *)words)) {
+	if (!schema_parse(bound->schema, text, (uint8_t *)words)) {
 		code_goto(emitter->code, differs);
 		return;
 	}
-	for (uint32_t i = 1; i < identity_size(bound->family) / 8; i++) {
-		struct buffer place = identity_of(bound->family, i * 8);
+	for (uint32_t i = 1; i < identity_size(bound->schema) / 8; i++) {
+		struct buffer place = identity_of(bound->schema, i * 8);
 
 		code_load(emitter->code, 8, R1, place.base, place.offset);
 		code_set(emitter->code, R2, words[i]);
@@ -220,12 +220,12 @@ void emit_spelling_check(struct emitter *emitter, const struct bound_step *bound
 	}
 }
 
-static void call_on_identity(struct emitter *emitter, const Tracer__Family *family,
+static void call_on_identity(struct emitter *emitter, const Tracer__Schema *schema,
 			     enum bpf_func_id helper)
 {
 	code_map(emitter->code, R1,
-		 emitter->shop->store->maps[family_is_narrow(family) ? MAP_NARROW : MAP_WIDE]);
-	emit_buffer_address(emitter, R2, identity_of(family, 0));
+		 emitter->shop->store->maps[schema_is_narrow(schema) ? MAP_NARROW : MAP_WIDE]);
+	emit_buffer_address(emitter, R2, identity_of(schema, 0));
 	code_call(emitter->code, helper);
 }
 
@@ -238,7 +238,7 @@ static void bump(struct emitter *emitter, uint32_t offset)
 }
 
 /* Gives in R9 the drop to count if the record is still not there afterwards. */
-static void add_record(struct emitter *emitter, const Tracer__Family *family)
+static void add_record(struct emitter *emitter, const Tracer__Schema *schema)
 {
 	const struct store *store = emitter->shop->store;
 	struct code *code = emitter->code;
@@ -257,7 +257,7 @@ static void add_record(struct emitter *emitter, const Tracer__Family *family)
 	code_store(code, 8, FRAME, AT_RECORD, R2);
 	code_address(code, R3, FRAME, AT_RECORD);
 	code_set(code, R4, BPF_NOEXIST);
-	call_on_identity(emitter, family, BPF_FUNC_map_update_elem);
+	call_on_identity(emitter, schema, BPF_FUNC_map_update_elem);
 	code_place(code, settle);
 	bump(emitter, offsetof(struct header, settled));
 	code_place(code, done);
@@ -268,10 +268,10 @@ void emit_record_lookup(struct emitter *emitter, const struct bound_step *bound)
 	struct code *code = emitter->code;
 	label_t found = code_label(code);
 
-	call_on_identity(emitter, bound->family, BPF_FUNC_map_lookup_elem);
+	call_on_identity(emitter, bound->schema, BPF_FUNC_map_lookup_elem);
 	code_if_number(code, BPF_JNE, R0, 0, found);
-	add_record(emitter, bound->family);
-	call_on_identity(emitter, bound->family, BPF_FUNC_map_lookup_elem);
+	add_record(emitter, bound->schema);
+	call_on_identity(emitter, bound->schema, BPF_FUNC_map_lookup_elem);
 	code_if_number(code, BPF_JNE, R0, 0, found);
 	code_if_number(code, BPF_JEQ, R9, DROP_MAP_FULL, emitter->drops[DROP_MAP_FULL]);
 	code_goto(code, emitter->drops[DROP_KERNEL_MISS]);

@@ -8,7 +8,7 @@ struct bound_step {
 	const Tracer__Step *step;
 	struct operand labels[LIMIT_LABELS];
 	struct operand amount;
-	const Tracer__Family *family; /* once its identity has been emitted */
+	const Tracer__Schema *schema; /* once its identity has been emitted */
 };
 
 static inline bool step_makes_key(const Tracer__Step *step)

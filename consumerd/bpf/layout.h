@@ -4,14 +4,14 @@
  *
  * Cells are numbered like a segment's slots: one per drop reason, the fixed keys, and then two for
  * each record. A record is a key made from fields. A hash map gives its number for its identity,
- * which is its family's ID, a word for its bucket if it has one, and its labels' raw values.
+ * which is its schema's ID, a word for its bucket if it has one, and its labels' raw values.
  */
 #pragma once
 
 #include <stdint.h>
 
 #include "base/wide.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 #define LAYOUT_VERSION 1
 

@@ -20,7 +20,7 @@ struct record {
 struct walk {
 	struct records *records;
 	const struct store *store;
-	struct families *families;
+	struct schemas *schemas;
 	bool has_strangers; /* of a plan that a killed consumer did not live to report */
 };
 
@@ -49,10 +49,10 @@ static int learn(struct walk *walk, const uint8_t *identity, uint64_t number)
 		return 0;
 	memcpy(&id, identity, sizeof(id));
 
-	const Tracer__Family *family = families_claim(walk->families, id);
-	int err = family ? family_spell(family, identity, &record->key) : 0;
+	const Tracer__Schema *schema = schemas_claim(walk->schemas, id);
+	int err = schema ? schema_spell(schema, identity, &record->key) : 0;
 
-	walk->has_strangers |= !family;
+	walk->has_strangers |= !schema;
 	record->is_too_long = err == -ENAMETOOLONG;
 	return record->is_too_long ? 0 : err;
 }
@@ -80,9 +80,9 @@ static int walk_map(struct walk *walk, enum store_map map, size_t identity_size)
 }
 
 /* Another CPU can count under a record before the program that added it has settled it. */
-int records_find_new(struct records *records, const struct store *store, struct families *families)
+int records_find_new(struct records *records, const struct store *store, struct schemas *schemas)
 {
-	struct walk walk = { .records = records, .store = store, .families = families };
+	struct walk walk = { .records = records, .store = store, .schemas = schemas };
 	const struct header *header = store->header;
 	uint64_t settled = __atomic_load_n(&header->settled, __ATOMIC_ACQUIRE);
 	uint64_t reserved = __atomic_load_n(&header->reserved, __ATOMIC_ACQUIRE);
@@ -155,12 +155,12 @@ static int read_record(const Consumer__FieldKey *known, uint32_t number, const s
 	return err;
 }
 
-int records_read(struct records *records, const struct store *store, struct families *families,
+int records_read(struct records *records, const struct store *store, struct schemas *schemas,
 		 Consumer__Reading *reading)
 {
 	uint32_t fixed_count = MIN(MAX(store->header->fixed_cell_count, DROP_REASON_COUNT),
 				   store->first_record_cell);
-	int err = records_find_new(records, store, families);
+	int err = records_find_new(records, store, schemas);
 
 	for (uint32_t cell = 0; !err && cell < fixed_count; cell++)
 		err = cell == DROP_KEY_TOO_LONG ? read_too_long(records, store, reading)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "consumerd/bpf/family.h"
+#include "consumerd/bpf/schema.h"
 #include "consumerd/bpf/store.h"
 
 /* Those that have been found in the hash maps. Zero is empty. */
@@ -16,8 +16,8 @@ struct records {
 
 void records_release(struct records *records);
 
-int records_find_new(struct records *records, const struct store *store, struct families *families);
+int records_find_new(struct records *records, const struct store *store, struct schemas *schemas);
 
 /* As a segment with the same keys and values would read. */
-int records_read(struct records *records, const struct store *store, struct families *families,
+int records_read(struct records *records, const struct store *store, struct schemas *schemas,
 		 Consumer__Reading *reading);

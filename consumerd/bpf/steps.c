@@ -122,7 +122,7 @@ static void emit_count(struct emitter *emitter, const Tracer__Binding *binding,
 		code_store(code, 8, FRAME, AT_AMOUNT, R0);
 	if (step_makes_key(step)) {
 		emit_identity(emitter, &bound);
-		if (!bound.family)
+		if (!bound.schema)
 			return;
 		yield_to_rivals(emitter, binding, &bound, done);
 		emit_record_lookup(emitter, &bound);

@@ -8,9 +8,9 @@
 #include "consumerd/grow.h"
 
 /* Fewer are not worth a grace period. */
-#define MANY_FAMILIES 1024
+#define MANY_SCHEMAS 1024
 
-/* Digests of the names of a plan's keys, ascending. A collision only keeps a family. */
+/* Digests of the names of a plan's keys, ascending. A collision only keeps a schema. */
 struct names {
 	uint64_t *items;
 	size_t count;
@@ -44,22 +44,22 @@ static int list_names(struct names *names, const Tracer__Plan *plan)
 	return 0;
 }
 
-static bool is_needed(const struct family *family, const void *context)
+static bool is_needed(const struct schema *schema, const void *context)
 {
 	const struct names *names = context;
-	uint64_t name = digest_name(family->form->name);
+	uint64_t name = digest_name(schema->form->name);
 
-	return family->has_records || (names->count && bsearch(&name, names->items, names->count,
+	return schema->has_records || (names->count && bsearch(&name, names->items, names->count,
 							       sizeof(name), compare_names));
 }
 
-static bool has_many_unneeded(const struct families *families, const struct names *names)
+static bool has_many_unneeded(const struct schemas *schemas, const struct names *names)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < families->count; i++)
-		count += !is_needed(&families->items[i], names);
-	return count >= MANY_FAMILIES;
+	for (size_t i = 0; i < schemas->count; i++)
+		count += !is_needed(&schemas->items[i], names);
+	return count >= MANY_SCHEMAS;
 }
 
 /* A program that was replaced can still be adding a record. This waits for an RCU grace period. */
@@ -68,13 +68,13 @@ static bool outwait_old_programs(void)
 	return syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) == 0;
 }
 
-void sweep_families(struct tracer *tracer, const Tracer__Plan *plan)
+void sweep_schemas(struct tracer *tracer, const Tracer__Plan *plan)
 {
 	struct names names = { 0 };
 
-	if (tracer->families.count >= MANY_FAMILIES && !list_names(&names, plan) &&
-	    has_many_unneeded(&tracer->families, &names) && outwait_old_programs() &&
-	    !records_find_new(&tracer->records, &tracer->store, &tracer->families))
-		families_keep(&tracer->families, is_needed, &names);
+	if (tracer->schemas.count >= MANY_SCHEMAS && !list_names(&names, plan) &&
+	    has_many_unneeded(&tracer->schemas, &names) && outwait_old_programs() &&
+	    !records_find_new(&tracer->records, &tracer->store, &tracer->schemas))
+		schemas_keep(&tracer->schemas, is_needed, &names);
 	free(names.items);
 }

@@ -7,7 +7,7 @@ static int read_tracer(struct source *source, Consumer__Reading *reading)
 	struct tracer *tracer = tracer_of(source);
 
 	links_count_misses(&tracer->links, &tracer->store);
-	return records_read(&tracer->records, &tracer->store, &tracer->families, reading);
+	return records_read(&tracer->records, &tracer->store, &tracer->schemas, reading);
 }
 
 static void destroy_tracer(struct source *source)
@@ -18,7 +18,7 @@ static void destroy_tracer(struct source *source)
 	store_release(&tracer->store);
 	scopes_release(&tracer->scopes);
 	links_release(&tracer->links);
-	families_release(&tracer->families);
+	schemas_release(&tracer->schemas);
 	records_release(&tracer->records);
 	free(tracer);
 }
@@ -40,7 +40,7 @@ static void lend_descriptors(const struct tracer *tracer, int *next)
 	}
 }
 
-static int describe_tracer(const struct source *source, struct parcel *parcel)
+static int describe_tracer(const struct source *source, struct fd_bundle *bundle)
 {
 	const struct tracer *tracer = (const struct tracer *)source;
 	Tracer__State state = TRACER__STATE__INIT;
@@ -48,9 +48,9 @@ static int describe_tracer(const struct source *source, struct parcel *parcel)
 	AUTO_FREE Tracer__Link *links = calloc(tracer->links.count + 1, sizeof(*links));
 	AUTO_FREE Tracer__KeptScope **scope_list = calloc(tracer->scopes.count + 1, sizeof(void *));
 	AUTO_FREE Tracer__Link **link_list = calloc(tracer->links.count + 1, sizeof(void *));
-	AUTO_FREE Tracer__Family **families = calloc(tracer->families.count + 1, sizeof(void *));
+	AUTO_FREE Tracer__Schema **schemas = calloc(tracer->schemas.count + 1, sizeof(void *));
 
-	if (!scopes || !links || !scope_list || !link_list || !families)
+	if (!scopes || !links || !scope_list || !link_list || !schemas)
 		return -ENOMEM;
 	for (size_t i = 0; i < tracer->scopes.count; i++) {
 		tracer__kept_scope__init(&scopes[i]);
@@ -67,21 +67,21 @@ static int describe_tracer(const struct source *source, struct parcel *parcel)
 		links[i].jumps = tracer->links.items[i].jumps;
 		link_list[state.n_links++] = &links[i];
 	}
-	for (; state.n_families < tracer->families.count; state.n_families++)
-		families[state.n_families] = tracer->families.items[state.n_families].form;
+	for (; state.n_schemas < tracer->schemas.count; state.n_schemas++)
+		schemas[state.n_schemas] = tracer->schemas.items[state.n_schemas].form;
 	state.version = LAYOUT_VERSION;
 	state.cpu_count = tracer->store.cpu_count;
 	state.max_key_count = tracer->store.max_key_count;
 	state.update_count = tracer->store.header->update_count;
 	state.scopes = scope_list;
 	state.links = link_list;
-	state.families = families;
+	state.schemas = schemas;
 
-	int err = parcel_init_packed(parcel, CONSUMER__KIND__KIND_BPF, &state.base,
-				     count_descriptors(state.n_scopes, state.n_links));
+	int err = fd_bundle_init_packed(bundle, CONSUMER__KIND__KIND_BPF, &state.base,
+					count_descriptors(state.n_scopes, state.n_links));
 
 	if (!err)
-		lend_descriptors(tracer, parcel->fds);
+		lend_descriptors(tracer, bundle->fds);
 	return err;
 }
 
@@ -134,7 +134,7 @@ static int restore_link(struct tracer *tracer, const Tracer__Link *link, int *fd
 }
 
 /*
- * Programs of an update that was never reported may be running, while the links and the families
+ * Programs of an update that was never reported may be running, while the links and the schemas
  * that it added are lost. The plan comes again, and then must find none of its work done.
  */
 static void distrust_programs(struct header *header)
@@ -160,38 +160,38 @@ static int restore(struct tracer *tracer, const Tracer__State *state, int *next)
 						 .map = take_fd(next++) });
 	for (size_t i = 0; !err && i < state->n_links; i++, next += DESCRIPTORS_PER_LINK)
 		err = restore_link(tracer, state->links[i], next);
-	for (size_t i = 0; !err && i < state->n_families; i++)
-		err = families_add(&tracer->families, state->families[i], &(uint64_t){ 0 });
+	for (size_t i = 0; !err && i < state->n_schemas; i++)
+		err = schemas_add(&tracer->schemas, state->schemas[i], &(uint64_t){ 0 });
 	return err;
 }
 
-static int adopt_state(const Tracer__State *state, struct parcel *parcel, struct source **out)
+static int adopt_state(const Tracer__State *state, struct fd_bundle *bundle, struct source **out)
 {
 	AUTO(source) source = NULL;
 
 	if (state->version != LAYOUT_VERSION)
 		return -EPROTONOSUPPORT;
 	if (state->n_links > LIMIT_LINKS ||
-	    parcel->fd_count != count_descriptors(state->n_scopes, state->n_links))
+	    bundle->fd_count != count_descriptors(state->n_scopes, state->n_links))
 		return -EBADMSG;
 
 	int err = allocate(state->cpu_count, state->max_key_count, &source);
 
 	if (!err)
-		err = restore(tracer_of(source), state, parcel->fds);
+		err = restore(tracer_of(source), state, bundle->fds);
 	if (!err)
 		*out = TAKE(source);
 	return err;
 }
 
-int tracer_adopt(struct parcel *parcel, struct source **out)
+int tracer_adopt(struct fd_bundle *bundle, struct source **out)
 {
-	Tracer__State *state = tracer__state__unpack(NULL, parcel->state_size, parcel->state);
+	Tracer__State *state = tracer__state__unpack(NULL, bundle->state_size, bundle->state);
 
 	if (!state)
 		return -EBADMSG;
 
-	int err = adopt_state(state, parcel, out);
+	int err = adopt_state(state, bundle, out);
 
 	tracer__state__free_unpacked(state, NULL);
 	return err;

@@ -8,7 +8,7 @@
 struct tracer {
 	struct source source;
 	struct store store;
-	struct families families;
+	struct schemas schemas;
 	struct scopes scopes;
 	struct links links;
 	struct records records; /* only saves work */

@@ -287,7 +287,7 @@ int tracer_update(struct tracer *tracer, const Tracer__Plan *plan, struct knowle
 		.tracer = tracer,
 		.plan = plan,
 		.outcome = outcome,
-		.shop = { &tracer->store, &tracer->families, &tracer->scopes, &knowledge->offsets,
+		.shop = { &tracer->store, &tracer->schemas, &tracer->scopes, &knowledge->offsets,
 			  .fault = &update.fault, .is_trial = !plan->source },
 		.finder = { .knowledge = knowledge,
 			    .queries = plan->queries,
@@ -309,7 +309,7 @@ int tracer_update(struct tracer *tracer, const Tracer__Plan *plan, struct knowle
 		scopes_retire(&tracer->scopes);
 	}
 	if (!err && !update.has_outdated_hooks && !update.shop.is_trial)
-		sweep_families(tracer, plan);
+		sweep_schemas(tracer, plan);
 	hooks_release(&update.hooks);
 	finder_release(&update.finder);
 	return err ? err : update.err;

@@ -48,17 +48,17 @@ static int read_counter(struct source *source, Consumer__Reading *reading)
 	return err;
 }
 
-static int describe_counter(const struct source *source, struct parcel *parcel)
+static int describe_counter(const struct source *source, struct fd_bundle *bundle)
 {
 	const struct pmu_counters *counters = ((const struct counter *)source)->counters;
 	size_t size;
 	AUTO_FREE uint8_t *state = pmu_state_write(counters, &size);
-	int err = state ? parcel_init(parcel, CONSUMER__KIND__KIND_COUNTER, state, size,
-				      counters->count)
+	int err = state ? fd_bundle_init(bundle, CONSUMER__KIND__KIND_COUNTER, state, size,
+					 counters->count)
 			: -ENOMEM;
 
 	if (!err)
-		memcpy(parcel->fds, counters->fds, counters->count * sizeof(int));
+		memcpy(bundle->fds, counters->fds, counters->count * sizeof(int));
 	return err;
 }
 
@@ -83,10 +83,10 @@ static int wrap(struct pmu_counters **counters, struct source **out)
 	return 0;
 }
 
-int counter_adopt(struct parcel *parcel, struct source **out)
+int counter_adopt(struct fd_bundle *bundle, struct source **out)
 {
 	AUTO(pmu_counters) counters = NULL;
-	int err = pmu_state_read(parcel->state, parcel->state_size, parcel->fds, parcel->fd_count,
+	int err = pmu_state_read(bundle->state, bundle->state_size, bundle->fds, bundle->fd_count,
 				 &counters);
 
 	return err ? err : wrap(&counters, out);

@@ -173,7 +173,7 @@ static void gather_block(struct sweep *sweep, uint64_t block)
 static bool is_named(struct sweep *sweep, const Consumer__Reading *reading, uint32_t slot)
 {
 	if (slot < sweep->view->layout->first_field_slot ||
-	    legend_column(sweep->view->legend, slot))
+	    slot_map_column(sweep->view->slot_map, slot))
 		return true;
 	for (; sweep->next_key < reading->n_keys; sweep->next_key++) {
 		const Consumer__FieldKey *key = reading->keys[sweep->next_key];
@@ -224,7 +224,8 @@ static bool is_plain(const struct sweep *sweep, uint32_t first_slot)
 		if (sweep->rows[i].is_mixed)
 			return false;
 	for (uint32_t slot = first_slot; slot < first_slot + SEGMENT_ROW_SLOTS; slot++)
-		if (slot >= view->layout->first_field_slot && !legend_column(view->legend, slot))
+		if (slot >= view->layout->first_field_slot &&
+		    !slot_map_column(view->slot_map, slot))
 			return false;
 	return true;
 }

@@ -198,7 +198,7 @@ static int add_keys(const struct walk *walk, Consumer__Reading *reading)
 	for (uint32_t i = 0; !err && i < walk->owner_count; i++) {
 		uint32_t slot = view->layout->first_field_slot + i;
 
-		if (walk->owners[i].link && !legend_column(view->legend, slot))
+		if (walk->owners[i].link && !slot_map_column(view->slot_map, slot))
 			err = forgive(add_key(view, slot, walk->owners[i], reading), reading);
 	}
 	return err;

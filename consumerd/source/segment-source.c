@@ -39,7 +39,7 @@ static bool keep_mapping(struct segment_source *segment, void *memory)
 static int read_view(struct segment_source *segment, const struct segment_view *view,
 		     Consumer__Reading *reading)
 {
-	int err = view->legend && !segment->was_corrupt
+	int err = view->slot_map && !segment->was_corrupt
 			  ? segment_view_read_known_cells(view, reading)
 			  : -ENOKEY;
 
@@ -72,7 +72,7 @@ static int read_extents(struct segment_source *segment, Consumer__Reading *readi
 		.layout = &segment->layout,
 		.memory = memory,
 		.extents = &segment->extents,
-		.legend = segment->source.legend,
+		.slot_map = segment->source.slot_map,
 	};
 	int err = read_view(segment, &view, reading);
 
@@ -89,12 +89,12 @@ static int read_segment(struct source *source, Consumer__Reading *reading)
 	return err || !segment->extents.count ? err : read_extents(segment, reading);
 }
 
-static int describe_segment(const struct source *source, struct parcel *parcel)
+static int describe_segment(const struct source *source, struct fd_bundle *bundle)
 {
-	int err = parcel_init(parcel, CONSUMER__KIND__KIND_SEGMENT, NULL, 0, 1);
+	int err = fd_bundle_init(bundle, CONSUMER__KIND__KIND_SEGMENT, NULL, 0, 1);
 
 	if (!err)
-		parcel->fds[0] = ((const struct segment_source *)source)->fd;
+		bundle->fds[0] = ((const struct segment_source *)source)->fd;
 	return err;
 }
 

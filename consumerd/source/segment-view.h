@@ -6,8 +6,8 @@
 #pragma once
 
 #include "consumerd/source/extents.h"
-#include "consumerd/source/legend.h"
 #include "consumerd/source/reading.h"
+#include "consumerd/source/slot-map.h"
 #include "proto/segment.h"
 
 struct segment_view {
@@ -15,14 +15,14 @@ struct segment_view {
 	const struct segment_layout *layout;
 	const uint8_t *memory;
 	const struct extents *extents;
-	const Consumer__Legend *legend; /* may be NULL */
+	const Consumer__SlotMap *slot_map; /* may be NULL */
 };
 
-/* Gives @reading the keys that are not in the legend, and its `corrupt` flag. 0 or -ENOMEM. */
+/* Gives @reading the keys that are not in the slot map, and its `corrupt` flag. 0 or -ENOMEM. */
 int segment_view_read_keys(const struct segment_view *view, Consumer__Reading *reading);
 
 /* Gives @reading, which has its keys, its cells. 0 or -ENOMEM. */
 int segment_view_read_cells(const struct segment_view *view, Consumer__Reading *reading);
 
-/* Likewise, but gives up with -ENOKEY at a cell whose key is not in the legend. */
+/* Likewise, but gives up with -ENOKEY at a cell whose key is not in the slot map. */
 int segment_view_read_known_cells(const struct segment_view *view, Consumer__Reading *reading);

@@ -6,9 +6,9 @@
 #include <urcu/rculfhash.h>
 
 #include "base/scoped.h"
-#include "consumerd/source/legend.h"
 #include "consumerd/source/reading.h"
-#include "proto/parcel.h"
+#include "consumerd/source/slot-map.h"
+#include "proto/fd-bundle.h"
 
 struct source;
 
@@ -17,13 +17,13 @@ struct source_ops {
 	int (*read)(struct source *source, Consumer__Reading *reading);
 
 	/*
-	 * Fills @parcel, by parcel_init() or parcel_init_packed(), with all that a source_adopter
-	 * needs. The descriptors stay the source's. They have to keep the kernel counting by
-	 * themselves. A request that changes them or the state hands the source over again before
-	 * it replies. Runs on the loop, beside readers. A source without it is lost with its
-	 * consumer.
+	 * Fills @bundle, by fd_bundle_init() or fd_bundle_init_packed(), with all that a
+	 * source_adopter needs. The descriptors stay the source's. They have to keep the kernel
+	 * counting by themselves. A request that changes them or the state hands the source over
+	 * again before it replies. Runs on the loop, beside readers. A source without it is lost
+	 * with its consumer.
 	 */
-	int (*describe)(const struct source *source, struct parcel *parcel);
+	int (*describe)(const struct source *source, struct fd_bundle *bundle);
 
 	/* May be slow: closing a perf event waits for the kernel's own grace period. */
 	void (*destroy)(struct source *source);
@@ -38,7 +38,7 @@ struct source {
 	struct source *next_retired;
 	pthread_mutex_t lock;
 
-	Consumer__Legend *legend; /* under the lock; NULL until sessiond sends one */
+	Consumer__SlotMap *slot_map; /* under the lock; NULL until sessiond sends one */
 };
 
 /*
@@ -49,11 +49,11 @@ struct source {
  * A source is also destroyed when its consumer stops and the session daemon's copies go on
  * counting. So destroying only closes descriptors: it never disables or detaches anything.
  */
-typedef int source_adopter(struct parcel *parcel, struct source **out);
+typedef int source_adopter(struct fd_bundle *bundle, struct source **out);
 
 static inline void source_destroy(struct source *source)
 {
-	legend_free(source->legend);
+	slot_map_free(source->slot_map);
 	source->ops->destroy(source);
 }
 DEFINE_AUTO(source, source_destroy)

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 struct ranges {
 	uint64_t words[LIMIT_CPUS / 64];

@@ -12,7 +12,7 @@
 #include <stddef.h>
 
 #include "kernel/pmu/fault.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 #define PMU_GROUP_MAX 32
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 enum tally_error check_text(struct tally *handle, const char *what, const char *text, size_t limit)
 {

@@ -6,7 +6,7 @@
 #include "libctl/control/list.h"
 #include "libctl/control/map/descriptor.h"
 #include "libctl/control/trigger/trigger.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 struct tally_configuration {
 	struct tally *handle;

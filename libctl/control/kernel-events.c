@@ -5,7 +5,7 @@
 #include "kernel/listing/listing.h"
 #include "libctl/control/argument.h"
 #include "libctl/control/call.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 static enum tally_error record(struct tally *handle, enum catalogue_status status,
 			       const struct catalogue_error *error)

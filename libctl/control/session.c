@@ -6,7 +6,7 @@
 #include "libctl/control/list.h"
 #include "libctl/control/map/channel.h"
 #include "libctl/control/user-name.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 struct tally_session_info {
 	struct reply *reply;

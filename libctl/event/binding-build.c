@@ -67,24 +67,24 @@ static operand_t build_operand(const struct message *operand, struct binding *bi
 }
 
 static void append_labels(struct builder *builder, const struct message *step,
-			  struct binding *binding, struct family *family)
+			  struct binding *binding, struct schema *schema)
 {
 	struct bytes rest = step->all;
 	struct message label;
 
-	while (family->label_count < LIMIT_LABELS && message_next(&rest, STEP_LABELS, &label)) {
-		family->labels[family->label_count] = build_operand(&label, binding);
-		family->label_names[family->label_count++] =
+	while (schema->label_count < LIMIT_LABELS && message_next(&rest, STEP_LABELS, &label)) {
+		schema->labels[schema->label_count] = build_operand(&label, binding);
+		schema->label_names[schema->label_count++] =
 			append_string(builder, message_bytes(&label, OPERAND_LABEL));
 	}
 }
 
-static void append_buckets(struct builder *builder, struct bytes packed, struct family *family)
+static void append_buckets(struct builder *builder, struct bytes packed, struct schema *schema)
 {
 	uint64_t number;
 
-	family->buckets = append_part(builder, NULL, 0);
-	for (; take_varint(&packed, &number); family->bucket_count++)
+	schema->buckets = append_part(builder, NULL, 0);
+	for (; take_varint(&packed, &number); schema->bucket_count++)
 		append_part(builder, &(int64_t){ zigzag_decode(number) }, sizeof(int64_t));
 }
 
@@ -99,20 +99,20 @@ static uint32_t append_filter_of(struct builder *builder, struct bytes binding, 
 }
 
 static void append_rivals(struct builder *builder, struct bytes binding, const struct message *step,
-			  struct family *family)
+			  struct schema *schema)
 {
 	struct bytes rest = step->all;
 	struct message from;
 
-	family->rivals =
+	schema->rivals =
 		append_part(builder, NULL, step->count[STEP_RIVALS] * sizeof(struct rival));
-	for (; message_next(&rest, STEP_RIVALS, &from); family->rival_count++) {
+	for (; message_next(&rest, STEP_RIVALS, &from); schema->rival_count++) {
 		struct rival rival;
 
 		rival.filter =
 			append_filter_of(builder, binding, message_number(&from, RIVAL_STEP));
 		rival.key = append_string(builder, message_bytes(&from, RIVAL_KEY));
-		overwrite_part(builder, family->rivals + family->rival_count * sizeof(rival),
+		overwrite_part(builder, schema->rivals + schema->rival_count * sizeof(rival),
 			       &rival, sizeof(rival));
 	}
 }
@@ -124,11 +124,11 @@ static enum record_kind record_kind_of(const struct message *from, const struct 
 	return step->operand || step->amount != 1 ? RECORD_AMOUNT : RECORD_EVENTS;
 }
 
-static struct family family_in(const struct mapping *mapping)
+static struct schema schema_in(const struct mapping *mapping)
 {
 	const struct segment_layout *layout = &mapping->layout;
 
-	return (struct family){
+	return (struct schema){
 		.segment = mapping->base,
 		.records = mapping->base + layout->records_offset,
 		.link_limit =
@@ -138,17 +138,17 @@ static struct family family_in(const struct mapping *mapping)
 	};
 }
 
-static uint32_t append_family(struct builder *builder, struct bytes source,
+static uint32_t append_schema(struct builder *builder, struct bytes source,
 			      const struct message *step, struct binding *binding,
-			      struct family *family)
+			      struct schema *schema)
 {
-	uint32_t part = append_part(builder, NULL, sizeof(*family));
+	uint32_t part = append_part(builder, NULL, sizeof(*schema));
 
-	family->name = append_string(builder, message_bytes(step, STEP_NAME));
-	append_labels(builder, step, binding, family);
-	append_buckets(builder, message_bytes(step, STEP_BUCKETS), family);
-	append_rivals(builder, source, step, family);
-	overwrite_part(builder, part, family, sizeof(*family));
+	schema->name = append_string(builder, message_bytes(step, STEP_NAME));
+	append_labels(builder, step, binding, schema);
+	append_buckets(builder, message_bytes(step, STEP_BUCKETS), schema);
+	append_rivals(builder, source, step, schema);
+	overwrite_part(builder, part, schema, sizeof(*schema));
 	return part;
 }
 
@@ -203,18 +203,18 @@ static int build_step(struct builder *builder, struct bytes source, const struct
 		.amount = zigzag_decode(message_number(from, STEP_AMOUNT)),
 	};
 
-	struct family family = family_in(mapping);
+	struct schema schema = schema_in(mapping);
 
-	family.id = message_number(from, STEP_FAMILY);
-	family.kind = record_kind_of(from, step);
-	if (family.id)
-		step->family = append_family(builder, source, from, binding, &family);
+	schema.id = message_number(from, STEP_SCHEMA);
+	schema.kind = record_kind_of(from, step);
+	if (schema.id)
+		step->schema = append_schema(builder, source, from, binding, &schema);
 	if (filter.size)
 		memcpy(&head, filter.data, filter.size < sizeof(head) ? filter.size : sizeof(head));
 	binding->context_mask |= head.filter.context_mask;
 	binding->needs_fields |= message_number(from, STEP_NEEDS_FIELDS);
 	if (binding->step_count == 1) {
-		uint32_t hints = shortcut_choose(binding, step, family.id ? &family : NULL,
+		uint32_t hints = shortcut_choose(binding, step, schema.id ? &schema : NULL,
 						 filter.size ? &head.filter : NULL);
 
 		if (hints)

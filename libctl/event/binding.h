@@ -15,7 +15,7 @@
 
 #include "base/wide.h"
 #include "proto/filter-bound.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "rules/field.h"
 
 #define PEEK(variable) __atomic_load_n(&(variable), __ATOMIC_RELAXED)
@@ -55,7 +55,7 @@ struct rival {
 };
 
 /* How a step makes its key from fields. */
-struct family {
+struct schema {
 	uint64_t id;
 	char *segment;
 	char *records;
@@ -74,9 +74,9 @@ struct family {
 };
 
 struct step {
-	struct cells cells; /* of its slot; of slot 0 with a family */
+	struct cells cells; /* of its slot; of slot 0 with a schema */
 	uint32_t filter;
-	uint32_t family;
+	uint32_t schema;
 	uint32_t skip;
 	operand_t operand;
 	_Alignas(8) int64_t amount;

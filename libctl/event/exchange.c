@@ -8,7 +8,7 @@
 #include "libctl/event/host.h"
 #include "libctl/event/image.h"
 #include "libctl/event/request.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "proto/rundir.h"
 
 #define REPORT_TIMEOUT_MS 50

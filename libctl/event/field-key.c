@@ -46,9 +46,9 @@ static bool record_spells(const struct segment_record *record, size_t word_count
 static bool rival_has_event(const struct new_key *key, const struct segment_record *record,
 			    size_t word_count)
 {
-	const struct rival *rivals = binding_part(key->binding, key->family->rivals);
+	const struct rival *rivals = binding_part(key->binding, key->schema->rivals);
 
-	for (uint32_t i = 0; i < PEEK(key->family->rival_count); i++)
+	for (uint32_t i = 0; i < PEEK(key->schema->rival_count); i++)
 		if (record_spells(record, word_count, binding_part(key->binding, rivals[i].key)) &&
 		    binding_filter_passes(key->binding, PEEK(rivals[i].filter), key->event))
 			return true;
@@ -71,12 +71,12 @@ static __attribute__((noinline)) bool settle_key(const struct new_key *key,
 {
 	enum drop_reason reason = DROP_CORRUPT_SEGMENT;
 	uint32_t *vacancy;
-	const struct segment_record *record = record_find(key->family, &identity, &vacancy);
+	const struct segment_record *record = record_find(key->schema, &identity, &vacancy);
 
 	if (!record && vacancy)
 		record = record_insert(key, &identity, &reason);
 	*slot = record_slot(record);
-	if (record && *slot < key->family->slot_limit)
+	if (record && *slot < key->schema->slot_limit)
 		return !rival_has_event(key, record, identity.word_count);
 	drop(key->step, record ? DROP_CORRUPT_SEGMENT : reason);
 	return false;
@@ -84,39 +84,39 @@ static __attribute__((noinline)) bool settle_key(const struct new_key *key,
 
 void field_key_count(const struct binding *binding, const struct step *step, struct event event)
 {
-	uint32_t offset = PEEK(step->family);
-	const struct family *family = binding_part(binding, offset);
+	uint32_t offset = PEEK(step->schema);
+	const struct schema *schema = binding_part(binding, offset);
 	uint64_t words[IDENTITY_MAX_WORDS];
-	struct identity identity = identity_begin(family, words);
+	struct identity identity = identity_begin(schema, words);
 	struct bucket bucket = { 0 };
 	uint32_t *vacancy;
 
 	if (!offset)
 		return;
-	for (uint32_t i = 0; i < family->label_count; i++) {
-		if (!push_label(&identity, step, PEEK(family->labels[i]), event)) {
+	for (uint32_t i = 0; i < schema->label_count; i++) {
+		if (!push_label(&identity, step, PEEK(schema->labels[i]), event)) {
 			drop(step, DROP_KEY_TOO_LONG);
 			return;
 		}
 	}
-	if (family->kind == RECORD_BUCKET) {
+	if (schema->kind == RECORD_BUCKET) {
 		struct wide sample = step_amount(step, event);
 
-		bucket = bucket_find(binding, family, sample.wraps ? INT64_MAX : sample.value);
+		bucket = bucket_find(binding, schema, sample.wraps ? INT64_MAX : sample.value);
 		identity_push(&identity, bucket.highest);
 	}
 
-	uint32_t slot = record_slot(record_find(family, &identity, &vacancy));
+	uint32_t slot = record_slot(record_find(schema, &identity, &vacancy));
 
-	if (UNLIKELY(slot >= family->slot_limit || family->rival_count)) {
+	if (UNLIKELY(slot >= schema->slot_limit || schema->rival_count)) {
 		uint32_t settled;
 
-		if (!settle_key(&(struct new_key){ binding, step, family, event, bucket }, identity,
+		if (!settle_key(&(struct new_key){ binding, step, schema, event, bucket }, identity,
 				&settled))
 			return;
 		slot = settled;
 	}
 	add_to_slot(step, slot, (struct wide){ .value = 1 });
-	if (family->kind != RECORD_EVENTS)
+	if (schema->kind != RECORD_EVENTS)
 		add_to_slot(step, slot + 1, step_amount(step, event));
 }

@@ -1,4 +1,4 @@
-/* Turning an event's fields into what tells the keys of one family apart. */
+/* Turning an event's fields into what tells the keys of one schema apart. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,17 +13,17 @@
 
 /* A word for each integer and for the bucket, and each string with its terminator, padded. */
 struct identity {
-	uint64_t family;
+	uint64_t schema;
 	uint64_t hash;
 	size_t word_count;
 	uint64_t *words;
 };
 
-HOT struct identity identity_begin(const struct family *family, uint64_t *words)
+HOT struct identity identity_begin(const struct schema *schema, uint64_t *words)
 {
-	uint64_t id = PEEK(family->id);
+	uint64_t id = PEEK(schema->id);
 
-	return (struct identity){ .family = id, .hash = id, .words = words };
+	return (struct identity){ .schema = id, .hash = id, .words = words };
 }
 
 /* Multiplying by 2^64 over the golden ratio mixes into the high bits, which the trie uses first. */
@@ -120,11 +120,11 @@ HOT uint32_t listed_bucket_number(const int64_t *bounds, uint32_t count, int64_t
 	return below;
 }
 
-HOT struct bucket bucket_find(const struct binding *binding, const struct family *family,
+HOT struct bucket bucket_find(const struct binding *binding, const struct schema *schema,
 			      int64_t sample)
 {
-	const int64_t *bounds = binding_part(binding, family->buckets);
-	uint32_t count = PEEK(family->bucket_count);
+	const int64_t *bounds = binding_part(binding, schema->buckets);
+	uint32_t count = PEEK(schema->bucket_count);
 
 	if (!count)
 		return power_of_two_bucket(sample);

@@ -113,7 +113,7 @@ static int mode_of(const struct binding *binding)
 		return TALLY_SITE_IDLE;
 	if (binding->needs_fields)
 		return binding->range.cpu_limit ? TALLY_SITE_RANGE : TALLY_SITE_FIELDS;
-	if (binding->step_count == 1 && step->cells.cpu_limit && !step->filter && !step->family &&
+	if (binding->step_count == 1 && step->cells.cpu_limit && !step->filter && !step->schema &&
 	    !step->operand && step->amount == 1)
 		return TALLY_SITE_INLINE;
 	return NO_MODE;

@@ -46,14 +46,14 @@ static void put_integer(struct text *text, union tally_value value, bool is_unsi
 
 static void put_labels(struct text *text, const struct new_key *key)
 {
-	uint32_t count = PEEK(key->family->label_count);
+	uint32_t count = PEEK(key->schema->label_count);
 
 	for (uint32_t i = 0; i < count; i++) {
-		operand_t label = PEEK(key->family->labels[i]);
+		operand_t label = PEEK(key->schema->labels[i]);
 		union tally_value value = operand_value(label, key->event);
 
 		put(text, i ? ',' : '{');
-		put_string(text, binding_part(key->binding, key->family->label_names[i]));
+		put_string(text, binding_part(key->binding, key->schema->label_names[i]));
 		put_string(text, "=\"");
 		if (label & OPERAND_STRING)
 			put_escaped(text, label_text(value));
@@ -68,13 +68,13 @@ static void put_labels(struct text *text, const struct new_key *key)
 /* The link of room for a record, and its first slot; or 0. */
 static uint32_t reserve(const struct new_key *key, size_t size, uint32_t *slot)
 {
-	struct segment_header *header = (struct segment_header *)PEEK(key->family->segment);
-	uint32_t slots = record_slot_count(PEEK(key->family->kind));
+	struct segment_header *header = (struct segment_header *)PEEK(key->schema->segment);
+	uint32_t slots = record_slot_count(PEEK(key->schema->kind));
 	uint64_t units = (size + SEGMENT_RECORD_ALIGN - 1) / SEGMENT_RECORD_ALIGN;
 	struct segment_layout layout;
 
 	if (!header || !segment_layout_init(&layout, PEEK(key->step->cells.cpu_count),
-					    PEEK(key->family->max_key_count)))
+					    PEEK(key->schema->max_key_count)))
 		return 0;
 	/* Looking first keeps a full table from being written to, and the count from wrapping. */
 	if (PEEK(header->record_count) >= layout.record_limit ||
@@ -87,19 +87,19 @@ static uint32_t reserve(const struct new_key *key, size_t size, uint32_t *slot)
 	uint64_t first_slot = layout.first_field_slot + (before & UINT32_MAX);
 
 	*slot = first_slot;
-	return link < PEEK(key->family->link_limit) && first_slot + slots <= layout.slot_count
+	return link < PEEK(key->schema->link_limit) && first_slot + slots <= layout.slot_count
 		       ? link
 		       : 0;
 }
 
 /* Somebody may have linked this key, or another in its place, since the caller looked. */
-static struct segment_record *publish(const struct family *family, const struct identity *identity,
+static struct segment_record *publish(const struct schema *schema, const struct identity *identity,
 				      struct segment_record *record, uint32_t link)
 {
 	for (int attempt = 0; attempt < TRIE_MAX_DEPTH; attempt++) {
 		uint32_t *vacancy;
 		uint32_t empty = 0;
-		struct segment_record *found = record_find(family, identity, &vacancy);
+		struct segment_record *found = record_find(schema, identity, &vacancy);
 
 		if (found || !vacancy)
 			return found;
@@ -119,9 +119,9 @@ struct segment_record *record_insert(const struct new_key *key, const struct ide
 				     enum drop_reason *reason)
 {
 	struct segment_record head = {
-		.family = identity->family,
+		.schema = identity->schema,
 		.identity_length = identity->word_count * sizeof(uint64_t),
-		.kind = key->family->kind,
+		.kind = key->schema->kind,
 		.lowest = key->bucket.lowest,
 		.highest = key->bucket.highest,
 	};
@@ -129,7 +129,7 @@ struct segment_record *record_insert(const struct new_key *key, const struct ide
 
 	if (head.kind == RECORD_AMOUNT && can_fall(key->step))
 		head.lowest = -1;
-	put_string(&text, binding_part(key->binding, key->family->name));
+	put_string(&text, binding_part(key->binding, key->schema->name));
 	head.name_length = text.length;
 	put_labels(&text, key);
 	*reason = text.length > sizeof(text.bytes) ? DROP_KEY_TOO_LONG : DROP_MAP_FULL;
@@ -138,7 +138,7 @@ struct segment_record *record_insert(const struct new_key *key, const struct ide
 	head.text_length = text.length;
 
 	uint32_t link = reserve(key, sizeof(head) + head.identity_length + text.length, &head.slot);
-	char *records = PEEK(key->family->records);
+	char *records = PEEK(key->schema->records);
 
 	if (!link || !records)
 		return NULL;
@@ -146,5 +146,5 @@ struct segment_record *record_insert(const struct new_key *key, const struct ide
 
 	*record = head;
 	memcpy(mempcpy(record + 1, identity->words, head.identity_length), text.bytes, text.length);
-	return publish(key->family, identity, record, link);
+	return publish(key->schema, identity, record, link);
 }

@@ -31,9 +31,9 @@ static inline bool record_has_identity(const struct segment_record *record,
 {
 	const uint64_t *words = (const uint64_t *)(record + 1);
 
-	if (record->family != identity->family)
+	if (record->schema != identity->schema)
 		return false;
-	/* No identity of a family begins another, so the lengths need no comparing. */
+	/* No identity of a schema begins another, so the lengths need no comparing. */
 	for (size_t i = 0; i < identity->word_count; i++)
 		if (words[i] != identity->words[i])
 			return false;
@@ -41,11 +41,11 @@ static inline bool record_has_identity(const struct segment_record *record,
 }
 
 /* The record; or NULL, and the empty link where it belongs, unless the trie is corrupt. */
-HOT struct segment_record *record_find(const struct family *family, const struct identity *identity,
+HOT struct segment_record *record_find(const struct schema *schema, const struct identity *identity,
 				       uint32_t **vacancy)
 {
-	struct segment_header *header = (struct segment_header *)PEEK(family->segment);
-	char *records = PEEK(family->records);
+	struct segment_header *header = (struct segment_header *)PEEK(schema->segment);
+	char *records = PEEK(schema->records);
 
 	*vacancy = NULL;
 	if (!header || !records)
@@ -56,7 +56,7 @@ HOT struct segment_record *record_find(const struct family *family, const struct
 	for (int depth = 0; depth < TRIE_MAX_DEPTH; depth++, path <<= CHILD_BITS) {
 		uint32_t target = __atomic_load_n(link, __ATOMIC_ACQUIRE);
 
-		if (UNLIKELY(!target || target >= family->link_limit)) {
+		if (UNLIKELY(!target || target >= schema->link_limit)) {
 			*vacancy = target ? NULL : link;
 			break;
 		}
@@ -79,7 +79,7 @@ HOT uint32_t record_slot(const struct segment_record *record)
 struct new_key {
 	const struct binding *binding;
 	const struct step *step;
-	const struct family *family;
+	const struct schema *schema;
 	struct event event;
 	struct bucket bucket;
 };

@@ -7,7 +7,7 @@
 #include "libctl/event/attach-fields.h"
 #include "libctl/event/attach.h"
 #include "libctl/event/host.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 /* Turns the form of <tally/site.h> into that of proto/site.h. With no @out, only measures. */
 static size_t describe_site(const struct tally_site *site, uint8_t *out)

@@ -34,9 +34,9 @@ HOT bool read_field(const struct binding *binding, enum shortcut shortcut,
 	return true;
 }
 
-HOT const struct family *only_family(const struct binding *binding)
+HOT const struct schema *only_schema(const struct binding *binding)
 {
-	return (const struct family *)&binding->steps[1];
+	return (const struct schema *)&binding->steps[1];
 }
 
 /* Like a site's inline add, this does not look for a wrap, which would take it centuries. */
@@ -80,7 +80,7 @@ HOT uintptr_t offset_of(const struct binding *binding, const struct segment_reco
 {
 	uint32_t slot = record_slot(record);
 
-	if (!LIKELY(slot < PEEK(only_family(binding)->slot_limit)))
+	if (!LIKELY(slot < PEEK(only_schema(binding)->slot_limit)))
 		return 0;
 	return segment_slot_offset(binding->steps[0].cells.cpu_count, slot);
 }
@@ -102,7 +102,7 @@ HOT uint64_t *hint_for(const struct binding *binding, const struct identity *ide
 HOT bool count_by_hint(const struct binding *binding, const struct identity *identity, long rseq)
 {
 	uint64_t hint = __atomic_load_n(hint_for(binding, identity), __ATOMIC_ACQUIRE);
-	const char *records = PEEK(only_family(binding)->records);
+	const char *records = PEEK(only_schema(binding)->records);
 
 	return LIKELY(records) &&
 	       LIKELY(record_has_identity(record_at(records, hint >> 32), identity)) &&
@@ -114,9 +114,9 @@ static bool count_by_search(const struct binding *binding, const struct identity
 			    long rseq)
 {
 	uint32_t *vacancy;
-	const struct segment_record *record = record_find(only_family(binding), identity, &vacancy);
+	const struct segment_record *record = record_find(only_schema(binding), identity, &vacancy);
 	uint64_t *hint = hint_for(binding, identity);
-	const char *records = PEEK(only_family(binding)->records);
+	const char *records = PEEK(only_schema(binding)->records);
 	uintptr_t offset = offset_of(binding, record);
 
 	if (offset && !PEEK(*hint) && offset / sizeof(int64_t) <= UINT32_MAX) {
@@ -132,7 +132,7 @@ static __attribute__((noinline)) void search_word(struct tally_site *site,
 						  const struct binding *binding, uint64_t word)
 {
 	uint64_t only_word;
-	struct identity identity = identity_begin(only_family(binding), &only_word);
+	struct identity identity = identity_begin(only_schema(binding), &only_word);
 
 	identity_push(&identity, word);
 	if (!count_by_search(binding, &identity, rseq))
@@ -143,7 +143,7 @@ HOT void count_word(struct tally_site *site, const union tally_value *fields, lo
 		    const struct binding *binding, uint64_t word)
 {
 	uint64_t only_word;
-	struct identity identity = identity_begin(only_family(binding), &only_word);
+	struct identity identity = identity_begin(only_schema(binding), &only_word);
 
 	identity_push(&identity, word);
 	if (!LIKELY(count_by_hint(binding, &identity, rseq)))
@@ -155,7 +155,7 @@ static __attribute__((noinline)) void count_words(struct tally_site *site,
 						  const struct binding *binding, const char *text)
 {
 	uint64_t words[SHORT_LABEL_WORDS];
-	struct identity identity = identity_begin(only_family(binding), words);
+	struct identity identity = identity_begin(only_schema(binding), words);
 	bool goes_on = true;
 
 	while (goes_on && identity.word_count < SHORT_LABEL_WORDS) {
@@ -202,13 +202,13 @@ static __attribute__((noinline)) void learn_bucket(struct tally_site *site,
 						   uint64_t *hint)
 {
 	uint64_t only_word;
-	struct identity identity = identity_begin(only_family(binding), &only_word);
+	struct identity identity = identity_begin(only_schema(binding), &only_word);
 	uint32_t *vacancy;
 
 	emit_general(site, fields, rseq);
-	identity_push(&identity, bucket_find(binding, only_family(binding), sample).highest);
+	identity_push(&identity, bucket_find(binding, only_schema(binding), sample).highest);
 	__atomic_store_n(hint,
-			 offset_of(binding, record_find(only_family(binding), &identity, &vacancy)),
+			 offset_of(binding, record_find(only_schema(binding), &identity, &vacancy)),
 			 __ATOMIC_RELAXED);
 }
 /* NOLINTEND(readability-non-const-parameter) */
@@ -254,14 +254,14 @@ SHORTCUT emit_powers_of_two(struct tally_site *site, const union tally_value *fi
 SHORTCUT emit_listed_buckets(struct tally_site *site, const union tally_value *fields, long rseq)
 {
 	const struct binding *binding = binding_of(site);
-	const struct family *family = only_family(binding);
+	const struct schema *schema = only_schema(binding);
 	union tally_value value;
 
 	if (LIKELY(read_field(binding, SHORTCUT_LISTED_BUCKETS, fields, &value)) &&
 	    LIKELY(value.as_signed >= 0))
 		count_sample(site, fields, rseq, binding, value.as_signed,
-			     listed_bucket_number(binding_part(binding, family->buckets),
-						  PEEK(family->bucket_count), value.as_signed));
+			     listed_bucket_number(binding_part(binding, schema->buckets),
+						  PEEK(schema->bucket_count), value.as_signed));
 	else
 		emit_general(site, fields, rseq);
 }
@@ -322,26 +322,26 @@ static void choose_for_filter(struct binding *binding, const struct step *step,
 }
 
 uint32_t shortcut_choose(struct binding *binding, const struct step *step,
-			 const struct family *family, const struct filter_bound *filter)
+			 const struct schema *schema, const struct filter_bound *filter)
 {
 	bool adds_one = !step->operand && step->amount == 1;
 
-	if (!step->cells.cpu_limit || binding->context_mask || (family && family->rival_count))
+	if (!step->cells.cpu_limit || binding->context_mask || (schema && schema->rival_count))
 		return 0;
-	if (filter && !family && adds_one)
+	if (filter && !schema && adds_one)
 		choose_for_filter(binding, step, filter);
-	if (filter || !family)
+	if (filter || !schema)
 		return 0;
-	if (family->kind == RECORD_BUCKET && !family->label_count) {
+	if (schema->kind == RECORD_BUCKET && !schema->label_count) {
 		binding->shortcut =
-			(family->bucket_count ? SHORTCUT_LISTED_BUCKETS : SHORTCUT_POWERS_OF_TWO) +
+			(schema->bucket_count ? SHORTCUT_LISTED_BUCKETS : SHORTCUT_POWERS_OF_TWO) +
 			(step->operand & OPERAND_POSITION);
-		return family->bucket_count ? family->bucket_count + 1 : POWER_OF_TWO_BUCKETS;
+		return schema->bucket_count ? schema->bucket_count + 1 : POWER_OF_TWO_BUCKETS;
 	}
-	if (!adds_one || family->label_count != 1)
+	if (!adds_one || schema->label_count != 1)
 		return 0;
-	binding->shortcut = (family->labels[0] & OPERAND_STRING ? SHORTCUT_STRING_LABEL
+	binding->shortcut = (schema->labels[0] & OPERAND_STRING ? SHORTCUT_STRING_LABEL
 								: SHORTCUT_INTEGER_LABEL) +
-			    (family->labels[0] & OPERAND_POSITION);
+			    (schema->labels[0] & OPERAND_POSITION);
 	return 1U << LABEL_HINT_BITS;
 }

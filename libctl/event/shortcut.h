@@ -14,7 +14,7 @@ enum shortcut {
 	SHORTCUT_NONE = 0,
 	SHORTCUT_LITERAL = 1 << 8,
 
-	/* These have their family right after the step. */
+	/* These have their schema right after the step. */
 	SHORTCUT_STRING_LABEL = 2 << 8,
 	SHORTCUT_INTEGER_LABEL = 3 << 8,
 	SHORTCUT_POWERS_OF_TWO = 4 << 8,
@@ -22,10 +22,10 @@ enum shortcut {
 };
 
 /*
- * For a binding with just this step; @family and @filter may be NULL. Fills in its range, or its
+ * For a binding with just this step; @schema and @filter may be NULL. Fills in its range, or its
  * shortcut, or neither. Returns how many words of hints it needs.
  */
 uint32_t shortcut_choose(struct binding *binding, const struct step *step,
-			 const struct family *family, const struct filter_bound *filter);
+			 const struct schema *schema, const struct filter_bound *filter);
 
 tally_emit_function *shortcut_function(const struct binding *binding);

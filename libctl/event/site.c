@@ -19,7 +19,7 @@ static void run_steps(const struct binding *binding, struct event event)
 
 		if (!binding_filter_passes(binding, PEEK(step->filter), event))
 			continue;
-		if (step->family)
+		if (step->schema)
 			field_key_count(binding, step, event);
 		else
 			add_wide(&step->cells, 0, step_amount(step, event));

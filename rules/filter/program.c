@@ -3,7 +3,7 @@
 #include <endian.h>
 #include <string.h>
 
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 struct filter_iterator filter_iterate(const uint8_t *program, size_t size)
 {

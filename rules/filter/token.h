@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "rules/filter/compile.h"
 #include "rules/filter/program.h"
 

@@ -4,7 +4,7 @@
 #include <stddef.h>
 
 #include "base/scoped.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "rules/filter/program.h"
 #include "sessiond/service/journal-room.h"
 

@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "base/scoped.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "sessiond/commands/command.h"
 #include "sessiond/wire/message.h"
 

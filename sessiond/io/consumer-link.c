@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "base/scoped.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 #define HELLO_ID 1
 #define RETRY_MS 1000
@@ -46,13 +46,13 @@ static void take_part(struct consumer_link *link, const Consumer__Part *part)
 {
 	struct frame_fds *fds = &link->received_fds;
 	int whole =
-		parcel_put_part(&link->arriving, part, fds->count ? fds->fds[--fds->count] : -1);
+		fd_bundle_put_part(&link->arriving, part, fds->count ? fds->fds[--fds->count] : -1);
 
 	if (!whole)
 		return;
 	link->arriving.id = part->source;
 	link->received(link, &link->arriving, whole > 0);
-	parcel_close(&link->arriving);
+	fd_bundle_close(&link->arriving);
 }
 
 static void take_greeting(struct consumer_link *link, const Consumer__Greeting *greeting)
@@ -182,7 +182,7 @@ static void on_closed(struct connection *connection)
 	link->is_greeted = false;
 	link->needs_refill |= link->resumes;
 	frame_close_fds(&link->received_fds);
-	parcel_close(&link->arriving);
+	fd_bundle_close(&link->arriving);
 	if (link->stopping)
 		return;
 	if (link->failures++ < IMMEDIATE_RETRIES)
@@ -254,15 +254,15 @@ void consumer_link_tell(struct consumer_link *link, Consumer__Request *request, 
 		connection_send(&link->connection, &request->base, fd >= 0 ? &fds : NULL);
 }
 
-void consumer_link_offer(struct consumer_link *link, const struct parcel *parcel)
+void consumer_link_offer(struct consumer_link *link, const struct fd_bundle *bundle)
 {
 	Consumer__Request request = CONSUMER__REQUEST__INIT;
 	Consumer__Part part;
 
 	request.body_case = CONSUMER__REQUEST__BODY_ADOPT;
 	request.adopt = &part;
-	for (size_t i = 0; i < parcel_part_count(parcel); i++)
-		consumer_link_tell(link, &request, parcel_get_part(parcel, i, &part));
+	for (size_t i = 0; i < fd_bundle_part_count(bundle); i++)
+		consumer_link_tell(link, &request, fd_bundle_get_part(bundle, i, &part));
 }
 
 void consumer_link_cork(struct consumer_link *link)

@@ -10,7 +10,7 @@
 #include <uv.h>
 
 #include "proto/consumer.pb-c.h"
-#include "proto/parcel.h"
+#include "proto/fd-bundle.h"
 #include "sessiond/io/connection.h"
 #include "sessiond/io/consumer-process.h"
 
@@ -29,15 +29,15 @@ struct consumer_link {
 	bool is_dispensable; /* at a stop: the next daemon can do without what it is being sent */
 	bool resumes; /* until this is cleared, a consumer sends what it has, and is not refilled */
 
-	/* It may take the parcel. One that is not whole lacks descriptors. */
-	void (*received)(struct consumer_link *link, struct parcel *parcel, bool is_whole);
+	/* It may take the bundle. One that is not whole lacks descriptors. */
+	void (*received)(struct consumer_link *link, struct fd_bundle *bundle, bool is_whole);
 
 	/* Of the latest consumer to answer. */
 	char release[64];
 	uint32_t pid;
 	uint64_t instance;
 
-	struct parcel arriving;
+	struct fd_bundle arriving;
 	struct frame_fds received_fds;
 	bool needs_refill; /* after resuming, the consumer may lack some of what its owner has */
 	struct connection connection;
@@ -66,7 +66,7 @@ void consumer_link_stop(struct consumer_link *link);
 void consumer_link_tell(struct consumer_link *link, Consumer__Request *request, int fd);
 
 /* Has the consumer adopt it. The descriptors have to be withdrawn like any that was told. */
-void consumer_link_offer(struct consumer_link *link, const struct parcel *parcel);
+void consumer_link_offer(struct consumer_link *link, const struct fd_bundle *bundle);
 
 /* Between these two, which belong in one turn of the loop, nothing is sent. */
 void consumer_link_cork(struct consumer_link *link);

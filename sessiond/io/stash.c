@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/scoped.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "sessiond/wire/message.h"
 
 void stash_begin(struct stash *stash)
@@ -61,12 +61,12 @@ static int put_part(struct stash *stash, const Consumer__Part *part, int fd)
 	return stash->packet.count == FRAME_MAX_FDS ? send_packet(stash) : 0;
 }
 
-void stash_put(struct stash *stash, const struct parcel *parcel)
+void stash_put(struct stash *stash, const struct fd_bundle *bundle)
 {
 	Consumer__Part part;
 
-	for (size_t i = 0; !stash->err && i < parcel_part_count(parcel); i++)
-		stash->err = put_part(stash, &part, parcel_get_part(parcel, i, &part));
+	for (size_t i = 0; !stash->err && i < fd_bundle_part_count(bundle); i++)
+		stash->err = put_part(stash, &part, fd_bundle_get_part(bundle, i, &part));
 }
 
 int stash_end(struct stash *stash, int *socket)
@@ -79,9 +79,9 @@ int stash_end(struct stash *stash, int *socket)
 }
 
 struct reader {
-	void (*take)(void *context, struct parcel *parcel);
+	void (*take)(void *context, struct fd_bundle *bundle);
 	void *context;
-	struct parcel parcel; /* it may go on in the next packet */
+	struct fd_bundle bundle; /* it may go on in the next packet */
 
 	struct frame_fds packet;
 	size_t next_fd;
@@ -116,13 +116,14 @@ static int take_part(struct reader *reader, const Consumer__Part *part)
 {
 	bool has_fd = (part->position || part->descriptor_count) &&
 		      reader->next_fd < reader->packet.count;
-	int whole = parcel_put_part(&reader->parcel, part,
-				    has_fd ? take_fd(&reader->packet.fds[reader->next_fd++]) : -1);
+	int whole =
+		fd_bundle_put_part(&reader->bundle, part,
+				   has_fd ? take_fd(&reader->packet.fds[reader->next_fd++]) : -1);
 
 	if (whole <= 0)
 		return whole;
-	reader->take(reader->context, &reader->parcel);
-	parcel_close(&reader->parcel);
+	reader->take(reader->context, &reader->bundle);
+	fd_bundle_close(&reader->bundle);
 	return 0;
 }
 
@@ -156,7 +157,7 @@ static int read_packet(struct reader *reader, int socket)
 	return err ? err : 1;
 }
 
-int stash_read(int socket, void (*take)(void *context, struct parcel *parcel), void *context)
+int stash_read(int socket, void (*take)(void *context, struct fd_bundle *bundle), void *context)
 {
 	struct reader reader = { .take = take, .context = context };
 	int result;
@@ -164,6 +165,6 @@ int stash_read(int socket, void (*take)(void *context, struct parcel *parcel), v
 	do
 		result = read_packet(&reader, socket);
 	while (result > 0);
-	parcel_close(&reader.parcel);
+	fd_bundle_close(&reader.bundle);
 	return result;
 }

@@ -1,7 +1,7 @@
 #include <errno.h>
 
 #include "base/scoped.h"
-#include "proto/parcel.h"
+#include "proto/fd-bundle.h"
 #include "sessiond/journal/entry.h"
 #include "sessiond/journal/kernel-source.h"
 #include "sessiond/journal/replay.h"
@@ -11,18 +11,19 @@
 
 struct restoration {
 	struct replay *replay;
-	const struct index *parcels;
+	const struct index *bundles;
 	uint64_t mark; /* on the channels that have their gap */
 };
 
-static struct parcel *find_parcel(const struct restoration *restoration, uint64_t id,
-				  Consumer__Kind kind)
+static struct fd_bundle *find_bundle(const struct restoration *restoration, uint64_t id,
+				     Consumer__Kind kind)
 {
-	struct parcel *parcel = index_find(restoration->parcels, &(struct parcel){ .id = id });
+	struct fd_bundle *bundle =
+		index_find(restoration->bundles, &(struct fd_bundle){ .id = id });
 	bool needs_one =
 		kind == CONSUMER__KIND__KIND_SEGMENT || kind == CONSUMER__KIND__KIND_PROCESS;
 
-	return parcel && parcel->kind == kind && (!needs_one || parcel->fd_count == 1) ? parcel
+	return bundle && bundle->kind == kind && (!needs_one || bundle->fd_count == 1) ? bundle
 										       : NULL;
 }
 
@@ -43,7 +44,7 @@ static int restore_process(const struct restoration *restoration, const Journal_
 	struct program *program;
 	struct process *process;
 
-	if (!find_parcel(restoration, saved->id, CONSUMER__KIND__KIND_PROCESS)) {
+	if (!find_bundle(restoration, saved->id, CONSUMER__KIND__KIND_PROCESS)) {
 		replay->has_lost_process = true;
 		return 0;
 	}
@@ -83,7 +84,8 @@ static int restore_group(const struct restoration *restoration, const Journal__G
 {
 	struct registry *registry = restoration->replay->registry;
 	struct channel *channel = registry_find_channel(registry, saved->channel_id);
-	struct parcel *parcel = find_parcel(restoration, saved->id, CONSUMER__KIND__KIND_SEGMENT);
+	struct fd_bundle *bundle =
+		find_bundle(restoration, saved->id, CONSUMER__KIND__KIND_SEGMENT);
 	uint64_t last_id = registry->last_id;
 	AUTO_CELLS baseline = { 0 };
 	struct group *group;
@@ -93,7 +95,7 @@ static int restore_group(const struct restoration *restoration, const Journal__G
 	if (channel->config.type != CHANNEL_USER ||
 	    (saved->bits && saved->bits != 32 && saved->bits != 64))
 		return -EBADMSG;
-	if (!parcel) {
+	if (!bundle) {
 		note_gap(restoration, channel);
 		return 0;
 	}
@@ -108,7 +110,7 @@ static int restore_group(const struct restoration *restoration, const Journal__G
 	registry_end_reuse(registry, last_id);
 	if (err)
 		return err;
-	group->segment_fd = take_fd(&parcel->fds[0]);
+	group->segment_fd = take_fd(&bundle->fds[0]);
 	group->is_handed_out = true;
 	group->slots_handed_out = channel->keys.fixed.count;
 	sample_set_baseline(&group->source, &baseline);
@@ -124,7 +126,7 @@ static int restore_kernel(const struct restoration *restoration, uint64_t channe
 	for (size_t i = 0; !err && i < saved->n_sources; i++) {
 		const Journal__KernelSource *source = saved->sources[i];
 
-		if (find_parcel(restoration, source->id, (Consumer__Kind)source->kind))
+		if (find_bundle(restoration, source->id, (Consumer__Kind)source->kind))
 			err = kernel_restore_source(channel, source);
 		else
 			note_gap(restoration, channel);
@@ -141,7 +143,7 @@ static int restore(const struct restoration *restoration, const struct replayed 
 	return restore_kernel(restoration, item->id, item->message);
 }
 
-int replay_sources(struct replay *replay, const struct index *parcels)
+int replay_sources(struct replay *replay, const struct index *bundles)
 {
 	/* In this order, so that a group finds its process. */
 	static const ProtobufCMessageDescriptor *const types[] = {
@@ -149,7 +151,7 @@ int replay_sources(struct replay *replay, const struct index *parcels)
 		&journal__group__descriptor,
 		&journal__kernel__descriptor,
 	};
-	struct restoration restoration = { replay, parcels, registry_next_id(replay->registry) };
+	struct restoration restoration = { replay, bundles, registry_next_id(replay->registry) };
 	const struct replayed *item;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(types); i++)

@@ -44,10 +44,10 @@ int replay_configuration(struct replay *replay, struct journal_reader *reader,
 int replay_state(struct replay *replay, struct journal_reader *reader, const char *boot_id);
 
 /*
- * Makes the processes, groups and kernel sources that @parcels, an index of struct parcel, has, and
- * takes the segments' descriptors out of those. A channel that lacks one gets a gap.
+ * Makes the processes, groups and kernel sources that @bundles, an index of struct fd_bundle, has,
+ * and takes the segments' descriptors out of those. A channel that lacks one gets a gap.
  */
-int replay_sources(struct replay *replay, const struct index *parcels);
+int replay_sources(struct replay *replay, const struct index *bundles);
 
 /* Whether its rule has a PID, and nothing is known of that process, as after a reboot. */
 struct trigger;

@@ -171,7 +171,7 @@ void channel_remove_source(struct source *source)
 	cds_list_del(&source->link);
 	cells_clear(&source->baseline);
 	quota_refund(&source->baseline_receipt);
-	legend_forget(&source->legend);
+	slot_map_forget(&source->slot_map);
 }
 
 void channel_touch(struct channel *channel)

@@ -11,7 +11,7 @@
 
 #include "base/array.h"
 #include "base/index.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "proto/segment.h"
 #include "sessiond/model/cells.h"
 #include "sessiond/model/quota.h"

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "sessiond/model/program.h"
 #include "sessiond/model/trigger.h"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 int name_check(const char *what, const char *name, struct refusal *refusal)
 {

@@ -6,7 +6,7 @@
 
 #include "base/array.h"
 #include "base/scoped.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "proto/site.h"
 #include "sessiond/model/registry.h"
 

@@ -53,8 +53,9 @@ static int learn_keys(const struct reading *reading)
 	int err = 0;
 
 	for (size_t i = 0; !err && i < reading->key_count; i++)
-		err = legend_learn(&source->legend, &source->channel->keys, reading->key_slots[i],
-				   &reading->keys[reading->key_numbers[i]]);
+		err = slot_map_learn(&source->slot_map, &source->channel->keys,
+				     reading->key_slots[i],
+				     &reading->keys[reading->key_numbers[i]]);
 	return err;
 }
 
@@ -78,7 +79,7 @@ static int pour_segment(const struct sink *sink, const struct reading *reading,
 			const cells_t *cells)
 {
 	struct keys *keys = &sink->channel->keys;
-	struct legend *legend = &reading->source->legend;
+	struct slot_map *slot_map = &reading->source->slot_map;
 	int err = sink->values ? learn_keys(reading) : 0;
 
 	sink->drops[DROP_CORRUPT_SEGMENT] += reading->corrupt;
@@ -88,7 +89,8 @@ static int pour_segment(const struct sink *sink, const struct reading *reading,
 		if (cell->index < keys_first_field_slot(keys))
 			err = pour_fixed_cell(sink, cell);
 		else if (sink->values)
-			err = pour_field_cell(sink, legend_column(legend, keys, cell->index), cell);
+			err = pour_field_cell(sink, slot_map_column(slot_map, keys, cell->index),
+					      cell);
 	}
 	return err;
 }
@@ -178,7 +180,7 @@ static void salvage_tracer(struct tracer *tracer)
 	(void)fold(&(struct reading){ .source = &tracer->source, .cells = tracer->last_reading });
 	cells_clear(&tracer->last_reading);
 	sample_set_baseline(&tracer->source, &(cells_t){ 0 });
-	legend_forget(&tracer->source.legend);
+	slot_map_forget(&tracer->source.slot_map);
 	tracer->is_open = false;
 	tracer->digest = 0;
 }
@@ -323,7 +325,7 @@ void sample_set_baseline(struct source *source, cells_t *cells)
 	quota_force(&source->baseline_receipt, source->channel->receipt.account, RESOURCE_JOURNAL,
 		    (uint64_t)cells->count * JOURNAL_BYTES_PER_CELL);
 	cells_move(&source->baseline, cells);
-	legend_outdate_baseline(&source->legend);
+	slot_map_outdate_baseline(&source->slot_map);
 }
 
 int sample_check_reset(const struct session *session, const struct reading *readings, size_t count)

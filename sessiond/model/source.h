@@ -10,7 +10,7 @@
 
 #include "proto/segment.h"
 #include "sessiond/model/cells.h"
-#include "sessiond/model/legend.h"
+#include "sessiond/model/slot-map.h"
 
 enum source_type {
 	SOURCE_SEGMENT,
@@ -25,7 +25,7 @@ struct source {
 	struct cds_list_head link; /* in the channel */
 	cells_t baseline;          /* set by sample_set_baseline() */
 	struct receipt baseline_receipt;
-	struct legend legend;
+	struct slot_map slot_map;
 
 	/* Nothing writes to it any more, so its next reading is its last. */
 	bool ended;

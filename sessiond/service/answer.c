@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "sessiond/io/unread.h"
 #include "sessiond/model/channel.h"
 #include "sessiond/model/group.h"

@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/scoped.h"
 #include "proto/attach.pb-c.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "sessiond/model/missed.h"
 #include "sessiond/service/answer.h"
 #include "sessiond/service/hand-out.h"

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/scoped.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "sessiond/commands/command.h"
 #include "sessiond/service/daemon.h"
 #include "sessiond/wire/message.h"

@@ -7,7 +7,7 @@
 #include "sessiond/service/daemon.h"
 
 struct held {
-	struct parcel parcel; /* first, for the index */
+	struct fd_bundle bundle; /* first, for the index */
 	struct cds_list_head link;
 	struct receipt receipt;
 
@@ -19,32 +19,32 @@ struct held {
 
 static int compare_ids(const void *a, const void *b)
 {
-	return COMPARE(((const struct parcel *)a)->id, ((const struct parcel *)b)->id);
+	return COMPARE(((const struct fd_bundle *)a)->id, ((const struct fd_bundle *)b)->id);
 }
 
 void custody_init(struct custody *custody)
 {
-	*custody = (struct custody){ .parcels.compare = compare_ids };
+	*custody = (struct custody){ .bundles.compare = compare_ids };
 	CDS_INIT_LIST_HEAD(&custody->all);
 }
 
 static struct held *find(const struct custody *custody, uint64_t id)
 {
-	return index_find(&custody->parcels, &(struct parcel){ .id = id });
+	return index_find(&custody->bundles, &(struct fd_bundle){ .id = id });
 }
 
-struct parcel *custody_find(const struct daemon *daemon, uint64_t id)
+struct fd_bundle *custody_find(const struct daemon *daemon, uint64_t id)
 {
 	struct held *held = find(&daemon->custody, id);
 
-	return held ? &held->parcel : NULL;
+	return held ? &held->bundle : NULL;
 }
 
 static void unlist(struct daemon *daemon, struct held *held)
 {
-	for (size_t i = 0; i < held->parcel.fd_count; i++)
-		consumer_link_withdraw(&daemon->consumer, held->parcel.fds[i]);
-	index_remove(&daemon->custody.parcels, held);
+	for (size_t i = 0; i < held->bundle.fd_count; i++)
+		consumer_link_withdraw(&daemon->consumer, held->bundle.fds[i]);
+	index_remove(&daemon->custody.bundles, held);
 	cds_list_del(&held->link);
 	quota_refund(&held->receipt);
 }
@@ -52,7 +52,7 @@ static void unlist(struct daemon *daemon, struct held *held)
 static void drop(struct daemon *daemon, struct held *held)
 {
 	unlist(daemon, held);
-	parcel_close(&held->parcel);
+	fd_bundle_close(&held->bundle);
 	free(held);
 }
 
@@ -87,7 +87,7 @@ static void tell_release(struct daemon *daemon, uint64_t *ids, size_t count)
 
 static void close_on_worker(uv_work_t *work)
 {
-	parcel_close(&caa_container_of(work, struct held, work)->parcel);
+	fd_bundle_close(&caa_container_of(work, struct held, work)->bundle);
 }
 
 static void on_closed(uv_work_t *work, int status)
@@ -104,20 +104,20 @@ static void discard(struct daemon *daemon, struct held *held, bool then_release)
 {
 	unlist(daemon, held);
 	held->daemon = daemon;
-	held->then_release = then_release ? held->parcel.id : 0;
+	held->then_release = then_release ? held->bundle.id : 0;
 	uv_queue_work(&daemon->loop, &held->work, close_on_worker, on_closed);
 }
 
-static struct held *hold(struct custody *custody, struct parcel *parcel)
+static struct held *hold(struct custody *custody, struct fd_bundle *bundle)
 {
 	AUTO_FREE struct held *held = calloc(1, sizeof(*held));
 
 	if (!held)
 		return NULL;
-	held->parcel = *parcel;
-	if (!index_add(&custody->parcels, held))
+	held->bundle = *bundle;
+	if (!index_add(&custody->bundles, held))
 		return NULL;
-	*parcel = (struct parcel){ 0 };
+	*bundle = (struct fd_bundle){ 0 };
 	cds_list_add_tail(&held->link, &custody->all);
 	return TAKE(held);
 }
@@ -125,21 +125,21 @@ static struct held *hold(struct custody *custody, struct parcel *parcel)
 /* Segments and pidfds are paid for by their groups and processes. */
 static void charge(struct daemon *daemon, struct held *held)
 {
-	if (held->parcel.kind == CONSUMER__KIND__KIND_COUNTER ||
-	    held->parcel.kind == CONSUMER__KIND__KIND_BPF)
+	if (held->bundle.kind == CONSUMER__KIND__KIND_COUNTER ||
+	    held->bundle.kind == CONSUMER__KIND__KIND_BPF)
 		quota_force(&held->receipt, &daemon->registry.quotas.administrators,
-			    RESOURCE_DESCRIPTORS, held->parcel.fd_count);
+			    RESOURCE_DESCRIPTORS, held->bundle.fd_count);
 }
 
-void custody_receive(struct consumer_link *link, struct parcel *parcel, bool is_whole)
+void custody_receive(struct consumer_link *link, struct fd_bundle *bundle, bool is_whole)
 {
 	struct daemon *daemon = caa_container_of(link, struct daemon, consumer);
-	struct held *held = find(&daemon->custody, parcel->id);
-	uint64_t id = parcel->id;
+	struct held *held = find(&daemon->custody, bundle->id);
+	uint64_t id = bundle->id;
 
 	if (held)
 		discard(daemon, held, false);
-	held = is_whole ? hold(&daemon->custody, parcel) : NULL;
+	held = is_whole ? hold(&daemon->custody, bundle) : NULL;
 	if (held)
 		charge(daemon, held);
 	else
@@ -149,7 +149,7 @@ void custody_receive(struct consumer_link *link, struct parcel *parcel, bool is_
 	 * Its channel may have gone while it was being opened; at start, it can never be claimed.
 	 */
 	if (daemon->serving ? !registry_find_source(&daemon->registry, id) : !held) {
-		parcel_close(parcel);
+		fd_bundle_close(bundle);
 		custody_release(daemon, id);
 	}
 }
@@ -161,7 +161,7 @@ bool custody_offer(struct daemon *daemon, uint64_t id)
 	if (held) {
 		/* It may have a failed attempt under that ID. */
 		tell_release(daemon, &id, 1);
-		consumer_link_offer(&daemon->consumer, &held->parcel);
+		consumer_link_offer(&daemon->consumer, &held->bundle);
 	}
 	return held != NULL;
 }
@@ -215,11 +215,11 @@ bool custody_settle(struct daemon *daemon)
 	struct held *next;
 
 	cds_list_for_each_entry_safe (held, next, &daemon->custody.all, link) {
-		const struct parcel *parcel = &held->parcel;
+		const struct fd_bundle *bundle = &held->bundle;
 
-		if (parcel->fd_count && parcel->fds[0] < 0) {
+		if (bundle->fd_count && bundle->fds[0] < 0) {
 			drop(daemon, held);
-		} else if (!registry_find_source(&daemon->registry, parcel->id)) {
+		} else if (!registry_find_source(&daemon->registry, bundle->id)) {
 			found_unclaimed = true;
 			discard(daemon, held, true);
 		}

@@ -7,13 +7,13 @@
 
 #include "base/array.h"
 #include "base/index.h"
-#include "proto/parcel.h"
+#include "proto/fd-bundle.h"
 #include "sessiond/io/consumer-link.h"
 
 struct daemon;
 
 struct custody {
-	struct index parcels;
+	struct index bundles;
 	struct cds_list_head all;
 
 	/* The consumer keeps these until the journal has said that they are gone. */
@@ -25,10 +25,10 @@ void custody_init(struct custody *custody);
 void custody_destroy(struct daemon *daemon);
 
 /* For struct consumer_link. */
-void custody_receive(struct consumer_link *link, struct parcel *parcel, bool is_whole);
+void custody_receive(struct consumer_link *link, struct fd_bundle *bundle, bool is_whole);
 
 /* NULL if there is no copy of it. */
-struct parcel *custody_find(const struct daemon *daemon, uint64_t id);
+struct fd_bundle *custody_find(const struct daemon *daemon, uint64_t id);
 
 /* Has the consumer adopt the source. False if there is no copy of it. */
 bool custody_offer(struct daemon *daemon, uint64_t id);

@@ -13,13 +13,13 @@
 
 static void put_source(struct daemon *daemon, struct stash *stash, struct source *source)
 {
-	const struct parcel *held = custody_find(daemon, source->id);
+	const struct fd_bundle *held = custody_find(daemon, source->id);
 
 	if (source->type == SOURCE_SEGMENT)
-		stash_put(stash, &(struct parcel){ .id = source->id,
-						   .kind = CONSUMER__KIND__KIND_SEGMENT,
-						   .fds = &group_of(source)->segment_fd,
-						   .fd_count = 1 });
+		stash_put(stash, &(struct fd_bundle){ .id = source->id,
+						      .kind = CONSUMER__KIND__KIND_SEGMENT,
+						      .fds = &group_of(source)->segment_fd,
+						      .fd_count = 1 });
 	else if (held)
 		stash_put(stash, held);
 }
@@ -33,7 +33,7 @@ static void put_everything(struct daemon *daemon, struct stash *stash)
 
 	/* First, as in a refill: a segment without its pidfd would pass for a dead process's. */
 	cds_list_for_each_entry (process, &daemon->registry.processes, link) {
-		struct parcel pidfd = watch_parcel(process);
+		struct fd_bundle pidfd = watch_bundle(process);
 
 		stash_put(stash, &pidfd);
 	}
@@ -66,13 +66,13 @@ bool deposit_leave(struct daemon *daemon)
 }
 
 /* The consumer's copy is never the older one. */
-static void take_if_lacking(void *context, struct parcel *parcel)
+static void take_if_lacking(void *context, struct fd_bundle *bundle)
 {
 	struct daemon *daemon = context;
 
-	if (custody_find(daemon, parcel->id))
+	if (custody_find(daemon, bundle->id))
 		return;
-	custody_receive(&daemon->consumer, parcel, true);
+	custody_receive(&daemon->consumer, bundle, true);
 	daemon->consumer.needs_refill = true;
 }
 

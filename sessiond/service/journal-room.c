@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "sessiond/model/channel.h"
 #include "sessiond/model/trigger.h"
 

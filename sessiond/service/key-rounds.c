@@ -12,14 +12,14 @@ static int learn(struct daemon *daemon, const Consumer__Reading *wire, struct re
 	/* The last round meets any error again. */
 	if (!source || source->type != SOURCE_SEGMENT || wire->error)
 		return 0;
-	if (wire->lacks_legend)
-		source->legend.state = LEGEND_STALE;
+	if (wire->lacks_slot_map)
+		source->slot_map.state = SLOT_MAP_STALE;
 
 	int err = sources_link_keys(wire, &reading, keys);
 
 	if (!err)
 		err = sample_learn_keys(&reading);
-	return err || !next ? err : read_request_add_legend(next, source);
+	return err || !next ? err : read_request_add_slot_map(next, source);
 }
 
 int key_round_conclude(struct daemon *daemon, const Consumer__Reply *reply,

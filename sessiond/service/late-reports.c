@@ -5,14 +5,14 @@
 #include "sessiond/service/attach.h"
 
 /* Below any that the registry gives. */
-#define PARCEL_ID 1
+#define BUNDLE_ID 1
 
 int late_reports_start(struct daemon *daemon)
 {
 	if (daemon->options.ephemeral || daemon->options.external_consumer)
 		return 0;
 
-	struct parcel *kept = custody_find(daemon, PARCEL_ID);
+	struct fd_bundle *kept = custody_find(daemon, BUNDLE_ID);
 	bool is_kept = kept && kept->fd_count == 1;
 	int fd = is_kept ? take_fd(&kept->fds[0])
 			 : rundir_listen(daemon->directory->path, RUNDIR_REPORT_SOCKET, 0666);
@@ -29,10 +29,10 @@ void late_reports_refill(struct daemon *daemon)
 {
 	if (daemon->reports.service && !daemon->stopping)
 		consumer_link_offer(&daemon->consumer,
-				    &(struct parcel){ .id = PARCEL_ID,
-						      .kind = CONSUMER__KIND__KIND_LISTENER,
-						      .fds = &daemon->reports.fd,
-						      .fd_count = 1 });
+				    &(struct fd_bundle){ .id = BUNDLE_ID,
+							 .kind = CONSUMER__KIND__KIND_LISTENER,
+							 .fds = &daemon->reports.fd,
+							 .fd_count = 1 });
 }
 
 void late_reports_stop(struct daemon *daemon)

@@ -7,7 +7,7 @@
 
 #include "sessiond/service/daemon.h"
 
-/* Before the parcels are settled. Under systemd, which keeps the attach socket, it does nothing. */
+/* Before the bundles are settled. Under systemd, which keeps the attach socket, it does nothing. */
 int late_reports_start(struct daemon *daemon);
 
 /* Gives a new consumer the socket to keep. */

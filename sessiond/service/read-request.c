@@ -31,24 +31,25 @@ static Consumer__Reading *wire_baseline(struct arena *arena, const cells_t *cell
 	return wire;
 }
 
-static int add_legend(struct read_request *request, struct source *source, enum legend_state needed)
+static int add_slot_map(struct read_request *request, struct source *source,
+			enum slot_map_state needed)
 {
 	const struct keys *keys = &source->channel->keys;
-	struct legend *legend = &source->legend;
+	struct slot_map *slot_map = &source->slot_map;
 
-	legend_review(legend, keys);
-	if (source->type != SOURCE_SEGMENT || legend->state >= needed)
+	slot_map_review(slot_map, keys);
+	if (source->type != SOURCE_SEGMENT || slot_map->state >= needed)
 		return 0;
 
-	Consumer__Legend *wire = wire_new(&request->arena, &consumer__legend__descriptor);
+	Consumer__SlotMap *wire = wire_new(&request->arena, &consumer__slot_map__descriptor);
 
-	if (!wire || !array_append(&request->legends, wire))
+	if (!wire || !array_append(&request->slot_maps, wire))
 		return -ENOMEM;
 	wire->source = source->id;
 	wire->first_field_slot = keys_first_field_slot(keys);
-	wire->n_columns = legend->columns.count;
-	wire->columns = legend->columns.items;
-	if (needed < LEGEND_HAS_BASELINE)
+	wire->n_columns = slot_map->columns.count;
+	wire->columns = slot_map->columns.items;
+	if (needed < SLOT_MAP_HAS_BASELINE)
 		return 0;
 	wire->bits = group_of(source)->bits;
 	wire->baseline = wire_baseline(&request->arena, &source->baseline);
@@ -59,13 +60,14 @@ int read_request_add_whole(struct read_request *request, struct source *source)
 {
 	if (!array_append(&request->whole, source->id))
 		return -ENOMEM;
-	return add_legend(request, source, LEGEND_HAS_COLUMNS);
+	return add_slot_map(request, source, SLOT_MAP_HAS_COLUMNS);
 }
 
-int read_request_add_legend(struct read_request *request, struct source *source)
+int read_request_add_slot_map(struct read_request *request, struct source *source)
 {
-	return add_legend(request, source,
-			  source_can_be_summed(source) ? LEGEND_HAS_BASELINE : LEGEND_HAS_COLUMNS);
+	return add_slot_map(request, source,
+			    source_can_be_summed(source) ? SLOT_MAP_HAS_BASELINE
+							 : SLOT_MAP_HAS_COLUMNS);
 }
 
 bool source_can_be_summed(struct source *source)
@@ -91,7 +93,7 @@ int read_request_add_summed(struct read_request *request, struct source *source)
 	    !array_append(&request->summed, source->id))
 		return -ENOMEM;
 	request->sums.items[request->sums.count - 1].wire.n_sources++;
-	return add_legend(request, source, LEGEND_HAS_BASELINE);
+	return add_slot_map(request, source, SLOT_MAP_HAS_BASELINE);
 }
 
 Consumer__Read *read_request_wire(struct read_request *request)
@@ -103,8 +105,8 @@ Consumer__Read *read_request_wire(struct read_request *request)
 		return NULL;
 	wire->n_sources = request->whole.count;
 	wire->sources = request->whole.items;
-	wire->n_legends = request->legends.count;
-	wire->legends = request->legends.items;
+	wire->n_slot_maps = request->slot_maps.count;
+	wire->slot_maps = request->slot_maps.items;
 	wire->sums = sums;
 	wire->key_budget = request->key_budget;
 	wire->cell_limit = request->cell_limit;
@@ -118,12 +120,12 @@ Consumer__Read *read_request_wire(struct read_request *request)
 
 void read_request_confirm(const struct read_request *request, const struct registry *registry)
 {
-	array_for_each (legend, &request->legends) {
-		struct source *source = registry_find_source(registry, (*legend)->source);
+	array_for_each (slot_map, &request->slot_maps) {
+		struct source *source = registry_find_source(registry, (*slot_map)->source);
 
 		if (source)
-			source->legend.state =
-				(*legend)->baseline ? LEGEND_HAS_BASELINE : LEGEND_HAS_COLUMNS;
+			source->slot_map.state = (*slot_map)->baseline ? SLOT_MAP_HAS_BASELINE
+								       : SLOT_MAP_HAS_COLUMNS;
 	}
 }
 
@@ -132,7 +134,7 @@ void read_request_destroy(struct read_request *request)
 	free(request->whole.items);
 	free(request->summed.items);
 	free(request->sums.items);
-	free(request->legends.items);
+	free(request->slot_maps.items);
 	arena_release(&request->arena);
 	*request = (struct read_request){ 0 };
 }

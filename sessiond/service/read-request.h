@@ -1,4 +1,4 @@
-/* Puts together the consumer's Read, with the legends that the consumer lacks for it. */
+/* Puts together the consumer's Read, with the slot maps that the consumer lacks for it. */
 #pragma once
 
 #include "base/arena.h"
@@ -17,7 +17,7 @@ struct read_request {
 	ARRAY(uint64_t) whole;
 	ARRAY(uint64_t) summed;
 	ARRAY(struct sum_order) sums;
-	ARRAY(Consumer__Legend *) legends;
+	ARRAY(Consumer__SlotMap *) slot_maps;
 	struct arena arena;
 
 	/* As in consumer.proto. */
@@ -33,7 +33,7 @@ int read_request_add_whole(struct read_request *request, struct source *source);
 int read_request_add_summed(struct read_request *request, struct source *source);
 
 /* Only sends what the consumer lacks for summing it in a later request. */
-int read_request_add_legend(struct read_request *request, struct source *source);
+int read_request_add_slot_map(struct read_request *request, struct source *source);
 
 /* Whether the consumer can sum @source. */
 bool source_can_be_summed(struct source *source);
@@ -41,7 +41,7 @@ bool source_can_be_summed(struct source *source);
 /* NULL if memory runs out. */
 Consumer__Read *read_request_wire(struct read_request *request);
 
-/* The consumer has answered, so it has the legends. Call this before any of them changes. */
+/* The consumer has answered, so it has the slot maps. Call this before any of them changes. */
 void read_request_confirm(const struct read_request *request, const struct registry *registry);
 
 /* Leaves it empty. */

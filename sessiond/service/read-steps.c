@@ -101,8 +101,8 @@ static int collect_readings(struct read_job *read, const Consumer__Reply *reply)
 		int err = 0;
 
 		*reading = (struct reading){ .source = source, .is_last = wanted->is_last };
-		if (wanted->is_asked && reply->readings[position]->lacks_legend)
-			source->legend.state = LEGEND_STALE;
+		if (wanted->is_asked && reply->readings[position]->lacks_slot_map)
+			source->slot_map.state = SLOT_MAP_STALE;
 		if (wanted->is_asked && source_is_open(source))
 			err = sources_decode(daemon, reply->readings[position], reading, keys,
 					     &read->refusal);

@@ -198,8 +198,8 @@ static int restore_watches(struct daemon *daemon)
 	struct process *process;
 
 	cds_list_for_each_entry (process, &daemon->registry.processes, link) {
-		struct parcel *parcel = custody_find(daemon, process->id);
-		int err = watch_start(daemon, process, take_fd(&parcel->fds[0]));
+		struct fd_bundle *bundle = custody_find(daemon, process->id);
+		int err = watch_start(daemon, process, take_fd(&bundle->fds[0]));
 
 		if (err)
 			return err;
@@ -224,9 +224,9 @@ static int restore_sources(struct daemon *daemon)
 {
 	struct recovery *recovery = &daemon->recovery;
 	struct replay *replay = &recovery->replay;
-	const struct index none = { .compare = daemon->custody.parcels.compare };
+	const struct index none = { .compare = daemon->custody.bundles.compare };
 	int err = replay_sources(replay,
-				 recovery->state_is_damaged ? &none : &daemon->custody.parcels);
+				 recovery->state_is_damaged ? &none : &daemon->custody.bundles);
 
 	if (!err && replay->is_damaged && !recovery->state_is_damaged)
 		err = set_aside(&daemon->journal.state, replay->damage.message);

@@ -109,12 +109,12 @@ int watch_start(struct daemon *daemon, struct process *process, int pidfd)
 	return 0;
 }
 
-struct parcel watch_parcel(const struct process *process)
+struct fd_bundle watch_bundle(const struct process *process)
 {
-	return (struct parcel){ .id = process->id,
-				.kind = CONSUMER__KIND__KIND_PROCESS,
-				.fds = &((struct watch *)process->watch)->pidfd,
-				.fd_count = 1 };
+	return (struct fd_bundle){ .id = process->id,
+				   .kind = CONSUMER__KIND__KIND_PROCESS,
+				   .fds = &((struct watch *)process->watch)->pidfd,
+				   .fd_count = 1 };
 }
 
 /* With it, the next daemon learns of a death that this one never saw. */
@@ -123,7 +123,7 @@ static void offer_pidfd(struct daemon *daemon, const struct process *process)
 	if (!process->watch || !daemon->journal.is_open)
 		return;
 
-	struct parcel pidfd = watch_parcel(process);
+	struct fd_bundle pidfd = watch_bundle(process);
 
 	consumer_link_offer(&daemon->consumer, &pidfd);
 }

@@ -16,7 +16,7 @@ int watch_process(struct daemon *daemon, const struct peer *peer, uint64_t token
 int watch_start(struct daemon *daemon, struct process *process, int pidfd);
 
 /* It borrows the pidfd of a process that is being watched. */
-struct parcel watch_parcel(const struct process *process);
+struct fd_bundle watch_bundle(const struct process *process);
 
 /* Gives a new consumer every pidfd to keep. */
 void watch_refill(struct daemon *daemon);

@@ -8,9 +8,9 @@
 
 /*
  * From all that decides a record's text and kind, so every program and daemon gets the same. A user
- * who makes two families collide only mixes up their own keys.
+ * who makes two schemas collide only mixes up their own keys.
  */
-static uint64_t family_of(const struct plan_step *step)
+static uint64_t schema_of(const struct plan_step *step)
 {
 	const struct action *action = step->action;
 	uint8_t amount[] = { action_reads_amount(action) || action->amount != 1,
@@ -53,11 +53,11 @@ static int fill_rivals(Attach__Step *wire, struct arena *arena, struct plan_run 
 	return 0;
 }
 
-static int fill_family(Attach__Step *wire, struct arena *arena, const struct plan_step *step)
+static int fill_schema(Attach__Step *wire, struct arena *arena, const struct plan_step *step)
 {
 	const struct action *action = step->action;
 
-	wire->family = family_of(step);
+	wire->schema = schema_of(step);
 	wire->name = wire_bytes(step->key);
 	wire->histogram = action->amount_type == AMOUNT_HISTOGRAM;
 	wire->buckets = (int64_t *)action->buckets;
@@ -91,7 +91,7 @@ static int fill_step(Attach__Step *wire, struct arena *arena, struct plan_run ru
 	}
 	if (!plan_step_makes_key(step))
 		return 0;
-	return fill_family(wire, arena, step) ? -ENOMEM : fill_rivals(wire, arena, run, step);
+	return fill_schema(wire, arena, step) ? -ENOMEM : fill_rivals(wire, arena, run, step);
 }
 
 static Attach__Binding *make_binding(struct arena *arena, struct plan_run run)

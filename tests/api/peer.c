@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
+#include "proto/fixed-limits.h"
 #include "proto/frame.h"
-#include "proto/limits.h"
 #include "rules/filter/program.h"
 
 static enum tally_error peer_connect(void *arg, void **connection, int timeout_ms,

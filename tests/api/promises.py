@@ -10,8 +10,8 @@ SOURCE = Path(__file__).resolve().parents[2]
 RELEASED = Path(__file__).with_name("abi")
 
 # An application's libtally may be older than the daemon, and these are what the two share.
-ATTACH_HEADERS = ["field", "filter-bound", "filter-machine", "filter-program", "generation",
-                  "segment", "site"]
+ATTACH_HEADERS = ["proto/filter-bound", "proto/generation", "proto/segment", "proto/site",
+                  "rules/field", "rules/filter/machine", "rules/filter/program"]
 SHARED_STRUCTS = {"filter_bound", "filter_range", "filter_test", "segment_header", "segment_record"}
 SHARED_CONSTANT = re.compile(r"(TALLY|CONTEXT|DROP|FIELD|FILTER|GENERATION|MACHINE|ORDER|PLANE|"
                              r"RECORD|SEGMENT|SITE)_\w+")
@@ -22,7 +22,7 @@ MAY_CHANGE = re.compile(r".*(_|_H|_API|_VERSION)|(?!TALLY_).*_COUNT|"
 
 def run_clang(*options):
     headers = [*(SOURCE / "libctl/include/tally").glob("*.h"),
-               *(SOURCE / f"proto/{name}.h" for name in ATTACH_HEADERS)]
+               *(SOURCE / f"{name}.h" for name in ATTACH_HEADERS)]
     command = ["clang", f"-I{SOURCE}", f"-I{SOURCE}/libctl/include", *options, "-xc", "-"]
     text = "".join(f'#include "{header}"\n' for header in sorted(headers))
     return subprocess.check_output(command, input=text, text=True)

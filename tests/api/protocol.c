@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "libctl/control/call.h"
+#include "proto/fixed-limits.h"
 #include "proto/frame.h"
-#include "proto/limits.h"
 #include "tests/api/peer.h"
 
 #define SAME(public, wire) _Static_assert((int)(public) == (int)(wire), #public)

@@ -317,7 +317,7 @@ class Pretended(TracingTest):
         self.assertEqual({key: totals[key] for key in totals if "seek" in key or "stays" in key},
                          {'a-lseek{uid="0"}': 1, 'b-lseek{uid="0"}': 1, 'stays{offset="0"}': 1,
                           'stays{offset="7"}': 20})
-        counts = re.findall(r"(\d+) families", self.kernel.log.read_text())
+        counts = re.findall(r"(\d+) schemas", self.kernel.log.read_text())
         self.assertGreater(int(counts[-2]), 1024)
         self.assertLess(int(counts[-1]), 16)
 

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "tests/unit/filter-fixture.h"
 
 static void expect_refusal(const char *text, size_t offset, const char *words)

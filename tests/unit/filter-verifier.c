@@ -1,7 +1,7 @@
 /* The program format, and the daemon's defence against bytes that no compiler wrote. */
 #include <string.h>
 
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "tests/unit/filter-fixture.h"
 
 #define BYTES(...) (const uint8_t[]){ __VA_ARGS__ }, sizeof((const uint8_t[]){ __VA_ARGS__ })

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "libctl/control/wire/message.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 static const char *verify_key(const Rpc__Key *key)
 {

@@ -7,7 +7,7 @@
 #include "libctl/control/snapshot/file.h"
 #include "libctl/control/wire/inbox.h"
 #include "libctl/control/wire/message.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 struct server {
 	Rpc__Snapshot *snapshot;

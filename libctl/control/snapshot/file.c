@@ -9,7 +9,7 @@
 #include "base/replace-file.h"
 #include "libctl/control/map/verify.h"
 #include "libctl/control/wire/message.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 #define MAGIC "TALLYSNP"
 #define FORMAT_VERSION 1

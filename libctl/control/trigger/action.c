@@ -3,7 +3,7 @@
 
 #include "libctl/control/argument.h"
 #include "libctl/control/trigger/parts.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "rules/field.h"
 #include "rules/key-template.h"
 

@@ -2,7 +2,7 @@
 #include "libctl/control/kernel-events.h"
 #include "libctl/control/trigger/location.h"
 #include "libctl/control/trigger/parts.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 DEFINE_AUTO(tally_condition, tally_condition_destroy)
 

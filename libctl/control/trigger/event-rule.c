@@ -10,7 +10,7 @@
 #include "libctl/control/pmu/check.h"
 #include "libctl/control/trigger/location.h"
 #include "libctl/control/trigger/parts.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "rules/filter/compile.h"
 
 DEFINE_AUTO(tally_event_rule, tally_event_rule_destroy)

@@ -8,7 +8,7 @@
 #include "libctl/control/trigger/explanation.h"
 #include "libctl/control/trigger/parts.h"
 #include "libctl/control/user-name.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 
 struct tally_trigger {
 	struct tally *handle;

@@ -6,7 +6,7 @@
 
 #include "base/boot-id.h"
 #include "libctl/control/wire/deadline.h"
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "rules/filter/program.h"
 
 static enum tally_error error_from_refusal(Rpc__Status status)

@@ -3,7 +3,7 @@
 #include <sys/rseq.h>
 #include <tally/event.h>
 
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "tests/bench/programs/empty.h"
 #include "tests/bench/programs/work.h"
 

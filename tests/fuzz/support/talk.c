@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "proto/limits.h"
+#include "proto/fixed-limits.h"
 #include "proto/rundir.h"
 
 /* After this, a daemon is taken to hang. */

@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "proto/parcel.h"
+#include "proto/fd-bundle.h"
 #include "sessiond/journal/replay.h"
 #include "sessiond/journal/save-state.h"
 #include "tests/fuzz/support/parts.h"
@@ -47,32 +47,32 @@ static void append_message(file_t *file, enum journal_type type, const ProtobufC
 	append_entry(file, type, (struct bytes){ bytes, protobuf_c_message_pack(message, bytes) });
 }
 
-static int compare_parcels(const void *a, const void *b)
+static int compare_bundles(const void *a, const void *b)
 {
-	return COMPARE(((const struct parcel *)a)->id, ((const struct parcel *)b)->id);
+	return COMPARE(((const struct fd_bundle *)a)->id, ((const struct fd_bundle *)b)->id);
 }
 
-static void parcel_free(void *parcel)
+static void bundle_free(void *bundle)
 {
-	parcel_close(parcel);
-	free(parcel);
+	fd_bundle_close(bundle);
+	free(bundle);
 }
 
-static void add_parcel(struct index *parcels, uint64_t id, Consumer__Kind kind, bool loses_some)
+static void add_bundle(struct index *bundles, uint64_t id, Consumer__Kind kind, bool loses_some)
 {
 	if ((loses_some && id % LOST_ONE_IN == 0) ||
-	    index_find(parcels, &(struct parcel){ .id = id }))
+	    index_find(bundles, &(struct fd_bundle){ .id = id }))
 		return;
 
-	struct parcel *parcel = calloc(1, sizeof(*parcel));
+	struct fd_bundle *bundle = calloc(1, sizeof(*bundle));
 
-	REQUIRE(parcel && parcel_init(parcel, kind, NULL, 0, 1) == 0);
-	parcel->id = id;
-	parcel->fds[0] = open("/dev/null", O_RDONLY | O_CLOEXEC);
-	REQUIRE(index_add(parcels, parcel));
+	REQUIRE(bundle && fd_bundle_init(bundle, kind, NULL, 0, 1) == 0);
+	bundle->id = id;
+	bundle->fds[0] = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	REQUIRE(index_add(bundles, bundle));
 }
 
-static void pretend_consumer(const struct replay *replay, struct index *parcels, bool loses_some)
+static void pretend_consumer(const struct replay *replay, struct index *bundles, bool loses_some)
 {
 	const struct replayed *item;
 
@@ -80,12 +80,12 @@ static void pretend_consumer(const struct replay *replay, struct index *parcels,
 		const Journal__Kernel *kernel = item->message;
 
 		if (item->type == &journal__process__descriptor)
-			add_parcel(parcels, item->id, CONSUMER__KIND__KIND_PROCESS, loses_some);
+			add_bundle(bundles, item->id, CONSUMER__KIND__KIND_PROCESS, loses_some);
 		else if (item->type == &journal__group__descriptor)
-			add_parcel(parcels, item->id, CONSUMER__KIND__KIND_SEGMENT, loses_some);
+			add_bundle(bundles, item->id, CONSUMER__KIND__KIND_SEGMENT, loses_some);
 		else if (item->type == &journal__kernel__descriptor)
 			for (size_t i = 0; i < kernel->n_sources; i++)
-				add_parcel(parcels, kernel->sources[i]->id,
+				add_bundle(bundles, kernel->sources[i]->id,
 					   kernel->sources[i]->kind, loses_some);
 	}
 }
@@ -123,7 +123,7 @@ static struct digest write_again(struct registry *registry, struct saved_configu
 
 static struct digest restart(file_t files[TYPE_COUNT], bool is_own)
 {
-	struct index parcels = { .compare = compare_parcels };
+	struct index bundles = { .compare = compare_bundles };
 	struct saved_configuration saved = { 0 };
 	struct journal_reader readers[TYPE_COUNT];
 	struct registry registry;
@@ -136,8 +136,8 @@ static struct digest restart(file_t files[TYPE_COUNT], bool is_own)
 		journal_reader_init(&readers[type], type, files[type].items, files[type].count);
 	REQUIRE(replay_configuration(&replay, &readers[JOURNAL_CONFIGURATION], &saved) == 0);
 	REQUIRE(replay_state(&replay, &readers[JOURNAL_STATE], BOOT_ID) == 0);
-	pretend_consumer(&replay, &parcels, !is_own);
-	REQUIRE(replay_sources(&replay, &parcels) == 0);
+	pretend_consumer(&replay, &bundles, !is_own);
+	REQUIRE(replay_sources(&replay, &bundles) == 0);
 	for (int type = 0; type < TYPE_COUNT; type++)
 		REQUIRE(readers[type].offset <= readers[type].size &&
 			(!is_own || readers[type].health == JOURNAL_WHOLE));
@@ -146,7 +146,7 @@ static struct digest restart(file_t files[TYPE_COUNT], bool is_own)
 
 	struct digest digest = write_again(&registry, &saved, files);
 
-	tdestroy(parcels.root, parcel_free);
+	tdestroy(bundles.root, bundle_free);
 	configuration_forget(&saved);
 	registry_destroy(&registry);
 	return digest;

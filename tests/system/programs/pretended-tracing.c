@@ -4,7 +4,7 @@
  * program with the same registers. One with an odd offset is refused, as inside an instruction.
  * A real uprobe is written there as "uprobe".
  * Closing links waits for as long as the test has the folder $SLOW_LINKS locked.
- * After it has changed a tracer, it writes to stderr how many families that has. Then, if the file
+ * After it has changed a tracer, it writes to stderr how many schemas that has. Then, if the file
  * $FATAL_UPDATE exists, it dies before it has reported the change.
  */
 #include <errno.h>
@@ -38,7 +38,7 @@ int wrap_update(struct tracer *tracer, const Tracer__Plan *plan, struct knowledg
 {
 	int err = real_update(tracer, plan, knowledge, outcome);
 
-	fprintf(stderr, "%zu families\n", tracer->families.count);
+	fprintf(stderr, "%zu schemas\n", tracer->schemas.count);
 	if (plan->source && access(getenv("FATAL_UPDATE") ?: "", F_OK) == 0)
 		raise(SIGKILL);
 	return err;

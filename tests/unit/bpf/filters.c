@@ -41,7 +41,7 @@ static int rig_open(struct rig *rig)
 static int load(struct rig *rig, const char *text, unsigned int long_bits)
 {
 	struct tracer *tracer = tracer_of(rig->source);
-	struct workshop shop = { &tracer->store, &tracer->families, &tracer->scopes, &rig->offsets,
+	struct workshop shop = { &tracer->store, &tracer->schemas, &tracer->scopes, &rig->offsets,
 				 .fault = &rig->fault };
 	AUTO(prepared) prepared = prepare(text, long_bits);
 	struct recipe recipes[FIELD_COUNT];

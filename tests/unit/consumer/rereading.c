@@ -60,15 +60,15 @@ static void count_key(size_t root, const char *text)
 
 static void know_first_key(void)
 {
-	Consumer__Legend legend = CONSUMER__LEGEND__INIT;
+	Consumer__SlotMap slot_map = CONSUMER__SLOT_MAP__INIT;
 
-	legend.first_field_slot = segment.layout.first_field_slot;
-	legend.columns = (uint32_t[]){ 7 };
-	legend.n_columns = 1;
-	source->legend = legend_copy(&legend);
+	slot_map.first_field_slot = segment.layout.first_field_slot;
+	slot_map.columns = (uint32_t[]){ 7 };
+	slot_map.n_columns = 1;
+	source->slot_map = slot_map_copy(&slot_map);
 }
 
-START_TEST(a_key_is_sent_until_the_legend_has_it)
+START_TEST(a_key_is_sent_until_the_slot_map_has_it)
 {
 	count_key(0, "old");
 	expect("old", "4112/0=1");
@@ -124,7 +124,7 @@ Suite *rereading_suite(void)
 
 	tcase_add_checked_fixture(tests, set_up, tear_down);
 	tcase_set_timeout(tests, 60);
-	tcase_add_test(tests, a_key_is_sent_until_the_legend_has_it);
+	tcase_add_test(tests, a_key_is_sent_until_the_slot_map_has_it);
 	tcase_add_test(tests, a_corrupt_segment_stays_marked_though_its_keys_are_known);
 	tcase_add_test(tests, a_page_that_appears_between_readings_is_read);
 	tcase_add_test(tests, a_page_that_takes_the_place_of_a_punched_one_is_read);

@@ -20,7 +20,7 @@ struct cell {
 static Consumer__Sum order;
 static struct sum *sum;
 static Consumer__Reading baseline;
-static Consumer__Legend legend;
+static Consumer__SlotMap slot_map;
 
 static void set_up(void)
 {
@@ -31,12 +31,12 @@ static void set_up(void)
 	order.column_count = 9;
 	sum = sum_new(&order);
 	consumer__reading__init(&baseline);
-	consumer__legend__init(&legend);
-	legend.first_field_slot = FIELD;
-	legend.columns = columns;
-	legend.n_columns = ARRAY_LENGTH(columns);
-	legend.baseline = &baseline;
-	legend.bits = 64;
+	consumer__slot_map__init(&slot_map);
+	slot_map.first_field_slot = FIELD;
+	slot_map.columns = columns;
+	slot_map.n_columns = ARRAY_LENGTH(columns);
+	slot_map.baseline = &baseline;
+	slot_map.bits = 64;
 }
 
 static void tear_down(void)
@@ -59,7 +59,7 @@ static bool add_cells(const struct cell *cells)
 
 	fill(&reading, cells);
 
-	bool taken = sum_add(sum, &legend, &reading);
+	bool taken = sum_add(sum, &slot_map, &reading);
 
 	reading_clear(&reading);
 	return taken;
@@ -100,11 +100,11 @@ START_TEST(a_total_keeps_its_wraps)
 
 START_TEST(a_source_in_which_a_key_might_wrap_is_left_out_entirely)
 {
-	legend.bits = 32;
+	slot_map.bits = 32;
 	ck_assert(!ADD({ 16, 0, 1 }, { 17, 0, 1LL << 31 }));
 	ck_assert(!ADD({ FIELD, 0, 1 << 30 }, { FIELD + 2, 0, 1 << 30 }));
 	ck_assert(!ADD({ 16, 0, 1 << 30 }, { FIELD, 0, 1 << 30 }));
-	legend.bits = 64;
+	slot_map.bits = 64;
 	ck_assert(!ADD({ FIELD, 0, INT64_MIN }, { FIELD + 2, 0, INT64_MIN }));
 	fill(&baseline, CELLS({ 16, 0, -1 }));
 	ck_assert(!ADD({ 16, 0, INT64_MAX }));
@@ -117,7 +117,7 @@ START_TEST(a_source_with_a_cell_that_has_no_place_is_left_out_entirely)
 
 	for (size_t i = 0; i < ARRAY_LENGTH(slots); i++)
 		ck_assert(!ADD({ 16, 0, 1 }, { slots[i], 0, 1 }));
-	legend.baseline = NULL;
+	slot_map.baseline = NULL;
 	ck_assert(!ADD({ 16, 0, 1 }));
 	assert_totals("");
 }

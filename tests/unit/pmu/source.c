@@ -372,18 +372,18 @@ TEST(a_process_that_is_gone_or_not_ours_is_named)
 }
 
 /* What the session daemon holds after the consumer has gone. */
-static struct parcel parcel_of(const char *event, uint32_t pid)
+static struct fd_bundle bundle_of(const char *event, uint32_t pid)
 {
 	struct source *source = open_as(request_for(event, pid));
-	struct parcel parcel = { 0 };
+	struct fd_bundle bundle = { 0 };
 
-	ck_assert_int_eq(source->ops->describe(source, &parcel), 0);
+	ck_assert_int_eq(source->ops->describe(source, &bundle), 0);
 	source_destroy(source);
-	for (size_t i = 0; i < parcel.fd_count; i++) {
-		ck_assert(kernel.events[parcel.fds[i]].is_enabled);
-		kernel.events[parcel.fds[i]].is_open = true;
+	for (size_t i = 0; i < bundle.fd_count; i++) {
+		ck_assert(kernel.events[bundle.fds[i]].is_enabled);
+		kernel.events[bundle.fds[i]].is_open = true;
 	}
-	return parcel;
+	return bundle;
 }
 
 TEST(an_adopted_counter_reads_as_the_described_one_did)
@@ -393,10 +393,10 @@ TEST(an_adopted_counter_reads_as_the_described_one_did)
 	pretend_paranoia(2);
 	kernel.task_time = 8000;
 
-	struct parcel parcel = parcel_of("{cycles,faults:u}", SOME_PID);
+	struct fd_bundle bundle = bundle_of("{cycles,faults:u}", SOME_PID);
 
-	ck_assert_int_eq(counter_adopt(&parcel, &source), 0);
-	parcel_close(&parcel);
+	ck_assert_int_eq(counter_adopt(&bundle, &source), 0);
+	fd_bundle_close(&bundle);
 	look_at(source);
 	ck_assert_str_eq(seen.cells, "0/0=1 0/1=2 0/2=3 0/3=4 1/0=1 1/1=2 1/2=3 1/3=4");
 	ck_assert(seen.user_only == 1 && seen.enabled == 8000 && seen.running == 4000);
@@ -409,21 +409,21 @@ static const uint8_t state_v1[1072] = {
 
 TEST(the_first_version_of_the_state_stays_readable_and_a_damaged_one_is_refused)
 {
-	struct parcel parcel;
+	struct fd_bundle bundle;
 	struct source *source;
 
-	ck_assert_int_eq(parcel_init(&parcel, 0, state_v1, sizeof(state_v1), 2), 0);
-	parcel.state[0] = 2;
-	ck_assert_int_eq(counter_adopt(&parcel, &source), -EPROTONOSUPPORT);
-	parcel.state[0] = 1;
-	parcel.state[1064] = 2;
-	ck_assert_int_eq(counter_adopt(&parcel, &source), -EBADMSG);
-	parcel.state[1064] = 1;
+	ck_assert_int_eq(fd_bundle_init(&bundle, 0, state_v1, sizeof(state_v1), 2), 0);
+	bundle.state[0] = 2;
+	ck_assert_int_eq(counter_adopt(&bundle, &source), -EPROTONOSUPPORT);
+	bundle.state[0] = 1;
+	bundle.state[1064] = 2;
+	ck_assert_int_eq(counter_adopt(&bundle, &source), -EBADMSG);
+	bundle.state[1064] = 1;
 	for (int member = 0; member < 2; member++)
-		parcel.fds[member] =
+		bundle.fds[member] =
 			perf_call_open(&(struct perf_event_attr){ .read_format = 1 }, -1, 1, -1, 0);
-	ck_assert_int_eq(counter_adopt(&parcel, &source), 0);
-	parcel_close(&parcel);
+	ck_assert_int_eq(counter_adopt(&bundle, &source), 0);
+	fd_bundle_close(&bundle);
 	look_at(source);
 	ck_assert_str_eq(seen.cells, "0/1=2 1/1=2");
 }

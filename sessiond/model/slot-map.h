@@ -20,15 +20,15 @@ enum column {
 };
 
 /* How much the consumer's copy can be relied on for. */
-enum legend_state {
-	LEGEND_STALE,
-	LEGEND_HAS_COLUMNS,
-	LEGEND_HAS_BASELINE, /* and the columns */
+enum slot_map_state {
+	SLOT_MAP_STALE,
+	SLOT_MAP_HAS_COLUMNS,
+	SLOT_MAP_HAS_BASELINE, /* and the columns */
 };
 
-struct legend {
+struct slot_map {
 	ARRAY(uint32_t) columns; /* by slot, less the field area's first */
-	enum legend_state state;
+	enum slot_map_state state;
 
 	bool has_refusals;
 	size_t refused_at; /* how many keys the channel had at the first */
@@ -62,20 +62,22 @@ struct column_keys {
 };
 
 /* Admits the record's keys to the channel if it has room, and notes where its slots go. */
-int legend_learn(struct legend *legend, struct keys *keys, uint32_t slot, struct field_key *record);
+int slot_map_learn(struct slot_map *slot_map, struct keys *keys, uint32_t slot,
+		   struct field_key *record);
 
 /* Forgets refusals that may no longer hold: the channel may since have got those very keys. */
-void legend_review(struct legend *legend, const struct keys *keys);
+void slot_map_review(struct slot_map *slot_map, const struct keys *keys);
 
-void legend_outdate_baseline(struct legend *legend);
-void legend_forget(struct legend *legend);
+void slot_map_outdate_baseline(struct slot_map *slot_map);
+void slot_map_forget(struct slot_map *slot_map);
 
-static inline uint32_t legend_column(const struct legend *legend, const struct keys *keys,
-				     uint32_t slot)
+static inline uint32_t slot_map_column(const struct slot_map *slot_map, const struct keys *keys,
+				       uint32_t slot)
 {
 	uint32_t position = slot - keys_first_field_slot(keys);
 
-	return position < legend->columns.count ? legend->columns.items[position] : COLUMN_UNKNOWN;
+	return position < slot_map->columns.count ? slot_map->columns.items[position]
+						  : COLUMN_UNKNOWN;
 }
 
 /* Each key has two columns: one for itself alone, and one that feeds its histogram's count too. */

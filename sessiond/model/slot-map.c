@@ -1,4 +1,4 @@
-#include "sessiond/model/legend.h"
+#include "sessiond/model/slot-map.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -80,10 +80,10 @@ static int admit_record(struct keys *keys, const struct field_key *record,
 	return 0;
 }
 
-static bool extend(struct legend *legend, size_t count)
+static bool extend(struct slot_map *slot_map, size_t count)
 {
-	while (legend->columns.count < count)
-		if (!array_append(&legend->columns, COLUMN_UNKNOWN))
+	while (slot_map->columns.count < count)
+		if (!array_append(&slot_map->columns, COLUMN_UNKNOWN))
 			return false;
 	return true;
 }
@@ -100,50 +100,51 @@ static int find_columns(struct keys *keys, struct field_key *record)
 	return err;
 }
 
-int legend_learn(struct legend *legend, struct keys *keys, uint32_t slot, struct field_key *record)
+int slot_map_learn(struct slot_map *slot_map, struct keys *keys, uint32_t slot,
+		   struct field_key *record)
 {
 	size_t position = slot - keys_first_field_slot(keys);
 
 	if (slot < keys_first_field_slot(keys))
 		return -EPROTO;
-	if (!extend(legend, position + record_slot_count(record->kind)))
+	if (!extend(slot_map, position + record_slot_count(record->kind)))
 		return -ENOMEM;
 
 	int err = find_columns(keys, record);
 
 	if (err && err != -ENOSPC)
 		return err;
-	if (err && !legend->has_refusals) {
-		legend->has_refusals = true;
-		legend->refused_at = keys->all.count;
+	if (err && !slot_map->has_refusals) {
+		slot_map->has_refusals = true;
+		slot_map->refused_at = keys->all.count;
 	}
-	legend->columns.items[position] = record->columns.events;
+	slot_map->columns.items[position] = record->columns.events;
 	if (record->kind != RECORD_EVENTS)
-		legend->columns.items[position + 1] = record->columns.amount;
-	legend->state = LEGEND_STALE;
+		slot_map->columns.items[position + 1] = record->columns.amount;
+	slot_map->state = SLOT_MAP_STALE;
 	return 0;
 }
 
-void legend_review(struct legend *legend, const struct keys *keys)
+void slot_map_review(struct slot_map *slot_map, const struct keys *keys)
 {
-	if (!legend->has_refusals ||
-	    (legend->refused_at == keys->all.count && keys->drop_reason == DROP_MAP_FULL))
+	if (!slot_map->has_refusals ||
+	    (slot_map->refused_at == keys->all.count && keys->drop_reason == DROP_MAP_FULL))
 		return;
-	array_for_each (column, &legend->columns)
+	array_for_each (column, &slot_map->columns)
 		if (*column == COLUMN_MAP_FULL || *column == COLUMN_MAP_FULL_AMOUNT)
 			*column = COLUMN_UNKNOWN;
-	legend->has_refusals = false;
-	legend->state = LEGEND_STALE;
+	slot_map->has_refusals = false;
+	slot_map->state = SLOT_MAP_STALE;
 }
 
-void legend_outdate_baseline(struct legend *legend)
+void slot_map_outdate_baseline(struct slot_map *slot_map)
 {
-	if (legend->state == LEGEND_HAS_BASELINE)
-		legend->state = LEGEND_HAS_COLUMNS;
+	if (slot_map->state == SLOT_MAP_HAS_BASELINE)
+		slot_map->state = SLOT_MAP_HAS_COLUMNS;
 }
 
-void legend_forget(struct legend *legend)
+void slot_map_forget(struct slot_map *slot_map)
 {
-	free(legend->columns.items);
-	*legend = (struct legend){ 0 };
+	free(slot_map->columns.items);
+	*slot_map = (struct slot_map){ 0 };
 }

@@ -1,4 +1,4 @@
-#include "consumerd/bpf/family.h"
+#include "consumerd/bpf/schema.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,14 +10,14 @@
 #include "kernel/catalogue/syscall-names.h"
 #include "proto/segment.h"
 
-static size_t position_of(const struct families *families, uint64_t id)
+static size_t position_of(const struct schemas *schemas, uint64_t id)
 {
 	size_t low = 0;
 
-	for (size_t high = families->count; low < high;) {
+	for (size_t high = schemas->count; low < high;) {
 		size_t middle = low + (high - low) / 2;
 
-		if (families->items[middle].id < id)
+		if (schemas->items[middle].id < id)
 			low = middle + 1;
 		else
 			high = middle;
@@ -25,25 +25,25 @@ static size_t position_of(const struct families *families, uint64_t id)
 	return low;
 }
 
-const Tracer__Family *families_find(const struct families *families, uint64_t id)
+const Tracer__Schema *schemas_find(const struct schemas *schemas, uint64_t id)
 {
-	size_t position = position_of(families, id);
+	size_t position = position_of(schemas, id);
 
-	return position < families->count && families->items[position].id == id
-		       ? families->items[position].form
+	return position < schemas->count && schemas->items[position].id == id
+		       ? schemas->items[position].form
 		       : NULL;
 }
 
-const Tracer__Family *families_claim(struct families *families, uint64_t id)
+const Tracer__Schema *schemas_claim(struct schemas *schemas, uint64_t id)
 {
-	const Tracer__Family *form = families_find(families, id);
+	const Tracer__Schema *form = schemas_find(schemas, id);
 
 	if (form)
-		families->items[position_of(families, id)].has_records = true;
+		schemas->items[position_of(schemas, id)].has_records = true;
 	return form;
 }
 
-static bool is_valid(const Tracer__Family *form)
+static bool is_valid(const Tracer__Schema *form)
 {
 	if (form->kind >= RECORD_KIND_COUNT || form->n_labels > LIMIT_LABELS ||
 	    form->name.len > LIMIT_KEY_LENGTH)
@@ -58,76 +58,76 @@ static bool is_valid(const Tracer__Family *form)
 	return true;
 }
 
-int families_add(struct families *families, const Tracer__Family *form, uint64_t *id)
+int schemas_add(struct schemas *schemas, const Tracer__Schema *form, uint64_t *id)
 {
 	*id = digest_message(DIGEST_START, &form->base);
-	if (families_find(families, *id))
+	if (schemas_find(schemas, *id))
 		return 0;
 	if (!is_valid(form))
 		return -EINVAL;
 
-	size_t position = position_of(families, *id);
-	AUTO_FREE uint8_t *packed = malloc(tracer__family__get_packed_size(form) + 1);
+	size_t position = position_of(schemas, *id);
+	AUTO_FREE uint8_t *packed = malloc(tracer__schema__get_packed_size(form) + 1);
 
-	if (!packed || GROW(families->items, families->count, families->count + 1))
+	if (!packed || GROW(schemas->items, schemas->count, schemas->count + 1))
 		return -ENOMEM;
 
-	Tracer__Family *copy =
-		tracer__family__unpack(NULL, tracer__family__pack(form, packed), packed);
+	Tracer__Schema *copy =
+		tracer__schema__unpack(NULL, tracer__schema__pack(form, packed), packed);
 
 	if (!copy)
 		return -ENOMEM;
-	memmove(families->items + position + 1, families->items + position,
-		(families->count++ - position) * sizeof(*families->items));
-	families->items[position] = (struct family){ .id = *id, .form = copy };
+	memmove(schemas->items + position + 1, schemas->items + position,
+		(schemas->count++ - position) * sizeof(*schemas->items));
+	schemas->items[position] = (struct schema){ .id = *id, .form = copy };
 	return 0;
 }
 
-void families_keep(struct families *families,
-		   bool (*is_needed)(const struct family *family, const void *context),
-		   const void *context)
+void schemas_keep(struct schemas *schemas,
+		  bool (*is_needed)(const struct schema *schema, const void *context),
+		  const void *context)
 {
 	size_t kept = 0;
 
-	for (size_t i = 0; i < families->count; i++) {
-		if (is_needed(&families->items[i], context))
-			families->items[kept++] = families->items[i];
+	for (size_t i = 0; i < schemas->count; i++) {
+		if (is_needed(&schemas->items[i], context))
+			schemas->items[kept++] = schemas->items[i];
 		else
-			tracer__family__free_unpacked(families->items[i].form, NULL);
+			tracer__schema__free_unpacked(schemas->items[i].form, NULL);
 	}
-	families->count = kept;
+	schemas->count = kept;
 }
 
-void families_release(struct families *families)
+void schemas_release(struct schemas *schemas)
 {
-	for (size_t i = 0; i < families->count; i++)
-		tracer__family__free_unpacked(families->items[i].form, NULL);
-	free(families->items);
+	for (size_t i = 0; i < schemas->count; i++)
+		tracer__schema__free_unpacked(schemas->items[i].form, NULL);
+	free(schemas->items);
 }
 
-uint32_t family_offset(const Tracer__Family *family, size_t label)
+uint32_t schema_offset(const Tracer__Schema *schema, size_t label)
 {
-	uint32_t offset = IDENTITY_BUCKET_OFFSET + (family->kind == RECORD_BUCKET ? 8 : 0);
+	uint32_t offset = IDENTITY_BUCKET_OFFSET + (schema->kind == RECORD_BUCKET ? 8 : 0);
 
 	for (size_t i = 0; i < label; i++)
-		offset += family->labels[i]->width;
+		offset += schema->labels[i]->width;
 	return offset;
 }
 
-bool family_is_narrow(const Tracer__Family *family)
+bool schema_is_narrow(const Tracer__Schema *schema)
 {
-	for (size_t i = 0; i < family->n_labels; i++)
-		if (!family->labels[i]->width)
+	for (size_t i = 0; i < schema->n_labels; i++)
+		if (!schema->labels[i]->width)
 			return false;
-	return family_offset(family, family->n_labels) <= NARROW_IDENTITY_SIZE;
+	return schema_offset(schema, schema->n_labels) <= NARROW_IDENTITY_SIZE;
 }
 
-size_t family_least_length(const Tracer__Family *family)
+size_t schema_least_length(const Tracer__Schema *schema)
 {
-	size_t length = family->name.len + (family->n_labels ? strlen("}") : 0);
+	size_t length = schema->name.len + (schema->n_labels ? strlen("}") : 0);
 
-	for (size_t i = 0; i < family->n_labels; i++)
-		length += strlen(",=\"\"") + strlen(family->labels[i]->name);
+	for (size_t i = 0; i < schema->n_labels; i++)
+		length += strlen(",=\"\"") + strlen(schema->labels[i]->name);
 	return length;
 }
 
@@ -176,14 +176,14 @@ static void put_integer(struct text *text, Tracer__Form form, uint64_t value)
 	put_plain(text, name ? name : digits);
 }
 
-static void spell(struct text *text, const Tracer__Family *family, const uint8_t *identity)
+static void spell(struct text *text, const Tracer__Schema *schema, const uint8_t *identity)
 {
-	size_t packed = family_offset(family, family->n_labels);
+	size_t packed = schema_offset(schema, schema->n_labels);
 
-	put(text, (const char *)family->name.data, family->name.len, "");
-	for (size_t i = 0; i < family->n_labels; i++) {
-		const Tracer__Label *label = family->labels[i];
-		size_t offset = label->width ? family_offset(family, i) : packed;
+	put(text, (const char *)schema->name.data, schema->name.len, "");
+	for (size_t i = 0; i < schema->n_labels; i++) {
+		const Tracer__Label *label = schema->labels[i];
+		size_t offset = label->width ? schema_offset(schema, i) : packed;
 
 		put_plain(text, i ? "," : "{");
 		put_plain(text, label->name);
@@ -199,13 +199,13 @@ static void spell(struct text *text, const Tracer__Family *family, const uint8_t
 		}
 		put_plain(text, "\"");
 	}
-	put_plain(text, family->n_labels ? "}" : "");
+	put_plain(text, schema->n_labels ? "}" : "");
 }
 
-static int64_t highest_in_bucket(const Tracer__Family *family, uint64_t bucket)
+static int64_t highest_in_bucket(const Tracer__Schema *schema, uint64_t bucket)
 {
-	if (family->n_buckets)
-		return bucket < family->n_buckets ? family->buckets[bucket] : INT64_MAX;
+	if (schema->n_buckets)
+		return bucket < schema->n_buckets ? schema->buckets[bucket] : INT64_MAX;
 	if (bucket < FIRST_POWER_BUCKET)
 		return (int64_t)bucket - 1;
 
@@ -214,11 +214,11 @@ static int64_t highest_in_bucket(const Tracer__Family *family, uint64_t bucket)
 	return power < 63 ? INT64_C(1) << power : INT64_MAX;
 }
 
-int family_spell(const Tracer__Family *family, const uint8_t *identity, Consumer__FieldKey **out)
+int schema_spell(const Tracer__Schema *schema, const uint8_t *identity, Consumer__FieldKey **out)
 {
 	struct text text = { 0 };
 
-	spell(&text, family, identity);
+	spell(&text, schema, identity);
 	if (text.length > sizeof(text.bytes))
 		return -ENAMETOOLONG;
 
@@ -227,16 +227,16 @@ int family_spell(const Tracer__Family *family, const uint8_t *identity, Consumer
 	if (!key)
 		return -ENOMEM;
 	consumer__field_key__init(key);
-	key->kind = family->kind;
-	key->name_length = family->name.len;
+	key->kind = schema->kind;
+	key->name_length = schema->name.len;
 	key->text.len = text.length;
 	key->text.data = memcpy(key + 1, text.bytes, text.length);
-	key->lowest = family->can_fall ? -1 : 0;
-	if (family->kind == RECORD_BUCKET) {
+	key->lowest = schema->can_fall ? -1 : 0;
+	if (schema->kind == RECORD_BUCKET) {
 		uint64_t bucket = word_at(identity, IDENTITY_BUCKET_OFFSET);
 
-		key->lowest = bucket ? highest_in_bucket(family, bucket - 1) + 1 : INT64_MIN;
-		key->highest = highest_in_bucket(family, bucket);
+		key->lowest = bucket ? highest_in_bucket(schema, bucket - 1) + 1 : INT64_MIN;
+		key->highest = highest_in_bucket(schema, bucket);
 	}
 	*out = key;
 	return 0;
@@ -267,21 +267,21 @@ static uint64_t parse_integer(Tracer__Form form, const char *value)
 }
 
 /* It guesses freely, since spelling the result shows whether the guess was right. */
-bool family_parse(const Tracer__Family *family, ProtobufCBinaryData text,
+bool schema_parse(const Tracer__Schema *schema, ProtobufCBinaryData text,
 		  uint8_t identity[WIDE_IDENTITY_SIZE])
 {
-	size_t packed = family_offset(family, family->n_labels);
+	size_t packed = schema_offset(schema, schema->n_labels);
 	struct text spelled = { 0 };
 
-	if (text.len <= family->name.len || text.len > LIMIT_KEY_LENGTH)
+	if (text.len <= schema->name.len || text.len > LIMIT_KEY_LENGTH)
 		return false;
 
-	const char *next = (const char *)text.data + family->name.len;
+	const char *next = (const char *)text.data + schema->name.len;
 
 	memset(identity, 0, WIDE_IDENTITY_SIZE);
-	for (size_t i = 0; i < family->n_labels; i++) {
-		const Tracer__Label *label = family->labels[i];
-		uint8_t *place = identity + family_offset(family, i);
+	for (size_t i = 0; i < schema->n_labels; i++) {
+		const Tracer__Label *label = schema->labels[i];
+		uint8_t *place = identity + schema_offset(schema, i);
 		char value[LIMIT_KEY_LENGTH + 1];
 
 		take_value(&next, (const char *)text.data + text.len, value);
@@ -294,6 +294,6 @@ bool family_parse(const Tracer__Family *family, ProtobufCBinaryData text,
 			packed += strlen(value) + 1;
 		}
 	}
-	spell(&spelled, family, identity);
+	spell(&spelled, schema, identity);
 	return spelled.length == text.len && memcmp(spelled.bytes, text.data, text.len) == 0;
 }

@@ -1,0 +1,58 @@
+/*
+ * Schemas of keys made from fields: where each value lies in an identity, and how it is spelled.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "consumerd/bpf/layout.h"
+#include "proto/consumer.pb-c.h"
+
+/* After the schema's ID. */
+#define IDENTITY_BUCKET_OFFSET 8
+
+/* Without bounds of its own, a histogram has these: below 0, 0, 1, and the powers of two. */
+#define FIRST_POWER_BUCKET 3
+
+struct schema {
+	uint64_t id;
+	Tracer__Schema *form;
+	bool has_records; /* that have been found */
+};
+
+/* Zero is empty. */
+struct schemas {
+	struct schema *items; /* ascending by ID */
+	size_t count;
+};
+
+/* Copies @form, unless it is there already. -EINVAL if it makes no sense. */
+int schemas_add(struct schemas *schemas, const Tracer__Schema *form, uint64_t *id);
+const Tracer__Schema *schemas_find(const struct schemas *schemas, uint64_t id);
+void schemas_release(struct schemas *schemas);
+
+/* The same, for a record that has been found. */
+const Tracer__Schema *schemas_claim(struct schemas *schemas, uint64_t id);
+
+/* Frees the others. */
+void schemas_keep(struct schemas *schemas,
+		  bool (*is_needed)(const struct schema *schema, const void *context),
+		  const void *context);
+
+/*
+ * Where a label with a width begins. With the number of labels, where those end; the strings that
+ * have none follow from there, each with its terminator.
+ */
+uint32_t schema_offset(const Tracer__Schema *schema, size_t label);
+
+bool schema_is_narrow(const Tracer__Schema *schema);
+
+/* Of a key's text, if all its values were empty. */
+size_t schema_least_length(const Tracer__Schema *schema);
+
+/* One allocation, without its slot. -ENAMETOOLONG if the text is over the limit. */
+int schema_spell(const Tracer__Schema *schema, const uint8_t *identity, Consumer__FieldKey **out);
+
+/* The identity, less the ID, that spells @text. False if there is none. */
+bool schema_parse(const Tracer__Schema *schema, ProtobufCBinaryData text,
+		  uint8_t identity[WIDE_IDENTITY_SIZE]);
