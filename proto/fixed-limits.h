@@ -1,4 +1,4 @@
-/* Versions and limits that more than one program has to agree on. See docs/guarantees.md. */
+/* Versions and limits that several programs have to agree on. See docs/reference/guarantees.md. */
 #pragma once
 
 #define PROTOCOL_VERSION 1

@@ -1,4 +1,4 @@
-/* What reading and writing a configuration agree on. docs/configuration.md describes the format. */
+/* What reading and writing a configuration agree on. See docs/reference/configuration.md. */
 #pragma once
 
 #include "ctl/cli/syntax.h"

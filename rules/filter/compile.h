@@ -1,4 +1,4 @@
-/* Compiles a filter's text (docs/filters.md) into a program (rules/filter/program.h). */
+/* Compiles a filter's text (docs/reference/filters.md) into a program (rules/filter/program.h). */
 #pragma once
 
 #include <stddef.h>

@@ -1,4 +1,4 @@
-/* What is limited, and to how much. docs/guarantees.md has the same table. */
+/* What is limited, and to how much. docs/reference/guarantees.md has the same table. */
 #pragma once
 
 #include <stdbool.h>

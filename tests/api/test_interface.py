@@ -139,7 +139,7 @@ class Programs(harness.TallyTest):
                             env={"LD_LIBRARY_PATH": str(installed.libdir)}).stdout
 
     def test_the_guides_examples_print_what_it_says(self):
-        guide = (harness.SOURCE / "docs/api.md").read_text()
+        guide = (harness.SOURCE / "docs/how-to/use-the-c-api.md").read_text()
         examples = re.findall(r"^```c\n(.*?)^```\n.*?^```text\n(.*?)^```\n", guide, re.M | re.S)
         self.assertEqual(len(examples), guide.count("```c\n"))
         self.assertTrue(examples)

@@ -162,7 +162,7 @@ def script(steps):
 
 
 def unescaped(text):
-    """The original of a string in tallyctl's output, by the rule of docs/formats.md."""
+    """The original of a string in tallyctl's output, by the rule of docs/reference/formats.md."""
     return os.fsdecode(re.sub(rb"\\x([0-9a-f]{2})", lambda match: bytes([int(match[1], 16)]),
                               text.encode()))
 

@@ -33,12 +33,12 @@ class Pages(harness.TallyTest):
     daemon_options = None
 
     def test_every_command_of_the_walk_through_prints_what_it_says(self):
-        self.assertIn("latency_us[count]|100", self.follow("walkthrough.md"))
+        self.assertIn("latency_us[count]|100", self.follow("tutorial.md"))
 
     def test_every_recipe_prints_what_it_says(self):
         if harness.SANITIZERS:
             self.skipTest("a recipe preloads the shim, which would come before the sanitizer")
-        self.assertIn('libc:open{path="absent"}', self.follow("recipes.md"))
+        self.assertIn('libc:open{path="absent"}', self.follow("how-to/investigate-a-server.md"))
 
     def follow(self, page):
         """Runs a page's commands, compares their output, and returns it."""

@@ -50,12 +50,12 @@ class Options(Limited):
 
     def test_the_manual_lists_every_limit(self):
         self.start()
-        page = (harness.SOURCE / "docs/guarantees.md").read_text()
+        page = (harness.SOURCE / "docs/reference/guarantees.md").read_text()
         for row in self.status()["limits"]:
             self.assertIn(f"| `{row['name']}` |", page)
 
     def test_the_manual_names_only_tests_that_exist(self):
-        page = (harness.SOURCE / "docs/guarantees.md").read_text()
+        page = (harness.SOURCE / "docs/reference/guarantees.md").read_text()
         for name in re.findall(r"`(test_\w+\.py)`", page):
             self.assertTrue((harness.SOURCE / "tests/system" / name).exists(), name)
 

@@ -9,12 +9,23 @@ import harness
 from tracing import needs_bpf
 
 COMPLETION = harness.SOURCE / "ctl/complete/tallyctl.bash"
+DOCS = (harness.SOURCE / "docs").resolve()
 OPTION = r"--[a-z][a-z-]*"
 
 
+def prose_of(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+
+
 def anchors_of(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def links_of(page):
+    """(file, anchor) for each relative link."""
+    return [((page.parent / (name or page.name)).resolve(), anchor)
+            for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose_of(page))]
 
 
 class Documented(harness.TallyTest):
@@ -74,12 +85,12 @@ class ManPages(Documented):
 
 class Pages(unittest.TestCase):
     def test_every_link_leads_to_a_file_and_to_its_heading(self):
-        for page in (harness.SOURCE / "docs").glob("*.md"):
-            for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-                target = page.parent / (name or page.name)
-                self.assertTrue(target.exists(), f"{page.name} links to {name}")
-                if anchor:
-                    self.assertIn(anchor, anchors_of(target), f"{page.name} links to {name}")
+        for page in [harness.SOURCE / "README.md", *DOCS.rglob("*.md")]:
+            for target, anchor in links_of(page):
+                with self.subTest(f"{page.name} links to {target.name}#{anchor}"):
+                    self.assertTrue(target.exists())
+                    if anchor:
+                        self.assertIn(anchor, anchors_of(target))
 
 
 class Package(unittest.TestCase):

@@ -104,7 +104,7 @@ class Contexts(PmuTest):
     @harness.needs("cc")
     @harness.not_under_tsan
     def test_the_example_prints_what_its_page_says(self):
-        page = (harness.SOURCE / "docs/pmu-contexts.md").read_text()
+        page = (harness.SOURCE / "docs/how-to/count-pmu-events-in-process.md").read_text()
         [(code, expected)] = re.findall(r"^```c\n(.*?)^```\n.*?^```text\n(.*?)^```\n", page,
                                         re.M | re.S)
         library = harness.BUILD / "libctl/control"

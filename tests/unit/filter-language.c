@@ -1,4 +1,4 @@
-/* An example of each rule in docs/filters.md, on the sample event. */
+/* An example of each rule in docs/reference/filters.md, on the sample event. */
 #include <locale.h>
 
 #include "tests/skip.h"

@@ -1,4 +1,4 @@
-/* Snapshot files. docs/protocol.md describes the format. */
+/* Snapshot files. docs/internals/protocol.md describes the format. */
 #pragma once
 
 #include "libctl/control/failure.h"
