@@ -14,6 +14,7 @@ rules = declare_dependency(
     'key-template.c',
     'pattern.c',
     'probe-location.c',
+    'trigger.c',
     dependencies: proto,
     gnu_symbol_visibility: 'hidden',
     pic: true,

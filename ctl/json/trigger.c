@@ -103,6 +103,8 @@ static void fill_increment(struct json_object *record, const struct tally_action
 	for (size_t i = 0; i < tally_action_get_by_field_count(action); i++)
 		list_add(fields, string_new(tally_action_get_by_field_at_index(action, i)));
 	fill_amount(record, action);
+	record_text(record, "unit", tally_action_get_unit(action));
+	record_text(record, "description", tally_action_get_description(action));
 }
 
 static struct json_object *rate_record(const struct tally_action *action)

@@ -244,7 +244,7 @@ static int count_perf_events(struct survey *survey)
 static bool asks_for_user_events(const struct arguments *arguments)
 {
 	static const char *const options[] = {
-		"user", "filter", "by", "amount", "histogram", "buckets",
+		"user", "filter", "by", "amount", "histogram", "buckets", "unit", "description",
 	};
 
 	if (has_traced_option(arguments))

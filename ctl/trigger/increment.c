@@ -48,6 +48,8 @@ int increment_parse(const struct client *client, const struct arguments *argumen
 	const struct argument *amount = arguments_find(arguments, "amount");
 	const struct argument *histogram = arguments_find(arguments, "histogram");
 	const struct argument *buckets = arguments_find(arguments, "buckets");
+	const struct argument *unit = arguments_find(arguments, "unit");
+	const struct argument *description = arguments_find(arguments, "description");
 
 	if (arguments_exclude(arguments, "amount", "histogram"))
 		return EXIT_USAGE;
@@ -60,6 +62,12 @@ int increment_parse(const struct client *client, const struct arguments *argumen
 		if (status)
 			return status;
 	}
+	if ((unit &&
+	     client_check_at(client, unit->where, tally_action_set_unit(action, unit->text))) ||
+	    (description &&
+	     client_check_at(client, description->where,
+			     tally_action_set_description(action, description->text))))
+		return EXIT_USAGE;
 	if (amount)
 		return parse_amount(client, amount, action);
 	return histogram ? parse_histogram(client, histogram, buckets, action) : EXIT_OK;
@@ -83,4 +91,6 @@ void increment_describe(const struct tally_action *action, struct arguments *sec
 		text_join(&buckets, ",", bound);
 	}
 	describe_text(section, "buckets", buckets, NULL);
+	describe_text(section, "unit", tally_action_get_unit(action), NULL);
+	describe_text(section, "description", tally_action_get_description(action), NULL);
 }

@@ -5,15 +5,11 @@
 #include <stdint.h>
 #include <urcu/list.h>
 
+#include "rules/trigger.h"
 #include "sessiond/model/key.h"
 #include "sessiond/model/refusal.h"
 #include "sessiond/model/session.h"
 #include "sessiond/model/source.h"
-
-enum channel_type {
-	CHANNEL_KERNEL,
-	CHANNEL_USER,
-};
 
 struct channel_config {
 	enum channel_type type;

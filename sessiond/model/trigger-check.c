@@ -207,6 +207,15 @@ static int check_increment(const struct trigger *trigger, const struct action *a
 
 	if (check_channel_target(&action->target, refusal))
 		return REFUSED;
+	if (check_count("bytes in the unit", strlen(action->unit), LIMIT_UNIT_LENGTH, refusal) ||
+	    check_count("bytes in the description", strlen(action->description),
+			LIMIT_DESCRIPTION_LENGTH, refusal))
+		return REFUSED;
+
+	const char *fault = unit_fault(action->unit) ?: description_fault(action->description);
+
+	if (fault)
+		return invalid("%s", fault);
 	if (!key_template_check(action->key_template, has_event, &error))
 		return invalid("the key template '%.600s' has, at byte %zu, %s",
 			       action->key_template, error.offset + 1, error.reason);

@@ -74,6 +74,8 @@ static int parse_action(const Rpc__Action *wire, struct action *action, struct r
 		.amount_field = wire->amount_field,
 		.buckets = wire->buckets,
 		.bucket_count = wire->n_buckets,
+		.unit = wire->unit,
+		.description = wire->description,
 		.rate_policy = (enum rate_policy)wire->rate_policy,
 		.rate = wire->rate,
 	};

@@ -258,6 +258,7 @@ class Listings(Formats):
 
     def test_an_event_trigger_is_listed_in_full(self):
         self.count("k", "app:*", "--by=text", "--histogram=s", f"--buckets=-1,{HIGHEST - 1}",
+                   "--unit=ns", "--description=Time: spent",
                    rule=["-x", "app:ping", "--log-level=WARNING..", "--filter=s > 1"], name="t")
         [trigger] = self.json("list-triggers")["triggers"]
         self.assertEqual(trigger["condition"], {"type": "event-rule-matches", "rule": {
@@ -266,7 +267,8 @@ class Listings(Formats):
         self.assertEqual(trigger["actions"], [{
             "type": "incr-map-value", "session": "s", "channel": "c", "channel_type": "user",
             "key": "k", "by": ["text"], "amount": None, "amount_field": None, "histogram": "s",
-            "buckets": [-1, HIGHEST - 1], "rate_policy": None}])
+            "buckets": [-1, HIGHEST - 1], "unit": "ns", "description": "Time: spent",
+            "rate_policy": None}])
 
     def test_a_threshold_trigger_is_listed_in_full(self):
         self.ctl("add-trigger", "--condition=map-value-ge", "-s", "s", "-c", "c", "-k", "k\n",

@@ -6,6 +6,7 @@
 #include "proto/fixed-limits.h"
 #include "rules/field.h"
 #include "rules/key-template.h"
+#include "rules/trigger.h"
 
 struct tally_action *action_create(struct tally *handle, const Rpc__Action *message)
 {
@@ -230,6 +231,40 @@ enum tally_error tally_action_set_histogram(struct tally_action *action, const c
 	return part_update(action, &next);
 }
 
+enum tally_error tally_action_set_unit(struct tally_action *action, const char *unit)
+{
+	enum tally_error err = check_increment(action);
+
+	if (!err)
+		err = check_text(action->handle, "unit", unit, LIMIT_UNIT_LENGTH);
+	if (err)
+		return err;
+	if (unit_fault(unit))
+		return fail(action->handle, TALLY_ERR_INVALID, "%s", unit_fault(unit));
+	Rpc__Action next = *action->message;
+
+	next.unit = to_wire(unit);
+	return part_update(action, &next);
+}
+
+enum tally_error tally_action_set_description(struct tally_action *action, const char *description)
+{
+	enum tally_error err = check_increment(action);
+
+	if (!err)
+		err = check_text(action->handle, "description", description,
+				 LIMIT_DESCRIPTION_LENGTH);
+	if (err)
+		return err;
+	if (description_fault(description))
+		return fail(action->handle, TALLY_ERR_INVALID, "%s",
+			    description_fault(description));
+	Rpc__Action next = *action->message;
+
+	next.description = to_wire(description);
+	return part_update(action, &next);
+}
+
 enum tally_error tally_action_set_rate_policy(struct tally_action *action,
 					      enum tally_rate_policy policy, uint64_t n)
 {
@@ -301,6 +336,16 @@ size_t tally_action_get_bucket_count(const struct tally_action *action)
 int64_t tally_action_get_bucket_at_index(const struct tally_action *action, size_t index)
 {
 	return action && index < action->message->n_buckets ? action->message->buckets[index] : 0;
+}
+
+const char *tally_action_get_unit(const struct tally_action *action)
+{
+	return action ? from_wire(action->message->unit) : NULL;
+}
+
+const char *tally_action_get_description(const struct tally_action *action)
+{
+	return action ? from_wire(action->message->description) : NULL;
 }
 
 enum tally_rate_policy tally_action_get_rate_policy(const struct tally_action *action)

@@ -81,6 +81,16 @@ TALLY_API enum tally_error tally_action_set_histogram(struct tally_action *actio
 						      const char *field, const int64_t *bounds,
 						      size_t count);
 
+/**
+ * Increments only: names the unit of what is added, such as "ns", "bytes" or "requests". It is at
+ * most 32 bytes of ASCII letters, digits, `_`, `/` and `%`.
+ */
+TALLY_API enum tally_error tally_action_set_unit(struct tally_action *action, const char *unit);
+
+/** Increments only: says what is counted, in at most 1,024 bytes with no control character. */
+TALLY_API enum tally_error tally_action_set_description(struct tally_action *action,
+							const char *description);
+
 /** Not for a trigger on an event rule. @n is above 0, and ignored with ALWAYS, the default. */
 TALLY_API enum tally_error tally_action_set_rate_policy(struct tally_action *action,
 							enum tally_rate_policy policy, uint64_t n);
@@ -122,6 +132,12 @@ TALLY_API size_t tally_action_get_bucket_count(const struct tally_action *action
 
 /** An inclusive upper bound. */
 TALLY_API int64_t tally_action_get_bucket_at_index(const struct tally_action *action, size_t index);
+
+/** An increment's unit, or NULL. Borrowed from @action. */
+TALLY_API const char *tally_action_get_unit(const struct tally_action *action);
+
+/** An increment's description, or NULL. Borrowed from @action. */
+TALLY_API const char *tally_action_get_description(const struct tally_action *action);
 
 /** ALWAYS unless set. */
 TALLY_API enum tally_rate_policy tally_action_get_rate_policy(const struct tally_action *action);

@@ -79,6 +79,8 @@ struct trigger *add_trigger(struct action action)
 
 	ck_assert_ptr_nonnull(trigger);
 	action.target = (struct target){ "s", CHANNEL_USER, "c" };
+	action.unit = action.unit ?: "";
+	action.description = action.description ?: "";
 	if (action.amount_type != AMOUNT_CONSTANT)
 		action.amount = 1;
 	trigger->name = "";

@@ -1,0 +1,121 @@
+/*
+ * What a trigger says. A trigger is a condition, such as "an event matches this rule", and the
+ * actions that follow when it holds, such as "add 1 to this key".
+ *
+ * These structures only describe. They borrow their strings, none of which is NULL, and hold
+ * nothing of what a daemon learns while the trigger runs.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "rules/rule-type.h"
+
+/* The enumerations here have the numbers of control.proto's. */
+
+enum channel_type {
+	CHANNEL_KERNEL,
+	CHANNEL_USER,
+};
+
+enum level_match {
+	LEVEL_ANY,
+	LEVEL_EXACTLY,
+	LEVEL_AT_LEAST_AS_SEVERE,
+	LEVEL_MATCH_COUNT,
+};
+
+struct rule {
+	enum rule_type type;
+	const char *name;
+	char *const *exclusions;
+	size_t exclusion_count;
+	enum level_match level_match;
+	uint32_t level;
+	const uint8_t *filter;
+	size_t filter_size;
+	uint32_t scope_pid;
+	bool from_exec;
+	const char *scope_cgroup; /* these two are empty if there is none */
+	const char *location;
+};
+
+enum condition_type {
+	CONDITION_EVENT_RULE_MATCHES,
+	CONDITION_SESSION_STARTED,
+	CONDITION_SESSION_STOPPED,
+	CONDITION_PROCESS_EXITED,
+	CONDITION_MAP_VALUE_GE,
+	CONDITION_TYPE_COUNT,
+};
+
+struct target {
+	const char *session;
+	enum channel_type channel_type;
+	const char *channel;
+};
+
+struct condition {
+	enum condition_type type;
+	struct rule rule;
+	struct target target;
+	const char *key;
+	int64_t threshold;
+	const char *process_name;
+};
+
+enum action_type {
+	ACTION_INCREMENT,
+	ACTION_NOTIFY,
+	ACTION_START_SESSION,
+	ACTION_STOP_SESSION,
+	ACTION_TYPE_COUNT,
+};
+
+enum amount_type {
+	AMOUNT_ONE,
+	AMOUNT_CONSTANT,
+	AMOUNT_FIELD,
+	AMOUNT_HISTOGRAM,
+	AMOUNT_TYPE_COUNT,
+};
+
+enum rate_policy {
+	RATE_ALWAYS,
+	RATE_EVERY_N,
+	RATE_ONCE_AFTER_N,
+	RATE_POLICY_COUNT,
+};
+
+struct action {
+	enum action_type type;
+	struct target target;
+	const char *key_template;
+	char *const *labels; /* the fields of --by */
+	size_t label_count;
+	enum amount_type amount_type;
+	int64_t amount; /* 1 for AMOUNT_ONE */
+	const char *amount_field;
+	const int64_t *buckets;
+	size_t bucket_count;
+	const char *unit; /* of the metric that it adds to; these two are empty if there is none */
+	const char *description;
+	enum rate_policy rate_policy;
+	uint64_t rate;
+};
+
+/* These give NULL, or a static phrase that says what is wrong with the text. */
+const char *unit_fault(const char *unit);
+const char *description_fault(const char *description);
+
+static inline bool action_reads_amount(const struct action *action)
+{
+	return action->amount_type == AMOUNT_FIELD || action->amount_type == AMOUNT_HISTOGRAM;
+}
+
+static inline bool action_has_fixed_key(const struct action *action)
+{
+	return !action->label_count && action->amount_type != AMOUNT_HISTOGRAM;
+}
