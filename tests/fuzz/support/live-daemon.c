@@ -8,7 +8,7 @@
 
 #include "libctl/control/map/verify.h"
 #include "proto/rundir.h"
-#include "sessiond/journal/file.h"
+#include "sessiond/persistence/file.h"
 
 /* One serves all inputs, since starting it would take longer than an input does. */
 static pid_t consumer;

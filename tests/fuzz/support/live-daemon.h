@@ -5,7 +5,7 @@
 #include <semaphore.h>
 
 #include "proto/control.pb-c.h"
-#include "sessiond/options.h"
+#include "sessiond/lifecycle/options.h"
 #include "tests/fuzz/support/talk.h"
 
 struct live_daemon {

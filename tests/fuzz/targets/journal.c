@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "proto/fd-bundle.h"
-#include "sessiond/journal/replay.h"
-#include "sessiond/journal/save-state.h"
+#include "sessiond/persistence/replay.h"
+#include "sessiond/persistence/save-state.h"
 #include "tests/fuzz/support/parts.h"
 
 #define BOOT_ID "00000000-0000-0000-0000-000000000000"

@@ -1,0 +1,138 @@
+#include "sessiond/messages/plan.h"
+
+#include <errno.h>
+
+#include "base/digest.h"
+#include "proto/attach.pb-c.h"
+#include "sessiond/messages/message.h"
+
+/*
+ * From all that decides a record's text and kind, so every program and daemon gets the same. A user
+ * who makes two schemas collide only mixes up their own keys.
+ */
+static uint64_t schema_of(const struct plan_step *step)
+{
+	const struct action *action = step->action;
+	uint8_t amount[] = { action_reads_amount(action) || action->amount != 1,
+			     plan_step_can_fall(step) };
+	uint64_t state = digest_bytes(DIGEST_START, step->identity, strlen(step->identity) + 1);
+
+	state = digest_bytes(state, amount, sizeof(amount));
+	for (size_t i = 0; i < action->label_count; i++)
+		state = digest_bytes(state, &(uint8_t){ step->labels[i].type }, 1);
+	state = digest_bytes(state, action->buckets,
+			     action->bucket_count * sizeof(*action->buckets));
+	return state ? state : 1;
+}
+
+static void fill_operand(Attach__Step *step, Attach__Operand *wire, const struct operand *operand)
+{
+	wire->source =
+		operand->is_context ? ATTACH__SOURCE__SOURCE_CONTEXT : ATTACH__SOURCE__SOURCE_FIELD;
+	wire->index = operand->index;
+	wire->type = operand->type;
+	step->needs_fields |= !operand->is_context;
+}
+
+static int fill_rivals(Attach__Step *wire, struct arena *arena, struct plan_run run,
+		       const struct plan_step *step)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < run.count; i++)
+		count += plan_steps_are_rivals(run.plan, step, &run.steps[i]);
+	wire->rivals = wire_new_list(arena, &attach__rival__descriptor, count);
+	if (!wire->rivals)
+		return -ENOMEM;
+	for (size_t i = 0; wire->n_rivals < count; i++) {
+		if (!plan_steps_are_rivals(run.plan, step, &run.steps[i]))
+			continue;
+		wire->rivals[wire->n_rivals]->step = i;
+		wire->rivals[wire->n_rivals++]->key = wire_bytes(run.steps[i].key);
+	}
+	return 0;
+}
+
+static int fill_schema(Attach__Step *wire, struct arena *arena, const struct plan_step *step)
+{
+	const struct action *action = step->action;
+
+	wire->schema = schema_of(step);
+	wire->name = wire_bytes(step->key);
+	wire->histogram = action->amount_type == AMOUNT_HISTOGRAM;
+	wire->buckets = (int64_t *)action->buckets;
+	wire->n_buckets = action->bucket_count;
+	wire->labels = wire_new_list(arena, &attach__operand__descriptor, action->label_count);
+	if (!wire->labels)
+		return -ENOMEM;
+	for (; wire->n_labels < action->label_count; wire->n_labels++) {
+		Attach__Operand *label = wire->labels[wire->n_labels];
+
+		fill_operand(wire, label, &step->labels[wire->n_labels]);
+		label->label = wire_string(field_label(action->labels[wire->n_labels]));
+	}
+	return 0;
+}
+
+static int fill_step(Attach__Step *wire, struct arena *arena, struct plan_run run,
+		     const struct plan_step *step)
+{
+	wire->filter = (ProtobufCBinaryData){ step->filter_size, (uint8_t *)step->filter };
+	wire->needs_fields = step->filter_needs_fields;
+	wire->skip = step->skip;
+	wire->segment = step->segment;
+	wire->slot = step->slot;
+	wire->amount = step->action ? step->action->amount : 1;
+	if (step->action && action_reads_amount(step->action)) {
+		wire->operand = wire_new(arena, &attach__operand__descriptor);
+		if (!wire->operand)
+			return -ENOMEM;
+		fill_operand(wire, wire->operand, &step->amount);
+	}
+	if (!plan_step_makes_key(step))
+		return 0;
+	return fill_schema(wire, arena, step) ? -ENOMEM : fill_rivals(wire, arena, run, step);
+}
+
+static Attach__Binding *make_binding(struct arena *arena, struct plan_run run)
+{
+	Attach__Binding *binding = wire_new(arena, &attach__binding__descriptor);
+
+	if (!binding)
+		return NULL;
+	binding->site = run.steps[0].site;
+	binding->steps = wire_new_list(arena, &attach__step__descriptor, run.count);
+	if (!binding->steps)
+		return NULL;
+	for (; binding->n_steps < run.count; binding->n_steps++)
+		if (fill_step(binding->steps[binding->n_steps], arena, run,
+			      &run.steps[binding->n_steps]))
+			return NULL;
+	return binding;
+}
+
+int wire_plan(struct program_plan *packed, const struct plan *plan)
+{
+	AUTO_ARENA arena = { 0 };
+	Attach__Plan wire = ATTACH__PLAN__INIT;
+
+	wire.bindings = arena_new(&arena, Attach__Binding *, plan->steps.count);
+	if (!wire.bindings)
+		return -ENOMEM;
+	for (size_t next = 0; next < plan->steps.count; wire.n_bindings++) {
+		struct plan_run run = plan_run_at(plan, next);
+
+		next += run.count;
+		wire.bindings[wire.n_bindings] = make_binding(&arena, run);
+		if (!wire.bindings[wire.n_bindings])
+			return -ENOMEM;
+	}
+	packed->bytes = arena_new(&packed->arena, uint8_t, attach__plan__get_packed_size(&wire));
+	packed->channels = arena_copy(&packed->arena, plan->channels.items,
+				      plan->channels.count * sizeof(struct channel *));
+	if (!packed->bytes || !packed->channels)
+		return -ENOMEM;
+	packed->size = attach__plan__pack(&wire, packed->bytes);
+	packed->channel_count = plan->channels.count;
+	return 0;
+}

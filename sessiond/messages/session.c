@@ -1,0 +1,107 @@
+#include "sessiond/messages/session.h"
+
+#include <errno.h>
+
+#include "sessiond/messages/message.h"
+
+Rpc__ValueType wire_value_type(unsigned int bits)
+{
+	if (!bits)
+		return RPC__VALUE_TYPE__VALUE_TYPE_SIGNED_INT_MAX;
+	return bits == 32 ? RPC__VALUE_TYPE__VALUE_TYPE_SIGNED_INT_32
+			  : RPC__VALUE_TYPE__VALUE_TYPE_SIGNED_INT_64;
+}
+
+void wire_key(Rpc__Key *wire, const struct key *key)
+{
+	wire->text = wire_bytes(key->form.text);
+	wire->kind = (Rpc__KeyKind)key->form.kind;
+	wire->name_length = key->form.name_length;
+	wire->series_length = key->form.series_length;
+	wire->lowest = key->form.lowest;
+	wire->highest = key->form.highest;
+	wire->can_fall = key->can_fall;
+}
+
+void wire_channel(Rpc__Channel *wire, const struct channel *channel)
+{
+	const struct channel_config *config = &channel->config;
+
+	wire->id = channel->id;
+	wire->name = channel->name;
+	wire->type = (Rpc__ChannelType)config->type;
+	wire->value_type = wire_value_type(config->bits);
+	wire->max_key_count = config->max_key_count;
+	if (!config->per_event)
+		wire->update_policy = RPC__UPDATE_POLICY__UPDATE_POLICY_PER_RULE_MATCH;
+	if (config->per_pid)
+		wire->ownership = RPC__OWNERSHIP__OWNERSHIP_PER_PID;
+	if (config->sums_dead_groups)
+		wire->dead_group_policy = RPC__DEAD_GROUP_POLICY__DEAD_GROUP_POLICY_SUM_INTO_SHARED;
+}
+
+int wire_session(Rpc__Session *wire, struct arena *arena, const struct session *session)
+{
+	const struct channel *channel;
+	size_t count = 0;
+
+	wire->id = session->id;
+	wire->name = session->name;
+	wire->owner_uid = session->owner.uid;
+	wire->of_administrator = session->owner.realm == REALM_ADMINISTRATORS;
+	wire->started = session->started;
+	wire->created_at = session->created_at;
+	cds_list_for_each_entry (channel, &session->channels, link)
+		count++;
+	wire->channels = wire_new_list(arena, &rpc__channel__descriptor, count);
+	if (!wire->channels)
+		return -ENOMEM;
+	cds_list_for_each_entry (channel, &session->channels, link)
+		wire_channel(wire->channels[wire->n_channels++], channel);
+	return 0;
+}
+
+int wire_check_enum(const char *what, unsigned int value, unsigned int count,
+		    struct refusal *refusal)
+{
+	if (value >= count)
+		return refuse(refusal, REFUSAL_UNSUPPORTED,
+			      "this daemon (Tally " TALLY_RELEASE
+			      ") knows no %s with the number %u",
+			      what, value);
+	return 0;
+}
+
+int wire_parse_channel_type(Rpc__ChannelType wire, enum channel_type *type, struct refusal *refusal)
+{
+	*type = wire == RPC__CHANNEL_TYPE__CHANNEL_TYPE_KERNEL ? CHANNEL_KERNEL : CHANNEL_USER;
+	return wire_check_enum("channel type", wire, rpc__channel_type__descriptor.n_values,
+			       refusal);
+}
+
+int wire_parse_channel(const Rpc__Channel *wire, struct channel_config *config,
+		       struct refusal *refusal)
+{
+	static const unsigned int bits[] = { 32, 64, 0 };
+
+	if (wire_parse_channel_type(wire->type, &config->type, refusal) ||
+	    wire_check_enum("value type", wire->value_type, sizeof(bits) / sizeof(*bits),
+			    refusal) ||
+	    wire_check_enum("update policy", wire->update_policy,
+			    rpc__update_policy__descriptor.n_values, refusal) ||
+	    wire_check_enum("buffer ownership", wire->ownership,
+			    rpc__ownership__descriptor.n_values, refusal) ||
+	    wire_check_enum("dead group policy", wire->dead_group_policy,
+			    rpc__dead_group_policy__descriptor.n_values, refusal))
+		return REFUSED;
+	config->bits = bits[wire->value_type];
+	config->max_key_count = wire->max_key_count;
+	config->per_event = wire->update_policy == RPC__UPDATE_POLICY__UPDATE_POLICY_PER_EVENT;
+	config->per_pid = config->type == CHANNEL_USER &&
+			  wire->ownership == RPC__OWNERSHIP__OWNERSHIP_PER_PID;
+	config->sums_dead_groups =
+		config->per_pid &&
+		wire->dead_group_policy ==
+			RPC__DEAD_GROUP_POLICY__DEAD_GROUP_POLICY_SUM_INTO_SHARED;
+	return 0;
+}

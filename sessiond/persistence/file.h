@@ -1,0 +1,65 @@
+/*
+ * One journal on disk. Space is taken ahead of need, so that a full disk shows before a change is
+ * made, and leaves room to remove things and to compact.
+ */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "sessiond/persistence/format.h"
+
+#define JOURNAL_CONFIGURATION_FILE "configuration.journal"
+#define JOURNAL_STATE_FILE "state.journal"
+
+struct journal_copy {
+	int fd; /* or -1 */
+	uint64_t size;
+	uint64_t allocated;
+};
+
+struct journal_file {
+	enum journal_type type;
+	int directory_fd;
+	const char *name;
+	char path[PATH_MAX + NAME_MAX]; /* for messages */
+
+	struct journal_copy current;
+	struct journal_copy next; /* during a rewrite both get every entry, so either will do */
+	uint64_t compact_size;    /* after the last rewrite */
+};
+
+/* It has to be closed even if this fails. The file itself need not exist. */
+int journal_file_open(struct journal_file *file, enum journal_type type, const char *directory);
+void journal_file_close(struct journal_file *file);
+
+/* The caller frees *@bytes. */
+int journal_file_read(const struct journal_file *file, uint8_t **bytes, size_t *size);
+
+/* Entries go after the first @size bytes from now on. */
+int journal_file_resume(struct journal_file *file, uint64_t size);
+
+/* Gives the file a second name, which no rewrite replaces. */
+int journal_file_set_aside(const struct journal_file *file, char name[NAME_MAX]);
+
+/* Room for @size bytes of entries; unless @may_use_margin, with the margin intact after them. */
+int journal_file_reserve(struct journal_file *file, uint64_t size, bool may_use_margin);
+
+/*
+ * Whole or not at all. It is safe from the daemon's death at once, and from the machine's by sync.
+ */
+int journal_file_append(struct journal_file *file, const ProtobufCMessage *entry);
+
+/* Whether a rewrite would free enough to be worth it; less will do if the disk @is_full. */
+bool journal_file_is_bloated(const struct journal_file *file, bool is_full);
+
+/*
+ * A rewrite begins with one entry that stands for all the earlier ones. Installing it is the only
+ * step that waits for the disk, if @durably, and may run on a worker beside appends; so may
+ * syncing.
+ */
+int journal_file_begin_rewrite(struct journal_file *file, const ProtobufCMessage *entry);
+int journal_file_install(const struct journal_file *file, bool durably, bool *is_installed);
+void journal_file_end_rewrite(struct journal_file *file, bool is_installed);
+int journal_file_sync(const struct journal_file *file);

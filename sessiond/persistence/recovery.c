@@ -1,0 +1,284 @@
+#include "sessiond/persistence/recovery.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/file.h>
+
+#include "base/log.h"
+#include "base/scoped.h"
+#include "sessiond/applications/reaper.h"
+#include "sessiond/consumer/deposit.h"
+#include "sessiond/lifecycle/daemon.h"
+#include "sessiond/model/trigger.h"
+#include "sessiond/persistence/journal-configuration.h"
+
+struct loaded {
+	uint8_t *bytes;
+	struct journal_reader reader;
+};
+
+static int refuse_file(const struct journal_file *file, const char *verb, int err,
+		       struct refusal *refusal)
+{
+	return refuse(refusal, REFUSAL_SYSTEM, "cannot %s the journal %.1500s: %s", verb,
+		      file->path, strerror(-err));
+}
+
+static int load(struct journal_file *file, enum journal_type type, const char *directory,
+		struct loaded *loaded, struct refusal *refusal)
+{
+	size_t size = 0;
+	int err = journal_file_open(file, type, directory);
+
+	/* The run directory has its own lock. */
+	if (!err && type == JOURNAL_CONFIGURATION && flock(file->directory_fd, LOCK_EX | LOCK_NB) &&
+	    errno == EWOULDBLOCK)
+		return refuse(refusal, REFUSAL_EXISTS,
+			      "another daemon already keeps its configuration in %.1500s (set "
+			      "TALLY_STATEDIR)",
+			      directory);
+	if (!err)
+		err = journal_file_read(file, &loaded->bytes, &size);
+	if (err)
+		return refuse_file(file, "read", err, refusal);
+	journal_reader_init(&loaded->reader, type, loaded->bytes, size);
+	if (loaded->reader.health == JOURNAL_NEWER)
+		return refuse(refusal, REFUSAL_VERSION,
+			      "the journal %.1500s has version %" PRIu32
+			      ", and this daemon (Tally " TALLY_RELEASE
+			      ") reads none after %d; run a newer daemon, or move the "
+			      "file away",
+			      file->path, loaded->reader.version, JOURNAL_VERSION);
+	return 0;
+}
+
+static int set_aside(const struct journal_file *file, const char *why)
+{
+	char name[NAME_MAX];
+	int err = journal_file_set_aside(file, name);
+
+	if (!err)
+		log_error("the journal %s is corrupt: %s; going on with what could be read, and "
+			  "keeping the file as %s",
+			  file->path, why, name);
+	return err;
+}
+
+/* Says what was wrong with a file that has just been replayed. */
+static int report(struct replay *replay, const struct journal_file *file,
+		  const struct journal_reader *reader, bool *is_damaged, struct refusal *refusal)
+{
+	if (reader->health == JOURNAL_TORN)
+		log_warning("the journal %s has a torn tail: dropping the last %zu bytes, a change "
+			    "that was never acknowledged",
+			    file->path, reader->size - reader->offset);
+	if (reader->health == JOURNAL_CORRUPT)
+		refusal_set(&replay->damage, REFUSAL_MALFORMED,
+			    "it cannot be read from byte %zu on", reader->offset);
+	*is_damaged = replay->is_damaged || reader->health == JOURNAL_CORRUPT;
+	replay->is_damaged = false;
+
+	int err = *is_damaged ? set_aside(file, replay->damage.message) : 0;
+
+	return err ? refuse_file(file, "keep a copy of the damage in", err, refusal) : 0;
+}
+
+static int read_configuration(struct daemon *daemon, struct journal_reader *reader,
+			      struct refusal *refusal)
+{
+	struct configuration_journal *journal = &daemon->journal.configuration;
+	struct replay *replay = &daemon->recovery.replay;
+	bool is_damaged;
+	int err = replay_configuration(replay, reader, &journal->saved);
+
+	if (!err)
+		err = report(replay, &journal->file, reader, &is_damaged, refusal);
+	if (err)
+		return err;
+	if (is_damaged || !reader->size)
+		err = configuration_journal_rewrite_now(daemon);
+	else
+		err = journal_file_resume(&journal->file, reader->offset);
+	if (err)
+		return refuse_file(&journal->file, "write", err, refusal);
+	/* Without the margin, a change is refused when it comes. */
+	(void)journal_file_reserve(&journal->file, 0, false);
+	return 0;
+}
+
+static void remove_stale_triggers(struct daemon *daemon)
+{
+	struct trigger *trigger;
+	struct trigger *next;
+
+	cds_list_for_each_entry_safe (trigger, next, &daemon->registry.triggers, link) {
+		if (!replay_is_stale(&daemon->recovery.replay, trigger))
+			continue;
+		log_notice("removing the trigger '%s', since PID %" PRIu32
+			   " no longer means the process that it was for",
+			   trigger->name, trigger->condition.rule.scope_pid);
+		trigger_free(trigger);
+		daemon->journal.configuration.has_changed = true;
+	}
+}
+
+/* Segments and kernel values are laid out by the number that they were made with. */
+static void keep_cpu_count(struct daemon *daemon)
+{
+	const struct replay *replay = &daemon->recovery.replay;
+	const struct replayed *item;
+	bool matters = false;
+
+	cds_list_for_each_entry (item, &replay->all, link)
+		matters |= item->type == &journal__group__descriptor ||
+			   item->type == &journal__kernel__descriptor;
+	if (!matters || replay->run->cpu_count == daemon->registry.cpu_count)
+		return;
+	log_warning("keeping values for %" PRIu32
+		    " CPUs, as the last daemon did, and not for %" PRIu32,
+		    replay->run->cpu_count, daemon->registry.cpu_count);
+	daemon->registry.cpu_count = replay->run->cpu_count;
+}
+
+static int read_state(struct daemon *daemon, struct journal_reader *reader, struct refusal *refusal)
+{
+	struct recovery *recovery = &daemon->recovery;
+	Journal__Run *run = &daemon->journal.saved.run;
+	int err = replay_state(&recovery->replay, reader, daemon->boot_id);
+
+	if (!err)
+		err = report(&recovery->replay, &daemon->journal.state, reader,
+			     &recovery->state_is_damaged, refusal);
+	if (err)
+		return err;
+	run->configuration_digest = configuration_digest(&daemon->journal.configuration.saved);
+	if (recovery->replay.run) {
+		recovery->is_seamless =
+			run->configuration_digest == recovery->replay.run->configuration_digest;
+		keep_cpu_count(daemon);
+		run->daemon_restarts = recovery->replay.run->daemon_restarts + 1;
+		run->consumer_restarts = recovery->replay.run->consumer_restarts;
+		run->consumer_instance = recovery->replay.run->consumer_instance;
+		run->gaps = recovery->replay.run->gaps;
+	}
+	run->boot_id = daemon->boot_id;
+	run->cpu_count = daemon->registry.cpu_count;
+	remove_stale_triggers(daemon);
+	return 0;
+}
+
+int recovery_read(struct daemon *daemon, struct refusal *refusal)
+{
+	const struct run_directory *directory = daemon->directory;
+	struct journal *journal = &daemon->journal;
+	struct loaded configuration = { 0 };
+	struct loaded state = { 0 };
+
+	if (daemon->options.ephemeral)
+		return 0;
+
+	int err = load(&journal->configuration.file, JOURNAL_CONFIGURATION, directory->state_path,
+		       &configuration, refusal);
+
+	daemon->registry.quotas.waived = true;
+	if (!err)
+		err = load(&journal->state, JOURNAL_STATE, directory->path, &state, refusal);
+	if (!err)
+		err = read_configuration(daemon, &configuration.reader, refusal);
+	if (!err)
+		err = read_state(daemon, &state.reader, refusal);
+	free(configuration.bytes);
+	free(state.bytes);
+	return err;
+}
+
+static int restore_watches(struct daemon *daemon)
+{
+	struct process *process;
+
+	cds_list_for_each_entry (process, &daemon->registry.processes, link) {
+		struct fd_bundle *bundle = custody_find(daemon, process->id);
+		int err = watch_start(daemon, process, take_fd(&bundle->fds[0]));
+
+		if (err)
+			return err;
+	}
+	return 0;
+}
+
+/* There is no telling which channels the lost entries were about. */
+static void mark_all_channels(struct daemon *daemon)
+{
+	struct session *session;
+	struct channel *channel;
+
+	cds_list_for_each_entry (session, &daemon->registry.sessions, link)
+		cds_list_for_each_entry (channel, &session->channels, link)
+			if (!channel->drops[DROP_DAEMON_GAP])
+				channel->drops[DROP_DAEMON_GAP] = 1;
+}
+
+/* With entries missing, a slot or a baseline could be wrong, so no source is of any use. */
+static int restore_sources(struct daemon *daemon)
+{
+	struct recovery *recovery = &daemon->recovery;
+	struct replay *replay = &recovery->replay;
+	const struct index none = { .compare = daemon->custody.bundles.compare };
+	int err = replay_sources(replay,
+				 recovery->state_is_damaged ? &none : &daemon->custody.bundles);
+
+	if (!err && replay->is_damaged && !recovery->state_is_damaged)
+		err = set_aside(&daemon->journal.state, replay->damage.message);
+	recovery->state_is_damaged |= replay->is_damaged;
+	return err ? err : restore_watches(daemon);
+}
+
+int recovery_restore(struct daemon *daemon)
+{
+	struct recovery *recovery = &daemon->recovery;
+	struct replay *replay = &recovery->replay;
+	struct journal *journal = &daemon->journal;
+
+	if (daemon->options.ephemeral)
+		return 0;
+
+	deposit_collect(daemon);
+
+	int err = restore_sources(daemon);
+
+	if (err)
+		return err;
+
+	bool found_unclaimed = custody_settle(daemon);
+	bool lost_journal = recovery->state_is_damaged || (found_unclaimed && !replay->run);
+
+	if (lost_journal)
+		mark_all_channels(daemon);
+	else if (replay->gaps)
+		log_error("neither daemon held the counters of %" PRIu64 " channel%s, so counts "
+			  "since the last retirement or clear are lost",
+			  replay->gaps, replay->gaps == 1 ? "" : "s");
+	journal->saved.run.gaps += lost_journal || replay->gaps;
+	recovery->is_seamless &= !lost_journal && !replay->gaps && !replay->has_lost_process;
+	replay_destroy(replay);
+	daemon->registry.quotas.waived = false;
+	journal->is_open = true;
+	/* A stale trigger has to be gone before the state that shows it to be stale is. */
+	configuration_journal_commit(daemon);
+	err = journal_rewrite_state(daemon);
+	if (err)
+		journal_fall_behind(daemon, &journal->state, &journal->behind, err);
+	return 0;
+}
+
+void recovery_note_consumer(struct daemon *daemon)
+{
+	struct saved_state *saved = &daemon->journal.saved;
+
+	if (saved->run.consumer_instance == daemon->consumer.instance)
+		return;
+	saved->run.consumer_restarts += saved->run.consumer_instance != 0;
+	saved->run.consumer_instance = daemon->consumer.instance;
+	saved->run_changed = true;
+}

@@ -1,0 +1,248 @@
+#include "sessiond/persistence/save-configuration.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/digest.h"
+#include "sessiond/messages/message.h"
+#include "sessiond/messages/session.h"
+#include "sessiond/messages/trigger.h"
+#include "sessiond/persistence/entry.h"
+
+struct comparison {
+	struct saved_configuration *saved;
+	size_t old_count; /* the new objects come after those, until the end */
+	bool whole;
+	struct arena *arena;
+	Journal__Configuration *entry;
+};
+
+/* Ranks have to ascend along each list of the model. */
+struct list_walk {
+	uint64_t last_rank;
+};
+
+/* One object, as it is now. */
+struct sighting {
+	uint64_t id;
+	const struct provenance *provenance;
+	bool started;
+	struct list_walk *walk;
+};
+
+static int compare_ids(const void *a, const void *b)
+{
+	return COMPARE(((const struct saved_object *)a)->id, ((const struct saved_object *)b)->id);
+}
+
+static struct saved_object *find(const struct comparison *comparison, uint64_t id)
+{
+	struct saved_object like = { .id = id };
+
+	return comparison->old_count ? bsearch(&like, comparison->saved->objects.items,
+					       comparison->old_count, sizeof(like), compare_ids)
+				     : NULL;
+}
+
+static bool is_unchanged(const struct saved_object *saved, const struct sighting *now)
+{
+	const char *origin = now->provenance->origin;
+
+	return saved->rank > now->walk->last_rank && saved->started == now->started &&
+	       strcmp(saved->origin ? saved->origin : "", origin ? origin : "") == 0;
+}
+
+static int update(struct saved_object *saved, const struct sighting *now, Journal__Object *object)
+{
+	const char *origin = now->provenance->origin;
+
+	free(saved->origin);
+	saved->origin = origin ? strdup(origin) : NULL;
+	if (origin && !saved->origin)
+		return -ENOMEM;
+	saved->started = now->started;
+	if (saved->rank <= now->walk->last_rank)
+		saved->rank = now->walk->last_rank + 1;
+	object->id = saved->id;
+	object->rank = saved->rank;
+	object->started = saved->started;
+	object->origin = wire_string(origin ? origin : "");
+	return 0;
+}
+
+/* *@fresh is NULL unless the object needs its body. */
+static int see(struct comparison *comparison, const struct sighting *now, Journal__Object **fresh)
+{
+	struct saved_object *saved = find(comparison, now->id);
+	__typeof__(comparison->saved->objects) *all = &comparison->saved->objects;
+	bool is_new = !saved;
+
+	*fresh = NULL;
+	if (is_new && !array_append(all, (struct saved_object){ .id = now->id }))
+		return -ENOMEM;
+	if (is_new)
+		saved = &all->items[all->count - 1];
+	saved->is_present = true;
+	if (comparison->whole || !is_unchanged(saved, now)) {
+		Journal__Object *object = entry_add(comparison->arena, comparison->entry, objects,
+						    &journal__object__descriptor);
+
+		if (!object || update(saved, now, object))
+			return -ENOMEM;
+		*fresh = is_new || comparison->whole ? object : NULL;
+	}
+	now->walk->last_rank = saved->rank;
+	return 0;
+}
+
+static int see_channel(struct comparison *comparison, const struct channel *channel,
+		       struct list_walk *walk)
+{
+	struct sighting now = { channel->id, &channel->provenance, false, walk };
+	Journal__Object *object;
+	int err = see(comparison, &now, &object);
+
+	if (err || !object)
+		return err;
+	object->body_case = JOURNAL__OBJECT__BODY_CHANNEL;
+	object->channel = wire_new(comparison->arena, &rpc__channel__descriptor);
+	if (!object->channel)
+		return -ENOMEM;
+	wire_channel(object->channel, channel);
+	object->session_id = channel->session->id;
+	return 0;
+}
+
+static int see_session(struct comparison *comparison, const struct session *session,
+		       struct list_walk *walk)
+{
+	struct sighting now = { session->id, &session->provenance, session->started, walk };
+	const struct channel *channel;
+	struct list_walk channels = { 0 };
+	Journal__Object *object;
+	int err = see(comparison, &now, &object);
+
+	if (!err && object) {
+		object->body_case = JOURNAL__OBJECT__BODY_SESSION;
+		object->session = wire_new(comparison->arena, &rpc__session__descriptor);
+		if (!object->session || wire_session(object->session, comparison->arena, session))
+			return -ENOMEM;
+		object->session->n_channels = 0;
+	}
+	cds_list_for_each_entry (channel, &session->channels, link)
+		if (!err)
+			err = see_channel(comparison, channel, &channels);
+	return err;
+}
+
+static int see_trigger(struct comparison *comparison, const struct trigger *trigger,
+		       struct list_walk *walk)
+{
+	struct sighting now = { trigger->id, &trigger->provenance, false, walk };
+	Journal__Object *object;
+	int err = see(comparison, &now, &object);
+
+	if (!err && object) {
+		object->body_case = JOURNAL__OBJECT__BODY_TRIGGER;
+		object->trigger = wire_trigger(trigger);
+	}
+	return err;
+}
+
+static int remove_absent(struct comparison *comparison)
+{
+	__typeof__(comparison->saved->objects) *all = &comparison->saved->objects;
+	Journal__Configuration *entry = comparison->entry;
+	bool is_sorted = true;
+	size_t kept = 0;
+
+	entry->removed = arena_new(comparison->arena, uint64_t, comparison->old_count);
+	if (!entry->removed)
+		return -ENOMEM;
+	array_for_each (object, all) {
+		if (!object->is_present) {
+			entry->removed[entry->n_removed++] = object->id;
+			free(object->origin);
+			continue;
+		}
+		object->is_present = false;
+		is_sorted &= !kept || all->items[kept - 1].id < object->id;
+		all->items[kept++] = *object;
+	}
+	all->count = kept;
+	if (!is_sorted)
+		array_sort(all, compare_ids);
+	return 0;
+}
+
+static int compare(struct comparison *comparison, const struct registry *registry)
+{
+	const struct session *session;
+	const struct trigger *trigger;
+	struct list_walk sessions = { 0 };
+	struct list_walk triggers = { 0 };
+
+	cds_list_for_each_entry (session, &registry->sessions, link)
+		if (see_session(comparison, session, &sessions))
+			return -ENOMEM;
+	cds_list_for_each_entry (trigger, &registry->triggers, link)
+		if (see_trigger(comparison, trigger, &triggers))
+			return -ENOMEM;
+	return remove_absent(comparison);
+}
+
+int configuration_save(struct saved_configuration *saved, const struct registry *registry,
+		       bool whole, struct arena *arena, Journal__Configuration *entry)
+{
+	struct comparison comparison = { saved, saved->objects.count, whole, arena, entry };
+
+	journal__configuration__init(entry);
+
+	int err = compare(&comparison, registry);
+
+	if (err)
+		configuration_forget(saved);
+	return err;
+}
+
+void configuration_forget(struct saved_configuration *saved)
+{
+	array_for_each (object, &saved->objects)
+		free(object->origin);
+	free(saved->objects.items);
+	*saved = (struct saved_configuration){ 0 };
+}
+
+/* An ID stands for its object's body, which never changes. */
+uint64_t configuration_digest(const struct saved_configuration *saved)
+{
+	uint64_t digest = DIGEST_START;
+
+	array_for_each (object, &saved->objects) {
+		const uint64_t words[] = { object->id, object->rank, object->started };
+
+		digest = digest_bytes(digest, words, sizeof(words));
+	}
+	return digest;
+}
+
+int configuration_recall(struct saved_configuration *saved, Journal__Object *const *objects,
+			 size_t count)
+{
+	if (!array_reserve(&saved->objects, count))
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++) {
+		char *origin = strdup(objects[i]->origin);
+
+		if (!origin)
+			return -ENOMEM;
+		saved->objects.items[saved->objects.count++] = (struct saved_object){
+			.id = objects[i]->id,
+			.rank = objects[i]->rank,
+			.origin = origin,
+			.started = objects[i]->started,
+		};
+	}
+	array_sort(&saved->objects, compare_ids);
+	return 0;
+}

@@ -1,0 +1,347 @@
+#include "sessiond/persistence/save-state.h"
+
+#include <errno.h>
+
+#include "base/scoped.h"
+#include "sessiond/messages/message.h"
+#include "sessiond/messages/session.h"
+#include "sessiond/model/group.h"
+#include "sessiond/model/trigger.h"
+#include "sessiond/persistence/entry.h"
+#include "sessiond/persistence/kernel-source.h"
+
+struct saving {
+	struct saved_state *saved;
+	struct registry *registry;
+	bool whole;
+	struct arena *arena;
+	Journal__State *entry;
+};
+
+static bool is_same(ProtobufCBinaryData bytes, const uint8_t *old, size_t old_size)
+{
+	return bytes.len == old_size && (!old_size || memcmp(bytes.data, old, old_size) == 0);
+}
+
+static int save_program(const struct saving *saving, struct program *program)
+{
+	if (program->journal_id > saving->saved->last_id_at_rewrite)
+		return 0;
+
+	Journal__Program *to =
+		entry_add(saving->arena, saving->entry, programs, &journal__program__descriptor);
+
+	if (!to)
+		return -ENOMEM;
+	program->journal_id = registry_next_id(saving->registry);
+	to->id = program->journal_id;
+	to->uid = program->uid;
+	to->word_size = program->word_size;
+	to->sites =
+		(ProtobufCBinaryData){ program->description_size, (uint8_t *)program->description };
+	return 0;
+}
+
+static int save_process(const struct saving *saving, const struct process *process)
+{
+	Journal__Process *to =
+		entry_add(saving->arena, saving->entry, processes, &journal__process__descriptor);
+
+	if (!to || save_program(saving, process->program))
+		return -ENOMEM;
+	to->id = process->id;
+	to->program_id = process->program->journal_id;
+	to->pid = process->pid;
+	to->token = process->token;
+	to->has_one_user = process->has_one_user;
+	to->name = wire_bytes(process->name);
+	return 0;
+}
+
+/* One that no application has is empty, and losing it is no gap. */
+static int save_group(const struct saving *saving, struct source *source)
+{
+	const struct group *group = group_of(source);
+
+	if (!group->is_handed_out)
+		return 0;
+
+	Journal__Group *to =
+		entry_add(saving->arena, saving->entry, groups, &journal__group__descriptor);
+
+	if (!to)
+		return -ENOMEM;
+	to->id = source->id;
+	to->channel_id = source->channel->id;
+	to->process_id = group->process_id;
+	to->owner_id = group->owner_id;
+	to->bits = group->bits;
+	return entry_save_cells(saving->arena, &source->baseline, &to->baseline);
+}
+
+static int save_keys(struct arena *arena, const struct channel *channel, Journal__Channel *to)
+{
+	const struct keys *keys = &channel->keys;
+	struct journalled_channel *saved = channel->journalled;
+
+	to->first_key = saved->key_count;
+	for (; saved->key_count < keys->all.count; saved->key_count++) {
+		const struct key *key = keys->all.items[saved->key_count];
+		Rpc__Key *wire = entry_add(arena, to, keys, &rpc__key__descriptor);
+
+		if (!wire)
+			return -ENOMEM;
+		wire_key(wire, key);
+	}
+	to->fixed_keys = arena_new(arena, uint32_t, keys->fixed.count - saved->slot_count);
+	if (!to->fixed_keys)
+		return -ENOMEM;
+	while (saved->slot_count < keys->fixed.count)
+		to->fixed_keys[to->n_fixed_keys++] = keys->fixed.items[saved->slot_count++]->index;
+	return 0;
+}
+
+static int save_value(struct arena *arena, const struct key *key, Journal__Channel *to)
+{
+	Journal__SharedValue *value =
+		entry_add(arena, to, shared, &journal__shared_value__descriptor);
+
+	if (!value)
+		return -ENOMEM;
+	value->index = key->index;
+	value->value = key->shared.number;
+	value->overflow = key->shared.overflow;
+	value->can_fall = key->can_fall;
+	return 0;
+}
+
+/* If the reader starts @from_zero, it need not be told of those that are. */
+static int save_shared(struct arena *arena, struct channel *channel, bool from_zero,
+		       Journal__Channel *to)
+{
+	struct channel_changes *changes = &channel->changes;
+
+	if (from_zero || changes->all_shared) {
+		array_for_each (key, &channel->keys.all)
+			if ((!from_zero || (*key)->shared.number || (*key)->shared.overflow) &&
+			    save_value(arena, *key, to))
+				return -ENOMEM;
+		return 0;
+	}
+	array_sort(&changes->shared, array_compare_uint32);
+	array_for_each (index, &changes->shared)
+		if ((index == changes->shared.items || index[-1] != *index) &&
+		    save_value(arena, channel->keys.all.items[*index], to))
+			return -ENOMEM;
+	return 0;
+}
+
+static int save_kernel(struct arena *arena, struct channel *channel, Journal__Channel *to)
+{
+	struct journalled_channel *saved = channel->journalled;
+	Journal__Kernel *kernel = wire_new(arena, &journal__kernel__descriptor);
+	ProtobufCBinaryData bytes;
+
+	if (!kernel || kernel_save(arena, channel, kernel) ||
+	    entry_pack(arena, &kernel->base, &bytes))
+		return -ENOMEM;
+	if (is_same(bytes, saved->kernel, saved->kernel_size))
+		return 0;
+	saved = realloc(saved, sizeof(*saved) + bytes.len);
+	if (!saved)
+		return -ENOMEM;
+	channel->journalled = saved;
+	saved->kernel_size = bytes.len;
+	memcpy(saved->kernel, bytes.data, bytes.len);
+	to->kernel = kernel;
+	return 0;
+}
+
+static int save_sources(const struct saving *saving, struct channel *channel,
+			bool has_new_baselines, Journal__Channel *to)
+{
+	struct source *source;
+
+	if (channel->config.type == CHANNEL_KERNEL)
+		return save_kernel(saving->arena, channel, to);
+	if (has_new_baselines)
+		cds_list_for_each_entry (source, &channel->sources, link)
+			if (save_group(saving, source))
+				return -ENOMEM;
+	return 0;
+}
+
+static int save_channel(const struct saving *saving, struct channel *channel)
+{
+	if (saving->whole)
+		free(TAKE(channel->journalled));
+	if (!channel->journalled)
+		channel->journalled = calloc(1, sizeof(*channel->journalled));
+
+	Journal__Channel *to =
+		entry_add(saving->arena, saving->entry, channels, &journal__channel__descriptor);
+
+	if (!to || !channel->journalled)
+		return -ENOMEM;
+
+	bool from_zero = saving->whole || channel->journalled->clear_count != channel->clear_count;
+
+	if (save_keys(saving->arena, channel, to) ||
+	    save_shared(saving->arena, channel, from_zero, to) ||
+	    save_sources(saving, channel, from_zero, to))
+		return -ENOMEM;
+
+	struct journalled_channel *saved = channel->journalled;
+	uint64_t drops[DROP_REASON_COUNT];
+
+	memcpy(drops, channel->drops, sizeof(drops));
+	drops[DROP_DAEMON_GAP] += channel->unsent_resets;
+	if (!from_zero && !to->n_keys && !to->n_fixed_keys && !to->n_shared && !to->kernel &&
+	    memcmp(saved->drops, drops, sizeof(drops)) == 0)
+		saving->entry->n_channels--;
+	to->id = channel->id;
+	to->clear_count = saved->clear_count = channel->clear_count;
+	to->drops = memcpy(saved->drops, drops, sizeof(drops));
+	for (to->n_drops = DROP_REASON_COUNT; to->n_drops && !to->drops[to->n_drops - 1];)
+		to->n_drops--;
+	return 0;
+}
+
+static int save_trigger(struct arena *arena, struct trigger *trigger, Journal__Triggers *list)
+{
+	const struct rule *rule = &trigger->condition.rule;
+
+	if (!rule->scope_pid && !trigger->firing_count && !trigger->crossed_in)
+		return 0;
+
+	Journal__TriggerState *to =
+		entry_add(arena, list, states, &journal__trigger_state__descriptor);
+
+	if (!to)
+		return -ENOMEM;
+	to->id = trigger->id;
+	to->firing_count = trigger->firing_count;
+	to->crossed_in = trigger->crossed_in;
+	to->awaits_exec = rule->from_exec;
+	to->scope_started_at = trigger->scope_started_at;
+	return 0;
+}
+
+static int save_triggers(const struct saving *saving)
+{
+	Journal__Triggers *list = wire_new(saving->arena, &journal__triggers__descriptor);
+	struct saved_state *saved = saving->saved;
+	struct trigger *trigger;
+	ProtobufCBinaryData bytes;
+
+	if (!list)
+		return -ENOMEM;
+	cds_list_for_each_entry (trigger, &saving->registry->triggers, link)
+		if (save_trigger(saving->arena, trigger, list))
+			return -ENOMEM;
+	if (entry_pack(saving->arena, &list->base, &bytes))
+		return -ENOMEM;
+	if (!saving->whole && is_same(bytes, saved->triggers, saved->triggers_size))
+		return 0;
+
+	uint8_t *copy = realloc(saved->triggers, bytes.len + 1);
+
+	if (!copy)
+		return -ENOMEM;
+	saved->triggers = memcpy(copy, bytes.data, bytes.len);
+	saved->triggers_size = bytes.len;
+	saving->entry->triggers = list;
+	return 0;
+}
+
+static int save_everything(const struct saving *saving)
+{
+	struct registry *registry = saving->registry;
+	struct process *process;
+	struct session *session;
+	struct channel *channel;
+
+	saving->saved->last_id_at_rewrite = registry->last_id;
+	cds_list_for_each_entry (process, &registry->processes, link)
+		if (save_process(saving, process))
+			return -ENOMEM;
+	cds_list_for_each_entry (session, &registry->sessions, link)
+		cds_list_for_each_entry (channel, &session->channels, link)
+			if (save_channel(saving, channel))
+				return -ENOMEM;
+	return 0;
+}
+
+static int save_changes(const struct saving *saving)
+{
+	const struct saved_state *saved = saving->saved;
+	struct channel *channel;
+
+	if (saved->process && save_process(saving, saved->process))
+		return -ENOMEM;
+	array_for_each (id, &saved->groups) {
+		struct source *source = registry_find_source(saving->registry, *id);
+
+		if (source && save_group(saving, source))
+			return -ENOMEM;
+	}
+	cds_list_for_each_entry (channel, &saving->registry->changed_channels, changes.link)
+		if (save_channel(saving, channel))
+			return -ENOMEM;
+	saving->entry->n_removed = saved->removed.count;
+	saving->entry->removed = saved->removed.items;
+	return 0;
+}
+
+bool state_has_changed(const struct saved_state *saved, const struct registry *registry)
+{
+	return saved->run_changed || saved->process || saved->groups.count ||
+	       saved->removed.count > saved->patient_removals || registry->triggers_changed ||
+	       registry->changed_channels.next != &registry->changed_channels;
+}
+
+int state_save(struct saved_state *saved, struct registry *registry, bool whole,
+	       struct arena *arena, Journal__State *entry)
+{
+	struct saving saving = { saved, registry, whole, arena, entry };
+
+	journal__state__init(entry);
+
+	int err = whole ? save_everything(&saving) : save_changes(&saving);
+
+	if (!err && (whole || registry->triggers_changed))
+		err = save_triggers(&saving);
+	if (whole || saved->run_changed)
+		entry->run = &saved->run;
+	entry->last_id = registry->last_id;
+	state_forget_changes(saved, registry);
+	return err;
+}
+
+bool state_entry_is_empty(const Journal__State *entry)
+{
+	return !entry->run && !entry->n_processes && !entry->n_groups && !entry->n_removed &&
+	       !entry->n_channels && !entry->triggers;
+}
+
+void state_forget_changes(struct saved_state *saved, struct registry *registry)
+{
+	struct channel *channel;
+	struct channel *next;
+
+	cds_list_for_each_entry_safe (channel, next, &registry->changed_channels, changes.link)
+		channel_forget_changes(channel);
+	registry->triggers_changed = false;
+	saved->run_changed = false;
+	saved->process = NULL;
+	saved->groups.count = 0;
+	saved->removed.count = 0;
+	saved->patient_removals = 0;
+}
+
+void state_destroy(struct saved_state *saved)
+{
+	free(saved->groups.items);
+	free(saved->removed.items);
+	free(saved->triggers);
+}

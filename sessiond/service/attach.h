@@ -1,6 +1,0 @@
-/* Serves the attach socket: one request and one reply per connection. */
-#pragma once
-
-#include "sessiond/io/listener.h"
-
-extern const struct service attach_service;
