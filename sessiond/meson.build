@@ -1,7 +1,6 @@
 # The model needs neither libuv nor protobuf, so unit tests can drive it.
 sessiond_model = declare_dependency(
   link_with: static_library('sessiond-model',
-    'model/allowance.c',
     'model/cells.c',
     'model/channel.c',
     'model/counter.c',
@@ -13,6 +12,7 @@ sessiond_model = declare_dependency(
     'model/limit.c',
     'model/match.c',
     'model/missed.c',
+    'model/model.c',
     'model/name.c',
     'model/plan.c',
     'model/process.c',
@@ -22,10 +22,8 @@ sessiond_model = declare_dependency(
     'model/registry.c',
     'model/sample.c',
     'model/session.c',
-    'model/shared-memory.c',
     'model/site-index.c',
     'model/slot-map.c',
-    'model/start-time.c',
     'model/totals.c',
     'model/tracer.c',
     'model/transaction.c',

@@ -8,8 +8,8 @@
 #include "sessiond/messages/message.h"
 #include "sessiond/messages/session.h"
 #include "sessiond/messages/trigger.h"
-#include "sessiond/model/allowance.h"
 #include "sessiond/model/name.h"
+#include "sessiond/model/quota.h"
 #include "sessiond/model/transaction.h"
 #include "sessiond/rules/rules.h"
 

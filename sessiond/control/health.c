@@ -4,7 +4,7 @@
 #include "sessiond/control/command.h"
 #include "sessiond/control/quota.h"
 #include "sessiond/messages/message.h"
-#include "sessiond/model/shared-memory.h"
+#include "sessiond/model/group.h"
 
 #define FIGURE(name) RPC__HEALTH_FIGURE__HEALTH_FIGURE_##name
 #define FIGURE_COUNT (FIGURE(JOURNAL_BYTES) + 1)
@@ -33,7 +33,7 @@ static uint64_t resident_bytes(pid_t pid)
 
 static void count_use(struct account *account, uint64_t *figures)
 {
-	shared_memory_measure(account, GROUPS_MEASURED);
+	groups_measure(account, GROUPS_MEASURED);
 	figures[FIGURE(PROCESSES)] += account->used[RESOURCE_PROCESSES];
 	figures[FIGURE(SESSIONS)] += account->used[RESOURCE_SESSIONS];
 	figures[FIGURE(CHANNELS)] +=

@@ -15,7 +15,7 @@ static int find_session(const struct command_call *call, struct session **sessio
 	if (!request->channel_id)
 		return session_require(registry, user, request->session, session, call->refusal);
 
-	struct channel *channel = registry_find_channel(registry, request->channel_id);
+	struct channel *channel = channel_find_id(registry, request->channel_id);
 
 	if (!channel || !realm_covers(user.realm, channel->session->owner.realm))
 		return refuse(call->refusal, REFUSAL_NO_CHANNEL, "the channel has been removed");

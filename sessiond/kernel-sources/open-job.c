@@ -8,7 +8,7 @@
 #include "sessiond/lifecycle/daemon.h"
 #include "sessiond/model/channel.h"
 #include "sessiond/model/counter.h"
-#include "sessiond/model/start-time.h"
+#include "sessiond/model/process.h"
 #include "sessiond/queue/queue.h"
 
 struct open_job {

@@ -17,6 +17,7 @@
 #include "sessiond/control/client.h"
 #include "sessiond/lifecycle/admin-group.h"
 #include "sessiond/lifecycle/last-reading.h"
+#include "sessiond/model/model.h"
 #include "sessiond/rules/rules.h"
 
 #define LAST_READING_MS 10000
@@ -295,7 +296,7 @@ bool daemon_run(const struct run_directory *directory, const struct daemon_optio
 	daemon.has_admin_group = !options->ephemeral && admin_group_find(&daemon.admin_group);
 	daemon.started_at = wall_clock_now();
 	boot_id_read(daemon.boot_id);
-	registry_init(&daemon.registry, options->cpu_count);
+	model_init(&daemon.registry, options->cpu_count);
 	init_limits(&daemon);
 	turns_init(&daemon.turns, &daemon.loop);
 	daemon.registry.source_removed = sources_removed;
@@ -311,7 +312,7 @@ bool daemon_run(const struct run_directory *directory, const struct daemon_optio
 	journal_close(&daemon);
 	replay_destroy(&daemon.recovery.replay);
 	custody_close_all(&daemon);
-	registry_destroy(&daemon.registry);
+	model_destroy(&daemon.registry);
 	custody_destroy(&daemon);
 	sweep_destroy(&daemon);
 	uv_walk(&daemon.loop, close_handle, NULL);

@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "sessiond/messages/message.h"
-#include "sessiond/model/start-time.h"
+#include "sessiond/model/process.h"
 
 void wire_query(Tracer__Query *query, const struct trigger *trigger)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/control.pb-c.h"
-#include "sessiond/model/allowance.h"
+#include "sessiond/model/quota.h"
 #include "sessiond/model/trigger.h"
 
 /* The trigger is checked, but not added; its `wire` is a copy of the message. */

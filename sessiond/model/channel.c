@@ -6,11 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "sessiond/model/counter.h"
-#include "sessiond/model/group.h"
 #include "sessiond/model/name.h"
 #include "sessiond/model/registry.h"
-#include "sessiond/model/tracer.h"
 
 const char *channel_type_name(enum channel_type type)
 {
@@ -25,6 +22,18 @@ struct channel *channel_find(const struct session *session, enum channel_type ty
 	cds_list_for_each_entry (channel, &session->channels, link)
 		if (channel->config.type == type && strcmp(channel->name, name) == 0)
 			return channel;
+	return NULL;
+}
+
+struct channel *channel_find_id(const struct registry *registry, uint64_t id)
+{
+	struct session *session;
+	struct channel *channel;
+
+	cds_list_for_each_entry (session, &registry->sessions, link)
+		cds_list_for_each_entry (channel, &session->channels, link)
+			if (channel->id == id)
+				return channel;
 	return NULL;
 }
 
@@ -49,10 +58,14 @@ static int check_quotas(const struct session *session, const struct channel_conf
 	struct account *account = session->receipt.account;
 	int err = quota_check(account, resource_of(config), 1);
 
-	if (err || config->type == CHANNEL_KERNEL)
+	/* One group with a value for every key and CPU has to fit. */
+	uint64_t bytes = config->max_key_count * session->registry->cpu_count * sizeof(int64_t);
+
+	if (err || config->type == CHANNEL_KERNEL || account->quotas->waived ||
+	    bytes <= account_limit(account, RESOURCE_SHARED_MEMORY))
 		return err;
-	return shared_memory_check_channel(account, config->max_key_count,
-					   session->registry->cpu_count);
+	return quota_deny(account, RESOURCE_SHARED_MEMORY, account->used[RESOURCE_SHARED_MEMORY],
+			  bytes);
 }
 
 static int check_config(const struct session *session, const struct channel_config *config,
@@ -122,14 +135,8 @@ void channel_free(struct channel *channel)
 	struct source *source;
 	struct source *next;
 
-	cds_list_for_each_entry_safe (source, next, &channel->sources, link) {
-		if (source->type == SOURCE_SEGMENT)
-			group_free(group_of(source));
-		else if (source->type == SOURCE_TRACER)
-			tracer_free(tracer_of(source));
-		else
-			counter_free(counter_of(source));
-	}
+	cds_list_for_each_entry_safe (source, next, &channel->sources, link)
+		source->free(source);
 	cds_list_del(&channel->link);
 	channel_forget_changes(channel);
 	free(channel->journalled);
@@ -149,13 +156,15 @@ unsigned int channel_bits_for(const struct channel *channel, unsigned int word_s
 	return channel->config.bits <= host ? channel->config.bits : 0;
 }
 
-int channel_add_source(struct channel *channel, struct source *source, enum source_type type)
+int channel_add_source(struct channel *channel, struct source *source, enum source_type type,
+		       void (*free_source)(struct source *source))
 {
 	struct registry *registry = channel->session->registry;
 
 	*source = (struct source){ .id = registry_next_id(registry),
 				   .type = type,
-				   .channel = channel };
+				   .channel = channel,
+				   .free = free_source };
 	cds_list_add_tail(&source->link, &channel->sources);
 	return index_add(&registry->sources, source) ? 0 : -ENOMEM;
 }

@@ -64,6 +64,7 @@ void channel_free(struct channel *channel);
 
 struct channel *channel_find(const struct session *session, enum channel_type type,
 			     const char *name);
+struct channel *channel_find_id(const struct registry *registry, uint64_t id);
 int channel_require(const struct session *session, enum channel_type type, const char *name,
 		    struct channel **channel, struct refusal *refusal);
 
@@ -73,7 +74,8 @@ const char *channel_type_name(enum channel_type type);
 unsigned int channel_bits_for(const struct channel *channel, unsigned int word_size);
 
 /* A source has to be removed even if adding it failed. */
-int channel_add_source(struct channel *channel, struct source *source, enum source_type type);
+int channel_add_source(struct channel *channel, struct source *source, enum source_type type,
+		       void (*free_source)(struct source *source));
 void channel_remove_source(struct source *source);
 
 /* Has the journal look for new keys, drops, clears and kernel sources. */

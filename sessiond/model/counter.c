@@ -60,10 +60,15 @@ const struct counter_member *counter_member_at(const struct counter *counter, ui
 	return &counter->members[slot];
 }
 
+static void free_source(struct source *source)
+{
+	counter_free(counter_of(source));
+}
+
 /* It takes @counter, a draft, whatever happens. */
 static int enrol(struct channel *channel, struct counter *counter)
 {
-	int err = channel_add_source(channel, &counter->source, SOURCE_COUNTER);
+	int err = channel_add_source(channel, &counter->source, SOURCE_COUNTER, free_source);
 
 	for (uint32_t slot = 0; !err && slot < counter->spelling->count; slot++) {
 		struct counter_member *member = &counter->members[slot];

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "base/arena.h"
-#include "sessiond/model/allowance.h"
+#include "sessiond/model/quota.h"
 #include "sessiond/model/trigger.h"
 
 #define EXPLANATION_MAX_FINDINGS 16

@@ -4,13 +4,70 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "base/scoped.h"
 #include "sessiond/model/channel.h"
 #include "sessiond/model/process.h"
 #include "sessiond/model/registry.h"
 
+#define STAT_BLOCK_SIZE 512
+
+/* More than one, so that measuring overtakes the making of groups. */
+#define MEASURED_PER_NEW_GROUP 2
+
+/* The page that its first event touches. */
+#define FIRST_BYTES 4096
+
 DEFINE_AUTO(group, group_free)
+
+void groups_measure(struct account *account, size_t count)
+{
+	if (count > account->used[RESOURCE_GROUPS])
+		count = account->used[RESOURCE_GROUPS];
+	while (count-- && !cds_list_empty(&account->segments)) {
+		struct group *group =
+			cds_list_first_entry(&account->segments, struct group, receipts.link);
+		struct stat state;
+
+		cds_list_del(&group->receipts.link);
+		cds_list_add_tail(&group->receipts.link, &account->segments);
+		if (fstat(group->segment_fd, &state) < 0)
+			continue;
+
+		uint64_t bytes = (uint64_t)state.st_blocks * STAT_BLOCK_SIZE;
+
+		quota_refund(&group->receipts.memory);
+		quota_force(&group->receipts.memory, account, RESOURCE_SHARED_MEMORY,
+			    bytes > FIRST_BYTES ? bytes : FIRST_BYTES);
+	}
+}
+
+static int charge(struct group *group, struct account *account)
+{
+	struct group_receipts *receipts = &group->receipts;
+	int err = quota_check(account, RESOURCE_GROUPS, 1);
+
+	if (err)
+		return err;
+	groups_measure(account, MEASURED_PER_NEW_GROUP);
+	err = quota_charge(&receipts->descriptor, account, RESOURCE_DESCRIPTORS, 1);
+	if (!err)
+		err = quota_charge(&receipts->memory, account, RESOURCE_SHARED_MEMORY, FIRST_BYTES);
+	if (!err)
+		err = quota_charge(&receipts->journal, account, RESOURCE_JOURNAL,
+				   JOURNAL_BYTES_PER_OBJECT);
+	if (err)
+		return err;
+	quota_force(&receipts->group, account, RESOURCE_GROUPS, 1);
+	cds_list_add_tail(&receipts->link, &account->segments);
+	return 0;
+}
+
+static void free_source(struct source *source)
+{
+	group_free(group_of(source));
+}
 
 static int create_segment(struct group *group, uint32_t cpu_count, uint32_t max_key_count)
 {
@@ -26,8 +83,8 @@ static int create_segment(struct group *group, uint32_t cpu_count, uint32_t max_
 }
 
 /* It has no segment yet. */
-static int enrol(struct channel *channel, struct process *process, struct account *account,
-		 struct group **out)
+static int add_to_channel(struct channel *channel, struct process *process, struct account *account,
+			  struct group **out)
 {
 	AUTO(group) group = malloc(sizeof(*group));
 
@@ -35,10 +92,10 @@ static int enrol(struct channel *channel, struct process *process, struct accoun
 		return -ENOMEM;
 	*group = (struct group){ .segment_fd = -1 };
 	CDS_INIT_LIST_HEAD(&group->process_link);
-	int err = channel_add_source(channel, &group->source, SOURCE_SEGMENT);
+	int err = channel_add_source(channel, &group->source, SOURCE_SEGMENT, free_source);
 
 	if (!err)
-		err = shared_memory_charge(group, account);
+		err = charge(group, account);
 	if (err)
 		return err;
 	if (channel->config.per_pid && process) {
@@ -54,7 +111,7 @@ static int create(struct channel *channel, struct process *process, unsigned int
 		  struct group **out)
 {
 	AUTO(group) group = NULL;
-	int err = enrol(channel, process, process->program->account, &group);
+	int err = add_to_channel(channel, process, process->program->account, &group);
 
 	if (!err)
 		err = create_segment(group, channel->session->registry->cpu_count,
@@ -75,7 +132,7 @@ int group_restore(struct channel *channel, struct process *process, uint32_t own
 	if (!channel->config.per_pid)
 		account = account_of_uid(&channel->session->registry->quotas, owner_id);
 
-	int err = enrol(channel, process, account, out);
+	int err = add_to_channel(channel, process, account, out);
 
 	if (err)
 		return err;
@@ -119,7 +176,12 @@ void group_free(struct group *group)
 {
 	cds_list_del(&group->process_link);
 	channel_remove_source(&group->source);
-	shared_memory_refund(group);
+	if (group->receipts.group.amount)
+		cds_list_del(&group->receipts.link);
+	quota_refund(&group->receipts.group);
+	quota_refund(&group->receipts.descriptor);
+	quota_refund(&group->receipts.memory);
+	quota_refund(&group->receipts.journal);
 	if (group->segment_fd >= 0)
 		close(group->segment_fd);
 	free(group);

@@ -1,4 +1,10 @@
-/* A group of a user channel, other than the shared one: an owner, and the segment it writes to. */
+/*
+ * A group holds the values that one process, or one user's processes, count into a user channel. It
+ * owns the segment, the shared memory that they write to.
+ *
+ * Segments are sparse, and grow as applications write to them. So a group is charged for its first
+ * page when it is made, and from then on for what it is measured to hold.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -6,10 +12,19 @@
 #include <urcu/compiler.h>
 
 #include "rules/field.h"
-#include "sessiond/model/shared-memory.h"
+#include "sessiond/model/quota.h"
 #include "sessiond/model/source.h"
 
 struct process;
+
+/* The user whose processes write to it pays, whoever owns the channel. */
+struct group_receipts {
+	struct receipt group;
+	struct receipt descriptor;
+	struct receipt memory;
+	struct receipt journal;
+	struct cds_list_head link; /* in the account, once all are charged */
+};
 
 struct group {
 	struct source source;
@@ -40,5 +55,9 @@ int group_get(struct channel *channel, struct process *process, struct group **g
 /* For the journal: one without a segment so far. A per-PID one without a @process has ended. */
 int group_restore(struct channel *channel, struct process *process, uint32_t owner_id,
 		  unsigned int bits, struct group **out);
+
+/* Measures the @count groups that were measured longest ago, so the work does not grow with them.
+ */
+void groups_measure(struct account *account, size_t count);
 
 void group_free(struct group *group);

@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "sessiond/model/allowance.h"
 #include "sessiond/model/program.h"
+#include "sessiond/model/quota.h"
 
 struct miss {
 	const struct program *program;

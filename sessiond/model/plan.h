@@ -6,8 +6,8 @@
 
 #include "base/arena.h"
 #include "base/array.h"
-#include "sessiond/model/allowance.h"
 #include "sessiond/model/match.h"
+#include "sessiond/model/quota.h"
 
 struct plan_step {
 	uint32_t site;

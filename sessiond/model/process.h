@@ -38,3 +38,12 @@ void process_set_name(struct process *process, const void *name, size_t length);
 /* Its groups end, and stay first in their channels until they have been read one last time. */
 void process_free(struct process *process);
 int process_compare(const void *left, const void *right);
+
+/*
+ * A PID names one process only together with the time of its start. This gives that in clock ticks
+ * since boot, or 0 if the process is gone or hidden.
+ */
+uint64_t process_start_time(uint32_t pid);
+
+/* Whether @pid is known to be another process's than that which began at @started_at. */
+bool pid_is_reused(uint32_t pid, uint64_t started_at);

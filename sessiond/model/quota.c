@@ -5,12 +5,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 
 #define MILLISECONDS_PER_MINUTE 60000
+#define MATCHES_PER_CHECK 64
 
 static int compare_realms(const void *a, const void *b)
 {
@@ -210,11 +211,7 @@ static void age(struct account *account, uint64_t now)
 
 void quota_age_rule_changes(struct account *account)
 {
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-
-	uint64_t now = (uint64_t)time.tv_sec * 1000 + time.tv_nsec / 1000000;
+	uint64_t now = clock_now(CLOCK_MONOTONIC) / NS_PER_MS;
 
 	age(account, now);
 	age(&account->quotas->total, now);
@@ -271,4 +268,33 @@ bool quotas_explain(struct quotas *quotas, struct refusal *refusal)
 		describe(quotas, &quotas->denial, refusal);
 	quotas->denial.account = NULL;
 	return true;
+}
+
+struct allowance allowance_begin(struct account *account)
+{
+	return (struct allowance){ .account = account, .began_at = processor_time_now() };
+}
+
+int allowance_spend(struct allowance *allowance, uint64_t matches)
+{
+	if (allowance->is_spent)
+		return -EDQUOT;
+	allowance->unchecked += matches;
+	if (allowance->unchecked < MATCHES_PER_CHECK || !allowance->account)
+		return 0;
+	allowance->unchecked = 0;
+
+	/* Processor time takes a system call, so it is only read when the cheap clock has moved. */
+	uint64_t tick = clock_now(CLOCK_MONOTONIC_COARSE);
+
+	if (tick == allowance->tick)
+		return 0;
+	allowance->tick = tick;
+
+	uint64_t spent = (processor_time_now() - allowance->began_at) / NS_PER_MS;
+
+	if (spent < account_limit(allowance->account, RESOURCE_PLAN_TIME))
+		return 0;
+	allowance->is_spent = true;
+	return quota_deny(allowance->account, RESOURCE_PLAN_TIME, spent, 1);
 }

@@ -122,3 +122,21 @@ void quota_age_rule_changes(struct account *account);
 
 /* Words the latest denial, once. False if there is none. */
 bool quotas_explain(struct quotas *quotas, struct refusal *refusal);
+
+/*
+ * The processor time that one piece of work may take, when its size is a product of things that a
+ * user chooses, such as triggers and sites. A busy machine does not use it up. Zero has no end.
+ */
+struct allowance {
+	struct account *account;
+	uint64_t began_at;
+	uint64_t tick;
+	uint64_t unchecked;
+	bool is_spent;
+};
+
+/* Of the account's "plan-time", from now. */
+struct allowance allowance_begin(struct account *account);
+
+/* Before work as large as matching @matches patterns. -EDQUOT once the time is up. */
+int allowance_spend(struct allowance *allowance, uint64_t matches);

@@ -1,63 +1,6 @@
 #include "sessiond/model/registry.h"
 
-#include <assert.h>
-#include <time.h>
-
-#include "sessiond/model/channel.h"
-#include "sessiond/model/process.h"
-#include "sessiond/model/trigger.h"
-
-uint64_t wall_clock_now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
-static int compare_sources(const void *a, const void *b)
-{
-	return COMPARE(((const struct source *)a)->id, ((const struct source *)b)->id);
-}
-
-void registry_init(struct registry *registry, uint32_t cpu_count)
-{
-	*registry = (struct registry){
-		.cpu_count = cpu_count,
-		/* An earlier daemon made fewer than one object per microsecond. */
-		.last_id = wall_clock_now() / 1000,
-		.sources.compare = compare_sources,
-		.session_index.compare = session_compare,
-		.program_index.compare = program_compare,
-		.process_index.compare = process_compare,
-	};
-	quotas_init(&registry->quotas);
-	CDS_INIT_LIST_HEAD(&registry->sessions);
-	CDS_INIT_LIST_HEAD(&registry->triggers);
-	CDS_INIT_LIST_HEAD(&registry->programs);
-	CDS_INIT_LIST_HEAD(&registry->processes);
-	CDS_INIT_LIST_HEAD(&registry->changed_channels);
-}
-
-#define FREE_ALL(type, list)                                          \
-	do {                                                          \
-		struct type *item;                                    \
-		struct type *next;                                    \
-                                                                      \
-		cds_list_for_each_entry_safe (item, next, list, link) \
-			type##_free(item);                            \
-	} while (0)
-
-void registry_destroy(struct registry *registry)
-{
-	FREE_ALL(process, &registry->processes);
-	FREE_ALL(program, &registry->programs);
-	FREE_ALL(trigger, &registry->triggers);
-	FREE_ALL(session, &registry->sessions);
-	assert(!registry->sources.root && !registry->program_index.root &&
-	       !registry->process_index.root);
-	quotas_destroy(&registry->quotas);
-}
+#include "sessiond/model/source.h"
 
 /* IDs follow the clock, since the gaps in a sequence would count what other users make. */
 uint64_t registry_next_id(struct registry *registry)
@@ -73,16 +16,4 @@ uint64_t registry_next_id(struct registry *registry)
 struct source *registry_find_source(const struct registry *registry, uint64_t id)
 {
 	return index_find(&registry->sources, &(struct source){ .id = id });
-}
-
-struct channel *registry_find_channel(const struct registry *registry, uint64_t id)
-{
-	struct session *session;
-	struct channel *channel;
-
-	cds_list_for_each_entry (session, &registry->sessions, link)
-		cds_list_for_each_entry (channel, &session->channels, link)
-			if (channel->id == id)
-				return channel;
-	return NULL;
 }

@@ -1,6 +1,6 @@
 /*
- * All that the daemon knows. This and the rest of model/ use neither libuv nor protobuf, and never
- * wait: the service layer tells them what happened, and acts on what they say.
+ * The registry lists and indexes every object of the model, and gives out their IDs. Each object
+ * adds and removes itself.
  */
 #pragma once
 
@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <urcu/list.h>
 
+#include "base/clock.h"
 #include "base/index.h"
 #include "sessiond/model/quota.h"
 #include "sessiond/model/user.h"
@@ -21,6 +22,7 @@ struct registry {
 	uint64_t last_id;
 	bool reuses_id;
 	struct quotas quotas;
+	bool stopping; /* the daemon is, so no new work begins */
 
 	/* Oldest first. */
 	struct cds_list_head sessions;
@@ -41,9 +43,6 @@ struct registry {
 	void (*source_removed)(struct registry *registry, struct source *source);
 };
 
-void registry_init(struct registry *registry, uint32_t cpu_count);
-void registry_destroy(struct registry *registry);
-
 /* For an object of any kind. It never repeats, even in a later daemon. */
 uint64_t registry_next_id(struct registry *registry);
 
@@ -62,7 +61,3 @@ static inline void registry_end_reuse(struct registry *registry, uint64_t last_i
 }
 
 struct source *registry_find_source(const struct registry *registry, uint64_t id);
-struct channel *registry_find_channel(const struct registry *registry, uint64_t id);
-
-/* Nanoseconds since the epoch. */
-uint64_t wall_clock_now(void);

@@ -5,10 +5,15 @@
 #include <stdint.h>
 #include <urcu/list.h>
 
-#include "sessiond/model/provenance.h"
 #include "sessiond/model/quota.h"
 #include "sessiond/model/refusal.h"
 #include "sessiond/model/user.h"
+
+/* Which configuration a session, channel or trigger came from; see transaction.h. */
+struct provenance {
+	char *origin;  /* NULL if from none */
+	uint64_t mark; /* of the last transaction that wanted it */
+};
 
 struct session {
 	uint64_t id;

@@ -26,6 +26,7 @@ struct source {
 	cells_t baseline;          /* set by sample_set_baseline() */
 	struct receipt baseline_receipt;
 	struct slot_map slot_map;
+	void (*free)(struct source *source); /* frees the group, counter or tracer that it is in */
 
 	/* Nothing writes to it any more, so its next reading is its last. */
 	bool ended;

@@ -19,10 +19,16 @@ struct tracer *tracer_find(const struct channel *channel)
 	return NULL;
 }
 
+static void free_source(struct source *source)
+{
+	tracer_free(tracer_of(source));
+}
+
 int tracer_create(struct channel *channel, struct tracer **out)
 {
 	AUTO(tracer) tracer = calloc(1, sizeof(*tracer));
-	int err = tracer ? channel_add_source(channel, &tracer->source, SOURCE_TRACER) : -ENOMEM;
+	int err = tracer ? channel_add_source(channel, &tracer->source, SOURCE_TRACER, free_source)
+			 : -ENOMEM;
 
 	if (!err)
 		*out = TAKE(tracer);

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "sessiond/model/process.h"
 #include "sessiond/model/registry.h"
-#include "sessiond/model/start-time.h"
 
 struct trigger *trigger_find(const struct registry *registry, realm_t realm, const char *name)
 {

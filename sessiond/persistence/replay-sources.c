@@ -83,7 +83,7 @@ static struct process *find_process(const struct replay *replay, uint64_t id)
 static int restore_group(const struct restoration *restoration, const Journal__Group *saved)
 {
 	struct registry *registry = restoration->replay->registry;
-	struct channel *channel = registry_find_channel(registry, saved->channel_id);
+	struct channel *channel = channel_find_id(registry, saved->channel_id);
 	struct fd_bundle *bundle =
 		find_bundle(restoration, saved->id, CONSUMER__KIND__KIND_SEGMENT);
 	uint64_t last_id = registry->last_id;
@@ -120,7 +120,7 @@ static int restore_group(const struct restoration *restoration, const Journal__G
 static int restore_kernel(const struct restoration *restoration, uint64_t channel_id,
 			  const Journal__Kernel *saved)
 {
-	struct channel *channel = registry_find_channel(restoration->replay->registry, channel_id);
+	struct channel *channel = channel_find_id(restoration->replay->registry, channel_id);
 	int err = kernel_restore_values(channel, saved);
 
 	for (size_t i = 0; !err && i < saved->n_sources; i++) {

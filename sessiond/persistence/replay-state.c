@@ -72,7 +72,7 @@ static int take_values(struct channel *channel, const Journal__Channel *from)
 /* Removing a channel writes nothing here, so one that is unknown is no fault. */
 static int take_channel(struct replay *replay, const Journal__Channel *from)
 {
-	struct channel *channel = registry_find_channel(replay->registry, from->id);
+	struct channel *channel = channel_find_id(replay->registry, from->id);
 
 	if (!channel)
 		return 0;

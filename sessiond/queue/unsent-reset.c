@@ -17,7 +17,7 @@ void unsent_reset_add(struct unsent_reset *reset, struct channel *channel)
 void unsent_reset_end(struct unsent_reset *reset, const struct registry *registry, bool is_lost)
 {
 	array_for_each (id, &reset->channels) {
-		struct channel *channel = registry_find_channel(registry, *id);
+		struct channel *channel = channel_find_id(registry, *id);
 
 		if (!channel)
 			continue;

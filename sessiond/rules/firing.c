@@ -7,7 +7,7 @@
 #include "rules/key-template.h"
 #include "rules/pattern.h"
 #include "sessiond/messages/message.h"
-#include "sessiond/model/allowance.h"
+#include "sessiond/model/quota.h"
 #include "sessiond/rules/rules.h"
 
 static void increment(const struct trigger *trigger, const struct action *action,

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "sessiond/model/allowance.h"
+#include "sessiond/model/quota.h"
 #include "sessiond/model/trigger.h"
 #include "sessiond/reads/read-job.h"
 #include "sessiond/rules/firing.h"

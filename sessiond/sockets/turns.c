@@ -1,11 +1,11 @@
 #include "sessiond/sockets/turns.h"
 
-#include "sessiond/model/allowance.h"
+#include "base/clock.h"
+#include "sessiond/model/quota.h"
 #include "sessiond/sockets/listener.h"
 
 #define SLICE_NS 10000000
 #define LONG_REQUEST_NS 50000000
-#define NS_PER_MS 1000000
 
 void turns_init(struct turns *turns, uv_loop_t *loop)
 {

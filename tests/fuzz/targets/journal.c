@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "proto/fd-bundle.h"
+#include "sessiond/model/model.h"
 #include "sessiond/persistence/replay.h"
 #include "sessiond/persistence/save-state.h"
 #include "tests/fuzz/support/parts.h"
@@ -129,7 +130,7 @@ static struct digest restart(file_t files[TYPE_COUNT], bool is_own)
 	struct registry registry;
 	struct replay replay;
 
-	registry_init(&registry, CPU_COUNT);
+	model_init(&registry, CPU_COUNT);
 	registry.quotas.waived = true;
 	replay_init(&replay, &registry);
 	for (int type = 0; type < TYPE_COUNT; type++)
@@ -148,7 +149,7 @@ static struct digest restart(file_t files[TYPE_COUNT], bool is_own)
 
 	tdestroy(bundles.root, bundle_free);
 	configuration_forget(&saved);
-	registry_destroy(&registry);
+	model_destroy(&registry);
 	return digest;
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "sessiond/model/model.h"
 #include "sessiond/model/trigger-check.h"
 
 static const struct user administrator = { 0, REALM_ADMINISTRATORS };
@@ -13,14 +14,14 @@ static void set_up(void)
 {
 	struct refusal refusal;
 
-	registry_init(&registry, CPU_COUNT);
+	model_init(&registry, CPU_COUNT);
 	ck_assert_int_eq(session_create(&registry, administrator, "s", &session, &refusal), 0);
 	session->started = true;
 }
 
 static void tear_down(void)
 {
-	registry_destroy(&registry);
+	model_destroy(&registry);
 }
 
 TCase *fixture_case(const char *name)
