@@ -19,8 +19,9 @@ static int send_parts(struct peer *peer, const struct fd_bundle *bundle)
 
 		if (!packet)
 			return -ENOMEM;
-		packet_lend(packet, bundle->id, fd);
-		connection_send(peer->connection, packet);
+		packet->fd = fd;
+		packet->tag = (int64_t)bundle->id;
+		connection_send_packet(&peer->connection, packet);
 	}
 	return 0;
 }
@@ -43,7 +44,7 @@ static int hand_over(void *peer, const struct source *source)
 
 static void forget(struct peer *peer, uint64_t id)
 {
-	connection_withdraw(peer->connection, id);
+	connection_withdraw(&peer->connection, (int64_t)id);
 	registry_remove(peer->host->registry, id);
 }
 

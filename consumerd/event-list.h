@@ -1,7 +1,7 @@
 /* The answer to a request to list the kernel's events. */
 #pragma once
 
-#include "consumerd/connection.h"
+#include "proto/connection.h"
 #include "proto/consumer.pb-c.h"
 
 /* For workers. NULL if out of memory. */

@@ -5,6 +5,20 @@
 #include "base/log.h"
 #include "consumerd/command.h"
 
+/* The longest requests list sources, and this is room for millions. */
+#define LIMIT_REQUEST (16u << 20)
+
+/* Then signals and finished work get their turn. */
+#define FRAMES_PER_TURN 128
+
+/*
+ * Waking up costs more than taking a descriptor, and competes with the process that is attaching.
+ * So requests that need no reply are left to gather, unless so many came that the socket may fill.
+ */
+#define BATCHING_MS 2
+#define LARGEST_BATCH 64
+
+/* The next peer waits for this one's jobs, so that it finds no source half changed. */
 static void peer_release(struct peer *peer)
 {
 	if (--peer->references)
@@ -17,29 +31,47 @@ static void peer_release(struct peer *peer)
 void peer_close(struct peer *peer)
 {
 	peer->reports_leaving = false;
-	if (!peer->connection)
-		return;
-	connection_close(TAKE(peer->connection));
+	connection_close(&peer->connection);
+}
+
+static void on_closed(struct connection *connection)
+{
+	struct peer *peer = (struct peer *)connection;
+
+	if (connection->input_error && connection->input_error != -ECONNRESET)
+		log_error("hanging up on the session daemon: %s",
+			  strerror(-connection->input_error));
+	uv_timer_stop(&peer->host->batching);
 	fd_bundle_close(&peer->arriving);
 	peer_release(peer);
 }
 
-/* The next peer waits for this one's jobs, so that it finds no source half changed. */
-static void leave(struct peer *peer, bool shut_down)
+static void hang_up(struct connection *connection, int err)
 {
-	peer->references++;
-	peer_close(peer);
-	if (shut_down)
-		peer->host->peer_left(peer->host, true);
-	peer->reports_leaving = !shut_down;
-	peer_release(peer);
+	connection->input_error = err;
+	connection_close(connection);
 }
 
-static void on_ended(void *owner, int err)
+static void on_bad_frame(struct connection *connection, int err, uint32_t length)
 {
-	if (err)
-		log_error("hanging up on the session daemon: %s", strerror(-err));
-	leave(owner, false);
+	(void)length;
+	hang_up(connection, err);
+}
+
+static void on_batch_due(uv_timer_t *timer)
+{
+	connection_pause(timer->data, false);
+}
+
+static void on_idle(struct connection *connection, unsigned int frames)
+{
+	struct peer *peer = (struct peer *)connection;
+
+	if (peer->awaits_reply || frames >= LARGEST_BATCH)
+		return;
+	connection_pause(connection, true);
+	peer->host->batching.data = connection;
+	uv_timer_start(&peer->host->batching, on_batch_due, BATCHING_MS, 0);
 }
 
 static void job_free(struct job *job)
@@ -74,7 +106,7 @@ static int send_reply(struct job *job)
 		job->reply = packet_new(&reply.base);
 	if (!job->reply)
 		return -ENOMEM;
-	connection_send(job->peer->connection, TAKE(job->reply));
+	connection_send_packet(&job->peer->connection, TAKE(job->reply));
 	return 0;
 }
 
@@ -84,10 +116,13 @@ static void conclude(struct job *job)
 		job->err = job->command->on_loop(job);
 	int err = send_reply(job);
 
-	if (job->command->is_last)
-		leave(job->peer, true);
-	else if (err) /* sessiond would wait for that reply for ever. */
-		on_ended(job->peer, err);
+	if (job->command->is_last) {
+		peer_close(job->peer);
+		job->peer->host->peer_left(job->peer->host, true);
+	} else if (err) {
+		/* sessiond would wait for that reply for ever. */
+		hang_up(&job->peer->connection, err);
+	}
 }
 
 static void finish(uv_work_t *work, int status)
@@ -95,7 +130,7 @@ static void finish(uv_work_t *work, int status)
 	struct job *job = work->data;
 
 	(void)status;
-	if (job->peer->connection)
+	if (!job->peer->connection.closing)
 		conclude(job);
 	job_free(job);
 }
@@ -119,18 +154,17 @@ static int admit(const struct job *job)
 	return command->is_first == greeted ? -EPROTO : 0;
 }
 
-static int on_frame(void *owner, const uint8_t *bytes, size_t size, struct frame_fds *fds)
+static void on_frame(struct connection *connection, const uint8_t *message, size_t size)
 {
-	struct peer *peer = owner;
+	struct peer *peer = (struct peer *)connection;
+	struct frame_fds *fds = &peer->received_fds;
 	struct job *job = malloc(sizeof(*job));
-
-	if (!job)
-		return -ENOMEM;
-	Consumer__Request *request = consumer__request__unpack(NULL, size, bytes);
+	Consumer__Request *request = job ? consumer__request__unpack(NULL, size, message) : NULL;
 
 	if (!request) {
+		hang_up(connection, job ? -EBADMSG : -ENOMEM);
 		free(job);
-		return -EBADMSG;
+		return;
 	}
 	*job = (struct job){
 		.work.data = job,
@@ -140,28 +174,38 @@ static int on_frame(void *owner, const uint8_t *bytes, size_t size, struct frame
 		.fd = fds->count ? fds->fds[--fds->count] : -1,
 	};
 	peer->references++;
-	if (!request->id)
-		connection_allow_nap(peer->connection);
+	peer->awaits_reply = request->id;
 	job->err = admit(job);
 	if (!job->err && job->command->on_worker)
 		uv_queue_work(peer->host->loop, &job->work, run_on_worker, finish);
 	else
 		finish(&job->work, 0);
-	return 0;
 }
 
 int peer_new(struct peer_host *host, int socket, struct peer **out)
 {
-	static const struct connection_handlers handlers = { .frame = on_frame, .ended = on_ended };
+	static const struct connection_handler handler = {
+		.frame_limit = LIMIT_REQUEST,
+		.extra_frames = FRAMES_PER_TURN - 1,
+		.duplex = true,
+		.reads_to_the_end = true,
+		.frame = on_frame,
+		.bad_frame = on_bad_frame,
+		.idle = on_idle,
+		.closed = on_closed,
+	};
 	AUTO_CLOSE int fd = socket;
 	AUTO_FREE struct peer *peer = malloc(sizeof(*peer));
 
 	if (!peer)
 		return -ENOMEM;
-	*peer = (struct peer){ .host = host, .references = 1 };
-	int err = connection_new(host->loop, take_fd(&fd), &handlers, peer, &peer->connection);
+	*peer = (struct peer){ .host = host, .references = 1, .reports_leaving = true };
+	int err = connection_open(&peer->connection, host->loop, fd, &handler);
 
-	if (!err)
-		*out = TAKE(peer);
-	return err;
+	if (err)
+		return err;
+	take_fd(&fd);
+	peer->connection.received_fds = &peer->received_fds;
+	*out = TAKE(peer);
+	return 0;
 }

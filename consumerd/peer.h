@@ -2,14 +2,15 @@
 #pragma once
 
 #include "consumerd/bpf/knowledge.h"
-#include "consumerd/connection.h"
 #include "consumerd/registry.h"
 #include "consumerd/source/segment-source.h"
+#include "proto/connection.h"
 #include "proto/fd-bundle.h"
 
 /* What outlives a peer. */
 struct peer_host {
 	uv_loop_t *loop;
+	uv_timer_t batching; /* runs while a peer is paused */
 	struct registry *registry;
 	struct mapping_allowance mappings;
 	struct knowledge knowledge;
@@ -20,11 +21,13 @@ struct peer_host {
 };
 
 struct peer {
+	struct connection connection; /* first, so that its handlers find the rest */
+	struct frame_fds received_fds;
 	struct peer_host *host;
-	struct connection *connection; /* NULL once closed */
-	uint32_t cpu_count;            /* 0 before Hello */
-	size_t references;             /* its connection and its jobs */
+	uint32_t cpu_count; /* 0 before Hello */
+	size_t references;  /* its connection and its jobs */
 	struct fd_bundle arriving;
+	bool awaits_reply; /* for its latest request */
 	bool reports_leaving;
 };
 

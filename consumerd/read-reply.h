@@ -1,8 +1,8 @@
 /* The answer to a request to read. */
 #pragma once
 
-#include "consumerd/connection.h"
 #include "consumerd/registry.h"
+#include "proto/connection.h"
 
 /* For workers. NULL if out of memory. */
 struct packet *read_reply_new(struct registry *registry, uint64_t id,

@@ -140,10 +140,10 @@ static void do_nothing(uv_work_t *work)
 
 static int start(struct server *server)
 {
-	int err = uv_timer_init(&server->loop, &server->accept_retry);
+	int err = uv_poll_init(&server->loop, &server->listening, server->listener);
 
-	if (!err)
-		err = uv_poll_init(&server->loop, &server->listening, server->listener);
+	uv_timer_init(&server->loop, &server->accept_retry);
+	uv_timer_init(&server->loop, &server->host.batching);
 	if (!err)
 		err = stop_on_signal(server, &server->terminate, SIGTERM);
 	if (!err && !server->ephemeral)

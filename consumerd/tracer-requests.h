@@ -1,8 +1,8 @@
 /* The slow part of the two requests about tracers, for a worker. Each gives NULL without memory. */
 #pragma once
 
-#include "consumerd/connection.h"
 #include "consumerd/peer.h"
+#include "proto/connection.h"
 
 struct packet *request_find_events(const Consumer__Request *request, struct peer_host *host);
 

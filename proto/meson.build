@@ -15,6 +15,7 @@ endforeach
 proto = declare_dependency(
   link_with: static_library('proto',
     'frame.c',
+    'frame-reader.c',
     'fd-bundle.c',
     'rundir.c',
     'segment.c',
@@ -28,3 +29,16 @@ proto = declare_dependency(
   include_directories: public_include,
   dependencies: [base, protobuf_c],
 )
+
+# Apart from the rest, because the libraries that programs link must not need libuv.
+if not get_option('library_only')
+  connection_dependencies = [
+    proto,
+    dependency('libuv'),
+    dependency('liburcu').partial_dependency(compile_args: true),
+  ]
+  proto_connection = declare_dependency(
+    link_with: static_library('connection', 'connection.c', dependencies: connection_dependencies),
+    dependencies: connection_dependencies,
+  )
+endif

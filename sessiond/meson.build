@@ -57,7 +57,7 @@ sessiond_journal = declare_dependency(
   dependencies: [sessiond_model, dependency('zlib')],
 )
 
-sessiond_dependencies = [sessiond_journal, supervisor, dependency('libuv')]
+sessiond_dependencies = [sessiond_journal, supervisor, proto_connection]
 
 sessiond = executable('tally-sessiond',
   'applications/answer.c',
@@ -82,7 +82,6 @@ sessiond = executable('tally-sessiond',
   'control/sessions.c',
   'control/triggers.c',
   'control/values.c',
-  'io/connection.c',
   'kernel-sources/open-job.c',
   'kernel-sources/probe.c',
   'kernel-sources/trace-call.c',

@@ -106,8 +106,8 @@ static void note_missed(const struct applicant *applicant, const Attach__Request
 /* The first refusals and then ever fewer, since each process that is turned away keeps trying. */
 static void log_quota(const struct peer *peer)
 {
-	struct quotas *quotas = peer->connection.account->quotas;
-	uint64_t count = peer->connection.account->refusals[quotas->denial.resource];
+	struct quotas *quotas = peer->account->quotas;
+	uint64_t count = peer->account->refusals[quotas->denial.resource];
 	struct refusal refusal;
 
 	if (quotas_explain(quotas, &refusal) && !(count & (count - 1)))
@@ -159,8 +159,8 @@ static int wait_for_consumer(struct applicant *applicant, const Attach__Request 
 	if (!applicant->request)
 		return -ENOMEM;
 	if (!applicant->receipt.amount)
-		quota_force(&applicant->receipt, applicant->peer.connection.account,
-			    RESOURCE_BUFFER_MEMORY, arena_size(&applicant->arena));
+		quota_force(&applicant->receipt, applicant->peer.account, RESOURCE_BUFFER_MEMORY,
+			    arena_size(&applicant->arena));
 	applicant->waiter.resume = on_turn_to_answer;
 	hand_out_wait(applicant->peer.listener->owner, &applicant->waiter);
 	connection_hold(&applicant->peer.connection);
@@ -219,7 +219,7 @@ static void on_closed(struct connection *connection)
 	if (applicant->waiting_site && connection->lost_output)
 		missed_note(&(struct miss){ .program = applicant->program,
 					    .had_plan = applicant->had_plan,
-					    .allowance = allowance_begin(connection->account) },
+					    .allowance = allowance_begin(applicant->peer.account) },
 			    applicant->waiting_site - 1, 1);
 	if (applicant->program)
 		program_put(applicant->program);

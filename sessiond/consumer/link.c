@@ -99,7 +99,6 @@ static void on_frame(struct connection *connection, const uint8_t *message, size
 		return;
 	}
 	dispatch(link, reply);
-	frame_close_fds(&link->received_fds);
 	consumer__reply__free_unpacked(reply, NULL);
 }
 
@@ -181,7 +180,6 @@ static void on_closed(struct connection *connection)
 	link->connected = false;
 	link->is_greeted = false;
 	link->needs_refill |= link->resumes;
-	frame_close_fds(&link->received_fds);
 	fd_bundle_close(&link->arriving);
 	if (link->stopping)
 		return;

@@ -9,10 +9,10 @@
 #include <urcu/list.h>
 #include <uv.h>
 
+#include "proto/connection.h"
 #include "proto/consumer.pb-c.h"
 #include "proto/fd-bundle.h"
 #include "sessiond/consumer/process.h"
-#include "sessiond/io/connection.h"
 
 /* @reply is NULL if no consumer answered. */
 typedef void consumer_callback(void *context, const Consumer__Reply *reply);

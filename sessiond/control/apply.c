@@ -134,7 +134,7 @@ static void take_effect(const struct application *application, struct transactio
 static int transact(struct application *application)
 {
 	const Rpc__Apply *request = application->request;
-	struct allowance allowance = allowance_begin(application->client->peer.connection.account);
+	struct allowance allowance = allowance_begin(application->client->peer.account);
 	struct transaction transaction;
 	int err = 0;
 

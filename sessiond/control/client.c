@@ -55,7 +55,7 @@ void client_refuse(struct client *client, int err, const struct refusal *refusal
 	struct refusal failure;
 
 	client->journal_need = NEED_NO_JOURNAL;
-	if (err == -EDQUOT && quotas_explain(client->peer.connection.account->quotas, &failure)) {
+	if (err == -EDQUOT && quotas_explain(client->peer.account->quotas, &failure)) {
 		refusal = &failure;
 	} else if (err < 0) {
 		refusal_set(&failure, REFUSAL_SYSTEM, "the daemon failed: %s", strerror(-err));
@@ -124,7 +124,7 @@ static void unsubscribe(struct client *client)
 
 int client_subscribe(struct client *client, const Rpc__Subscribe *subscription)
 {
-	struct account *account = client->peer.connection.account;
+	struct account *account = client->peer.account;
 	AUTO_ARENA arena = { 0 };
 	const Rpc__Subscribe *copy = wire_copy(&arena, &subscription->base);
 	int err = copy ? quota_check(account, RESOURCE_BUFFER_MEMORY, arena_size(&arena)) : -ENOMEM;
@@ -164,7 +164,7 @@ static void send_notification(struct client *client, Rpc__Notification *notifica
 static bool is_too_far_behind(const struct client *client)
 {
 	const struct connection *connection = &client->peer.connection;
-	const struct account *account = connection->account;
+	const struct account *account = client->peer.account;
 
 	return connection->output_size > NOTIFICATION_BACKLOG_BYTES ||
 	       (connection->output_size && account->used[RESOURCE_BUFFER_MEMORY] >=
@@ -266,7 +266,7 @@ static void on_bad_frame(struct connection *connection, int err, uint32_t length
 	struct refusal refusal;
 
 	if (err == -EDQUOT)
-		quotas_explain(connection->account->quotas, &refusal);
+		quotas_explain(((struct peer *)connection)->account->quotas, &refusal);
 	else if (err == -EMSGSIZE)
 		refusal_set(&refusal, REFUSAL_MALFORMED,
 			    "the request has %u bytes, and the limit is %u", length,
@@ -290,7 +290,7 @@ static void turn_away(struct peer *peer)
 {
 	struct refusal refusal;
 
-	quotas_explain(peer->connection.account->quotas, &refusal);
+	quotas_explain(peer->account->quotas, &refusal);
 	refusal.reason = REFUSAL_BUSY;
 	refuse_connection((struct client *)peer, &refusal);
 }

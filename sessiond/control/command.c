@@ -119,7 +119,7 @@ int command_run(struct command_call *call)
 			return REFUSED;
 	}
 
-	struct account *account = call->client->peer.connection.account;
+	struct account *account = call->client->peer.account;
 
 	if ((command->changes_rules && quota_check(account, RESOURCE_RULE_CHANGES, 1)) ||
 	    (command->is_queued && quota_charge(&call->client->job, account, RESOURCE_JOBS, 1)))

@@ -97,7 +97,7 @@ int command_list_events(const struct command_call *call)
 {
 	Rpc__Events list = RPC__EVENTS__INIT;
 	Rpc__Reply reply = RPC__REPLY__INIT;
-	struct account *account = call->client->peer.connection.account;
+	struct account *account = call->client->peer.account;
 	size_t count = count_sites(call);
 
 	if (count * VALUES_PER_SITE > account_limit(account, RESOURCE_READ_SIZE))

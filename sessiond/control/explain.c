@@ -20,7 +20,7 @@ static bool is_asked_about(const struct command_call *call, const struct trigger
 static int reply_with_explanations(const struct command_call *call, const struct trigger *only)
 {
 	const struct registry *registry = &call->daemon->registry;
-	struct allowance allowance = allowance_begin(call->client->peer.connection.account);
+	struct allowance allowance = allowance_begin(call->client->peer.account);
 	Rpc__Explanations list = RPC__EXPLANATIONS__INIT;
 	Rpc__Reply reply = RPC__REPLY__INIT;
 	const struct trigger *trigger;

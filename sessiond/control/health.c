@@ -72,7 +72,7 @@ static void count_everybody(struct daemon *daemon, uint64_t *figures)
 int command_get_health(const struct command_call *call)
 {
 	struct daemon *daemon = call->daemon;
-	struct account *viewer = call->client->peer.connection.account;
+	struct account *viewer = call->client->peer.account;
 	uint32_t absent[ARRAY_LENGTH(sizes)];
 	uint64_t figures[FIGURE_COUNT] = {
 		[FIGURE(START_TIME)] = daemon->started_at,

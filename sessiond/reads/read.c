@@ -234,8 +234,7 @@ static int make_journal_room(struct read_job *read)
 /* Whose limit the read is held to. */
 static struct account *reader_of(const struct read_job *read, const struct session *session)
 {
-	return read->job.client ? read->job.client->peer.connection.account
-				: session->receipt.account;
+	return read->job.client ? read->job.client->peer.account : session->receipt.account;
 }
 
 int read_conclude(struct read_job *read, const Consumer__Reply *reply)

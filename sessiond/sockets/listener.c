@@ -18,6 +18,23 @@ static void on_frame_ready(struct connection *connection)
 	turns_take(peer->listener->turns, peer);
 }
 
+static int check_buffers(const struct connection *connection, size_t size)
+{
+	return quota_check(((const struct peer *)connection)->account, RESOURCE_BUFFER_MEMORY,
+			   size);
+}
+
+static void charge_buffers(struct connection *connection, size_t size)
+{
+	struct peer *peer = (struct peer *)connection;
+
+	quota_refund(&peer->buffers);
+	if (size)
+		quota_force(&peer->buffers, peer->account, RESOURCE_BUFFER_MEMORY, size);
+}
+
+static const struct connection_meter meter = { .check = check_buffers, .update = charge_buffers };
+
 static void admit(struct listener *listener, int accepted)
 {
 	AUTO_CLOSE int fd = accepted;
@@ -39,11 +56,11 @@ static void admit(struct listener *listener, int accepted)
 	peer->pid = credentials.pid;
 	cds_list_add_tail(&peer->link, &listener->peers);
 	CDS_INIT_LIST_HEAD(&peer->waiting_link);
-	peer->connection.account = listener->service->identify(peer);
+	peer->account = listener->service->identify(peer);
+	peer->connection.meter = peer->account ? &meter : NULL;
 	peer->connection.frame_ready = on_frame_ready;
 
-	int err = quota_charge(&peer->receipt, peer->connection.account,
-			       listener->service->resource, 1);
+	int err = quota_charge(&peer->receipt, peer->account, listener->service->resource, 1);
 
 	if (err) {
 		if (err == -EDQUOT)

@@ -5,7 +5,8 @@
 #include <urcu/list.h>
 #include <uv.h>
 
-#include "sessiond/io/connection.h"
+#include "proto/connection.h"
+#include "sessiond/model/quota.h"
 #include "sessiond/sockets/turns.h"
 #include "sessiond/sockets/unread.h"
 
@@ -15,7 +16,9 @@ struct peer {
 	struct listener *listener;
 	struct cds_list_head link;
 	struct cds_list_head waiting_link;
+	struct account *account;
 	struct receipt receipt;
+	struct receipt buffers;
 	uid_t uid;
 	gid_t gid;
 	pid_t pid;

@@ -28,7 +28,7 @@ static bool has_time(const struct turns *turns, struct account *account)
 
 static void serve(struct peer *peer)
 {
-	struct account *account = peer->connection.account;
+	struct account *account = peer->account;
 	uint64_t began_at = processor_time_now();
 
 	connection_deliver(&peer->connection);
@@ -45,8 +45,8 @@ void turns_leave(struct peer *peer)
 	if (cds_list_empty(&peer->waiting_link))
 		return;
 	cds_list_del_init(&peer->waiting_link);
-	if (cds_list_empty(&peer->connection.account->waiting))
-		cds_list_del_init(&peer->connection.account->waiting_link);
+	if (cds_list_empty(&peer->account->waiting))
+		cds_list_del_init(&peer->account->waiting_link);
 	connection_release(&peer->connection);
 }
 
@@ -71,7 +71,7 @@ static void on_turn(uv_timer_t *timer)
 
 void turns_take(struct turns *turns, struct peer *peer)
 {
-	struct account *account = peer->connection.account;
+	struct account *account = peer->account;
 
 	if (cds_list_empty(&account->waiting)) {
 		if (has_time(turns, account)) {

@@ -66,12 +66,12 @@ static void on_timer(uv_timer_t *timer)
 
 int unread_check(const struct peer *peer, size_t count)
 {
-	return quota_check(peer->connection.account, RESOURCE_UNREAD_DESCRIPTORS, count);
+	return quota_check(peer->account, RESOURCE_UNREAD_DESCRIPTORS, count);
 }
 
 void unread_note(struct peer *peer, size_t count)
 {
-	struct account *account = peer->connection.account;
+	struct account *account = peer->account;
 	struct unread *unread = &peer->listener->unread;
 
 	if (account_is_administrators(account) || !has_unread_bytes(peer->connection.fd))

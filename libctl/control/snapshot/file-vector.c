@@ -5,13 +5,12 @@
 #include <tally/vector.h>
 
 #include "libctl/control/snapshot/file.h"
-#include "libctl/control/wire/inbox.h"
 #include "libctl/control/wire/message.h"
 #include "proto/fixed-limits.h"
 
 struct server {
 	Rpc__Snapshot *snapshot;
-	struct inbox request;
+	struct frame_reader request;
 	uint8_t *reply;
 	size_t reply_size;
 	size_t reply_read;
@@ -169,21 +168,23 @@ static ssize_t file_write(void *arg, void *connection, const void *data, size_t 
 {
 	struct server *server = connection;
 	uint8_t *place;
-	size_t room = inbox_room(&server->request, &place);
-	size_t count = size < room ? size : room;
+	ssize_t room = frame_reader_room(&server->request, &place);
+	size_t count = size < (size_t)room ? size : (size_t)room;
 
 	(void)arg;
 	(void)timeout_ms;
 	/* Nothing changes while the caller waits, so it may as well not. */
 	if (server->reply)
 		return -ETIMEDOUT;
+	if (room < 0)
+		return room;
 	memcpy(place, data, count);
 
-	int err = inbox_advance(&server->request, count, LIMIT_CONTROL_REQUEST);
+	int err = frame_reader_advance(&server->request, count, LIMIT_CONTROL_REQUEST);
 
-	if (!err && !inbox_room(&server->request, &place)) {
+	if (!err && !frame_reader_room(&server->request, &place)) {
 		AUTO_MESSAGE Rpc__Request *request =
-			inbox_take(&server->request, &rpc__request__descriptor);
+			message_take(&server->request, &rpc__request__descriptor);
 
 		err = request ? serve(server, request) : -errno;
 	}
@@ -236,7 +237,7 @@ static void file_close(void *arg, void *connection)
 
 	(void)arg;
 	message_free(server->snapshot);
-	inbox_clear(&server->request);
+	frame_reader_clear(&server->request);
 	free(server->reply);
 }
 

@@ -95,20 +95,24 @@ static enum tally_error receive_any(struct link *link, int64_t deadline, Rpc__Re
 {
 	uint8_t *place;
 
-	for (size_t room; (room = inbox_room(&link->inbox, &place));) {
+	for (ssize_t room; (room = frame_reader_room(&link->input, &place));) {
+		if (room < 0)
+			return fail_in_transit(failure, room);
 		ssize_t count = link->vector.read(link->arg, link->connection, place, room,
 						  deadline_to_timeout(deadline));
 
 		if (count == -EINTR)
 			continue;
-		if (count <= 0 || (size_t)count > room)
+		if (count <= 0 || count > room)
 			return fail_in_transit(failure, count);
-		int err = inbox_advance(&link->inbox, count, LIMIT_REPLY);
+		int err = frame_reader_advance(&link->input, count, LIMIT_REPLY);
 
-		if (err)
+		if (err) {
+			frame_reader_clear(&link->input);
 			return fail_to_decode(failure, -err);
+		}
 	}
-	*reply = inbox_take(&link->inbox, &rpc__reply__descriptor);
+	*reply = message_take(&link->input, &rpc__reply__descriptor);
 	return *reply ? TALLY_OK : fail_to_decode(failure, errno);
 }
 
@@ -274,7 +278,7 @@ void link_close(struct link *link)
 		link->vector.close(link->arg, link->connection);
 	link->open = false;
 	link->connection = NULL;
-	inbox_clear(&link->inbox);
+	frame_reader_clear(&link->input);
 }
 
 void link_release(struct link *link)

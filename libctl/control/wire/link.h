@@ -4,8 +4,8 @@
 #include <tally/vector.h>
 
 #include "libctl/control/failure.h"
-#include "libctl/control/wire/inbox.h"
 #include "libctl/control/wire/message.h"
+#include "proto/frame-reader.h"
 
 /* Set `vector` and `arg`, and zero the rest. */
 struct link {
@@ -17,7 +17,7 @@ struct link {
 	pid_t process; /* that opened it */
 	uint64_t last_id;
 	bool delivered; /* the last request went out whole, so the daemon may have acted on it */
-	struct inbox inbox;
+	struct frame_reader input;
 	Rpc__Hello *daemon; /* from the last greeting */
 	bool is_remote;     /* the daemon is on another machine, with other users */
 };

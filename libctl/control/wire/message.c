@@ -4,8 +4,6 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "proto/frame.h"
-
 /* protobuf-c gives the same NULL for bad bytes as for a lack of memory; this tells them apart. */
 static void *allocate(void *starved, size_t size)
 {
@@ -30,6 +28,16 @@ void *message_unpack(const ProtobufCMessageDescriptor *type, const uint8_t *data
 
 	if (!message)
 		errno = starved ? ENOMEM : EBADMSG;
+	return message;
+}
+
+void *message_take(struct frame_reader *reader, const ProtobufCMessageDescriptor *type)
+{
+	void *message = message_unpack(type, reader->message, reader->length);
+	int cause = errno;
+
+	frame_reader_clear(reader);
+	errno = cause;
 	return message;
 }
 

@@ -8,9 +8,13 @@
 
 #include "base/scoped.h"
 #include "proto/control.pb-c.h"
+#include "proto/frame-reader.h"
 
 /* NULL, with errno at ENOMEM or EBADMSG, on failure. */
 void *message_unpack(const ProtobufCMessageDescriptor *type, const uint8_t *data, size_t size);
+
+/* The same for the whole frame that @reader has, which it empties. */
+void *message_take(struct frame_reader *reader, const ProtobufCMessageDescriptor *type);
 
 /* A deep copy, or NULL without memory. */
 void *message_clone(const void *message);
