@@ -11,7 +11,7 @@
 
 #include "base/log.h"
 #include "base/scoped.h"
-#include "consumerd/server.h"
+#include "consumerd/server/server.h"
 #include "proto/rundir.h"
 #include "supervisor/supervisor.h"
 

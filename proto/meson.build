@@ -17,6 +17,7 @@ proto = declare_dependency(
     'frame.c',
     'frame-reader.c',
     'fd-bundle.c',
+    'message.c',
     'rundir.c',
     'segment.c',
     messages,

@@ -38,7 +38,6 @@ sessiond_model = declare_dependency(
 sessiond_journal = declare_dependency(
   link_with: static_library('sessiond-journal',
     'control/quota.c',
-    'messages/message.c',
     'messages/session.c',
     'messages/tracer.c',
     'messages/trigger.c',

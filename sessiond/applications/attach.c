@@ -7,10 +7,10 @@
 #include "base/scoped.h"
 #include "proto/attach.pb-c.h"
 #include "proto/fixed-limits.h"
+#include "proto/message.h"
 #include "sessiond/applications/answer.h"
 #include "sessiond/applications/hand-out.h"
 #include "sessiond/applications/reaper.h"
-#include "sessiond/messages/message.h"
 #include "sessiond/model/missed.h"
 #include "sessiond/plans/planner.h"
 

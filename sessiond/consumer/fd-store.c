@@ -7,7 +7,7 @@
 
 #include "base/scoped.h"
 #include "proto/fixed-limits.h"
-#include "sessiond/messages/message.h"
+#include "proto/message.h"
 
 void stash_begin(struct stash *stash)
 {

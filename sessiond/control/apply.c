@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/scoped.h"
+#include "proto/message.h"
 #include "sessiond/control/command.h"
 #include "sessiond/kernel-sources/probe.h"
-#include "sessiond/messages/message.h"
 #include "sessiond/messages/session.h"
 #include "sessiond/messages/trigger.h"
 #include "sessiond/model/name.h"

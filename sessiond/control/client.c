@@ -6,9 +6,9 @@
 
 #include "base/scoped.h"
 #include "proto/fixed-limits.h"
+#include "proto/message.h"
 #include "sessiond/control/command.h"
 #include "sessiond/lifecycle/daemon.h"
-#include "sessiond/messages/message.h"
 
 /* Beyond what its socket holds. A subscriber that falls further behind is told what it missed. */
 #define NOTIFICATION_BACKLOG_BYTES ((size_t)256 * 1024)

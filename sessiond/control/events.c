@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "proto/message.h"
 #include "sessiond/control/command.h"
-#include "sessiond/messages/message.h"
 #include "sessiond/model/program.h"
 
 /* That take about as long to read as a site takes to list. */

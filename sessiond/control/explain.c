@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/message.h"
 #include "sessiond/control/command.h"
-#include "sessiond/messages/message.h"
 #include "sessiond/messages/trigger.h"
 #include "sessiond/plans/planner.h"
 #include "sessiond/queue/queue.h"

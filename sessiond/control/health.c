@@ -1,9 +1,9 @@
 #include <stdio.h>
 
 #include "base/scoped.h"
+#include "proto/message.h"
 #include "sessiond/control/command.h"
 #include "sessiond/control/quota.h"
-#include "sessiond/messages/message.h"
 #include "sessiond/model/group.h"
 
 #define FIGURE(name) RPC__HEALTH_FIGURE__HEALTH_FIGURE_##name

@@ -3,8 +3,8 @@
 
 #include "base/scoped.h"
 #include "proto/fixed-limits.h"
+#include "proto/message.h"
 #include "sessiond/control/command.h"
-#include "sessiond/messages/message.h"
 
 static int reply_with_events(struct client *client, const Consumer__Reply *answer,
 			     struct refusal *refusal)

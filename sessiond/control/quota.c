@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "sessiond/messages/message.h"
+#include "proto/message.h"
 
 static bool is_listed(const struct account *account, enum resource resource, bool only_used)
 {

@@ -1,7 +1,7 @@
 #include <errno.h>
 
+#include "proto/message.h"
 #include "sessiond/control/command.h"
-#include "sessiond/messages/message.h"
 #include "sessiond/messages/session.h"
 #include "sessiond/rules/rules.h"
 

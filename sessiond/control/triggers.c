@@ -1,9 +1,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "proto/message.h"
 #include "sessiond/control/command.h"
 #include "sessiond/kernel-sources/probe.h"
-#include "sessiond/messages/message.h"
 #include "sessiond/messages/trigger.h"
 #include "sessiond/rules/rules.h"
 

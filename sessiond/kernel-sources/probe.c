@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "kernel/catalogue/catalogue.h"
+#include "proto/message.h"
 #include "sessiond/kernel-sources/trace-call.h"
-#include "sessiond/messages/message.h"
 
 static void probe_counter(struct daemon *daemon, const struct rule *rule, consumer_callback *done,
 			  void *context)

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/scoped.h"
-#include "sessiond/messages/message.h"
+#include "proto/message.h"
 #include "sessiond/messages/tracer.h"
 
 static void fail(consumer_callback *callback, void *context, int error, const char *message)

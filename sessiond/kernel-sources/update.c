@@ -11,10 +11,10 @@
 
 #include "base/digest.h"
 #include "base/log.h"
+#include "proto/message.h"
 #include "sessiond/kernel-sources/probe.h"
 #include "sessiond/kernel-sources/trace-call.h"
 #include "sessiond/lifecycle/daemon.h"
-#include "sessiond/messages/message.h"
 #include "sessiond/messages/tracer.h"
 #include "sessiond/queue/queue.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/digest.h"
 #include "proto/attach.pb-c.h"
-#include "sessiond/messages/message.h"
+#include "proto/message.h"
 
 /*
  * From all that decides a record's text and kind, so every program and daemon gets the same. A user

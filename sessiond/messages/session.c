@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "sessiond/messages/message.h"
+#include "proto/message.h"
 
 Rpc__ValueType wire_value_type(unsigned int bits)
 {

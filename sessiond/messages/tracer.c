@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <time.h>
 
-#include "sessiond/messages/message.h"
+#include "proto/message.h"
 #include "sessiond/model/process.h"
 
 void wire_query(Tracer__Query *query, const struct trigger *trigger)

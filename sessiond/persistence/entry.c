@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "sessiond/messages/message.h"
+#include "proto/message.h"
 
 void *entry_append(struct arena *arena, const ProtobufCMessageDescriptor *descriptor, void *list,
 		   size_t *count)

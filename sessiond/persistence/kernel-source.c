@@ -4,7 +4,7 @@
 
 #include "base/scoped.h"
 #include "proto/consumer.pb-c.h"
-#include "sessiond/messages/message.h"
+#include "proto/message.h"
 #include "sessiond/model/counter.h"
 #include "sessiond/model/registry.h"
 #include "sessiond/model/sample.h"

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/scoped.h"
-#include "sessiond/messages/message.h"
+#include "proto/message.h"
 #include "sessiond/messages/session.h"
 #include "sessiond/messages/trigger.h"
 #include "sessiond/persistence/replay.h"

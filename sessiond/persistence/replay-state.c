@@ -1,7 +1,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "sessiond/messages/message.h"
+#include "proto/message.h"
 #include "sessiond/model/trigger.h"
 #include "sessiond/persistence/replay.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/digest.h"
-#include "sessiond/messages/message.h"
+#include "proto/message.h"
 #include "sessiond/messages/session.h"
 #include "sessiond/messages/trigger.h"
 #include "sessiond/persistence/entry.h"

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/scoped.h"
-#include "sessiond/messages/message.h"
+#include "proto/message.h"
 #include "sessiond/messages/session.h"
 #include "sessiond/model/group.h"
 #include "sessiond/model/trigger.h"

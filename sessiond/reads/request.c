@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "sessiond/messages/message.h"
+#include "proto/message.h"
 #include "sessiond/model/group.h"
 
 static Consumer__Reading *wire_baseline(struct arena *arena, const cells_t *cells)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/scoped.h"
-#include "sessiond/messages/message.h"
+#include "proto/message.h"
 #include "sessiond/messages/session.h"
 #include "sessiond/model/group.h"
 #include "sessiond/model/key-times.h"

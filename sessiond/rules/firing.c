@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "proto/message.h"
 #include "rules/key-template.h"
 #include "rules/pattern.h"
-#include "sessiond/messages/message.h"
 #include "sessiond/model/quota.h"
 #include "sessiond/rules/rules.h"
 

@@ -1,7 +1,7 @@
 /* Runs the BPF that filters become, in this process, so that the sanitizers see every access. */
 #pragma once
 
-#include "consumerd/bpf/code.h"
+#include "consumerd/emit/code.h"
 
 struct bpf_machine {
 	uint64_t registers[FRAME + 1];

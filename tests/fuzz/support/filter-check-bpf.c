@@ -1,8 +1,8 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "consumerd/bpf/context.h"
-#include "consumerd/bpf/filter.h"
+#include "consumerd/emit/context.h"
+#include "consumerd/emit/filter.h"
 #include "tests/fuzz/support/bpf-machine.h"
 #include "tests/fuzz/support/filter-check.h"
 #include "tests/fuzz/support/filter-meaning.h"

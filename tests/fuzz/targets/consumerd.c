@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <sys/socket.h>
 
-#include "consumerd/server.h"
+#include "consumerd/server/server.h"
 #include "proto/consumer.pb-c.h"
 #include "proto/rundir.h"
 #include "tests/fuzz/support/parts.h"

@@ -17,7 +17,7 @@
 #include <sys/file.h>
 
 #include "base/scoped.h"
-#include "consumerd/bpf/update.h"
+#include "consumerd/tracer/update.h"
 #include "kernel/pmu/perf-call.h"
 #include "kernel/pmu/sysfs.h"
 

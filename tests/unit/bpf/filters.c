@@ -8,8 +8,8 @@
 #include <string.h>
 #include <sys/prctl.h>
 
-#include "consumerd/bpf/program.h"
-#include "consumerd/bpf/tracer.h"
+#include "consumerd/tracer/program.h"
+#include "consumerd/tracer/tracer.h"
 #include "rules/pattern.h"
 #include "tests/unit/filter-reference.h"
 

@@ -1,5 +1,5 @@
 /* The registry under workers that really overlap, so that ThreadSanitizer has something to see. */
-#include "consumerd/registry.h"
+#include "consumerd/source/registry.h"
 
 #include <stdatomic.h>
 

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "consumerd/read-reply.h"
+#include "consumerd/read/reply.h"
 #include "consumerd/source/segment-source.h"
 #include "consumerd/source/segment-view.h"
 #include "tests/unit/consumer/handmade.h"

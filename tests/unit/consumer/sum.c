@@ -1,10 +1,10 @@
-#include "consumerd/sum.h"
+#include "consumerd/read/sum.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #include "base/scoped.h"
-#include "consumerd/key-list.h"
+#include "consumerd/read/key-list.h"
 #include "tests/unit/consumer/handmade.h"
 #include "tests/unit/consumer/suites.h"
 

@@ -1,0 +1,67 @@
+#include "consumerd/emit/emitter.h"
+
+#include "consumerd/grow.h"
+
+void emit_parameter(struct emitter *emitter, enum reg to, uint64_t value)
+{
+	struct row *row = emitter->row;
+
+	if (!row) {
+		code_set(emitter->code, to, value);
+		return;
+	}
+	if (GROW(row->words, row->count, row->count + 1)) {
+		code_fail(emitter->code, -ENOMEM);
+		return;
+	}
+	/* The first word of a row says which code it is for. */
+	row->words[row->count++] = value;
+	code_load(emitter->code, 8, to, ROW, (int)(row->count * sizeof(*row->words)));
+}
+
+int32_t emitter_fact(struct emitter *emitter, enum kernel_fact fact)
+{
+	int found = offsets_find(emitter->shop->offsets, fact, emitter->shop->fault);
+
+	if (found >= 0)
+		return found;
+	code_fail(emitter->code, found);
+	return 0;
+}
+
+void emit_array_lookup(struct code *code, int map, enum reg index)
+{
+	code_store(code, 4, FRAME, AT_INDEX, index);
+	code_map(code, R1, map);
+	code_address(code, R2, FRAME, AT_INDEX);
+	code_call(code, BPF_FUNC_map_lookup_elem);
+}
+
+void emit_task_lookup(struct code *code, int map, enum reg task, bool creates)
+{
+	code_op(code, BPF_MOV, R2, task);
+	code_map(code, R1, map);
+	code_set(code, R3, 0);
+	code_set(code, R4, creates ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
+	code_call(code, BPF_FUNC_task_storage_get);
+}
+
+void emit_cell_lookup(struct code *code, const struct store *store, label_t none)
+{
+	code_call(code, BPF_FUNC_get_smp_processor_id);
+	code_op_number(code, BPF_MUL, R0, (int32_t)store->cells_per_cpu);
+	code_op(code, BPF_ADD, R0, R9);
+	emit_array_lookup(code, store->maps[MAP_CELLS], R0);
+	code_if_number(code, BPF_JEQ, R0, 0, none);
+}
+
+/* Atomic, because an interrupt or another task can run a program in the middle of this one. */
+void emit_increment(struct code *code, const struct store *store)
+{
+	label_t done = code_label(code);
+
+	emit_cell_lookup(code, store, done);
+	code_set(code, R1, 1);
+	code_atomic(code, BPF_ADD, R0, offsetof(struct wide, value), R1);
+	code_place(code, done);
+}

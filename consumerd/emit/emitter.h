@@ -1,0 +1,114 @@
+/*
+ * What the parts of the code generator share. Throughout a program:
+ *
+ *   R6  the kernel's context for the event
+ *   R7  the system call's row of parameters
+ *   R8  the scratch, if the event has taken one
+ *   R9  for any part to keep a value in across calls
+ */
+#pragma once
+
+#include "consumerd/bpf/offsets.h"
+#include "consumerd/bpf/schema.h"
+#include "consumerd/bpf/store.h"
+#include "consumerd/emit/automata.h"
+#include "consumerd/emit/code.h"
+#include "consumerd/tracer/roster.h"
+#include "kernel/catalogue/event.h"
+#include "proto/segment.h"
+#include "rules/filter/program.h"
+
+#define CONTEXT R6
+#define ROW R7
+#define SCRATCH R8
+
+/* A string that takes no more, with its terminator, needs no scratch. */
+#define SHORT_TEXT_SIZE 32
+
+/* A program's stack, as offsets from FRAME. */
+enum {
+	AT_INDEX = -8, /* the key of an array */
+	AT_READ = -24, /* where a helper reads to: 16 bytes */
+	AT_AMOUNT = -32,
+	AT_DURATION = -40, /* negative if unknown */
+	AT_RECORD = -48,
+	AT_ID = -56,
+	AT_EXTENTS = -64,
+	AT_EXTENT_COUNT = -72,
+	AT_IDENTITY = AT_EXTENT_COUNT - NARROW_IDENTITY_SIZE,
+	AT_TEXTS = AT_IDENTITY - 2 * SHORT_TEXT_SIZE,
+	AT_VALUES = AT_TEXTS - FILTER_LIMIT_STACK * 8,
+};
+
+_Static_assert(AT_VALUES >= -512, "the most that the kernel allows");
+
+/* Maps that are made only when the code is complete. */
+enum {
+	STAND_IN_ROWS = -2,
+	STAND_IN_AUTOMATA = -3,
+};
+
+/* What a tracer's programs are made against. */
+struct workshop {
+	struct store *store;
+	struct schemas *schemas;
+	const struct scopes *scopes;
+	struct offsets *offsets;
+	struct fault *fault;
+	const struct roster *roster; /* NULL if every trigger has a place */
+	bool is_trial;               /* it is only to see whether a rule can be counted */
+};
+
+struct row {
+	uint64_t *words;
+	size_t count;
+};
+
+struct emitter {
+	const struct workshop *shop;
+	struct code *code;
+	struct automata *automata;
+	const struct kernel_event *event;
+
+	/* Takes what differs between events that can share their code. NULL if none can. */
+	struct row *row;
+
+	/* Where to go when the current step has to be dropped. */
+	label_t drops[DROP_REASON_COUNT];
+
+	/* What the code so far expects to have been prepared. */
+	bool needs_scratch;
+	bool needs_duration;
+};
+
+/* A field of the event, or a context field. */
+struct operand {
+	enum field_type type;
+	const struct recipe *recipe; /* NULL for a context field */
+	enum context_field context;
+};
+
+/* Memory that a program can write. */
+struct buffer {
+	enum reg base;
+	int32_t offset;
+	bool adds_r9;
+};
+
+/* Loads a number that need not be the same for all the events that share this code. */
+void emit_parameter(struct emitter *emitter, enum reg to, uint64_t value);
+
+/* 0 if the kernel does not tell, which fails the code. */
+int32_t emitter_fact(struct emitter *emitter, enum kernel_fact fact);
+
+/* Gives in R0 the value at @index, or NULL. */
+void emit_array_lookup(struct code *code, int map, enum reg index);
+
+/* Gives in R0 the value that @task has, or NULL. */
+void emit_task_lookup(struct code *code, int map, enum reg task, bool creates);
+
+/* Gives in R0 this CPU's cell with the number in R9, or goes to @none. */
+void emit_cell_lookup(struct code *code, const struct store *store, label_t none);
+
+/* Adds 1 to this CPU's cell with the number in R9. */
+void emit_increment(struct code *code, const struct store *store);

@@ -1,0 +1,28 @@
+/* Emits the reading of fields. One that cannot be read drops the step. */
+#pragma once
+
+#include "consumerd/emit/emitter.h"
+
+/* By a field's name, or a context field's with its prefix. False if the event has none. */
+bool operand_find(const struct kernel_event *event, const char *name, struct operand *operand);
+
+/* The most that fetch_text() writes. If that is TEXT_SIZE, the string may be longer. */
+uint32_t operand_text_size(const struct operand *operand);
+
+/* Gives a number in R0, and spoils R9. */
+void fetch_number(struct emitter *emitter, const struct operand *operand);
+
+/*
+ * Copies a string and a terminator, or goes to @null. If @to adds R9, which it keeps, this gives in
+ * R0 how many bytes that was.
+ */
+void fetch_text(struct emitter *emitter, const struct operand *operand, struct buffer to,
+		label_t null);
+
+void emit_buffer_address(struct emitter *emitter, enum reg to, struct buffer buffer);
+
+/* Gives in R0 the number of the system call that is being entered or left. */
+void fetch_syscall_number(struct emitter *emitter, bool at_exit);
+
+/* The second argument of the two tracepoints: a system call's number, or its result. */
+#define SYSCALL_ARGUMENT_OFFSET 8

@@ -1,0 +1,267 @@
+/*
+ * Numbers wait on the program's stack, and a string is read only when it is compared. The right
+ * operand of && and || is jumped over when the left one decides. Any poison that is evaluated then
+ * reaches the top, so it is simply a jump to where the filter fails.
+ */
+#include "consumerd/emit/filter.h"
+
+#include <errno.h>
+
+#include "base/scoped.h"
+#include "consumerd/emit/compare-text.h"
+#include "consumerd/emit/doubles.h"
+#include "consumerd/emit/fetch.h"
+
+struct term {
+	struct operand operand; /* of a number, only the type */
+	label_t decided;        /* of the && or || whose left operand this is */
+};
+
+struct translation {
+	struct emitter *emitter;
+	struct code *code;
+	label_t fails;
+	struct term terms[FILTER_LIMIT_STACK];
+	int depth;
+};
+
+static struct term *top(struct translation *filter)
+{
+	return &filter->terms[filter->depth - 1];
+}
+
+static bool is_string(const struct term *term)
+{
+	return term->operand.type == FIELD_STRING;
+}
+
+static bool is_double(const struct term *term)
+{
+	return term->operand.type == FIELD_DOUBLE;
+}
+
+static int place_of(const struct translation *filter, const struct term *term)
+{
+	return AT_VALUES + (int)(term - filter->terms) * 8;
+}
+
+static void poison_if(struct translation *filter, bool is_wrong)
+{
+	if (is_wrong)
+		code_goto(filter->code, filter->fails);
+}
+
+static void load_number(struct translation *filter, enum reg to, const struct term *term)
+{
+	poison_if(filter, is_string(term));
+	code_load(filter->code, 8, to, FRAME, place_of(filter, term));
+}
+
+static void load_integer(struct translation *filter, enum reg to, const struct term *term)
+{
+	poison_if(filter, is_double(term));
+	load_number(filter, to, term);
+}
+
+/* R0 becomes the top value. */
+static void settle(struct translation *filter, enum field_type type)
+{
+	top(filter)->operand = (struct operand){ .type = type };
+	code_store(filter->code, 8, FRAME, place_of(filter, top(filter)), R0);
+}
+
+/* R0 = R1 @condition R2 */
+static void emit_condition(struct code *code, uint8_t condition)
+{
+	label_t done = code_label(code);
+
+	code_set(code, R0, 1);
+	code_if(code, condition, R1, R2, done);
+	code_set(code, R0, 0);
+	code_place(code, done);
+}
+
+/* Replaces the top value with how it compares to 0. */
+static void test_zero(struct translation *filter, uint8_t condition)
+{
+	load_number(filter, R1, top(filter));
+	if (is_double(top(filter)))
+		code_op_number(filter->code, BPF_LSH, R1, 1);
+	code_set(filter->code, R2, 0);
+	emit_condition(filter->code, condition);
+	settle(filter, FIELD_SIGNED);
+}
+
+static void push_field(struct translation *filter, const char *name)
+{
+	struct operand *operand = &top(filter)->operand;
+	bool found = operand_find(filter->emitter->event, name, operand);
+
+	poison_if(filter, !found);
+	if (found && operand->type != FIELD_STRING) {
+		fetch_number(filter->emitter, operand);
+		settle(filter, operand->type);
+	}
+}
+
+static void push(struct translation *filter, const struct filter_instruction *instruction)
+{
+	filter->depth++;
+	if (instruction->opcode == FILTER_FIELD) {
+		push_field(filter, instruction->text);
+	} else if (instruction->opcode == FILTER_CONTEXT) {
+		push_field(filter, context_field_name(instruction->context));
+	} else {
+		code_set(filter->code, R0, instruction->bits);
+		settle(filter, instruction->opcode == FILTER_DOUBLE ? FIELD_DOUBLE : FIELD_SIGNED);
+	}
+}
+
+static void apply_unary(struct translation *filter, const struct filter_instruction *instruction)
+{
+	struct term *term = top(filter);
+	enum field_type type = is_double(term) ? FIELD_DOUBLE : FIELD_SIGNED;
+
+	switch (instruction->opcode) {
+	case FILTER_NOT:
+		test_zero(filter, BPF_JEQ);
+		return;
+	case FILTER_MATCH:
+		poison_if(filter, !is_string(term));
+		if (is_string(term))
+			emit_match(filter->emitter, &term->operand, instruction->text);
+		break;
+	case FILTER_COMPLEMENT:
+		load_integer(filter, R0, term);
+		code_op_number(filter->code, BPF_XOR, R0, -1);
+		break;
+	case FILTER_NEGATE:
+		load_number(filter, R0, term);
+		if (is_double(term)) {
+			code_set(filter->code, R1, UINT64_C(1) << 63);
+			code_op(filter->code, BPF_XOR, R0, R1);
+		} else {
+			code_op_number(filter->code, BPF_NEG, R0, 0);
+		}
+		break;
+	default:
+		load_number(filter, R0, term);
+	}
+	settle(filter, type);
+}
+
+static void compare_numbers(struct translation *filter, const struct term *pair, uint8_t condition)
+{
+	label_t unordered = code_label(filter->code);
+	bool as_doubles = is_double(&pair[0]) || is_double(&pair[1]);
+
+	code_set(filter->code, R0, condition == BPF_JNE);
+	for (int i = 0; i < 2; i++) {
+		enum reg number = i ? R2 : R1;
+
+		poison_if(filter, is_string(&pair[1]));
+		load_number(filter, number, &pair[i]);
+		if (as_doubles && !is_double(&pair[i]))
+			emit_integer_to_double(filter->code, number);
+		if (as_doubles)
+			emit_double_to_rank(filter->code, number, unordered);
+	}
+	emit_condition(filter->code, condition);
+	code_place(filter->code, unordered);
+}
+
+static void apply_binary(struct translation *filter, enum filter_opcode opcode)
+{
+	static const uint8_t operations[] = {
+		[FILTER_SHIFT_LEFT] = BPF_LSH,     [FILTER_SHIFT_RIGHT] = BPF_RSH,
+		[FILTER_BIT_AND] = BPF_AND,        [FILTER_BIT_XOR] = BPF_XOR,
+		[FILTER_BIT_OR] = BPF_OR,          [FILTER_LESS] = BPF_JSLT,
+		[FILTER_LESS_EQUAL] = BPF_JSLE,    [FILTER_GREATER] = BPF_JSGT,
+		[FILTER_GREATER_EQUAL] = BPF_JSGE, [FILTER_EQUAL] = BPF_JEQ,
+		[FILTER_NOT_EQUAL] = BPF_JNE,
+	};
+	const struct term *pair = top(filter) - 1;
+
+	if (opcode < FILTER_LESS) {
+		load_integer(filter, R0, &pair[0]);
+		load_integer(filter, R1, &pair[1]);
+		if (opcode <= FILTER_SHIFT_RIGHT)
+			code_if_number(filter->code, BPF_JGT, R1, 63, filter->fails);
+		code_op(filter->code, operations[opcode], R0, R1);
+	} else if (opcode >= FILTER_EQUAL && is_string(&pair[0]) && is_string(&pair[1])) {
+		emit_same_text(filter->emitter, &pair[0].operand, &pair[1].operand);
+		if (opcode == FILTER_NOT_EQUAL)
+			code_op_number(filter->code, BPF_XOR, R0, 1);
+	} else {
+		compare_numbers(filter, pair, operations[opcode]);
+	}
+	filter->depth--;
+	settle(filter, FIELD_SIGNED);
+}
+
+static void begin_logic(struct translation *filter, enum filter_opcode opcode)
+{
+	test_zero(filter, BPF_JNE);
+	top(filter)->decided = code_label(filter->code);
+	code_if_number(filter->code, BPF_JEQ, R0, opcode == FILTER_OR, top(filter)->decided);
+}
+
+static void end_logic(struct translation *filter)
+{
+	test_zero(filter, BPF_JNE);
+	filter->depth--;
+	code_place(filter->code, top(filter)->decided);
+	settle(filter, FIELD_SIGNED);
+}
+
+static bool is_logic(enum filter_opcode opcode)
+{
+	return opcode == FILTER_AND || opcode == FILTER_OR;
+}
+
+/* For each instruction that ends the left operand of && or ||, notes which of the two. */
+static void find_left_operands(const uint8_t *program, size_t size, uint8_t *operators)
+{
+	struct filter_iterator iterator = filter_iterate(program, size);
+	struct filter_instruction instruction;
+	size_t ends[FILTER_LIMIT_STACK] = { 0 };
+	size_t depth = 0;
+
+	for (size_t i = 0; filter_next(&iterator, &instruction); i++) {
+		depth -= filter_operand_count(instruction.opcode);
+		if (is_logic(instruction.opcode))
+			operators[ends[depth]] = instruction.opcode;
+		ends[depth++] = i;
+	}
+}
+
+void emit_filter(struct emitter *emitter, const uint8_t *program, size_t size, label_t fails)
+{
+	struct translation filter = { .emitter = emitter, .code = emitter->code, .fails = fails };
+	struct filter_iterator iterator = filter_iterate(program, size);
+	struct filter_instruction instruction;
+	AUTO_FREE uint8_t *operators = calloc(size, 1);
+	const char *reason;
+
+	if (!operators || !filter_verify(program, size, &reason)) {
+		code_fail(filter.code, operators ? -EBADMSG : -ENOMEM);
+		return;
+	}
+	find_left_operands(program, size, operators);
+	for (size_t i = 0; filter_next(&iterator, &instruction); i++) {
+		unsigned int operand_count = filter_operand_count(instruction.opcode);
+
+		if (operand_count == 0)
+			push(&filter, &instruction);
+		else if (operand_count == 1)
+			apply_unary(&filter, &instruction);
+		else if (is_logic(instruction.opcode))
+			end_logic(&filter);
+		else
+			apply_binary(&filter, instruction.opcode);
+		if (operators[i])
+			begin_logic(&filter, operators[i]);
+	}
+	test_zero(&filter, BPF_JNE);
+	code_if_number(filter.code, BPF_JEQ, R0, 0, fails);
+}

@@ -1,0 +1,7 @@
+/* Translates a filter program (rules/filter/program.h) to BPF, for the fields of one event. */
+#pragma once
+
+#include "consumerd/emit/emitter.h"
+
+/* Goes to @fails unless the event passes. A program that is none fails the code with -EBADMSG. */
+void emit_filter(struct emitter *emitter, const uint8_t *program, size_t size, label_t fails);

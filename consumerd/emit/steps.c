@@ -1,0 +1,266 @@
+#include "consumerd/emit/steps.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+#include "base/scoped.h"
+#include "consumerd/emit/fetch.h"
+#include "consumerd/emit/filter.h"
+#include "consumerd/emit/key.h"
+#include "consumerd/tracer/scope.h"
+
+static void emit_conditions(struct emitter *emitter, const Tracer__Step *step, label_t fails)
+{
+	if (roster_leaves_out(emitter->shop->roster, step->trigger)) {
+		code_goto(emitter->code, fails);
+		return;
+	}
+	if (step->is_scoped)
+		emit_scope_check(emitter->code, scopes_find(emitter->shop->scopes, step->trigger),
+				 fails);
+	if (step->filter.len)
+		emit_filter(emitter, step->filter.data, step->filter.len, fails);
+}
+
+/* The sites of a probe can differ in their fields, which sessiond does not see. */
+static bool bind_field(struct emitter *emitter, const char *name, bool takes_strings,
+		       struct operand *operand)
+{
+	bool found = operand_find(emitter->event, name, operand);
+
+	if (found && operand->type != FIELD_DOUBLE &&
+	    (takes_strings || operand->type != FIELD_STRING))
+		return true;
+	code_goto(emitter->code,
+		  emitter->drops[found ? DROP_WRONG_FIELD_TYPE : DROP_MISSING_FIELD]);
+	return false;
+}
+
+static bool bind_fields(struct emitter *emitter, struct bound_step *bound)
+{
+	const Tracer__Step *step = bound->step;
+
+	for (size_t i = 0; i < step->n_labels; i++)
+		if (!bind_field(emitter, step->labels[i], true, &bound->labels[i]))
+			return false;
+	return !*step->amount_field ||
+	       bind_field(emitter, step->amount_field, false, &bound->amount);
+}
+
+/* Adds AT_AMOUNT to the cell with the number in R9, as wide_add() would. */
+static void emit_addition(struct emitter *emitter, const struct bound_step *bound)
+{
+	struct code *code = emitter->code;
+	label_t done = code_label(code);
+
+	emit_cell_lookup(code, emitter->shop->store, done);
+	code_load(code, 8, R1, FRAME, AT_AMOUNT);
+	code_op(code, BPF_MOV, R2, R1);
+	code_atomic(code, BPF_ADD | BPF_FETCH, R0, offsetof(struct wide, value), R2);
+	code_op(code, BPF_MOV, R3, R2);
+	code_op(code, BPF_ADD, R3, R1);
+
+	/* Adding an unsigned amount has wrapped if the value fell. */
+	label_t carried = code_label(code);
+
+	code_set(code, R4, 0);
+	code_if(code, BPF_JSGE, R3, R2, carried);
+	code_set(code, R4, 1);
+	code_place(code, carried);
+
+	/* A negative one is that, less 2^64. */
+	if (!amount_is_unsigned(bound)) {
+		code_op_number(code, BPF_ARSH, R1, 63);
+		code_op(code, BPF_ADD, R4, R1);
+	}
+	code_if_number(code, BPF_JEQ, R4, 0, done);
+	code_atomic(code, BPF_ADD, R0, offsetof(struct wide, wraps), R4);
+	code_place(code, done);
+}
+
+static void yield_to_rivals(struct emitter *emitter, const Tracer__Binding *binding,
+			    const struct bound_step *bound, label_t taken)
+{
+	for (size_t i = 0; i < bound->step->n_rivals; i++) {
+		const Tracer__Rival *rival = bound->step->rivals[i];
+		label_t next = code_label(emitter->code);
+
+		emit_spelling_check(emitter, bound, rival->key, next);
+		if (rival->step < binding->n_steps)
+			emit_conditions(emitter, binding->steps[rival->step], next);
+		code_goto(emitter->code, taken);
+		code_place(emitter->code, next);
+	}
+}
+
+static void emit_fixed_cell(struct emitter *emitter, uint32_t slot)
+{
+	struct store *store = emitter->shop->store;
+
+	if (slot >= store->first_record_cell) {
+		code_goto(emitter->code, emitter->drops[DROP_MAP_FULL]);
+		return;
+	}
+	store->header->fixed_cell_count = MAX(store->header->fixed_cell_count, slot + 1);
+	emit_parameter(emitter, R9, slot);
+}
+
+static void emit_count(struct emitter *emitter, const Tracer__Binding *binding,
+		       const Tracer__Step *step, label_t done)
+{
+	struct code *code = emitter->code;
+	struct bound_step bound = { .step = step };
+	bool has_amount = *step->amount_field || step->amount != 1;
+
+	if (!bind_fields(emitter, &bound))
+		return;
+	if (*step->amount_field)
+		fetch_number(emitter, &bound.amount);
+	else if (has_amount)
+		code_set(code, R0, step->amount);
+	if (has_amount)
+		code_store(code, 8, FRAME, AT_AMOUNT, R0);
+	if (step_makes_key(step)) {
+		emit_identity(emitter, &bound);
+		if (!bound.schema)
+			return;
+		yield_to_rivals(emitter, binding, &bound, done);
+		emit_record_lookup(emitter, &bound);
+		emit_increment(code, emitter->shop->store);
+		code_op_number(code, BPF_ADD, R9, 1);
+	} else {
+		emit_fixed_cell(emitter, step->slot);
+		if (!has_amount)
+			emit_increment(code, emitter->shop->store);
+	}
+	if (has_amount)
+		emit_addition(emitter, &bound);
+}
+
+static void emit_step(struct emitter *emitter, const Tracer__Binding *binding,
+		      const Tracer__Step *step, label_t fails, label_t done)
+{
+	struct code *code = emitter->code;
+	label_t drop = code_label(code);
+
+	for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++)
+		emitter->drops[reason] = code_label(code);
+	emit_conditions(emitter, step, fails);
+	emit_count(emitter, binding, step, done);
+	code_goto(code, done);
+	for (enum drop_reason reason = 0; reason < DROP_REASON_COUNT; reason++) {
+		code_place(code, emitter->drops[reason]);
+		code_set(code, R9, reason);
+		code_goto(code, drop);
+	}
+	code_place(code, drop);
+	emit_increment(code, emitter->shop->store);
+	code_goto(code, done);
+}
+
+/* There is no room for their scopes and filters either, so any event may have been theirs. */
+static void miss_left_out_steps(struct emitter *emitter, const Tracer__Binding *binding)
+{
+	for (size_t i = 0; i < binding->n_steps; i++) {
+		if (roster_leaves_out(emitter->shop->roster, binding->steps[i]->trigger)) {
+			code_set(emitter->code, R9, DROP_KERNEL_MISS);
+			emit_increment(emitter->code, emitter->shop->store);
+			return;
+		}
+	}
+}
+
+static void emit_steps(struct emitter *emitter, const Tracer__Binding *binding)
+{
+	size_t count = binding->n_steps;
+	AUTO_FREE label_t *starts = calloc(count + 1, sizeof(*starts));
+
+	if (!starts) {
+		code_fail(emitter->code, -ENOMEM);
+		return;
+	}
+	miss_left_out_steps(emitter, binding);
+	for (size_t i = 0; i <= count; i++)
+		starts[i] = code_label(emitter->code);
+	for (size_t i = 0; i < count; i++) {
+		const Tracer__Step *step = binding->steps[i];
+
+		code_place(emitter->code, starts[i]);
+		if (step->n_labels > LIMIT_LABELS || step->skip >= count - i)
+			code_fail(emitter->code, -EBADMSG);
+		else if (!roster_leaves_out(emitter->shop->roster, step->trigger))
+			emit_step(emitter, binding, step, starts[i + 1],
+				  starts[i + 1 + step->skip]);
+	}
+	code_place(emitter->code, starts[count]);
+}
+
+/* A stamp is used up, and one from before the entries were last watched has another epoch. */
+static void take_stamp(struct emitter *emitter, uint64_t epoch)
+{
+	struct code *code = emitter->code;
+	label_t done = code_label(code);
+
+	code_set(code, R1, -1);
+	code_store(code, 8, FRAME, AT_DURATION, R1);
+	code_call(code, BPF_FUNC_get_current_task_btf);
+	emit_task_lookup(code, emitter->shop->store->maps[MAP_STAMPS], R0, false);
+	code_if_number(code, BPF_JEQ, R0, 0, done);
+	code_load(code, 8, R9, R0, offsetof(struct stamp, time));
+	code_load(code, 8, R1, R0, offsetof(struct stamp, epoch));
+	code_store_number(code, 8, R0, offsetof(struct stamp, epoch), 0);
+	emit_parameter(emitter, R2, epoch);
+	code_if(code, BPF_JNE, R1, R2, done);
+	code_call(code, BPF_FUNC_ktime_get_ns);
+	code_op(code, BPF_SUB, R0, R9);
+	code_store(code, 8, FRAME, AT_DURATION, R0);
+	code_place(code, done);
+}
+
+static void take_scratch(struct emitter *emitter)
+{
+	struct code *code = emitter->code;
+	label_t again = code_label(code);
+	label_t next = code_label(code);
+	label_t taken = code_label(code);
+
+	code_set(code, R9, 0);
+	code_place(code, again);
+	emit_array_lookup(code, emitter->shop->store->maps[MAP_SCRATCH], R9);
+	code_if_number(code, BPF_JEQ, R0, 0, next);
+	code_op(code, BPF_MOV, SCRATCH, R0);
+	code_set(code, R1, 1);
+	code_atomic(code, BPF_XCHG, SCRATCH, offsetof(struct scratch, is_taken), R1);
+	code_if_number(code, BPF_JEQ, R1, 0, taken);
+	code_place(code, next);
+	code_op_number(code, BPF_ADD, R9, 1);
+	code_if_number(code, BPF_JLT, R9, SCRATCHES_PER_CPU, again);
+	code_set(code, R9, DROP_KERNEL_MISS);
+	emit_increment(code, emitter->shop->store);
+	code_return(code, RETURN_VALUE);
+	code_place(code, taken);
+}
+
+int emit_event(struct emitter *emitter, const Tracer__Binding *binding, uint64_t *epoch)
+{
+	struct code *code = emitter->code;
+
+	/* Only the steps can tell what has to come before them. */
+	emit_steps(emitter, binding);
+	if (!code->err && (emitter->needs_duration || emitter->needs_scratch)) {
+		code_release(code);
+		if (emitter->row)
+			emitter->row->count = 0;
+		if (emitter->needs_duration && !*epoch)
+			*epoch = emitter->shop->store->header->last_epoch++ % UINT32_MAX + 1;
+		if (emitter->needs_duration)
+			take_stamp(emitter, *epoch);
+		if (emitter->needs_scratch)
+			take_scratch(emitter);
+		emit_steps(emitter, binding);
+		if (emitter->needs_scratch)
+			code_store_number(code, 8, SCRATCH, offsetof(struct scratch, is_taken), 0);
+	}
+	code_return(code, RETURN_VALUE);
+	return code_finish(code);
+}

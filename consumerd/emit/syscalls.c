@@ -1,0 +1,305 @@
+#include "consumerd/emit/syscalls.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/scoped.h"
+#include "consumerd/bpf/maps.h"
+#include "consumerd/emit/fetch.h"
+#include "consumerd/emit/steps.h"
+#include "consumerd/grow.h"
+#include "consumerd/tracer/program.h"
+#include "kernel/catalogue/syscall-names.h"
+
+_Static_assert(SYSCALL_ROWS_PER_ABI == SYSCALL_NUMBER_LIMIT + 1, "a row for each number");
+_Static_assert(SYSCALL_ROWS == SYSCALL_ROWS_PER_ABI * SYSCALL_ABI_COUNT, "for each ABI");
+
+/* In a thread's status on x86: it is in a 32-bit call, whatever kind of program it runs. */
+#define STATUS_COMPAT 2
+
+/* A row's first word: the number of its code from 1, and what to do first. */
+#define ROW_SHAPE_MASK 0xffff
+#define ROW_IS_STAMPED (1 << 16) /* the epoch is in the upper half */
+#define ROW_FORKS (1 << 17)
+
+struct table {
+	const struct workshop *shop;
+	bool is_exit;
+	struct automata automata;
+	struct code *shapes;
+	size_t shape_count;
+
+	uint64_t heads[SYSCALL_ROWS];
+	struct row rows[SYSCALL_ROWS];
+	size_t longest_row;
+};
+
+static void table_free(struct table *table)
+{
+	for (size_t i = 0; i < table->shape_count; i++)
+		code_release(&table->shapes[i]);
+	for (size_t i = 0; i < SYSCALL_ROWS; i++)
+		free(table->rows[i].words);
+	automata_release(&table->automata);
+	free(table->shapes);
+	free(table);
+}
+
+DEFINE_AUTO(table, table_free)
+
+/* A call whose exit has no number, or that of the event "unknown", is in its ABI's last row. */
+static size_t row_of(enum syscall_abi abi, int32_t number)
+{
+	return (size_t)abi * SYSCALL_ROWS_PER_ABI + MIN((uint32_t)number, SYSCALL_NUMBER_LIMIT);
+}
+
+static int32_t number_of(enum syscall_abi abi, const char *name)
+{
+	for (int32_t number = 0; number < SYSCALL_NUMBER_LIMIT; number++)
+		if (syscall_name(abi, number) && strcmp(syscall_name(abi, number), name) == 0)
+			return number;
+	return SYSCALL_UNKNOWN;
+}
+
+/* The row that stands for @row: all numbers without a name are one event. */
+static size_t owner_of(size_t row)
+{
+	enum syscall_abi abi = row / SYSCALL_ROWS_PER_ABI;
+
+	return syscall_name(abi, (int64_t)(row % SYSCALL_ROWS_PER_ABI))
+		       ? row
+		       : row_of(abi, SYSCALL_UNKNOWN);
+}
+
+static bool forks(const struct kernel_event *event)
+{
+	static const char *const names[] = { "fork", "vfork", "clone", "clone3" };
+	const char *name = syscall_name(event->syscall.abi, event->syscall.number);
+
+	for (size_t i = 0; name && i < ARRAY_LENGTH(names); i++)
+		if (strcmp(name, names[i]) == 0)
+			return true;
+	return false;
+}
+
+/* Takes @code if it is new. Gives its number, or -ENOMEM. */
+static int add_shape(struct table *table, struct code *code)
+{
+	for (size_t i = 0; i < table->shape_count; i++)
+		if (table->shapes[i].count == code->count &&
+		    memcmp(table->shapes[i].instructions, code->instructions,
+			   code->count * sizeof(*code->instructions)) == 0)
+			return (int)i + 1;
+	if (GROW(table->shapes, table->shape_count, table->shape_count + 1))
+		return -ENOMEM;
+	table->shapes[table->shape_count++] = *code;
+	*code = (struct code){ 0 };
+	return (int)table->shape_count;
+}
+
+/* @epochs is only for exits. */
+static int add_target(struct table *table, const struct target *target, uint64_t *epochs)
+{
+	size_t row = row_of(target->event->syscall.abi, target->event->syscall.number);
+	uint64_t epoch = table->shop->store->header->epochs[row];
+	AUTO_CODE code = { 0 };
+	struct emitter emitter = { .shop = table->shop,
+				   .code = &code,
+				   .automata = &table->automata,
+				   .event = target->event,
+				   .row = &table->rows[row] };
+	int err = emit_event(&emitter, target->binding, &epoch);
+	int shape = err ? err : add_shape(table, &code);
+
+	if (shape < 0)
+		return shape;
+	table->heads[row] |= shape;
+	table->longest_row = MAX(table->longest_row, table->rows[row].count);
+	if (epochs && emitter.needs_duration)
+		epochs[row] = epoch;
+	if (table->is_exit && forks(target->event))
+		table->heads[row] |= ROW_FORKS;
+	return 0;
+}
+
+static int create_map(const struct table *table)
+{
+	size_t width = 1 + table->longest_row;
+	AUTO_FREE uint64_t *words = calloc(SYSCALL_ROWS * width, sizeof(*words));
+
+	if (!words)
+		return -ENOMEM;
+	for (size_t i = 0; i < SYSCALL_ROWS; i++) {
+		size_t owner = owner_of(i);
+		const struct row *row = &table->rows[owner];
+
+		words[i * width] = table->heads[owner];
+		for (size_t j = 0; j < row->count; j++)
+			words[i * width + 1 + j] = row->words[j];
+	}
+	return map_new_constant("tally_syscalls", words, width * sizeof(*words), SYSCALL_ROWS);
+}
+
+/* Turns the number in R9 into its row among those of @abi. */
+static void emit_row_number(struct code *code, enum syscall_abi abi, bool is_exit)
+{
+	label_t known = code_label(code);
+	label_t unknown = code_label(code);
+
+	code_if_number(code, BPF_JLT, R9, SYSCALL_NUMBER_LIMIT, known);
+	if (is_exit) {
+		/* A return from a signal handler wipes its number, so that it is not restarted. */
+		code_if_number(code, BPF_JNE, R9, -1, unknown);
+		code_load(code, 8, R1, CONTEXT, SYSCALL_ARGUMENT_OFFSET);
+		code_if_number(code, BPF_JEQ, R1, -ENOSYS, unknown);
+		code_set(code, R9, row_of(0, number_of(abi, "rt_sigreturn")));
+		code_goto(code, known);
+	}
+	code_place(code, unknown);
+	code_set(code, R9, SYSCALL_NUMBER_LIMIT);
+	code_place(code, known);
+	code_address(code, R9, R9, (int32_t)row_of(abi, 0));
+}
+
+/* Gives the row in ROW and its first word in R9, or ends the program. */
+static void emit_row_lookup(struct emitter *emitter, bool is_exit)
+{
+	struct code *code = emitter->code;
+	label_t compat = code_label(code);
+	label_t look_up = code_label(code);
+	label_t found = code_label(code);
+
+	fetch_syscall_number(emitter, is_exit);
+	code_op(code, BPF_MOV, R9, R0);
+	code_call(code, BPF_FUNC_get_current_task_btf);
+	code_load(code, 4, R1, R0, emitter_fact(emitter, TASK_STATUS));
+	code_if_number(code, BPF_JSET, R1, STATUS_COMPAT, compat);
+	emit_row_number(code, SYSCALL_ABI_NATIVE, is_exit);
+	code_goto(code, look_up);
+	code_place(code, compat);
+	emit_row_number(code, SYSCALL_ABI_COMPAT, is_exit);
+
+	code_place(code, look_up);
+	emit_array_lookup(code, STAND_IN_ROWS, R9);
+	code_if_number(code, BPF_JNE, R0, 0, found);
+	code_return(code, RETURN_VALUE);
+	code_place(code, found);
+	code_op(code, BPF_MOV, ROW, R0);
+	code_load(code, 8, R9, ROW, 0);
+}
+
+/* Goes to @otherwise unless the row has @flag. */
+static void emit_flag_check(struct code *code, int32_t flag, label_t otherwise)
+{
+	code_load(code, 8, R1, ROW, 0);
+	code_op_number(code, BPF_AND, R1, flag);
+	code_if_number(code, BPF_JEQ, R1, 0, otherwise);
+}
+
+/* If there is no memory for the stamp, it is the exit that counts the drop. */
+static void emit_stamp(struct code *code, const struct store *store)
+{
+	label_t done = code_label(code);
+
+	emit_flag_check(code, ROW_IS_STAMPED, done);
+	code_call(code, BPF_FUNC_get_current_task_btf);
+	emit_task_lookup(code, store->maps[MAP_STAMPS], R0, true);
+	code_if_number(code, BPF_JEQ, R0, 0, done);
+	code_op(code, BPF_MOV, R8, R0);
+	code_op(code, BPF_MOV, R1, R9);
+	code_op_number(code, BPF_RSH, R1, 32);
+	code_store(code, 8, R8, offsetof(struct stamp, epoch), R1);
+	code_call(code, BPF_FUNC_ktime_get_ns);
+	code_store(code, 8, R8, offsetof(struct stamp, time), R0);
+	code_place(code, done);
+}
+
+/* A new task starts out by leaving the call that made it, but that was one call, its parent's. */
+static void emit_child_check(struct code *code)
+{
+	label_t done = code_label(code);
+
+	emit_flag_check(code, ROW_FORKS, done);
+	code_load(code, 8, R1, CONTEXT, SYSCALL_ARGUMENT_OFFSET);
+	code_if_number(code, BPF_JNE, R1, 0, done);
+	code_return(code, RETURN_VALUE);
+	code_place(code, done);
+}
+
+static void emit_program(struct code *code, const struct table *table)
+{
+	label_t wanted = code_label(code);
+
+	code_op(code, BPF_MOV, CONTEXT, R1);
+	emit_row_lookup(&(struct emitter){ .shop = table->shop, .code = code }, table->is_exit);
+	code_if_number(code, BPF_JNE, R9, 0, wanted);
+	code_return(code, RETURN_VALUE);
+	code_place(code, wanted);
+	if (table->is_exit)
+		emit_child_check(code);
+	else
+		emit_stamp(code, table->shop->store);
+	code_op_number(code, BPF_AND, R9, ROW_SHAPE_MASK);
+	for (size_t i = 0; i < table->shape_count; i++) {
+		label_t next = code_label(code);
+
+		code_if_number(code, BPF_JNE, R9, (int32_t)i + 1, next);
+		code_append(code, &table->shapes[i]);
+		code_place(code, next);
+	}
+	code_return(code, RETURN_VALUE);
+}
+
+static int load(struct table *table, const struct target *targets, size_t count, uint64_t *epochs)
+{
+	enum kernel_event_type type =
+		table->is_exit ? KERNEL_EVENT_SYSCALL_EXIT : KERNEL_EVENT_SYSCALL_ENTRY;
+	AUTO_CODE code = { 0 };
+
+	for (size_t i = 0; i < count && !code.err; i++)
+		if (targets[i].event->type == type)
+			code_fail(&code, add_target(table, &targets[i], epochs));
+
+	AUTO_CLOSE int rows = create_map(table);
+
+	if (rows < 0)
+		return fault_from_call(table->shop->fault, rows, "create a BPF map");
+	emit_program(&code, table);
+	code_replace_map(&code, STAND_IN_ROWS, rows);
+	return program_load_counting(&code, &table->automata, BPF_PROG_TYPE_RAW_TRACEPOINT,
+				     table->shop->fault);
+}
+
+static struct table *table_new(const struct workshop *shop, bool is_exit)
+{
+	struct table *table = calloc(1, sizeof(*table));
+
+	if (!table) {
+		fault_set(shop->fault, -ENOMEM, "%s", strerror(ENOMEM));
+		return NULL;
+	}
+	table->shop = shop;
+	table->is_exit = is_exit;
+	return table;
+}
+
+int program_for_exits(const struct workshop *shop, const struct target *targets, size_t count,
+		      uint64_t epochs[SYSCALL_ROWS])
+{
+	AUTO(table) table = table_new(shop, true);
+
+	return table ? load(table, targets, count, epochs) : -ENOMEM;
+}
+
+int program_for_entries(const struct workshop *shop, const struct target *targets, size_t count,
+			const uint64_t epochs[SYSCALL_ROWS])
+{
+	AUTO(table) table = table_new(shop, false);
+
+	if (!table)
+		return -ENOMEM;
+	for (size_t i = 0; i < SYSCALL_ROWS; i++)
+		if (epochs[i])
+			table->heads[i] = epochs[i] << 32 | ROW_IS_STAMPED;
+	return load(table, targets, count, NULL);
+}

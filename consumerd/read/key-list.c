@@ -1,0 +1,126 @@
+#include "consumerd/read/key-list.h"
+
+#include <string.h>
+
+#include "base/scoped.h"
+#include "consumerd/grow.h"
+
+/* Users choose the keys, and could choose ones that collide. That only makes the list longer. */
+#define MOST_PROBES 16
+
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+	hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+	return hash ^ hash >> 32;
+}
+
+static uint64_t hash_key(const Consumer__FieldKey *key)
+{
+	uint64_t hash = mix(key->kind, key->highest);
+	uint64_t tail = 0;
+	size_t i = 0;
+
+	for (uint64_t word; i + sizeof(word) <= key->text.len; i += sizeof(word)) {
+		memcpy(&word, key->text.data + i, sizeof(word));
+		hash = mix(hash, word);
+	}
+	for (; i < key->text.len; i++)
+		tail = tail << 8 | key->text.data[i];
+	return mix(mix(hash, tail), key->text.len);
+}
+
+static bool is_same(const Consumer__FieldKey *a, const Consumer__FieldKey *b)
+{
+	return a->kind == b->kind && a->name_length == b->name_length && a->lowest == b->lowest &&
+	       a->highest == b->highest && a->text.len == b->text.len &&
+	       (!a->text.len || memcmp(a->text.data, b->text.data, a->text.len) == 0);
+}
+
+/* The bucket that has @key, or an empty one for it, or NULL. */
+static uint32_t *find_bucket(const struct key_list *list, const Consumer__FieldKey *key)
+{
+	uint64_t hash = hash_key(key);
+
+	for (size_t probe = 0; probe < MOST_PROBES; probe++) {
+		uint32_t *bucket = &list->buckets[(hash + probe) & (list->bucket_count - 1)];
+
+		if (!*bucket || is_same(list->keys[*bucket - 1], key))
+			return bucket;
+	}
+	return NULL;
+}
+
+static int make_room(struct key_list *list)
+{
+	if (GROW(list->keys, list->count, list->count + 1))
+		return -ENOMEM;
+	if (list->count < list->bucket_count / 2)
+		return 0;
+
+	size_t bucket_count = capacity_for(4 * list->count + 1);
+	uint32_t *buckets = calloc(bucket_count, sizeof(*buckets));
+
+	if (!buckets)
+		return -ENOMEM;
+	free(list->buckets);
+	list->buckets = buckets;
+	list->bucket_count = bucket_count;
+	for (size_t i = 0; i < list->count; i++) {
+		uint32_t *bucket = find_bucket(list, list->keys[i]);
+
+		if (bucket)
+			*bucket = i + 1;
+	}
+	return 0;
+}
+
+/* Takes *@key if it is new. There has to be room. */
+static uint32_t number_of(struct key_list *list, Consumer__FieldKey **key, uint32_t guess)
+{
+	if (guess < list->count && is_same(list->keys[guess], *key))
+		return guess;
+
+	uint32_t *bucket = find_bucket(list, *key);
+
+	if (bucket && *bucket)
+		return *bucket - 1;
+	(*key)->slot = 0;
+	list->keys[list->count++] = TAKE(*key);
+	if (bucket)
+		*bucket = list->count;
+	return list->count - 1;
+}
+
+int key_list_take(struct key_list *list, Consumer__Reading *reading)
+{
+	size_t count = reading->n_keys;
+
+	if (!count)
+		return 0;
+	reading->key_slots = calloc(count, sizeof(uint32_t));
+	reading->key_numbers = calloc(count, sizeof(uint32_t));
+	if (!reading->key_slots || !reading->key_numbers)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++) {
+		if (make_room(list))
+			return -ENOMEM;
+		reading->key_slots[i] = reading->keys[i]->slot;
+		/* Processes of one program tend to make their keys in the same order. */
+		reading->key_numbers[i] =
+			number_of(list, &reading->keys[i], i ? reading->key_numbers[i - 1] + 1 : 0);
+		free(TAKE(reading->keys[i]));
+	}
+	free(TAKE(reading->keys));
+	reading->n_keys = 0;
+	reading->n_key_slots = reading->n_key_numbers = count;
+	return 0;
+}
+
+void key_list_clear(struct key_list *list)
+{
+	for (size_t i = 0; i < list->count; i++)
+		free(list->keys[i]);
+	free(list->keys);
+	free(list->buckets);
+	*list = (struct key_list){ 0 };
+}

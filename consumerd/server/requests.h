@@ -1,0 +1,32 @@
+/* What each request of consumer.proto does, as a row of a table. */
+#pragma once
+
+#include "consumerd/server/peer.h"
+
+/* One request, from its arrival to its reply. */
+struct job {
+	uv_work_t work;
+	struct peer *peer;
+	Consumer__Request *request;
+	const struct command *command;
+	int fd; /* the descriptor that came with it, or -1 */
+
+	/* The outcome: either a whole reply, or what to make one from. */
+	struct packet *reply;
+	int err;
+	char *message;
+
+	struct source *opened;
+	struct source *retired;
+};
+
+/* Each step is optional, gives 0 or -errno, and is skipped after an error. */
+struct command {
+	int (*on_worker)(struct job *job);
+	int (*on_loop)(struct job *job); /* then, unless the peer has gone meanwhile */
+	bool is_first;
+	bool is_last;
+};
+
+/* A request that is unknown gets a row with no steps. */
+const struct command *command_find(const Consumer__Request *request);

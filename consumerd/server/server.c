@@ -1,0 +1,188 @@
+#include "consumerd/server/server.h"
+
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "base/log.h"
+#include "consumerd/server/farewell.h"
+#include "consumerd/server/peer.h"
+#include "supervisor/supervisor.h"
+
+/* Half of the kernel's default vm.max_map_count; malloc and threads need mappings too. */
+#define KEPT_MAPPINGS 32768
+
+#define ACCEPT_RETRY_MS 100
+
+struct server {
+	struct peer_host host; /* first, so that peer_left() finds the rest */
+	uv_loop_t loop;
+	uv_poll_t listening;
+	uv_timer_t accept_retry;
+	uv_signal_t terminate;
+	uv_signal_t interrupt;
+	uv_work_t first_work;
+	struct supervisor supervisor;
+	int listener;
+	bool ephemeral;
+	struct peer *peer;
+};
+
+static void mask_stop_signals(int how)
+{
+	sigset_t signals;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	pthread_sigmask(how, &signals, NULL);
+}
+
+void server_hold_signals(void)
+{
+	mask_stop_signals(SIG_BLOCK);
+}
+
+static void close_handle(uv_handle_t *handle, void *unused)
+{
+	(void)unused;
+	if (!uv_is_closing(handle))
+		uv_close(handle, NULL);
+}
+
+/* The loop then ends as soon as the workers have finished. */
+static void stop(struct server *server)
+{
+	supervisor_report_stopping(&server->supervisor);
+	if (server->peer)
+		peer_close(TAKE(server->peer));
+	/* Closing their handles makes them fatal again, and another may be on its way. */
+	server_hold_signals();
+	farewell_to_links();
+	registry_clear(server->host.registry);
+	uv_walk(&server->loop, close_handle, NULL);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+	(void)number;
+	stop(handle->loop->data);
+}
+
+/* Whoever gets in can read every counter, and count with this process's privileges. */
+static bool is_trusted(int socket)
+{
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+
+	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0) {
+		log_warning("cannot identify a peer: %m");
+		return false;
+	}
+	if (peer.uid == 0 || peer.uid == geteuid())
+		return true;
+	log_warning("refused process %d of user %u", peer.pid, peer.uid);
+	return false;
+}
+
+static void start_accepting(struct server *server);
+
+static void on_accept_retry(uv_timer_t *timer)
+{
+	start_accepting(timer->loop->data);
+}
+
+static void on_connection(uv_poll_t *poll, int status, int events)
+{
+	struct server *server = poll->loop->data;
+	AUTO_CLOSE int socket = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC);
+	int err = socket < 0 ? -errno : 0;
+
+	(void)events;
+	if (err == -EAGAIN || err == -ECONNABORTED)
+		err = status;
+	else if (!err && is_trusted(socket))
+		err = peer_new(&server->host, take_fd(&socket), &server->peer);
+	if (err || server->peer)
+		uv_poll_stop(poll);
+	if (err) {
+		log_warning("cannot accept a connection: %s", uv_strerror(err));
+		uv_timer_start(&server->accept_retry, on_accept_retry, ACCEPT_RETRY_MS, 0);
+	}
+}
+
+static void start_accepting(struct server *server)
+{
+	uv_poll_start(&server->listening, UV_READABLE, on_connection);
+}
+
+static void on_peer_left(struct peer_host *host, bool shut_down)
+{
+	struct server *server = (struct server *)host;
+
+	server->peer = NULL;
+	if (shut_down || server->ephemeral)
+		stop(server);
+	else
+		start_accepting(server);
+}
+
+static int stop_on_signal(struct server *server, uv_signal_t *handle, int number)
+{
+	int err = uv_signal_init(&server->loop, handle);
+
+	return err ? err : uv_signal_start(handle, on_signal, number);
+}
+
+static void do_nothing(uv_work_t *work)
+{
+	(void)work;
+}
+
+static int start(struct server *server)
+{
+	int err = uv_poll_init(&server->loop, &server->listening, server->listener);
+
+	uv_timer_init(&server->loop, &server->accept_retry);
+	uv_timer_init(&server->loop, &server->host.batching);
+	if (!err)
+		err = stop_on_signal(server, &server->terminate, SIGTERM);
+	if (!err && !server->ephemeral)
+		err = stop_on_signal(server, &server->interrupt, SIGINT);
+	if (err)
+		return err;
+	/* Threads inherit the mask, so workers that start now never take those signals. */
+	uv_queue_work(&server->loop, &server->first_work, do_nothing, NULL);
+	mask_stop_signals(SIG_UNBLOCK);
+	start_accepting(server);
+	supervisor_report_ready(&server->supervisor, &server->loop);
+	return 0;
+}
+
+int server_run(int listener, bool ephemeral)
+{
+	struct server server = {
+		.host = { .loop = &server.loop,
+			  .mappings.left = KEPT_MAPPINGS,
+			  .peer_left = on_peer_left },
+		.listener = listener,
+		.ephemeral = ephemeral,
+	};
+	int err = uv_loop_init(&server.loop);
+
+	if (err)
+		return err;
+	server.loop.data = &server;
+	server.host.registry = registry_new(&server.loop);
+	if (!server.host.registry) {
+		uv_loop_close(&server.loop);
+		return -ENOMEM;
+	}
+	err = start(&server);
+	if (err)
+		stop(&server);
+	uv_run(&server.loop, UV_RUN_DEFAULT);
+	registry_free(server.host.registry);
+	knowledge_release(&server.host.knowledge);
+	uv_loop_close(&server.loop);
+	return err;
+}

@@ -1,0 +1,265 @@
+#include "consumerd/tracer/hook.h"
+
+#include <bpf/bpf.h>
+#include <string.h>
+
+#include "base/digest.h"
+#include "base/scoped.h"
+#include "consumerd/grow.h"
+#include "consumerd/tracer/attach.h"
+#include "consumerd/tracer/program.h"
+#include "consumerd/tracer/scope.h"
+
+#define SYSCALL_HOOK 1
+
+static bool is_syscall(uint32_t event_type)
+{
+	return attach_jumps(event_type) == MAP_SYSCALL_JUMPS;
+}
+
+/* The first hook is that of system calls, even if there are none. */
+static int add_hook(struct hooks *hooks, uint64_t identity)
+{
+	if (GROW(hooks->items, hooks->count, hooks->count + 1))
+		return -ENOMEM;
+	hooks->items[hooks->count] = (struct hook){ .identity = identity,
+						    .digest = DIGEST_START,
+						    .is_of_syscalls = !hooks->count };
+	hooks->count++;
+	return 0;
+}
+
+/* A scope that could not be opened leaves its steps out, so it is part of what the hook does. */
+static int add_binding(struct hook *hook, const Tracer__Binding *binding,
+		       const struct scopes *scopes)
+{
+	if (GROW(hook->bindings, hook->binding_count, hook->binding_count + 1))
+		return -ENOMEM;
+	hook->bindings[hook->binding_count++] = binding;
+	hook->digest = digest_message(hook->digest, &binding->event->base);
+	for (size_t i = 0; i < binding->n_steps; i++) {
+		const Tracer__Step *step = binding->steps[i];
+		const struct scope *scope =
+			step->is_scoped ? scopes_find(scopes, step->trigger) : NULL;
+
+		hook->digest = digest_message(hook->digest, &step->base);
+		hook->digest = digest_number(hook->digest, scope ? scope->serial : 0);
+	}
+	return 0;
+}
+
+int hooks_gather(struct hooks *hooks, const Tracer__Plan *plan, const struct scopes *scopes)
+{
+	int err = add_hook(hooks, SYSCALL_HOOK);
+
+	for (size_t i = 0; !err && i < plan->n_bindings; i++) {
+		const Tracer__Binding *binding = plan->bindings[i];
+
+		if (!binding->event || binding->query >= plan->n_queries)
+			return -EBADMSG;
+
+		const char *location = plan->queries[binding->query]->location;
+		bool is_own = !is_syscall(binding->event->type);
+
+		if (is_own)
+			err = add_hook(hooks, digest_bytes(digest_message(DIGEST_START,
+									  &binding->event->base),
+							   location, strlen(location)));
+		if (!err)
+			err = add_binding(&hooks->items[is_own ? hooks->count - 1 : 0], binding,
+					  scopes);
+	}
+	return err;
+}
+
+void hooks_release(struct hooks *hooks)
+{
+	for (size_t i = 0; i < hooks->count; i++) {
+		free(hooks->items[i].bindings);
+		free(hooks->items[i].targets);
+	}
+	free(hooks->items);
+}
+
+bool hook_is_current(const struct hook *hook, const struct links *links, const struct store *store)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < links->count; i++) {
+		if (links->items[i].hook != hook->identity)
+			continue;
+		if (store->header->links[links->items[i].index].digest != hook->digest)
+			return false;
+		count++;
+	}
+	return count > 0;
+}
+
+static int add_targets(struct hook *hook, const Tracer__Binding *binding,
+		       const struct kernel_events *events, struct fault *fault)
+{
+	size_t before = hook->target_count;
+
+	for (size_t i = 0; i < events->count; i++) {
+		if (!event_is_named(&events->items[i], binding->event))
+			continue;
+		if (GROW(hook->targets, hook->target_count, hook->target_count + 1))
+			return fault_from_call(fault, -ENOMEM, "find the event");
+		hook->targets[hook->target_count++] = (struct target){ &events->items[i], binding };
+	}
+	if (hook->target_count == before)
+		return fault_set(fault, -ENOENT, "the kernel no longer has this event");
+	return 0;
+}
+
+int hook_find_targets(struct hook *hook, struct finder *finder, struct fault *fault)
+{
+	for (size_t i = 0; i < hook->binding_count; i++) {
+		const Tracer__Binding *binding = hook->bindings[i];
+		const struct kernel_events *events = finder_find(finder, binding->query, fault);
+		int err = events ? add_targets(hook, binding, events, fault) : -ENOENT;
+
+		if (err) {
+			hook->target_count = 0;
+			return err;
+		}
+	}
+	return 0;
+}
+
+static const struct kernel_event entries = { .type = KERNEL_EVENT_SYSCALL_ENTRY };
+static const struct kernel_event exits = { .type = KERNEL_EVENT_SYSCALL_EXIT };
+
+static size_t lacks(const struct hook *hook, const struct links *links,
+		    const struct kernel_event *event)
+{
+	return !links_find(links, hook->identity, attach_point(event));
+}
+
+size_t hook_count_new_links(const struct hook *hook, const struct links *links)
+{
+	size_t count = 0;
+
+	if (hook->is_of_syscalls && hook->target_count)
+		return lacks(hook, links, &entries) + lacks(hook, links, &exits);
+	for (size_t i = 0; i < hook->target_count; i++)
+		count += lacks(hook, links, hook->targets[i].event);
+	return count;
+}
+
+struct installation {
+	const struct hook *hook;
+	const struct workshop *shop;
+	struct links *links;
+};
+
+static int add_link(const struct installation *job, const struct kernel_event *event)
+{
+	struct store *store = job->shop->store;
+	struct link link = { .hook = job->hook->identity,
+			     .point = attach_point(event),
+			     .index = links_take_index(job->links, store),
+			     .jumps = attach_jumps(event->type) };
+	AUTO_CLOSE int dispatcher =
+		program_dispatcher(store->maps[link.jumps], link.index,
+				   attach_program_type(link.jumps), job->shop->fault);
+
+	link.fd = dispatcher < 0 ? dispatcher : attach(event, dispatcher, job->shop->fault);
+	if (link.fd < 0)
+		return link.fd;
+	link.program = take_fd(&dispatcher);
+	return links_add(job->links, link)
+		       ? fault_from_call(job->shop->fault, -ENOMEM, "attach a BPF program")
+		       : 0;
+}
+
+/* @program is what loading it gave. */
+static int run_at(const struct installation *job, const struct kernel_event *event, int program)
+{
+	if (program < 0 || !job->links)
+		return program < 0 ? program : 0;
+
+	struct store *store = job->shop->store;
+	int err = lacks(job->hook, job->links, event) ? add_link(job, event) : 0;
+	struct link *link = links_find(job->links, job->hook->identity, attach_point(event));
+
+	if (err)
+		return err;
+	link->is_wanted = true;
+	store->header->links[link->index].digest = 0;
+	err = bpf_map_update_elem(store->maps[link->jumps], &link->index, &program, BPF_ANY);
+	return err ? fault_from_call(job->shop->fault, err, "replace a BPF program") : 0;
+}
+
+static int install_sites(struct installation job)
+{
+	for (size_t i = 0; i < job.hook->target_count; i++) {
+		const struct target *target = &job.hook->targets[i];
+		AUTO_CLOSE int program =
+			program_for_event(job.shop, target->event, target->binding,
+					  attach_program_type(attach_jumps(target->event->type)));
+		int err = run_at(&job, target->event, program);
+
+		if (err)
+			return err;
+		/* A trial has to wait for each site to detach, and a probe can have thousands. */
+		if (job.shop->is_trial)
+			job.links = NULL;
+	}
+	return 0;
+}
+
+static bool has_type(const struct hook *hook, enum kernel_event_type type)
+{
+	for (size_t i = 0; i < hook->target_count; i++)
+		if (hook->targets[i].event->type == type)
+			return true;
+	return false;
+}
+
+/* Both programs are loaded before either runs, and entries are stamped before exits look. */
+static int install_syscalls(const struct installation *job)
+{
+	static const uint64_t no_epochs[SYSCALL_ROWS];
+	const struct hook *hook = job->hook;
+	uint64_t epochs[SYSCALL_ROWS] = { 0 };
+	bool has_exits = has_type(hook, KERNEL_EVENT_SYSCALL_EXIT);
+	AUTO_CLOSE int at_exit =
+		has_exits ? program_for_exits(job->shop, hook->targets, hook->target_count, epochs)
+			  : -1;
+	int err = has_exits && at_exit < 0 ? at_exit : 0;
+
+	if (!err && (has_type(hook, KERNEL_EVENT_SYSCALL_ENTRY) ||
+		     memcmp(epochs, no_epochs, sizeof(epochs)) != 0)) {
+		AUTO_CLOSE int at_entry =
+			program_for_entries(job->shop, hook->targets, hook->target_count, epochs);
+
+		err = run_at(job, &entries, at_entry);
+	}
+	if (!err && job->links)
+		memcpy(job->shop->store->header->epochs, epochs, sizeof(epochs));
+	return !err && has_exits ? run_at(job, &exits, at_exit) : err;
+}
+
+int hook_install(const struct hook *hook, const struct workshop *shop, struct links *links)
+{
+	struct installation job = { hook, shop, links };
+	size_t old_count = links ? links->count : 0;
+
+	for (size_t i = 0; i < old_count; i++)
+		links->items[i].is_wanted &= links->items[i].hook != hook->identity;
+
+	int err = hook->is_of_syscalls ? install_syscalls(&job) : install_sites(job);
+
+	for (size_t i = 0; links && i < links->count; i++) {
+		struct link *link = &links->items[i];
+
+		if (link->hook != hook->identity)
+			continue;
+		if (err)
+			link->is_wanted = i < old_count;
+		else if (link->is_wanted && !shop->roster)
+			shop->store->header->links[link->index].digest = hook->digest;
+	}
+	return err;
+}

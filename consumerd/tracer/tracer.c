@@ -1,0 +1,221 @@
+#include "consumerd/tracer/tracer.h"
+
+#include <errno.h>
+
+static int read_tracer(struct source *source, Consumer__Reading *reading)
+{
+	struct tracer *tracer = tracer_of(source);
+
+	links_count_misses(&tracer->links, &tracer->store);
+	return records_read(&tracer->records, &tracer->store, &tracer->schemas, reading);
+}
+
+static void destroy_tracer(struct source *source)
+{
+	struct tracer *tracer = tracer_of(source);
+
+	/* The maps first: without its jumps, a link that waits its turn costs its events little. */
+	store_release(&tracer->store);
+	scopes_release(&tracer->scopes);
+	links_release(&tracer->links);
+	schemas_release(&tracer->schemas);
+	records_release(&tracer->records);
+	free(tracer);
+}
+
+static size_t count_descriptors(size_t scope_count, size_t link_count)
+{
+	return MAP_COUNT + scope_count + DESCRIPTORS_PER_LINK * link_count;
+}
+
+static void lend_descriptors(const struct tracer *tracer, int *next)
+{
+	for (enum store_map map = 0; map < MAP_COUNT; map++)
+		*next++ = tracer->store.maps[map];
+	for (size_t i = 0; i < tracer->scopes.count; i++)
+		*next++ = tracer->scopes.items[i].map;
+	for (size_t i = 0; i < tracer->links.count; i++) {
+		*next++ = tracer->links.items[i].program;
+		*next++ = tracer->links.items[i].fd;
+	}
+}
+
+static int describe_tracer(const struct source *source, struct fd_bundle *bundle)
+{
+	const struct tracer *tracer = (const struct tracer *)source;
+	Tracer__State state = TRACER__STATE__INIT;
+	AUTO_FREE Tracer__KeptScope *scopes = calloc(tracer->scopes.count + 1, sizeof(*scopes));
+	AUTO_FREE Tracer__Link *links = calloc(tracer->links.count + 1, sizeof(*links));
+	AUTO_FREE Tracer__KeptScope **scope_list = calloc(tracer->scopes.count + 1, sizeof(void *));
+	AUTO_FREE Tracer__Link **link_list = calloc(tracer->links.count + 1, sizeof(void *));
+	AUTO_FREE Tracer__Schema **schemas = calloc(tracer->schemas.count + 1, sizeof(void *));
+
+	if (!scopes || !links || !scope_list || !link_list || !schemas)
+		return -ENOMEM;
+	for (size_t i = 0; i < tracer->scopes.count; i++) {
+		tracer__kept_scope__init(&scopes[i]);
+		scopes[i].trigger = tracer->scopes.items[i].trigger;
+		scopes[i].serial = tracer->scopes.items[i].serial;
+		scopes[i].is_cgroup = tracer->scopes.items[i].is_cgroup;
+		scope_list[state.n_scopes++] = &scopes[i];
+	}
+	for (size_t i = 0; i < tracer->links.count; i++) {
+		tracer__link__init(&links[i]);
+		links[i].hook = tracer->links.items[i].hook;
+		links[i].point = tracer->links.items[i].point;
+		links[i].index = tracer->links.items[i].index;
+		links[i].jumps = tracer->links.items[i].jumps;
+		link_list[state.n_links++] = &links[i];
+	}
+	for (; state.n_schemas < tracer->schemas.count; state.n_schemas++)
+		schemas[state.n_schemas] = tracer->schemas.items[state.n_schemas].form;
+	state.version = LAYOUT_VERSION;
+	state.cpu_count = tracer->store.cpu_count;
+	state.max_key_count = tracer->store.max_key_count;
+	state.update_count = tracer->store.header->update_count;
+	state.scopes = scope_list;
+	state.links = link_list;
+	state.schemas = schemas;
+
+	int err = fd_bundle_init_packed(bundle, CONSUMER__KIND__KIND_BPF, &state.base,
+					count_descriptors(state.n_scopes, state.n_links));
+
+	if (!err)
+		lend_descriptors(tracer, bundle->fds);
+	return err;
+}
+
+static const struct source_ops ops = { .read = read_tracer,
+				       .describe = describe_tracer,
+				       .destroy = destroy_tracer };
+
+struct tracer *tracer_of(struct source *source)
+{
+	return source && source->ops == &ops ? (struct tracer *)source : NULL;
+}
+
+/* *@out is to be destroyed even if this fails. */
+static int allocate(uint32_t cpu_count, uint32_t max_key_count, struct source **out)
+{
+	struct tracer *tracer = calloc(1, sizeof(*tracer));
+
+	if (!tracer)
+		return -ENOMEM;
+	tracer->source.ops = &ops;
+	*out = &tracer->source;
+	return store_init(&tracer->store, cpu_count, max_key_count);
+}
+
+int tracer_create(uint32_t cpu_count, uint32_t max_key_count, struct source **out,
+		  struct fault *fault)
+{
+	AUTO(source) source = NULL;
+	int err = allocate(cpu_count, max_key_count, &source);
+
+	if (err)
+		return fault_from_call(fault, err, "make a tracer");
+	err = store_create(&tracer_of(source)->store, fault);
+	if (!err)
+		*out = TAKE(source);
+	return err;
+}
+
+static int restore_link(struct tracer *tracer, const Tracer__Link *link, int *fds)
+{
+	if (link->index >= LINK_INDEX_COUNT || link->jumps < MAP_SYSCALL_JUMPS ||
+	    link->jumps > MAP_COUNT)
+		return -EBADMSG;
+	return links_add(&tracer->links, (struct link){ .hook = link->hook,
+							.point = link->point,
+							.index = link->index,
+							.jumps = link->jumps,
+							.program = take_fd(&fds[0]),
+							.fd = take_fd(&fds[1]) });
+}
+
+/*
+ * Programs of an update that was never reported may be running, while the links and the schemas
+ * that it added are lost. The plan comes again, and then must find none of its work done.
+ */
+static void distrust_programs(struct header *header)
+{
+	for (size_t i = 0; i < LINK_INDEX_COUNT; i++)
+		header->links[i].digest = 0;
+}
+
+static int restore(struct tracer *tracer, const Tracer__State *state, int *next)
+{
+	for (enum store_map map = 0; map < MAP_COUNT; map++)
+		tracer->store.maps[map] = take_fd(next++);
+
+	int err = store_open(&tracer->store);
+
+	if (!err && tracer->store.header->update_count != state->update_count)
+		distrust_programs(tracer->store.header);
+	for (size_t i = 0; !err && i < state->n_scopes; i++)
+		err = scopes_add(&tracer->scopes,
+				 (struct scope){ .trigger = state->scopes[i]->trigger,
+						 .serial = state->scopes[i]->serial,
+						 .is_cgroup = state->scopes[i]->is_cgroup,
+						 .map = take_fd(next++) });
+	for (size_t i = 0; !err && i < state->n_links; i++, next += DESCRIPTORS_PER_LINK)
+		err = restore_link(tracer, state->links[i], next);
+	for (size_t i = 0; !err && i < state->n_schemas; i++)
+		err = schemas_add(&tracer->schemas, state->schemas[i], &(uint64_t){ 0 });
+	return err;
+}
+
+static int adopt_state(const Tracer__State *state, struct fd_bundle *bundle, struct source **out)
+{
+	AUTO(source) source = NULL;
+
+	if (state->version != LAYOUT_VERSION)
+		return -EPROTONOSUPPORT;
+	if (state->n_links > LIMIT_LINKS ||
+	    bundle->fd_count != count_descriptors(state->n_scopes, state->n_links))
+		return -EBADMSG;
+
+	int err = allocate(state->cpu_count, state->max_key_count, &source);
+
+	if (!err)
+		err = restore(tracer_of(source), state, bundle->fds);
+	if (!err)
+		*out = TAKE(source);
+	return err;
+}
+
+int tracer_adopt(struct fd_bundle *bundle, struct source **out)
+{
+	Tracer__State *state = tracer__state__unpack(NULL, bundle->state_size, bundle->state);
+
+	if (!state)
+		return -EBADMSG;
+
+	int err = adopt_state(state, bundle, out);
+
+	tracer__state__free_unpacked(state, NULL);
+	return err;
+}
+
+struct retired_links {
+	struct source source;
+	struct links links;
+};
+
+static void destroy_retired(struct source *source)
+{
+	links_release(&((struct retired_links *)source)->links);
+	free(source);
+}
+
+struct source *retired_links_new(struct links *links)
+{
+	static const struct source_ops retired_ops = { .destroy = destroy_retired };
+	struct retired_links *retired = malloc(sizeof(*retired));
+
+	if (!retired)
+		return NULL;
+	*retired = (struct retired_links){ .source.ops = &retired_ops, .links = *links };
+	*links = (struct links){ 0 };
+	return &retired->source;
+}
