@@ -6,7 +6,6 @@ sessiond_model = declare_dependency(
     'model/counter.c',
     'model/explain.c',
     'model/group.c',
-    'model/inquiry.c',
     'model/key-times.c',
     'model/key.c',
     'model/limit.c',

@@ -1,9 +1,257 @@
 #include "ctl/complete/complete.h"
 
+#include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "ctl/cli/escape.h"
 #include "ctl/cli/memory.h"
-#include "ctl/complete/offer.h"
+#include "ctl/client/client.h"
+#include "ctl/client/names.h"
+#include "ctl/run/counting.h"
+#include "ctl/trigger/rule.h"
+
+/* An unfinished command line, split as a shell would split it, but with nothing expanded or run. */
+struct line {
+	char **words; /* the finished ones, without their quotes; ends with NULL */
+	size_t word_count;
+	char *partial;     /* the word that the cursor ends; may be empty */
+	char open_quote;   /* or 0 */
+	bool open_escape;  /* it ends with a backslash that still lacks its character */
+	bool is_expanding; /* the partial word has a live $ or `, so its value is unknown */
+	char *storage;
+};
+
+static const char live_in_double_quotes[] = "$`\"\\";
+
+static bool is_escape(const struct line *line, const char *text)
+{
+	if (*text != '\\' || line->open_quote == '\'')
+		return false;
+	return !line->open_quote || !text[1] || strchr(live_in_double_quotes, text[1]);
+}
+
+/* Copies one word from *@text to @out, and gives where the copy ends. */
+static char *read_word(struct line *line, const char **text, char *out)
+{
+	const char *next = *text;
+
+	line->is_expanding = false;
+	for (; *next && (line->open_quote || !isspace((unsigned char)*next)); next++) {
+		if (is_escape(line, next)) {
+			line->open_escape = !next[1];
+			if (next[1] && *++next != '\n')
+				*out++ = *next;
+		} else if (*next == line->open_quote) {
+			line->open_quote = 0;
+		} else if (!line->open_quote && strchr("'\"", *next)) {
+			line->open_quote = *next;
+		} else {
+			line->is_expanding |= line->open_quote != '\'' && strchr("$`", *next);
+			*out++ = *next;
+		}
+	}
+	*text = next;
+	return out;
+}
+
+static const char *skip_blanks(const char *text)
+{
+	while (isspace((unsigned char)*text) || strncmp(text, "\\\n", 2) == 0)
+		text++;
+	return text;
+}
+
+static struct line *line_split(const char *text)
+{
+	struct line *line = allocate(1, sizeof(*line));
+
+	line->storage = allocate(strlen(text) + 1, 1);
+	line->words = allocate(strlen(text) + 1, sizeof(char *));
+	line->partial = line->storage;
+	for (;;) {
+		text = skip_blanks(text);
+
+		char *end = read_word(line, &text, line->partial);
+
+		if (!*text)
+			return line;
+		line->words[line->word_count++] = line->partial;
+		line->partial = end + 1;
+	}
+}
+
+static void line_free(struct line *line)
+{
+	free(line->words);
+	free(line->storage);
+	free(line);
+}
+
+DEFINE_AUTO(line, line_free)
+
+static bool needs_backslash(const struct line *line, unsigned char byte)
+{
+	if (line->open_quote)
+		return line->open_quote == '"' && strchr(live_in_double_quotes, byte);
+	return byte < 0x80 && !isalnum(byte) && !strchr("-_./,+%=", byte);
+}
+
+/*
+ * What to type at the end of @line for the shell to read @rest, or NULL if that would take leaving
+ * the open quotation, or cannot be shown. The caller frees it.
+ */
+static char *line_continuation(const struct line *line, const char *rest)
+{
+	AUTO_FREE char *shown = escape_line(rest);
+
+	if (strcmp(shown, rest) != 0)
+		return NULL;
+	/* No backslash hides a ' in single quotes, nor a ! in double ones. */
+	if (line->open_quote && strchr(rest, line->open_quote == '"' ? '!' : '\''))
+		return NULL;
+
+	char *typed = allocate(strlen(rest) + 1, 2);
+
+	for (char *out = typed; *rest; rest++) {
+		if (needs_backslash(line, (unsigned char)*rest))
+			*out++ = '\\';
+		*out++ = *rest;
+	}
+	return typed;
+}
+
+/* A daemon that does not answer must not freeze the prompt. */
+#define PATIENCE_MS 2000
+
+struct offer {
+	const struct line *line;
+	const char *typed;    /* what a candidate has to begin with */
+	const char *replaced; /* the end of the line, as typed, that the shell replaces */
+};
+
+static void offer_text(const struct offer *offer, const char *candidate)
+{
+	size_t length = strlen(offer->typed);
+	size_t kept = strlen(offer->replaced);
+
+	if (strncmp(candidate, offer->typed, length) != 0)
+		return;
+
+	AUTO_FREE char *rest = line_continuation(offer->line, candidate + length);
+
+	if (kept && offer->line->open_escape)
+		kept--;
+	if (rest)
+		printf("word %.*s%s\n", (int)kept, offer->replaced, rest);
+}
+
+/* An option's text, from the innermost part of the command line that has it. */
+static const char *nearest_text(const struct arguments *level, const char *name)
+{
+	while (level && !arguments_find(level, name))
+		level = level->outer;
+	return level ? arguments_text(level, name) : NULL;
+}
+
+/* Takes @names over. */
+static void offer_each(const struct offer *offer, struct names *names)
+{
+	for (size_t i = 0; i < names->count; i++)
+		offer_text(offer, names->list[i]);
+	names_free(names);
+}
+
+static void offer_channels(const struct offer *offer, struct client *client, const char *named)
+{
+	AUTO(tally_session_info) session = NULL;
+
+	if (!client_session_info(client, named, &session))
+		offer_each(offer, names_of_channels(session));
+}
+
+/* NULL with --via, because pressing Tab must not run its command. */
+static struct client *connect_for(const struct arguments *innermost)
+{
+	AUTO(client) client = NULL;
+
+	if (nearest_text(innermost, "via") ||
+	    client_open(nearest_text(innermost, "from"), NULL, &client) ||
+	    tally_set_timeout(client->handle, PATIENCE_MS) || client_connect(client))
+		return NULL;
+	return TAKE(client);
+}
+
+/* Offers the sessions, channels, triggers or files that @placeholder stands for, if any. */
+static void offer_names(const struct offer *offer, const char *placeholder,
+			const struct arguments *innermost)
+{
+	bool sessions = strstr(placeholder, "SESSION");
+	bool channels = strstr(placeholder, "CHANNEL");
+	bool triggers = strstr(placeholder, "TRIGGER");
+	AUTO(client) client = sessions || channels || triggers ? connect_for(innermost) : NULL;
+
+	if (client && sessions)
+		offer_each(offer, names_of_sessions(client->handle));
+	if (client && channels)
+		offer_channels(offer, client, nearest_text(innermost, "session"));
+	if (client && triggers)
+		offer_each(offer, names_of_triggers(client->handle));
+	if (strstr(placeholder, "FILE") || strstr(placeholder, "PATH") ||
+	    strstr(placeholder, "LOCATION"))
+		puts("files");
+}
+
+/* That of user events if it takes none of the kernel's. */
+static enum tally_event_rule_type type_taken_by(const struct option_spec *option,
+						const struct arguments *innermost)
+{
+	const struct traced_option *traced = traced_option_find(option->name);
+	bool is_name =
+		strcmp(option->name, "name") == 0 || strcmp(option->name, "exclude-name") == 0;
+
+	if (traced)
+		return traced->type;
+	if (strcmp(option->name, "pmu") == 0)
+		return TALLY_EVENT_RULE_TYPE_KERNEL_PMU;
+	if (!is_name || innermost->syntax != &rule_syntax)
+		return TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT;
+
+	enum tally_event_rule_type type =
+		arguments_choice(innermost, "type", TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT);
+
+	return type == TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY_EXIT
+		       ? TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY
+		       : type;
+}
+
+/* This machine's kernel events, if that is what @option takes here. */
+static void offer_kernel_events(const struct offer *offer, const struct option_spec *option,
+				const struct arguments *innermost)
+{
+	enum tally_event_rule_type type = type_taken_by(option, innermost);
+	AUTO_FREE char *glob = text_format("%s*", offer->typed);
+	AUTO(tally_event_info_set) events = NULL;
+	AUTO(client) client = NULL;
+
+	if (type == TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT || nearest_text(innermost, "via") ||
+	    client_open(NULL, NULL, &client) ||
+	    tally_list_kernel_events(client->handle, type, glob, &events))
+		return;
+
+	bool has_provider =
+		type == TALLY_EVENT_RULE_TYPE_KERNEL_TRACEPOINT && strchr(offer->typed, ':');
+
+	for (size_t i = 0; i < tally_event_info_set_get_count(events); i++) {
+		const struct tally_event_info *event = tally_event_info_set_get_at_index(events, i);
+		AUTO_FREE char *name = NULL;
+
+		if (has_provider)
+			text_join(&name, ":", tally_event_info_get_provider(event));
+		text_join(&name, ":", tally_event_info_get_name(event));
+		offer_text(offer, name);
+	}
+}
 
 /* A section takes the words after it, until the next one begins. */
 static struct arguments *innermost_of(struct arguments *arguments)

@@ -1,6 +1,7 @@
 /*
- * Answers tallyctl.bash, from the tables that the parser uses. Each line of the answer is "files",
- * "commands", or "word " and a completion that is already quoted for the shell.
+ * Tab completion for bash. The script tallyctl.bash passes on the unfinished command line, and this
+ * answers from the tables that the parser uses. Each line of the answer is "files", "commands", or
+ * "word " and a completion that is already quoted for the shell.
  */
 #pragma once
 

@@ -6,7 +6,7 @@
 #include "ctl/cli/syntax.h"
 #include "ctl/client/reading.h"
 #include "ctl/run/command.h"
-#include "ctl/run/idle-rules.h"
+#include "ctl/run/counting.h"
 
 enum format_id {
 	FORMAT_CSV,

@@ -20,7 +20,7 @@
 struct private_daemon {
 	char *directory;
 	pid_t pid;
-	int lifeline; /* the other end of its stdin */
+	int stdin_pipe; /* the writing end; the daemon stops when this closes */
 };
 
 static bool everybody_can_reach(const char *absolute_path)
@@ -64,7 +64,7 @@ int private_daemon_prepare(struct private_daemon **out)
 
 	AUTO(private_daemon) daemon = allocate(1, sizeof(*daemon));
 
-	*daemon = (struct private_daemon){ .directory = TAKE(directory), .lifeline = -1 };
+	*daemon = (struct private_daemon){ .directory = TAKE(directory), .stdin_pipe = -1 };
 	if (chmod(daemon->directory, 0711) < 0 || setenv("TALLY_RUNDIR", daemon->directory, 1) < 0)
 		return FAIL(EXIT_FAILED, "cannot set up %s: %s", daemon->directory,
 			    strerror(errno));
@@ -125,7 +125,7 @@ int private_daemon_start(struct private_daemon *daemon)
 	AUTO_CLOSE int their_ready = -1;
 	char newline;
 
-	if (make_pipe(&input, &daemon->lifeline) || make_pipe(&ready, &their_ready))
+	if (make_pipe(&input, &daemon->stdin_pipe) || make_pipe(&ready, &their_ready))
 		return EXIT_FAILED;
 	/* That state belongs to another daemon. */
 	unsetenv("TALLY_STATEDIR");
@@ -152,8 +152,8 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 void private_daemon_free(struct private_daemon *daemon)
 {
-	if (daemon->lifeline >= 0)
-		close(daemon->lifeline);
+	if (daemon->stdin_pipe >= 0)
+		close(daemon->stdin_pipe);
 	if (daemon->pid)
 		waitpid(daemon->pid, NULL, 0);
 	/* The directory is still there only if the daemon never started, or was killed. */

@@ -5,7 +5,7 @@
 
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
-#include "ctl/run/traced.h"
+#include "ctl/run/counting.h"
 #include "ctl/show/maps.h"
 
 #define MAX_ZEROS_SHOWN 10

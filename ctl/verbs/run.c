@@ -5,10 +5,9 @@
 
 #include "ctl/export/format.h"
 #include "ctl/run/command.h"
+#include "ctl/run/counting.h"
 #include "ctl/run/private-daemon.h"
 #include "ctl/run/summary.h"
-#include "ctl/run/survey.h"
-#include "ctl/run/traced.h"
 #include "ctl/trigger/increment.h"
 #include "ctl/trigger/rule.h"
 #include "ctl/verbs/verb.h"
@@ -61,17 +60,17 @@ static int open_output(const struct arguments *arguments, struct output *output)
 	return EXIT_OK;
 }
 
-static int report(const struct survey *survey, const struct command *command,
+static int report(const struct counting *counting, const struct command *command,
 		  const struct output *output)
 {
 	const struct format *format = &formats[output->format];
 	AUTO(warnings) warnings = NULL;
 	AUTO(reading) reading = NULL;
-	int status = survey_read(survey, &reading);
+	int status = counting_read(counting, &reading);
 
 	if (status)
 		return status;
-	status = survey_explain(survey, reading, &warnings);
+	status = counting_explain(counting, reading, &warnings);
 	if (output->format == FORMAT_TABLE)
 		show_summary(output->stream, command, reading);
 	else if (format->write_run)
@@ -85,7 +84,7 @@ static int report(const struct survey *survey, const struct command *command,
 	return status;
 }
 
-static int run_and_report(const struct survey *survey, struct command *command,
+static int run_and_report(const struct counting *counting, struct command *command,
 			  const struct arguments *arguments)
 {
 	struct output output;
@@ -96,8 +95,8 @@ static int run_and_report(const struct survey *survey, struct command *command,
 	int status = command_run(command);
 
 	if (!status)
-		status = report(survey, command, &output) ? EXIT_RUN_FAILED
-							  : command_exit_status(command);
+		status = report(counting, command, &output) ? EXIT_RUN_FAILED
+							    : command_exit_status(command);
 	fclose(output.stream);
 	return status;
 }
@@ -107,18 +106,18 @@ static int run(struct client *none, const struct arguments *arguments)
 	AUTO(private_daemon) daemon = NULL;
 	AUTO(command) command = NULL;
 	AUTO(client) client = NULL;
-	AUTO(survey) survey = NULL;
-	struct inheritance inheritance;
+	AUTO(counting) counting = NULL;
+	struct signal_state original;
 
 	(void)none;
-	signals_hold(&inheritance);
+	signals_hold(&original);
 	/* The command is forked first, so that it never has a descriptor of the daemon's. */
 	if (private_daemon_prepare(&daemon) ||
-	    command_fork(arguments->operands, &inheritance, &command) ||
+	    command_fork(arguments->operands, &original, &command) ||
 	    private_daemon_start(daemon) || client_open(NULL, NULL, &client) ||
-	    client_connect(client) || survey_start(client, arguments, command->pid, &survey))
+	    client_connect(client) || counting_start(client, arguments, command->pid, &counting))
 		return EXIT_RUN_FAILED;
-	return run_and_report(survey, command, arguments);
+	return run_and_report(counting, command, arguments);
 }
 
 const struct verb verb_run = {

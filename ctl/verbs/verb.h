@@ -1,4 +1,8 @@
-/* Each verb has a file here, and a row in the table of main.c. */
+/*
+ * A verb is one of tallyctl's subcommands, such as `create` or `show-maps`. It is a struct verb in
+ * the file of its family in this folder, and a row in the table of main.c. The help, the man page
+ * and completion all work from that structure.
+ */
 #pragma once
 
 #include "ctl/cli/arguments.h"

@@ -10,7 +10,6 @@
 
 #include "base/scoped.h"
 #include "rules/filter/lower.h"
-#include "rules/filter/special.h"
 
 enum role {
 	ROLE_INNER,
@@ -78,10 +77,37 @@ static void assign_roles(struct binder *binder)
 	}
 }
 
+/* Makes @test stand for both itself and @other, if one test can. It may then fail every event. */
+static bool merge_tests(struct filter_test *test, const struct filter_test *other)
+{
+	struct filter_range *range = &test->range;
+
+	if (!(test->head & FILTER_TEST_RANGE) || test->head != other->head ||
+	    range->mask != other->range.mask)
+		return false;
+
+	/* Counted from its own start, this range is 0..span, and only the other one can wrap. */
+	uint64_t first = other->range.low - range->low;
+	uint64_t last = first + other->range.span;
+
+	if (first > last) {
+		if (first <= range->span)
+			return false; /* it overlaps both ends */
+		first = 0;
+	}
+	if (first > range->span) {
+		*test = (struct filter_test){ 0 };
+		return true;
+	}
+	range->low += first;
+	range->span = (last < range->span ? last : range->span) - first;
+	return true;
+}
+
 static void add_test(struct binder *binder, const struct filter_test *test)
 {
 	for (size_t i = 0; i < binder->test_count; i++) {
-		if (filter_special_merge(&binder->tests[i], test)) {
+		if (merge_tests(&binder->tests[i], test)) {
 			binder->always_false |= !binder->tests[i].head;
 			return;
 		}

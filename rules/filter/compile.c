@@ -10,7 +10,7 @@
 #include <strings.h>
 
 #include "base/scoped.h"
-#include "rules/filter/token.h"
+#include "rules/filter/lexer.h"
 
 /* The most that one byte of text becomes: a digit is an opcode and 8 bytes. */
 #define EXPANSION 9

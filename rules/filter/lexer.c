@@ -1,8 +1,251 @@
+#include "rules/filter/lexer.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/scoped.h"
-#include "rules/filter/token.h"
+
+int filter_refuse(const struct source *source, size_t offset, const char *format, ...)
+{
+	va_list arguments;
+
+	source->error->offset = offset;
+	va_start(arguments, format);
+	(void)vsnprintf(source->error->message, sizeof(source->error->message), format, arguments);
+	va_end(arguments);
+	return -EINVAL;
+}
+
+/* The value of a digit in any base up to 16, or 16 for anything else. */
+static unsigned int digit_value(char byte)
+{
+	if (byte >= '0' && byte <= '9')
+		return byte - '0';
+	if (byte >= 'a' && byte <= 'f')
+		return byte - 'a' + 10;
+	if (byte >= 'A' && byte <= 'F')
+		return byte - 'A' + 10;
+	return 16;
+}
+
+/* Numbers are C's integer and floating literals. Nothing here depends on the caller's locale. */
+struct suffix {
+	bool is_unsigned;
+	unsigned int longs;
+};
+
+/* As in C, a number runs on through letters and dots, so that `1x` is one bad token. */
+static size_t number_length(const char *text)
+{
+	size_t length = 0;
+
+	for (;; length++) {
+		length += strspn(text + length, FILTER_NAME_BYTES ".");
+		if ((text[length] != '+' && text[length] != '-') ||
+		    !strchr("eEpP", text[length - 1]))
+			return length;
+	}
+}
+
+static unsigned int base_of(const char *text)
+{
+	if (text[0] != '0')
+		return 10;
+	if (text[1] == 'x' || text[1] == 'X')
+		return 16;
+	return text[1] == 'b' || text[1] == 'B' ? 2 : 8;
+}
+
+static bool is_floating(const char *text)
+{
+	bool is_hex = base_of(text) == 16;
+	const char *end = is_hex ? text + 2 : text;
+
+	while (digit_value(*end) < (is_hex ? 16 : 10))
+		end++;
+	return *end && strchr(is_hex ? ".pP" : ".eE", *end);
+}
+
+static int scan_double(const struct source *source, struct token *token)
+{
+	const char *text = source->text + token->offset;
+	locale_t locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+	char *end;
+
+	if (!locale)
+		return -ENOMEM;
+
+	double value = strtod_l(text, &end, locale);
+
+	freelocale(locale);
+	if (end != text + token->length)
+		return filter_refuse(source, end - source->text,
+				     "a malformed floating-point number");
+	if (isinf(value))
+		return filter_refuse(source, token->offset, "a number too large for a double");
+	token->instruction.opcode = FILTER_DOUBLE;
+	memcpy(&token->instruction.bits, &value, sizeof(value));
+	return 0;
+}
+
+static bool skip_unsigned(const char **cursor)
+{
+	bool found = **cursor == 'u' || **cursor == 'U';
+
+	*cursor += found;
+	return found;
+}
+
+static bool scan_suffix(const char *cursor, const char *end, struct suffix *suffix)
+{
+	*suffix = (struct suffix){ .is_unsigned = skip_unsigned(&cursor) };
+	if (*cursor == 'l' || *cursor == 'L')
+		suffix->longs = cursor[1] == cursor[0] ? 2 : 1;
+	cursor += suffix->longs;
+	if (!suffix->is_unsigned)
+		suffix->is_unsigned = skip_unsigned(&cursor);
+	return cursor == end;
+}
+
+/*
+ * C gives a literal the first type that holds it, and a decimal one is unsigned only if it says so.
+ * Of all those types, only a 32-bit unsigned one behaves unlike a 64-bit signed one under - and ~.
+ */
+static int choose_type(const struct source *source, struct token *token, bool is_decimal,
+		       struct suffix suffix)
+{
+	uint64_t value = token->instruction.bits;
+	bool can_be_narrow = suffix.longs == 0 || (suffix.longs == 1 && source->long_bits == 32);
+
+	if (is_decimal && !suffix.is_unsigned && value > INT64_MAX)
+		return filter_refuse(source, token->offset,
+				     "an integer too large for a signed type (add a U to take its "
+				     "64 bits as they are)");
+	token->is_uint32 = can_be_narrow && value <= UINT32_MAX &&
+			   (suffix.is_unsigned || (!is_decimal && value > INT32_MAX));
+	return 0;
+}
+
+static int scan_integer(const struct source *source, struct token *token)
+{
+	const char *text = source->text + token->offset;
+	unsigned int base = base_of(text);
+	const char *digits = base == 16 || base == 2 ? text + 2 : text;
+	const char *cursor = digits;
+	uint64_t value = 0;
+	struct suffix suffix;
+
+	for (; digit_value(*cursor) < base; cursor++) {
+		if (__builtin_mul_overflow(value, base, &value) ||
+		    __builtin_add_overflow(value, digit_value(*cursor), &value))
+			return filter_refuse(source, token->offset,
+					     "an integer too large for 64 bits");
+	}
+
+	size_t offset = cursor - source->text;
+
+	if (digit_value(*cursor) < 10)
+		return filter_refuse(source, offset, "the digit %c in %s", *cursor,
+				     base == 8 ? "an octal number (a leading 0 means octal)"
+					       : "a binary number");
+	if (cursor == digits)
+		return filter_refuse(source, offset, "expected digits after '%.2s'", text);
+	if (!scan_suffix(cursor, text + token->length, &suffix))
+		return filter_refuse(
+			source, offset,
+			"an unknown suffix (an integer can end in U, L, UL, LL or ULL)");
+	token->instruction = (struct filter_instruction){ .opcode = FILTER_INTEGER, .bits = value };
+	return choose_type(source, token, base == 10, suffix);
+}
+
+static int scan_number(const struct source *source, struct token *token)
+{
+	const char *text = source->text + token->offset;
+
+	token->kind = TOKEN_VALUE;
+	token->length = number_length(text);
+	return is_floating(text) ? scan_double(source, token) : scan_integer(source, token);
+}
+
+/* Returns -1 if there is no digit. */
+static int scan_digits(const char **cursor, unsigned int base, int most)
+{
+	const char *start = *cursor;
+	unsigned int value = 0;
+
+	for (; *cursor - start < most && digit_value(**cursor) < base; (*cursor)++)
+		value = value * base + digit_value(**cursor);
+	return *cursor == start ? -1 : (int)value;
+}
+
+/* @cursor is after a backslash and not at the end. Returns -1 if this is no escape. */
+static int scan_escape(const char **cursor)
+{
+	static const char letters[] = "abfnrtv\"'?\\*";
+	static const char meanings[] = "\a\b\f\n\r\t\v\"'?\\*";
+	const char *letter = strchr(letters, **cursor);
+
+	if (letter) {
+		(*cursor)++;
+		return meanings[letter - letters];
+	}
+	if (**cursor != 'x')
+		return scan_digits(cursor, 8, 3);
+	(*cursor)++;
+	return scan_digits(cursor, 16, 2);
+}
+
+static const char *describe_bad_escape(int value)
+{
+	if (value < 0)
+		return "an unknown escape (write \\\\ for a backslash; only * is special in a "
+		       "string)";
+	if (value == 0)
+		return "a string cannot hold a zero byte";
+	return value > UINT8_MAX ? "an escape too large for a byte" : NULL;
+}
+
+int filter_scan_string(const struct source *source, struct token *token,
+		       char pattern[LIMIT_PATTERN_LENGTH + 1])
+{
+	const char *start = source->text + token->offset;
+	const char *cursor = start + 1;
+	size_t length = 0;
+
+	while (*cursor != '"') {
+		size_t offset = cursor - source->text;
+		bool is_escape = *cursor == '\\';
+
+		if (!cursor[is_escape])
+			return filter_refuse(source, token->offset,
+					     "a string that is never closed");
+		cursor++;
+
+		int byte = is_escape ? scan_escape(&cursor) : (unsigned char)cursor[-1];
+		const char *fault = describe_bad_escape(byte);
+		/* A star that an escape spells, in whatever way, is no wildcard. */
+		bool is_quoted = is_escape && (byte == '*' || byte == '\\');
+
+		if (fault)
+			return filter_refuse(source, offset, "%s", fault);
+		if (length + is_quoted >= LIMIT_PATTERN_LENGTH)
+			return filter_refuse(source, token->offset, "a string longer than %d bytes",
+					     LIMIT_PATTERN_LENGTH);
+		if (is_quoted)
+			pattern[length++] = '\\';
+		pattern[length++] = (char)byte;
+	}
+	pattern[length] = '\0';
+	token->kind = TOKEN_VALUE;
+	token->length = cursor + 1 - start;
+	token->instruction.opcode = FILTER_MATCH;
+	return 0;
+}
 
 #define NO_REGEX \
 	"there are no regular expressions (compare with a string, in which * matches anything)"
@@ -139,8 +382,8 @@ int filter_scan_next(const struct source *source, struct token *token)
 		return filter_scan_string(source, token, pattern);
 	if (*text == '$')
 		return scan_context(source, token);
-	if (filter_digit_value(text[*text == '.']) < 10)
-		return filter_scan_number(source, token);
+	if (digit_value(text[*text == '.']) < 10)
+		return scan_number(source, token);
 	if (strchr(FILTER_NAME_BYTES, *text))
 		return scan_field(source, token);
 	if (!follows_value && is_expanded_context(text))

@@ -3,7 +3,68 @@
 #include <string.h>
 
 #include "rules/filter/machine.h"
-#include "rules/filter/special.h"
+
+/* What became of a test. Only an uncertain one is fit to be run. */
+enum filter_verdict {
+	VERDICT_UNCERTAIN,
+	VERDICT_FALSE,
+	VERDICT_TRUE,
+};
+
+static void invert(struct filter_range *range)
+{
+	range->low += range->span + 1;
+	range->span = UINT64_MAX - 1 - range->span;
+}
+
+/* Makes a range test pass the values that stand to @constant in one of the @orders. */
+static enum filter_verdict make_range_test(struct filter_test *test, unsigned int orders,
+					   int64_t constant)
+{
+	/* ==, <= and >= are never empty, which a range cannot be. The rest are their opposites. */
+	bool opposite = !(orders & ORDER_EQUAL);
+	unsigned int inclusive = opposite ? ~orders : orders;
+	uint64_t low = inclusive & ORDER_LESS ? INT64_MIN : constant;
+	uint64_t high = inclusive & ORDER_GREATER ? INT64_MAX : constant;
+
+	test->head |= FILTER_TEST_RANGE;
+	test->range.low = low;
+	test->range.span = high - low;
+	if (test->range.span == UINT64_MAX)
+		return opposite ? VERDICT_FALSE : VERDICT_TRUE;
+	if (opposite)
+		invert(&test->range);
+	return VERDICT_UNCERTAIN;
+}
+
+/* Makes a string test match @pattern, if that is a short literal with at most stars after it. */
+static bool make_string_test(struct filter_test *test, const char *pattern)
+{
+	char literal[FILTER_LITERAL_SIZE] = { 0 };
+	size_t length = 0;
+
+	for (; *pattern && *pattern != '*'; pattern++) {
+		if (length == sizeof(literal) - 1)
+			return false;
+		if (*pattern == '\\' && (pattern[1] == '*' || pattern[1] == '\\'))
+			pattern++;
+		literal[length++] = *pattern;
+	}
+	if (pattern[strspn(pattern, "*")])
+		return false;
+	test->head |= FILTER_TEST_STRING | (*pattern ? FILTER_TEST_PREFIX : 0);
+	memcpy(test->literal, literal, sizeof(literal));
+	return true;
+}
+
+/* For an uncertain test, which stays so. */
+static void negate_test(struct filter_test *test)
+{
+	if (test->head & FILTER_TEST_RANGE)
+		invert(&test->range);
+	else
+		test->head ^= FILTER_TEST_NEGATED;
+}
 
 struct requirement {
 	unsigned int types; /* a bit for each enum term_type */
@@ -187,8 +248,7 @@ static bool is_integer(const struct filter_term *term, enum term_shape shape)
 /* For a top term whose test reads an integer field. */
 static void become_range(struct filter_lowering *lowering, unsigned int orders, int64_t constant)
 {
-	enum filter_verdict verdict =
-		filter_special_compare(&top(lowering)->test, orders, constant);
+	enum filter_verdict verdict = make_range_test(&top(lowering)->test, orders, constant);
 
 	if (verdict == VERDICT_UNCERTAIN)
 		become_integer(lowering, SHAPE_TEST);
@@ -219,7 +279,7 @@ static void lower_not(struct filter_lowering *lowering)
 	lower_truth(lowering);
 	emit(lowering, MACHINE_NOT, 0);
 	if (term->shape == SHAPE_TEST)
-		filter_special_negate(&term->test);
+		negate_test(&term->test);
 	else
 		become_integer(lowering, SHAPE_COMPUTED);
 }
@@ -228,7 +288,7 @@ static void lower_match(struct filter_lowering *lowering, const char *pattern)
 {
 	struct filter_term *term = top(lowering);
 	size_t size = strlen(pattern) + 1;
-	bool special = term->shape == SHAPE_FIELD && filter_special_match(&term->test, pattern);
+	bool special = term->shape == SHAPE_FIELD && make_string_test(&term->test, pattern);
 
 	emit(lowering, MACHINE_MATCH, words_for(size));
 	emit_data(lowering, pattern, size);

@@ -8,48 +8,153 @@
 #include "rules/filter/bind.h"
 #include "rules/key-template.h"
 #include "sessiond/model/counter.h"
-#include "sessiond/model/inquiry.h"
 #include "sessiond/model/match.h"
 #include "sessiond/model/registry.h"
 #include "sessiond/model/tracer.h"
 
-static struct session *check_session(struct inquiry *inquiry, const struct target *target)
+/* A field that events lack, or have with the wrong type. One finding stands for them all. */
+struct bad_field {
+	const char *name;
+	const char *needed_type; /* NULL if it is missing */
+	const struct site *first;
+	bool is_in_others;
+};
+
+/* An explanation while it is being made. It keeps the first few findings, each once. */
+struct explainer {
+	const struct trigger *trigger;
+	struct explanation *explanation;
+	struct arena *arena;
+	struct allowance allowance; /* of the whole request */
+	struct bad_field bad_fields[EXPLANATION_MAX_FINDINGS];
+	size_t bad_field_count;
+	int err;
+};
+
+#define report(explainer, type, ...)                                                    \
+	do {                                                                            \
+		if ((explainer)->explanation->finding_count < EXPLANATION_MAX_FINDINGS) \
+			add_finding(explainer, type,                                    \
+				    arena_printf((explainer)->arena, __VA_ARGS__));     \
+	} while (0)
+
+/* @message is in the arena, or NULL if that had no room. */
+static void add_finding(struct explainer *explainer, enum finding_type type, char *message)
 {
-	const struct trigger *trigger = inquiry->trigger;
+	struct explanation *explanation = explainer->explanation;
+
+	if (!message) {
+		explainer->err = -ENOMEM;
+		return;
+	}
+	for (size_t i = 0; i < explanation->finding_count; i++)
+		if (strcmp(explanation->findings[i].message, message) == 0)
+			return;
+	explanation->findings[explanation->finding_count++] = (struct finding){ type, message };
+}
+
+/* The end of a message that offers the nearest name, or "". */
+static const char *suggest(struct explainer *explainer, const struct nearest *nearest)
+{
+	const char *text = nearest->best ? arena_printf(explainer->arena, "; the nearest is '%s'",
+							nearest->best)
+					 : "";
+
+	return text ? text : "";
+}
+
+/* Bad fields are gathered over all sites, and reported last. */
+static void note_bad_field(struct explainer *explainer, const struct site *site, const char *name,
+			   const char *needed_type)
+{
+	for (size_t i = 0; i < explainer->bad_field_count; i++) {
+		struct bad_field *known = &explainer->bad_fields[i];
+
+		if (strcmp(known->name, name) == 0 && !known->needed_type == !needed_type) {
+			known->is_in_others |= strcmp(known->first->name, site->name) != 0;
+			return;
+		}
+	}
+	if (explainer->bad_field_count < EXPLANATION_MAX_FINDINGS)
+		explainer->bad_fields[explainer->bad_field_count++] = (struct bad_field){
+			.name = name, .needed_type = needed_type, .first = site
+		};
+}
+
+/* 0 unless @name is an error's, such as ENOENT. */
+static int error_number(const char *name)
+{
+	for (int number = 1; number <= EHWPOISON; number++)
+		if (strcmp(strerrorname_np(number) ?: "", name) == 0)
+			return number;
+	return 0;
+}
+
+static const char *suggest_field(struct explainer *explainer, const struct bad_field *field)
+{
+	struct nearest nearest = { .wanted = field->name };
+	int number = error_number(field->name);
+
+	if (number)
+		return arena_printf(explainer->arena, "; write that error as its number, %d",
+				    number)
+			       ?: "";
+	for (size_t i = 0; i < field->first->field_count; i++)
+		nearest_offer(&nearest, field->first->fields[i].name);
+	return suggest(explainer, &nearest);
+}
+
+static void report_field(struct explainer *explainer, const struct bad_field *field)
+{
+	const char *others = field->is_in_others ? " and others" : "";
+
+	if (field->needed_type)
+		report(explainer, FINDING_WRONG_FIELD_TYPE,
+		       "field '%s' of event '%s'%s has the wrong type: it is used as %s",
+		       field->name, field->first->name, others, field->needed_type);
+	else
+		report(explainer, FINDING_UNKNOWN_FIELD, "unknown field '%s' in event '%s'%s%s%s",
+		       field->name, field->first->name,
+		       field->first->field_count ? "" : " (which has no fields)", others,
+		       suggest_field(explainer, field));
+}
+
+static struct session *check_session(struct explainer *explainer, const struct target *target)
+{
+	const struct trigger *trigger = explainer->trigger;
 	struct session *session = trigger_find_session(trigger, target);
 	struct nearest nearest = { .wanted = target->session };
 
 	if (session)
 		return session;
-	inquiry->explanation->bound = false;
+	explainer->explanation->bound = false;
 	cds_list_for_each_entry (session, &trigger->registry->sessions, link) {
 		if (session->owner.realm == trigger->owner.realm) {
 			nearest_offer(&nearest, session->name);
 		} else if (realm_covers(trigger->owner.realm, session->owner.realm) &&
 			   strcmp(session->name, target->session) == 0) {
-			inquiry_report(
-				inquiry, FINDING_NO_SESSION,
-				"session '%s' belongs to user %u, and takes only that user's "
-				"triggers",
-				session->name, session->owner.uid);
+			report(explainer, FINDING_NO_SESSION,
+			       "session '%s' belongs to user %u, and takes only that user's "
+			       "triggers",
+			       session->name, session->owner.uid);
 			return NULL;
 		}
 	}
-	inquiry_report(inquiry, FINDING_NO_SESSION, "session '%s' does not exist%s",
-		       target->session, inquiry_suggest(inquiry, &nearest));
+	report(explainer, FINDING_NO_SESSION, "session '%s' does not exist%s", target->session,
+	       suggest(explainer, &nearest));
 	return NULL;
 }
 
-static struct channel *check_channel(struct inquiry *inquiry, const struct target *target)
+static struct channel *check_channel(struct explainer *explainer, const struct target *target)
 {
-	struct session *session = check_session(inquiry, target);
+	struct session *session = check_session(explainer, target);
 	struct nearest nearest = { .wanted = target->channel };
 
 	if (!session)
 		return NULL;
 	if (!session->started)
-		inquiry_report(inquiry, FINDING_SESSION_STOPPED, "session '%s' is stopped",
-			       session->name);
+		report(explainer, FINDING_SESSION_STOPPED, "session '%s' is stopped",
+		       session->name);
 
 	struct channel *channel = channel_find(session, target->channel_type, target->channel);
 
@@ -58,77 +163,75 @@ static struct channel *check_channel(struct inquiry *inquiry, const struct targe
 	cds_list_for_each_entry (channel, &session->channels, link)
 		if (channel->config.type == target->channel_type)
 			nearest_offer(&nearest, channel->name);
-	inquiry->explanation->bound = false;
-	inquiry_report(inquiry, FINDING_NO_CHANNEL, "session '%s' has no %s map channel '%s'%s",
-		       session->name, channel_type_name(target->channel_type), target->channel,
-		       inquiry_suggest(inquiry, &nearest));
+	explainer->explanation->bound = false;
+	report(explainer, FINDING_NO_CHANNEL, "session '%s' has no %s map channel '%s'%s",
+	       session->name, channel_type_name(target->channel_type), target->channel,
+	       suggest(explainer, &nearest));
 	return NULL;
 }
 
-static void check_room(struct inquiry *inquiry, const struct channel *channel,
+static void check_room(struct explainer *explainer, const struct channel *channel,
 		       const struct action *action, const char *text)
 {
 	const struct keys *keys = &channel->keys;
 
 	if (!action_has_fixed_key(action)) {
 		if (keys->all.count >= keys->limit)
-			inquiry_report(inquiry, FINDING_MAP_FULL,
-				       "the map of channel '%s' is full (%u keys), so new keys are "
-				       "dropped",
-				       channel->name, keys->limit);
+			report(explainer, FINDING_MAP_FULL,
+			       "the map of channel '%s' is full (%u keys), so new keys are "
+			       "dropped",
+			       channel->name, keys->limit);
 	} else if (keys->fixed.count == keys->limit && !keys_find(keys, text)) {
-		inquiry_report(
-			inquiry, FINDING_MAP_FULL,
-			"the map of channel '%s' is full (%u keys), so the key '%s' is dropped",
-			channel->name, keys->limit, text);
+		report(explainer, FINDING_MAP_FULL,
+		       "the map of channel '%s' is full (%u keys), so the key '%s' is dropped",
+		       channel->name, keys->limit, text);
 	}
 }
 
-static void check_filter(struct inquiry *inquiry, const struct site *site)
+static void check_filter(struct explainer *explainer, const struct site *site)
 {
-	const struct rule *rule = &inquiry->trigger->condition.rule;
+	const struct rule *rule = &explainer->trigger->condition.rule;
 	struct filter_binding binding;
 
 	if (!rule->filter_size)
 		return;
 	if (filter_bind(rule->filter, rule->filter_size, site->fields, site->field_count,
 			site_context_count(site), &binding)) {
-		inquiry->err = -ENOMEM;
+		explainer->err = -ENOMEM;
 		return;
 	}
 	if (binding.unknown_field)
-		inquiry_note_field(inquiry, site, binding.unknown_field, NULL);
+		note_bad_field(explainer, site, binding.unknown_field, NULL);
 	if (binding.mistyped_field)
-		inquiry_note_field(inquiry, site, binding.mistyped_field, binding.needed_type);
+		note_bad_field(explainer, site, binding.mistyped_field, binding.needed_type);
 	free(binding.blob);
 }
 
-static void check_site(struct inquiry *inquiry, const struct site *site, unsigned int word_size)
+static void check_site(struct explainer *explainer, const struct site *site, unsigned int word_size)
 {
-	check_filter(inquiry, site);
-	for_each_action (action, inquiry->trigger) {
+	check_filter(explainer, site);
+	for_each_action (action, explainer->trigger) {
 		const struct channel *channel =
-			trigger_find_channel(inquiry->trigger, &action->target);
+			trigger_find_channel(explainer->trigger, &action->target);
 		struct bound_action bound;
 
 		action_bind(action, site, &bound);
 		if (bound.bad_field)
-			inquiry_note_field(inquiry, site, bound.bad_field,
-					   bound.drop_reason == DROP_WRONG_FIELD_TYPE
-						   ? bound.needed_type
-						   : NULL);
+			note_bad_field(explainer, site, bound.bad_field,
+				       bound.drop_reason == DROP_WRONG_FIELD_TYPE
+					       ? bound.needed_type
+					       : NULL);
 		else if (bound.drops)
-			inquiry_report(inquiry, FINDING_KEY_TOO_LONG,
-				       "the key for event '%s' is over the limit of %d bytes",
-				       site->name, LIMIT_KEY_LENGTH);
+			report(explainer, FINDING_KEY_TOO_LONG,
+			       "the key for event '%s' is over the limit of %d bytes", site->name,
+			       LIMIT_KEY_LENGTH);
 		else if (channel && !channel_bits_for(channel, word_size))
-			inquiry_report(
-				inquiry, FINDING_NARROW_PROCESS,
-				"32-bit processes cannot count in channel '%s', whose values have "
-				"64 bits",
-				channel->name);
+			report(explainer, FINDING_NARROW_PROCESS,
+			       "32-bit processes cannot count in channel '%s', whose values have "
+			       "64 bits",
+			       channel->name);
 		else if (channel)
-			check_room(inquiry, channel, action, bound.key);
+			check_room(explainer, channel, action, bound.key);
 	}
 }
 
@@ -141,10 +244,10 @@ struct search {
 };
 
 /* By the limit of the program's user, so that theirs cannot hold up an administrator for long. */
-static bool has_time(struct inquiry *inquiry, const struct program *program, uint64_t matches,
+static bool has_time(struct explainer *explainer, const struct program *program, uint64_t matches,
 		     struct search *search)
 {
-	struct allowance *allowance = &inquiry->allowance;
+	struct allowance *allowance = &explainer->allowance;
 
 	allowance->is_spent &= allowance->account == program->account;
 	allowance->account = program->account;
@@ -152,34 +255,34 @@ static bool has_time(struct inquiry *inquiry, const struct program *program, uin
 	return !allowance->is_spent;
 }
 
-static void find_nearest(struct inquiry *inquiry, struct search *search)
+static void find_nearest(struct explainer *explainer, struct search *search)
 {
 	const struct program *program;
 
-	cds_list_for_each_entry (program, &inquiry->trigger->registry->programs, link) {
-		if (!trigger_counts_program(inquiry->trigger, program))
+	cds_list_for_each_entry (program, &explainer->trigger->registry->programs, link) {
+		if (!trigger_counts_program(explainer->trigger, program))
 			continue;
-		for (size_t i = 0; i < program->site_count && has_time(inquiry, program, 8, search);
-		     i++)
+		for (size_t i = 0;
+		     i < program->site_count && has_time(explainer, program, 8, search); i++)
 			nearest_offer(&search->nearest, program->sites[i].name);
 	}
 }
 
-static void search_program(struct inquiry *inquiry, const struct program *program,
+static void search_program(struct explainer *explainer, const struct program *program,
 			   struct search *search)
 {
-	const struct rule *rule = &inquiry->trigger->condition.rule;
+	const struct rule *rule = &explainer->trigger->condition.rule;
 	size_t count = 0;
-	uint64_t cost = rule_cost(rule) + inquiry->trigger->action_count;
+	uint64_t cost = rule_cost(rule) + explainer->trigger->action_count;
 	AUTO_POSITIONS sites = { 0 };
 
 	if (site_index_find(program->site_index, rule->name, &sites))
-		inquiry->err = -ENOMEM;
-	for (size_t i = 0; i < sites.count && has_time(inquiry, program, cost, search); i++) {
+		explainer->err = -ENOMEM;
+	for (size_t i = 0; i < sites.count && has_time(explainer, program, cost, search); i++) {
 		const struct site *site = &program->sites[sites.items[i]];
 
 		if (rule_matches_site(rule, site)) {
-			check_site(inquiry, site, program->word_size);
+			check_site(explainer, site, program->word_size);
 			search->matched = site->name;
 			count++;
 		} else if (rule_names_site(rule, site)) {
@@ -187,78 +290,75 @@ static void search_program(struct inquiry *inquiry, const struct program *progra
 		}
 	}
 	if (count && program->process_count) {
-		inquiry->explanation->site_count += count;
-		inquiry->explanation->process_count += program->process_count;
+		explainer->explanation->site_count += count;
+		explainer->explanation->process_count += program->process_count;
 	}
 }
 
-static void check_user_rule(struct inquiry *inquiry)
+static void check_user_rule(struct explainer *explainer)
 {
-	const struct trigger *trigger = inquiry->trigger;
+	const struct trigger *trigger = explainer->trigger;
 	struct search search = { .nearest.wanted = trigger->condition.rule.name };
 	const struct program *program;
 
 	cds_list_for_each_entry (program, &trigger->registry->programs, link)
 		if (trigger_counts_program(trigger, program))
-			search_program(inquiry, program, &search);
+			search_program(explainer, program, &search);
 	if (search.is_cut_short) {
-		inquiry_report(inquiry, FINDING_NO_PROCESS,
-			       "not every event was checked within the limit 'plan-time'");
+		report(explainer, FINDING_NO_PROCESS,
+		       "not every event was checked within the limit 'plan-time'");
 		return;
 	}
 	if (search.matched) {
-		if (!inquiry->explanation->process_count)
-			inquiry_report(inquiry, FINDING_NO_PROCESS,
-				       "the processes that had a matching event, such as '%s', "
-				       "have exited",
-				       search.matched);
+		if (!explainer->explanation->process_count)
+			report(explainer, FINDING_NO_PROCESS,
+			       "the processes that had a matching event, such as '%s', "
+			       "have exited",
+			       search.matched);
 		return;
 	}
 	if (search.named) {
-		inquiry_report(inquiry, FINDING_EXCLUDED,
-			       "the exclusions or the log level rule out every event of that name, "
-			       "such as "
-			       "'%s'",
-			       search.named);
+		report(explainer, FINDING_EXCLUDED,
+		       "the exclusions or the log level rule out every event of that name, "
+		       "such as "
+		       "'%s'",
+		       search.named);
 		return;
 	}
-	find_nearest(inquiry, &search);
+	find_nearest(explainer, &search);
 	if (search.nearest.best)
-		inquiry_report(inquiry, FINDING_UNKNOWN_EVENT, "unknown event '%s'%s",
-			       search.nearest.wanted, inquiry_suggest(inquiry, &search.nearest));
+		report(explainer, FINDING_UNKNOWN_EVENT, "unknown event '%s'%s",
+		       search.nearest.wanted, suggest(explainer, &search.nearest));
 	else
-		inquiry_report(inquiry, FINDING_NO_PROCESS,
-			       "no instrumented process has attached yet");
+		report(explainer, FINDING_NO_PROCESS, "no instrumented process has attached yet");
 }
 
-static void check_traced_rule(struct inquiry *inquiry)
+static void check_traced_rule(struct explainer *explainer)
 {
-	const struct traced *traced = inquiry->trigger->traced;
+	const struct traced *traced = explainer->trigger->traced;
 
-	if (inquiry->trigger->tracing_failure)
-		inquiry_report(inquiry, FINDING_UNCOUNTABLE, "%s",
-			       inquiry->trigger->tracing_failure);
+	if (explainer->trigger->tracing_failure)
+		report(explainer, FINDING_UNCOUNTABLE, "%s", explainer->trigger->tracing_failure);
 	if (traced && traced->is_left_out)
-		inquiry_report(inquiry, FINDING_UNCOUNTABLE, TRACER_TOO_MANY_STEPS);
+		report(explainer, FINDING_UNCOUNTABLE, TRACER_TOO_MANY_STEPS);
 	for (size_t i = 0; traced && i < traced->site_count; i++) {
-		check_site(inquiry, &traced->sites[i].site, DAEMON_WORD_SIZE);
-		inquiry->explanation->site_count += traced->sites[i].point_count;
+		check_site(explainer, &traced->sites[i].site, DAEMON_WORD_SIZE);
+		explainer->explanation->site_count += traced->sites[i].point_count;
 	}
 }
 
-static void check_tracer(struct inquiry *inquiry, const struct tracer *tracer)
+static void check_tracer(struct explainer *explainer, const struct tracer *tracer)
 {
 	for (size_t i = 0; tracer && i < tracer->failure_count; i++) {
 		const struct tracer_failure *failure = &tracer->failures[i];
 
 		for (size_t j = 0; j < failure->trigger_count; j++)
-			if (failure->triggers[j] == inquiry->trigger->id)
-				inquiry_report(inquiry, FINDING_UNCOUNTABLE, "%s",
-					       failure->message);
+			if (failure->triggers[j] == explainer->trigger->id)
+				report(explainer, FINDING_UNCOUNTABLE, "%s", failure->message);
 	}
 }
 
-static void check_counters(struct inquiry *inquiry, struct channel *channel,
+static void check_counters(struct explainer *explainer, struct channel *channel,
 			   const struct action *action)
 {
 	struct source *source;
@@ -267,76 +367,77 @@ static void check_counters(struct inquiry *inquiry, struct channel *channel,
 		const struct counter *counter = counter_of(source);
 
 		if (source->type != SOURCE_COUNTER ||
-		    !counter_is_for(counter, &inquiry->trigger->condition.rule))
+		    !counter_is_for(counter, &explainer->trigger->condition.rule))
 			continue;
 		if (counter->failure)
-			inquiry_report(inquiry, FINDING_UNCOUNTABLE, "%s", counter->failure);
+			report(explainer, FINDING_UNCOUNTABLE, "%s", counter->failure);
 		for (uint32_t slot = 0; slot < counter->spelling->count; slot++) {
 			const struct counter_member *member = counter_member_at(counter, slot);
 
 			if (member && !member->key && *member->key_text)
-				check_room(inquiry, channel, action, member->key_text);
+				check_room(explainer, channel, action, member->key_text);
 		}
 	}
 }
 
-static void check_threshold(struct inquiry *inquiry)
+static void check_threshold(struct explainer *explainer)
 {
-	const struct condition *condition = &inquiry->trigger->condition;
-	const struct channel *channel = check_channel(inquiry, &condition->target);
+	const struct condition *condition = &explainer->trigger->condition;
+	const struct channel *channel = check_channel(explainer, &condition->target);
 	struct nearest nearest = { .wanted = condition->key };
 
 	if (!channel || keys_find(&channel->keys, condition->key))
 		return;
 	array_for_each (key, &channel->keys.all)
 		nearest_offer(&nearest, (*key)->form.text);
-	inquiry_report(inquiry, FINDING_UNKNOWN_KEY, "channel '%s' has no key '%s' yet%s",
-		       channel->name, condition->key, inquiry_suggest(inquiry, &nearest));
+	report(explainer, FINDING_UNKNOWN_KEY, "channel '%s' has no key '%s' yet%s", channel->name,
+	       condition->key, suggest(explainer, &nearest));
 }
 
-static void check_action(struct inquiry *inquiry, const struct action *action)
+static void check_action(struct explainer *explainer, const struct action *action)
 {
-	const struct trigger *trigger = inquiry->trigger;
+	const struct trigger *trigger = explainer->trigger;
 	char key[LIMIT_KEY_LENGTH + 1];
 
 	if (action->type == ACTION_START_SESSION || action->type == ACTION_STOP_SESSION)
-		check_session(inquiry, &action->target);
+		check_session(explainer, &action->target);
 	if (action->type != ACTION_INCREMENT)
 		return;
 
-	struct channel *channel = check_channel(inquiry, &action->target);
+	struct channel *channel = check_channel(explainer, &action->target);
 
 	if (!channel || trigger_has_rule(trigger, RULE_USER_TRACEPOINT))
 		return;
 	if (trigger_has_rule(trigger, RULE_KERNEL_PMU))
-		check_counters(inquiry, channel, action);
+		check_counters(explainer, channel, action);
 	else if (trigger_has_traced_rule(trigger))
-		check_tracer(inquiry, tracer_find(channel));
+		check_tracer(explainer, tracer_find(channel));
 	else if (key_template_expand(action->key_template, "", key))
-		check_room(inquiry, channel, action, key);
+		check_room(explainer, channel, action, key);
 }
 
 int explain(const struct trigger *trigger, struct arena *arena, const struct allowance *allowance,
 	    struct explanation *explanation)
 {
-	struct inquiry inquiry = { .trigger = trigger,
-				   .explanation = explanation,
-				   .arena = arena,
-				   .allowance = *allowance };
+	struct explainer explainer = { .trigger = trigger,
+				       .explanation = explanation,
+				       .arena = arena,
+				       .allowance = *allowance };
 	const struct condition *condition = &trigger->condition;
 
 	*explanation = (struct explanation){ .bound = true };
 	if (condition->type == CONDITION_MAP_VALUE_GE)
-		check_threshold(&inquiry);
+		check_threshold(&explainer);
 	if ((condition->type == CONDITION_SESSION_STARTED ||
 	     condition->type == CONDITION_SESSION_STOPPED) &&
 	    *condition->target.session)
-		check_session(&inquiry, &condition->target);
+		check_session(&explainer, &condition->target);
 	for_each_action (action, trigger)
-		check_action(&inquiry, action);
+		check_action(&explainer, action);
 	if (trigger_has_rule(trigger, RULE_USER_TRACEPOINT))
-		check_user_rule(&inquiry);
-	check_traced_rule(&inquiry);
-	inquiry_report_fields(&inquiry);
-	return inquiry.err;
+		check_user_rule(&explainer);
+	check_traced_rule(&explainer);
+	for (size_t i = 0; i < explainer.bad_field_count; i++)
+		report_field(&explainer, &explainer.bad_fields[i]);
+	return explainer.err;
 }

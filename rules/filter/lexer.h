@@ -1,4 +1,7 @@
-/* The tokens of a filter, and the scanners that read them. Those return 0, -EINVAL or -ENOMEM. */
+/*
+ * The lexer cuts a filter's text into tokens: parentheses, operators, numbers, strings and the
+ * names of fields. Only the compiler uses it. Its functions return 0, -EINVAL or -ENOMEM.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -37,10 +40,6 @@ int filter_refuse(const struct source *source, size_t offset, const char *format
 /* Replaces @token with the one after it. A zeroed token is before the first. */
 int filter_scan_next(const struct source *source, struct token *token);
 
-/* These two read the token at @token's offset. */
-int filter_scan_number(const struct source *source, struct token *token);
+/* Reads the string literal at @token's offset, as a pattern (rules/pattern.h). */
 int filter_scan_string(const struct source *source, struct token *token,
 		       char pattern[LIMIT_PATTERN_LENGTH + 1]);
-
-/* The value of a digit in any base up to 16, or 16 for anything else. */
-unsigned int filter_digit_value(char byte);

@@ -1,8 +1,11 @@
-/* The options of `run` that count the kernel's tracepoints, system calls and probes. */
+/*
+ * How `tallyctl run` counts. Its options become a session with channels and triggers in the private
+ * daemon. Once the command has ended, their values are read, with the reason for any that is zero.
+ */
 #pragma once
 
 #include "ctl/cli/arguments.h"
-#include "ctl/client/client.h"
+#include "ctl/client/reading.h"
 
 /* clang-format off */
 #define TRACED_OPTIONS \
@@ -34,3 +37,29 @@ bool has_traced_option(const struct arguments *arguments);
 enum tally_error traced_rule_create(struct tally *handle, const struct traced_option *option,
 				    const struct arguments *arguments, const struct argument *use,
 				    struct tally_event_rule **rule);
+
+struct warnings {
+	char **texts;
+	size_t count;
+};
+
+void warnings_free(struct warnings *warnings);
+DEFINE_AUTO(warnings, warnings_free)
+
+/* On stderr, each line after @prefix. */
+void warnings_print(const struct warnings *warnings, const char *prefix);
+
+struct counting;
+
+/* Once this returns, process @pid counts from its next exec. It borrows the other arguments. */
+int counting_start(const struct client *client, const struct arguments *arguments, pid_t pid,
+		   struct counting **out);
+void counting_free(struct counting *counting);
+DEFINE_AUTO(counting, counting_free)
+
+/* The events that could not be counted have keys too, which borrow from @counting. */
+int counting_read(const struct counting *counting, struct reading **out);
+
+/* Says why rules counted nothing. *@out is set even after a failure. */
+int counting_explain(const struct counting *counting, const struct reading *reading,
+		     struct warnings **out);

@@ -1,8 +1,14 @@
+/* The verbs that read a session's values: as tables, live, for other programs, or into a file. */
+#include <string.h>
+
 #include "ctl/client/vocabulary.h"
+#include "ctl/export/format.h"
 #include "ctl/json/tables.h"
 #include "ctl/show/intervals.h"
 #include "ctl/show/maps.h"
 #include "ctl/show/session.h"
+#include "ctl/top/loop.h"
+#include "ctl/top/screen.h"
 #include "ctl/verbs/verb.h"
 
 /* The daemon resets whole channels, so none of a channel's values may be left out. */
@@ -81,7 +87,7 @@ static int print_selected(const struct client *client, const struct tally_sessio
 	return status;
 }
 
-static int run(struct client *client, const struct arguments *arguments)
+static int run_show_maps(struct client *client, const struct arguments *arguments)
 {
 	AUTO(selection) selection = NULL;
 	AUTO(tally_session_info) session = NULL;
@@ -115,5 +121,109 @@ const struct verb verb_show_maps = {
 		    SESSION_OPERAND },
 	.example = "tallyctl show-maps --per=owner --sort-by=value --sort-order=desc --limit=10",
 	.reach = REACH_DAEMON_OR_FILE,
-	.run = run,
+	.run = run_show_maps,
+};
+
+static const struct option_spec top_options[] = {
+	SESSION_OPTION,
+	{ "interval", 0, "SECONDS", .help = "Read this often (default: 1)" },
+	CHANNEL_SELECTION_OPTIONS,
+	KEY_SELECTION_OPTIONS,
+	{ 0 },
+};
+
+static int run_top(struct client *client, const struct arguments *arguments)
+{
+	AUTO(selection) selection = NULL;
+	AUTO(reading) first = NULL;
+	struct pace pace;
+
+	if (selection_parse(arguments, &selection) || pace_parse(arguments, &pace))
+		return EXIT_USAGE;
+
+	int status = screen_check();
+
+	/* Before the screen is taken, so that errors stay and ssh can ask for a password. */
+	if (!status)
+		status = selection_read(client, arguments, selection, &first);
+	if (status)
+		return status;
+
+	AUTO(model) model = model_new(selection, pace.seconds, TAKE(first));
+
+	return loop_run(client, model, pace);
+}
+
+const struct verb verb_top = {
+	.name = "top",
+	.syntax = { "Watch totals, rates and histograms live; ? lists the keys", top_options,
+		    SESSION_OPERAND },
+	.example = "tallyctl top --interval=0.5 --key-glob='requests*'",
+	.run = run_top,
+};
+
+static const struct option_spec export_maps_options[] = {
+	SESSION_OPTION,
+	{ "format", 'f', "FORMAT", "What to write (default: sqlite)", .words = format_words },
+	{ 0 },
+};
+
+static int run_export_maps(struct client *client, const struct arguments *arguments)
+{
+	const struct format *format =
+		&formats[arguments_choice(arguments, "format", FORMAT_SQLITE)];
+	AUTO(reading) reading = NULL;
+	const char *session;
+	int status = client_session(client, arguments_text(arguments, "session"), &session);
+
+	if (!status)
+		status = reading_of_session(client, session, 0, &reading);
+	if (!status && format->needs_triggers)
+		status = reading_add_triggers(client, reading);
+	if (!status)
+		format->write(stdout, reading);
+	return status;
+}
+
+const struct verb verb_export_maps = {
+	.name = "export-maps",
+	.syntax = { "Write every value of a session for other programs to read",
+		    export_maps_options, SESSION_OPERAND },
+	.example = "{ tallyctl export-maps; echo 'SELECT * FROM vmap;'; } | sqlite3",
+	.reach = REACH_DAEMON_OR_FILE,
+	.run = run_export_maps,
+};
+
+static const struct option_spec snapshot_options[] = { SESSION_OPTION, { 0 } };
+
+/* It prints nothing, so that FILE can be standard output. */
+static int run_snapshot(struct client *client, const struct arguments *arguments)
+{
+	AUTO(tally_snapshot) snapshot = NULL;
+	bool to_stdout = strcmp(arguments->operands[0], "-") == 0;
+	const char *session;
+
+	if (to_stdout && isatty(STDOUT_FILENO))
+		return FAIL(EXIT_USAGE,
+			    "a snapshot is not for a terminal; name a file, or use a pipe");
+
+	int status = client_session(client, arguments_text(arguments, "session"), &session);
+
+	if (status)
+		return status;
+
+	enum tally_error error = tally_take_snapshot(client->handle, session, 0, &snapshot);
+
+	if (!error)
+		error = tally_snapshot_save(snapshot,
+					    to_stdout ? "/dev/stdout" : arguments->operands[0]);
+	return client_check_names(client, error, session, NULL);
+}
+
+const struct verb verb_snapshot = {
+	.name = "snapshot",
+	.syntax = { "Save a session's values to a file, for --from and diff", snapshot_options,
+		    "FILE", .min_operands = 1, .max_operands = 1 },
+	.example = "tallyctl snapshot before.tally",
+	.run = run_snapshot,
 };

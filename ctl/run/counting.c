@@ -1,0 +1,463 @@
+#include "ctl/run/counting.h"
+
+#include <string.h>
+
+#include "ctl/cli/memory.h"
+#include "ctl/cli/message.h"
+#include "ctl/cli/values.h"
+#include "ctl/client/vocabulary.h"
+#include "ctl/trigger/increment.h"
+#include "ctl/trigger/rule.h"
+
+const struct traced_option traced_options[] = {
+	{ "syscall", "System calls", .type = TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY },
+	{ "syscall-exit", "System call exits", .type = TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_EXIT },
+	{ "tracepoint", "Tracepoints", .type = TALLY_EVENT_RULE_TYPE_KERNEL_TRACEPOINT },
+	{ "uprobe", "Function calls", TALLY_EVENT_RULE_TYPE_KERNEL_UPROBE, "elf:" },
+	{ "usdt", "USDT probes", TALLY_EVENT_RULE_TYPE_KERNEL_UPROBE, "sdt:" },
+	{ 0 },
+};
+
+const struct traced_option *traced_option_find(const char *name)
+{
+	for (const struct traced_option *option = traced_options; option->name; option++)
+		if (strcmp(option->name, name) == 0)
+			return option;
+	return NULL;
+}
+
+bool has_traced_option(const struct arguments *arguments)
+{
+	for (const struct traced_option *option = traced_options; option->name; option++)
+		if (arguments_find(arguments, option->name))
+			return true;
+	return false;
+}
+
+/* SYMBOL or PROVIDER:NAME. */
+static const char *without_path(const struct traced_option *option, const char *text)
+{
+	const char *colon = strrchr(text, ':');
+
+	if (colon && strcmp(option->name, "usdt") == 0)
+		colon = memrchr(text, ':', colon - text);
+	return colon && colon[1] ? colon + 1 : text;
+}
+
+/* It has its path only if another file's probe would otherwise share its key. */
+static const char *name_probe(const struct traced_option *option, const struct arguments *arguments,
+			      const struct argument *use)
+{
+	const char *name = without_path(option, use->text);
+
+	FOR_EACH_ARGUMENT (other, arguments, option->name) {
+		if (strcmp(other->text, use->text) != 0 &&
+		    strcmp(without_path(option, other->text), name) == 0)
+			return use->text;
+	}
+	return name;
+}
+
+enum tally_error traced_rule_create(struct tally *handle, const struct traced_option *option,
+				    const struct arguments *arguments, const struct argument *use,
+				    struct tally_event_rule **rule)
+{
+	const char *prefix = option->location_prefix;
+
+	if (!prefix)
+		return tally_event_rule_create(handle, option->type, use->text, rule);
+
+	bool has_prefix = strncmp(use->text, prefix, strlen(prefix)) == 0;
+	AUTO_FREE char *location = text_format("%s%s", has_prefix ? "" : prefix, use->text);
+
+	return tally_event_rule_create_probe(handle, option->type, location,
+					     name_probe(option, arguments, use), rule);
+}
+
+#define SESSION "run"
+#define KEY_TEMPLATE "{event_name}"
+
+/* Keys that are not used cost nothing, and there is no second chance to raise this. */
+#define MAX_USER_KEYS 65536
+
+/* The kernel allocates all of these, for every CPU, before the command can start. */
+#define MAX_TRACED_KEYS 16384
+
+#define USUAL_EVENTS                                                                  \
+	"task-clock,context-switches,cpu-migrations,page-faults,cycles,instructions," \
+	"branches,branch-misses"
+
+struct perf_event {
+	char *name;
+	char *refusal; /* why it cannot be counted, or NULL */
+};
+
+struct counting {
+	const struct client *client;
+	const struct arguments *arguments;
+	pid_t pid;
+	bool asked_for_user_events;
+	struct perf_event *events;
+	size_t event_count;
+};
+
+/* The channels of user and perf events are named after their types. */
+static const char *channel_name(enum tally_map_channel_type type)
+{
+	return word_text(channel_type_words, type);
+}
+
+/* @max_keys is 0 for the default. */
+static int add_channel(const struct counting *counting, enum tally_map_channel_type type,
+		       const char *name, uint64_t max_keys)
+{
+	const enum tally_map_value_type values = TALLY_MAP_VALUE_TYPE_SIGNED_INT_MAX;
+	AUTO(tally_map_channel_descriptor)
+	descriptor = type == TALLY_MAP_CHANNEL_TYPE_USER
+			     ? tally_map_channel_descriptor_user_string_key_scalar_value_create(
+				       values, TALLY_MAP_CHANNEL_BUFFER_OWNERSHIP_PER_UID)
+			     : tally_map_channel_descriptor_kernel_string_key_scalar_value_create(
+				       values);
+
+	if (tally_map_channel_descriptor_set_name(descriptor, name))
+		must(NULL);
+	if (max_keys)
+		tally_map_channel_descriptor_set_max_key_count(descriptor, max_keys);
+	return client_check(
+		counting->client,
+		tally_session_add_map_channel(counting->client->handle, SESSION, descriptor));
+}
+
+static enum tally_error create_action(struct tally *handle, const struct tally_event_rule *rule,
+				      const char *channel, struct tally_action **action)
+{
+	return tally_action_create_increment_map_value(handle, SESSION, rule_channel_type(rule),
+						       channel, KEY_TEMPLATE, action);
+}
+
+static enum tally_error add_trigger(struct tally *handle, const struct tally_event_rule *rule,
+				    const struct tally_action *action)
+{
+	AUTO(tally_condition) condition = NULL;
+	AUTO(tally_trigger) trigger = NULL;
+	enum tally_error error =
+		tally_condition_create_event_rule_matches(handle, rule, &condition);
+
+	if (!error)
+		error = tally_trigger_create(handle, condition, &trigger);
+	if (!error)
+		error = tally_trigger_add_action(trigger, action);
+	return error ? error : tally_add_trigger(handle, trigger, NULL);
+}
+
+/* For events that have fields, and so take --filter, --by and the rest. */
+static int count_rule(const struct counting *counting, struct tally_event_rule *rule,
+		      const char *channel)
+{
+	const struct client *client = counting->client;
+	AUTO(tally_action) action = NULL;
+
+	if (client_check(client, create_action(client->handle, rule, channel, &action)) ||
+	    rule_parse_filter(client, counting->arguments, rule) ||
+	    increment_parse(client, counting->arguments, action))
+		return EXIT_FAILED;
+	return client_check(client, add_trigger(client->handle, rule, action));
+}
+
+static int count_user_glob(const struct counting *counting, const char *glob)
+{
+	const struct client *client = counting->client;
+	AUTO(tally_event_rule) rule = NULL;
+
+	if (client_check(client, tally_event_rule_create(client->handle,
+							 TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT,
+							 glob, &rule)))
+		return EXIT_FAILED;
+	return count_rule(counting, rule, channel_name(TALLY_MAP_CHANNEL_TYPE_USER));
+}
+
+static int count_traced_use(const struct counting *counting, const struct traced_option *option,
+			    const struct argument *use)
+{
+	const struct client *client = counting->client;
+	AUTO(tally_event_rule) rule = NULL;
+
+	if (client_check(client, traced_rule_create(client->handle, option, counting->arguments,
+						    use, &rule)) ||
+	    client_check(client, tally_event_rule_set_process(rule, counting->pid, true)))
+		return EXIT_FAILED;
+	return count_rule(counting, rule, option->name);
+}
+
+static int count_traced_option(const struct counting *counting, const struct traced_option *option)
+{
+	if (!arguments_find(counting->arguments, option->name))
+		return EXIT_OK;
+
+	int status =
+		add_channel(counting, TALLY_MAP_CHANNEL_TYPE_KERNEL, option->name, MAX_TRACED_KEYS);
+
+	FOR_EACH_ARGUMENT (use, counting->arguments, option->name)
+		status = status ? status : count_traced_use(counting, option, use);
+	return status;
+}
+
+static int count_user_events(const struct counting *counting)
+{
+	const enum tally_map_channel_type type = TALLY_MAP_CHANNEL_TYPE_USER;
+	int status = add_channel(counting, type, channel_name(type), MAX_USER_KEYS);
+
+	if (!status && !arguments_find(counting->arguments, "user"))
+		return count_user_glob(counting, "*");
+	FOR_EACH_ARGUMENT (glob, counting->arguments, "user")
+		status = status ? status : count_user_glob(counting, glob->text);
+	return status;
+}
+
+/* Without the event's name in front, events that share a cause share a text, and a footnote. */
+static const char *cause_of_refusal(const char *message, const char *event)
+{
+	const char *name = strstr(message, event);
+	const char *colon = strstr(message, ": ");
+
+	return name && colon && name < colon ? colon + 2 : message;
+}
+
+static void remember(struct counting *counting, const char *name, const char *refusal)
+{
+	counting->events = must(reallocarray(counting->events, counting->event_count + 1,
+					     sizeof(*counting->events)));
+	counting->events[counting->event_count++] = (struct perf_event){
+		.name = must(strdup(name)),
+		.refusal = refusal ? must(strdup(refusal)) : NULL,
+	};
+}
+
+/* A group gets the keys that it would have had, unless even its names cannot be looked up. */
+static void remember_refusal(struct counting *counting, const char *name, enum tally_error error)
+{
+	AUTO_FREE char *message = must(strdup(tally_errmsg(counting->client->handle, error)));
+	AUTO(tally_pmu_context) context = NULL;
+
+	if (*name != '{' || tally_pmu_context_create(counting->client->handle, &context) ||
+	    tally_pmu_context_add_set(context, name)) {
+		remember(counting, name, cause_of_refusal(message, name));
+		return;
+	}
+
+	AUTO_FREE char *note = text_format("its group was refused: %s", message);
+
+	for (size_t i = 0; i < tally_pmu_context_get_event_count(context); i++)
+		remember(counting, tally_pmu_context_get_event_name(context, i), note);
+}
+
+static int count_perf_event(struct counting *counting, const char *name)
+{
+	struct tally *handle = counting->client->handle;
+	AUTO(tally_event_rule) rule = NULL;
+	AUTO(tally_action) action = NULL;
+
+	for (size_t i = 0; i < counting->event_count; i++) {
+		if (!counting->events[i].refusal && strcmp(counting->events[i].name, name) == 0)
+			return EXIT_OK;
+	}
+
+	enum tally_error error =
+		tally_event_rule_create(handle, TALLY_EVENT_RULE_TYPE_KERNEL_PMU, name, &rule);
+
+	if (!error)
+		error = create_action(handle, rule, channel_name(TALLY_MAP_CHANNEL_TYPE_KERNEL),
+				      &action);
+	if (!error)
+		error = tally_event_rule_set_process(rule, counting->pid, true);
+	if (!error)
+		error = add_trigger(handle, rule, action);
+	if (error && error != TALLY_ERR_UNCOUNTABLE)
+		return client_check(counting->client, error);
+	if (error)
+		remember_refusal(counting, name, error);
+	else
+		remember(counting, name, NULL);
+	return EXIT_OK;
+}
+
+static int count_perf_list(struct counting *counting, const char *list)
+{
+	for (const char *rest = list;; rest++) {
+		AUTO_FREE char *name = must(strndup(rest, tally_pmu_list_span(rest)));
+		int status = *name ? count_perf_event(counting, name)
+				   : FAIL(EXIT_USAGE, "--pmu='%s' has an empty event name", list);
+
+		rest += strlen(name);
+		if (status || !*rest)
+			return status;
+	}
+}
+
+static int count_perf_events(struct counting *counting)
+{
+	const enum tally_map_channel_type type = TALLY_MAP_CHANNEL_TYPE_KERNEL;
+	int status = add_channel(counting, type, channel_name(type), 0);
+
+	if (!status && !arguments_find(counting->arguments, "pmu"))
+		return count_perf_list(counting, USUAL_EVENTS);
+	FOR_EACH_ARGUMENT (list, counting->arguments, "pmu")
+		status = status ? status : count_perf_list(counting, list->text);
+	return status;
+}
+
+static bool asks_for_user_events(const struct arguments *arguments)
+{
+	static const char *const options[] = {
+		"user", "filter", "by", "amount", "histogram", "buckets", "unit", "description",
+	};
+
+	if (has_traced_option(arguments))
+		return arguments_find(arguments, "user");
+	for (size_t i = 0; i < ARRAY_LENGTH(options); i++) {
+		if (arguments_find(arguments, options[i]))
+			return true;
+	}
+	return false;
+}
+
+int counting_start(const struct client *client, const struct arguments *arguments, pid_t pid,
+		   struct counting **out)
+{
+	AUTO(counting) counting = allocate(1, sizeof(*counting));
+	bool has_pmu = arguments_find(arguments, "pmu");
+	bool has_traced = has_traced_option(arguments);
+	int status = client_check(client, tally_create_session(client->handle, SESSION, NULL));
+
+	*counting = (struct counting){
+		.client = client,
+		.arguments = arguments,
+		.pid = pid,
+		.asked_for_user_events = asks_for_user_events(arguments),
+	};
+	if (!status && (counting->asked_for_user_events || (!has_pmu && !has_traced)))
+		status = count_user_events(counting);
+	for (const struct traced_option *option = traced_options; !status && option->name; option++)
+		status = count_traced_option(counting, option);
+	if (!status && (has_pmu || (!arguments_find(arguments, "user") && !has_traced)))
+		status = count_perf_events(counting);
+	if (!status)
+		status = client_check(client, tally_start_session(client->handle, SESSION));
+	if (!status)
+		*out = TAKE(counting);
+	return status;
+}
+
+void counting_free(struct counting *counting)
+{
+	for (size_t i = 0; i < counting->event_count; i++) {
+		free(counting->events[i].name);
+		free(counting->events[i].refusal);
+	}
+	free(counting->events);
+	free(counting);
+}
+
+static bool has_key(const struct channel *channel, const char *text)
+{
+	for (size_t i = 0; i < channel->key_count; i++)
+		if (strcmp(channel->keys[i].text, text) == 0)
+			return true;
+	return false;
+}
+
+int counting_read(const struct counting *counting, struct reading **out)
+{
+	const enum tally_map_channel_type type = TALLY_MAP_CHANNEL_TYPE_KERNEL;
+	int status = reading_of_session(counting->client, SESSION, 0, out);
+
+	if (!status)
+		status = reading_add_triggers(counting->client, *out);
+
+	struct channel *kernel = status ? NULL : reading_find(*out, type, channel_name(type));
+
+	if (!kernel)
+		return status;
+	for (size_t i = 0; i < counting->event_count; i++) {
+		const struct perf_event *event = &counting->events[i];
+
+		if (event->refusal && !has_key(kernel, event->name))
+			channel_add_uncounted(kernel, event->name, event->refusal);
+	}
+	for (size_t i = 0; i < kernel->key_count; i++)
+		kernel->keys[i].is_nanoseconds =
+			tally_glob_matches("*-clock", kernel->keys[i].text) ||
+			tally_glob_matches("*-clock:*", kernel->keys[i].text);
+	return EXIT_OK;
+}
+
+static void add_warning(struct warnings *warnings, const char *text)
+{
+	warnings->texts =
+		must(reallocarray(warnings->texts, warnings->count + 1, sizeof(*warnings->texts)));
+	warnings->texts[warnings->count++] = text_format("%s", text);
+}
+
+static void add_findings(struct warnings *warnings, const struct tally_explanation *explanation)
+{
+	for (size_t i = 0; i < tally_explanation_get_finding_count(explanation); i++) {
+		const struct tally_finding *finding =
+			tally_explanation_get_finding_at_index(explanation, i);
+
+		/* That no process is attached is no news once the command has ended. */
+		if (tally_finding_get_type(finding) != TALLY_FINDING_TYPE_NO_PROCESS)
+			add_warning(warnings, tally_finding_get_message(finding));
+	}
+}
+
+static const char *why_empty(const struct channel *channel)
+{
+	bool was_matched = channel->key_count;
+
+	if (channel_has_entries(channel) || channel->drop_count)
+		return NULL;
+	for (size_t i = 0; i < channel->group_count; i++)
+		was_matched |= channel->groups[i].owner_name != NULL;
+	return was_matched ? "the command has such user events, but none occurred, passed the "
+			     "filter and added anything"
+			   : "the command emitted no user event; is it instrumented with libtally?";
+}
+
+static int find_idle_rules(const struct client *client, const struct channel *expected,
+			   struct warnings **out)
+{
+	AUTO(tally_explanation_set) all = NULL;
+	int status = client_check(client, tally_explain_triggers(client->handle, NULL, &all));
+	const char *reason = expected ? why_empty(expected) : NULL;
+	struct warnings *warnings = *out = allocate(1, sizeof(*warnings));
+
+	for (size_t i = 0; i < tally_explanation_set_get_count(all); i++)
+		add_findings(warnings, tally_explanation_set_get_at_index(all, i));
+	if (!status && !warnings->count && reason)
+		add_warning(warnings, reason);
+	return status;
+}
+
+void warnings_free(struct warnings *warnings)
+{
+	for (size_t i = 0; i < warnings->count; i++)
+		free(warnings->texts[i]);
+	free(warnings->texts);
+	free(warnings);
+}
+
+void warnings_print(const struct warnings *warnings, const char *prefix)
+{
+	for (size_t i = 0; i < warnings->count; i++)
+		print_line(stderr, "%stallyctl: warning: %s", prefix, warnings->texts[i]);
+}
+
+int counting_explain(const struct counting *counting, const struct reading *reading,
+		     struct warnings **out)
+{
+	const enum tally_map_channel_type type = TALLY_MAP_CHANNEL_TYPE_USER;
+	const struct channel *user = reading_find(reading, type, channel_name(type));
+
+	return find_idle_rules(counting->client, counting->asked_for_user_events ? user : NULL,
+			       out);
+}
