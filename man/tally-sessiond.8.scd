@@ -58,7 +58,7 @@ the removal of its run directory. SIGUSR1 has it take that reading even with
 
 *--cpu-count*=_N_
 	Keep values for _N_ CPUs; higher IDs share them (default: all that the
-	machine can have).
+	machine can have). Recovered counters keep the last daemon's number.
 
 *-h*, *--help*
 	Print help.

@@ -144,6 +144,8 @@ class Programs(harness.TallyTest):
         self.assertEqual(len(examples), guide.count("```c\n"))
         self.assertTrue(examples)
         for code, expected in examples:
+            if "tally_pmu_" in code:
+                continue  # It needs perf events, so test_pmu.py runs it.
             package = "tally-lttng" if "<lttng/" in code else "tally-ctl"
             self.assertEqual(self.build_and_run("cc", "example.c", code, package), expected)
 

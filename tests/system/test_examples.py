@@ -32,7 +32,7 @@ def output_pattern(text):
 class Pages(harness.TallyTest):
     daemon_options = None
 
-    def test_every_command_of_the_walk_through_prints_what_it_says(self):
+    def test_every_command_of_the_tutorial_prints_what_it_says(self):
         self.assertIn("latency_us[count]|100", self.follow("tutorial.md"))
 
     def test_every_recipe_prints_what_it_says(self):

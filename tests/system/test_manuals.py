@@ -92,6 +92,12 @@ class Pages(unittest.TestCase):
                     if anchor:
                         self.assertIn(anchor, anchors_of(target))
 
+    def test_the_index_leads_to_every_page_and_no_link_leaves_the_installed_folder(self):
+        pages = set(DOCS.rglob("*.md"))
+        index = DOCS / "README.md"
+        self.assertEqual({target for target, _ in links_of(index)}, pages - {index})
+        self.assertLessEqual({target for page in pages for target, _ in links_of(page)}, pages)
+
 
 class Package(unittest.TestCase):
     def test_it_asks_for_every_library_that_dev_installs(self):

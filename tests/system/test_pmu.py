@@ -104,9 +104,9 @@ class Contexts(PmuTest):
     @harness.needs("cc")
     @harness.not_under_tsan
     def test_the_example_prints_what_its_page_says(self):
-        page = (harness.SOURCE / "docs/how-to/count-pmu-events-in-process.md").read_text()
-        [(code, expected)] = re.findall(r"^```c\n(.*?)^```\n.*?^```text\n(.*?)^```\n", page,
-                                        re.M | re.S)
+        page = (harness.SOURCE / "docs/how-to/use-the-c-api.md").read_text()
+        examples = re.findall(r"^```c\n(.*?)^```\n.*?^```text\n(.*?)^```\n", page, re.M | re.S)
+        [(code, expected)] = [example for example in examples if "tally_pmu_" in example[0]]
         library = harness.BUILD / "libctl/control"
         self.execute("cc", "-Wall", "-Wextra", "-Werror", *harness.SANITIZER_FLAGS, "-xc", "-",
                      f"-I{harness.SOURCE}/libctl/include", f"-L{library}", "-ltally-ctl",
