@@ -1,6 +1,7 @@
 /*
- * Finds objects by a key inside them. It is libc's balanced tree and not a hash table, because
- * users choose the keys, and could choose ones that collide.
+ * An index finds objects by a key inside them, and lists them in the order of their keys. It is
+ * libc's balanced tree and not a hash table, because users choose the keys, and could choose ones
+ * that collide.
  */
 #pragma once
 
@@ -34,14 +35,38 @@ static inline void index_remove(struct index *index, const void *object)
 		tdelete(object, &index->root, index->compare);
 }
 
+struct index_visit {
+	void (*visit)(void *object, void *context);
+	void *context;
+};
+
+static inline void index_visit_node(const void *node, VISIT order, void *closure)
+{
+	const struct index_visit *visit = closure;
+
+	if (order == postorder || order == leaf)
+		visit->visit(*(void *const *)node, visit->context);
+}
+
+static inline void index_for_each(const struct index *index,
+				  void (*visit)(void *object, void *context), void *context)
+{
+	twalk_r(index->root, index_visit_node, &(struct index_visit){ visit, context });
+}
+
 static inline void index_spare_object(void *object)
 {
 	(void)object;
 }
 
-/* Frees no object. */
+/* Both empty it. The second frees no object. */
+static inline void index_destroy(struct index *index, void (*destroy)(void *object))
+{
+	tdestroy(index->root, destroy);
+	index->root = NULL;
+}
+
 static inline void index_clear(struct index *index)
 {
-	tdestroy(index->root, index_spare_object);
-	index->root = NULL;
+	index_destroy(index, index_spare_object);
 }

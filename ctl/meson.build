@@ -1,6 +1,7 @@
 tallyctl_dependencies = [
   base,
   tally_ctl,
+  protobuf_c.partial_dependency(compile_args: true),
   dependency('json-c', version: '>= 0.14'),
   dependency('ncursesw'),
   # Only its headers: serve/httpd.c loads it.

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
+
 #define EVENT_NAME "{event_name}"
 #define PROVIDER_NAME "{provider_name}"
 
@@ -12,16 +14,6 @@ enum piece {
 	PIECE_BAD,
 };
 
-static bool consume(const char **cursor, const char *word)
-{
-	size_t length = strlen(word);
-
-	if (strncmp(*cursor, word, length) != 0)
-		return false;
-	*cursor += length;
-	return true;
-}
-
 /* The byte of a PIECE_BYTE is the one that @cursor was at. */
 static enum piece next_piece(const char **cursor)
 {
@@ -29,11 +21,11 @@ static enum piece next_piece(const char **cursor)
 		(*cursor)++;
 		return PIECE_BYTE;
 	}
-	if (consume(cursor, "{{") || consume(cursor, "}}"))
+	if (skip_prefix(cursor, "{{") || skip_prefix(cursor, "}}"))
 		return PIECE_BYTE;
-	if (consume(cursor, EVENT_NAME))
+	if (skip_prefix(cursor, EVENT_NAME))
 		return PIECE_EVENT_NAME;
-	return consume(cursor, PROVIDER_NAME) ? PIECE_PROVIDER_NAME : PIECE_BAD;
+	return skip_prefix(cursor, PROVIDER_NAME) ? PIECE_PROVIDER_NAME : PIECE_BAD;
 }
 
 static const char *describe_bad_piece(const char *piece)

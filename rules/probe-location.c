@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
+
 #define FUNCTION_PREFIX "elf:"
 #define USDT_PREFIX "sdt:"
 
@@ -36,7 +38,7 @@ static const char *parse_kprobe(const char *text, struct probe_location *out)
 
 	if (isdigit((unsigned char)*text)) {
 		out->type = PROBE_KERNEL_ADDRESS;
-		return strncmp(text, "0x", 2) == 0 && parse_number(text, &out->offset)
+		return starts_with(text, "0x") && parse_number(text, &out->offset)
 			       ? NULL
 			       : "an address is 0x and up to 16 hexadecimal digits";
 	}
@@ -66,10 +68,10 @@ static const char *parse_uprobe(const char *text, struct probe_location *out)
 	const char *end = text + strlen(text);
 
 	out->type = PROBE_FUNCTION;
-	if (strncmp(text, USDT_PREFIX, strlen(USDT_PREFIX)) == 0) {
+	if (starts_with(text, USDT_PREFIX)) {
 		out->type = PROBE_USDT;
 		text += strlen(USDT_PREFIX);
-	} else if (strncmp(text, FUNCTION_PREFIX, strlen(FUNCTION_PREFIX)) == 0) {
+	} else if (starts_with(text, FUNCTION_PREFIX)) {
 		text += strlen(FUNCTION_PREFIX);
 	}
 

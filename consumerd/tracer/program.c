@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/scoped.h"
+#include "base/text.h"
 #include "consumerd/bpf/maps.h"
 #include "consumerd/emit/steps.h"
 
@@ -28,7 +29,7 @@ static int explain_refusal(int err, char *log, struct fault *fault)
 	if (err == -E2BIG || err == -ERANGE || strstr(log, "too complex"))
 		return refuse_size(fault);
 	log[strcspn(log, "\n")] = '\0';
-	if (!*log || strncmp(log, "verification time", strlen("verification time")) == 0)
+	if (!*log || starts_with(log, "verification time"))
 		return fault_from_call(fault, err, "load a BPF program");
 	return fault_set(fault, err,
 			 "the kernel's verifier refused a program: %s (this takes Linux 5.15 or "

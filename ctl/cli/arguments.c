@@ -225,7 +225,7 @@ int arguments_add_operand(struct arguments *arguments, char *word)
 	if (count == arguments->syntax->max_operands)
 		return REFUSE(arguments->where, "%s does not expect the argument '%s'",
 			      arguments->title, word);
-	arguments->operands = must(reallocarray(arguments->operands, count + 2, sizeof(char *)));
+	must_have(repeated_reserve(arguments->operands, count, 2));
 	arguments->operands[count] = word;
 	arguments->operands[count + 1] = NULL;
 	arguments->operand_count++;

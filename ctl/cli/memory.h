@@ -4,8 +4,14 @@
 #include <stdarg.h>
 #include <stddef.h>
 
+#include "base/array.h"
+
 /* Gives @pointer back, or exits if it is NULL. */
 void *must(void *pointer) __attribute__((returns_nonnull));
+
+/* Exits unless a container had room. */
+#define must_have(room) ((room) ? (void)0 : (void)must(NULL))
+#define must_append(array, ...) must_have(array_append(array, __VA_ARGS__))
 
 /* Zeroed; @count may be 0. */
 void *allocate(size_t count, size_t size) __attribute__((malloc, returns_nonnull));

@@ -30,30 +30,23 @@ struct cell {
 };
 
 struct buffer {
-	char *bytes;
-	size_t length;
-	size_t capacity;
+	ARRAY(char);
 };
 
 struct table {
 	struct column *columns;
 	size_t column_count;
-	struct buffer texts; /* of the cells: escaped, and each with its terminator */
-	struct cell *cells;  /* row after row */
-	size_t cell_count;
-	size_t cell_capacity;
+	struct buffer texts;      /* of the cells: escaped, and each with its terminator */
+	ARRAY(struct cell) cells; /* row after row */
 	size_t next_cell;
 };
 
 /* Gives @length more bytes at the end, to be filled. */
 static char *extend(struct buffer *buffer, size_t length)
 {
-	if (buffer->length + length >= buffer->capacity) {
-		buffer->capacity = 2 * (buffer->length + length) + 1;
-		buffer->bytes = must(realloc(buffer->bytes, buffer->capacity));
-	}
-	buffer->length += length;
-	return buffer->bytes + buffer->length - length;
+	must_have(array_reserve(buffer, length + 1));
+	buffer->count += length;
+	return buffer->items + buffer->count - length;
 }
 
 static void append(struct buffer *buffer, const char *bytes, size_t length)
@@ -86,15 +79,15 @@ void table_free(struct table *table)
 {
 	for (size_t i = 0; i < table->column_count; i++)
 		free(table->columns[i].heading);
-	free(table->texts.bytes);
-	free(table->cells);
+	free(table->texts.items);
+	free(table->cells.items);
 	free(table->columns);
 	free(table);
 }
 
 static bool table_is_empty(const struct table *table)
 {
-	return !table->cell_count;
+	return !table->cells.count;
 }
 
 void table_style_column(struct table *table, size_t index, const char *style)
@@ -104,14 +97,10 @@ void table_style_column(struct table *table, size_t index, const char *style)
 
 void table_add_row(struct table *table)
 {
-	table->next_cell = table->cell_count;
-	table->cell_count += table->column_count;
-	if (table->cell_count > table->cell_capacity) {
-		table->cell_capacity = 2 * table->cell_count;
-		table->cells =
-			must(reallocarray(table->cells, table->cell_capacity, sizeof(struct cell)));
-	}
-	memset(table->cells + table->next_cell, 0, table->column_count * sizeof(struct cell));
+	table->next_cell = table->cells.count;
+	must_have(array_reserve(&table->cells, table->column_count));
+	table->cells.count += table->column_count;
+	memset(table->cells.items + table->next_cell, 0, table->column_count * sizeof(struct cell));
 }
 
 void table_add_text(struct table *table, const char *text)
@@ -124,10 +113,10 @@ void table_add_text(struct table *table, const char *text)
 
 	AUTO_FREE char *escaped = is_plain_cell(text) ? NULL : escape_cell(text);
 	size_t length = strlen(escaped ? escaped : text);
-	struct cell cell = { table->texts.length, length, escaped ? shown_width(escaped) : length };
+	struct cell cell = { table->texts.count, length, escaped ? shown_width(escaped) : length };
 
 	append(&table->texts, escaped ? escaped : text, length + 1);
-	table->cells[index] = cell;
+	table->cells.items[index] = cell;
 	column->width = MAX(cell.width, column->width ? column->width : strlen(column->heading));
 }
 
@@ -194,7 +183,7 @@ static void lay_out_row(const struct table *table, const struct cell *cells,
 	bool more = true;
 
 	for (size_t i = 0; i < table->column_count; i++)
-		rests[i] = cells[i].length ? table->texts.bytes + cells[i].start : NULL;
+		rests[i] = cells[i].length ? table->texts.items + cells[i].start : NULL;
 	for (const char *prefix = ""; more; prefix = CONTINUATION) {
 		struct libscols_line *line = must(scols_table_new_line(grid, NULL));
 
@@ -229,8 +218,8 @@ static char *render(const struct table *table, bool colour)
 					    (column->width ? 0 : SCOLS_FL_HIDDEN) |
 						    (column->right ? SCOLS_FL_RIGHT : 0)));
 	}
-	for (size_t i = 0; i < table->cell_count; i += table->column_count)
-		lay_out_row(table, table->cells + i, grid);
+	for (size_t i = 0; i < table->cells.count; i += table->column_count)
+		lay_out_row(table, table->cells.items + i, grid);
 	must_succeed(scols_print_table_to_string(grid, &text));
 	scols_unref_table(grid);
 	return text;
@@ -280,7 +269,7 @@ static void append_line(struct buffer *output, const struct table *table, const 
 		const struct column *column = &table->columns[i];
 		size_t length = cells ? 0 : strlen(column->heading);
 
-		append_cell(output, &owed, column, cells ? table->texts.bytes : column->heading,
+		append_cell(output, &owed, column, cells ? table->texts.items : column->heading,
 			    cells ? cells[i] : (struct cell){ 0, length, length });
 	}
 	append(output, "\n", 1);
@@ -292,15 +281,15 @@ static void print_directly(const struct table *table, FILE *stream, const char *
 	struct buffer output = { 0 };
 
 	append_line(&output, table, NULL, indent);
-	for (size_t i = 0; i < table->cell_count; i += table->column_count) {
-		if (output.length >= OUTPUT_CHUNK) {
-			fwrite(output.bytes, 1, output.length, stream);
-			output.length = 0;
+	for (size_t i = 0; i < table->cells.count; i += table->column_count) {
+		if (output.count >= OUTPUT_CHUNK) {
+			fwrite(output.items, 1, output.count, stream);
+			output.count = 0;
 		}
-		append_line(&output, table, table->cells + i, indent);
+		append_line(&output, table, table->cells.items + i, indent);
 	}
-	fwrite(output.bytes, 1, output.length, stream);
-	free(output.bytes);
+	fwrite(output.items, 1, output.count, stream);
+	free(output.items);
 }
 
 void table_print_for(struct table *table, FILE *stream, const char *indent,
@@ -311,7 +300,7 @@ void table_print_for(struct table *table, FILE *stream, const char *indent,
 	if (terminal.columns)
 		fit(table, strlen(indent), terminal.columns);
 	if (terminal.columns || terminal.colour ||
-	    table->cell_count <= LONG_TABLE * table->column_count)
+	    table->cells.count <= LONG_TABLE * table->column_count)
 		print_rendered(table, stream, indent, terminal.colour);
 	else
 		print_directly(table, stream, indent);

@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/digest.h"
 #include "base/scoped.h"
 #include "ctl/cli/memory.h"
 
@@ -21,15 +22,6 @@
 /* Far above the limit on names; it only bounds the reading of a file that is not ours. */
 #define NAME_ROOM 4096
 
-static uint64_t fnv1a(const char *text)
-{
-	uint64_t hash = 0xcbf29ce484222325;
-
-	for (; *text; text++)
-		hash = (hash ^ (unsigned char)*text) * 0x100000001b3;
-	return hash;
-}
-
 static char *file_path(const char *daemon)
 {
 	const char *home = getenv("TALLY_HOME");
@@ -38,7 +30,8 @@ static char *file_path(const char *daemon)
 		home = getenv("HOME");
 	if (!home || !*home)
 		return NULL;
-	return text_format("%s/.tally/session-%016" PRIx64, home, fnv1a(daemon));
+	return text_format("%s/.tally/session-%016" PRIx64, home,
+			   digest_bytes(DIGEST_START, daemon, strlen(daemon)));
 }
 
 static char *read_name(FILE *file, const char *daemon)

@@ -1,6 +1,7 @@
 /* A snapshot as plain arrays, which is what the tables, the exports and diff work from. */
 #pragma once
 
+#include "base/array.h"
 #include "ctl/client/client.h"
 
 struct key {
@@ -80,8 +81,6 @@ struct total {
 	bool has_marked_entry;
 	int64_t wraps;
 };
-
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* @flags are those of tally_take_snapshot(). */
 int reading_of_session(const struct client *client, const char *session, unsigned int flags,

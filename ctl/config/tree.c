@@ -95,11 +95,7 @@ static struct node *new_node(struct builder *builder, enum node_kind kind, size_
 
 static void append(struct node *parent, const struct node *item)
 {
-	/* The room doubles whenever the count is a power of two. */
-	if (!(parent->count & (parent->count - 1)))
-		parent->items = must(
-			reallocarray(parent->items, parent->count * 2 + 1, sizeof(struct node *)));
-	parent->items[parent->count++] = item;
+	must_have(repeated_append(parent->items, parent->count, item));
 }
 
 static int check_key(const struct node *mapping, const struct node *key)

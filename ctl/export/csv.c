@@ -228,7 +228,7 @@ static void write_table(FILE *stream, const struct reading *reading,
 	for (size_t i = 0; i < warnings->count; i++) {
 		begin_row(&csv, "warning");
 		skip_cells(&csv, KEY_COLUMNS + GROUP_COLUMNS + DROP_COLUMNS);
-		end_row(&csv, warnings->texts[i]);
+		end_row(&csv, warnings->items[i]);
 	}
 }
 

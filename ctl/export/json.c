@@ -73,7 +73,7 @@ void write_json_of_run(FILE *stream, const struct reading *reading, const struct
 	for (char *const *word = command->words; *word; word++)
 		list_add(words, string_new(*word));
 	for (size_t i = 0; i < warnings->count; i++)
-		list_add(texts, string_new(warnings->texts[i]));
+		list_add(texts, string_new(warnings->items[i]));
 	record_integer_if(head, "exit_status", WIFEXITED(status), WEXITSTATUS(status));
 	record_integer_if(head, "signal", WIFSIGNALED(status), WTERMSIG(status));
 	record_seconds(head, "elapsed_seconds", command->elapsed_seconds);

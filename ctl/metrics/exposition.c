@@ -1,9 +1,9 @@
 #include "ctl/metrics/exposition.h"
 
 #include <inttypes.h>
-#include <search.h>
 #include <string.h>
 
+#include "base/index.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/unicode.h"
 
@@ -22,10 +22,9 @@ struct section {
 	char name[];
 };
 
-/* Both are tsearch() trees. */
 struct exposition {
-	void *sections;
-	void *samples;
+	struct index sections;
+	struct index samples;
 };
 
 static int compare_sections(const void *a, const void *b)
@@ -47,23 +46,27 @@ static void sample_free(void *sample)
 
 struct exposition *exposition_new(void)
 {
-	return allocate(1, sizeof(struct exposition));
+	struct exposition *exposition = allocate(1, sizeof(*exposition));
+
+	exposition->sections.compare = compare_sections;
+	exposition->samples.compare = compare_samples;
+	return exposition;
 }
 
 void exposition_free(struct exposition *exposition)
 {
-	tdestroy(exposition->sections, free);
-	tdestroy(exposition->samples, sample_free);
+	index_destroy(&exposition->sections, free);
+	index_destroy(&exposition->samples, sample_free);
 	free(exposition);
 }
 
 static struct section *section_of(struct exposition *exposition, const struct family *family)
 {
-	struct section **found = tfind(&(struct section){ .family = *family },
-				       &exposition->sections, compare_sections);
+	struct section *found =
+		index_find(&exposition->sections, &(struct section){ .family = *family });
 
 	if (found)
-		return *found;
+		return found;
 
 	size_t size = strlen(family->name) + 1;
 	struct section *section = allocate(1, sizeof(*section) + size);
@@ -71,7 +74,7 @@ static struct section *section_of(struct exposition *exposition, const struct fa
 	section->family = *family;
 	section->family.name = memcpy(section->name, family->name, size);
 	section->end = &section->first;
-	must(tsearch(section, &exposition->sections, compare_sections));
+	must_have(index_add(&exposition->sections, section));
 	return section;
 }
 
@@ -83,11 +86,11 @@ void exposition_add_text(struct exposition *exposition, const struct family *fam
 	sample->series = labels ? text_format("%s%s{%s}", family->name, suffix, labels)
 				: text_format("%s%s", family->name, suffix);
 	snprintf(sample->value, sizeof(sample->value), "%s", value);
-	if (*(struct sample **)must(tsearch(sample, &exposition->samples, compare_samples)) !=
-	    sample) {
+	if (index_find(&exposition->samples, sample)) {
 		sample_free(sample);
 		return;
 	}
+	must_have(index_add(&exposition->samples, sample));
 
 	struct section *section = section_of(exposition, family);
 
@@ -113,12 +116,10 @@ void exposition_add_seconds(struct exposition *exposition, const struct family *
 	exposition_add_text(exposition, family, "", labels, text);
 }
 
-static void write_section(const void *node, VISIT visit, void *stream)
+static void write_section(void *object, void *stream)
 {
-	const struct section *section = *(const struct section *const *)node;
+	const struct section *section = object;
 
-	if (visit != postorder && visit != leaf)
-		return;
 	fprintf(stream, "# HELP %s %s\n", section->name, section->family.help);
 	fprintf(stream, "# TYPE %s %s\n", section->name, section->family.type);
 	for (const struct sample *sample = section->first; sample; sample = sample->next)
@@ -127,7 +128,7 @@ static void write_section(const void *node, VISIT visit, void *stream)
 
 void exposition_write(struct exposition *exposition, FILE *stream)
 {
-	twalk_r(exposition->sections, write_section, stream);
+	index_for_each(&exposition->sections, write_section, stream);
 }
 
 /* The format has an escape for a newline, and for no other control. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "ctl/cli/memory.h"
 #include "ctl/client/labels.h"
 #include "ctl/metrics/exposition.h"
@@ -12,18 +13,6 @@
 
 /* Moves a field out of the way of a label that means something else. */
 #define FIELD_PREFIX "field_"
-
-static bool starts_with(const char *text, const char *start)
-{
-	return strncmp(text, start, strlen(start)) == 0;
-}
-
-static bool ends_with(const char *text, const char *ending)
-{
-	size_t length = strlen(text);
-
-	return length >= strlen(ending) && strcmp(text + length - strlen(ending), ending) == 0;
-}
 
 static bool is_reserved_label(const char *name)
 {

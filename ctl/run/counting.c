@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
 #include "ctl/cli/values.h"
@@ -67,7 +68,7 @@ enum tally_error traced_rule_create(struct tally *handle, const struct traced_op
 	if (!prefix)
 		return tally_event_rule_create(handle, option->type, use->text, rule);
 
-	bool has_prefix = strncmp(use->text, prefix, strlen(prefix)) == 0;
+	bool has_prefix = starts_with(use->text, prefix);
 	AUTO_FREE char *location = text_format("%s%s", has_prefix ? "" : prefix, use->text);
 
 	return tally_event_rule_create_probe(handle, option->type, location,
@@ -97,8 +98,7 @@ struct counting {
 	const struct arguments *arguments;
 	pid_t pid;
 	bool asked_for_user_events;
-	struct perf_event *events;
-	size_t event_count;
+	ARRAY(struct perf_event) events;
 };
 
 /* The channels of user and perf events are named after their types. */
@@ -225,12 +225,10 @@ static const char *cause_of_refusal(const char *message, const char *event)
 
 static void remember(struct counting *counting, const char *name, const char *refusal)
 {
-	counting->events = must(reallocarray(counting->events, counting->event_count + 1,
-					     sizeof(*counting->events)));
-	counting->events[counting->event_count++] = (struct perf_event){
-		.name = must(strdup(name)),
-		.refusal = refusal ? must(strdup(refusal)) : NULL,
-	};
+	must_append(&counting->events, (struct perf_event){
+					       .name = must(strdup(name)),
+					       .refusal = refusal ? must(strdup(refusal)) : NULL,
+				       });
 }
 
 /* A group gets the keys that it would have had, unless even its names cannot be looked up. */
@@ -257,8 +255,9 @@ static int count_perf_event(struct counting *counting, const char *name)
 	AUTO(tally_event_rule) rule = NULL;
 	AUTO(tally_action) action = NULL;
 
-	for (size_t i = 0; i < counting->event_count; i++) {
-		if (!counting->events[i].refusal && strcmp(counting->events[i].name, name) == 0)
+	for (size_t i = 0; i < counting->events.count; i++) {
+		if (!counting->events.items[i].refusal &&
+		    strcmp(counting->events.items[i].name, name) == 0)
 			return EXIT_OK;
 	}
 
@@ -350,11 +349,11 @@ int counting_start(const struct client *client, const struct arguments *argument
 
 void counting_free(struct counting *counting)
 {
-	for (size_t i = 0; i < counting->event_count; i++) {
-		free(counting->events[i].name);
-		free(counting->events[i].refusal);
+	for (size_t i = 0; i < counting->events.count; i++) {
+		free(counting->events.items[i].name);
+		free(counting->events.items[i].refusal);
 	}
-	free(counting->events);
+	free(counting->events.items);
 	free(counting);
 }
 
@@ -378,8 +377,8 @@ int counting_read(const struct counting *counting, struct reading **out)
 
 	if (!kernel)
 		return status;
-	for (size_t i = 0; i < counting->event_count; i++) {
-		const struct perf_event *event = &counting->events[i];
+	for (size_t i = 0; i < counting->events.count; i++) {
+		const struct perf_event *event = &counting->events.items[i];
 
 		if (event->refusal && !has_key(kernel, event->name))
 			channel_add_uncounted(kernel, event->name, event->refusal);
@@ -393,9 +392,7 @@ int counting_read(const struct counting *counting, struct reading **out)
 
 static void add_warning(struct warnings *warnings, const char *text)
 {
-	warnings->texts =
-		must(reallocarray(warnings->texts, warnings->count + 1, sizeof(*warnings->texts)));
-	warnings->texts[warnings->count++] = text_format("%s", text);
+	must_append(warnings, text_format("%s", text));
 }
 
 static void add_findings(struct warnings *warnings, const struct tally_explanation *explanation)
@@ -440,16 +437,14 @@ static int find_idle_rules(const struct client *client, const struct channel *ex
 
 void warnings_free(struct warnings *warnings)
 {
-	for (size_t i = 0; i < warnings->count; i++)
-		free(warnings->texts[i]);
-	free(warnings->texts);
+	array_destroy(warnings, free);
 	free(warnings);
 }
 
 void warnings_print(const struct warnings *warnings, const char *prefix)
 {
 	for (size_t i = 0; i < warnings->count; i++)
-		print_line(stderr, "%stallyctl: warning: %s", prefix, warnings->texts[i]);
+		print_line(stderr, "%stallyctl: warning: %s", prefix, warnings->items[i]);
 }
 
 int counting_explain(const struct counting *counting, const struct reading *reading,

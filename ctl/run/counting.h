@@ -39,8 +39,7 @@ enum tally_error traced_rule_create(struct tally *handle, const struct traced_op
 				    struct tally_event_rule **rule);
 
 struct warnings {
-	char **texts;
-	size_t count;
+	ARRAY(char *);
 };
 
 void warnings_free(struct warnings *warnings);

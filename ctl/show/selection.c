@@ -55,16 +55,10 @@ const struct option_spec show_maps_options[] = {
 	{ 0 },
 };
 
-static void add_id(struct id_list *list, uint64_t id)
-{
-	list->ids = must(reallocarray(list->ids, list->count + 1, sizeof(*list->ids)));
-	list->ids[list->count++] = id;
-}
-
 static bool has_id(const struct id_list *list, uint64_t id)
 {
 	for (size_t i = 0; i < list->count; i++) {
-		if (list->ids[i] == id)
+		if (list->items[i] == id)
 			return true;
 	}
 	return false;
@@ -77,7 +71,7 @@ static int parse_ids(const struct arguments *arguments, const char *option, stru
 
 		if (parse_integer(option, each->text, 0, INT_MAX, &id))
 			return EXIT_USAGE;
-		add_id(list, id);
+		must_append(list, id);
 	}
 	return EXIT_OK;
 }
@@ -100,7 +94,7 @@ static int parse_owners(const struct arguments *arguments, struct selection *sel
 
 		if (parse_user("uid", each->text, &uid))
 			return EXIT_USAGE;
-		add_id(&selection->uids, uid);
+		must_append(&selection->uids, uid);
 	}
 	return parse_ids(arguments, "pid", &selection->pids);
 }
@@ -132,9 +126,9 @@ int selection_parse(const struct arguments *arguments, struct selection **out)
 
 void selection_free(struct selection *selection)
 {
-	free(selection->uids.ids);
-	free(selection->pids.ids);
-	free(selection->cpus.ids);
+	free(selection->uids.items);
+	free(selection->pids.items);
+	free(selection->cpus.items);
 	free(selection);
 }
 
@@ -224,10 +218,10 @@ int selection_check_cpus(const struct selection *selection, const struct reading
 			if (reading->channels[i].groups[j].type != TALLY_MAP_GROUP_TYPE_SHARED)
 				cpu_count = reading->channels[i].groups[j].map_count;
 	for (size_t i = 0; cpu_count && i < selection->cpus.count; i++)
-		if (selection->cpus.ids[i] >= cpu_count)
+		if (selection->cpus.items[i] >= cpu_count)
 			return FAIL(EXIT_FAILED,
 				    "there is no CPU %" PRIu64 "; the highest is %" PRIu64,
-				    selection->cpus.ids[i], cpu_count - 1);
+				    selection->cpus.items[i], cpu_count - 1);
 	return EXIT_OK;
 }
 

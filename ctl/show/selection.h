@@ -11,8 +11,7 @@ enum grouping {
 };
 
 struct id_list {
-	uint64_t *ids;
-	size_t count;
+	ARRAY(uint64_t);
 };
 
 /* All zeros selects everything. */

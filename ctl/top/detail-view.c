@@ -15,8 +15,7 @@
 
 /* Rows of escaped text that fit the screen. */
 struct panel {
-	char **rows;
-	int count;
+	ARRAY(char *);
 };
 
 static void add_folded(struct panel *panel, const char *escaped)
@@ -24,8 +23,7 @@ static void add_folded(struct panel *panel, const char *escaped)
 	while (*escaped) {
 		size_t length = shown_length(escaped, COLS);
 
-		panel->rows = must(reallocarray(panel->rows, panel->count + 1, sizeof(char *)));
-		panel->rows[panel->count++] = must(strndup(escaped, length));
+		must_append(panel, must(strndup(escaped, length)));
 		escaped += length;
 	}
 }
@@ -110,18 +108,19 @@ int detail_view_draw(const struct model *model, int bottom, int most)
 		return 0;
 
 	struct panel panel = describe(model, line);
-	int room = MIN(panel.count, most - 1);
-	int shown = room < panel.count ? room - 1 : room;
+	int count = (int)panel.count;
+	int room = MIN(count, most - 1);
+	int shown = room < count ? room - 1 : room;
 
 	draw_rule(model, line, bottom - room - 1);
-	for (int i = 0; i < panel.count; i++) {
+	for (int i = 0; i < count; i++) {
 		if (i < shown)
-			draw_row(bottom - room + i, panel.rows[i]);
-		free(panel.rows[i]);
+			draw_row(bottom - room + i, panel.items[i]);
+		free(panel.items[i]);
 	}
-	free(panel.rows);
-	if (shown < panel.count)
+	free(panel.items);
+	if (shown < count)
 		screen_print(bottom - 1, 0, INK_FAINT, "(%d more rows need a taller window)",
-			     panel.count - shown);
+			     count - shown);
 	return room + 1;
 }

@@ -112,11 +112,7 @@ static void add_line(struct lines *lines, const struct pair *pair, size_t row,
 		line.delta = sheet_item_at(pair->changes, row).value;
 		line.rate = (double)line.delta / pair->change->seconds;
 	}
-	if (lines->count == lines->capacity) {
-		lines->capacity = 2 * lines->capacity + 16;
-		lines->list = must(reallocarray(lines->list, lines->capacity, sizeof(line)));
-	}
-	lines->list[lines->count++] = line;
+	must_append(lines, line);
 }
 
 static void add_keys(struct lines *lines, const struct source *source, size_t index)
@@ -208,15 +204,15 @@ struct lines lines_below(const struct source *source, const struct subject *pare
 	if (parent && pair.totals && pair.totals->row_count)
 		(parent->depth == DEPTH_KEYS ? add_owners : add_cpus)(&lines, &pair, *parent);
 	if (lines.count)
-		qsort(lines.list, lines.count, sizeof(*lines.list), compare_lines);
+		qsort(lines.items, lines.count, sizeof(*lines.items), compare_lines);
 	return lines;
 }
 
 void lines_clear(struct lines *lines)
 {
 	for (size_t i = 0; i < lines->count; i++)
-		free(lines->list[i].label);
-	free(lines->list);
+		free(lines->items[i].label);
+	free(lines->items);
 	*lines = (struct lines){ 0 };
 }
 
@@ -230,12 +226,12 @@ static void remember(struct history *history, double rate)
 void lines_continue(struct lines *lines, const struct lines *earlier)
 {
 	for (size_t i = 0, j = 0; i < lines->count; i++) {
-		struct line *line = &lines->list[i];
+		struct line *line = &lines->items[i];
 
-		while (j < earlier->count && line_compare(&earlier->list[j], line) < 0)
+		while (j < earlier->count && line_compare(&earlier->items[j], line) < 0)
 			j++;
-		if (j < earlier->count && line_compare(&earlier->list[j], line) == 0)
-			line->history = earlier->list[j].history;
+		if (j < earlier->count && line_compare(&earlier->items[j], line) == 0)
+			line->history = earlier->items[j].history;
 		if (line->has_rate)
 			remember(&line->history, line->rate);
 	}

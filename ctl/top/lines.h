@@ -42,9 +42,7 @@ struct line {
 };
 
 struct lines {
-	struct line *list; /* in the order of line_compare() */
-	size_t count;
-	size_t capacity;
+	ARRAY(struct line); /* in the order of line_compare() */
 };
 
 /* What lines are made from, and borrow from. */

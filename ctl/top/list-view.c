@@ -62,11 +62,11 @@ static struct layout measure(const struct lines *lines)
 	widths[COLUMN_TOTAL] = widths[COLUMN_RATE] = RATE_WIDTH;
 	widths[COLUMN_TREND] = SHORTEST_TREND;
 	for (size_t i = 0; i < lines->count; i++) {
-		const struct line *line = &lines->list[i];
+		const struct line *line = &lines->items[i];
 
 		widen(&widths[COLUMN_NAME], escaped_width(line->label, SIZE_MAX));
 		widen(&widths[COLUMN_NOTE], strlen(note_of(line)));
-		if (lines->list->channel != lines->list[lines->count - 1].channel)
+		if (lines->items->channel != lines->items[lines->count - 1].channel)
 			widen(&widths[COLUMN_CHANNEL],
 			      MAX(strlen("CHANNEL"),
 				  strnlen(line->channel->name, LONGEST_CHANNEL)));

@@ -54,8 +54,8 @@ static void arrange(const struct model *model, struct level *level, const struct
 	level->shown = allocate(level->lines.count, sizeof(*level->shown));
 	level->shown_count = 0;
 	for (size_t i = 0; i < level->lines.count; i++)
-		if (is_shown(model, level, &level->lines.list[i]))
-			level->shown[level->shown_count++] = &level->lines.list[i];
+		if (is_shown(model, level, &level->lines.items[i]))
+			level->shown[level->shown_count++] = &level->lines.items[i];
 	qsort_r(level->shown, level->shown_count, sizeof(*level->shown), compare_shown,
 		(void *)model);
 	level->cursor = level->shown_count ? MIN(level->cursor, level->shown_count - 1) : 0;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/scoped.h"
+#include "base/text.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
@@ -105,9 +106,8 @@ bool kernel_types_find(const struct kernel_types *types, const char *name,
 		*type = pointer;
 		return true;
 	}
-	if (strncmp(name, "const ", strlen("const ")) == 0)
-		name += strlen("const ");
-	if (strncmp(name, "enum ", strlen("enum ")) == 0)
+	skip_prefix(&name, "const ");
+	if (starts_with(name, "enum "))
 		name = "int";
 	for (size_t i = 0; i < ARRAY_LENGTH(c_types); i++) {
 		if (strcmp(name, c_types[i].name) == 0) {

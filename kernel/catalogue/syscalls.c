@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "kernel/catalogue/syscall-arguments.h"
 #include "kernel/catalogue/syscall-names.h"
 #include "rules/pattern.h"
@@ -19,7 +20,7 @@ struct call {
 static bool matches(const char *glob, const void *candidate)
 {
 	const struct call *call = candidate;
-	bool names_abi = strncmp(glob, COMPAT_PREFIX, strlen(COMPAT_PREFIX)) == 0;
+	bool names_abi = starts_with(glob, COMPAT_PREFIX);
 
 	return pattern_matches(glob, names_abi ? call->event_name : call->name);
 }

@@ -6,6 +6,7 @@
 
 #include "base/nearest.h"
 #include "base/scoped.h"
+#include "base/text.h"
 #include "kernel/pmu/ability.h"
 #include "kernel/pmu/generic.h"
 #include "kernel/pmu/perf-call.h"
@@ -91,7 +92,7 @@ static bool is_instance(const char *name, const char *family)
 	static const char optional[] = "uncore_";
 	size_t length = strlen(family);
 
-	if (strncmp(name, family, length) != 0 && strncmp(name, optional, strlen(optional)) == 0)
+	if (strncmp(name, family, length) != 0 && starts_with(name, optional))
 		name += strlen(optional);
 	if (strncmp(name, family, length) != 0)
 		return false;
@@ -115,7 +116,7 @@ static int find_in_pmu(struct lookup *lookup)
 	}
 	if (err || lookup->event->code_count)
 		return err;
-	if (strncmp(member->pmu, "cpu", 3) == 0 && !pmu_has_hardware())
+	if (starts_with(member->pmu, "cpu") && !pmu_has_hardware())
 		return pmu_refuse(lookup->fault, ENODEV, "%s: " PMU_NO_HARDWARE, member->name);
 	return pmu_refuse(lookup->fault, ENXIO, "%s: no such PMU (the nearest is %s)", member->name,
 			  nearest.best ?: "none, since /sys is not mounted");

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/scoped.h"
+#include "base/text.h"
 
 #define HARDWARE(id) .type = PERF_TYPE_HARDWARE, .config = PERF_COUNT_HW_##id
 #define SOFTWARE(id) .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_##id
@@ -120,8 +121,7 @@ bool raw_event_parse(const char *name, uint64_t *config)
 {
 	if (*name++ != 'r')
 		return false;
-	if (strncmp(name, "0x", 2) == 0)
-		name += 2;
+	skip_prefix(&name, "0x");
 
 	size_t digits = strspn(name, "0123456789abcdefABCDEF");
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "kernel/pmu/generic.h"
 
 struct encoder {
@@ -58,7 +59,7 @@ static int find_format(const struct encoder *encoder, const char *name, struct f
 /* Decimal, even after a 0, or hexadecimal. */
 static bool parse_value(const char *text, uint64_t *value)
 {
-	bool is_hex = strncmp(text, "0x", 2) == 0 || strncmp(text, "0X", 2) == 0;
+	bool is_hex = starts_with(text, "0x") || starts_with(text, "0X");
 	const char *digits = is_hex ? text + 2 : text;
 
 	if (!*digits || digits[strspn(digits, is_hex ? "0123456789abcdefABCDEF" : "0123456789")])

@@ -1,17 +1,17 @@
 #include <string.h>
 #include <tally/configuration.h>
 
+#include "base/array.h"
 #include "libctl/control/argument.h"
 #include "libctl/control/call.h"
-#include "libctl/control/list.h"
 #include "libctl/control/map/descriptor.h"
 #include "libctl/control/trigger/trigger.h"
 #include "proto/fixed-limits.h"
 
 struct tally_configuration {
 	struct tally *handle;
-	struct list origins; /* strings */
-	struct list items;   /* Rpc__Item */
+	ARRAY(char *) origins;
+	ARRAY(Rpc__Item *) items;
 };
 
 /* These two are the wire's messages under another name. */
@@ -47,8 +47,8 @@ void tally_configuration_destroy(struct tally_configuration *configuration)
 {
 	if (!configuration)
 		return;
-	list_release(&configuration->origins, free);
-	list_release(&configuration->items, message_free);
+	array_destroy(&configuration->origins, free);
+	array_destroy(&configuration->items, message_free);
 	handle_unref(configuration->handle);
 	free(configuration);
 }
@@ -64,8 +64,7 @@ enum tally_error tally_configuration_add_origin(struct tally_configuration *conf
 
 	if (err)
 		return err;
-	if (!list_reserve(&configuration->origins, 1) ||
-	    !list_push(&configuration->origins, strdup(to_wire(origin))))
+	if (!array_append_new(&configuration->origins, strdup(to_wire(origin))))
 		return fail_memory(configuration->handle);
 	return TALLY_OK;
 }
@@ -75,8 +74,7 @@ static enum tally_error add_item(struct tally_configuration *configuration, Rpc_
 {
 	item->origin = configuration->origins.count - 1;
 	item->where = to_wire(where);
-	if (!list_reserve(&configuration->items, 1) ||
-	    !list_push(&configuration->items, message_clone(item)))
+	if (!array_append_new(&configuration->items, message_clone(item)))
 		return fail_memory(configuration->handle);
 	return TALLY_OK;
 }

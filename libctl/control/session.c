@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/array.h"
 #include "libctl/control/argument.h"
-#include "libctl/control/list.h"
 #include "libctl/control/map/channel.h"
 #include "libctl/control/user-name.h"
 #include "proto/fixed-limits.h"
@@ -11,11 +11,11 @@
 struct tally_session_info {
 	struct reply *reply;
 	const Rpc__Session *message;
-	struct list channels;
+	ARRAY(struct tally_map_channel *) channels;
 };
 
 struct tally_session_info_set {
-	struct list sessions;
+	ARRAY(struct tally_session_info *) sessions;
 };
 
 DEFINE_AUTO(tally_session_info, tally_session_info_destroy)
@@ -41,14 +41,14 @@ struct tally_session_info *session_info_create(struct reply *reply, Rpc__Session
 {
 	AUTO(tally_session_info) info = calloc(1, sizeof(*info));
 
-	if (!info || !name_owner(reply->handle, session) ||
-	    !list_reserve(&info->channels, session->n_channels))
+	if (!info || !name_owner(reply->handle, session))
 		return NULL;
 	info->reply = reply_ref(reply);
 	info->message = session;
 	for (size_t i = 0; i < session->n_channels; i++)
-		if (!list_push(&info->channels, channel_create(reply, session, session->channels[i],
-							       values ? values[i] : NULL)))
+		if (!array_append_new(&info->channels,
+				      channel_create(reply, session, session->channels[i],
+						     values ? values[i] : NULL)))
 			return NULL;
 	return TAKE(info);
 }
@@ -178,11 +178,11 @@ enum tally_error tally_list_sessions(struct tally *handle, struct tally_session_
 	const Rpc__Sessions *listed = reply->message->sessions;
 	AUTO(tally_session_info_set) set = calloc(1, sizeof(*set));
 
-	if (!set || !list_reserve(&set->sessions, listed->n_sessions))
+	if (!set)
 		return fail_memory(handle);
 	for (size_t i = 0; i < listed->n_sessions; i++)
-		if (!list_push(&set->sessions,
-			       session_info_create(reply, listed->sessions[i], NULL)))
+		if (!array_append_new(&set->sessions,
+				      session_info_create(reply, listed->sessions[i], NULL)))
 			return fail_memory(handle);
 	*sessions = TAKE(set);
 	return TALLY_OK;
@@ -192,7 +192,7 @@ void tally_session_info_destroy(struct tally_session_info *info)
 {
 	if (!info)
 		return;
-	list_release(&info->channels, tally_map_channel_destroy);
+	array_destroy(&info->channels, tally_map_channel_destroy);
 	reply_unref(info->reply);
 	free(info);
 }
@@ -240,7 +240,7 @@ size_t tally_session_info_get_channel_count(const struct tally_session_info *inf
 const struct tally_map_channel *
 tally_session_info_get_channel_at_index(const struct tally_session_info *info, size_t index)
 {
-	return info ? list_at(&info->channels, index) : NULL;
+	return info ? array_at(&info->channels, index) : NULL;
 }
 
 size_t tally_session_info_set_get_count(const struct tally_session_info_set *set)
@@ -251,13 +251,13 @@ size_t tally_session_info_set_get_count(const struct tally_session_info_set *set
 const struct tally_session_info *
 tally_session_info_set_get_at_index(const struct tally_session_info_set *set, size_t index)
 {
-	return set ? list_at(&set->sessions, index) : NULL;
+	return set ? array_at(&set->sessions, index) : NULL;
 }
 
 void tally_session_info_set_destroy(struct tally_session_info_set *set)
 {
 	if (!set)
 		return;
-	list_release(&set->sessions, tally_session_info_destroy);
+	array_destroy(&set->sessions, tally_session_info_destroy);
 	free(set);
 }

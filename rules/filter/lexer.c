@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "base/scoped.h"
+#include "base/text.h"
 
 int filter_refuse(const struct source *source, size_t offset, const char *format, ...)
 {
@@ -291,11 +292,6 @@ static const struct symbol {
 	{ "[", .advice = "fields have no elements" },
 	{ ",", .advice = "unexpected ',' (join conditions with '&&' or '||')" },
 };
-
-static bool starts_with(const char *text, const char *prefix)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 static int scan_symbol(const struct source *source, struct token *token)
 {

@@ -26,7 +26,7 @@ void keys_destroy(struct keys *keys)
 {
 	quota_refund(&keys->receipt);
 	quota_refund(&keys->journal_receipt);
-	tdestroy(keys->by_text.root, key_free);
+	index_destroy(&keys->by_text, key_free);
 	free(keys->all.items);
 	free(keys->fixed.items);
 }

@@ -42,7 +42,7 @@ void quotas_destroy(struct quotas *quotas)
 	for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
 		assert(resource == RESOURCE_RULE_CHANGES ||
 		       (!quotas->administrators.used[resource] && !quotas->total.used[resource]));
-	tdestroy(quotas->by_realm.root, free);
+	index_destroy(&quotas->by_realm, free);
 }
 
 struct account *account_get(struct quotas *quotas, realm_t realm)

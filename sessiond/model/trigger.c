@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "sessiond/model/process.h"
 #include "sessiond/model/registry.h"
 
@@ -31,8 +32,7 @@ static const char *invent_name(const struct registry *registry, struct trigger *
 	struct trigger *trigger;
 
 	cds_list_for_each_entry (trigger, &registry->triggers, link) {
-		if (trigger->owner.realm != new->owner.realm ||
-		    strncmp(trigger->name, prefix, strlen(prefix)) != 0)
+		if (trigger->owner.realm != new->owner.realm || !starts_with(trigger->name, prefix))
 			continue;
 		unsigned long long number = strtoull(trigger->name + strlen(prefix), NULL, 10);
 

@@ -2,14 +2,14 @@
 
 #include <string.h>
 
+#include "base/array.h"
 #include "libctl/control/argument.h"
-#include "libctl/control/list.h"
 #include "libctl/control/map/descriptor.h"
 #include "libctl/control/map/getter.h"
 #include "libctl/control/session.h"
 
 struct tally_map_channel_set {
-	struct list channels;
+	ARRAY(struct tally_map_channel *) channels;
 };
 
 DEFINE_AUTO(tally_map_channel_set, tally_map_channel_set_destroy)
@@ -116,13 +116,13 @@ enum tally_error tally_session_list_map_channels(struct tally *handle, const cha
 		return err;
 	AUTO(tally_map_channel_set) set = calloc(1, sizeof(*set));
 
-	if (!set || !list_reserve(&set->channels, listed->n_channels))
+	if (!set)
 		return fail_memory(handle);
 	for (size_t i = 0; i < listed->n_channels; i++) {
 		const Rpc__Channel *channel = listed->channels[i];
 
 		if (channel->type == (Rpc__ChannelType)type &&
-		    !list_push(&set->channels, channel_create(reply, listed, channel, NULL)))
+		    !array_append_new(&set->channels, channel_create(reply, listed, channel, NULL)))
 			return fail_memory(handle);
 	}
 	*channels = TAKE(set);
@@ -241,6 +241,6 @@ void tally_map_channel_set_destroy(struct tally_map_channel_set *set)
 {
 	if (!set)
 		return;
-	list_release(&set->channels, tally_map_channel_destroy);
+	array_destroy(&set->channels, tally_map_channel_destroy);
 	free(set);
 }

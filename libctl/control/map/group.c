@@ -1,6 +1,6 @@
 #include <tally/map-group.h>
 
-#include "libctl/control/list.h"
+#include "base/array.h"
 #include "libctl/control/map/descriptor.h"
 #include "libctl/control/map/getter.h"
 #include "libctl/control/map/values.h"
@@ -13,7 +13,7 @@ struct tally_map_group {
 };
 
 struct tally_map_group_set {
-	struct list groups;
+	ARRAY(struct tally_map_group *) groups;
 };
 
 /* Which groups a call is after. */
@@ -73,13 +73,13 @@ static enum tally_map_channel_status select_groups(const struct tally_map_channe
 		return TALLY_MAP_CHANNEL_STATUS_ERROR;
 	AUTO(tally_map_group_set) set = calloc(1, sizeof(*set));
 
-	if (!set || !list_reserve(&set->groups, listing.values->n_groups))
+	if (!set)
 		return channel_fail_memory(channel);
 	for (size_t i = 0; i < listing.values->n_groups; i++) {
 		const Rpc__Group *group = listing.values->groups[i];
 
 		if (is_selected(group, selection) &&
-		    !list_push(&set->groups, group_create(channel, &listing, group)))
+		    !array_append_new(&set->groups, group_create(channel, &listing, group)))
 			return channel_fail_memory(channel);
 	}
 	*groups = TAKE(set);
@@ -207,6 +207,6 @@ void tally_map_group_set_destroy(struct tally_map_group_set *set)
 {
 	if (!set)
 		return;
-	list_release(&set->groups, tally_map_group_destroy);
+	array_destroy(&set->groups, tally_map_group_destroy);
 	free(set);
 }

@@ -1,6 +1,7 @@
 /* A values set is the wire's sorted, sparse arrays, searched in place. */
 #include "libctl/control/map/values.h"
 
+#include "base/array.h"
 #include "base/wide.h"
 #include "libctl/control/map/getter.h"
 #include "libctl/control/map/verify.h"
@@ -75,7 +76,7 @@ static int compare_positions(const void *left, const void *right)
 	uint32_t a = *(const uint32_t *)left;
 	uint32_t b = *(const uint32_t *)right;
 
-	return (a > b) - (a < b);
+	return COMPARE(a, b);
 }
 
 static bool entry_has_wrapped(const Rpc__Group *group, size_t entry)

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <tally/pmu.h>
 
+#include "base/array.h"
 #include "base/scoped.h"
 #include "kernel/pmu/ability.h"
 #include "kernel/pmu/counters.h"
@@ -12,8 +13,7 @@ struct tally_pmu_features {
 	struct tally *handle;
 	bool abilities[TALLY_PMU_MAY_COUNT_CPUS + 1];
 	struct pmu_devices devices;
-	char **events; /* each is a name, its terminator, and a description */
-	size_t event_count;
+	ARRAY(char *) events; /* each is a name, its terminator, and a description */
 };
 
 DEFINE_AUTO(tally_pmu_features, tally_pmu_features_destroy)
@@ -21,15 +21,12 @@ DEFINE_AUTO(tally_pmu_features, tally_pmu_features_destroy)
 static int add_event(const struct pmu_listed *event, void *context)
 {
 	struct tally_pmu_features *features = context;
-	char **events = reallocarray(features->events, features->event_count + 1, sizeof(*events));
+	char *text;
 
-	if (!events)
+	if (!array_reserve(&features->events, 1) ||
+	    asprintf(&text, "%s%c%s", event->name, '\0', event->description) < 0)
 		return -ENOMEM;
-	features->events = events;
-	if (asprintf(&events[features->event_count], "%s%c%s", event->name, '\0',
-		     event->description) < 0)
-		return -ENOMEM;
-	features->event_count++;
+	features->events.items[features->events.count++] = text;
 	return 0;
 }
 
@@ -70,9 +67,7 @@ void tally_pmu_features_destroy(struct tally_pmu_features *features)
 {
 	if (!features)
 		return;
-	for (size_t i = 0; i < features->event_count; i++)
-		free(features->events[i]);
-	free(features->events);
+	array_destroy(&features->events, free);
 	free(features->devices.items);
 	handle_unref(features->handle);
 	free(features);
@@ -98,13 +93,13 @@ const char *tally_pmu_features_get_pmu_name(const struct tally_pmu_features *fea
 
 size_t tally_pmu_features_get_event_count(const struct tally_pmu_features *features)
 {
-	return features ? features->event_count : 0;
+	return features ? features->events.count : 0;
 }
 
 const char *tally_pmu_features_get_event_name(const struct tally_pmu_features *features,
 					      size_t index)
 {
-	return features && index < features->event_count ? features->events[index] : NULL;
+	return features ? array_at(&features->events, index) : NULL;
 }
 
 const char *tally_pmu_features_get_event_description(const struct tally_pmu_features *features,

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <tally/probe-location.h>
 
+#include "base/text.h"
 #include "libctl/control/argument.h"
 
 struct tally_userspace_probe_location_lookup_method {
@@ -20,7 +21,7 @@ static bool make_absolute(const char *path, char absolute[PATH_MAX])
 
 	if (*path == '/')
 		return snprintf(absolute, PATH_MAX, "%s", path) < PATH_MAX;
-	while (strncmp(path, "./", 2) == 0)
+	while (starts_with(path, "./"))
 		path += 1 + strspn(path + 1, "/");
 	return getcwd(directory, sizeof(directory)) &&
 	       snprintf(absolute, PATH_MAX, "%s/%s", directory[1] ? directory : "", path) <

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "base/array.h"
 #include "libctl/control/argument.h"
 #include "libctl/control/call.h"
-#include "libctl/control/list.h"
 #include "libctl/control/trigger/explanation.h"
 #include "libctl/control/trigger/parts.h"
 #include "libctl/control/user-name.h"
@@ -17,11 +17,11 @@ struct tally_trigger {
 	bool of_administrator;
 	char *owner_name; /* or NULL */
 	struct tally_condition *condition;
-	struct list actions;
+	ARRAY(struct tally_action *) actions;
 };
 
 struct tally_trigger_set {
-	struct list triggers;
+	ARRAY(struct tally_trigger *) triggers;
 };
 
 DEFINE_AUTO(tally_trigger, tally_trigger_destroy)
@@ -41,8 +41,7 @@ static struct tally_trigger *trigger_create(struct tally *handle, const Rpc__Con
 
 static bool append_action(struct tally_trigger *trigger, const Rpc__Action *action)
 {
-	return list_reserve(&trigger->actions, 1) &&
-	       list_push(&trigger->actions, action_create(trigger->handle, action));
+	return array_append_new(&trigger->actions, action_create(trigger->handle, action));
 }
 
 enum tally_error tally_trigger_create(struct tally *handle, const struct tally_condition *condition,
@@ -62,7 +61,7 @@ void tally_trigger_destroy(struct tally_trigger *trigger)
 {
 	if (!trigger)
 		return;
-	list_release(&trigger->actions, tally_action_destroy);
+	array_destroy(&trigger->actions, tally_action_destroy);
 	tally_condition_destroy(trigger->condition);
 	handle_unref(trigger->handle);
 	free(trigger->owner_name);
@@ -250,12 +249,13 @@ enum tally_error tally_list_triggers(struct tally *handle, struct tally_trigger_
 	const Rpc__Triggers *listed = reply->message->triggers;
 	AUTO(tally_trigger_set) set = calloc(1, sizeof(*set));
 
-	if (!set || !list_reserve(&set->triggers, listed->n_triggers))
+	if (!set)
 		return fail_memory(handle);
 	for (size_t i = 0; i < listed->n_triggers; i++) {
 		if (!has_condition(listed->triggers[i]))
 			return fail_reply(handle, "a trigger has no condition");
-		if (!list_push(&set->triggers, trigger_from_wire(handle, listed->triggers[i])))
+		if (!array_append_new(&set->triggers,
+				      trigger_from_wire(handle, listed->triggers[i])))
 			return fail_memory(handle);
 	}
 	*triggers = TAKE(set);
@@ -295,7 +295,7 @@ size_t tally_trigger_get_action_count(const struct tally_trigger *trigger)
 const struct tally_action *tally_trigger_get_action_at_index(const struct tally_trigger *trigger,
 							     size_t index)
 {
-	return trigger ? list_at(&trigger->actions, index) : NULL;
+	return trigger ? array_at(&trigger->actions, index) : NULL;
 }
 
 size_t tally_trigger_set_get_count(const struct tally_trigger_set *set)
@@ -306,13 +306,13 @@ size_t tally_trigger_set_get_count(const struct tally_trigger_set *set)
 const struct tally_trigger *tally_trigger_set_get_at_index(const struct tally_trigger_set *set,
 							   size_t index)
 {
-	return set ? list_at(&set->triggers, index) : NULL;
+	return set ? array_at(&set->triggers, index) : NULL;
 }
 
 void tally_trigger_set_destroy(struct tally_trigger_set *set)
 {
 	if (!set)
 		return;
-	list_release(&set->triggers, tally_trigger_destroy);
+	array_destroy(&set->triggers, tally_trigger_destroy);
 	free(set);
 }
