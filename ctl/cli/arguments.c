@@ -22,7 +22,7 @@ struct arguments *arguments_new(const char *title, const struct syntax *syntax,
 		.title = title,
 		.syntax = syntax,
 		.outer = outer,
-		.operands = allocate(1, sizeof(char *)),
+		.operands = allocate(array_implied_capacity(1), sizeof(char *)),
 	};
 	return arguments;
 }
