@@ -3,7 +3,7 @@
 #include "ctl/cli/memory.h"
 
 /* The shared group's entry for one key, while the dead are taken out of it. */
-struct inheritance {
+struct shared_delta {
 	uint64_t gain;
 	bool has_overflow;
 	bool from_narrow_group;
@@ -59,7 +59,7 @@ static void subtract_group(const struct group *before, const struct group *after
 	}
 }
 
-static void take_out(struct inheritance *keys, uint64_t key_count, const struct group *group)
+static void take_out(struct shared_delta *keys, uint64_t key_count, const struct group *group)
 {
 	for (uint64_t i = 0; i < group->entry_count; i++) {
 		struct entry entry = group_entry(group, i);
@@ -74,14 +74,14 @@ static void take_out(struct inheritance *keys, uint64_t key_count, const struct 
 static void subtract_shared(const struct channel *before, const struct channel *after,
 			    const struct group *shared, struct group *out)
 {
-	AUTO_FREE struct inheritance *keys = allocate(after->key_count, sizeof(*keys));
+	AUTO_FREE struct shared_delta *keys = allocate(after->key_count, sizeof(*keys));
 
 	for (uint64_t i = 0; i < shared->entry_count; i++) {
 		struct entry entry = group_entry(shared, i);
 
 		if (entry.key < after->key_count)
 			keys[entry.key] =
-				(struct inheritance){ entry.value, entry.overflow, false };
+				(struct shared_delta){ entry.value, entry.overflow, false };
 	}
 	for (uint64_t i = 0; i < before->group_count; i++) {
 		const struct group *group = &before->groups[i];

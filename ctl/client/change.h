@@ -1,6 +1,6 @@
 /*
- * What was counted between two readings, in the shape of a reading, so that it is selected, summed
- * and shown as one.
+ * A change is what was counted between two readings, from which rates are worked out. It has the
+ * shape of a reading, so that it is selected, summed and shown as one.
  *
  * Differences are taken cell by cell, at each group's width, so a wrap is not a fall. What a dead
  * process counted after the earlier reading belongs to the shared group, and what it had before is

@@ -1,4 +1,4 @@
-/* Channels, from their options and back. */
+/* Turns a channel's options, from the command line or YAML, into its descriptor, and back. */
 #pragma once
 
 #include "ctl/cli/arguments.h"

@@ -1,4 +1,8 @@
-/* What a verb talks to: the local daemon, one behind a command, or a snapshot file. */
+/*
+ * A client is a verb's connection to the local daemon, to one behind --via, or to a snapshot file.
+ * It also finds the session that a verb means, and turns the library's errors into messages and
+ * exit statuses.
+ */
 #pragma once
 
 #include "ctl/client/objects.h"

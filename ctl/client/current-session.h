@@ -1,6 +1,7 @@
 /*
- * The session that verbs use when none is named. Each user has one for each @daemon, which is any
- * text that tells daemons apart. Failures give the reason in *@problem, for the caller to free.
+ * The current session is the one that verbs use when none is named. Each user keeps one in ~/.tally
+ * for each @daemon, which is any text that tells daemons apart. A failure gives its reason as a
+ * string, which the caller frees.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* The names that a daemon has, for completion and for "did you mean". */
+/* Lists the names of sessions, channels or triggers, for completion and for "did you mean". */
 #pragma once
 
 #include "ctl/client/objects.h"

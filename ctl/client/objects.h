@@ -1,4 +1,4 @@
-/* Lets AUTO() own the library's objects. */
+/* Lets AUTO() destroy an object of libtally-ctl when its variable goes out of scope. */
 #pragma once
 
 #include <tally/ctl.h>

@@ -1,4 +1,4 @@
-/* How the command line and the exports spell the library's enumerators. */
+/* These tables give the words for the library's enumerators, in options and in every output. */
 #pragma once
 
 #include "ctl/cli/syntax.h"

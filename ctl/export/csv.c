@@ -232,15 +232,17 @@ static void write_table(FILE *stream, const struct reading *reading,
 	}
 }
 
-void write_csv(FILE *stream, const struct reading *reading)
+static void write_csv(FILE *stream, const struct reading *reading)
 {
 	write_table(stream, reading, write_entries, &(struct warnings){ 0 });
 }
 
 /* The owners and CPUs of one command's events are of little interest. */
-void write_csv_of_run(FILE *stream, const struct reading *reading, const struct command *command,
-		      const struct warnings *warnings)
+static void write_csv_of_run(FILE *stream, const struct reading *reading,
+			     const struct command *command, const struct warnings *warnings)
 {
 	(void)command;
 	write_table(stream, reading, write_totals, warnings);
 }
+
+const struct format format_csv = { .write = write_csv, .write_run = write_csv_of_run };

@@ -2,21 +2,28 @@
 
 #include "ctl/show/maps.h"
 
-const struct word format_words[] = {
-	{ "csv", .value = FORMAT_CSV },
-	{ "json", .value = FORMAT_JSON },
-	{ "prometheus", .value = FORMAT_PROMETHEUS },
-	{ "sqlite", .value = FORMAT_SQLITE },
-	{ "table", .value = FORMAT_TABLE },
-	{ 0 },
+#define INDEX(name) INDEX_##name,
+#define WORD(name) { #name, .value = INDEX_##name },
+#define ADDRESS(name) &format_##name,
+
+enum {
+	FORMATS(INDEX)
 };
 
-const struct format formats[] = {
-	[FORMAT_CSV] = { .write = write_csv, .write_run = write_csv_of_run },
-	[FORMAT_JSON] = { .write = write_json, .write_run = write_json_of_run },
-	[FORMAT_PROMETHEUS] = { .write = write_prometheus,
-				.comment = "# ",
-				.needs_triggers = true },
-	[FORMAT_SQLITE] = { .write = write_sqlite, .comment = "-- " },
-	[FORMAT_TABLE] = { .write = show_everything, .comment = "" },
-};
+const struct word format_words[] = { FORMATS(WORD){ 0 } };
+
+static const struct format *const formats[] = { FORMATS(ADDRESS) };
+
+const struct format *format_chosen(const struct arguments *arguments, const struct format *fallback)
+{
+	const struct argument *format = arguments_find(arguments, "format");
+
+	return format ? formats[format->choice] : fallback;
+}
+
+static void write_tables(FILE *stream, const struct reading *reading)
+{
+	show_maps(stream, reading, &(struct selection){ 0 });
+}
+
+const struct format format_table = { .write = write_tables, .comment = "" };

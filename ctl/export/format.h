@@ -1,20 +1,24 @@
-/* The forms in which export-maps and run write a reading. A new one is a file and two rows. */
+/*
+ * An output format is a way in which `export-maps` and `run` write a session's values. The format
+ * NAME is a row of FORMATS, and a file in this folder that defines format_NAME.
+ */
 #pragma once
 
 #include <stdio.h>
 
-#include "ctl/cli/syntax.h"
+#include "ctl/cli/arguments.h"
 #include "ctl/client/reading.h"
 #include "ctl/run/command.h"
 #include "ctl/run/counting.h"
 
-enum format_id {
-	FORMAT_CSV,
-	FORMAT_JSON,
-	FORMAT_PROMETHEUS,
-	FORMAT_SQLITE,
-	FORMAT_TABLE,
-};
+/* clang-format off */
+#define FORMATS(ROW) \
+	ROW(csv) \
+	ROW(json) \
+	ROW(prometheus) \
+	ROW(sqlite) \
+	ROW(table)
+/* clang-format on */
 
 struct format {
 	/* The caller checks the stream afterwards. */
@@ -28,14 +32,12 @@ struct format {
 	bool needs_triggers;
 };
 
-extern const struct word format_words[];
-extern const struct format formats[];
+#define DECLARE_FORMAT(name) extern const struct format format_##name;
+FORMATS(DECLARE_FORMAT)
 
-void write_csv(FILE *stream, const struct reading *reading);
-void write_csv_of_run(FILE *stream, const struct reading *reading, const struct command *command,
-		      const struct warnings *warnings);
-void write_json(FILE *stream, const struct reading *reading);
-void write_json_of_run(FILE *stream, const struct reading *reading, const struct command *command,
-		       const struct warnings *warnings);
-void write_prometheus(FILE *stream, const struct reading *reading);
-void write_sqlite(FILE *stream, const struct reading *reading);
+/* The values of --format. */
+extern const struct word format_words[];
+
+/* What the --format of @arguments names, or else @fallback. */
+const struct format *format_chosen(const struct arguments *arguments,
+				   const struct format *fallback);

@@ -57,13 +57,13 @@ static void write_document(FILE *stream, struct json_object *head, const struct 
 	document_close(&document);
 }
 
-void write_json(FILE *stream, const struct reading *reading)
+static void write_json(FILE *stream, const struct reading *reading)
 {
 	write_document(stream, record_of_schema("export-maps"), reading);
 }
 
-void write_json_of_run(FILE *stream, const struct reading *reading, const struct command *command,
-		       const struct warnings *warnings)
+static void write_json_of_run(FILE *stream, const struct reading *reading,
+			      const struct command *command, const struct warnings *warnings)
 {
 	struct json_object *head = record_of_schema("run");
 	struct json_object *words = record_list(head, "command");
@@ -79,3 +79,5 @@ void write_json_of_run(FILE *stream, const struct reading *reading, const struct
 	record_seconds(head, "elapsed_seconds", command->elapsed_seconds);
 	write_document(stream, head, reading);
 }
+
+const struct format format_json = { .write = write_json, .write_run = write_json_of_run };

@@ -1,7 +1,7 @@
 #include "ctl/export/format.h"
 #include "ctl/metrics/session.h"
 
-void write_prometheus(FILE *stream, const struct reading *reading)
+static void write_prometheus(FILE *stream, const struct reading *reading)
 {
 	AUTO(exposition) exposition = exposition_new();
 
@@ -9,3 +9,9 @@ void write_prometheus(FILE *stream, const struct reading *reading)
 	metrics_add_channels(exposition, reading, reading->triggers);
 	exposition_write(exposition, stream);
 }
+
+const struct format format_prometheus = {
+	.write = write_prometheus,
+	.comment = "# ",
+	.needs_triggers = true,
+};

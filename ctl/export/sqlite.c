@@ -216,7 +216,7 @@ static void write_channel(struct script *script, size_t id, const struct channel
 	write_times(script, id, channel, key_ids);
 }
 
-void write_sqlite(FILE *stream, const struct reading *reading)
+static void write_sqlite(FILE *stream, const struct reading *reading)
 {
 	struct script script = { .stream = stream, .table = "" };
 
@@ -233,3 +233,5 @@ void write_sqlite(FILE *stream, const struct reading *reading)
 	if (!ferror(stream))
 		fputs("COMMIT;\n", stream);
 }
+
+const struct format format_sqlite = { .write = write_sqlite, .comment = "-- " };

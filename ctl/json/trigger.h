@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ctl/client/client.h"
-#include "ctl/json/record.h"
+#include "ctl/json/document.h"
 
 /* Its name and owner. */
 struct json_object *trigger_identity_record(const struct tally_trigger *trigger);

@@ -5,7 +5,7 @@
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
 #include "ctl/metrics/session.h"
-#include "ctl/show/quotas.h"
+#include "ctl/show/health.h"
 
 static const struct family up_family = { "tallyd_up", "gauge",
 					 "Whether the session daemon answered this scrape." };

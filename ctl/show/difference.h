@@ -1,4 +1,4 @@
-/* What differs between the totals of two readings, which diff calls A and B. */
+/* Compares two readings for `diff`, which calls them A and B: which totals and drops differ. */
 #pragma once
 
 #include "ctl/show/sheet.h"
@@ -43,3 +43,6 @@ DEFINE_AUTO(difference, difference_free)
  */
 char *key_change_text(const struct key_difference *key, const char *plus);
 char *drop_change_text(const struct drop_difference *drop, const char *plus);
+
+/* Prints diff's JSON on stdout. @paths are the files of @a and @b. */
+void print_difference(char *const paths[2], const struct reading *a, const struct reading *b);

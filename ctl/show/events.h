@@ -1,9 +1,9 @@
-/* What list-events says about events. */
+/* The output of `list-events`: an event's fields, and the whole listing of the kernel's events. */
 #pragma once
 
 #include "ctl/cli/arguments.h"
 #include "ctl/client/client.h"
-#include "ctl/json/record.h"
+#include "ctl/json/document.h"
 
 /* Such as "fd:uint, count:uint". The caller frees it. */
 char *event_fields_text(const struct tally_event_info *event);

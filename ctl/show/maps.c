@@ -1,14 +1,211 @@
 #include "ctl/show/maps.h"
 
 #include <inttypes.h>
+#include <poll.h>
+#include <string.h>
 
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
+#include "ctl/cli/pace.h"
+#include "ctl/cli/table.h"
 #include "ctl/cli/terminal.h"
 #include "ctl/cli/values.h"
+#include "ctl/client/change.h"
 #include "ctl/client/vocabulary.h"
-#include "ctl/show/drops.h"
-#include "ctl/show/page.h"
+#include "ctl/json/maps.h"
+#include "ctl/show/histogram.h"
+#include "ctl/show/session.h"
+
+/* What a filled sheet shows, in order. */
+struct items {
+	struct item *list;
+	size_t count;
+	size_t left_out; /* by --limit */
+};
+
+/* @owner is NULL for a whole channel's table, and @cpu may be EVERY_CPU. */
+typedef void table_visitor(void *context, const struct sheet *sheet, const struct group *owner,
+			   int cpu);
+
+const char *drop_reason_text(enum tally_map_drop_reason reason)
+{
+	static const struct word reasons[] = {
+		{ "map full", .value = TALLY_MAP_DROP_REASON_MAP_FULL },
+		{ "key too long", .value = TALLY_MAP_DROP_REASON_KEY_TOO_LONG },
+		{ "missing field", .value = TALLY_MAP_DROP_REASON_MISSING_FIELD },
+		{ "wrong field type", .value = TALLY_MAP_DROP_REASON_WRONG_FIELD_TYPE },
+		{ "failed attach", .value = TALLY_MAP_DROP_REASON_FAILED_ATTACH },
+		{ "outdated rules", .value = TALLY_MAP_DROP_REASON_OUTDATED_RULES },
+		{ "32-bit process", .value = TALLY_MAP_DROP_REASON_NARROW_PROCESS },
+		{ "corrupt segment", .value = TALLY_MAP_DROP_REASON_CORRUPT_SEGMENT },
+		{ "daemon gap", .value = TALLY_MAP_DROP_REASON_DAEMON_GAP },
+		{ "kernel miss", .value = TALLY_MAP_DROP_REASON_KERNEL_MISS },
+		{ "unreadable field", .value = TALLY_MAP_DROP_REASON_UNREADABLE_FIELD },
+		{ "unknown entry", .value = TALLY_MAP_DROP_REASON_UNKNOWN_ENTRY },
+		{ "quota", .value = TALLY_MAP_DROP_REASON_QUOTA },
+		{ 0 },
+	};
+
+	return word_text(reasons, reason);
+}
+
+char *drop_text(const struct channel *channel, const struct drop *drop)
+{
+	const char *unit =
+		drop->reason == TALLY_MAP_DROP_REASON_CORRUPT_SEGMENT ? "group" : "event";
+	AUTO_FREE char *hint = NULL;
+
+	if (drop->reason == TALLY_MAP_DROP_REASON_DAEMON_GAP)
+		return text_format("Dropped an unknown number of events: %" PRIu64
+				   " gap%s from a stop or crash of the daemons",
+				   drop->count, plural(drop->count, "s"));
+	if (drop->reason == TALLY_MAP_DROP_REASON_MAP_FULL)
+		hint = text_format(" (--max-key-count=%" PRIu64 ")", channel->max_key_count);
+	if (drop->reason == TALLY_MAP_DROP_REASON_QUOTA)
+		hint = text_format(" ('tallyctl status --limits' shows which)");
+	if (drop->reason == TALLY_MAP_DROP_REASON_OUTDATED_RULES)
+		hint = text_format(" (a failed attach left earlier rules counting)");
+	return text_format("Dropped %" PRIu64 " %s%s: %s%s", drop->count, unit,
+			   plural(drop->count, "s"), drop_reason_text(drop->reason),
+			   hint ? hint : "");
+}
+
+/* Keys that are inexact for one cause share one. */
+struct footnotes {
+	const char **texts;
+	size_t count;
+};
+
+static bool is_zero(const struct item *item)
+{
+	for (const struct row *row = item->rows; row < item->rows + item->row_count; row++) {
+		if (row->total.value || row->total.overflow || !row_is_counted(row))
+			return false;
+	}
+	return true;
+}
+
+/* Equal values stay in ascending order of key. */
+static int compare_items(const void *left, const void *right, void *context)
+{
+	const struct selection *selection = context;
+	const struct item *a = left;
+	const struct item *b = right;
+	int by_key = COMPARE(a->rows, b->rows);
+	int order = selection->sort_by_value ? COMPARE(a->value, b->value) : by_key;
+
+	if (!order)
+		return by_key;
+	return selection->descending ? -order : order;
+}
+
+/* The caller frees the list. */
+static struct items choose_items(const struct sheet *sheet)
+{
+	const struct selection *selection = sheet->selection;
+	struct items items = { .list = allocate(sheet->row_count, sizeof(*items.list)) };
+
+	for (size_t i = 0; i < sheet->row_count;) {
+		struct item item = sheet_item_at(sheet, i);
+
+		if (!selection->hide_zeros || !is_zero(&item))
+			items.list[items.count++] = item;
+		i += item.row_count;
+	}
+	if (selection->sort_by_value || selection->descending)
+		qsort_r(items.list, items.count, sizeof(*items.list), compare_items,
+			(void *)selection);
+	if (selection->limit && items.count > selection->limit)
+		items.left_out = items.count - selection->limit;
+	items.count -= items.left_out;
+	return items;
+}
+
+static size_t footnote_number(struct footnotes *footnotes, const char *text)
+{
+	for (size_t i = 0; i < footnotes->count; i++) {
+		if (strcmp(footnotes->texts[i], text) == 0)
+			return i + 1;
+	}
+	footnotes->texts[footnotes->count] = text;
+	return ++footnotes->count;
+}
+
+static char *describe_row(const struct row *row, struct footnotes *footnotes)
+{
+	const struct key *key = row->key;
+	char *note = NULL;
+
+	if (key->is_nanoseconds && row_is_counted(row))
+		note = text_format("%.3f ms", (double)row->total.value / 1e6);
+	if (row->total.overflow)
+		text_join(&note, ", ", "overflow");
+	if (key->quality != TALLY_MAP_KEY_QUALITY_EXACT) {
+		AUTO_FREE char *mark = text_format("[%zu]", footnote_number(footnotes, key->note));
+
+		if (row_is_counted(row))
+			text_join(&note, ", ", word_text(key_quality_words, key->quality));
+		text_join(&note, " ", mark);
+	}
+	return note;
+}
+
+/* Gives how many there were. */
+static size_t show_counters(FILE *stream, const struct items *items, double seconds)
+{
+	AUTO(table)
+	table = table_new(
+		(const char *[]){ "KEY", seconds ? ">DELTA" : ">VALUE", ">RATE/s", "NOTE", NULL });
+	AUTO_FREE const char **texts = allocate(items->count, sizeof(*texts));
+	struct footnotes footnotes = { .texts = texts };
+	size_t shown = 0;
+
+	table_style_column(table, 3, STYLE_WARNING);
+	for (size_t i = 0; i < items->count; i++) {
+		const struct row *row = items->list[i].rows;
+
+		if (row->in_histogram)
+			continue;
+
+		char value[VALUE_TEXT_SIZE];
+		AUTO_FREE char *note = describe_row(row, &footnotes);
+
+		table_add_row(table);
+		table_add_text(table, row->key->text);
+		table_add_text(table, row_value_in(value, row));
+		if (seconds && row_is_counted(row))
+			table_add_cell(table, "%.2f", (double)row->total.value / seconds);
+		else
+			table_add_text(table, "");
+		table_add_text(table, note ? note : "");
+		shown++;
+	}
+	table_print(table, stream, "");
+	for (size_t i = 0; i < footnotes.count; i++)
+		print_line(stream, "[%zu] %s", i + 1, texts[i]);
+	return shown;
+}
+
+/* Prints a table of the counters, notes on the inexact ones, and then the histograms. */
+static void show_sheet(FILE *stream, const struct sheet *sheet)
+{
+	struct items items = choose_items(sheet);
+	size_t shown = show_counters(stream, &items, sheet->seconds);
+
+	for (size_t i = 0; i < items.count; i++) {
+		if (!items.list[i].rows->in_histogram)
+			continue;
+		if (shown++)
+			putc('\n', stream);
+		show_histogram(stream, terminal_of(stream), items.list[i].rows,
+			       items.list[i].row_count, sheet->seconds);
+	}
+	if (items.left_out)
+		print_line(stream, "(%zu more)", items.left_out);
+	else if (!shown)
+		print_line(stream, sheet->key_count ? "(nothing selected)" : "(no keys)");
+	free(items.list);
+}
 
 char *channel_title(const struct channel *channel)
 {
@@ -61,8 +258,9 @@ static bool selects_any_group(const struct selection *selection, const struct ch
 	return false;
 }
 
-bool for_each_table(const struct channel *channel, const struct selection *selection,
-		    table_visitor *visit, void *context)
+/* Fills a sheet for each table that @selection asks for. False if it has none of the owners. */
+static bool for_each_table(const struct channel *channel, const struct selection *selection,
+			   table_visitor *visit, void *context)
 {
 	const struct group *end = channel->groups + channel->group_count;
 	AUTO(sheet) sheet = sheet_new(channel, selection);
@@ -101,7 +299,7 @@ static void show_table(void *context, const struct sheet *sheet, const struct gr
 		print_line(heading->stream, "%s, %s", heading->title, name);
 	else
 		print_line(heading->stream, "%s, %s, CPU %d", heading->title, name, cpu);
-	show_page(heading->stream, sheet);
+	show_sheet(heading->stream, sheet);
 }
 
 void show_channel(FILE *stream, const struct channel *channel, const struct selection *selection,
@@ -129,7 +327,145 @@ void show_maps(FILE *stream, const struct reading *reading, const struct selecti
 	}
 }
 
-void show_everything(FILE *stream, const struct reading *reading)
+void open_tables(struct document *document, const struct tally_session_info *session)
 {
-	show_maps(stream, reading, &(struct selection){ 0 });
+	struct json_object *head = record_of_schema("show-maps");
+
+	record_text(head, "session", tally_session_info_get_name(session));
+	record_text(head, "state", session_state(session));
+	document_open(document, head, "channels");
+}
+
+static void print_table(void *document, const struct sheet *sheet, const struct group *owner,
+			int cpu)
+{
+	struct items items = choose_items(sheet);
+	struct json_object *record = record_new();
+
+	record_group(record, owner);
+	record_integer_if(record, "cpu", cpu != EVERY_CPU, cpu);
+	record_count(record, "left_out", items.left_out);
+	document_open(document, record, "keys");
+	for (size_t i = 0; i < items.count; i++) {
+		for (size_t j = 0; j < items.list[i].row_count; j++)
+			document_add(document, row_record(&items.list[i].rows[j]));
+	}
+	document_close(document);
+	free(items.list);
+}
+
+static void print_channel(struct document *document, const struct reading *reading,
+			  const struct channel *channel, const struct selection *selection)
+{
+	struct json_object *record = channel_record(channel);
+
+	record_instant(record, tally_snapshot_get_time(reading->snapshot));
+	if (channel->seconds) {
+		record_seconds(record, "interval_seconds", channel->seconds);
+		record_flag(record, "cleared", channel->was_cleared);
+	}
+	document_open(document, record, "tables");
+	for_each_table(channel, selection, print_table, document);
+	document_close(document);
+}
+
+void add_tables(struct document *document, const struct reading *reading,
+		const struct channel *channels, size_t count, const struct selection *selection)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (selects_channel(selection, channels[i].type, channels[i].name))
+			print_channel(document, reading, &channels[i], selection);
+	}
+}
+
+static void show_change(const struct reading *after, const struct change *change,
+			const struct selection *selection)
+{
+	AUTO_FREE char *time = format_time(tally_snapshot_get_time(after->snapshot));
+
+	for (size_t i = 0; i < change->channel_count; i++) {
+		const struct channel *channel = &change->channels[i];
+
+		if (!selects_channel(selection, channel->type, channel->name))
+			continue;
+
+		AUTO_FREE char *name = channel_title(channel);
+		AUTO_FREE char *title =
+			text_format("%s, %.2f s to %s%s", name, channel->seconds, time,
+				    channel->was_cleared ? ", since a clear" : "");
+
+		show_channel(stdout, channel, selection, title);
+	}
+}
+
+static void print_change(const struct reading *after, const struct change *change,
+			 const struct selection *selection)
+{
+	struct document document = { .stream = stdout, .on_one_line = true };
+
+	open_tables(&document, tally_snapshot_get_session(after->snapshot));
+	add_tables(&document, after, change->channels, change->channel_count, selection);
+	document_close(&document);
+}
+
+/* Replaces *@last with a new reading. */
+static int show_next(const struct client *client, const struct selection *selection, bool as_json,
+		     struct pace *pace, struct reading **last)
+{
+	const struct tally_session_info *was = tally_snapshot_get_session((*last)->snapshot);
+	AUTO(reading) before = TAKE(*last);
+
+	for (int left; (left = pace_milliseconds_left(pace));)
+		poll(NULL, 0, left);
+	pace_advance(pace);
+
+	int status = reading_of_session(client, tally_session_info_get_name(was), 0, last);
+
+	if (status)
+		return status;
+
+	const struct tally_session_info *is = tally_snapshot_get_session((*last)->snapshot);
+	AUTO(change) change = change_between(before, *last, pace->seconds);
+
+	if (!as_json && tally_session_info_is_started(is) != tally_session_info_is_started(was)) {
+		putchar('\n');
+		show_session_line(is);
+	}
+	(as_json ? print_change : show_change)(*last, change, selection);
+	return flush_output(stdout, "standard output");
+}
+
+static int check_options(const struct client *client, const struct arguments *arguments)
+{
+	if (!arguments_find(arguments, "interval"))
+		return FAIL(EXIT_USAGE, "--count needs --interval");
+	if (client->file)
+		return FAIL(EXIT_USAGE, "a snapshot file has no intervals; `tallyctl diff` "
+					"compares two files");
+	return arguments_exclude(arguments, "interval", "reset");
+}
+
+int show_intervals(struct client *client, const struct arguments *arguments,
+		   const struct selection *selection)
+{
+	const char *count = arguments_text(arguments, "count");
+	AUTO(reading) last = NULL;
+	int64_t left = INT64_MAX;
+	struct pace pace;
+
+	if (check_options(client, arguments) || pace_parse(arguments, &pace) ||
+	    (count && parse_integer("count", count, 1, INT64_MAX, &left)))
+		return EXIT_USAGE;
+
+	int status = selection_read(client, arguments, selection, &last);
+
+	if (status)
+		return status;
+	pace_start(&pace);
+	if (!wants_json(arguments))
+		show_session_heading(tally_snapshot_get_session(last->snapshot));
+	status = flush_output(stdout, "standard output");
+	for (; left && !status; left--)
+		status = show_next(client, selection, wants_json(arguments), &pace, &last);
+	return status;
 }

@@ -1,23 +1,35 @@
-/* A reading as tables: one for each channel, owner or CPU, and under them what was dropped. */
+/*
+ * The output of `show-maps`, as text or JSON: a table of values for each channel, owner or CPU, and
+ * under them what was dropped. `run`, `top` and `diff` borrow its titles and its wording of drops.
+ */
 #pragma once
 
 #include <stdio.h>
 
+#include "ctl/json/document.h"
 #include "ctl/show/sheet.h"
-
-/* @owner is NULL for a whole channel's table, and @cpu may be EVERY_CPU. */
-typedef void table_visitor(void *context, const struct sheet *sheet, const struct group *owner,
-			   int cpu);
-
-/* Fills a sheet for each table that @selection asks for. False if it has none of the owners. */
-bool for_each_table(const struct channel *channel, const struct selection *selection,
-		    table_visitor *visit, void *context);
 
 /* Each table begins with an empty line. */
 void show_channel(FILE *stream, const struct channel *channel, const struct selection *selection,
 		  const char *title);
 void show_maps(FILE *stream, const struct reading *reading, const struct selection *selection);
-void show_everything(FILE *stream, const struct reading *reading);
+
+/* Begins the JSON document, which then takes channels. */
+void open_tables(struct document *document, const struct tally_session_info *session);
+
+/* Adds the selected ones of @count @channels, which are @reading's or changes that end with it. */
+void add_tables(struct document *document, const struct reading *reading,
+		const struct channel *channels, size_t count, const struct selection *selection);
+
+/* Prints what changed in each interval. Takes --session, --interval and --count from @arguments. */
+int show_intervals(struct client *client, const struct arguments *arguments,
+		   const struct selection *selection);
+
+/* Such as "Dropped 2 events: map full". The caller frees it. */
+char *drop_text(const struct channel *channel, const struct drop *drop);
+
+/* Such as "map full". */
+const char *drop_reason_text(enum tally_map_drop_reason reason);
 
 /* Such as "Channel c (user)". The caller frees it. */
 char *channel_title(const struct channel *channel);

@@ -1,4 +1,8 @@
-/* Which values show-maps shows, and how. Options on one axis are ORed, and the axes are ANDed. */
+/*
+ * A selection is what the options of `show-maps` and `top` ask for: which channels, owners, CPUs
+ * and keys, and how they are summed and sorted. Options on one of those axes are ORed, and the axes
+ * are ANDed.
+ */
 #pragma once
 
 #include "ctl/cli/arguments.h"

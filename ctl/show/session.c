@@ -1,11 +1,23 @@
 #include "ctl/show/session.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "ctl/cli/message.h"
 #include "ctl/cli/table.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
+
+/* In the words of add-map-channel's options; NULL for those that do not apply. */
+struct channel_properties {
+	const char *name;
+	const char *type;
+	const char *value_type;
+	uint64_t max_key_count;
+	const char *update_policy;
+	const char *ownership;
+	const char *dead_group_policy;
+};
 
 const char *session_state(const struct tally_session_info *session)
 {
@@ -25,7 +37,7 @@ void show_session_heading(const struct tally_session_info *session)
 		puts("(no channels)");
 }
 
-struct channel_properties properties_of_channel(const struct tally_map_channel *channel)
+static struct channel_properties properties_of_channel(const struct tally_map_channel *channel)
 {
 	struct channel_properties properties = { .name = "" };
 	enum tally_map_channel_type type = 0;
@@ -79,4 +91,37 @@ void show_session(const struct tally_session_info *session)
 	for (size_t i = 0; i < count; i++)
 		add_channel(table, tally_session_info_get_channel_at_index(session, i));
 	table_print(table, stdout, "");
+}
+
+static void fill_channel(struct json_object *record, const struct tally_map_channel *channel)
+{
+	struct channel_properties properties = properties_of_channel(channel);
+
+	record_text(record, "name", properties.name);
+	record_text(record, "type", properties.type);
+	record_text(record, "value_type", properties.value_type);
+	record_count(record, "max_key_count", properties.max_key_count);
+	record_text(record, "update_policy", properties.update_policy);
+	record_text(record, "buffer_ownership", properties.ownership);
+	record_text(record, "dead_process_policy", properties.dead_group_policy);
+}
+
+struct json_object *session_record(const struct tally_session_info *session, const char *current)
+{
+	const char *name = tally_session_info_get_name(session);
+	struct json_object *record = record_new();
+
+	record_text(record, "name", name);
+	record_text(record, "state", session_state(session));
+	record_owner(record, tally_session_info_get_owner_uid(session),
+		     tally_session_info_get_owner_name(session));
+	record_time(record, "created", tally_session_info_get_creation_time(session));
+	record_flag(record, "current", current && strcmp(current, name) == 0);
+
+	struct json_object *channels = record_list(record, "channels");
+
+	for (size_t i = 0; i < tally_session_info_get_channel_count(session); i++)
+		fill_channel(list_add_record(channels),
+			     tally_session_info_get_channel_at_index(session, i));
+	return record;
 }

@@ -1,4 +1,7 @@
-/* The totals of a channel's selected keys. One sheet is filled anew for each table. */
+/*
+ * A sheet holds the numbers of one table before it is printed: a row for each selected key of a
+ * channel, with its total over the chosen groups and CPUs. One sheet is filled anew for each table.
+ */
 #pragma once
 
 #include "ctl/show/selection.h"

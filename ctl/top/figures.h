@@ -1,4 +1,4 @@
-/* Numbers and names, cut to the size of a column. The caller frees each result. */
+/* Formats numbers, trends and names to fit the columns of `top`. The caller frees each result. */
 #pragma once
 
 #include "ctl/top/lines.h"

@@ -1,4 +1,7 @@
-/* The lines of one level of top: a session's keys, the owners of one key, or one owner's CPUs. */
+/*
+ * A line is one row of the list in `top`, with its total, rate and recent rates. The list has three
+ * levels: a session's keys, the owners of one key, and one owner's CPUs.
+ */
 #pragma once
 
 #include "ctl/client/change.h"

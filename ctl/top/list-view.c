@@ -129,7 +129,7 @@ static struct layout lay_out(const struct lines *lines)
 }
 
 static void draw_cells(int row, const struct layout *layout, const char *const cells[],
-		       const enum ink inks[])
+		       const enum text_style styles[])
 {
 	for (int i = 0, left = 0; i < COLUMN_COUNT; i++) {
 		int width = layout->widths[i];
@@ -140,15 +140,18 @@ static void draw_cells(int row, const struct layout *layout, const char *const c
 		AUTO_FREE char *text = figure_name(cells[i], width);
 		bool right = i == COLUMN_TOTAL || i == COLUMN_RATE;
 
-		screen_put(row, left + (right ? width - (int)shown_width(text) : 0), inks[i], text);
+		screen_put(row, left + (right ? width - (int)shown_width(text) : 0), styles[i],
+			   text);
 		left += width + GAP;
 	}
 }
 
-static void draw_band(int row, const struct layout *layout, const char *const cells[], enum ink ink)
+static void draw_filled_row(int row, const struct layout *layout, const char *const cells[],
+			    enum text_style style)
 {
-	screen_fill_row(row, ink);
-	draw_cells(row, layout, cells, (enum ink[COLUMN_COUNT]){ ink, ink, ink, ink, ink, ink });
+	screen_fill_row(row, style);
+	draw_cells(row, layout, cells,
+		   (enum text_style[COLUMN_COUNT]){ style, style, style, style, style, style });
 }
 
 static void draw_headings(const struct model *model, int row, const struct layout *layout)
@@ -162,7 +165,7 @@ static void draw_headings(const struct model *model, int row, const struct layou
 					     arrows[locale_is_utf8()][ascending]);
 
 	cells[sorted[model->order]] = marked;
-	draw_band(row, layout, cells, INK_HEADING);
+	draw_filled_row(row, layout, cells, TEXT_HEADING);
 }
 
 static char *total_of(const struct line *line, bool exact)
@@ -184,16 +187,16 @@ static void draw_line(const struct model *model, const struct line *line, int ro
 	AUTO_FREE char *rate = has_rate ? figure_short(line->rate) : text_format("-");
 	AUTO_FREE char *trend = figure_sparkline(&line->history, layout->widths[COLUMN_TREND]);
 	const char *const cells[] = { channel, name, total, rate, note_of(line), trend };
-	const enum ink inks[COLUMN_COUNT] = {
-		[COLUMN_CHANNEL] = INK_FAINT,
-		[COLUMN_TOTAL] = exact ? INK_PLAIN : INK_WARNING,
-		[COLUMN_RATE] = moves ? INK_STRONG : INK_FAINT,
-		[COLUMN_NOTE] = exact ? INK_FAINT : INK_WARNING,
-		[COLUMN_TREND] = INK_GRAPH,
+	const enum text_style styles[COLUMN_COUNT] = {
+		[COLUMN_CHANNEL] = TEXT_FAINT,
+		[COLUMN_TOTAL] = exact ? TEXT_PLAIN : TEXT_WARNING,
+		[COLUMN_RATE] = moves ? TEXT_STRONG : TEXT_FAINT,
+		[COLUMN_NOTE] = exact ? TEXT_FAINT : TEXT_WARNING,
+		[COLUMN_TREND] = TEXT_GRAPH,
 	};
 
 	if (line != model_selected(model)) {
-		draw_cells(row, layout, cells, inks);
+		draw_cells(row, layout, cells, styles);
 		return;
 	}
 
@@ -201,10 +204,10 @@ static void draw_line(const struct model *model, const struct line *line, int ro
 	int trend_width = layout->widths[COLUMN_TREND];
 	int trend_start = COLS + excess(layout) - trend_width;
 
-	draw_band(row, layout, cells, INK_CURSOR);
+	draw_filled_row(row, layout, cells, TEXT_CURSOR);
 	if (trend_width) {
-		screen_print(row, trend_start - 1, INK_PLAIN, "%*s", COLS, "");
-		screen_put(row, trend_start, INK_GRAPH, trend);
+		screen_print(row, trend_start - 1, TEXT_PLAIN, "%*s", COLS, "");
+		screen_put(row, trend_start, TEXT_GRAPH, trend);
 	}
 }
 
@@ -239,5 +242,5 @@ void list_view_draw(const struct model *model, struct viewport *viewport, int to
 	for (size_t i = 0; i < page && *first + i < level->shown_count; i++)
 		draw_line(model, level->shown[*first + i], top + (int)i, &layout);
 	if (!level->shown_count)
-		screen_put(top, 0, INK_FAINT, why_empty(model));
+		screen_put(top, 0, TEXT_FAINT, why_empty(model));
 }

@@ -1,4 +1,4 @@
-/* Draws the lines of the model's present level, under their headings. */
+/* Draws the list in the middle of `top`, with as many columns as the window has room for. */
 #pragma once
 
 #include "ctl/top/model.h"

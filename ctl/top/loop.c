@@ -3,26 +3,116 @@
 #include <curses.h>
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/signalfd.h>
 
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
-#include "ctl/top/feed.h"
-#include "ctl/top/keyboard.h"
+#include "ctl/top/model.h"
 #include "ctl/top/screen.h"
 #include "ctl/top/view.h"
 
 /* How long an answer may take before what is on the screen is called stale. */
-#define PATIENCE_SECONDS 2
+#define STALE_AFTER_SECONDS 2
+
+#define CLOSE_TIMEOUT_MS 200
+
+/*
+ * Takes snapshots on a thread of its own, so that a slow or stopped daemon never holds up the
+ * keyboard. While a request is under way, the client is that thread's, and what was read through it
+ * may be looked at but not freed.
+ */
+struct reader {
+	const struct client *client;
+	const char *session;
+	int done; /* readable once reader_collect() would not wait */
+	bool busy;
+	unsigned int flags; /* of tally_take_snapshot() */
+	pthread_t thread;
+	struct tally_snapshot *snapshot;
+	enum tally_error error;
+};
+
+static int reader_open(struct reader *reader, const struct client *client, const char *session)
+{
+	*reader = (struct reader){ .client = client, .session = session };
+	reader->done = eventfd(0, EFD_CLOEXEC);
+	if (reader->done < 0)
+		return FAIL(EXIT_FAILED, "cannot create an eventfd: %s", strerror(errno));
+	return EXIT_OK;
+}
+
+static void *fetch(void *context)
+{
+	struct reader *reader = context;
+
+	reader->error = tally_take_snapshot(reader->client->handle, reader->session, reader->flags,
+					    &reader->snapshot);
+	eventfd_write(reader->done, 1);
+	return NULL;
+}
+
+/* If there is no thread to be had, the next request tries again. */
+static void reader_request(struct reader *reader, unsigned int flags)
+{
+	sigset_t all;
+	sigset_t usual;
+
+	reader->flags = flags;
+	/* The handler of curses for Ctrl-Z has to run on the thread that draws. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &usual);
+	reader->busy = pthread_create(&reader->thread, NULL, fetch, reader) == 0;
+	pthread_sigmask(SIG_SETMASK, &usual, NULL);
+}
+
+static void join(struct reader *reader)
+{
+	eventfd_t count;
+
+	eventfd_read(reader->done, &count);
+	pthread_join(reader->thread, NULL);
+	reader->busy = false;
+}
+
+/* Gives a reading, or NULL and in *@problem the reason. The caller frees either. */
+static struct reading *reader_collect(struct reader *reader, char **problem)
+{
+	struct tally *handle = reader->client->handle;
+
+	join(reader);
+
+	struct reading *reading =
+		reader->error ? NULL : reading_of_snapshot(TAKE(reader->snapshot));
+
+	if (!reading)
+		*problem = text_format("%s", tally_errmsg(handle, tally_errno(handle)));
+	return reading;
+}
+
+/* False if the daemon still has not answered, in which case nothing of the client may be freed. */
+static bool reader_close(struct reader *reader)
+{
+	struct pollfd done = { .fd = reader->done, .events = POLLIN };
+
+	if (reader->busy && poll(&done, 1, CLOSE_TIMEOUT_MS) < 1)
+		return false;
+	if (reader->busy)
+		join(reader);
+	tally_snapshot_destroy(reader->snapshot);
+	close(reader->done);
+	return true;
+}
 
 struct loop {
 	struct model *model;
 	struct viewport viewport;
-	struct feed feed;
+	struct reader reader;
 	struct pace pace;
-	struct pace patience;
+	struct pace stale_timer;
 	int signals;
 	int fatal_signal;
 	bool done;
@@ -64,17 +154,17 @@ static void take_keys(struct loop *loop)
 		if (key == '\f' || key == KEY_RESIZE)
 			screen_reset();
 		else
-			loop->done = !keyboard_press(loop->model, key, loop->viewport.page);
+			loop->done = !model_press_key(loop->model, key, loop->viewport.page);
 	}
 }
 
 static void take_reading(struct loop *loop)
 {
 	AUTO_FREE char *problem = NULL;
-	AUTO(reading) reading = feed_collect(&loop->feed, &problem);
+	AUTO(reading) reading = reader_collect(&loop->reader, &problem);
 
 	/* The command of --via may have written its own complaint over the screen. */
-	if (loop->feed.client->command && (problem || loop->model->problem))
+	if (loop->reader.client->command && (problem || loop->model->problem))
 		screen_reset();
 	if (loop->model->paused && !model_awaits_owners(loop->model))
 		return;
@@ -85,25 +175,25 @@ static void take_reading(struct loop *loop)
 }
 
 /* Does what is due, and gives the milliseconds until more is, or -1. */
-static int keep_time(struct loop *loop)
+static int run_timers(struct loop *loop)
 {
-	if (!loop->feed.busy && model_awaits_owners(loop->model)) {
-		feed_request(&loop->feed, 0);
+	if (!loop->reader.busy && model_awaits_owners(loop->model)) {
+		reader_request(&loop->reader, 0);
 		pace_start(&loop->pace);
-		pace_start(&loop->patience);
+		pace_start(&loop->stale_timer);
 	}
 	if (loop->model->paused)
 		return -1;
-	if (!loop->feed.busy && !pace_milliseconds_left(&loop->pace)) {
-		feed_request(&loop->feed,
-			     model_wants_totals(loop->model) ? TALLY_SNAPSHOT_TOTALS : 0);
+	if (!loop->reader.busy && !pace_milliseconds_left(&loop->pace)) {
+		reader_request(&loop->reader,
+			       model_wants_totals(loop->model) ? TALLY_SNAPSHOT_TOTALS : 0);
 		pace_advance(&loop->pace);
-		pace_start(&loop->patience);
+		pace_start(&loop->stale_timer);
 	}
-	if (!loop->feed.busy)
+	if (!loop->reader.busy)
 		return pace_milliseconds_left(&loop->pace);
 
-	int left = pace_milliseconds_left(&loop->patience);
+	int left = pace_milliseconds_left(&loop->stale_timer);
 
 	if (!left && !loop->model->problem)
 		model_set_problem(loop->model, text_format("the daemon is slow to answer"));
@@ -115,14 +205,14 @@ static void turn(struct loop *loop)
 	enum {
 		SIGNALS,
 		KEYBOARD,
-		FEED
+		READER
 	};
 	struct pollfd watches[] = {
 		[SIGNALS] = { .fd = loop->signals, .events = POLLIN },
 		[KEYBOARD] = { .fd = STDIN_FILENO, .events = POLLIN },
-		[FEED] = { .fd = loop->feed.done, .events = POLLIN },
+		[READER] = { .fd = loop->reader.done, .events = POLLIN },
 	};
-	int timeout = keep_time(loop);
+	int timeout = run_timers(loop);
 
 	view_draw(loop->model, &loop->viewport);
 	if (poll(watches, ARRAY_LENGTH(watches), timeout) < 1)
@@ -133,7 +223,7 @@ static void turn(struct loop *loop)
 		loop->done = true;
 	if (watches[KEYBOARD].revents)
 		take_keys(loop);
-	if (watches[FEED].revents)
+	if (watches[READER].revents)
 		take_reading(loop);
 }
 
@@ -171,13 +261,13 @@ int loop_run(const struct client *client, struct model *model, struct pace pace)
 	struct loop loop = {
 		.model = model,
 		.pace = pace,
-		.patience.seconds = PATIENCE_SECONDS,
+		.stale_timer.seconds = STALE_AFTER_SECONDS,
 		.signals = signals,
 	};
 
 	if (signals < 0)
 		return FAIL(EXIT_FAILED, "cannot watch for signals: %s", strerror(errno));
-	if (feed_open(&loop.feed, client, session))
+	if (reader_open(&loop.reader, client, session))
 		return EXIT_FAILED;
 	sigprocmask(SIG_BLOCK, &watched, NULL);
 
@@ -185,7 +275,7 @@ int loop_run(const struct client *client, struct model *model, struct pace pace)
 
 	if (loop.fatal_signal)
 		die_of(loop.fatal_signal);
-	if (!feed_close(&loop.feed))
+	if (!reader_close(&loop.reader))
 		_exit(status);
 	return status;
 }

@@ -1,4 +1,7 @@
-/* Joins the feed, the keyboard and the view, until the user quits or a signal arrives. */
+/*
+ * The event loop of `top`. It reads the session at each interval, passes keystrokes to the model,
+ * and redraws the view, until the user quits or a signal arrives.
+ */
 #pragma once
 
 #include "ctl/cli/pace.h"

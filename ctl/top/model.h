@@ -1,4 +1,7 @@
-/* All that top knows and that the user has chosen. Nothing here draws, or talks to a daemon. */
+/*
+ * The state of `top`: the latest reading, the lines made from it, and what the user has chosen with
+ * the keyboard. Nothing here draws, or talks to a daemon.
+ */
 #pragma once
 
 #include "ctl/top/lines.h"
@@ -53,10 +56,13 @@ bool model_awaits_owners(const struct model *model);
 /* The line under the cursor, or NULL. */
 const struct line *model_selected(const struct model *model);
 
-/* To be called after a change to the order, the search or hides_zeros. */
-void model_arrange(struct model *model);
+/* One line of the help. A list ends with NULL keys. */
+struct key_help {
+	const char *keys;
+	const char *meaning;
+};
 
-/* Stops at either end. */
-void model_move(struct model *model, long lines);
-void model_descend(struct model *model);
-void model_ascend(struct model *model);
+extern const struct key_help key_helps[];
+
+/* @key is a byte or a KEY_* of curses, and @page the lines on the screen. False means quit. */
+bool model_press_key(struct model *model, int key, int page);

@@ -17,20 +17,20 @@
 #define ESCAPE_DELAY_MS 50
 
 /* A pair has the number of its colour. Without colours, the pairs are ignored. */
-static attr_t attributes_of(enum ink ink)
+static attr_t attributes_of(enum text_style style)
 {
 	static const attr_t attributes[] = {
-		[INK_PLAIN] = A_NORMAL,
-		[INK_STRONG] = A_BOLD,
-		[INK_FAINT] = A_DIM,
-		[INK_GRAPH] = COLOR_PAIR(COLOR_CYAN),
-		[INK_WARNING] = COLOR_PAIR(COLOR_YELLOW) | A_BOLD,
-		[INK_PROBLEM] = COLOR_PAIR(COLOR_RED) | A_BOLD,
-		[INK_HEADING] = A_BOLD | A_UNDERLINE,
-		[INK_CURSOR] = A_REVERSE,
+		[TEXT_PLAIN] = A_NORMAL,
+		[TEXT_STRONG] = A_BOLD,
+		[TEXT_FAINT] = A_DIM,
+		[TEXT_GRAPH] = COLOR_PAIR(COLOR_CYAN),
+		[TEXT_WARNING] = COLOR_PAIR(COLOR_YELLOW) | A_BOLD,
+		[TEXT_PROBLEM] = COLOR_PAIR(COLOR_RED) | A_BOLD,
+		[TEXT_HEADING] = A_BOLD | A_UNDERLINE,
+		[TEXT_CURSOR] = A_REVERSE,
 	};
 
-	return COLORS ? attributes[ink] : attributes[ink] & ~A_COLOR;
+	return COLORS ? attributes[style] : attributes[style] & ~A_COLOR;
 }
 
 int screen_check(void)
@@ -94,16 +94,16 @@ void screen_reset(void)
 	clearok(curscr, true);
 }
 
-int screen_put(int row, int column, enum ink ink, const char *escaped)
+int screen_put(int row, int column, enum text_style style, const char *escaped)
 {
 	if (column >= 0 && column < COLS && move(row, column) == OK) {
-		attrset(attributes_of(ink));
+		attrset(attributes_of(style));
 		addnstr(escaped, (int)shown_length(escaped, COLS - column));
 	}
 	return column + (int)shown_width(escaped);
 }
 
-int screen_print(int row, int column, enum ink ink, const char *format, ...)
+int screen_print(int row, int column, enum text_style style, const char *format, ...)
 {
 	va_list values;
 
@@ -113,10 +113,10 @@ int screen_print(int row, int column, enum ink ink, const char *format, ...)
 
 	AUTO_FREE char *escaped = escape_line(text);
 
-	return screen_put(row, column, ink, escaped);
+	return screen_put(row, column, style, escaped);
 }
 
-void screen_fill_row(int row, enum ink ink)
+void screen_fill_row(int row, enum text_style style)
 {
-	screen_print(row, 0, ink, "%*s", COLS, "");
+	screen_print(row, 0, style, "%*s", COLS, "");
 }

@@ -1,17 +1,17 @@
-/* The terminal, by way of curses. */
+/* Sets the terminal up for `top`, and writes styled text to it, by way of curses. */
 #pragma once
 
 #include <stdbool.h>
 
-enum ink {
-	INK_PLAIN,
-	INK_STRONG,
-	INK_FAINT,
-	INK_GRAPH,
-	INK_WARNING,
-	INK_PROBLEM,
-	INK_HEADING,
-	INK_CURSOR,
+enum text_style {
+	TEXT_PLAIN,
+	TEXT_STRONG,
+	TEXT_FAINT,
+	TEXT_GRAPH,
+	TEXT_WARNING,
+	TEXT_PROBLEM,
+	TEXT_HEADING,
+	TEXT_CURSOR,
 };
 
 /* Says so if there is no terminal that can show a full screen. It changes nothing. */
@@ -27,10 +27,10 @@ void screen_close(struct screen *screen);
 void screen_reset(void);
 
 /* Writes as much of @escaped as there is room for, and gives the column after it. */
-int screen_put(int row, int column, enum ink ink, const char *escaped);
+int screen_put(int row, int column, enum text_style style, const char *escaped);
 
 /* Likewise for any text, which it escapes. */
-int screen_print(int row, int column, enum ink ink, const char *format, ...)
+int screen_print(int row, int column, enum text_style style, const char *format, ...)
 	__attribute__((format(printf, 4, 5)));
 
-void screen_fill_row(int row, enum ink ink);
+void screen_fill_row(int row, enum text_style style);

@@ -1,4 +1,4 @@
-/* Draws a whole frame: the title, warnings, the list, the detail and the line of keys. */
+/* Draws a frame of `top`: the title, warnings, the list, the selected line and the footer. */
 #pragma once
 
 #include "ctl/top/list-view.h"

@@ -2,9 +2,8 @@
 
 #include "ctl/cli/memory.h"
 #include "ctl/cli/table.h"
-#include "ctl/json/difference.h"
 #include "ctl/json/document.h"
-#include "ctl/show/drops.h"
+#include "ctl/show/difference.h"
 #include "ctl/show/maps.h"
 #include "ctl/verbs/verb.h"
 

@@ -3,8 +3,6 @@
 
 #include "ctl/client/vocabulary.h"
 #include "ctl/export/format.h"
-#include "ctl/json/tables.h"
-#include "ctl/show/intervals.h"
 #include "ctl/show/maps.h"
 #include "ctl/show/session.h"
 #include "ctl/top/loop.h"
@@ -170,8 +168,7 @@ static const struct option_spec export_maps_options[] = {
 
 static int run_export_maps(struct client *client, const struct arguments *arguments)
 {
-	const struct format *format =
-		&formats[arguments_choice(arguments, "format", FORMAT_SQLITE)];
+	const struct format *format = format_chosen(arguments, &format_sqlite);
 	AUTO(reading) reading = NULL;
 	const char *session;
 	int status = client_session(client, arguments_text(arguments, "session"), &session);

@@ -25,7 +25,7 @@ static const struct option_spec options[] = {
 
 struct output {
 	const char *name;
-	enum format_id format;
+	const struct format *format;
 	FILE *stream;
 	bool is_stderr;
 };
@@ -45,7 +45,7 @@ static int open_output(const struct arguments *arguments, struct output *output)
 	const char *path = arguments_text(arguments, "output");
 	AUTO_CLOSE int fd = -1;
 
-	output->format = arguments_choice(arguments, "format", FORMAT_TABLE);
+	output->format = format_chosen(arguments, &format_table);
 	if (path && strcmp(path, "-") != 0) {
 		output->name = path;
 		fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
@@ -63,7 +63,7 @@ static int open_output(const struct arguments *arguments, struct output *output)
 static int report(const struct counting *counting, const struct command *command,
 		  const struct output *output)
 {
-	const struct format *format = &formats[output->format];
+	const struct format *format = output->format;
 	AUTO(warnings) warnings = NULL;
 	AUTO(reading) reading = NULL;
 	int status = counting_read(counting, &reading);
@@ -71,7 +71,7 @@ static int report(const struct counting *counting, const struct command *command
 	if (status)
 		return status;
 	status = counting_explain(counting, reading, &warnings);
-	if (output->format == FORMAT_TABLE)
+	if (format == &format_table)
 		show_summary(output->stream, command, reading);
 	else if (format->write_run)
 		format->write_run(output->stream, reading, command, warnings);

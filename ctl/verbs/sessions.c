@@ -6,7 +6,6 @@
 #include "ctl/client/current-session.h"
 #include "ctl/client/vocabulary.h"
 #include "ctl/json/document.h"
-#include "ctl/json/session.h"
 #include "ctl/show/session.h"
 #include "ctl/verbs/verb.h"
 

@@ -1,7 +1,5 @@
 #include "ctl/json/document.h"
-#include "ctl/json/session.h"
 #include "ctl/show/health.h"
-#include "ctl/show/quotas.h"
 #include "ctl/show/session.h"
 #include "ctl/verbs/verb.h"
 
