@@ -1,5 +1,7 @@
 #include "proto/message.h"
 
+#include <assert.h>
+
 #include "base/scoped.h"
 
 static void *allocate(void *arena, size_t size)
@@ -50,4 +52,16 @@ void *wire_new_list(struct arena *arena, const ProtobufCMessageDescriptor *descr
 			return NULL;
 	}
 	return list;
+}
+
+void wire_set_body(ProtobufCMessage *envelope, ProtobufCMessage *body)
+{
+	const ProtobufCFieldDescriptor *field = envelope->descriptor->fields;
+
+	while (field->descriptor != body->descriptor) {
+		field++;
+		assert(field < envelope->descriptor->fields + envelope->descriptor->n_fields);
+	}
+	memcpy((char *)envelope + field->quantifier_offset, &field->id, sizeof(field->id));
+	memcpy((char *)envelope + field->offset, &body, sizeof(void *));
 }

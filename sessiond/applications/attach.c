@@ -1,20 +1,21 @@
 #include "sessiond/applications/attach.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "base/log.h"
 #include "base/scoped.h"
 #include "proto/attach.pb-c.h"
 #include "proto/fixed-limits.h"
 #include "proto/message.h"
-#include "sessiond/applications/answer.h"
-#include "sessiond/applications/hand-out.h"
-#include "sessiond/applications/reaper.h"
-#include "sessiond/model/missed.h"
+#include "proto/rundir.h"
+#include "sessiond/model/match.h"
 #include "sessiond/plans/planner.h"
 
-struct applicant {
+/* The report socket's, among the descriptors that the consumer keeps. The registry's are higher. */
+#define REPORT_BUNDLE_ID 1
+
+/* One connection, which carries one request and one reply. */
+struct application {
 	struct peer peer;
 
 	/* Kept until it is known whether the reply got through. */
@@ -23,35 +24,239 @@ struct applicant {
 	bool had_plan;
 
 	/* While its segments wait for room in the consumer's socket. */
-	struct hand_out_waiter waiter;
+	struct cds_list_head waiting_link;
 	const Attach__Request *request;
 	struct arena arena;
 	struct receipt receipt;
 };
 
-static int admit(struct applicant *applicant, const Attach__Request *request, struct answer *answer)
+/* A process's plan, its segments, and those that it should let go of. */
+struct answer {
+	Attach__Reply reply;
+	struct frame_fds fds;
+	struct group *groups[FRAME_MAX_FDS]; /* of the reply's segments */
+	struct arena arena;
+};
+
+/* Whose events went uncounted, because their process could not attach. */
+struct miss {
+	const struct program *program;
+	bool had_plan;
+	bool is_for_quota;
+
+	/* With a plan, the process went on counting in the channels of these groups. */
+	const uint64_t *group_ids;
+	size_t group_count;
+
+	struct allowance allowance;
+};
+
+static struct attach_server *server_of(const struct peer *peer)
 {
-	struct daemon *daemon = applicant->peer.listener->owner;
-	struct program *program = applicant->program;
+	return peer->listener->owner;
+}
+
+static bool has_mapped(const Attach__Request *request, uint64_t group_id)
+{
+	for (size_t i = 0; i < request->n_mapped_groups; i++)
+		if (request->mapped_groups[i] == group_id)
+			return true;
+	return false;
+}
+
+static int list_segments(struct attach_server *server, const Attach__Request *request,
+			 struct process *process, struct answer *answer)
+{
+	const struct program_plan *plan = &process->program->plan;
+	Attach__Segment *segments = arena_new(&answer->arena, Attach__Segment, plan->channel_count);
+
+	answer->reply.segments = arena_new(&answer->arena, Attach__Segment *, plan->channel_count);
+	if (!segments || !answer->reply.segments)
+		return -ENOMEM;
+	for (size_t i = 0; i < plan->channel_count; i++) {
+		struct group *group;
+		bool created;
+		int err = group_get(plan->channels[i], process, &group, &created);
+
+		if (err)
+			return err;
+		answer->groups[i] = group;
+		if (created)
+			held_fds_offer_segment(server->journal->held, group);
+		attach__segment__init(&segments[i]);
+		segments[i].group_id = group->source.id;
+		segments[i].max_key_count = plan->channels[i]->keys.limit;
+		answer->reply.segments[answer->reply.n_segments++] = &segments[i];
+		if (!has_mapped(request, group->source.id))
+			answer->fds.fds[answer->fds.count++] = group->segment_fd;
+	}
+	return 0;
+}
+
+_Static_assert(1 + 2 * LIMIT_USER_CHANNELS_PER_REALM <= FRAME_MAX_FDS, "a reply is one message");
+
+/* Another user's group is answered for like one that is gone, so IDs cannot be probed. */
+static bool is_gone_for(const struct process *process, uint64_t group_id)
+{
+	struct source *source = registry_find_source(process->program->registry, group_id);
+
+	if (!source || source->type != SOURCE_SEGMENT)
+		return true;
+	return process->has_one_user &&
+	       group_of(source)->receipts.group.account != process->program->account;
+}
+
+static int list_retired(const struct process *process, const Attach__Request *request,
+			struct answer *answer)
+{
+	Attach__Reply *reply = &answer->reply;
+
+	reply->retired_groups = arena_new(&answer->arena, uint64_t, request->n_mapped_groups);
+	if (!reply->retired_groups)
+		return -ENOMEM;
+	for (size_t i = 0; i < request->n_mapped_groups; i++)
+		if (is_gone_for(process, request->mapped_groups[i]))
+			reply->retired_groups[reply->n_retired_groups++] =
+				request->mapped_groups[i];
+	return 0;
+}
+
+/* Makes the groups that @process lacks. Its plan has to be current. */
+static int fill_answer(struct answer *answer, struct peer *peer, const Attach__Request *request,
+		       struct process *process)
+{
+	struct attach_server *server = server_of(peer);
+	const struct program *program = process->program;
+
+	answer->reply.generation = generation_file_current(server->generations, program->uid);
+	answer->reply.generation_page = generation_page_of(program->uid);
+	answer->reply.cpu_count = program->registry->cpu_count;
+	answer->reply.plan = (ProtobufCBinaryData){ program->plan.size, program->plan.bytes };
+	answer->fds.fds[answer->fds.count++] = server->generations->read_only_fd;
+
+	int err = list_segments(server, request, process, answer);
+
+	if (!err)
+		err = quota_check(peer->account, RESOURCE_UNREAD_DESCRIPTORS, answer->fds.count);
+	return err ? err : list_retired(process, request, answer);
+}
+
+static bool has_new_slots(const struct group *group)
+{
+	return group->slots_handed_out < group->source.channel->keys.fixed.count;
+}
+
+/*
+ * Makes sure that a restart knows of all that the answer gives away. -EINPROGRESS while a segment
+ * waits for room in the consumer's socket, and -ENOSPC if the journal cannot take a group or a
+ * slot.
+ */
+static int journal_answer(struct journal *journal, const struct process *process,
+			  const struct answer *answer)
+{
+	struct group *fresh[FRAME_MAX_FDS];
+	size_t fresh_count = 0;
+	bool is_news = false;
+
+	if (!journal->is_open)
+		return 0;
+	for (size_t i = 0; i < answer->reply.n_segments; i++) {
+		struct group *group = answer->groups[i];
+
+		if (!group->is_handed_out)
+			fresh[fresh_count++] = group;
+		if (has_new_slots(group))
+			channel_touch(group->source.channel);
+		is_news |= !group->is_handed_out || has_new_slots(group);
+	}
+	/* What is in its socket is as good as held: it reads that even after this daemon dies. */
+	if (fresh_count && consumer_link_has_backlog(journal->held->consumer))
+		return -EINPROGRESS;
+	for (size_t i = 0; i < fresh_count; i++) {
+		fresh[i]->is_handed_out = true;
+		journal_note_group(journal, fresh[i]->source.id);
+	}
+	journal->saved.process = process;
+	if (journal_commit(journal) && is_news) {
+		for (size_t i = 0; i < fresh_count; i++)
+			fresh[i]->is_handed_out = false;
+		return -ENOSPC;
+	}
+	for (size_t i = 0; i < answer->reply.n_segments; i++)
+		answer->groups[i]->slots_handed_out =
+			answer->groups[i]->source.channel->keys.fixed.count;
+	return 0;
+}
+
+static enum drop_reason reason_in(struct miss *miss, const struct channel *channel)
+{
+	if (!miss->is_for_quota)
+		return miss->had_plan ? DROP_OUTDATED_RULES : DROP_FAILED_ATTACH;
+	for (size_t i = 0; i < miss->group_count && !allowance_spend(&miss->allowance, 1); i++) {
+		const struct source *source =
+			registry_find_source(miss->program->registry, miss->group_ids[i]);
+
+		if (source && source->channel == channel && miss->had_plan)
+			return DROP_OUTDATED_RULES;
+	}
+	return DROP_QUOTA;
+}
+
+/* As drops, once in each channel that has a rule for that site, whatever its filter would say. */
+static void count_missed(struct miss *miss, uint32_t site, uint64_t count)
+{
+	const struct program *program = miss->program;
+	struct registry *registry = program->registry;
+	uint64_t mark = registry_next_id(registry);
+	const struct trigger *trigger;
+
+	if (site >= program->site_count)
+		return;
+	cds_list_for_each_entry (trigger, &registry->triggers, link) {
+		if (allowance_spend(&miss->allowance, rule_cost(&trigger->condition.rule)))
+			return;
+		if (!trigger_counts_program(trigger, program) ||
+		    !rule_matches_site(&trigger->condition.rule, &program->sites[site]))
+			continue;
+		for_each_action (action, trigger) {
+			struct channel *channel = trigger_find_channel(trigger, &action->target);
+
+			/*
+			 * An old plan goes on counting in a stopped session, which should be told.
+			 */
+			if (!channel || channel->mark == mark ||
+			    !(channel->session->started || miss->had_plan))
+				continue;
+			channel->mark = mark;
+			channel_touch(channel);
+			channel->drops[reason_in(miss, channel)] += count;
+		}
+	}
+}
+
+static int admit(struct application *application, const Attach__Request *request,
+		 struct answer *answer)
+{
+	struct attach_server *server = server_of(&application->peer);
+	struct program *program = application->program;
 	struct process *process;
 	int err = program->is_over_quota ? -EDQUOT
-					 : watch_process(daemon, &applicant->peer, request->token,
-							 program, &process);
+					 : reaper_watch_peer(server->reaper, &application->peer,
+							     request->token, program, &process);
 
 	if (err)
 		return err;
 	process_set_name(process, request->name.data, request->name.len);
-	err = planner_refresh(daemon, program);
+	err = planner_refresh(program);
 	if (!err)
-		err = answer_fill(answer, &applicant->peer, request, process);
-	return err ? err : hand_out(daemon, process, &answer->reply);
+		err = fill_answer(answer, &application->peer, request, process);
+	return err ? err : journal_answer(server->journal, process, answer);
 }
 
-static int find_program(struct applicant *applicant, const Attach__Request *request)
+static int find_program(struct application *application, const Attach__Request *request)
 {
-	struct daemon *daemon = applicant->peer.listener->owner;
 	struct program like = {
-		.uid = applicant->peer.uid,
+		.uid = application->peer.uid,
 		.word_size = request->word_size,
 		.description = request->sites.data,
 		.description_size = request->sites.len,
@@ -64,10 +269,10 @@ static int find_program(struct applicant *applicant, const Attach__Request *requ
 	    request->n_missed_sites != request->n_missed_counts)
 		return -EBADMSG;
 
-	int err = program_get(&daemon->registry, &like, &program);
+	int err = program_get(server_of(&application->peer)->registry, &like, &program);
 
 	if (!err)
-		applicant->program = program;
+		application->program = program;
 	return err;
 }
 
@@ -79,31 +284,31 @@ static void send_error(struct peer *peer, int err)
 	connection_send(&peer->connection, &reply.base, NULL);
 }
 
-/* A process that a quota turns away hands over its waiting event too. */
-static void note_missed(const struct applicant *applicant, const Attach__Request *request,
-			bool is_turned_away)
+/* A process that a quota rejects hands over its waiting event too. */
+static void note_missed(const struct application *application, const Attach__Request *request,
+			bool is_rejected)
 {
-	if (!request->n_missed_sites && !is_turned_away)
+	if (!request->n_missed_sites && !is_rejected)
 		return;
 
 	struct miss miss = {
-		.program = applicant->program,
+		.program = application->program,
 		.is_for_quota = request->over_quota,
 		.group_ids = request->mapped_groups,
 		.group_count = request->n_mapped_groups,
-		.allowance = allowance_begin(applicant->program->account),
+		.allowance = allowance_begin(application->program->account),
 	};
 
 	for (size_t i = 0; i < request->n_missed_sites; i++) {
 		miss.had_plan = i < request->n_missed_had_plan && request->missed_had_plan[i];
-		missed_note(&miss, request->missed_sites[i], request->missed_counts[i]);
+		count_missed(&miss, request->missed_sites[i], request->missed_counts[i]);
 	}
 	miss.is_for_quota = true;
-	if (is_turned_away && request->waiting_site)
-		missed_note(&miss, request->waiting_site - 1, 1);
+	if (is_rejected && request->waiting_site)
+		count_missed(&miss, request->waiting_site - 1, 1);
 }
 
-/* The first refusals and then ever fewer, since each process that is turned away keeps trying. */
+/* The first refusals and then ever fewer, since each process that is rejected keeps trying. */
 static void log_quota(const struct peer *peer)
 {
 	struct quotas *quotas = peer->account->quotas;
@@ -114,19 +319,20 @@ static void log_quota(const struct peer *peer)
 		log_warning("process %d cannot attach: %s", peer->pid, refusal.message);
 }
 
-static int serve(struct applicant *applicant, const Attach__Request *request, struct answer *answer)
+static int serve(struct application *application, const Attach__Request *request,
+		 struct answer *answer)
 {
-	struct connection *connection = &applicant->peer.connection;
-	int err = applicant->program ? 0 : find_program(applicant, request);
+	struct connection *connection = &application->peer.connection;
+	int err = application->program ? 0 : find_program(application, request);
 
 	if (err)
 		return err;
 	if (!request->report_only)
-		err = admit(applicant, request, answer);
+		err = admit(application, request, answer);
 
 	if (err == -EDQUOT) {
-		log_quota(&applicant->peer);
-		note_missed(applicant, request, true);
+		log_quota(&application->peer);
+		note_missed(application, request, true);
 		return err;
 	}
 
@@ -134,73 +340,62 @@ static int serve(struct applicant *applicant, const Attach__Request *request, st
 
 	if (err && !abandoned)
 		return err;
-	note_missed(applicant, request, false);
+	note_missed(application, request, false);
 	/* The reply makes the process forget them. */
 	if (request->n_missed_sites)
-		(void)journal_commit(applicant->peer.listener->owner);
-	applicant->waiting_site = request->waiting_site;
-	applicant->had_plan = request->waiting_had_plan;
+		(void)journal_commit(server_of(&application->peer)->journal);
+	application->waiting_site = request->waiting_site;
+	application->had_plan = request->waiting_had_plan;
 	if (abandoned)
 		connection->lost_output = true;
 	else if (!request->report_only)
 		connection_send(connection, &answer->reply.base, &answer->fds);
 	if (answer->fds.count)
-		unread_note(&applicant->peer, answer->fds.count);
+		peer_charge_unread_fds(&application->peer, answer->fds.count);
 	return 0;
 }
 
-static void on_turn_to_answer(struct hand_out_waiter *waiter);
-
 /* Serving a request again finds all that it made the first time. */
-static int wait_for_consumer(struct applicant *applicant, const Attach__Request *request)
+static int wait_for_consumer(struct application *application, const Attach__Request *request)
 {
-	if (!applicant->request)
-		applicant->request = wire_copy(&applicant->arena, &request->base);
-	if (!applicant->request)
+	if (!application->request)
+		application->request = wire_copy(&application->arena, &request->base);
+	if (!application->request)
 		return -ENOMEM;
-	if (!applicant->receipt.amount)
-		quota_force(&applicant->receipt, applicant->peer.account, RESOURCE_BUFFER_MEMORY,
-			    arena_size(&applicant->arena));
-	applicant->waiter.resume = on_turn_to_answer;
-	hand_out_wait(applicant->peer.listener->owner, &applicant->waiter);
-	connection_hold(&applicant->peer.connection);
+	if (!application->receipt.amount)
+		quota_force(&application->receipt, application->peer.account,
+			    RESOURCE_BUFFER_MEMORY, arena_size(&application->arena));
+	cds_list_add_tail(&application->waiting_link, &server_of(&application->peer)->waiting);
+	connection_hold(&application->peer.connection);
 	return -EINPROGRESS;
 }
 
 /* @request is NULL if it was no message. */
-static void respond(struct applicant *applicant, const Attach__Request *request)
+static void respond(struct application *application, const Attach__Request *request)
 {
 	struct answer answer = { .reply = ATTACH__REPLY__INIT };
-	int err = request ? serve(applicant, request, &answer) : -EBADMSG;
+	int err = request ? serve(application, request, &answer) : -EBADMSG;
 
 	arena_release(&answer.arena);
 	if (err == -EINPROGRESS)
-		err = wait_for_consumer(applicant, request);
+		err = wait_for_consumer(application, request);
 	if (err == -EINPROGRESS)
 		return;
 	if (err) {
 		if (err != -EBADMSG && err != -EPROTONOSUPPORT && err != -EDQUOT && err != -ESRCH &&
 		    err != -ENOSPC)
-			log_warning("process %d cannot attach: %s", applicant->peer.pid,
+			log_warning("process %d cannot attach: %s", application->peer.pid,
 				    strerror(-err));
-		send_error(&applicant->peer, err);
+		send_error(&application->peer, err);
 	}
-	connection_finish(&applicant->peer.connection);
-}
-
-static void on_turn_to_answer(struct hand_out_waiter *waiter)
-{
-	struct applicant *applicant = caa_container_of(waiter, struct applicant, waiter);
-
-	connection_release(&applicant->peer.connection);
-	respond(applicant, applicant->request);
+	connection_finish(&application->peer.connection);
 }
 
 static void on_frame(struct connection *connection, const uint8_t *message, size_t size)
 {
 	AUTO_ARENA arena = { 0 };
 
-	respond((struct applicant *)connection,
+	respond((struct application *)connection,
 		wire_unpack(&arena, &attach__request__descriptor, message, size));
 }
 
@@ -214,35 +409,34 @@ static void on_bad_frame(struct connection *connection, int err, uint32_t length
 
 static void on_closed(struct connection *connection)
 {
-	struct applicant *applicant = (struct applicant *)connection;
+	struct application *application = (struct application *)connection;
 
-	if (applicant->waiting_site && connection->lost_output)
-		missed_note(&(struct miss){ .program = applicant->program,
-					    .had_plan = applicant->had_plan,
-					    .allowance = allowance_begin(applicant->peer.account) },
-			    applicant->waiting_site - 1, 1);
-	if (applicant->program)
-		program_put(applicant->program);
-	arena_release(&applicant->arena);
-	quota_refund(&applicant->receipt);
-	peer_free(&applicant->peer);
+	if (application->waiting_site && connection->lost_output)
+		count_missed(
+			&(struct miss){ .program = application->program,
+					.had_plan = application->had_plan,
+					.allowance = allowance_begin(application->peer.account) },
+			application->waiting_site - 1, 1);
+	if (application->program)
+		program_put(application->program);
+	arena_release(&application->arena);
+	quota_refund(&application->receipt);
+	peer_free(&application->peer);
 }
 
 static struct account *identify(struct peer *peer)
 {
-	struct daemon *daemon = peer->listener->owner;
-
-	return account_of_uid(&daemon->registry.quotas, peer->uid);
+	return account_of_uid(&server_of(peer)->registry->quotas, peer->uid);
 }
 
-static void turn_away(struct peer *peer)
+static void reject(struct peer *peer)
 {
 	log_quota(peer);
 	send_error(peer, -EBUSY);
 }
 
-const struct service attach_service = {
-	.peer_size = sizeof(struct applicant),
+static const struct service service = {
+	.peer_size = sizeof(struct application),
 	.handler = {
 		.frame_limit = LIMIT_ATTACH_REQUEST,
 		.frame = on_frame,
@@ -251,5 +445,60 @@ const struct service attach_service = {
 	},
 	.resource = RESOURCE_ATTACH_CONNECTIONS,
 	.identify = identify,
-	.turn_away = turn_away,
+	.reject = reject,
 };
+
+int attach_server_start(struct attach_server *server, int fd)
+{
+	return fd < 0 ? fd
+		      : listener_start(&server->listener, fd, &service, server->scheduler, server);
+}
+
+int attach_server_take_reports(struct attach_server *server, const char *run_directory)
+{
+	struct fd_bundle *kept = held_fds_find(server->journal->held, REPORT_BUNDLE_ID);
+	bool is_kept = kept && kept->fd_count == 1;
+	int fd = is_kept ? take_fd(&kept->fds[0])
+			 : rundir_listen(run_directory, RUNDIR_REPORT_SOCKET, 0666);
+	int err =
+		fd < 0 ? fd
+		       : listener_start(&server->reports, fd, &service, server->scheduler, server);
+
+	if (!err && !is_kept)
+		attach_server_refill(server);
+	return err;
+}
+
+void attach_server_refill(struct attach_server *server)
+{
+	struct fd_bundle bundle = { .id = REPORT_BUNDLE_ID,
+				    .kind = CONSUMER__KIND__KIND_LISTENER,
+				    .fds = &server->reports.fd,
+				    .fd_count = 1 };
+
+	if (server->reports.service)
+		consumer_link_offer(server->journal->held->consumer, &bundle);
+}
+
+void attach_server_resume(struct attach_server *server)
+{
+	while (!cds_list_empty(&server->waiting) &&
+	       (server->registry->stopping ||
+		!consumer_link_has_backlog(server->journal->held->consumer))) {
+		struct application *application =
+			cds_list_first_entry(&server->waiting, struct application, waiting_link);
+
+		cds_list_del(&application->waiting_link);
+		connection_release(&application->peer.connection);
+		respond(application, application->request);
+	}
+}
+
+void attach_server_stop(struct attach_server *server)
+{
+	listener_stop(&server->listener);
+	if (server->reports.service)
+		consumer_link_withdraw(server->journal->held->consumer, server->reports.fd);
+	listener_stop(&server->reports);
+	attach_server_resume(server);
+}

@@ -1,6 +1,38 @@
-/* Serves the attach socket: one request and one reply per connection. */
+/*
+ * An application attaches at its first event, and again whenever the rules change. It connects,
+ * sends its sites and what it has missed, and gets its plan and the segments to count in. This
+ * serves those connections.
+ */
 #pragma once
 
-#include "sessiond/sockets/listener.h"
+#include "sessiond/applications/reaper.h"
 
-extern const struct service attach_service;
+/* The owner sets the first five, and makes `waiting` an empty list. */
+struct attach_server {
+	struct registry *registry;
+	struct journal *journal;
+	struct generation_file *generations;
+	struct reaper *reaper;
+	struct scheduler *scheduler;
+
+	struct listener listener;
+	struct listener reports;
+	struct cds_list_head waiting; /* for room in the consumer's socket */
+};
+
+/* Takes @fd, a listening socket; or passes on the -errno in its place. */
+int attach_server_start(struct attach_server *server, int fd);
+
+/*
+ * A process that exits while this daemon is dead has one last chance to say what it missed. The
+ * consumer keeps the report socket listening, so that waits in its backlog for the next daemon.
+ * Keeping the attach socket instead would make every new process wait for a reply.
+ *
+ * The first comes before recovery releases what is unclaimed. The second is for a new consumer.
+ */
+int attach_server_take_reports(struct attach_server *server, const char *run_directory);
+void attach_server_refill(struct attach_server *server);
+
+/* Answers those that wait, if the consumer's socket has taken everything. */
+void attach_server_resume(struct attach_server *server);
+void attach_server_stop(struct attach_server *server);

@@ -6,45 +6,109 @@
 #include <sys/syscall.h>
 
 #include "base/scoped.h"
-#include "sessiond/rules/firing.h"
 
 /* Linux 6.5; the number is the same on all the architectures that libtally knows. */
 #ifndef SO_PEERPIDFD
 #define SO_PEERPIDFD 77
 #endif
 
+#define PAUSE_MS 5
+
+/* The groups of the dead still count against quotas. */
+#define MOST_WAITING 64
+
 struct watch {
 	uv_poll_t poll;
-	int pidfd;
-	struct daemon *daemon;
+	struct reaper *reaper;
 	struct process *process;
 };
+
+void reaper_init(struct reaper *reaper, uv_loop_t *loop, struct rules *rules)
+{
+	*reaper = (struct reaper){ .registry = rules->registry,
+				   .journal = rules->reader->journal,
+				   .rules = rules };
+	uv_timer_init(loop, &reaper->pause);
+	uv_unref((uv_handle_t *)&reaper->pause);
+	reaper->pause.data = reaper;
+}
+
+void reaper_destroy(struct reaper *reaper)
+{
+	free(reaper->processes.items);
+	free(reaper->sessions.items);
+}
+
+static void release_pidfd(struct reaper *reaper, uint64_t process_id)
+{
+	reaper->journal->saved.patient_removals = 0;
+	if (reaper->journal->is_open)
+		held_fds_release_later(reaper->journal->held, process_id, false);
+}
+
+/* Reaps the dead that wait, unless the last batch was too recent. */
+static void reap(uv_timer_t *pause)
+{
+	struct reaper *reaper = pause->data;
+
+	/* A daemon that stops takes a last reading, or leaves all this to the next. */
+	if (reaper->registry->stopping || (!reaper->processes.count && !reaper->sessions.count) ||
+	    (uv_is_active((uv_handle_t *)pause) && reaper->processes.count < MOST_WAITING))
+		return;
+	array_for_each (id, &reaper->processes)
+		release_pidfd(reaper, *id);
+	array_for_each (id, &reaper->sessions) {
+		const struct session *session = session_find_id(reaper->registry, *id);
+
+		if (session)
+			(void)reader_retire(reaper->rules->reader, session, NULL);
+	}
+	reaper->processes.count = 0;
+	reaper->sessions.count = 0;
+	uv_timer_start(pause, reap, PAUSE_MS, 0);
+}
+
+static void note_death(struct reaper *reaper, const struct process *process)
+{
+	const struct group *group;
+
+	journal_note_removal(reaper->journal, process->id);
+	reaper->journal->saved.patient_removals++;
+	if (!array_append(&reaper->processes, process->id))
+		release_pidfd(reaper, process->id);
+	cds_list_for_each_entry (group, &process->groups, process_link) {
+		uint64_t id = group->source.channel->session->id;
+		size_t count = reaper->sessions.count;
+
+		if (!count || reaper->sessions.items[count - 1] != id)
+			(void)array_append(&reaper->sessions, id);
+	}
+}
 
 static void on_handle_closed(uv_handle_t *handle)
 {
 	free(handle->data);
 }
 
-static void cancel(struct process *process)
+static void unwatch(struct reaper *reaper, struct process *process)
 {
 	struct watch *watch = TAKE(process->watch);
 
 	if (!watch)
 		return;
-	consumer_link_withdraw(&watch->daemon->consumer, watch->pidfd);
+	consumer_link_withdraw(reaper->journal->held->consumer, process->pidfd);
 	uv_close((uv_handle_t *)&watch->poll, on_handle_closed);
-	close(watch->pidfd);
+	close(take_fd(&process->pidfd));
 }
 
-static void end(struct daemon *daemon, struct process *process, bool exited)
+static void end(struct reaper *reaper, struct process *process, bool exited)
 {
-	cancel(process);
-	sweep_note_death(daemon, process);
+	unwatch(reaper, process);
+	note_death(reaper, process);
 	if (exited)
-		firing_fire_all(daemon, &(struct occurrence){ .type = CONDITION_PROCESS_EXITED,
-							      .process = process });
+		rules_note_exit(reaper->rules, process);
 	process_free(process);
-	sweep_soon(daemon);
+	reap(&reaper->pause);
 }
 
 static void on_death(uv_poll_t *poll, int status, int events)
@@ -53,14 +117,27 @@ static void on_death(uv_poll_t *poll, int status, int events)
 
 	(void)status;
 	(void)events;
-	end(watch->daemon, watch->process, true);
+	end(watch->reaper, watch->process, true);
 }
 
-static bool has_died(const struct process *process)
+static bool has_died(int pidfd)
 {
-	struct pollfd pidfd = { .fd = ((struct watch *)process->watch)->pidfd, .events = POLLIN };
+	return poll(&(struct pollfd){ .fd = pidfd, .events = POLLIN }, 1, 0) > 0;
+}
 
-	return poll(&pidfd, 1, 0) > 0;
+static int start_watch(struct reaper *reaper, struct process *process)
+{
+	AUTO_FREE struct watch *watch = malloc(sizeof(*watch));
+	int err = watch ? uv_poll_init(reaper->pause.loop, &watch->poll, process->pidfd) : -ENOMEM;
+
+	if (err)
+		return err;
+	watch->poll.data = watch;
+	watch->reaper = reaper;
+	watch->process = process;
+	uv_poll_start(&watch->poll, UV_READABLE, on_death);
+	process->watch = TAKE(watch);
+	return 0;
 }
 
 static int open_pidfd(const struct peer *peer)
@@ -81,111 +158,64 @@ static int open_pidfd(const struct peer *peer)
 	return connection_is_abandoned(&peer->connection) ? -ESRCH : take_fd(&by_pid);
 }
 
-/* Its socket can outlive it in other hands, and its PID go to somebody else's process. */
-static bool peer_has_died(const struct peer *peer)
+int reaper_watch_peer(struct reaper *reaper, const struct peer *peer, uint64_t token,
+		      struct program *program, struct process **process)
 {
-	AUTO_CLOSE int pidfd = open_pidfd(peer);
-
-	return pidfd < 0 || poll(&(struct pollfd){ .fd = pidfd, .events = POLLIN }, 1, 0) > 0;
-}
-
-int watch_start(struct daemon *daemon, struct process *process, int pidfd)
-{
-	AUTO_CLOSE int fd = pidfd;
-	AUTO_FREE struct watch *allocated = malloc(sizeof(*allocated));
-	int err = allocated ? uv_poll_init(&daemon->loop, &allocated->poll, fd) : -ENOMEM;
-
-	if (err)
-		return err;
-
-	struct watch *watch = TAKE(allocated);
-
-	watch->poll.data = watch;
-	watch->pidfd = take_fd(&fd);
-	watch->daemon = daemon;
-	watch->process = process;
-	process->watch = watch;
-	uv_poll_start(&watch->poll, UV_READABLE, on_death);
-	return 0;
-}
-
-struct fd_bundle watch_bundle(const struct process *process)
-{
-	return (struct fd_bundle){ .id = process->id,
-				   .kind = CONSUMER__KIND__KIND_PROCESS,
-				   .fds = &((struct watch *)process->watch)->pidfd,
-				   .fd_count = 1 };
-}
-
-/* With it, the next daemon learns of a death that this one never saw. */
-static void offer_pidfd(struct daemon *daemon, const struct process *process)
-{
-	if (!process->watch || !daemon->journal.is_open)
-		return;
-
-	struct fd_bundle pidfd = watch_bundle(process);
-
-	consumer_link_offer(&daemon->consumer, &pidfd);
-}
-
-void watch_refill(struct daemon *daemon)
-{
-	struct process *process;
-
-	cds_list_for_each_entry (process, &daemon->registry.processes, link)
-		offer_pidfd(daemon, process);
-}
-
-static int begin(struct daemon *daemon, const struct peer *peer, uint64_t token,
-		 struct program *program, struct process **process)
-{
-	AUTO_CLOSE int pidfd = open_pidfd(peer);
-	int err = pidfd < 0 ? pidfd : process_create(program, peer->pid, token, process);
-
-	if (err)
-		return err;
-	err = watch_start(daemon, *process, take_fd(&pidfd));
-	if (err)
-		process_free(*process);
-	else
-		offer_pidfd(daemon, *process);
-	return err;
-}
-
-int watch_process(struct daemon *daemon, const struct peer *peer, uint64_t token,
-		  struct program *program, struct process **process)
-{
-	/*
-	 * A request that waited in the backlog may be from a program that has since been replaced.
-	 */
+	/* A request that waited in the backlog may be from a program that has been replaced. */
 	if (connection_is_abandoned(&peer->connection))
 		return -ESRCH;
-	*process = process_find(&daemon->registry, peer->pid, token);
+	*process = process_find(reaper->registry, peer->pid, token);
 	if (*process && (*process)->token == token) {
 		process_set_program(*process, program);
 		return 0;
 	}
-	if (*process && peer_has_died(peer))
+
+	AUTO_CLOSE int pidfd = open_pidfd(peer);
+
+	/* A peer's socket can outlive it in other hands, and its PID go to somebody else. */
+	if (*process && (pidfd < 0 || has_died(pidfd)))
 		return -ESRCH;
 	if (*process)
-		end(daemon, *process, has_died(*process));
-	return begin(daemon, peer, token, program, process);
+		end(reaper, *process, has_died((*process)->pidfd));
+
+	int err = pidfd < 0 ? pidfd : process_create(program, peer->pid, token, process);
+
+	if (err)
+		return err;
+	(*process)->pidfd = take_fd(&pidfd);
+	err = start_watch(reaper, *process);
+	if (err)
+		process_free(*process);
+	else
+		held_fds_offer_pidfd(reaper->journal->held, *process);
+	return err;
 }
 
-void watch_end_the_dead(struct daemon *daemon)
+int reaper_watch_all(struct reaper *reaper)
+{
+	struct process *process;
+	int err = 0;
+
+	cds_list_for_each_entry (process, &reaper->registry->processes, link)
+		if (!err)
+			err = start_watch(reaper, process);
+	return err;
+}
+
+void reaper_poll(struct reaper *reaper)
 {
 	struct process *process;
 	struct process *next;
 
-	cds_list_for_each_entry_safe (process, next, &daemon->registry.processes, link)
-		if (has_died(process))
-			end(daemon, process, true);
+	cds_list_for_each_entry_safe (process, next, &reaper->registry->processes, link)
+		if (has_died(process->pidfd))
+			end(reaper, process, true);
 }
 
-void watch_cancel_all(struct daemon *daemon)
+void reaper_stop(struct reaper *reaper)
 {
 	struct process *process;
 
-	cds_list_for_each_entry (process, &daemon->registry.processes, link)
-		cancel(process);
+	cds_list_for_each_entry (process, &reaper->registry->processes, link)
+		unwatch(reaper, process);
 }

@@ -1,27 +1,42 @@
-/* Knowing which process a peer is, and when it dies. Only its pidfd says so; a socket does not. */
+/*
+ * The reaper watches the pidfd of each attached process, since a socket does not say when its
+ * process dies. It then journals the death, releases the pidfd and retires the process's groups.
+ * That costs both daemons about the same for one as for dozens, so deaths that closely follow a
+ * batch wait for the next.
+ *
+ * Nothing depends on when. Every read retires the groups that have ended, every journal entry has
+ * the deaths before it, and the next daemon finds the others by their pidfds.
+ */
 #pragma once
 
-#include "sessiond/lifecycle/daemon.h"
-#include "sessiond/model/process.h"
-#include "sessiond/sockets/listener.h"
+#include "sessiond/rules/rules.h"
+
+struct reaper {
+	struct registry *registry;
+	struct journal *journal;
+	struct rules *rules;
+
+	/* The next batch. */
+	uv_timer_t pause;
+	ARRAY(uint64_t) processes;
+	ARRAY(uint64_t) sessions; /* may repeat */
+};
+
+void reaper_init(struct reaper *reaper, uv_loop_t *loop, struct rules *rules);
+void reaper_destroy(struct reaper *reaper);
 
 /*
  * The process that @peer is while it runs the program image with @token, which now has @program.
  * Ends an earlier one with its PID. -ESRCH if the peer has gone.
  */
-int watch_process(struct daemon *daemon, const struct peer *peer, uint64_t token,
-		  struct program *program, struct process **process);
+int reaper_watch_peer(struct reaper *reaper, const struct peer *peer, uint64_t token,
+		      struct program *program, struct process **process);
 
-/* For a process that an earlier daemon knew. Takes @pidfd. */
-int watch_start(struct daemon *daemon, struct process *process, int pidfd);
+/* For the processes that recovery has restored. */
+int reaper_watch_all(struct reaper *reaper);
 
-/* It borrows the pidfd of a process that is being watched. */
-struct fd_bundle watch_bundle(const struct process *process);
+/* Ends the processes that have died, without waiting for the loop to notice. */
+void reaper_poll(struct reaper *reaper);
 
-/* Gives a new consumer every pidfd to keep. */
-void watch_refill(struct daemon *daemon);
-
-/* Without waiting for the loop to notice. */
-void watch_end_the_dead(struct daemon *daemon);
-
-void watch_cancel_all(struct daemon *daemon);
+/* Closes every pidfd. */
+void reaper_stop(struct reaper *reaper);

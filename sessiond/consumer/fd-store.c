@@ -4,167 +4,192 @@
 #include <limits.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
+#include "base/log.h"
 #include "base/scoped.h"
 #include "proto/fixed-limits.h"
 #include "proto/message.h"
+#include "sessiond/model/channel.h"
+#include "supervisor/supervisor.h"
 
-void stash_begin(struct stash *stash)
+#define FD_STORE_VERSION 1
+
+struct writer {
+	int socket;
+	struct frame_fds packet; /* all its descriptors but the first are borrowed */
+	int err;                 /* after the first, nothing more is put */
+};
+
+static int send_packet(struct writer *writer)
 {
-	int ends[2] = { -1, -1 };
-	int err = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -errno : 0;
+	uint32_t version = FD_STORE_VERSION;
 
-	*stash = (struct stash){ .sender = ends[0], .receiver = ends[1], .err = err };
-	/* This asks for as many packets as the kernel allows. */
-	if (!err)
-		(void)setsockopt(stash->sender, SOL_SOCKET, SO_SNDBUF, &(int){ INT_MAX },
-				 sizeof(int));
-}
-
-static int send_packet(struct stash *stash)
-{
-	uint32_t version = PROTOCOL_VERSION;
-
-	if (!stash->packet.count)
+	if (!writer->packet.count)
 		return 0;
 
-	ssize_t sent = frame_try_send(stash->sender, &version, sizeof(version), &stash->packet);
+	ssize_t sent = frame_try_send(writer->socket, &version, sizeof(version), &writer->packet);
 
-	close(stash->packet.fds[0]);
-	stash->packet.count = 0;
+	close(writer->packet.fds[0]);
+	writer->packet.count = 0;
 	return sent < 0 ? (int)sent : 0;
 }
 
-static int begin_packet(struct stash *stash)
+static int put_part(struct writer *writer, const Consumer__Part *part, int fd)
 {
-	int file = memfd_create("tally-stash", MFD_CLOEXEC);
+	struct frame_fds *packet = &writer->packet;
+	AUTO_FREE struct packet *frame = packet_new(&part->base);
 
-	if (file < 0)
-		return -errno;
-	stash->packet.fds[stash->packet.count++] = file;
-	return 0;
-}
-
-static int put_part(struct stash *stash, const Consumer__Part *part, int fd)
-{
-	size_t size = frame_size(&part->base);
-	AUTO_FREE uint8_t *frame = malloc(size);
-	int err = stash->packet.count ? 0 : begin_packet(stash);
-
-	if (err || !frame)
-		return err ? err : -ENOMEM;
-	frame_pack(&part->base, frame);
-	if (write(stash->packet.fds[0], frame, size) != (ssize_t)size)
+	if (!packet->count) {
+		packet->fds[0] = memfd_create("tally-fd-store", MFD_CLOEXEC);
+		if (packet->fds[0] < 0)
+			return -errno;
+		packet->count = 1;
+	}
+	if (!frame || write(packet->fds[0], frame->bytes, frame->size) != (ssize_t)frame->size)
 		return -ENOMEM;
 	if (fd >= 0)
-		stash->packet.fds[stash->packet.count++] = fd;
-	return stash->packet.count == FRAME_MAX_FDS ? send_packet(stash) : 0;
+		packet->fds[packet->count++] = fd;
+	return packet->count == FRAME_MAX_FDS ? send_packet(writer) : 0;
 }
 
-void stash_put(struct stash *stash, const struct fd_bundle *bundle)
+static void put(struct writer *writer, struct fd_bundle bundle)
 {
 	Consumer__Part part;
 
-	for (size_t i = 0; !stash->err && i < fd_bundle_part_count(bundle); i++)
-		stash->err = put_part(stash, &part, fd_bundle_get_part(bundle, i, &part));
+	for (size_t i = 0; !writer->err && i < fd_bundle_part_count(&bundle); i++)
+		writer->err = put_part(writer, &part, fd_bundle_get_part(&bundle, i, &part));
 }
 
-int stash_end(struct stash *stash, int *socket)
+static void put_source(struct writer *writer, const struct held_fds *held, struct source *source)
 {
-	int err = send_packet(stash);
+	const struct fd_bundle *copy = held_fds_find(held, source->id);
 
-	auto_close(&stash->sender);
-	*socket = take_fd(&stash->receiver);
-	return stash->err ? stash->err : err;
+	if (source->type == SOURCE_SEGMENT)
+		put(writer, (struct fd_bundle){ .id = source->id,
+						.kind = CONSUMER__KIND__KIND_SEGMENT,
+						.fds = &group_of(source)->segment_fd,
+						.fd_count = 1 });
+	else if (copy)
+		put(writer, *copy);
 }
 
-struct reader {
-	void (*take)(void *context, struct fd_bundle *bundle);
-	void *context;
-	struct fd_bundle bundle; /* it may go on in the next packet */
-
-	struct frame_fds packet;
-	size_t next_fd;
-	off_t offset;
-};
-
-/* *@part is NULL at the end of the packet's file. */
-static int read_part(struct reader *reader, struct arena *arena, const Consumer__Part **part)
+/* What was put before an error is still worth keeping. */
+static int put_everything(const struct held_fds *held, int socket)
 {
-	int file = reader->packet.fds[0];
+	struct writer writer = { .socket = socket };
+	struct process *process;
+	struct session *session;
+	struct channel *channel;
+	struct source *source;
+
+	/* This asks for as many packets as the kernel allows. */
+	(void)setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &(int){ INT_MAX }, sizeof(int));
+	/* First, as in a refill: a segment without its pidfd would pass for a dead process's. */
+	cds_list_for_each_entry (process, &held->registry->processes, link)
+		put(&writer, pidfd_bundle(process));
+	cds_list_for_each_entry (session, &held->registry->sessions, link)
+		cds_list_for_each_entry (channel, &session->channels, link)
+			cds_list_for_each_entry (source, &channel->sources, link)
+				put_source(&writer, held, source);
+
+	int err = send_packet(&writer);
+
+	return writer.err ?: err;
+}
+
+bool fd_store_save(const struct held_fds *held)
+{
+	int ends[2];
+
+	if (cds_list_empty(&held->registry->processes) && !held->registry->sources.root)
+		return false;
+
+	int err = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -errno : 0;
+
+	if (!err) {
+		err = put_everything(held, ends[0]);
+		close(ends[0]);
+		supervisor_store(ends[1]);
+		close(ends[1]);
+	}
+	if (err)
+		log_warning("cannot leave all the counters with systemd, so some outlive this "
+			    "restart only if the consumer does: %s",
+			    strerror(-err));
+	return !err;
+}
+
+/* The Part at *@offset of @file, which this then moves past; or NULL. */
+static const Consumer__Part *read_part(struct arena *arena, int file, off_t *offset)
+{
 	uint8_t header[FRAME_HEADER_SIZE];
 	uint32_t length;
-	ssize_t got = pread(file, header, sizeof(header), reader->offset);
 
-	*part = NULL;
-	if (!got)
-		return 0;
-	if (got != sizeof(header) || frame_parse_header(header, LIMIT_REPLY, &length))
-		return -EPROTO;
+	if (pread(file, header, sizeof(header), *offset) != sizeof(header) ||
+	    frame_parse_header(header, LIMIT_REPLY, &length))
+		return NULL;
 
 	uint8_t *bytes = arena_new(arena, uint8_t, length);
 
-	if (!bytes)
-		return -ENOMEM;
-	if (pread(file, bytes, length, reader->offset + got) == (ssize_t)length)
-		*part = wire_unpack(arena, &consumer__part__descriptor, bytes, length);
-	reader->offset += got + length;
-	return *part ? 0 : -EPROTO;
+	*offset += FRAME_HEADER_SIZE + length;
+	if (!bytes || pread(file, bytes, length, *offset - length) != (ssize_t)length)
+		return NULL;
+	return wire_unpack(arena, &consumer__part__descriptor, bytes, length);
 }
 
-static int take_part(struct reader *reader, const Consumer__Part *part)
+/* @bundle may go on in the next packet. */
+static int take_packet(struct held_fds *held, struct frame_fds *packet, struct fd_bundle *bundle)
 {
-	bool has_fd = (part->position || part->descriptor_count) &&
-		      reader->next_fd < reader->packet.count;
-	int whole =
-		fd_bundle_put_part(&reader->bundle, part,
-				   has_fd ? take_fd(&reader->packet.fds[reader->next_fd++]) : -1);
+	AUTO_ARENA arena = { 0 };
+	size_t next_fd = 1;
+	struct stat file;
 
-	if (whole <= 0)
-		return whole;
-	reader->take(reader->context, &reader->bundle);
-	fd_bundle_close(&reader->bundle);
+	if (!packet->count || fstat(packet->fds[0], &file) < 0)
+		return -EMFILE;
+	for (off_t offset = 0; offset < file.st_size;) {
+		const Consumer__Part *part = read_part(&arena, packet->fds[0], &offset);
+
+		if (!part)
+			return -EPROTO;
+
+		bool has_fd = (part->position || part->descriptor_count) && next_fd < packet->count;
+		int whole = fd_bundle_put_part(bundle, part,
+					       has_fd ? take_fd(&packet->fds[next_fd++]) : -1);
+
+		if (whole < 0)
+			return whole;
+		/* The consumer's copy is never the older one. */
+		if (whole && !held_fds_find(held, bundle->id)) {
+			held_fds_receive(held, bundle, true);
+			held->consumer->needs_refill = true;
+		}
+		if (whole)
+			fd_bundle_close(bundle);
+	}
 	return 0;
 }
 
-static int take_parts(struct reader *reader)
+void fd_store_restore(struct held_fds *held)
 {
-	AUTO_ARENA arena = { 0 };
-	const Consumer__Part *part;
-	int err = reader->packet.count ? 0 : -EMFILE;
+	AUTO_CLOSE int socket = supervisor_take_stored();
+	struct fd_bundle bundle = { 0 };
+	int err = 0;
 
-	reader->next_fd = 1;
-	reader->offset = 0;
-	while (!err && !(err = read_part(reader, &arena, &part)) && part)
-		err = take_part(reader, part);
-	return err;
-}
+	while (socket >= 0 && !err) {
+		struct frame_fds packet = { 0 };
+		uint32_t version = 0;
 
-/* 1 after a packet, and 0 at the end. */
-static int read_packet(struct reader *reader, int socket)
-{
-	uint32_t version = 0;
-	ssize_t got = frame_try_receive(socket, &version, sizeof(version), &reader->packet);
-
-	if (got <= 0)
-		return (int)got;
-
-	bool is_known = version >= PROTOCOL_VERSION_OLDEST && version <= PROTOCOL_VERSION;
-	int err = is_known ? take_parts(reader) : -EPROTONOSUPPORT;
-
-	while (reader->packet.count)
-		auto_close(&reader->packet.fds[--reader->packet.count]);
-	return err ? err : 1;
-}
-
-int stash_read(int socket, void (*take)(void *context, struct fd_bundle *bundle), void *context)
-{
-	struct reader reader = { .take = take, .context = context };
-	int result;
-
-	do
-		result = read_packet(&reader, socket);
-	while (result > 0);
-	fd_bundle_close(&reader.bundle);
-	return result;
+		err = (int)frame_try_receive(socket, &version, sizeof(version), &packet);
+		if (err <= 0)
+			break;
+		err = version == FD_STORE_VERSION ? take_packet(held, &packet, &bundle)
+						  : -EPROTONOSUPPORT;
+		while (packet.count)
+			auto_close(&packet.fds[--packet.count]);
+	}
+	fd_bundle_close(&bundle);
+	if (err)
+		log_warning("cannot take back all the counters that systemd kept: %s",
+			    strerror(-err));
 }

@@ -1,34 +1,20 @@
 /*
- * Any number of bundles behind one descriptor, for systemd to keep. Its store takes a message and
- * a search for each descriptor, so it is given only a socket that has them all in flight.
+ * Descriptors parked in systemd's descriptor store while both daemons restart.
  *
- * Each packet holds the protocol's version. Its first descriptor is a file of framed Parts, and the
- * others are those Parts', in order.
+ * Normally each daemon keeps the other's descriptors open. `systemctl restart` stops both at once,
+ * so the session daemon parks them here as it exits, and its successor takes them back. systemd
+ * keeps them only if the unit is to start again.
+ *
+ * The store takes a message and a search for each descriptor, so it is given only a socket that has
+ * them all in flight. Each packet holds the format's version. Its first descriptor is a file of
+ * framed Parts (consumer.proto), and the others are those Parts', in order.
  */
 #pragma once
 
-#include "proto/fd-bundle.h"
-#include "proto/frame.h"
+#include "sessiond/consumer/held-fds.h"
 
-struct stash {
-	int sender;
-	int receiver;
+/* While the processes still have their pidfds. True if there was something, and all was parked. */
+bool fd_store_save(const struct held_fds *held);
 
-	/* The packet that is being filled. All its descriptors but the first are borrowed. */
-	struct frame_fds packet;
-	int err; /* after the first, nothing more is put */
-};
-
-void stash_begin(struct stash *stash);
-
-/* The descriptors have to stay open until the end. */
-void stash_put(struct stash *stash, const struct fd_bundle *bundle);
-
-/*
- * 0 or -errno. Either way the caller owns *@socket, which may be -1, and it has the bundles that
- * were put before any error.
- */
-int stash_end(struct stash *stash, int *socket);
-
-/* Empties @socket in order, up to the first error. @take may take the bundle. */
-int stash_read(int socket, void (*take)(void *context, struct fd_bundle *bundle), void *context);
+/* Moves the parked descriptors into @held, except those that the consumer has already returned. */
+void fd_store_restore(struct held_fds *held);

@@ -1,19 +1,19 @@
 #include "sessiond/consumer/held-fds.h"
 
-#include <urcu/compiler.h>
-
 #include "base/log.h"
 #include "base/scoped.h"
-#include "sessiond/lifecycle/daemon.h"
+#include "sessiond/model/counter.h"
+#include "sessiond/model/sample.h"
+#include "sessiond/model/tracer.h"
 
-struct held {
+struct copy {
 	struct fd_bundle bundle; /* first, for the index */
 	struct cds_list_head link;
 	struct receipt receipt;
 
 	/* While it is being closed. */
 	uv_work_t work;
-	struct daemon *daemon;
+	struct held_fds *held;
 	uint64_t then_release;
 };
 
@@ -22,207 +22,257 @@ static int compare_ids(const void *a, const void *b)
 	return COMPARE(((const struct fd_bundle *)a)->id, ((const struct fd_bundle *)b)->id);
 }
 
-void custody_init(struct custody *custody)
+void held_fds_init(struct held_fds *held, struct registry *registry, struct consumer_link *consumer)
 {
-	*custody = (struct custody){ .bundles.compare = compare_ids };
-	CDS_INIT_LIST_HEAD(&custody->all);
+	*held = (struct held_fds){ .registry = registry,
+				   .consumer = consumer,
+				   .bundles.compare = compare_ids };
+	CDS_INIT_LIST_HEAD(&held->all);
 }
 
-static struct held *find(const struct custody *custody, uint64_t id)
+static struct copy *find(const struct held_fds *held, uint64_t id)
 {
-	return index_find(&custody->bundles, &(struct fd_bundle){ .id = id });
+	return index_find(&held->bundles, &(struct fd_bundle){ .id = id });
 }
 
-struct fd_bundle *custody_find(const struct daemon *daemon, uint64_t id)
+struct fd_bundle *held_fds_find(const struct held_fds *held, uint64_t id)
 {
-	struct held *held = find(&daemon->custody, id);
+	struct copy *copy = find(held, id);
 
-	return held ? &held->bundle : NULL;
+	return copy ? &copy->bundle : NULL;
 }
 
-static void unlist(struct daemon *daemon, struct held *held)
+static void unlist(struct held_fds *held, struct copy *copy)
 {
-	for (size_t i = 0; i < held->bundle.fd_count; i++)
-		consumer_link_withdraw(&daemon->consumer, held->bundle.fds[i]);
-	index_remove(&daemon->custody.bundles, held);
-	cds_list_del(&held->link);
-	quota_refund(&held->receipt);
+	for (size_t i = 0; i < copy->bundle.fd_count; i++)
+		consumer_link_withdraw(held->consumer, copy->bundle.fds[i]);
+	index_remove(&held->bundles, copy);
+	cds_list_del(&copy->link);
+	quota_refund(&copy->receipt);
 }
 
-static void drop(struct daemon *daemon, struct held *held)
+static void drop(struct held_fds *held, struct copy *copy)
 {
-	unlist(daemon, held);
-	fd_bundle_close(&held->bundle);
-	free(held);
+	unlist(held, copy);
+	fd_bundle_close(&copy->bundle);
+	free(copy);
 }
 
-void custody_close_all(struct daemon *daemon)
+void held_fds_close_all(struct held_fds *held)
 {
-	struct held *held;
-	struct held *next;
+	struct copy *copy;
+	struct copy *next;
 
-	cds_list_for_each_entry_safe (held, next, &daemon->custody.all, link)
-		drop(daemon, held);
+	cds_list_for_each_entry_safe (copy, next, &held->all, link)
+		drop(held, copy);
 }
 
-void custody_destroy(struct daemon *daemon)
+void held_fds_destroy(struct held_fds *held)
 {
-	custody_close_all(daemon);
-	free(daemon->custody.removed.items);
-	free(daemon->custody.retired.items);
+	held_fds_close_all(held);
+	free(held->removed.items);
+	free(held->retired.items);
 }
 
-static void tell_release(struct daemon *daemon, uint64_t *ids, size_t count)
+static void tell_release(struct held_fds *held, uint64_t *ids, size_t count)
 {
 	Consumer__Sources sources = CONSUMER__SOURCES__INIT;
-	Consumer__Request request = CONSUMER__REQUEST__INIT;
 
 	sources.n_sources = count;
 	sources.sources = ids;
-	request.body_case = CONSUMER__REQUEST__BODY_RELEASE;
-	request.release = &sources;
 	if (count)
-		consumer_link_tell(&daemon->consumer, &request, -1);
+		consumer_link_tell(held->consumer, &sources.base, -1);
 }
 
 static void close_on_worker(uv_work_t *work)
 {
-	fd_bundle_close(&caa_container_of(work, struct held, work)->bundle);
+	fd_bundle_close(&caa_container_of(work, struct copy, work)->bundle);
 }
 
 static void on_closed(uv_work_t *work, int status)
 {
-	struct held *held = caa_container_of(work, struct held, work);
+	struct copy *copy = caa_container_of(work, struct copy, work);
 
 	(void)status;
-	tell_release(held->daemon, &held->then_release, held->then_release != 0);
-	free(held);
+	tell_release(copy->held, &copy->then_release, copy->then_release != 0);
+	free(copy);
 }
 
 /* The last close of a perf event or a BPF link waits for the kernel, and this may be the last. */
-static void discard(struct daemon *daemon, struct held *held, bool then_release)
+static void discard(struct held_fds *held, struct copy *copy, bool then_release)
 {
-	unlist(daemon, held);
-	held->daemon = daemon;
-	held->then_release = then_release ? held->bundle.id : 0;
-	uv_queue_work(&daemon->loop, &held->work, close_on_worker, on_closed);
+	unlist(held, copy);
+	copy->held = held;
+	copy->then_release = then_release ? copy->bundle.id : 0;
+	uv_queue_work(held->consumer->loop, &copy->work, close_on_worker, on_closed);
 }
 
-static struct held *hold(struct custody *custody, struct fd_bundle *bundle)
+static struct copy *hold(struct held_fds *held, struct fd_bundle *bundle)
 {
-	AUTO_FREE struct held *held = calloc(1, sizeof(*held));
+	AUTO_FREE struct copy *copy = calloc(1, sizeof(*copy));
 
-	if (!held)
+	if (!copy)
 		return NULL;
-	held->bundle = *bundle;
-	if (!index_add(&custody->bundles, held))
+	copy->bundle = *bundle;
+	if (!index_add(&held->bundles, copy))
 		return NULL;
 	*bundle = (struct fd_bundle){ 0 };
-	cds_list_add_tail(&held->link, &custody->all);
-	return TAKE(held);
+	cds_list_add_tail(&copy->link, &held->all);
+	/* Segments and pidfds are paid for by their groups and processes. */
+	if (copy->bundle.kind == CONSUMER__KIND__KIND_COUNTER ||
+	    copy->bundle.kind == CONSUMER__KIND__KIND_BPF)
+		quota_force(&copy->receipt, &held->registry->quotas.administrators,
+			    RESOURCE_DESCRIPTORS, copy->bundle.fd_count);
+	return TAKE(copy);
 }
 
-/* Segments and pidfds are paid for by their groups and processes. */
-static void charge(struct daemon *daemon, struct held *held)
+void held_fds_receive(struct held_fds *held, struct fd_bundle *bundle, bool is_whole)
 {
-	if (held->bundle.kind == CONSUMER__KIND__KIND_COUNTER ||
-	    held->bundle.kind == CONSUMER__KIND__KIND_BPF)
-		quota_force(&held->receipt, &daemon->registry.quotas.administrators,
-			    RESOURCE_DESCRIPTORS, held->bundle.fd_count);
-}
-
-void custody_receive(struct consumer_link *link, struct fd_bundle *bundle, bool is_whole)
-{
-	struct daemon *daemon = caa_container_of(link, struct daemon, consumer);
-	struct held *held = find(&daemon->custody, bundle->id);
+	struct copy *copy = find(held, bundle->id);
 	uint64_t id = bundle->id;
 
-	if (held)
-		discard(daemon, held, false);
-	held = is_whole ? hold(&daemon->custody, bundle) : NULL;
-	if (held)
-		charge(daemon, held);
-	else
+	if (copy)
+		discard(held, copy, false);
+	copy = is_whole ? hold(held, bundle) : NULL;
+	if (!copy)
 		log_warning(
 			"there is no room for the descriptors of one of the consumer's sources");
 	/*
 	 * Its channel may have gone while it was being opened; at start, it can never be claimed.
 	 */
-	if (daemon->serving ? !registry_find_source(&daemon->registry, id) : !held) {
+	if (held->consumer->resumes ? !copy : !registry_find_source(held->registry, id)) {
 		fd_bundle_close(bundle);
-		custody_release(daemon, id);
+		held_fds_release(held, id);
 	}
 }
 
-bool custody_offer(struct daemon *daemon, uint64_t id)
+void held_fds_release(struct held_fds *held, uint64_t id)
 {
-	const struct held *held = find(&daemon->custody, id);
+	struct copy *copy = find(held, id);
 
-	if (held) {
-		/* It may have a failed attempt under that ID. */
-		tell_release(daemon, &id, 1);
-		consumer_link_offer(&daemon->consumer, &held->bundle);
-	}
-	return held != NULL;
-}
-
-void custody_release(struct daemon *daemon, uint64_t id)
-{
-	struct held *held = find(&daemon->custody, id);
-
-	if (held)
-		discard(daemon, held, true);
+	if (copy)
+		discard(held, copy, true);
 	else
-		tell_release(daemon, &id, 1);
+		tell_release(held, &id, 1);
 }
 
-void custody_release_later(struct daemon *daemon, uint64_t id, bool has_values)
+void held_fds_release_later(struct held_fds *held, uint64_t id, bool has_values)
 {
-	struct custody *custody = &daemon->custody;
-
-	if (!(has_values ? array_append(&custody->retired, id)
-			 : array_append(&custody->removed, id)))
-		custody_release(daemon, id);
+	if (!(has_values ? array_append(&held->retired, id) : array_append(&held->removed, id)))
+		held_fds_release(held, id);
 }
 
-static void release_all(struct daemon *daemon, uint64_t *ids, size_t *count)
+static void release_all(struct held_fds *held, uint64_t *ids, size_t *count)
 {
 	size_t plain = 0;
 
 	for (size_t i = 0; i < *count; i++) {
-		if (find(&daemon->custody, ids[i]))
-			custody_release(daemon, ids[i]);
+		if (find(held, ids[i]))
+			held_fds_release(held, ids[i]);
 		else
 			ids[plain++] = ids[i];
 	}
-	tell_release(daemon, ids, plain);
+	tell_release(held, ids, plain);
 	*count = 0;
 }
 
-void custody_release_pending(struct daemon *daemon, bool is_journalled)
+void held_fds_release_pending(struct held_fds *held, bool is_journalled)
 {
-	struct custody *custody = &daemon->custody;
-
-	release_all(daemon, custody->removed.items, &custody->removed.count);
+	release_all(held, held->removed.items, &held->removed.count);
 	if (is_journalled)
-		release_all(daemon, custody->retired.items, &custody->retired.count);
+		release_all(held, held->retired.items, &held->retired.count);
 }
 
-bool custody_settle(struct daemon *daemon)
+bool held_fds_release_unclaimed(struct held_fds *held)
 {
 	bool found_unclaimed = false;
-	struct held *held;
-	struct held *next;
+	struct copy *copy;
+	struct copy *next;
 
-	cds_list_for_each_entry_safe (held, next, &daemon->custody.all, link) {
-		const struct fd_bundle *bundle = &held->bundle;
+	cds_list_for_each_entry_safe (copy, next, &held->all, link) {
+		const struct fd_bundle *bundle = &copy->bundle;
 
 		if (bundle->fd_count && bundle->fds[0] < 0) {
-			drop(daemon, held);
-		} else if (!registry_find_source(&daemon->registry, bundle->id)) {
+			drop(held, copy);
+		} else if (!registry_find_source(held->registry, bundle->id)) {
 			found_unclaimed = true;
-			discard(daemon, held, true);
+			discard(held, copy, true);
 		}
 	}
 	return found_unclaimed;
+}
+
+bool source_is_open(struct source *source)
+{
+	if (source->type == SOURCE_TRACER)
+		return tracer_of(source)->is_open;
+	return source->type == SOURCE_SEGMENT || counter_of(source)->state == COUNTER_OPEN;
+}
+
+struct fd_bundle pidfd_bundle(struct process *process)
+{
+	return (struct fd_bundle){ .id = process->id,
+				   .kind = CONSUMER__KIND__KIND_PROCESS,
+				   .fds = &process->pidfd,
+				   .fd_count = 1 };
+}
+
+void held_fds_offer_pidfd(struct held_fds *held, struct process *process)
+{
+	struct fd_bundle bundle = pidfd_bundle(process);
+
+	if (process->pidfd >= 0 && !held->consumer->ephemeral)
+		consumer_link_offer(held->consumer, &bundle);
+}
+
+void held_fds_offer_segment(struct held_fds *held, const struct group *group)
+{
+	Consumer__AddSegment segment = CONSUMER__ADD_SEGMENT__INIT;
+
+	segment.source = group->source.id;
+	segment.max_key_count = group->source.channel->keys.limit;
+	consumer_link_tell(held->consumer, &segment.base, group->segment_fd);
+}
+
+bool held_fds_offer_again(struct held_fds *held, struct source *source)
+{
+	const struct fd_bundle *bundle = held_fds_find(held, source->id);
+
+	if (source->type != SOURCE_SEGMENT && !bundle)
+		return false;
+	/* It may have a failed attempt under that ID. */
+	tell_release(held, &source->id, 1);
+	if (source->type == SOURCE_SEGMENT)
+		held_fds_offer_segment(held, group_of(source));
+	else
+		consumer_link_offer(held->consumer, bundle);
+	return true;
+}
+
+static void refill_source(struct held_fds *held, struct source *source)
+{
+	if (source->type == SOURCE_SEGMENT) {
+		held_fds_offer_segment(held, group_of(source));
+	} else if (source_is_open(source) && !held_fds_offer_again(held, source)) {
+		/* This daemon had no descriptors to spare for its copy. */
+		sample_salvage(source);
+		source->channel->drops[DROP_DAEMON_GAP]++;
+		channel_touch(source->channel);
+	}
+}
+
+void held_fds_refill(struct held_fds *held)
+{
+	struct process *process;
+	struct session *session;
+	struct channel *channel;
+	struct source *source;
+
+	/* First: if this is cut short, a segment without its pidfd would seem a dead process's. */
+	cds_list_for_each_entry (process, &held->registry->processes, link)
+		held_fds_offer_pidfd(held, process);
+	cds_list_for_each_entry (session, &held->registry->sessions, link)
+		cds_list_for_each_entry (channel, &session->channels, link)
+			cds_list_for_each_entry (source, &channel->sources, link)
+				refill_source(held, source);
 }

@@ -1,19 +1,22 @@
 /*
- * This daemon's copies of the kernel sources, which keep the kernel counting while there is no
- * consumer; and, at start, of all that the consumer has kept. Segments are then their groups', and
- * pidfds their watches'.
+ * Both daemons hold every descriptor that counts depend on, so that either can die without loss.
+ * This is the session daemon's side: it keeps copies of the kernel sources that the consumer opens,
+ * and gives a new consumer everything that the last one had.
+ *
+ * At start it also holds all that the consumer returns, until the segments go to their groups and
+ * the pidfds to their processes.
  */
 #pragma once
 
-#include "base/array.h"
-#include "base/index.h"
-#include "proto/fd-bundle.h"
 #include "sessiond/consumer/link.h"
+#include "sessiond/model/group.h"
+#include "sessiond/model/process.h"
+#include "sessiond/model/registry.h"
 
-struct daemon;
-
-struct custody {
-	struct index bundles;
+struct held_fds {
+	struct registry *registry;
+	struct consumer_link *consumer;
+	struct index bundles; /* of struct fd_bundle */
 	struct cds_list_head all;
 
 	/* The consumer keeps these until the journal has said that they are gone. */
@@ -21,27 +24,41 @@ struct custody {
 	ARRAY(uint64_t) retired;
 };
 
-void custody_init(struct custody *custody);
-void custody_destroy(struct daemon *daemon);
+void held_fds_init(struct held_fds *held, struct registry *registry,
+		   struct consumer_link *consumer);
+void held_fds_destroy(struct held_fds *held);
 
-/* For struct consumer_link. */
-void custody_receive(struct consumer_link *link, struct fd_bundle *bundle, bool is_whole);
+/* It may take @bundle. One that is not whole lacks descriptors. */
+void held_fds_receive(struct held_fds *held, struct fd_bundle *bundle, bool is_whole);
 
 /* NULL if there is no copy of it. */
-struct fd_bundle *custody_find(const struct daemon *daemon, uint64_t id);
+struct fd_bundle *held_fds_find(const struct held_fds *held, uint64_t id);
 
-/* Has the consumer adopt the source. False if there is no copy of it. */
-bool custody_offer(struct daemon *daemon, uint64_t id);
+/* Whether the consumer has it. The others read as empty. */
+bool source_is_open(struct source *source);
+
+/* It borrows the pidfd. */
+struct fd_bundle pidfd_bundle(struct process *process);
+
+/* These give the consumer a copy. A pidfd tells the next daemon of a death that this one missed. */
+void held_fds_offer_pidfd(struct held_fds *held, struct process *process);
+void held_fds_offer_segment(struct held_fds *held, const struct group *group);
+
+/* In place of whatever the consumer has under that ID. False if there is no copy of it. */
+bool held_fds_offer_again(struct held_fds *held, struct source *source);
+
+/* Gives a new consumer every pidfd and source. */
+void held_fds_refill(struct held_fds *held);
 
 /* Closes the copy, if there is one, and has the consumer drop its own. */
-void custody_release(struct daemon *daemon, uint64_t id);
+void held_fds_release(struct held_fds *held, uint64_t id);
 
 /* The same, once the journal has it. Unless it @has_values, also if the journal cannot. */
-void custody_release_later(struct daemon *daemon, uint64_t id, bool has_values);
-void custody_release_pending(struct daemon *daemon, bool is_journalled);
+void held_fds_release_later(struct held_fds *held, uint64_t id, bool has_values);
+void held_fds_release_pending(struct held_fds *held, bool is_journalled);
 
 /* While the consumer still has its own, closing the copies does not wait for the kernel. */
-void custody_close_all(struct daemon *daemon);
+void held_fds_close_all(struct held_fds *held);
 
 /* After a replay: releases what nothing has claimed, and says whether there was any. */
-bool custody_settle(struct daemon *daemon);
+bool held_fds_release_unclaimed(struct held_fds *held);

@@ -1,14 +1,20 @@
 #include "sessiond/consumer/link.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <signal.h>
 #include <stdio.h>
-#include <string.h>
+#include <sys/socket.h>
 #include <urcu/compiler.h>
 
 #include "base/log.h"
 #include "base/scoped.h"
 #include "proto/fixed-limits.h"
+#include "proto/message.h"
+#include "proto/rundir.h"
 
+#define CONSUMER_PROGRAM "tally-consumerd"
+#define CONNECT_TIMEOUT_MS 100
 #define HELLO_ID 1
 #define RETRY_MS 1000
 #define EXIT_GRACE_MS 5000
@@ -19,16 +25,126 @@
 
 struct call {
 	struct cds_list_head link;
-	Consumer__Request *request;
+	uint64_t id;
+	struct packet *request; /* kept for the next consumer, should this one die */
 	consumer_callback *callback;
 	void *context;
 };
+
+static void on_handle_closed(uv_handle_t *handle)
+{
+	free(handle);
+}
+
+static void on_exit_of_consumer(uv_process_t *handle, int64_t status, int signal_number)
+{
+	struct consumer_link *link = handle->data;
+
+	if (signal_number)
+		log_error("the consumer died: %s", strsignal(signal_number));
+	else if (status)
+		log_error("the consumer exited with status %d", (int)status);
+	if (link->process == handle)
+		link->process = NULL;
+	uv_close((uv_handle_t *)handle, on_handle_closed);
+}
+
+/* The one beside this program, so that any prefix works; failing that, the one on PATH. */
+static const char *find_program(char path[PATH_MAX])
+{
+	size_t length = PATH_MAX - sizeof(CONSUMER_PROGRAM);
+	char *slash = uv_exepath(path, &length) == 0 ? strrchr(path, '/') : NULL;
+
+	if (!slash)
+		return CONSUMER_PROGRAM;
+	memcpy(slash + 1, CONSUMER_PROGRAM, sizeof(CONSUMER_PROGRAM));
+	return access(path, X_OK) == 0 ? path : CONSUMER_PROGRAM;
+}
+
+static int spawn(struct consumer_link *link, int listen_fd)
+{
+	char path[PATH_MAX];
+	char *arguments[] = { CONSUMER_PROGRAM, "--listen-fd=3",
+			      link->ephemeral ? "--ephemeral" : NULL, NULL };
+	uv_stdio_container_t files[] = {
+		{ .flags = UV_IGNORE },
+		{ .flags = UV_IGNORE },
+		{ .flags = UV_INHERIT_FD, .data.fd = STDERR_FILENO },
+		{ .flags = UV_INHERIT_FD, .data.fd = listen_fd },
+	};
+	uv_process_options_t options = {
+		.file = find_program(path),
+		.args = arguments,
+		.exit_cb = on_exit_of_consumer,
+		.stdio = files,
+		.stdio_count = ARRAY_LENGTH(files),
+		/* A terminal's signals are for this daemon, which then stops its consumer. */
+		.flags = UV_PROCESS_DETACHED,
+	};
+	uv_process_t *process = malloc(sizeof(*process));
+
+	if (!process)
+		return -ENOMEM;
+	int err = uv_spawn(link->loop, process, &options);
+
+	process->data = link;
+	if (err)
+		uv_close((uv_handle_t *)process, on_handle_closed);
+	else
+		link->process = process;
+	return err;
+}
+
+/* It gets every segment, so it has to be somebody who could have them anyway. */
+static bool is_trusted(int socket)
+{
+	struct ucred credentials;
+	socklen_t size = sizeof(credentials);
+
+	return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) == 0 &&
+	       (credentials.uid == 0 || credentials.uid == geteuid());
+}
+
+/* To a consumer that runs already, that systemd will start, or that this starts. */
+static int open_socket(struct consumer_link *link)
+{
+	AUTO_CLOSE int running =
+		rundir_connect(link->rundir, RUNDIR_CONSUMER_SOCKET, CONNECT_TIMEOUT_MS);
+
+	if (running >= 0 && is_trusted(running))
+		return take_fd(&running);
+	if (link->external)
+		return running < 0 ? running : -EPERM;
+
+	/* Listening on its behalf means that there is nothing to wait for. */
+	AUTO_CLOSE int listening = rundir_listen(link->rundir, RUNDIR_CONSUMER_SOCKET, 0600);
+
+	if (listening < 0)
+		return listening;
+	AUTO_CLOSE int socket =
+		rundir_connect(link->rundir, RUNDIR_CONSUMER_SOCKET, CONNECT_TIMEOUT_MS);
+
+	if (socket < 0)
+		return socket;
+	return spawn(link, listening) ?: take_fd(&socket);
+}
+
+static void send_call(struct consumer_link *link, const struct call *call)
+{
+	size_t size = sizeof(struct packet) + call->request->size;
+	struct packet *copy = malloc(size);
+
+	if (copy)
+		connection_send_packet(&link->connection, memcpy(copy, call->request, size));
+	else
+		connection_close(&link->connection);
+}
 
 static void finish_call(struct call *call, const Consumer__Reply *reply)
 {
 	cds_list_del(&call->link);
 	call->callback(call->context, reply);
-	consumer__request__free_unpacked(call->request, NULL);
+	free(call->request);
 	free(call);
 }
 
@@ -81,7 +197,7 @@ static void dispatch(struct consumer_link *link, const Consumer__Reply *reply)
 		link->answered(link, true);
 	}
 	cds_list_for_each_entry (call, &link->calls, link) {
-		if (call->request->id == reply->id) {
+		if (call->id == reply->id) {
 			link->failures = 0;
 			finish_call(call, reply);
 			return;
@@ -113,10 +229,7 @@ static const struct connection_handler handler = {
 
 static int connect_to_consumer(struct consumer_link *link)
 {
-	AUTO_CLOSE int fd = link->external
-				    ? consumer_process_find(link->rundir)
-				    : consumer_process_connect(link->loop, link->rundir,
-							       link->ephemeral, &link->process);
+	AUTO_CLOSE int fd = open_socket(link);
 	int err = fd < 0 ? fd : connection_open(&link->connection, link->loop, fd, &handler);
 	Consumer__Hello hello = CONSUMER__HELLO__INIT;
 	Consumer__Request request = CONSUMER__REQUEST__INIT;
@@ -141,8 +254,8 @@ static int connect_to_consumer(struct consumer_link *link)
 	if (!link->resumes)
 		link->refill(link);
 	cds_list_for_each_entry (call, &link->calls, link)
-		if (call->request->id <= last_repeated)
-			connection_send(&link->connection, &call->request->base, NULL);
+		if (call->id <= last_repeated)
+			send_call(link, call);
 	return 0;
 }
 
@@ -204,7 +317,7 @@ static void on_grace_over(uv_timer_t *timer)
 
 	log_warning("the consumer did not exit when asked to");
 	if (link->process)
-		consumer_process_kill(link->process);
+		uv_process_kill(link->process, SIGKILL);
 	if (link->connected)
 		connection_close(&link->connection);
 }
@@ -222,16 +335,13 @@ static void on_greeting_overdue(uv_timer_t *timer)
 
 void consumer_link_stop(struct consumer_link *link)
 {
-	Consumer__Empty empty = CONSUMER__EMPTY__INIT;
-	Consumer__Request request = CONSUMER__REQUEST__INIT;
+	Consumer__Empty shut_down = CONSUMER__EMPTY__INIT;
 
 	if (!link->timer.data)
 		return;
-	request.body_case = CONSUMER__REQUEST__BODY_SHUT_DOWN;
-	request.shut_down = &empty;
 	/* One that was found running may hold what only a later daemon can recover. */
 	if (!link->external && (link->process || !link->resumes))
-		consumer_link_tell(link, &request, -1);
+		consumer_link_tell(link, &shut_down.base, -1);
 	else if (link->connected)
 		connection_finish(&link->connection);
 	link->stopping = true;
@@ -244,23 +354,22 @@ void consumer_link_stop(struct consumer_link *link)
 	uv_unref((uv_handle_t *)&link->timer);
 }
 
-void consumer_link_tell(struct consumer_link *link, Consumer__Request *request, int fd)
+void consumer_link_tell(struct consumer_link *link, ProtobufCMessage *body, int fd)
 {
+	Consumer__Request request = CONSUMER__REQUEST__INIT;
 	struct frame_fds fds = { .count = 1, .fds[0] = fd };
 
+	wire_set_body(&request.base, body);
 	if (link->connected && !link->stopping)
-		connection_send(&link->connection, &request->base, fd >= 0 ? &fds : NULL);
+		connection_send(&link->connection, &request.base, fd >= 0 ? &fds : NULL);
 }
 
 void consumer_link_offer(struct consumer_link *link, const struct fd_bundle *bundle)
 {
-	Consumer__Request request = CONSUMER__REQUEST__INIT;
 	Consumer__Part part;
 
-	request.body_case = CONSUMER__REQUEST__BODY_ADOPT;
-	request.adopt = &part;
 	for (size_t i = 0; i < fd_bundle_part_count(bundle); i++)
-		consumer_link_tell(link, &request, fd_bundle_get_part(bundle, i, &part));
+		consumer_link_tell(link, &part.base, fd_bundle_get_part(bundle, i, &part));
 }
 
 void consumer_link_cork(struct consumer_link *link)
@@ -290,34 +399,25 @@ void consumer_link_withdraw(struct consumer_link *link, int fd)
 		connection_withdraw(&link->connection, fd);
 }
 
-static Consumer__Request *copy_request(const Consumer__Request *request)
-{
-	AUTO_FREE uint8_t *packed = malloc(consumer__request__get_packed_size(request));
-
-	return packed ? consumer__request__unpack(NULL, consumer__request__pack(request, packed),
-						  packed)
-		      : NULL;
-}
-
-int consumer_link_call(struct consumer_link *link, Consumer__Request *request,
+int consumer_link_call(struct consumer_link *link, ProtobufCMessage *body,
 		       consumer_callback *callback, void *context)
 {
+	Consumer__Request request = CONSUMER__REQUEST__INIT;
+
 	if (!link->connected || link->stopping)
 		return -ENOTCONN;
+	request.id = ++link->last_id;
+	wire_set_body(&request.base, body);
 
-	struct call *call = malloc(sizeof(*call));
+	AUTO_FREE struct packet *packet = packet_new(&request.base);
+	struct call *call = packet ? malloc(sizeof(*call)) : NULL;
 
-	request->id = ++link->last_id;
 	if (!call)
 		return -ENOMEM;
-	*call = (struct call){ .request = copy_request(request),
-			       .callback = callback,
-			       .context = context };
-	if (!call->request) {
-		free(call);
-		return -ENOMEM;
-	}
+	*call = (struct call){
+		.id = request.id, .request = TAKE(packet), .callback = callback, .context = context
+	};
 	cds_list_add_tail(&call->link, &link->calls);
-	connection_send(&link->connection, &request->base, NULL);
+	send_call(link, call);
 	return 0;
 }

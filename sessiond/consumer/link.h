@@ -1,7 +1,10 @@
 /*
- * The connection to the consumer. When it is lost, the link finds or starts another consumer, has
- * its owner refill that one, and repeats the calls that were under way, so that callers only see a
- * failure if that does not work either.
+ * The link is the session daemon's connection to tally-consumerd, the daemon that reads counters. A
+ * request is given as its body, such as a Consumer__Read.
+ *
+ * When the connection is lost, the link finds or starts another consumer, has its owner refill that
+ * one with descriptors, and repeats the calls that were under way. So callers only see a failure if
+ * that does not work either.
  */
 #pragma once
 
@@ -12,7 +15,6 @@
 #include "proto/connection.h"
 #include "proto/consumer.pb-c.h"
 #include "proto/fd-bundle.h"
-#include "sessiond/consumer/process.h"
 
 /* @reply is NULL if no consumer answered. */
 typedef void consumer_callback(void *context, const Consumer__Reply *reply);
@@ -49,7 +51,7 @@ struct consumer_link {
 	int last_error;        /* of the latest attempt to reconnect */
 	uint64_t last_id;
 	struct cds_list_head calls;
-	struct consumer_process *process;
+	uv_process_t *process; /* one that this daemon started; it keeps the loop alive */
 	uv_timer_t timer;
 };
 
@@ -63,7 +65,7 @@ int consumer_link_start(struct consumer_link *link);
 void consumer_link_stop(struct consumer_link *link);
 
 /* For a request with no reply. If there is no consumer, the next refill makes up for it. */
-void consumer_link_tell(struct consumer_link *link, Consumer__Request *request, int fd);
+void consumer_link_tell(struct consumer_link *link, ProtobufCMessage *body, int fd);
 
 /* Has the consumer adopt it. The descriptors have to be withdrawn like any that was told. */
 void consumer_link_offer(struct consumer_link *link, const struct fd_bundle *bundle);
@@ -79,5 +81,5 @@ bool consumer_link_has_backlog(const struct consumer_link *link);
 void consumer_link_withdraw(struct consumer_link *link, int fd);
 
 /* Unless it fails, @callback is called once, and later. */
-int consumer_link_call(struct consumer_link *link, Consumer__Request *request,
+int consumer_link_call(struct consumer_link *link, ProtobufCMessage *body,
 		       consumer_callback *callback, void *context);

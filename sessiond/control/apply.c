@@ -1,4 +1,7 @@
-/* Applying a configuration: first all that has to be waited for, then one transaction. */
+/*
+ * The command that applies a configuration: first all that has to be waited for, and then one
+ * transaction.
+ */
 #include <errno.h>
 #include <string.h>
 
@@ -11,7 +14,6 @@
 #include "sessiond/model/name.h"
 #include "sessiond/model/quota.h"
 #include "sessiond/model/transaction.h"
-#include "sessiond/rules/rules.h"
 
 /* Each object that a user has is compared with every one. */
 #define MOST_ORIGINS 4096
@@ -19,14 +21,12 @@
 /* An item is looked for among all the others, so the time is checked for each. */
 #define MATCHES_PER_ITEM 1000
 
-struct application {
-	struct daemon *daemon;
-	struct client *client;
+struct apply {
+	struct deferred_call deferred;
 	const Rpc__Apply *request;
 	struct trigger **triggers; /* by item, until the transaction takes them */
 	size_t current;            /* the item that a refusal is about */
-	struct refusal refusal;
-	struct arena arena;
+	struct probe probe;
 };
 
 static int put_channel(struct transaction *transaction, const char *origin,
@@ -43,15 +43,15 @@ static int put_channel(struct transaction *transaction, const char *origin,
 				       &config, refusal);
 }
 
-static int put_item(struct application *application, struct transaction *transaction)
+static int put_item(struct apply *apply, struct transaction *transaction)
 {
-	const Rpc__Item *item = application->request->items[application->current];
-	struct refusal *refusal = &application->refusal;
+	const Rpc__Item *item = apply->request->items[apply->current];
+	struct refusal *refusal = &apply->deferred.refusal;
 
-	if (item->origin >= application->request->n_origins)
+	if (item->origin >= apply->request->n_origins)
 		return refuse(refusal, REFUSAL_INVALID, "the item has no origin");
 
-	const char *origin = application->request->origins[item->origin];
+	const char *origin = apply->request->origins[item->origin];
 
 	if (strlen(origin) > LIMIT_ORIGIN_LENGTH)
 		return refuse(refusal, REFUSAL_LIMIT, "the origin is over the limit of %d bytes",
@@ -66,8 +66,7 @@ static int put_item(struct application *application, struct transaction *transac
 		return put_channel(transaction, origin, item->channel, refusal);
 	case RPC__ITEM__BODY_TRIGGER:
 		return transaction_put_trigger(transaction, origin,
-					       TAKE(application->triggers[application->current]),
-					       refusal);
+					       TAKE(apply->triggers[apply->current]), refusal);
 	default:
 		return refuse(refusal, REFUSAL_UNSUPPORTED,
 			      "this daemon (Tally " TALLY_RELEASE ") knows no such kind of item");
@@ -94,86 +93,82 @@ static void describe(Rpc__Change *wire, const struct change *change)
 }
 
 /* The client is held, so this goes out only once the changes have taken effect. */
-static int reply_with_changes(struct application *application,
+static int reply_with_changes(const struct command_call *call,
 			      const struct transaction *transaction)
 {
 	Rpc__Changes list = RPC__CHANGES__INIT;
-	Rpc__Reply reply = RPC__REPLY__INIT;
 
-	list.changes = wire_new_list(&application->arena, &rpc__change__descriptor,
-				     transaction->changes.count);
+	list.changes =
+		wire_new_list(call->arena, &rpc__change__descriptor, transaction->changes.count);
 	if (!list.changes)
 		return -ENOMEM;
 	array_for_each (change, &transaction->changes)
 		if (change->type != CHANGE_NONE || change->former_origin)
 			describe(list.changes[list.n_changes++], change);
-	reply.body_case = RPC__REPLY__BODY_CHANGES;
-	reply.changes = &list;
-	return client_reply(application->client, &reply);
+	return reply_send(call->reply, &list.base);
 }
 
-static void take_effect(const struct application *application, struct transaction *transaction)
+static void take_effect(const struct command_call *call, struct transaction *transaction)
 {
-	struct daemon *daemon = application->daemon;
+	struct rules *rules = call->control->rules;
 	bool changed = false;
 
 	transaction_commit(transaction);
 	array_for_each (change, &transaction->changes)
 		changed |= change->type != CHANGE_NONE;
 	if (changed)
-		rules_changed(daemon, transaction->user.realm, application->client);
+		rules_changed(rules, transaction->user.realm, call->reply);
 	array_for_each (change, &transaction->changes) {
 		if (change->type == CHANGE_STARTED || change->type == CHANGE_STOPPED)
-			rules_set_started(daemon, change->object, change->type == CHANGE_STARTED,
-					  application->client);
+			rules_set_started(rules, change->object, change->type == CHANGE_STARTED,
+					  call->reply);
 		else if (change->type == CHANGE_REMOVED && change->object_type == OBJECT_SESSION)
-			rules_destroy_session(daemon, change->object, application->client);
+			rules_destroy_session(rules, change->object, call->reply);
 	}
 }
 
-static int transact(struct application *application)
+static int transact(struct apply *apply)
 {
-	const Rpc__Apply *request = application->request;
-	struct allowance allowance = allowance_begin(application->client->peer.account);
+	const struct command_call *call = &apply->deferred.call;
+	const Rpc__Apply *request = apply->request;
+	struct allowance allowance = allowance_begin(call->account);
 	struct transaction transaction;
 	int err = 0;
 
-	transaction_begin(&transaction, &application->daemon->registry, application->client->user,
-			  request->origins, request->n_origins);
+	transaction_begin(&transaction, call->registry, call->user, request->origins,
+			  request->n_origins);
 	for (size_t i = 0; !err && i < request->n_items; i++) {
-		application->current = i;
+		apply->current = i;
 		err = allowance_spend(&allowance, MATCHES_PER_ITEM);
 		if (!err)
-			err = put_item(application, &transaction);
+			err = put_item(apply, &transaction);
 	}
 	if (!err)
 		err = transaction_complete(&transaction);
 	if (!err)
-		err = reply_with_changes(application, &transaction);
+		err = reply_with_changes(call, &transaction);
 	if (err || request->dry_run)
 		transaction_roll_back(&transaction);
 	else
-		take_effect(application, &transaction);
+		take_effect(call, &transaction);
 	transaction_end(&transaction);
 	return err;
 }
 
-static void finish(struct application *application, int err)
+static void finish(struct apply *apply, int err)
 {
-	struct refusal placed = application->refusal;
+	struct refusal *refusal = &apply->deferred.refusal;
 
-	if (err == REFUSED && *application->request->items[application->current]->where)
-		refusal_set(&placed, placed.reason, "%.500s: %.1500s",
-			    application->request->items[application->current]->where,
-			    application->refusal.message);
-	if (err)
-		client_refuse(application->client, err, &placed);
-	for (size_t i = 0; application->triggers && i < application->request->n_items; i++)
-		if (application->triggers[i])
-			trigger_free(application->triggers[i]);
-	client_release(application->client);
-	arena_release(&application->arena);
-	free(application);
+	if (err == REFUSED && *apply->request->items[apply->current]->where) {
+		struct refusal bare = *refusal;
+
+		refusal_set(refusal, bare.reason, "%.500s: %.1500s",
+			    apply->request->items[apply->current]->where, bare.message);
+	}
+	for (size_t i = 0; i < apply->request->n_items; i++)
+		if (apply->triggers[i])
+			trigger_free(apply->triggers[i]);
+	command_finish(&apply->deferred, err);
 }
 
 /*
@@ -190,47 +185,46 @@ static bool needs_probe(const struct registry *registry, const struct trigger *t
 	return !old || !triggers_are_alike(old, trigger);
 }
 
-static void on_probed(void *context, const Consumer__Reply *reply);
-
 /* Checks the triggers from the current item on, and pauses at one for the kernel. */
-static void go_on(struct application *application)
+static void go_on(struct apply *apply)
 {
-	const Rpc__Apply *request = application->request;
+	const struct command_call *call = &apply->deferred.call;
+	const Rpc__Apply *request = apply->request;
 
-	for (; application->current < request->n_items; application->current++) {
-		const Rpc__Item *item = request->items[application->current];
-		struct trigger **trigger = &application->triggers[application->current];
+	for (; apply->current < request->n_items; apply->current++) {
+		const Rpc__Item *item = request->items[apply->current];
+		struct trigger **trigger = &apply->triggers[apply->current];
 
 		if (item->body_case != RPC__ITEM__BODY_TRIGGER)
 			continue;
 
-		int err = name_check("trigger", item->trigger->name, &application->refusal);
+		int err = name_check("trigger", item->trigger->name, call->refusal);
 
 		if (!err)
-			err = wire_parse_trigger(item->trigger, application->client->user, trigger,
-						 &application->refusal);
+			err = wire_parse_trigger(item->trigger, call->user, trigger, call->refusal);
 		if (err) {
-			finish(application, err);
+			finish(apply, err);
 			return;
 		}
-		if (needs_probe(&application->daemon->registry, *trigger)) {
-			probe_trigger(application->daemon, *trigger, on_probed, application);
+		if (needs_probe(call->registry, *trigger)) {
+			apply->probe.trigger = *trigger;
+			probe_start(&apply->probe);
 			return;
 		}
 	}
-	finish(application, transact(application));
+	finish(apply, transact(apply));
 }
 
-static void on_probed(void *context, const Consumer__Reply *reply)
+static void on_probed(struct probe *probe, int err)
 {
-	struct application *application = context;
+	struct apply *apply = caa_container_of(probe, struct apply, probe);
 
-	if (probe_verdict(reply, &application->refusal)) {
-		finish(application, REFUSED);
+	if (err) {
+		finish(apply, err);
 		return;
 	}
-	application->current++;
-	go_on(application);
+	apply->current++;
+	go_on(apply);
 }
 
 int command_apply(const struct command_call *call)
@@ -240,24 +234,16 @@ int command_apply(const struct command_call *call)
 			      "the configuration comes from more than %d files, which is the limit",
 			      MOST_ORIGINS);
 
-	struct application *application = calloc(1, sizeof(*application));
+	struct trigger **triggers =
+		arena_new(call->arena, struct trigger *, call->request->apply->n_items);
+	struct apply *apply = triggers ? command_defer(call, sizeof(*apply)) : NULL;
 
-	if (!application)
+	if (!apply)
 		return -ENOMEM;
-	application->daemon = call->daemon;
-	application->client = call->client;
-	application->request = wire_copy(&application->arena, &call->request->apply->base);
-	if (!application->request) {
-		arena_release(&application->arena);
-		free(application);
-		return -ENOMEM;
-	}
-	application->triggers =
-		arena_new(&application->arena, struct trigger *, application->request->n_items);
-	client_hold(call->client);
-	if (application->triggers)
-		go_on(application);
-	else
-		finish(application, -ENOMEM);
+	apply->request = call->request->apply;
+	apply->triggers = triggers;
+	apply->probe = (struct probe){ call->control->consumer, NULL, &apply->deferred.refusal,
+				       on_probed };
+	go_on(apply);
 	return 0;
 }

@@ -1,49 +1,68 @@
 /*
- * The requests of the control socket. A command that returns 0 has replied, or has left that to a
- * job; otherwise it has changed nothing, and its caller sends the refusal.
+ * A command carries out one kind of control request. One that returns 0 has replied, or has left
+ * that to a job; otherwise it has changed nothing, and its caller sends the refusal. To add one,
+ * write its function and give it a row in server.c.
  */
 #pragma once
 
-#include "base/arena.h"
-#include "proto/control.pb-c.h"
-#include "sessiond/control/client.h"
-#include "sessiond/lifecycle/daemon.h"
 #include "sessiond/model/trigger.h"
+#include "sessiond/rules/notifications.h"
+#include "sessiond/rules/rules.h"
+
+/* What commands work on. The owner sets all but the listener. */
+struct control {
+	struct registry *registry;
+	struct consumer_link *consumer;
+	struct journal *journal;
+	struct reader *reader;
+	struct rules *rules;
+
+	const char *boot_id;
+	uint64_t started_at;
+	bool has_admin_group;
+	gid_t admin_group;
+	struct listener listener;
+};
 
 struct command_call {
-	struct daemon *daemon;
-	struct client *client;
-	const Rpc__Request *request;
-	struct arena *arena; /* lasts as long as the call */
-	struct refusal *refusal;
+	struct control *control;
+	struct registry *registry;
 
+	/* Of the client. */
+	struct user user;
+	struct account *account;
+	struct pending_reply *reply;
+	struct subscriber *subscriber;
+
+	const Rpc__Request *request;
+	struct arena *arena; /* holds the request, and lasts as long as the call */
+	struct refusal *refusal;
 	struct session *session; /* for a command that names one, which the client may use */
 };
 
-int command_run(struct command_call *call);
+/* The first member of what a command keeps while it waits for the consumer. */
+struct deferred_call {
+	struct command_call call;
+	struct arena arena;
+	struct refusal refusal;
+};
+
+/* Moves the call into @size new, zeroed bytes, and holds its reply. NULL if memory runs out. */
+void *command_defer(const struct command_call *call, size_t size);
+
+/* Sends the refusal if there is an @err, releases the reply and frees @deferred. */
+void command_finish(struct deferred_call *deferred, int err);
 
 typedef int command_function(const struct command_call *call);
 
 /* sessions.c */
 command_function command_create_session, command_destroy_session, command_start_session,
-	command_stop_session, command_list_sessions, command_add_channel, command_remove_channel;
-
-/* values.c */
-command_function command_read, command_clear_session, command_add_value;
+	command_stop_session, command_list_sessions, command_add_channel, command_remove_channel,
+	command_read, command_clear_session, command_add_value;
 
 /* triggers.c */
 command_function command_add_trigger, command_remove_trigger, command_list_triggers,
-	command_subscribe;
+	command_explain, command_subscribe;
 
-/* explain.c */
-command_function command_explain;
-int reply_once_in_effect(const struct command_call *call, const struct trigger *trigger);
-
-/* Each in the file of its name. */
-command_function command_apply, command_get_health;
-
-/* events.c */
-command_function command_list_events;
-
-/* kernel-events.c */
-command_function command_list_kernel_events;
+/* apply.c, events.c and health.c */
+command_function command_apply, command_list_events, command_list_kernel_events, command_get_health;

@@ -1,7 +1,10 @@
+/* The commands that list events: those of the attached applications, and the kernel's. */
 #include <errno.h>
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/scoped.h"
+#include "proto/fixed-limits.h"
 #include "proto/message.h"
 #include "sessiond/control/command.h"
 #include "sessiond/model/program.h"
@@ -42,7 +45,7 @@ static int compare_found(const void *left, const void *right)
 
 static bool is_listed(const struct command_call *call, const struct program *program)
 {
-	return program->process_count && realm_covers(call->client->user.realm, program->uid);
+	return program->process_count && realm_covers(call->user.realm, program->uid);
 }
 
 static size_t count_sites(const struct command_call *call)
@@ -50,7 +53,7 @@ static size_t count_sites(const struct command_call *call)
 	const struct program *program;
 	size_t total = 0;
 
-	cds_list_for_each_entry (program, &call->daemon->registry.programs, link)
+	cds_list_for_each_entry (program, &call->registry->programs, link)
 		total += is_listed(call, program) ? program->site_count : 0;
 	return total;
 }
@@ -58,7 +61,7 @@ static size_t count_sites(const struct command_call *call)
 /* Sorted; NULL if memory runs out. */
 static struct found_site *find_sites(const struct command_call *call, size_t total)
 {
-	const struct cds_list_head *programs = &call->daemon->registry.programs;
+	const struct cds_list_head *programs = &call->registry->programs;
 	const struct program *program;
 	size_t count = 0;
 	struct found_site *found = arena_new(call->arena, struct found_site, total);
@@ -96,8 +99,7 @@ static Rpc__Event *make_event(struct arena *arena, const struct site *site)
 int command_list_events(const struct command_call *call)
 {
 	Rpc__Events list = RPC__EVENTS__INIT;
-	Rpc__Reply reply = RPC__REPLY__INIT;
-	struct account *account = call->client->peer.account;
+	struct account *account = call->account;
 	size_t count = count_sites(call);
 
 	if (count * VALUES_PER_SITE > account_limit(account, RESOURCE_READ_SIZE))
@@ -122,7 +124,53 @@ int command_list_events(const struct command_call *call)
 		if (is_new || found[i - 1].program != found[i].program)
 			event->process_count += found[i].program->process_count;
 	}
-	reply.body_case = RPC__REPLY__BODY_EVENTS;
-	reply.events = &list;
-	return client_reply(call->client, &reply);
+	return reply_send(call->reply, &list.base);
+}
+
+static int reply_with_listing(const struct command_call *call, const Consumer__Reply *answer)
+{
+	if (!answer)
+		return refuse(call->refusal, REFUSAL_SYSTEM, "the consumer is not running");
+	if (answer->error)
+		return refuse(call->refusal, REFUSAL_CATALOGUE, "%s", answer->message);
+
+	ProtobufCMessage *events = wire_unpack(call->arena, &rpc__events__descriptor,
+					       answer->listing.data, answer->listing.len);
+
+	return events ? reply_send(call->reply, events) : -ENOMEM;
+}
+
+static void on_listed(void *context, const Consumer__Reply *answer)
+{
+	struct deferred_call *deferred = context;
+
+	command_finish(deferred, reply_with_listing(&deferred->call, answer));
+}
+
+/* For an administrator who may not read tracefs. The consumer may. */
+int command_list_kernel_events(const struct command_call *call)
+{
+	const Rpc__ListKernelEvents *wanted = call->request->list_kernel_events;
+	Consumer__ListEvents body = CONSUMER__LIST_EVENTS__INIT;
+
+	if (call->user.realm != REALM_ADMINISTRATORS)
+		return refuse(
+			call->refusal, REFUSAL_PERMISSION,
+			"only administrators can list kernel events (join the group 'tally')");
+	if (!rule_type_is_listed((enum rule_type)wanted->type))
+		return refuse(call->refusal, REFUSAL_UNSUPPORTED,
+			      "there is no list of that type of event");
+	if (strlen(wanted->glob) > LIMIT_PATTERN_LENGTH)
+		return refuse(call->refusal, REFUSAL_LIMIT,
+			      "the glob is over the limit of %d bytes", LIMIT_PATTERN_LENGTH);
+	body.rule_type = wanted->type;
+	body.glob = *wanted->glob ? wanted->glob : "*";
+
+	struct deferred_call *deferred = command_defer(call, sizeof(*deferred));
+
+	if (!deferred)
+		return -ENOMEM;
+	if (consumer_link_call(call->control->consumer, &body.base, on_listed, deferred))
+		on_listed(deferred, NULL);
+	return 0;
 }

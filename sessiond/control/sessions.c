@@ -1,26 +1,26 @@
+/* The commands for sessions and channels, and for reading and changing their values. */
 #include <errno.h>
 
 #include "proto/message.h"
 #include "sessiond/control/command.h"
 #include "sessiond/messages/session.h"
-#include "sessiond/rules/rules.h"
+#include "sessiond/model/channel.h"
+#include "sessiond/model/trigger-check.h"
+#include "sessiond/plans/planner.h"
 
 static int reply_with_session(const struct command_call *call, const struct session *session)
 {
 	Rpc__Session wire = RPC__SESSION__INIT;
-	Rpc__Reply reply = RPC__REPLY__INIT;
 	int err = wire_session(&wire, call->arena, session);
 
-	reply.body_case = RPC__REPLY__BODY_SESSION;
-	reply.session = &wire;
-	return err ? err : client_reply(call->client, &reply);
+	return err ? err : reply_send(call->reply, &wire.base);
 }
 
 int command_create_session(const struct command_call *call)
 {
 	struct session *session;
-	int err = session_create(&call->daemon->registry, call->client->user,
-				 call->request->create_session->name, &session, call->refusal);
+	int err = session_create(call->registry, call->user, call->request->create_session->name,
+				 &session, call->refusal);
 
 	if (err)
 		return err;
@@ -32,29 +32,28 @@ int command_create_session(const struct command_call *call)
 
 int command_destroy_session(const struct command_call *call)
 {
-	rules_destroy_session(call->daemon, call->session, call->client);
-	return client_reply(call->client, NULL);
+	rules_destroy_session(call->control->rules, call->session, call->reply);
+	return reply_send(call->reply, NULL);
 }
 
 int command_start_session(const struct command_call *call)
 {
-	rules_set_started(call->daemon, call->session, true, call->client);
+	rules_set_started(call->control->rules, call->session, true, call->reply);
 	return reply_with_session(call, call->session);
 }
 
 int command_stop_session(const struct command_call *call)
 {
-	rules_set_started(call->daemon, call->session, false, call->client);
+	rules_set_started(call->control->rules, call->session, false, call->reply);
 	return reply_with_session(call, call->session);
 }
 
 int command_list_sessions(const struct command_call *call)
 {
-	const struct registry *registry = &call->daemon->registry;
+	const struct registry *registry = call->registry;
 	const char *name = call->request->list_sessions->name;
-	struct user user = call->client->user;
+	struct user user = call->user;
 	Rpc__Sessions list = RPC__SESSIONS__INIT;
-	Rpc__Reply reply = RPC__REPLY__INIT;
 	struct session *named = NULL;
 	struct session *session;
 	size_t count = 0;
@@ -70,16 +69,13 @@ int command_list_sessions(const struct command_call *call)
 		if ((named ? session == named : realm_covers(user.realm, session->owner.realm)) &&
 		    wire_session(list.sessions[list.n_sessions++], call->arena, session))
 			return -ENOMEM;
-	reply.body_case = RPC__REPLY__BODY_SESSIONS;
-	reply.sessions = &list;
-	return client_reply(call->client, &reply);
+	return reply_send(call->reply, &list.base);
 }
 
 int command_add_channel(const struct command_call *call)
 {
 	const Rpc__Channel *wanted = call->request->add_channel->channel;
 	Rpc__Channel wire = RPC__CHANNEL__INIT;
-	Rpc__Reply reply = RPC__REPLY__INIT;
 	struct channel_config config;
 	struct channel *channel;
 
@@ -92,11 +88,9 @@ int command_add_channel(const struct command_call *call)
 
 	if (err)
 		return err;
-	rules_changed(call->daemon, call->session->owner.realm, call->client);
+	rules_changed(call->control->rules, call->session->owner.realm, call->reply);
 	wire_channel(&wire, channel);
-	reply.body_case = RPC__REPLY__BODY_CHANNEL;
-	reply.channel = &wire;
-	return client_reply(call->client, &reply);
+	return reply_send(call->reply, &wire.base);
 }
 
 int command_remove_channel(const struct command_call *call)
@@ -109,6 +103,84 @@ int command_remove_channel(const struct command_call *call)
 	    channel_require(call->session, type, request->name, &channel, call->refusal))
 		return REFUSED;
 	channel_free(channel);
-	rules_changed(call->daemon, call->session->owner.realm, call->client);
-	return client_reply(call->client, NULL);
+	rules_changed(call->control->rules, call->session->owner.realm, call->reply);
+	return reply_send(call->reply, NULL);
+}
+
+static int find_session(const struct command_call *call, struct session **session)
+{
+	const struct registry *registry = call->registry;
+	const Rpc__Read *request = call->request->read;
+	struct user user = call->user;
+
+	if (!request->channel_id)
+		return session_require(registry, user, request->session, session, call->refusal);
+
+	struct channel *channel = channel_find_id(registry, request->channel_id);
+
+	if (!channel || !realm_covers(user.realm, channel->session->owner.realm))
+		return refuse(call->refusal, REFUSAL_NO_CHANNEL, "the channel has been removed");
+	*session = channel->session;
+	return 0;
+}
+
+int command_read(const struct command_call *call)
+{
+	const Rpc__Read *request = call->request->read;
+	struct read_order order = {
+		.purpose = READ_TO_SHOW,
+		.channel_id = request->channel_id,
+		.group_id = request->group_id,
+		.omit_keys = request->omit_keys,
+		.omit_values = request->omit_values,
+		.totals = request->totals,
+		.reset = request->reset,
+	};
+	struct session *session;
+
+	if (order.group_id && !order.channel_id)
+		return refuse(call->refusal, REFUSAL_INVALID, "a group is named with its channel");
+	if (order.reset && (order.group_id || order.omit_values))
+		return refuse(call->refusal, REFUSAL_INVALID,
+			      "a reset has to read all the values that it clears");
+	if (order.totals && (order.group_id || order.omit_values))
+		return refuse(call->refusal, REFUSAL_INVALID, "totals are of all groups' values");
+	if (find_session(call, &session))
+		return REFUSED;
+	return reader_submit(call->control->reader, session, &order, call->reply);
+}
+
+int command_clear_session(const struct command_call *call)
+{
+	return reader_submit(call->control->reader, call->session,
+			     &(struct read_order){ .purpose = READ_TO_CLEAR, .reset = true },
+			     call->reply);
+}
+
+int command_add_value(const struct command_call *call)
+{
+	const Rpc__AddValue *request = call->request->add_value;
+	struct channel *channel;
+
+	if (channel_require(call->session, CHANNEL_USER, request->channel, &channel,
+			    call->refusal) ||
+	    key_check(request->key, call->refusal))
+		return REFUSED;
+	if (!call->session->started)
+		return refuse(call->refusal, REFUSAL_STOPPED,
+			      "session '%s' is stopped, so its values cannot change",
+			      call->session->name);
+
+	/* The keys of the triggers that are already there come first. */
+	int err = planner_refresh_realm(call->registry, call->session->owner.realm);
+
+	if (!err)
+		err = channel_add_shared(channel, request->key, request->amount);
+	if (err == -ENOSPC && channel->keys.drop_reason != DROP_MAP_FULL)
+		return -EDQUOT;
+	if (err == -ENOSPC)
+		return refuse(call->refusal, REFUSAL_LIMIT,
+			      "the map of channel '%s' is full (%u keys), so it cannot take '%s'",
+			      channel->name, channel->keys.limit, request->key);
+	return err ? err : reply_send(call->reply, NULL);
 }

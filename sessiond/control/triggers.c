@@ -1,82 +1,191 @@
+/* The commands that add, remove, list and explain triggers, and subscribe to them. */
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "proto/message.h"
 #include "sessiond/control/command.h"
 #include "sessiond/kernel-sources/probe.h"
 #include "sessiond/messages/trigger.h"
-#include "sessiond/rules/rules.h"
+#include "sessiond/plans/planner.h"
+
+/* @only, or with NULL all that the client can see. */
+static bool is_asked_about(const struct command_call *call, const struct trigger *trigger,
+			   const struct trigger *only)
+{
+	return only ? trigger == only : realm_covers(call->user.realm, trigger->owner.realm);
+}
+
+static int reply_with_explanations(const struct command_call *call, const struct trigger *only)
+{
+	const struct registry *registry = call->registry;
+	struct allowance allowance = allowance_begin(call->account);
+	Rpc__Explanations list = RPC__EXPLANATIONS__INIT;
+	const struct trigger *trigger;
+
+	list.explanations = wire_new_list(call->arena, &rpc__explanation__descriptor,
+					  only ? 1 : trigger_count(registry));
+	if (!list.explanations)
+		return -ENOMEM;
+	cds_list_for_each_entry (trigger, &registry->triggers, link)
+		if (is_asked_about(call, trigger, only) &&
+		    wire_explanation(list.explanations[list.n_explanations++], call->arena, trigger,
+				     &allowance))
+			return -ENOMEM;
+	return reply_send(call->reply, &list.base);
+}
+
+/*
+ * Keys made from fields join a channel when it is read, so only after a read can a map be called
+ * full; and what the kernel makes of a plan is known only once that has been sent. This job follows
+ * a read through a session's queue, and goes on with the next session.
+ */
+struct explain_job {
+	struct job job;
+	struct command_call call;
+	char name[LIMIT_NAME_LENGTH + 1];
+};
+
+static int explain_after(const struct command_call *call, const char *name, uint64_t session_id);
+
+static void on_session_read(struct job *job)
+{
+	struct explain_job *explain = (struct explain_job *)job;
+	AUTO_ARENA arena = { 0 };
+	struct refusal refusal;
+
+	explain->call.arena = &arena;
+	explain->call.refusal = &refusal;
+
+	int err = explain_after(&explain->call, explain->name, job->session_id);
+
+	if (err)
+		reply_refuse(job->reply, err, &refusal);
+	job_done(job);
+}
+
+/* Of the sessions with keys from fields or a tracer, the next by ID after @session_id. */
+static const struct session *next_to_read(const struct command_call *call,
+					  const struct trigger *only, uint64_t session_id)
+{
+	const struct session *next = NULL;
+	const struct trigger *trigger;
+
+	cds_list_for_each_entry (trigger, &call->registry->triggers, link) {
+		if (!is_asked_about(call, trigger, only))
+			continue;
+		for_each_action (action, trigger) {
+			const struct session *session =
+				action_has_fixed_key(action) && !trigger_has_traced_rule(trigger)
+					? NULL
+					: trigger_find_session(trigger, &action->target);
+
+			if (session && session->id > session_id &&
+			    (!next || session->id < next->id))
+				next = session;
+		}
+	}
+	return next;
+}
+
+/* @name is empty or a trigger's. */
+static int read_then_explain(const struct command_call *call, const char *name,
+			     const struct session *session)
+{
+	struct reader *reader = call->control->reader;
+	struct explain_job explain = { .job = { .start = on_session_read, .reply = call->reply },
+				       .call = *call };
+
+	explain.call.request = NULL;
+	snprintf(explain.name, sizeof(explain.name), "%s", name);
+	return reader_submit(reader, session, &(struct read_order){ .purpose = READ_TO_CHECK },
+			     NULL)
+		       ?: job_submit(reader->queues, session, &explain.job, sizeof(explain));
+}
+
+static int explain_after(const struct command_call *call, const char *name, uint64_t session_id)
+{
+	struct trigger *named = NULL;
+
+	if (*name && trigger_require(call->registry, call->user, name, NULL, &named, call->refusal))
+		return REFUSED;
+
+	const struct session *session = next_to_read(call, named, session_id);
+
+	if (session)
+		return read_then_explain(call, name, session);
+
+	/* Whether a map is full also depends on the fixed keys that are yet to be admitted. */
+	int err = planner_refresh_realm(call->registry,
+					named ? named->owner.realm : call->user.realm);
+
+	return err ? err : reply_with_explanations(call, named);
+}
+
+int command_explain(const struct command_call *call)
+{
+	return explain_after(call, call->request->explain->name, 0);
+}
 
 static void remove_trigger(const struct command_call *call, struct trigger *trigger)
 {
 	realm_t realm = trigger->owner.realm;
 
 	trigger_free(trigger);
-	rules_changed(call->daemon, realm, call->client);
+	rules_changed(call->control->rules, realm, call->reply);
 }
 
 /* Takes @trigger. */
 static int install(const struct command_call *call, struct trigger *trigger)
 {
-	int err = trigger_add(&call->daemon->registry, trigger, call->refusal);
+	int err = trigger_add(call->registry, trigger, call->refusal);
 
 	if (err) {
 		trigger_free(trigger);
 		return err;
 	}
-	rules_changed(call->daemon, trigger->owner.realm, call->client);
-	err = reply_once_in_effect(call, trigger);
+	rules_changed(call->control->rules, trigger->owner.realm, call->reply);
+	err = trigger_has_traced_rule(trigger) ? explain_after(call, trigger->name, 0)
+					       : reply_with_explanations(call, trigger);
 	if (err)
 		remove_trigger(call, trigger);
 	return err;
 }
 
-struct probe {
-	struct daemon *daemon;
-	struct client *client;
-	struct trigger *trigger;
+struct addition {
+	struct deferred_call deferred;
+	struct probe probe;
 };
 
-static void on_probed(void *context, const Consumer__Reply *reply)
+static void on_probed(struct probe *probe, int err)
 {
-	struct probe *probe = context;
-	AUTO_ARENA arena = { 0 };
-	struct refusal refusal;
-	int err = probe_verdict(reply, &refusal);
+	struct deferred_call *deferred = &caa_container_of(probe, struct addition, probe)->deferred;
 
 	if (err)
 		trigger_free(probe->trigger);
-	else
-		err = install(&(struct command_call){ .daemon = probe->daemon,
-						      .client = probe->client,
-						      .arena = &arena,
-						      .refusal = &refusal },
-			      probe->trigger);
-	if (err)
-		client_refuse(probe->client, err, &refusal);
-	client_release(probe->client);
-	free(probe);
+	command_finish(deferred, err ?: install(&deferred->call, probe->trigger));
 }
 
 static int start_probe(const struct command_call *call, struct trigger *trigger)
 {
-	struct probe *probe = malloc(sizeof(*probe));
+	struct addition *addition = command_defer(call, sizeof(*addition));
 
-	if (!probe) {
+	if (!addition) {
 		trigger_free(trigger);
 		return -ENOMEM;
 	}
-	*probe = (struct probe){ call->daemon, call->client, trigger };
-	client_hold(call->client);
-	probe_trigger(call->daemon, trigger, on_probed, probe);
+	addition->probe = (struct probe){ call->control->consumer, trigger,
+					  &addition->deferred.refusal, on_probed };
+	probe_start(&addition->probe);
 	return 0;
 }
 
 int command_add_trigger(const struct command_call *call)
 {
 	struct trigger *trigger;
-	int err = wire_parse_trigger(call->request->add_trigger, call->client->user, &trigger,
-				     call->refusal);
+	int err =
+		wire_parse_trigger(call->request->add_trigger, call->user, &trigger, call->refusal);
 
 	if (err)
 		return err;
@@ -89,35 +198,32 @@ int command_remove_trigger(const struct command_call *call)
 	const Rpc__TriggerName *request = call->request->remove_trigger;
 	struct trigger *trigger;
 
-	if (trigger_require(&call->daemon->registry, call->client->user, request->name,
+	if (trigger_require(call->registry, call->user, request->name,
 			    request->has_owner ? &request->owner_uid : NULL, &trigger,
 			    call->refusal))
 		return REFUSED;
 	remove_trigger(call, trigger);
-	return client_reply(call->client, NULL);
+	return reply_send(call->reply, NULL);
 }
 
 int command_list_triggers(const struct command_call *call)
 {
-	const struct registry *registry = &call->daemon->registry;
+	const struct registry *registry = call->registry;
 	Rpc__Triggers list = RPC__TRIGGERS__INIT;
-	Rpc__Reply reply = RPC__REPLY__INIT;
 	const struct trigger *trigger;
 
 	list.triggers = arena_new(call->arena, Rpc__Trigger *, trigger_count(registry));
 	if (!list.triggers)
 		return -ENOMEM;
 	cds_list_for_each_entry (trigger, &registry->triggers, link)
-		if (realm_covers(call->client->user.realm, trigger->owner.realm))
+		if (realm_covers(call->user.realm, trigger->owner.realm))
 			list.triggers[list.n_triggers++] = wire_trigger(trigger);
-	reply.body_case = RPC__REPLY__BODY_TRIGGERS;
-	reply.triggers = &list;
-	return client_reply(call->client, &reply);
+	return reply_send(call->reply, &list.base);
 }
 
 int command_subscribe(const struct command_call *call)
 {
-	int err = client_subscribe(call->client, call->request->subscribe);
+	int err = subscriber_set(call->subscriber, call->request->subscribe);
 
-	return err ? err : client_reply(call->client, NULL);
+	return err ? err : reply_send(call->reply, NULL);
 }

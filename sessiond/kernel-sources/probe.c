@@ -2,34 +2,10 @@
 
 #include <errno.h>
 
+#include "base/scoped.h"
 #include "kernel/catalogue/catalogue.h"
 #include "proto/message.h"
-#include "sessiond/kernel-sources/trace-call.h"
-
-static void probe_counter(struct daemon *daemon, const struct rule *rule, consumer_callback *done,
-			  void *context)
-{
-	Consumer__OpenCounter counter = CONSUMER__OPEN_COUNTER__INIT;
-	Consumer__Request request = CONSUMER__REQUEST__INIT;
-
-	counter.event = wire_string(rule->name);
-	counter.scope_pid = rule->scope_pid;
-	counter.scope_cgroup = wire_string(rule->scope_cgroup);
-	counter.from_exec = rule->from_exec;
-	request.body_case = CONSUMER__REQUEST__BODY_OPEN_COUNTER;
-	request.open_counter = &counter;
-	if (consumer_link_call(&daemon->consumer, &request, done, context))
-		done(context, NULL);
-}
-
-void probe_trigger(struct daemon *daemon, struct trigger *trigger, consumer_callback *done,
-		   void *context)
-{
-	if (trigger_has_traced_rule(trigger))
-		trace_call_try(daemon, trigger, done, context);
-	else
-		probe_counter(daemon, &trigger->condition.rule, done, context);
-}
+#include "sessiond/messages/tracer.h"
 
 static enum refusal_reason reason_for(const Consumer__Reply *reply)
 {
@@ -56,4 +32,65 @@ int probe_verdict(const Consumer__Reply *reply, struct refusal *refusal)
 	if (reply->n_failures)
 		return refuse(refusal, REFUSAL_UNCOUNTABLE, "%s", reply->failures[0]->message);
 	return reply->error ? refuse(refusal, reason_for(reply), "%s", reply->message) : 0;
+}
+
+int probe_find_events(struct consumer_link *consumer, const struct trigger *trigger,
+		      consumer_callback *done, void *context)
+{
+	Tracer__Query query;
+
+	wire_query(&query, trigger);
+	return consumer_link_call(consumer, &query.base, done, context);
+}
+
+static void on_tried(void *context, const Consumer__Reply *reply)
+{
+	struct probe *probe = context;
+
+	probe->done(probe, probe_verdict(reply, probe->refusal));
+}
+
+/* Gives the trigger its events, and has the consumer load its programs. 0 if a reply is to come. */
+static int try_programs(struct probe *probe, const Consumer__Reply *found)
+{
+	__attribute__((cleanup(tracer_plan_destroy))) struct tracer_plan plan = { 0 };
+	AUTO_ARENA arena = { 0 };
+	int err = wire_parse_events(found->events, probe->trigger)
+			  ?: tracer_plan_try(&plan, probe->trigger);
+	Tracer__Plan *wire = err ? NULL : wire_tracer_plan(&arena, &plan);
+
+	if (!wire)
+		return refuse(probe->refusal, REFUSAL_UNCOUNTABLE, "%s",
+			      err == -E2BIG ? TRACER_TOO_MANY_STEPS
+					    : strerror(err ? -err : ENOMEM));
+	wire->max_key_count = 1;
+	if (tracer__plan__get_packed_size(wire) > LIMIT_TRACER_PLAN)
+		return refuse(probe->refusal, REFUSAL_UNCOUNTABLE, TRACER_PLAN_TOO_LARGE);
+	return consumer_link_call(probe->consumer, &wire->base, on_tried, probe)
+		       ? probe_verdict(NULL, probe->refusal)
+		       : 0;
+}
+
+static void on_found(void *context, const Consumer__Reply *reply)
+{
+	struct probe *probe = context;
+	int err = probe_verdict(reply, probe->refusal) ?: try_programs(probe, reply);
+
+	if (err)
+		probe->done(probe, err);
+}
+
+void probe_start(struct probe *probe)
+{
+	const struct rule *rule = &probe->trigger->condition.rule;
+	Consumer__OpenCounter counter = CONSUMER__OPEN_COUNTER__INIT;
+
+	counter.event = wire_string(rule->name);
+	counter.scope_pid = rule->scope_pid;
+	counter.scope_cgroup = wire_string(rule->scope_cgroup);
+	counter.from_exec = rule->from_exec;
+	if (trigger_has_traced_rule(probe->trigger)
+		    ? probe_find_events(probe->consumer, probe->trigger, on_found, probe)
+		    : consumer_link_call(probe->consumer, &counter.base, on_tried, probe))
+		on_tried(probe, NULL);
 }

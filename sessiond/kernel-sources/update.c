@@ -1,23 +1,102 @@
-/*
- * It finds the events of the triggers that have not been tried out, as after a restart, and then
- * sends each channel's plan if that has changed. Both go by ascending IDs, since the model can
- * change between two calls; such a change submits another job.
- */
 #include "sessiond/kernel-sources/update.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/digest.h"
 #include "base/log.h"
 #include "proto/message.h"
 #include "sessiond/kernel-sources/probe.h"
-#include "sessiond/kernel-sources/trace-call.h"
-#include "sessiond/lifecycle/daemon.h"
 #include "sessiond/messages/tracer.h"
-#include "sessiond/queue/queue.h"
+#include "sessiond/model/counter.h"
 
+/* Has the consumer open a session's unopened counters, one at a time. */
+struct open_job {
+	struct job job;
+	uint64_t source_id;
+};
+
+static bool fail_if_reused(struct counter *counter)
+{
+	const struct counter_identity *identity = &counter->identity;
+	char why[64];
+
+	if (!pid_is_reused(identity->scope_pid, identity->scope_started_at))
+		return false;
+	snprintf(why, sizeof(why), "process %" PRIu32 " has exited", identity->scope_pid);
+	counter_fail(counter, why);
+	return true;
+}
+
+static struct counter *next_unopened(const struct session *session)
+{
+	struct channel *channel;
+	struct source *source;
+
+	cds_list_for_each_entry (channel, &session->channels, link)
+		if (channel->config.type == CHANNEL_KERNEL)
+			cds_list_for_each_entry (source, &channel->sources, link)
+				if (source->type == SOURCE_COUNTER && !source->ended &&
+				    counter_of(source)->state == COUNTER_UNOPENED &&
+				    !fail_if_reused(counter_of(source)))
+					return counter_of(source);
+	return NULL;
+}
+
+static void open_next(struct job *job);
+
+static void on_opened(void *context, const Consumer__Reply *reply)
+{
+	struct open_job *open = context;
+	struct source *source = registry_find_source(open->job.queues->registry, open->source_id);
+
+	if (!source)
+		held_fds_release(open->job.queues->held, open->source_id);
+	else if (!reply)
+		counter_of(source)->state = COUNTER_UNOPENED;
+	else if (reply->error)
+		counter_fail(counter_of(source), reply->message);
+	else
+		counter_of(source)->state = COUNTER_OPEN;
+	open_next(&open->job);
+}
+
+static int request_open(struct open_job *open, struct counter *counter)
+{
+	Consumer__OpenCounter open_counter = CONSUMER__OPEN_COUNTER__INIT;
+
+	open_counter.source = counter->source.id;
+	open_counter.event = (char *)counter->identity.spelling;
+	open_counter.scope_pid = counter->identity.scope_pid;
+	open_counter.scope_cgroup = (char *)counter->identity.scope_cgroup;
+	open_counter.from_exec = counter->from_exec;
+	open->source_id = counter->source.id;
+	return consumer_link_call(open->job.queues->consumer, &open_counter.base, on_opened, open);
+}
+
+static void open_next(struct job *job)
+{
+	struct session *session = job_session(job);
+	struct counter *counter = session ? next_unopened(session) : NULL;
+
+	if (counter && request_open((struct open_job *)job, counter) == 0) {
+		counter->state = COUNTER_OPENING;
+		return;
+	}
+	/* The next consumer's refill tries again. */
+	if (counter)
+		counter_note(counter, "events were missed while no consumer was running");
+	job_done(job);
+}
+
+/*
+ * Brings a session's tracers in line with the triggers. It finds the events of those that have not
+ * been probed, as after a restart, and then sends each channel's plan if that has changed. Both go
+ * by ascending IDs, since the model can change between two calls; such a change submits another
+ * job.
+ */
 struct trace_job {
 	struct job job;
 	uint64_t trigger_id; /* the last of each that it has dealt with */
@@ -60,7 +139,7 @@ static struct channel *next_channel(const struct session *session, uint64_t afte
 	return next;
 }
 
-static void go_on(struct job *job);
+static void trace_next(struct job *job);
 
 /* Its scope was lost with both daemons, and waiting for a second exec would give a false 0. */
 static bool has_lost_scope(const struct trigger *trigger)
@@ -97,7 +176,7 @@ static void on_events(void *context, const Consumer__Reply *reply)
 	struct trigger *trigger;
 	struct refusal refusal;
 
-	cds_list_for_each_entry (trigger, &trace->job.daemon->registry.triggers, link) {
+	cds_list_for_each_entry (trigger, &trace->job.queues->registry->triggers, link) {
 		if (trigger->id != trace->trigger_id || trigger->traced)
 			continue;
 
@@ -111,17 +190,16 @@ static void on_events(void *context, const Consumer__Reply *reply)
 		trigger->tracing_failure =
 			err ? strdup(err < 0 ? strerror(-err) : refusal.message) : NULL;
 	}
-	go_on(&trace->job);
+	trace_next(&trace->job);
 }
 
-static void settle(void *context, const Consumer__Reply *reply)
+static void settle(struct trace_job *trace, const Consumer__Reply *reply)
 {
-	struct trace_job *trace = context;
-	struct daemon *daemon = trace->job.daemon;
-	struct source *source = registry_find_source(&daemon->registry, trace->sent->source);
+	struct source *source =
+		registry_find_source(trace->job.queues->registry, trace->sent->source);
 
 	if (!source) {
-		custody_release(daemon, trace->sent->source);
+		held_fds_release(trace->job.queues->held, trace->sent->source);
 		return;
 	}
 
@@ -141,7 +219,7 @@ static void settle(void *context, const Consumer__Reply *reply)
 static void on_set(void *context, const Consumer__Reply *reply)
 {
 	settle(context, reply);
-	go_on(context);
+	trace_next(context);
 }
 
 /* Leaves in trace->sent the plan to send, if there is one. */
@@ -177,6 +255,7 @@ static int prepare(struct trace_job *trace, struct channel *channel, struct trac
 /* True if a reply is to come. */
 static bool send_plan(struct trace_job *trace, struct channel *channel)
 {
+	struct consumer_link *consumer = trace->job.queues->consumer;
 	struct tracer_plan plan = { 0 };
 	int err = prepare(trace, channel, &plan);
 
@@ -188,8 +267,15 @@ static bool send_plan(struct trace_job *trace, struct channel *channel)
 		return false;
 	/* The kernel must not count into a slot before the journal has it. */
 	channel_touch(channel);
-	consumer_link_cork(&trace->job.daemon->consumer);
-	return trace_call_set(trace->job.daemon, trace->sent, on_set, settle, trace);
+	consumer_link_cork(consumer);
+	if (tracer__plan__get_packed_size(trace->sent) > LIMIT_TRACER_PLAN)
+		settle(trace,
+		       &(Consumer__Reply){ .error = E2BIG, .message = TRACER_PLAN_TOO_LARGE });
+	else if (consumer_link_call(consumer, &trace->sent->base, on_set, trace))
+		settle(trace, NULL);
+	else
+		return true;
+	return false;
 }
 
 static void forget_plan(struct trace_job *trace)
@@ -198,19 +284,17 @@ static void forget_plan(struct trace_job *trace)
 	trace->sent = NULL;
 }
 
-static void go_on(struct job *job)
+static void trace_next(struct job *job)
 {
 	struct trace_job *trace = (struct trace_job *)job;
-	struct session *session =
-		job->daemon->stopping ? NULL
-				      : session_find_id(&job->daemon->registry, job->session_id);
+	struct session *session = job->queues->registry->stopping ? NULL : job_session(job);
 	struct trigger *trigger;
 	struct channel *channel;
 
 	forget_plan(trace);
 	while (session && (trigger = next_unknown(session, trace->trigger_id))) {
 		trace->trigger_id = trigger->id;
-		if (trace_call_find(job->daemon, trigger, on_events, trace) == 0)
+		if (probe_find_events(job->queues->consumer, trigger, on_events, trace) == 0)
 			return;
 
 		/* A plan without this trigger would stop what it counts. The refill tries again. */
@@ -225,7 +309,7 @@ static void go_on(struct job *job)
 	job_done(job);
 }
 
-static bool is_concerned(const struct session *session)
+static bool is_traced(const struct session *session)
 {
 	const struct trigger *trigger;
 	const struct channel *channel;
@@ -239,20 +323,52 @@ static bool is_concerned(const struct session *session)
 	return false;
 }
 
-int trace_job_submit(struct daemon *daemon, const struct session *session, struct client *client)
+static int update_session(struct reader *reader, struct session *session,
+			  struct pending_reply *reply)
 {
-	if (!is_concerned(session))
+	struct channel *channel;
+	struct source *source;
+	bool has_kernel_channel = false;
+	bool must_retire = false;
+	bool must_open = false;
+
+	cds_list_for_each_entry (channel, &session->channels, link)
+		has_kernel_channel |= channel->config.type == CHANNEL_KERNEL;
+	if (!has_kernel_channel)
 		return 0;
 
-	struct trace_job *trace = malloc(sizeof(*trace));
+	struct trace_job trace = { .job = { .start = trace_next, .reply = reply } };
+	struct open_job open = { .job = { .start = open_next, .reply = reply } };
+	int err = is_traced(session)
+			  ? job_submit(reader->queues, session, &trace.job, sizeof(trace))
+			  : 0;
 
-	if (!trace)
-		return -ENOMEM;
-	*trace = (struct trace_job){
-		.job = { .start = go_on,
-			 .daemon = daemon,
-			 .session_id = session->id,
-			 .client = client },
-	};
-	return job_submit(&trace->job);
+	if (!err)
+		err = counters_update(session);
+	cds_list_for_each_entry (channel, &session->channels, link) {
+		if (channel->config.type != CHANNEL_KERNEL)
+			continue;
+		cds_list_for_each_entry (source, &channel->sources, link) {
+			must_retire |= source->ended;
+			must_open |= source->type == SOURCE_COUNTER &&
+				     counter_of(source)->state == COUNTER_UNOPENED;
+		}
+	}
+	if (!err && must_retire)
+		err = reader_retire(reader, session, reply);
+	return !err && must_open ? job_submit(reader->queues, session, &open.job, sizeof(open))
+				 : err;
+}
+
+void kernel_sources_update(struct reader *reader, struct pending_reply *reply)
+{
+	struct session *session;
+
+	cds_list_for_each_entry (session, &reader->queues->registry->sessions, link) {
+		int err = update_session(reader, session, reply);
+
+		if (err)
+			log_error("cannot update the kernel counters of session '%s': %s",
+				  session->name, strerror(-err));
+	}
 }

@@ -1,9 +1,10 @@
-/* The job that brings the tracers of a session's kernel channels in line with the triggers. */
+/*
+ * A kernel channel's sources are its perf counters and its tracer, which the consumer opens. This
+ * brings them in line with the triggers: it queues the jobs that open, replan and retire them.
+ */
 #pragma once
 
-#include "sessiond/control/client.h"
-#include "sessiond/lifecycle/daemon.h"
-#include "sessiond/model/session.h"
+#include "sessiond/reads/read.h"
 
-/* Does nothing for a session that has no tracer and needs none. */
-int trace_job_submit(struct daemon *daemon, const struct session *session, struct client *client);
+/* For every session. @reply, which may be NULL, is held until the consumer has done it all. */
+void kernel_sources_update(struct reader *reader, struct pending_reply *reply);

@@ -3,34 +3,120 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/statvfs.h>
-#include <urcu/compiler.h>
 
 #include "base/log.h"
 #include "base/scoped.h"
 #include "proto/rundir.h"
 #include "sessiond/applications/attach.h"
-#include "sessiond/applications/hand-out.h"
-#include "sessiond/applications/late-reports.h"
-#include "sessiond/applications/reaper.h"
-#include "sessiond/consumer/deposit.h"
-#include "sessiond/consumer/sources.h"
-#include "sessiond/control/client.h"
-#include "sessiond/lifecycle/admin-group.h"
-#include "sessiond/lifecycle/last-reading.h"
+#include "sessiond/consumer/fd-store.h"
+#include "sessiond/control/server.h"
+#include "sessiond/kernel-sources/update.h"
 #include "sessiond/model/model.h"
-#include "sessiond/rules/rules.h"
+#include "sessiond/persistence/recovery.h"
+#include "sessiond/plans/planner.h"
+#include "supervisor/supervisor.h"
 
 #define LAST_READING_MS 10000
+
+struct daemon {
+	uv_loop_t loop;
+	struct daemon_options options;
+	const struct run_directory *directory;
+
+	/* Each part is given only parts that come before it. */
+	struct registry registry;
+	struct scheduler scheduler;
+	struct consumer_link consumer;
+	struct held_fds held;
+	struct journal journal;
+	struct recovery recovery;
+	struct job_queues queues;
+	struct generation_file generations;
+	struct reader reader;
+	struct rules rules;
+	struct reaper reaper;
+	struct attach_server attach;
+	struct control control;
+
+	struct supervisor supervisor;
+	uv_prepare_t end_of_turn;
+	uv_timer_t last_reading; /* active while that is being taken */
+	uv_signal_t signals[4];
+	uv_poll_t input; /* an ephemeral daemon stops at the end of its standard input */
+	bool serving;
+	bool consumer_stops_too; /* although it is external */
+	bool failed;
+};
+
+#define DAEMON_OF(part, member) caa_container_of(part, struct daemon, member)
+
+/* The channels that a living process, or the kernel, would have gone on counting in. */
+static void mark_written_channels(struct registry *registry, uint64_t mark)
+{
+	struct program *program;
+	struct session *session;
+	struct channel *channel;
+	struct source *source;
+
+	cds_list_for_each_entry (program, &registry->programs, link)
+		if (program->process_count && !planner_refresh(program))
+			for (size_t i = 0; i < program->plan.channel_count; i++)
+				program->plan.channels[i]->mark = mark;
+	cds_list_for_each_entry (session, &registry->sessions, link)
+		cds_list_for_each_entry (channel, &session->channels, link)
+			if (session->started && channel->config.type == CHANNEL_KERNEL)
+				cds_list_for_each_entry (source, &channel->sources, link)
+					channel->mark = source->ended ? channel->mark : mark;
+}
+
+static void cut_short(struct channel *channel, bool is_written)
+{
+	struct source *source;
+
+	channel->drops[DROP_DAEMON_GAP] += is_written;
+	channel_touch(channel);
+	cds_list_for_each_entry (source, &channel->sources, link) {
+		source->is_cut_short = !source->ended;
+		source->ended = true;
+	}
+}
+
+/*
+ * When both daemons stop, nobody is left to hold the sources. So applications are told to stop, and
+ * each source is read one last time and retired, which puts its values in the journal.
+ */
+static void begin_last_reading(struct daemon *daemon)
+{
+	struct registry *registry = &daemon->registry;
+	uint64_t mark = registry_next_id(registry);
+	struct session *session;
+	struct channel *channel;
+	bool has_gap = false;
+
+	reaper_poll(&daemon->reaper);
+	mark_written_channels(registry, mark);
+	generation_file_close(&daemon->generations);
+	cds_list_for_each_entry (session, &registry->sessions, link) {
+		cds_list_for_each_entry (channel, &session->channels, link) {
+			has_gap |= channel->mark == mark;
+			cut_short(channel, channel->mark == mark);
+		}
+	}
+	daemon->journal.saved.run.gaps += has_gap;
+	daemon->journal.saved.run_changed = true;
+	/* What cannot be read is missed by the next daemon, which reports it. */
+	reader_retire_all(&daemon->reader);
+}
 
 static void leave_consumer(uv_timer_t *timer)
 {
 	struct daemon *daemon = timer->data;
 
 	uv_timer_stop(timer);
-	(void)journal_commit(daemon);
+	(void)journal_commit(&daemon->journal);
 	/* An external consumer may be away, and then this daemon's copies count until it exits. */
 	if (!daemon->options.external_consumer)
-		custody_close_all(daemon);
+		held_fds_close_all(&daemon->held);
 	consumer_link_stop(&daemon->consumer);
 }
 
@@ -39,28 +125,27 @@ static void stop(struct daemon *daemon)
 	bool has_successor =
 		daemon->options.external_consumer && !daemon->failed && !daemon->consumer_stops_too;
 
-	if (daemon->stopping)
+	if (daemon->registry.stopping)
 		return;
-	daemon->stopping = true;
+	daemon->registry.stopping = true;
 	run_directory_remove_sockets(daemon->directory);
-	listener_stop(&daemon->control);
-	listener_stop(&daemon->attach);
-	late_reports_stop(daemon);
-	hand_out_resume_all(daemon);
-	daemon->consumer.is_dispensable = has_successor && deposit_leave(daemon);
+	listener_stop(&daemon->control.listener);
+	attach_server_stop(&daemon->attach);
+	daemon->consumer.is_dispensable =
+		has_successor && daemon->supervisor.listens && fd_store_save(&daemon->held);
 	supervisor_report_stopping(&daemon->supervisor);
-	uv_timer_stop(&daemon->threshold_timer);
-	if (daemon->lifeline.data)
-		uv_poll_stop(&daemon->lifeline);
+	uv_timer_stop(&daemon->rules.threshold_timer);
+	if (daemon->input.data)
+		uv_poll_stop(&daemon->input);
 	if (daemon->journal.is_open && !daemon->failed && !has_successor) {
-		last_reading_begin(daemon);
+		begin_last_reading(daemon);
 		uv_timer_start(&daemon->last_reading, leave_consumer, LAST_READING_MS, 0);
 	} else {
 		(has_successor ? generation_file_leave
 			       : generation_file_close)(&daemon->generations);
 		leave_consumer(&daemon->last_reading);
 	}
-	watch_cancel_all(daemon);
+	reaper_stop(&daemon->reaper);
 }
 
 static void on_end_of_turn(uv_prepare_t *prepare)
@@ -68,16 +153,17 @@ static void on_end_of_turn(uv_prepare_t *prepare)
 	struct daemon *daemon = prepare->data;
 
 	/* The first may empty the consumer's backlog; the second is for whoever waited for that. */
-	(void)journal_commit(daemon);
-	hand_out_resume_all(daemon);
-	(void)journal_commit(daemon);
-	if (uv_is_active((uv_handle_t *)&daemon->last_reading) && cds_list_empty(&daemon->queues))
+	(void)journal_commit(&daemon->journal);
+	attach_server_resume(&daemon->attach);
+	(void)journal_commit(&daemon->journal);
+	if (uv_is_active((uv_handle_t *)&daemon->last_reading) &&
+	    cds_list_empty(&daemon->queues.all))
 		leave_consumer(&daemon->last_reading);
 }
 
 static void fail(struct daemon *daemon, const char *message)
 {
-	if (daemon->stopping)
+	if (daemon->registry.stopping)
 		return;
 	if (daemon->serving)
 		log_error("%s", message);
@@ -95,7 +181,7 @@ static void on_signal(uv_signal_t *signal, int number)
 	stop(daemon);
 }
 
-static void on_lifeline(uv_poll_t *poll, int status, int events)
+static void on_input(uv_poll_t *poll, int status, int events)
 {
 	char ignored[64];
 
@@ -106,7 +192,7 @@ static void on_lifeline(uv_poll_t *poll, int status, int events)
 
 static void on_generations_unlinked(struct generation_file *file)
 {
-	fail(caa_container_of(file, struct daemon, generations),
+	fail(DAEMON_OF(file, generations),
 	     "stopping, because the run directory or its generation file was removed");
 }
 
@@ -130,22 +216,12 @@ static int watch_for_the_end(struct daemon *daemon)
 		return 0;
 	signal(SIGQUIT, SIG_IGN);
 
-	int err = uv_poll_init(&daemon->loop, &daemon->lifeline, STDIN_FILENO);
+	int err = uv_poll_init(&daemon->loop, &daemon->input, STDIN_FILENO);
 
 	if (err)
 		return err;
-	daemon->lifeline.data = daemon;
-	return uv_poll_start(&daemon->lifeline, UV_READABLE, on_lifeline);
-}
-
-static int listen_at(struct daemon *daemon, struct listener *listener, const char *name,
-		     const struct service *service)
-{
-	int fd = run_directory_listen(daemon->directory, name);
-
-	return fd < 0 ? fd
-		      : listener_start(listener, &daemon->loop, fd, service, &daemon->turns,
-				       daemon);
+	daemon->input.data = daemon;
+	return uv_poll_start(&daemon->input, UV_READABLE, on_input);
 }
 
 static int open_generations(struct daemon *daemon)
@@ -157,70 +233,96 @@ static int open_generations(struct daemon *daemon)
 				    daemon->recovery.is_seamless, on_generations_unlinked);
 }
 
-static int open_sockets(struct daemon *daemon)
-{
-	int err = listen_at(daemon, &daemon->attach, RUNDIR_ATTACH_SOCKET, &attach_service);
-
-	return err ? err
-		   : listen_at(daemon, &daemon->control, RUNDIR_CONTROL_SOCKET, &client_service);
-}
-
-struct step {
-	int (*run)(struct daemon *daemon);
-	const char *purpose;
-};
-
-static bool take_steps(struct daemon *daemon, const struct step *steps, size_t count)
+/* Fails the daemon if the step gave an error. */
+static bool step_fails(struct daemon *daemon, const char *purpose, int err)
 {
 	char message[256];
 
-	for (size_t i = 0; i < count; i++) {
-		int err = steps[i].run(daemon);
-
-		if (err) {
-			snprintf(message, sizeof(message), "cannot %s: %s", steps[i].purpose,
-				 strerror(-err));
-			fail(daemon, message);
-			return false;
-		}
-	}
+	if (!err)
+		return false;
+	snprintf(message, sizeof(message), "cannot %s: %s", purpose, strerror(-err));
+	fail(daemon, message);
 	return true;
+}
+
+static bool take_over(struct daemon *daemon)
+{
+	/* systemd keeps the attach socket itself listening, and needs no other for late reports. */
+	if (!daemon->options.external_consumer &&
+	    step_fails(daemon, "listen in the run directory",
+		       attach_server_take_reports(&daemon->attach, daemon->directory->path)))
+		return false;
+	return !step_fails(daemon, "take over from the last daemon",
+			   recovery_restore(&daemon->recovery)
+				   ?: reaper_watch_all(&daemon->reaper));
+}
+
+static int open_sockets(struct daemon *daemon)
+{
+	const struct run_directory *directory = daemon->directory;
+
+	return attach_server_start(&daemon->attach,
+				   run_directory_listen(directory, RUNDIR_ATTACH_SOCKET))
+		       ?: control_start(&daemon->control,
+					run_directory_listen(directory, RUNDIR_CONTROL_SOCKET),
+					&daemon->scheduler);
 }
 
 static void begin_serving(struct daemon *daemon)
 {
 	/* The sockets come before a new generation, which sends applications to them. */
-	static const struct step steps[] = {
-		{ late_reports_start, "listen in the run directory" },
-		{ recovery_restore, "take over from the last daemon" },
-		{ open_sockets, "listen in the run directory" },
-		{ open_generations, "open the generation file" },
-	};
-
-	if (!take_steps(daemon, steps, ARRAY_LENGTH(steps)))
+	if ((!daemon->options.ephemeral && !take_over(daemon)) ||
+	    step_fails(daemon, "listen in the run directory", open_sockets(daemon)) ||
+	    step_fails(daemon, "open the generation file", open_generations(daemon)))
 		return;
 	daemon->serving = true;
 	daemon->consumer.resumes = false;
 	/* The link then finds that consumer again, and refills it. */
 	if (daemon->consumer.needs_refill)
 		connection_close(&daemon->consumer.connection);
-	rules_resume(daemon);
+	rules_resume(&daemon->rules);
 	supervisor_report_ready(&daemon->supervisor, &daemon->loop);
 	daemon->options.started(daemon->options.context, NULL);
 }
 
 static void on_consumer_answered(struct consumer_link *link, bool works)
 {
-	struct daemon *daemon = caa_container_of(link, struct daemon, consumer);
+	struct daemon *daemon = DAEMON_OF(link, consumer);
 
 	if (works)
-		recovery_note_consumer(daemon);
-	if (daemon->serving || daemon->stopping)
+		recovery_note_consumer(&daemon->recovery, link->instance);
+	if (daemon->serving || daemon->registry.stopping)
 		return;
 	if (works)
 		begin_serving(daemon);
 	else
 		fail(daemon, "tally-consumerd does not answer");
+}
+
+static void on_new_consumer(struct consumer_link *link)
+{
+	struct daemon *daemon = DAEMON_OF(link, consumer);
+
+	held_fds_refill(&daemon->held);
+	if (daemon->registry.stopping)
+		return;
+	attach_server_refill(&daemon->attach);
+	kernel_sources_update(&daemon->reader, NULL);
+}
+
+static void on_fds_received(struct consumer_link *link, struct fd_bundle *bundle, bool is_whole)
+{
+	held_fds_receive(&DAEMON_OF(link, consumer)->held, bundle, is_whole);
+}
+
+static void on_source_removed(struct registry *registry, struct source *source)
+{
+	journal_note_source_removal(&DAEMON_OF(registry, registry)->journal, source);
+}
+
+static void on_journal_room(struct journal *journal)
+{
+	reader_retire_all(&DAEMON_OF(journal, journal)->reader);
 }
 
 static int start_consumer(struct daemon *daemon)
@@ -231,41 +333,28 @@ static int start_consumer(struct daemon *daemon)
 		.cpu_count = daemon->registry.cpu_count,
 		.ephemeral = daemon->options.ephemeral,
 		.external = daemon->options.external_consumer,
-		.refill = sources_refill,
+		.refill = on_new_consumer,
 		.answered = on_consumer_answered,
 		.resumes = !daemon->options.ephemeral,
-		.received = custody_receive,
+		.received = on_fds_received,
 	};
 	return consumer_link_start(&daemon->consumer);
 }
 
 static void start(struct daemon *daemon)
 {
-	static const struct step steps[] = {
-		{ watch_for_the_end, "watch standard input, which has to be a pipe" },
-		{ start_consumer, "start or reach tally-consumerd" },
-	};
+	const struct run_directory *directory = daemon->directory;
 	struct refusal refusal;
-	int err = recovery_read(daemon, &refusal);
+	int err = daemon->options.ephemeral
+			  ? 0
+			  : recovery_read(&daemon->recovery, directory->state_path, directory->path,
+					  &refusal);
 
 	if (err)
 		fail(daemon, err < 0 ? strerror(-err) : refusal.message);
-	else
-		take_steps(daemon, steps, ARRAY_LENGTH(steps));
-}
-
-static void init_recovery(struct daemon *daemon)
-{
-	CDS_INIT_LIST_HEAD(&daemon->waiting_applicants);
-	journal_init(daemon);
-	custody_init(&daemon->custody);
-	replay_init(&daemon->recovery.replay, &daemon->registry);
-	uv_timer_init(&daemon->loop, &daemon->last_reading);
-	daemon->last_reading.data = daemon;
-	uv_prepare_init(&daemon->loop, &daemon->end_of_turn);
-	daemon->end_of_turn.data = daemon;
-	uv_prepare_start(&daemon->end_of_turn, on_end_of_turn);
-	uv_unref((uv_handle_t *)&daemon->end_of_turn);
+	else if (!step_fails(daemon, "watch standard input, which has to be a pipe",
+			     watch_for_the_end(daemon)))
+		step_fails(daemon, "start or reach tally-consumerd", start_consumer(daemon));
 }
 
 static void init_limits(struct daemon *daemon)
@@ -276,6 +365,44 @@ static void init_limits(struct daemon *daemon)
 
 	*limits = daemon->options.limits;
 	limits_fit_journal(limits, has_end ? (uint64_t)disk.f_blocks * disk.f_frsize : 0);
+}
+
+static void init_parts(struct daemon *daemon)
+{
+	struct registry *registry = &daemon->registry;
+	uv_loop_t *loop = &daemon->loop;
+
+	model_init(registry, daemon->options.cpu_count);
+	registry->source_removed = on_source_removed;
+	init_limits(daemon);
+	scheduler_init(&daemon->scheduler, loop);
+	held_fds_init(&daemon->held, registry, &daemon->consumer);
+	journal_init(&daemon->journal, loop, &daemon->held, on_journal_room);
+	recovery_init(&daemon->recovery, &daemon->journal);
+	daemon->queues = (struct job_queues){ registry, &daemon->consumer, &daemon->held,
+					      CDS_LIST_HEAD_INIT(daemon->queues.all) };
+	daemon->reader = (struct reader){ .queues = &daemon->queues, .journal = &daemon->journal };
+	rules_init(&daemon->rules, loop, &daemon->reader, &daemon->generations);
+	reaper_init(&daemon->reaper, loop, &daemon->rules);
+	daemon->attach = (struct attach_server){
+		.registry = registry,
+		.journal = &daemon->journal,
+		.generations = &daemon->generations,
+		.reaper = &daemon->reaper,
+		.scheduler = &daemon->scheduler,
+		.waiting = CDS_LIST_HEAD_INIT(daemon->attach.waiting),
+	};
+	daemon->control = (struct control){
+		.registry = registry,
+		.consumer = &daemon->consumer,
+		.journal = &daemon->journal,
+		.reader = &daemon->reader,
+		.rules = &daemon->rules,
+		.boot_id = daemon->recovery.boot_id,
+		.started_at = wall_clock_now(),
+		.has_admin_group = daemon->options.has_admin_group,
+		.admin_group = daemon->options.admin_group,
+	};
 }
 
 static void close_handle(uv_handle_t *handle, void *unused)
@@ -293,28 +420,23 @@ bool daemon_run(const struct run_directory *directory, const struct daemon_optio
 		options->started(options->context, "cannot set up the event loop");
 		return false;
 	}
-	daemon.has_admin_group = !options->ephemeral && admin_group_find(&daemon.admin_group);
-	daemon.started_at = wall_clock_now();
-	boot_id_read(daemon.boot_id);
-	model_init(&daemon.registry, options->cpu_count);
-	init_limits(&daemon);
-	turns_init(&daemon.turns, &daemon.loop);
-	daemon.registry.source_removed = sources_removed;
-	CDS_INIT_LIST_HEAD(&daemon.queues);
-	uv_timer_init(&daemon.loop, &daemon.threshold_timer);
-	daemon.threshold_timer.data = &daemon;
-	init_recovery(&daemon);
-	sweep_init(&daemon);
+	init_parts(&daemon);
+	uv_timer_init(&daemon.loop, &daemon.last_reading);
+	daemon.last_reading.data = &daemon;
+	uv_prepare_init(&daemon.loop, &daemon.end_of_turn);
+	daemon.end_of_turn.data = &daemon;
+	uv_prepare_start(&daemon.end_of_turn, on_end_of_turn);
+	uv_unref((uv_handle_t *)&daemon.end_of_turn);
 
 	start(&daemon);
 	uv_run(&daemon.loop, UV_RUN_DEFAULT);
 
-	journal_close(&daemon);
+	journal_close(&daemon.journal, daemon.failed);
 	replay_destroy(&daemon.recovery.replay);
-	custody_close_all(&daemon);
+	held_fds_close_all(&daemon.held);
 	model_destroy(&daemon.registry);
-	custody_destroy(&daemon);
-	sweep_destroy(&daemon);
+	held_fds_destroy(&daemon.held);
+	reaper_destroy(&daemon.reaper);
 	uv_walk(&daemon.loop, close_handle, NULL);
 	uv_run(&daemon.loop, UV_RUN_DEFAULT);
 	uv_loop_close(&daemon.loop);

@@ -4,10 +4,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
+#include <grp.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "proto/fixed-limits.h"
 
@@ -145,4 +147,10 @@ void options_parse(struct options *options, int argc, char **argv)
 		errx(EXIT_USAGE, "--daemonize goes with neither --ephemeral nor --ready-fd");
 	if (options->ready_fd >= 0 && fcntl(options->ready_fd, F_SETFD, FD_CLOEXEC) < 0)
 		err(EXIT_USAGE, "--ready-fd=%d", options->ready_fd);
+
+	/* This blocks on NSS, so it is done once, before the loop. */
+	const struct group *admins = options->daemon.ephemeral ? NULL : getgrnam("tally");
+
+	options->daemon.has_admin_group = admins != NULL;
+	options->daemon.admin_group = admins ? admins->gr_gid : 0;
 }

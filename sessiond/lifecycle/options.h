@@ -1,4 +1,4 @@
-/* The command line. */
+/* This parses tally-sessiond's command line, and takes the defaults from the machine. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,7 @@
-/* Making the run directory this daemon's alone, and leaving it tidy. */
+/*
+ * The run directory (/run/tally, or TALLY_RUNDIR) holds the daemon's sockets, its PID file and its
+ * state. This makes it one daemon's alone, and leaves it tidy.
+ */
 #pragma once
 
 #include <limits.h>

@@ -4,5 +4,4 @@
 #include "sessiond/model/plan.h"
 #include "sessiond/model/program.h"
 
-/* Fills in all of @packed but its generation. */
 int wire_plan(struct program_plan *packed, const struct plan *plan);

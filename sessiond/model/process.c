@@ -53,7 +53,7 @@ int process_create(struct program *program, pid_t pid, uint64_t token, struct pr
 
 	if (!process)
 		return -ENOMEM;
-	*process = (struct process){ .pid = pid, .token = token, .program = program };
+	*process = (struct process){ .pid = pid, .token = token, .program = program, .pidfd = -1 };
 	process->id = registry_next_id(program->registry);
 	if (!index_add(&program->registry->process_index, process)) {
 		free(process);
@@ -108,6 +108,7 @@ void process_free(struct process *process)
 	refund(process);
 	process->program->process_count--;
 	program_put(process->program);
+	auto_close(&process->pidfd);
 	free(process);
 }
 

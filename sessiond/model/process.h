@@ -23,7 +23,8 @@ struct process {
 	struct receipt descriptor_receipt;
 	struct receipt journal_receipt;
 	bool has_one_user; /* and is known never to have had another */
-	void *watch;       /* the service layer's */
+	int pidfd;         /* its own; or -1 */
+	void *watch;       /* the reaper's */
 };
 
 /* The one with that PID, which may be an earlier program, or an earlier holder of the PID. */

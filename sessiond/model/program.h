@@ -29,7 +29,6 @@ static inline unsigned int site_context_count(const struct site *site)
 
 /* What a program's processes have to do under one generation of the rules. */
 struct program_plan {
-	uint64_t generation; /* 0 if it could not be made */
 	bool is_too_much_work;
 
 	/*
@@ -40,10 +39,10 @@ struct program_plan {
 	bool was_tried;
 
 	struct receipt receipt;
-	uint8_t *bytes;
+	uint8_t *bytes; /* NULL if it could not be made */
 	size_t size;
 
-	/* In the order in which it numbers the segments. They last as long as the generation. */
+	/* In the order in which it numbers the segments. They last until the rules change. */
 	struct channel **channels;
 	size_t channel_count;
 	struct arena arena;
@@ -64,7 +63,7 @@ struct program {
 	struct receipt memory_receipt;
 	struct receipt journal_receipt; /* while it is used */
 
-	/* It only serves to note what a process that is turned away has missed. */
+	/* It only serves to note what a rejected process has missed. */
 	bool is_over_quota;
 
 	struct site *sites;

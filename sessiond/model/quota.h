@@ -15,6 +15,19 @@
 #include "sessiond/model/limit.h"
 #include "sessiond/model/user.h"
 
+/* Nanoseconds of processor time, counted afresh in each period. */
+struct time_used {
+	uint64_t period;
+	uint64_t spent;
+};
+
+static inline uint64_t time_used_in(struct time_used *used, uint64_t period)
+{
+	if (used->period != period)
+		*used = (struct time_used){ .period = period };
+	return used->spent;
+}
+
 /* One for each realm that has been seen. It stays, so that hanging up resets no rate. */
 struct account {
 	realm_t realm;
@@ -31,18 +44,14 @@ struct account {
 	struct cds_list_head segments; /* the one measured longest ago first */
 	struct cds_list_head subscribers;
 
-	/* Processor time: in one round of planning, and on firings in one turn of the loop. */
-	uint64_t planning_round;
-	uint64_t planning_time;
-	uint64_t firing_turn;
-	uint64_t firing_time;
+	struct time_used planning; /* in one round of planning */
+	struct time_used firing;   /* on firings, in one turn of the loop */
+	struct time_used requests; /* on requests, likewise */
 
-	/* See io/turns.h. */
+	/* For struct scheduler: its peers whose requests wait, and for how long they have to. */
 	struct cds_list_head waiting;
 	struct cds_list_head waiting_link;
-	uint64_t turn;
-	uint64_t turn_time;
-	uint64_t rests_until;
+	uint64_t throttled_until;
 };
 
 struct denial {

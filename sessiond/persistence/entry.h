@@ -1,4 +1,7 @@
-/* Building and reading the parts of entries. What is built lives in an arena; NULL is -ENOMEM. */
+/*
+ * An entry is one message of journal.proto. These helpers build and read the parts that entries
+ * have in common. What is built lives in an arena, and NULL means that memory ran out.
+ */
 #pragma once
 
 #include "base/arena.h"

@@ -1,14 +1,56 @@
 /*
- * One journal on disk. Space is taken ahead of need, so that a full disk shows before a change is
- * made, and leaves room to remove things and to compact.
+ * A journal file is a header and then records, each of which holds one entry of journal.proto.
+ *
+ *   header: "TallyCfg" or "TallyRun" | version
+ *   record: length | CRC-32 of the entry | CRC-32 of those eight bytes | entry
+ *
+ * Numbers have 32 bits, and are little-endian.
+ *
+ * Space is taken ahead of need, so that a full disk shows before a change is made, and leaves room
+ * to remove things and to compact.
  */
 #pragma once
 
 #include <limits.h>
+#include <protobuf-c/protobuf-c.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "sessiond/persistence/format.h"
+#define JOURNAL_VERSION 1
+#define JOURNAL_HEADER_SIZE 12
+#define JOURNAL_RECORD_HEADER_SIZE 12
+
+enum journal_type {
+	JOURNAL_CONFIGURATION,
+	JOURNAL_STATE,
+};
+
+void journal_pack_header(enum journal_type type, uint8_t header[JOURNAL_HEADER_SIZE]);
+
+void journal_pack_record_header(const uint8_t *entry, uint32_t size,
+				uint8_t header[JOURNAL_RECORD_HEADER_SIZE]);
+
+enum journal_health {
+	JOURNAL_WHOLE,
+	JOURNAL_TORN,    /* it ends in a record that was never finished */
+	JOURNAL_CORRUPT, /* something that was written whole is no longer */
+	JOURNAL_NEWER,
+};
+
+struct journal_reader {
+	const uint8_t *bytes;
+	size_t size;
+	size_t offset; /* all before it is good */
+	uint32_t version;
+	enum journal_health health;
+};
+
+/* No bytes at all are a journal with no records. */
+void journal_reader_init(struct journal_reader *reader, enum journal_type type,
+			 const uint8_t *bytes, size_t size);
+
+/* False at the end, or at damage. The entry is borrowed from the reader's bytes. */
+bool journal_reader_next(struct journal_reader *reader, const uint8_t **entry, size_t *size);
 
 #define JOURNAL_CONFIGURATION_FILE "configuration.journal"
 #define JOURNAL_STATE_FILE "state.journal"
@@ -28,6 +70,7 @@ struct journal_file {
 	struct journal_copy current;
 	struct journal_copy next; /* during a rewrite both get every entry, so either will do */
 	uint64_t compact_size;    /* after the last rewrite */
+	int behind;               /* for its owner: why it lacks some changes, or 0 */
 };
 
 /* It has to be closed even if this fails. The file itself need not exist. */

@@ -4,98 +4,177 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "sessiond/control/client.h"
-#include "sessiond/persistence/journal-configuration.h"
-#include "sessiond/reads/read-job.h"
 
 #define RETRY_MS 250
 
-static int reserve_state(struct daemon *daemon, uint64_t size);
-static void retry_soon(struct daemon *daemon);
+static void on_retry(uv_timer_t *timer);
+static void commit_configuration(struct journal *journal);
 
-static void on_retry(uv_timer_t *timer)
+void journal_init(struct journal *journal, uv_loop_t *loop, struct held_fds *held,
+		  void (*has_room)(struct journal *journal))
 {
-	struct daemon *daemon = timer->data;
-	struct journal *journal = &daemon->journal;
-	struct session *session;
-
-	journal->compaction_failed = false;
-	if (journal->configuration.behind)
-		configuration_journal_rewrite(daemon);
-	if (journal->behind)
-		(void)journal_rewrite_state(daemon);
-	if (journal->room_awaited && !journal_commit(daemon) &&
-	    !reserve_state(daemon, journal->room_awaited)) {
-		journal->room_awaited = 0;
-		cds_list_for_each_entry (session, &daemon->registry.sessions, link)
-			(void)read_job_submit(daemon, session,
-					      &(struct read_order){ .purpose = READ_TO_RETIRE },
-					      NULL);
-	}
-	if (journal->behind || journal->configuration.behind || journal->room_awaited)
-		retry_soon(daemon);
-}
-
-static void retry_soon(struct daemon *daemon)
-{
-	if (!uv_is_active((uv_handle_t *)&daemon->journal.retry))
-		uv_timer_start(&daemon->journal.retry, on_retry, RETRY_MS, 0);
-}
-
-void journal_init(struct daemon *daemon)
-{
-	struct journal *journal = &daemon->journal;
-
+	*journal =
+		(struct journal){ .registry = held->registry, .held = held, .has_room = has_room };
 	CDS_INIT_LIST_HEAD(&journal->configuration.waiting);
 	CDS_INIT_LIST_HEAD(&journal->configuration.syncing);
 	journal__run__init(&journal->saved.run);
-	uv_timer_init(&daemon->loop, &journal->retry);
+	uv_timer_init(loop, &journal->retry);
 	uv_unref((uv_handle_t *)&journal->retry);
-	journal->retry.data = daemon;
+	journal->retry.data = journal;
 }
 
-void journal_close(struct daemon *daemon)
+static void retry_soon(struct journal *journal)
 {
-	struct journal *journal = &daemon->journal;
-
-	(void)journal_commit(daemon);
-	if (journal->is_open && !daemon->failed &&
-	    ((journal->configuration.behind && configuration_journal_rewrite_now(daemon)) ||
-	     (journal->behind && journal_rewrite_state(daemon))))
-		log_error("stopping with changes that the journal has no room for");
-	journal->is_open = false;
-	journal_file_close(&journal->configuration.file);
-	journal_file_close(&journal->state);
-	configuration_forget(&journal->configuration.saved);
-	state_destroy(&journal->saved);
+	if (!uv_is_active((uv_handle_t *)&journal->retry))
+		uv_timer_start(&journal->retry, on_retry, RETRY_MS, 0);
 }
 
-void journal_fall_behind(struct daemon *daemon, const struct journal_file *file, int *behind,
-			 int err)
+static void fall_behind(struct journal *journal, struct journal_file *file, int err)
 {
-	if (!*behind)
+	if (!file->behind)
 		log_error("cannot write %s: %s; changes are refused until that works again",
 			  file->path, strerror(-err));
-	*behind = err;
-	retry_soon(daemon);
+	file->behind = err;
+	retry_soon(journal);
 }
 
-static void fall_behind(struct daemon *daemon, int err)
+static int begin_configuration_rewrite(struct journal *journal)
 {
-	journal_fall_behind(daemon, &daemon->journal.state, &daemon->journal.behind, err);
+	struct configuration_journal *configuration = &journal->configuration;
+	Journal__Configuration entry;
+	AUTO_ARENA arena = { 0 };
+	int err =
+		configuration_save(&configuration->saved, journal->registry, true, &arena, &entry);
+
+	if (err)
+		fall_behind(journal, &configuration->file, err);
+	return err ? err : journal_file_begin_rewrite(&configuration->file, &entry.base);
+}
+
+static void wait_for_disk(uv_work_t *work)
+{
+	struct configuration_journal *configuration =
+		caa_container_of(work, struct configuration_journal, work);
+
+	configuration->work_error = work->data ? journal_file_install(&configuration->file, true,
+								      &configuration->is_installed)
+					       : journal_file_sync(&configuration->file);
+}
+
+static void wake(struct configuration_journal *configuration, struct cds_list_head *waiters)
+{
+	struct journal_waiter *waiter;
+	struct journal_waiter *next;
+
+	cds_list_for_each_entry_safe (waiter, next, waiters, link) {
+		cds_list_del(&waiter->link);
+		waiter->done(waiter, configuration->file.behind, configuration->file.path);
+	}
+}
+
+static void on_disk_done(uv_work_t *work, int status)
+{
+	struct journal *journal = caa_container_of(work, struct journal, configuration.work);
+	struct configuration_journal *configuration = &journal->configuration;
+
+	(void)status;
+	configuration->is_working = false;
+	if (work->data)
+		journal_file_end_rewrite(&configuration->file, configuration->is_installed);
+	if (configuration->work_error) {
+		fall_behind(journal, &configuration->file, configuration->work_error);
+	} else if (configuration->is_catching_up) {
+		log_notice("%s is up to date again", configuration->file.path);
+		configuration->file.behind = 0;
+	}
+	wake(configuration, &configuration->syncing);
+	commit_configuration(journal);
+}
+
+/* One sync serves every change that came before it. */
+static void start_work(struct journal *journal)
+{
+	struct configuration_journal *configuration = &journal->configuration;
+	bool rewrites = configuration->wants_rewrite;
+
+	if (configuration->is_working)
+		return;
+	rewrites |=
+		configuration->is_unsynced && journal_file_is_bloated(&configuration->file, false);
+	rewrites = rewrites && !begin_configuration_rewrite(journal);
+	configuration->wants_rewrite = false;
+	if (!rewrites && (configuration->file.behind || !configuration->is_unsynced)) {
+		wake(configuration, &configuration->waiting);
+		return;
+	}
+	cds_list_splice(&configuration->waiting, &configuration->syncing);
+	CDS_INIT_LIST_HEAD(&configuration->waiting);
+	configuration->is_working = true;
+	configuration->is_unsynced = false;
+	configuration->is_catching_up = configuration->file.behind;
+	configuration->work.data = rewrites ? configuration : NULL;
+	uv_queue_work(journal->retry.loop, &configuration->work, wait_for_disk, on_disk_done);
+}
+
+static void write_configuration(struct journal *journal)
+{
+	struct configuration_journal *configuration = &journal->configuration;
+	Journal__Configuration entry;
+	AUTO_ARENA arena = { 0 };
+	int err =
+		configuration_save(&configuration->saved, journal->registry, false, &arena, &entry);
+
+	configuration->has_changed = false;
+	if (!err && (entry.n_objects || entry.n_removed)) {
+		journal->saved.run.configuration_digest =
+			configuration_digest(&configuration->saved);
+		journal->saved.run_changed = true;
+		configuration->is_unsynced = true;
+		err = journal_file_append(&configuration->file, &entry.base);
+	}
+	if (err)
+		fall_behind(journal, &configuration->file, err);
+}
+
+static void commit_configuration(struct journal *journal)
+{
+	struct configuration_journal *configuration = &journal->configuration;
+
+	if (configuration->has_changed && !configuration->file.behind)
+		write_configuration(journal);
+	start_work(journal);
+}
+
+/* Catches up or compacts, in the background. */
+static void rewrite_configuration_soon(struct journal *journal)
+{
+	journal->configuration.wants_rewrite = true;
+	commit_configuration(journal);
+}
+
+int journal_rewrite_configuration(struct journal *journal)
+{
+	struct journal_file *file = &journal->configuration.file;
+	bool is_installed;
+	int err = begin_configuration_rewrite(journal);
+
+	if (err)
+		return err;
+	err = journal_file_install(file, true, &is_installed);
+	journal_file_end_rewrite(file, is_installed);
+	return err;
 }
 
 /* Nothing here is synced: the state only has to outlive the daemon, not the machine. */
-int journal_rewrite_state(struct daemon *daemon)
+static int rewrite_state(struct journal *journal)
 {
-	struct journal *journal = &daemon->journal;
 	AUTO_ARENA arena = { 0 };
 	Journal__State entry;
 	bool is_installed;
-	int err = state_save(&journal->saved, &daemon->registry, true, &arena, &entry);
+	int err = state_save(&journal->saved, journal->registry, true, &arena, &entry);
 
 	if (err)
-		fall_behind(daemon, err);
+		fall_behind(journal, &journal->state, err);
 	else
 		err = journal_file_begin_rewrite(&journal->state, &entry.base);
 	if (!err) {
@@ -104,73 +183,96 @@ int journal_rewrite_state(struct daemon *daemon)
 	}
 	if (err) {
 		/* The old file does not know the programs by their new IDs. */
-		journal->saved.last_id_at_rewrite = daemon->registry.last_id;
+		journal->saved.last_id_at_rewrite = journal->registry->last_id;
 		return err;
 	}
-	if (journal->behind)
+	if (journal->state.behind)
 		log_notice("%s is up to date again", journal->state.path);
-	journal->behind = 0;
+	journal->state.behind = 0;
 	return 0;
 }
 
 /* For a journal that has all the changes so far. Compacts it if that is due, or may help. */
-static int reserve_state(struct daemon *daemon, uint64_t size)
+static int reserve_state(struct journal *journal, uint64_t size)
 {
-	struct journal *journal = &daemon->journal;
 	int err = journal_file_reserve(&journal->state, size, false);
 
 	if (journal->compaction_failed || !journal_file_is_bloated(&journal->state, err))
 		return err;
-	if (journal_rewrite_state(daemon)) {
+	if (rewrite_state(journal)) {
 		journal->compaction_failed = true;
-		retry_soon(daemon);
+		retry_soon(journal);
 	}
 	return journal_file_reserve(&journal->state, size, false);
 }
 
-static void write_state(struct daemon *daemon)
+static void write_state(struct journal *journal)
 {
-	struct journal *journal = &daemon->journal;
 	AUTO_ARENA arena = { 0 };
 	Journal__State entry;
-	int err = state_save(&journal->saved, &daemon->registry, false, &arena, &entry);
+	int err = state_save(&journal->saved, journal->registry, false, &arena, &entry);
 
 	if (!err && state_entry_is_empty(&entry))
 		return;
 	if (!err)
 		err = journal_file_append(&journal->state, &entry.base);
 	if (err)
-		fall_behind(daemon, err);
+		fall_behind(journal, &journal->state, err);
 	else
-		(void)reserve_state(daemon, 0);
+		(void)reserve_state(journal, 0);
 }
 
-int journal_commit(struct daemon *daemon)
+int journal_commit(struct journal *journal)
 {
-	struct journal *journal = &daemon->journal;
-
 	/* First, since the state refers to it. */
 	if (journal->is_open)
-		configuration_journal_commit(daemon);
-	if (!journal->is_open || journal->behind)
-		state_forget_changes(&journal->saved, &daemon->registry);
-	else if (state_has_changed(&journal->saved, &daemon->registry))
-		write_state(daemon);
-	consumer_link_uncork(&daemon->consumer);
-	custody_release_pending(daemon, !journal->behind);
-	return journal->behind;
+		commit_configuration(journal);
+	if (!journal->is_open || journal->state.behind)
+		state_forget_changes(&journal->saved, journal->registry);
+	else if (state_has_changed(&journal->saved, journal->registry))
+		write_state(journal);
+	consumer_link_uncork(journal->held->consumer);
+	held_fds_release_pending(journal->held, !journal->state.behind);
+	return journal->state.behind;
 }
 
-void journal_note_group(struct daemon *daemon, uint64_t id)
+static void on_retry(uv_timer_t *timer)
 {
-	if (daemon->journal.is_open && !array_append(&daemon->journal.saved.groups, id))
-		fall_behind(daemon, -ENOMEM);
+	struct journal *journal = timer->data;
+
+	journal->compaction_failed = false;
+	if (journal->configuration.file.behind)
+		rewrite_configuration_soon(journal);
+	if (journal->state.behind)
+		(void)rewrite_state(journal);
+	if (journal->room_awaited && !journal_commit(journal) &&
+	    !reserve_state(journal, journal->room_awaited)) {
+		journal->room_awaited = 0;
+		journal->has_room(journal);
+	}
+	if (journal->state.behind || journal->configuration.file.behind || journal->room_awaited)
+		retry_soon(journal);
 }
 
-void journal_note_removal(struct daemon *daemon, uint64_t id)
+void journal_note_group(struct journal *journal, uint64_t id)
 {
-	if (daemon->journal.is_open && !array_append(&daemon->journal.saved.removed, id))
-		fall_behind(daemon, -ENOMEM);
+	if (journal->is_open && !array_append(&journal->saved.groups, id))
+		fall_behind(journal, &journal->state, -ENOMEM);
+}
+
+void journal_note_removal(struct journal *journal, uint64_t id)
+{
+	if (journal->is_open && !array_append(&journal->saved.removed, id))
+		fall_behind(journal, &journal->state, -ENOMEM);
+}
+
+void journal_note_source_removal(struct journal *journal, struct source *source)
+{
+	if (source->type == SOURCE_SEGMENT) {
+		consumer_link_withdraw(journal->held->consumer, group_of(source)->segment_fd);
+		journal_note_removal(journal, source->id);
+	}
+	held_fds_release_later(journal->held, source->id, source->ended);
 }
 
 static int refuse_for(const struct journal_file *file, int err, struct refusal *refusal)
@@ -182,46 +284,43 @@ static int refuse_for(const struct journal_file *file, int err, struct refusal *
 						       : "");
 }
 
-static int make_configuration_room(struct daemon *daemon, uint64_t size, bool is_removal,
+static int make_configuration_room(struct journal *journal, uint64_t size, bool is_removal,
 				   struct refusal *refusal)
 {
-	struct configuration_journal *journal = &daemon->journal.configuration;
-	int err = journal->behind;
+	struct configuration_journal *configuration = &journal->configuration;
+	int err = configuration->file.behind;
 
 	if (!err)
-		err = journal_file_reserve(&journal->file, size, is_removal);
+		err = journal_file_reserve(&configuration->file, size, is_removal);
 	if (!err)
 		return 0;
-	if (journal_file_is_bloated(&journal->file, true))
-		configuration_journal_rewrite(daemon);
-	return refuse_for(&journal->file, err, refusal);
+	if (journal_file_is_bloated(&configuration->file, true))
+		rewrite_configuration_soon(journal);
+	return refuse_for(&configuration->file, err, refusal);
 }
 
-int journal_make_room(struct daemon *daemon, enum journal_need need, uint64_t size,
+int journal_make_room(struct journal *journal, enum journal_need need, uint64_t size,
 		      struct refusal *refusal)
 {
-	struct journal *journal = &daemon->journal;
-
 	if (!journal->is_open || need == NEED_NO_JOURNAL)
 		return 0;
 	if (need != NEED_STATE &&
-	    make_configuration_room(daemon, size, need == NEED_REMOVAL, refusal))
+	    make_configuration_room(journal, size, need == NEED_REMOVAL, refusal))
 		return REFUSED;
 	if (need == NEED_REMOVAL)
 		return 0;
 
-	int err = journal_commit(daemon) ? journal_rewrite_state(daemon) : 0;
+	int err = journal_commit(journal) ? rewrite_state(journal) : 0;
 
 	if (!err)
-		err = reserve_state(daemon, need == NEED_STATE ? size : 0);
+		err = reserve_state(journal, need == NEED_STATE ? size : 0);
 	return err ? refuse_for(&journal->state, err, refusal) : 0;
 }
 
 /* This may be in the middle of a change, so it neither commits nor compacts. */
-bool journal_has_room_to_retire(struct daemon *daemon, uint64_t size)
+bool journal_has_room_to_retire(struct journal *journal, uint64_t size)
 {
-	struct journal *journal = &daemon->journal;
-	int err = journal->behind;
+	int err = journal->state.behind;
 
 	if (!journal->is_open)
 		return true;
@@ -233,23 +332,51 @@ bool journal_has_room_to_retire(struct daemon *daemon, uint64_t size)
 		log_warning("the groups of dead processes stay until %s can be written: %s",
 			    journal->state.path, strerror(-err));
 	journal->room_awaited = size;
-	retry_soon(daemon);
+	retry_soon(journal);
 	return false;
 }
 
-void journal_await(struct daemon *daemon, struct client *client)
+void journal_await(struct journal *journal, enum journal_need need, struct journal_waiter *waiter)
 {
-	struct journal *journal = &daemon->journal;
-	enum journal_need need = client->journal_need;
+	struct configuration_journal *configuration = &journal->configuration;
 	bool configures = need == NEED_CONFIGURATION || need == NEED_REMOVAL;
 
-	client->journal_need = NEED_NO_JOURNAL;
-	journal->configuration.has_changed |= configures;
+	configuration->has_changed |= configures;
 
-	int err = journal_commit(daemon);
+	int err = journal_commit(journal);
 
-	if (journal->is_open && configures)
-		configuration_journal_await(daemon, client);
-	else
-		client_proceed(client, need == NEED_STATE ? err : 0, journal->state.path);
+	if (!journal->is_open || !configures) {
+		waiter->done(waiter, need == NEED_STATE ? err : 0, journal->state.path);
+		return;
+	}
+	cds_list_add_tail(&waiter->link, configuration->is_working && !configuration->is_unsynced
+						 ? &configuration->syncing
+						 : &configuration->waiting);
+	start_work(journal);
+}
+
+void journal_open(struct journal *journal)
+{
+	journal->is_open = true;
+	/* A stale trigger has to be gone before the state that shows it to be stale is. */
+	commit_configuration(journal);
+
+	int err = rewrite_state(journal);
+
+	if (err)
+		fall_behind(journal, &journal->state, err);
+}
+
+void journal_close(struct journal *journal, bool has_failed)
+{
+	(void)journal_commit(journal);
+	if (journal->is_open && !has_failed &&
+	    ((journal->configuration.file.behind && journal_rewrite_configuration(journal)) ||
+	     (journal->state.behind && rewrite_state(journal))))
+		log_error("stopping with changes that the journal has no room for");
+	journal->is_open = false;
+	journal_file_close(&journal->configuration.file);
+	journal_file_close(&journal->state);
+	configuration_forget(&journal->configuration.saved);
+	state_destroy(&journal->saved);
 }

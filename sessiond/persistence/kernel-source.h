@@ -1,6 +1,7 @@
 /*
- * What the journal keeps of a kernel channel. It is compared with what was last saved after every
- * job, so a kind of source has no changes to report: it only has a row in kernel-source.c.
+ * This saves and restores the counters and the tracer of a kernel channel, for the state journal.
+ * They are compared with what was last saved after every job, so a kind of source has no changes to
+ * report: it only has a row in kernel-source.c.
  */
 #pragma once
 

@@ -7,11 +7,15 @@
 
 #include "base/log.h"
 #include "base/scoped.h"
-#include "sessiond/applications/reaper.h"
-#include "sessiond/consumer/deposit.h"
-#include "sessiond/lifecycle/daemon.h"
+#include "sessiond/consumer/fd-store.h"
 #include "sessiond/model/trigger.h"
-#include "sessiond/persistence/journal-configuration.h"
+
+void recovery_init(struct recovery *recovery, struct journal *journal)
+{
+	*recovery = (struct recovery){ .registry = journal->registry, .journal = journal };
+	boot_id_read(recovery->boot_id);
+	replay_init(&recovery->replay, journal->registry);
+}
 
 struct loaded {
 	uint8_t *bytes;
@@ -84,11 +88,11 @@ static int report(struct replay *replay, const struct journal_file *file,
 	return err ? refuse_file(file, "keep a copy of the damage in", err, refusal) : 0;
 }
 
-static int read_configuration(struct daemon *daemon, struct journal_reader *reader,
+static int read_configuration(struct recovery *recovery, struct journal_reader *reader,
 			      struct refusal *refusal)
 {
-	struct configuration_journal *journal = &daemon->journal.configuration;
-	struct replay *replay = &daemon->recovery.replay;
+	struct configuration_journal *journal = &recovery->journal->configuration;
+	struct replay *replay = &recovery->replay;
 	bool is_damaged;
 	int err = replay_configuration(replay, reader, &journal->saved);
 
@@ -97,7 +101,7 @@ static int read_configuration(struct daemon *daemon, struct journal_reader *read
 	if (err)
 		return err;
 	if (is_damaged || !reader->size)
-		err = configuration_journal_rewrite_now(daemon);
+		err = journal_rewrite_configuration(recovery->journal);
 	else
 		err = journal_file_resume(&journal->file, reader->offset);
 	if (err)
@@ -107,154 +111,131 @@ static int read_configuration(struct daemon *daemon, struct journal_reader *read
 	return 0;
 }
 
-static void remove_stale_triggers(struct daemon *daemon)
+static void remove_stale_triggers(struct recovery *recovery)
 {
 	struct trigger *trigger;
 	struct trigger *next;
 
-	cds_list_for_each_entry_safe (trigger, next, &daemon->registry.triggers, link) {
-		if (!replay_is_stale(&daemon->recovery.replay, trigger))
+	cds_list_for_each_entry_safe (trigger, next, &recovery->registry->triggers, link) {
+		if (!replay_is_stale(&recovery->replay, trigger))
 			continue;
 		log_notice("removing the trigger '%s', since PID %" PRIu32
 			   " no longer means the process that it was for",
 			   trigger->name, trigger->condition.rule.scope_pid);
 		trigger_free(trigger);
-		daemon->journal.configuration.has_changed = true;
+		recovery->journal->configuration.has_changed = true;
 	}
 }
 
 /* Segments and kernel values are laid out by the number that they were made with. */
-static void keep_cpu_count(struct daemon *daemon)
+static void keep_cpu_count(struct recovery *recovery)
 {
-	const struct replay *replay = &daemon->recovery.replay;
+	const struct replay *replay = &recovery->replay;
 	const struct replayed *item;
 	bool matters = false;
 
 	cds_list_for_each_entry (item, &replay->all, link)
 		matters |= item->type == &journal__group__descriptor ||
 			   item->type == &journal__kernel__descriptor;
-	if (!matters || replay->run->cpu_count == daemon->registry.cpu_count)
+	if (!matters || replay->run->cpu_count == recovery->registry->cpu_count)
 		return;
 	log_warning("keeping values for %" PRIu32
 		    " CPUs, as the last daemon did, and not for %" PRIu32,
-		    replay->run->cpu_count, daemon->registry.cpu_count);
-	daemon->registry.cpu_count = replay->run->cpu_count;
+		    replay->run->cpu_count, recovery->registry->cpu_count);
+	recovery->registry->cpu_count = replay->run->cpu_count;
 }
 
-static int read_state(struct daemon *daemon, struct journal_reader *reader, struct refusal *refusal)
+static int read_state(struct recovery *recovery, struct journal_reader *reader,
+		      struct refusal *refusal)
 {
-	struct recovery *recovery = &daemon->recovery;
-	Journal__Run *run = &daemon->journal.saved.run;
-	int err = replay_state(&recovery->replay, reader, daemon->boot_id);
+	Journal__Run *run = &recovery->journal->saved.run;
+	int err = replay_state(&recovery->replay, reader, recovery->boot_id);
 
 	if (!err)
-		err = report(&recovery->replay, &daemon->journal.state, reader,
+		err = report(&recovery->replay, &recovery->journal->state, reader,
 			     &recovery->state_is_damaged, refusal);
 	if (err)
 		return err;
-	run->configuration_digest = configuration_digest(&daemon->journal.configuration.saved);
+	run->configuration_digest = configuration_digest(&recovery->journal->configuration.saved);
 	if (recovery->replay.run) {
 		recovery->is_seamless =
 			run->configuration_digest == recovery->replay.run->configuration_digest;
-		keep_cpu_count(daemon);
+		keep_cpu_count(recovery);
 		run->daemon_restarts = recovery->replay.run->daemon_restarts + 1;
 		run->consumer_restarts = recovery->replay.run->consumer_restarts;
 		run->consumer_instance = recovery->replay.run->consumer_instance;
 		run->gaps = recovery->replay.run->gaps;
 	}
-	run->boot_id = daemon->boot_id;
-	run->cpu_count = daemon->registry.cpu_count;
-	remove_stale_triggers(daemon);
+	run->boot_id = recovery->boot_id;
+	run->cpu_count = recovery->registry->cpu_count;
+	remove_stale_triggers(recovery);
 	return 0;
 }
 
-int recovery_read(struct daemon *daemon, struct refusal *refusal)
+int recovery_read(struct recovery *recovery, const char *state_directory, const char *run_directory,
+		  struct refusal *refusal)
 {
-	const struct run_directory *directory = daemon->directory;
-	struct journal *journal = &daemon->journal;
+	struct journal *journal = recovery->journal;
 	struct loaded configuration = { 0 };
 	struct loaded state = { 0 };
-
-	if (daemon->options.ephemeral)
-		return 0;
-
-	int err = load(&journal->configuration.file, JOURNAL_CONFIGURATION, directory->state_path,
+	int err = load(&journal->configuration.file, JOURNAL_CONFIGURATION, state_directory,
 		       &configuration, refusal);
 
-	daemon->registry.quotas.waived = true;
+	recovery->registry->quotas.waived = true;
 	if (!err)
-		err = load(&journal->state, JOURNAL_STATE, directory->path, &state, refusal);
+		err = load(&journal->state, JOURNAL_STATE, run_directory, &state, refusal);
 	if (!err)
-		err = read_configuration(daemon, &configuration.reader, refusal);
+		err = read_configuration(recovery, &configuration.reader, refusal);
 	if (!err)
-		err = read_state(daemon, &state.reader, refusal);
+		err = read_state(recovery, &state.reader, refusal);
 	free(configuration.bytes);
 	free(state.bytes);
 	return err;
 }
 
-static int restore_watches(struct daemon *daemon)
-{
-	struct process *process;
-
-	cds_list_for_each_entry (process, &daemon->registry.processes, link) {
-		struct fd_bundle *bundle = custody_find(daemon, process->id);
-		int err = watch_start(daemon, process, take_fd(&bundle->fds[0]));
-
-		if (err)
-			return err;
-	}
-	return 0;
-}
-
 /* There is no telling which channels the lost entries were about. */
-static void mark_all_channels(struct daemon *daemon)
+static void mark_all_channels(struct recovery *recovery)
 {
 	struct session *session;
 	struct channel *channel;
 
-	cds_list_for_each_entry (session, &daemon->registry.sessions, link)
+	cds_list_for_each_entry (session, &recovery->registry->sessions, link)
 		cds_list_for_each_entry (channel, &session->channels, link)
 			if (!channel->drops[DROP_DAEMON_GAP])
 				channel->drops[DROP_DAEMON_GAP] = 1;
 }
 
 /* With entries missing, a slot or a baseline could be wrong, so no source is of any use. */
-static int restore_sources(struct daemon *daemon)
+static int restore_sources(struct recovery *recovery)
 {
-	struct recovery *recovery = &daemon->recovery;
 	struct replay *replay = &recovery->replay;
-	const struct index none = { .compare = daemon->custody.bundles.compare };
-	int err = replay_sources(replay,
-				 recovery->state_is_damaged ? &none : &daemon->custody.bundles);
+	const struct index *bundles = &recovery->journal->held->bundles;
+	const struct index none = { .compare = bundles->compare };
+	int err = replay_sources(replay, recovery->state_is_damaged ? &none : bundles);
 
 	if (!err && replay->is_damaged && !recovery->state_is_damaged)
-		err = set_aside(&daemon->journal.state, replay->damage.message);
+		err = set_aside(&recovery->journal->state, replay->damage.message);
 	recovery->state_is_damaged |= replay->is_damaged;
-	return err ? err : restore_watches(daemon);
+	return err;
 }
 
-int recovery_restore(struct daemon *daemon)
+int recovery_restore(struct recovery *recovery)
 {
-	struct recovery *recovery = &daemon->recovery;
 	struct replay *replay = &recovery->replay;
-	struct journal *journal = &daemon->journal;
+	struct journal *journal = recovery->journal;
 
-	if (daemon->options.ephemeral)
-		return 0;
+	fd_store_restore(journal->held);
 
-	deposit_collect(daemon);
-
-	int err = restore_sources(daemon);
+	int err = restore_sources(recovery);
 
 	if (err)
 		return err;
 
-	bool found_unclaimed = custody_settle(daemon);
+	bool found_unclaimed = held_fds_release_unclaimed(journal->held);
 	bool lost_journal = recovery->state_is_damaged || (found_unclaimed && !replay->run);
 
 	if (lost_journal)
-		mark_all_channels(daemon);
+		mark_all_channels(recovery);
 	else if (replay->gaps)
 		log_error("neither daemon held the counters of %" PRIu64 " channel%s, so counts "
 			  "since the last retirement or clear are lost",
@@ -262,23 +243,18 @@ int recovery_restore(struct daemon *daemon)
 	journal->saved.run.gaps += lost_journal || replay->gaps;
 	recovery->is_seamless &= !lost_journal && !replay->gaps && !replay->has_lost_process;
 	replay_destroy(replay);
-	daemon->registry.quotas.waived = false;
-	journal->is_open = true;
-	/* A stale trigger has to be gone before the state that shows it to be stale is. */
-	configuration_journal_commit(daemon);
-	err = journal_rewrite_state(daemon);
-	if (err)
-		journal_fall_behind(daemon, &journal->state, &journal->behind, err);
+	recovery->registry->quotas.waived = false;
+	journal_open(journal);
 	return 0;
 }
 
-void recovery_note_consumer(struct daemon *daemon)
+void recovery_note_consumer(struct recovery *recovery, uint64_t instance)
 {
-	struct saved_state *saved = &daemon->journal.saved;
+	struct saved_state *saved = &recovery->journal->saved;
 
-	if (saved->run.consumer_instance == daemon->consumer.instance)
+	if (saved->run.consumer_instance == instance)
 		return;
 	saved->run.consumer_restarts += saved->run.consumer_instance != 0;
-	saved->run.consumer_instance = daemon->consumer.instance;
+	saved->run.consumer_instance = instance;
 	saved->run_changed = true;
 }

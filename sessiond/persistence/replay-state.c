@@ -177,5 +177,5 @@ int replay_state(struct replay *replay, struct journal_reader *reader, const cha
 		}
 	}
 	restore_triggers(replay);
-	return replay_excuse(replay, err, NULL);
+	return replay_note_damage(replay, err, NULL);
 }

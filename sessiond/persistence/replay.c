@@ -1,7 +1,17 @@
 #include "sessiond/persistence/replay.h"
 
 #include <errno.h>
-#include <string.h>
+
+#include "base/scoped.h"
+#include "proto/fd-bundle.h"
+#include "proto/message.h"
+#include "sessiond/messages/session.h"
+#include "sessiond/messages/trigger.h"
+#include "sessiond/model/group.h"
+#include "sessiond/model/process.h"
+#include "sessiond/model/sample.h"
+#include "sessiond/persistence/entry.h"
+#include "sessiond/persistence/kernel-source.h"
 
 static int compare_ids(const void *a, const void *b)
 {
@@ -71,7 +81,7 @@ void *replay_find(const struct replay *replay, uint64_t id, const ProtobufCMessa
 	return item && item->type == type ? item->message : NULL;
 }
 
-int replay_excuse(struct replay *replay, int err, const struct refusal *refusal)
+int replay_note_damage(struct replay *replay, int err, const struct refusal *refusal)
 {
 	if (!err || err == -ENOMEM)
 		return err;
@@ -80,5 +90,306 @@ int replay_excuse(struct replay *replay, int err, const struct refusal *refusal)
 			    err == REFUSED && refusal ? refusal->message
 						      : "an entry makes no sense");
 	replay->is_damaged = true;
+	return 0;
+}
+
+typedef ARRAY(Journal__Object *) objects_t;
+
+static int take_object(struct replay *replay, Journal__Object *object)
+{
+	Journal__Object *first = replay_find(replay, object->id, &journal__object__descriptor);
+
+	if (object->body_case != JOURNAL__OBJECT__BODY__NOT_SET)
+		return replay_note(replay, object->id, &object->base);
+	if (!first)
+		return -EBADMSG;
+	first->rank = object->rank;
+	first->origin = object->origin;
+	first->started = object->started;
+	return 0;
+}
+
+static int take_entry(struct replay *replay, const uint8_t *bytes, size_t size)
+{
+	Journal__Configuration *entry =
+		wire_unpack(&replay->arena, &journal__configuration__descriptor, bytes, size);
+	int err = entry ? 0 : -EBADMSG;
+
+	for (size_t i = 0; !err && i < entry->n_objects; i++)
+		err = take_object(replay, entry->objects[i]);
+	for (size_t i = 0; !err && i < entry->n_removed; i++)
+		replay_remove(replay, entry->removed[i]);
+	return err;
+}
+
+static struct user owner_of(uid_t uid, bool is_administrator)
+{
+	return (struct user){ uid, is_administrator ? REALM_ADMINISTRATORS : uid };
+}
+
+static int set_origin(struct provenance *provenance, const char *origin)
+{
+	provenance->origin = *origin ? strdup(origin) : NULL;
+	return *origin && !provenance->origin ? -ENOMEM : 0;
+}
+
+static int make_session(struct registry *registry, const Journal__Object *object,
+			struct refusal *refusal)
+{
+	const Rpc__Session *wire = object->session;
+	struct session *session;
+	int err = session_create(registry, owner_of(wire->owner_uid, wire->of_administrator),
+				 wire->name, &session, refusal);
+
+	if (err)
+		return err;
+	session->created_at = wire->created_at;
+	session->started = object->started;
+	return set_origin(&session->provenance, object->origin);
+}
+
+static int make_channel(struct registry *registry, const Journal__Object *object,
+			struct refusal *refusal)
+{
+	struct session *session = session_find_id(registry, object->session_id);
+	struct channel_config config;
+	struct channel *channel;
+	int err = session ? wire_parse_channel(object->channel, &config, refusal) : -EBADMSG;
+
+	if (!err)
+		err = channel_create(session, object->channel->name, &config, &channel, refusal);
+	if (err)
+		return err;
+	return set_origin(&channel->provenance, object->origin);
+}
+
+static int make_trigger(struct registry *registry, const Journal__Object *object,
+			struct refusal *refusal)
+{
+	const Rpc__Trigger *wire = object->trigger;
+	struct trigger *trigger;
+	int err = wire_parse_trigger(wire, owner_of(wire->owner_uid, wire->of_administrator),
+				     &trigger, refusal);
+
+	if (err)
+		return err;
+	err = trigger_add(registry, trigger, refusal);
+	if (!err)
+		return set_origin(&trigger->provenance, object->origin);
+	trigger_free(trigger);
+	return err;
+}
+
+static int make(struct replay *replay, const Journal__Object *object)
+{
+	struct registry *registry = replay->registry;
+	uint64_t last_id = registry->last_id;
+	struct refusal refusal;
+	int err;
+
+	registry_reuse_id(registry, object->id);
+	if (object->body_case == JOURNAL__OBJECT__BODY_SESSION)
+		err = make_session(registry, object, &refusal);
+	else if (object->body_case == JOURNAL__OBJECT__BODY_CHANNEL)
+		err = make_channel(registry, object, &refusal);
+	else
+		err = make_trigger(registry, object, &refusal);
+	registry_end_reuse(registry, last_id);
+	return replay_note_damage(replay, err, &refusal);
+}
+
+/* Sessions, channels and then triggers, each in their order. */
+static int compare_places(const void *left, const void *right)
+{
+	const Journal__Object *a = *(Journal__Object *const *)left;
+	const Journal__Object *b = *(Journal__Object *const *)right;
+
+	return a->body_case != b->body_case ? COMPARE(a->body_case, b->body_case)
+					    : COMPARE(a->rank, b->rank);
+}
+
+static int make_all(struct replay *replay, objects_t *objects, struct saved_configuration *saved)
+{
+	const struct replayed *item;
+
+	cds_list_for_each_entry (item, &replay->all, link)
+		if (item->message && !array_append(objects, (Journal__Object *)item->message))
+			return -ENOMEM;
+	array_sort(objects, compare_places);
+	array_for_each (object, objects)
+		if (make(replay, *object))
+			return -ENOMEM;
+	return configuration_mark_saved(saved, objects->items, objects->count);
+}
+
+int replay_configuration(struct replay *replay, struct journal_reader *reader,
+			 struct saved_configuration *saved)
+{
+	objects_t objects = { 0 };
+	const uint8_t *bytes;
+	size_t size;
+	int err = 0;
+
+	while (!err && journal_reader_next(reader, &bytes, &size))
+		err = replay_note_damage(replay, take_entry(replay, bytes, size), NULL);
+	if (!err)
+		err = make_all(replay, &objects, saved);
+	free(objects.items);
+	return err;
+}
+
+struct restoration {
+	struct replay *replay;
+	const struct index *bundles;
+	uint64_t mark; /* on the channels that have their gap */
+};
+
+static struct fd_bundle *find_bundle(const struct restoration *restoration, uint64_t id,
+				     Consumer__Kind kind)
+{
+	struct fd_bundle *bundle =
+		index_find(restoration->bundles, &(struct fd_bundle){ .id = id });
+	bool needs_one =
+		kind == CONSUMER__KIND__KIND_SEGMENT || kind == CONSUMER__KIND__KIND_PROCESS;
+
+	return bundle && bundle->kind == kind && (!needs_one || bundle->fd_count == 1) ? bundle
+										       : NULL;
+}
+
+static void note_gap(const struct restoration *restoration, struct channel *channel)
+{
+	if (channel->mark == restoration->mark)
+		return;
+	channel->mark = restoration->mark;
+	channel->drops[DROP_DAEMON_GAP]++;
+	restoration->replay->gaps++;
+}
+
+static int restore_process(const struct restoration *restoration, const Journal__Process *saved)
+{
+	struct replay *replay = restoration->replay;
+	const Journal__Program *image =
+		replay_find(replay, saved->program_id, &journal__program__descriptor);
+	struct fd_bundle *bundle =
+		find_bundle(restoration, saved->id, CONSUMER__KIND__KIND_PROCESS);
+	struct program *program;
+	struct process *process;
+
+	if (!bundle) {
+		replay->has_lost_process = true;
+		return 0;
+	}
+	if (!image || (image->word_size != 32 && image->word_size != 64) ||
+	    process_find(replay->registry, saved->pid, saved->token))
+		return -EBADMSG;
+
+	int err = program_get(replay->registry,
+			      &(struct program){ .uid = image->uid,
+						 .word_size = image->word_size,
+						 .description = image->sites.data,
+						 .description_size = image->sites.len },
+			      &program);
+
+	if (err)
+		return err;
+	err = process_create(program, saved->pid, saved->token, &process);
+	program_put(program);
+	if (err)
+		return err;
+	process->id = saved->id;
+	process->pidfd = take_fd(&bundle->fds[0]);
+	process->has_one_user = saved->has_one_user;
+	process_set_name(process, saved->name.data, saved->name.len);
+	return 0;
+}
+
+static struct process *find_process(const struct replay *replay, uint64_t id)
+{
+	const Journal__Process *saved = replay_find(replay, id, &journal__process__descriptor);
+	struct process *process =
+		saved ? process_find(replay->registry, saved->pid, saved->token) : NULL;
+
+	return process && process->id == id ? process : NULL;
+}
+
+static int restore_group(const struct restoration *restoration, const Journal__Group *saved)
+{
+	struct registry *registry = restoration->replay->registry;
+	struct channel *channel = channel_find_id(registry, saved->channel_id);
+	struct fd_bundle *bundle =
+		find_bundle(restoration, saved->id, CONSUMER__KIND__KIND_SEGMENT);
+	uint64_t last_id = registry->last_id;
+	AUTO_CELLS baseline = { 0 };
+	struct group *group;
+
+	if (!channel)
+		return 0;
+	if (channel->config.type != CHANNEL_USER ||
+	    (saved->bits && saved->bits != 32 && saved->bits != 64))
+		return -EBADMSG;
+	if (!bundle) {
+		note_gap(restoration, channel);
+		return 0;
+	}
+
+	int err = entry_restore_cells(saved->baseline, UINT32_MAX, &baseline);
+
+	if (err)
+		return err;
+	registry_reuse_id(registry, saved->id);
+	err = group_restore(channel, find_process(restoration->replay, saved->process_id),
+			    saved->owner_id, saved->bits, &group);
+	registry_end_reuse(registry, last_id);
+	if (err)
+		return err;
+	group->segment_fd = take_fd(&bundle->fds[0]);
+	group->is_handed_out = true;
+	group->slots_handed_out = channel->keys.fixed.count;
+	sample_set_baseline(&group->source, &baseline);
+	return 0;
+}
+
+static int restore_kernel(const struct restoration *restoration, uint64_t channel_id,
+			  const Journal__Kernel *saved)
+{
+	struct channel *channel = channel_find_id(restoration->replay->registry, channel_id);
+	int err = kernel_restore_values(channel, saved);
+
+	for (size_t i = 0; !err && i < saved->n_sources; i++) {
+		const Journal__KernelSource *source = saved->sources[i];
+
+		if (find_bundle(restoration, source->id, (Consumer__Kind)source->kind))
+			err = kernel_restore_source(channel, source);
+		else
+			note_gap(restoration, channel);
+	}
+	return err;
+}
+
+static int restore(const struct restoration *restoration, const struct replayed *item)
+{
+	if (item->type == &journal__process__descriptor)
+		return restore_process(restoration, item->message);
+	if (item->type == &journal__group__descriptor)
+		return restore_group(restoration, item->message);
+	return restore_kernel(restoration, item->id, item->message);
+}
+
+int replay_sources(struct replay *replay, const struct index *bundles)
+{
+	/* In this order, so that a group finds its process. */
+	static const ProtobufCMessageDescriptor *const types[] = {
+		&journal__process__descriptor,
+		&journal__group__descriptor,
+		&journal__kernel__descriptor,
+	};
+	struct restoration restoration = { replay, bundles, registry_next_id(replay->registry) };
+	const struct replayed *item;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(types); i++)
+		cds_list_for_each_entry (item, &replay->all, link)
+			if (item->type == types[i] &&
+			    replay_note_damage(replay, restore(&restoration, item), NULL))
+				return -ENOMEM;
 	return 0;
 }

@@ -1,6 +1,7 @@
 /*
- * Turns the bytes of the two journals back into a registry: the configuration, then the state, and
- * then the sources, once it is known which of those the consumer still has. It trusts no byte.
+ * A replay turns the bytes of the two journals back into the model: first the configuration, then
+ * the state, and then the sources, once it is known which of those the consumer still has. It
+ * trusts no byte.
  */
 #pragma once
 
@@ -8,7 +9,7 @@
 #include "proto/journal.pb-c.h"
 #include "sessiond/model/refusal.h"
 #include "sessiond/model/registry.h"
-#include "sessiond/persistence/format.h"
+#include "sessiond/persistence/file.h"
 #include "sessiond/persistence/save-configuration.h"
 
 /* The latest word on an object, a program, a process, a group or a kernel channel. */
@@ -45,7 +46,7 @@ int replay_state(struct replay *replay, struct journal_reader *reader, const cha
 
 /*
  * Makes the processes, groups and kernel sources that @bundles, an index of struct fd_bundle, has,
- * and takes the segments' descriptors out of those. A channel that lacks one gets a gap.
+ * and takes the segments and pidfds out of those. A channel that lacks one gets a gap.
  */
 int replay_sources(struct replay *replay, const struct index *bundles);
 
@@ -53,11 +54,11 @@ int replay_sources(struct replay *replay, const struct index *bundles);
 struct trigger;
 bool replay_is_stale(const struct replay *replay, const struct trigger *trigger);
 
-/* For the files of replay.h alone. */
+/* The rest is for replay-state.c. */
 bool replay_can_follow(uint64_t id);
 int replay_note(struct replay *replay, uint64_t id, ProtobufCMessage *message);
 void replay_remove(struct replay *replay, uint64_t id);
 void *replay_find(const struct replay *replay, uint64_t id, const ProtobufCMessageDescriptor *type);
 
 /* Turns a refusal, or any error but -ENOMEM, into damage. */
-int replay_excuse(struct replay *replay, int err, const struct refusal *refusal);
+int replay_note_damage(struct replay *replay, int err, const struct refusal *refusal);

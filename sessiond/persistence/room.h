@@ -1,4 +1,7 @@
-/* Upper bounds on what a change writes to a journal, so that the room can be taken beforehand. */
+/*
+ * These estimate how much a change will write to a journal, at most. That room is reserved before
+ * the change is made, so that a full disk refuses it and does not lose it.
+ */
 #pragma once
 
 #include "proto/control.pb-c.h"

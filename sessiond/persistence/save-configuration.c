@@ -23,7 +23,7 @@ struct list_walk {
 };
 
 /* One object, as it is now. */
-struct sighting {
+struct current_object {
 	uint64_t id;
 	const struct provenance *provenance;
 	bool started;
@@ -44,7 +44,7 @@ static struct saved_object *find(const struct comparison *comparison, uint64_t i
 				     : NULL;
 }
 
-static bool is_unchanged(const struct saved_object *saved, const struct sighting *now)
+static bool is_unchanged(const struct saved_object *saved, const struct current_object *now)
 {
 	const char *origin = now->provenance->origin;
 
@@ -52,7 +52,8 @@ static bool is_unchanged(const struct saved_object *saved, const struct sighting
 	       strcmp(saved->origin ? saved->origin : "", origin ? origin : "") == 0;
 }
 
-static int update(struct saved_object *saved, const struct sighting *now, Journal__Object *object)
+static int update(struct saved_object *saved, const struct current_object *now,
+		  Journal__Object *object)
 {
 	const char *origin = now->provenance->origin;
 
@@ -71,7 +72,8 @@ static int update(struct saved_object *saved, const struct sighting *now, Journa
 }
 
 /* *@fresh is NULL unless the object needs its body. */
-static int see(struct comparison *comparison, const struct sighting *now, Journal__Object **fresh)
+static int compare_object(struct comparison *comparison, const struct current_object *now,
+			  Journal__Object **fresh)
 {
 	struct saved_object *saved = find(comparison, now->id);
 	__typeof__(comparison->saved->objects) *all = &comparison->saved->objects;
@@ -95,12 +97,12 @@ static int see(struct comparison *comparison, const struct sighting *now, Journa
 	return 0;
 }
 
-static int see_channel(struct comparison *comparison, const struct channel *channel,
-		       struct list_walk *walk)
+static int compare_channel(struct comparison *comparison, const struct channel *channel,
+			   struct list_walk *walk)
 {
-	struct sighting now = { channel->id, &channel->provenance, false, walk };
+	struct current_object now = { channel->id, &channel->provenance, false, walk };
 	Journal__Object *object;
-	int err = see(comparison, &now, &object);
+	int err = compare_object(comparison, &now, &object);
 
 	if (err || !object)
 		return err;
@@ -113,14 +115,14 @@ static int see_channel(struct comparison *comparison, const struct channel *chan
 	return 0;
 }
 
-static int see_session(struct comparison *comparison, const struct session *session,
-		       struct list_walk *walk)
+static int compare_session(struct comparison *comparison, const struct session *session,
+			   struct list_walk *walk)
 {
-	struct sighting now = { session->id, &session->provenance, session->started, walk };
+	struct current_object now = { session->id, &session->provenance, session->started, walk };
 	const struct channel *channel;
 	struct list_walk channels = { 0 };
 	Journal__Object *object;
-	int err = see(comparison, &now, &object);
+	int err = compare_object(comparison, &now, &object);
 
 	if (!err && object) {
 		object->body_case = JOURNAL__OBJECT__BODY_SESSION;
@@ -131,16 +133,16 @@ static int see_session(struct comparison *comparison, const struct session *sess
 	}
 	cds_list_for_each_entry (channel, &session->channels, link)
 		if (!err)
-			err = see_channel(comparison, channel, &channels);
+			err = compare_channel(comparison, channel, &channels);
 	return err;
 }
 
-static int see_trigger(struct comparison *comparison, const struct trigger *trigger,
-		       struct list_walk *walk)
+static int compare_trigger(struct comparison *comparison, const struct trigger *trigger,
+			   struct list_walk *walk)
 {
-	struct sighting now = { trigger->id, &trigger->provenance, false, walk };
+	struct current_object now = { trigger->id, &trigger->provenance, false, walk };
 	Journal__Object *object;
-	int err = see(comparison, &now, &object);
+	int err = compare_object(comparison, &now, &object);
 
 	if (!err && object) {
 		object->body_case = JOURNAL__OBJECT__BODY_TRIGGER;
@@ -183,10 +185,10 @@ static int compare(struct comparison *comparison, const struct registry *registr
 	struct list_walk triggers = { 0 };
 
 	cds_list_for_each_entry (session, &registry->sessions, link)
-		if (see_session(comparison, session, &sessions))
+		if (compare_session(comparison, session, &sessions))
 			return -ENOMEM;
 	cds_list_for_each_entry (trigger, &registry->triggers, link)
-		if (see_trigger(comparison, trigger, &triggers))
+		if (compare_trigger(comparison, trigger, &triggers))
 			return -ENOMEM;
 	return remove_absent(comparison);
 }
@@ -226,8 +228,8 @@ uint64_t configuration_digest(const struct saved_configuration *saved)
 	return digest;
 }
 
-int configuration_recall(struct saved_configuration *saved, Journal__Object *const *objects,
-			 size_t count)
+int configuration_mark_saved(struct saved_configuration *saved, Journal__Object *const *objects,
+			     size_t count)
 {
 	if (!array_reserve(&saved->objects, count))
 		return -ENOMEM;

@@ -1,5 +1,6 @@
 /*
- * Finds what has changed in the configuration by comparing it with what was last saved, so no
+ * This makes the entries of the configuration journal, which has the sessions, channels and
+ * triggers. It finds what has changed by comparing the model with what was last saved, so no
  * command has to say what it did.
  */
 #pragma once
@@ -35,5 +36,5 @@ void configuration_forget(struct saved_configuration *saved);
 uint64_t configuration_digest(const struct saved_configuration *saved);
 
 /* Takes these for saved, in place of nothing. */
-int configuration_recall(struct saved_configuration *saved, Journal__Object *const *objects,
-			 size_t count);
+int configuration_mark_saved(struct saved_configuration *saved, Journal__Object *const *objects,
+			     size_t count);

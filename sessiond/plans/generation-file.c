@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 #include <urcu/compiler.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/scoped.h"
 #include "proto/generation.h"
-#include "sessiond/model/registry.h"
 
 /* After each page's word: the highest generation, which a closed file would otherwise forget. */
 #define HIGHEST_WORD 1

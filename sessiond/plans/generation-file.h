@@ -1,4 +1,8 @@
-/* The daemon's side of proto/generation.h. */
+/*
+ * The generation file is how applications learn that their plans are out of date. Each maps one
+ * page of it, and attaches again when the number there changes. This is the side that writes;
+ * proto/generation.h has the layout.
+ */
 #pragma once
 
 #include <stdint.h>

@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "sessiond/messages/plan.h"
-#include "sessiond/model/plan.h"
 
 /* Of one ordinary user's programs, ahead of their attaching. */
 #define PLANNING_PER_ROUND_NS 50000000
@@ -53,53 +52,43 @@ static int remake(struct program *program)
 	return err;
 }
 
-int planner_refresh(struct daemon *daemon, struct program *program)
+int planner_refresh(struct program *program)
 {
 	bool is_current = has_seen_all_rules(program);
 
 	if (is_current && program->plan.is_too_much_work)
 		return -EDQUOT;
-
-	/* The generation also moves for the other users who share its word. */
-	int err = is_current && program->plan.generation ? 0 : remake(program);
-
-	if (!err)
-		program->plan.generation =
-			generation_file_current(&daemon->generations, program->uid);
-	return err;
+	return is_current && program->plan.bytes ? 0 : remake(program);
 }
 
 /* The keys of what is left out join when its processes next attach, or in a later round. */
-static int refresh_in_round(struct daemon *daemon, struct program *program, uint64_t round)
+static int refresh_in_round(struct program *program, uint64_t round)
 {
 	struct account *account = program->account;
 
-	if (account->planning_round != round) {
-		account->planning_round = round;
-		account->planning_time = 0;
-	}
-	if (account->planning_time >= PLANNING_PER_ROUND_NS && !account_is_administrators(account))
+	if (time_used_in(&account->planning, round) >= PLANNING_PER_ROUND_NS &&
+	    !account_is_administrators(account))
 		return 0;
 
 	uint64_t began_at = processor_time_now();
-	int err = planner_refresh(daemon, program);
+	int err = planner_refresh(program);
 
-	account->planning_time += processor_time_now() - began_at;
+	account->planning.spent += processor_time_now() - began_at;
 	return err == -EDQUOT ? 0 : err;
 }
 
-int planner_refresh_realm(struct daemon *daemon, realm_t realm)
+int planner_refresh_realm(struct registry *registry, realm_t realm)
 {
-	uint64_t round = registry_next_id(&daemon->registry);
+	uint64_t round = registry_next_id(registry);
 	struct program *program;
 	int err = 0;
 
-	cds_list_for_each_entry (program, &daemon->registry.programs, link) {
+	cds_list_for_each_entry (program, &registry->programs, link) {
 		if (err || !program->process_count || !realm_covers(realm, program->uid))
 			continue;
 		if (!(realm == REALM_ADMINISTRATORS ? has_seen_shared_rules(program)
 						    : has_seen_all_rules(program)))
-			err = refresh_in_round(daemon, program, round);
+			err = refresh_in_round(program, round);
 	}
 	return err;
 }

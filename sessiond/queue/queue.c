@@ -1,42 +1,44 @@
 #include "sessiond/queue/queue.h"
 
 #include <errno.h>
-#include <stdlib.h>
+#include <string.h>
 
-/* Whose jobs a queue has: one ordinary user's, or one session's of the administrators. */
-struct line {
-	const struct account *account;
-	uint64_t session_id;
-};
+#include "base/scoped.h"
 
 /* It exists only while it has jobs. */
 struct queue {
 	struct cds_list_head link;
-	struct line line;
+
+	/* Whose jobs it has: one ordinary user's, or one session's of the administrators. */
+	const struct account *account;
+	uint64_t session_id;
+
 	struct cds_list_head waiting;
 	bool busy;
 	bool starting;
 };
 
-static struct line line_of(const struct job *job)
+struct session *job_session(const struct job *job)
 {
-	const struct session *session = session_find_id(&job->daemon->registry, job->session_id);
-
-	if (session && session->owner.realm != REALM_ADMINISTRATORS)
-		return (struct line){ .account = session->receipt.account };
-	return (struct line){ .session_id = job->session_id };
+	return session_find_id(job->queues->registry, job->session_id);
 }
 
-static struct queue *find(const struct job *job)
+static struct queue *get_queue(struct job_queues *queues, const struct session *session)
 {
-	struct line line = line_of(job);
+	bool is_shared = session->owner.realm != REALM_ADMINISTRATORS;
+	const struct account *account = session->receipt.account;
 	struct queue *queue;
 
-	cds_list_for_each_entry (queue, &job->daemon->queues, link)
-		if (queue->line.account == line.account &&
-		    queue->line.session_id == line.session_id)
+	cds_list_for_each_entry (queue, &queues->all, link)
+		if (is_shared ? queue->account == account : queue->session_id == session->id)
 			return queue;
-	return NULL;
+	queue = malloc(sizeof(*queue));
+	if (!queue)
+		return NULL;
+	*queue = (struct queue){ .account = account, .session_id = session->id };
+	CDS_INIT_LIST_HEAD(&queue->waiting);
+	cds_list_add(&queue->link, &queues->all);
+	return queue;
 }
 
 /* A loop, because any number of jobs in a row may be done as soon as they start. */
@@ -59,35 +61,44 @@ static void advance(struct queue *queue)
 	}
 }
 
-int job_submit(struct job *job)
+static bool has_duplicate(const struct queue *queue, const struct job *job)
 {
-	struct queue *queue = find(job);
+	const struct job *other;
 
-	if (!queue) {
-		queue = calloc(1, sizeof(*queue));
-		if (!queue) {
-			free(job);
-			return -ENOMEM;
-		}
-		queue->line = line_of(job);
-		CDS_INIT_LIST_HEAD(&queue->waiting);
-		cds_list_add(&queue->link, &job->daemon->queues);
-	}
+	cds_list_for_each_entry (other, &queue->waiting, link)
+		if (other->start == job->start && other->session_id == job->session_id &&
+		    job->is_covered_by(job, other))
+			return true;
+	return false;
+}
+
+int job_submit(struct job_queues *queues, const struct session *session, const struct job *draft,
+	       size_t size)
+{
+	AUTO_FREE struct job *job = malloc(size);
+	struct queue *queue = job ? get_queue(queues, session) : NULL;
+
+	if (!queue)
+		return -ENOMEM;
+	memcpy(job, draft, size);
+	job->queues = queues;
 	job->queue = queue;
-	cds_list_add_tail(&job->link, &queue->waiting);
-	if (job->client)
-		client_hold(job->client);
+	job->session_id = session->id;
+	if (job->reply)
+		reply_hold(job->reply);
+	else if (job->is_covered_by && has_duplicate(queue, job))
+		return 0;
+	cds_list_add_tail(&TAKE(job)->link, &queue->waiting);
 	advance(queue);
 	return 0;
 }
 
 static void touch_session(const struct job *job)
 {
-	struct registry *registry = &job->daemon->registry;
-	struct session *session = session_find_id(registry, job->session_id);
+	struct session *session = job_session(job);
 	struct channel *channel;
 
-	registry->triggers_changed = true;
+	job->queues->registry->triggers_changed = true;
 	if (session)
 		cds_list_for_each_entry (channel, &session->channels, link)
 			channel_touch(channel);
@@ -99,22 +110,9 @@ void job_done(struct job *job)
 
 	if (!job->only_retires)
 		touch_session(job);
-	if (job->client)
-		client_release(job->client);
+	if (job->reply)
+		reply_release(job->reply);
 	free(job);
 	queue->busy = false;
 	advance(queue);
-}
-
-bool job_is_waiting(const struct job *job, bool (*is_same)(const struct job *, const struct job *))
-{
-	const struct queue *queue = find(job);
-	const struct job *other;
-
-	if (queue)
-		cds_list_for_each_entry (other, &queue->waiting, link)
-			if (other->start == job->start && other->session_id == job->session_id &&
-			    is_same(job, other))
-				return true;
-	return false;
 }

@@ -2,134 +2,59 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "sessiond/consumer/sources.h"
+#include "base/log.h"
 #include "sessiond/persistence/room.h"
 #include "sessiond/plans/planner.h"
-#include "sessiond/reads/key-rounds.h"
 #include "sessiond/reads/snapshot.h"
-#include "sessiond/rules/thresholds.h"
 
-static bool covers(const struct read_order *order, const struct channel *channel)
+/* More than a frame's header and a reply add to a snapshot. */
+#define ENVELOPE_BYTES 64
+
+struct read_job {
+	struct job job;
+	struct reader *reader;
+	struct read_order order;
+	struct read_request request;
+
+	/* What came of it. */
+	readings_t readings;
+	ARRAY(struct sample) samples;
+	struct refusal refusal;
+};
+
+/* These join first, also those of processes that have not seen the latest rules. */
+static int admit_fixed_keys(const struct read_job *read, const struct session *session)
 {
-	return order->purpose != READ_TO_RETIRE &&
-	       (!order->channel_id || order->channel_id == channel->id);
+	return read->order.purpose == READ_TO_RETIRE || session->registry->stopping
+		       ? 0
+		       : planner_refresh_realm(session->registry, session->owner.realm);
 }
 
-static bool needs(const struct read_order *order, const struct source *source)
+/* Whose limit the read is held to. */
+static struct account *account_of(const struct read_job *read, const struct session *session)
 {
-	const struct channel *channel = source->channel;
-
-	if (source->ended)
-		return true;
-	if (!covers(order, channel))
-		return false;
-	return !order->group_id || order->group_id == source->id ||
-	       (source->type != SOURCE_SEGMENT && order->group_id == channel->own_group_id);
+	return read->job.reply ? read->job.reply->peer->account : session->receipt.account;
 }
 
-/* A reset needs every cell, for the new baselines. */
-static bool wants_sums(const struct read_order *order)
+/* Without room a reset is refused, and a dead process keeps its group a while longer. */
+static int make_journal_room(struct read_job *read)
 {
-	return !order->reset && (order->totals || order->purpose == READ_TO_CHECK);
-}
+	struct journal *journal = read->reader->journal;
+	bool retires = false;
+	uint64_t size =
+		room_for_readings(read->readings.items, read->readings.count, read->order.reset);
 
-static int choose_source(struct read_job *read, struct source *source)
-{
-	struct wanted wanted = { source->id, source->ended, source_is_open(source) };
-
-	if (wants_sums(&read->order) && source_can_be_summed(source))
-		return read_request_add_summed(&read->request, source);
-	if (!array_append(&read->wanted, wanted))
-		return -ENOMEM;
-	return wanted.is_asked ? read_request_add_whole(&read->request, source) : 0;
-}
-
-static int choose_sources(struct read_job *read, const struct session *session)
-{
-	struct channel *channel;
-	struct source *source;
-
-	cds_list_for_each_entry (channel, &session->channels, link) {
-		cds_list_for_each_entry (source, &channel->sources, link) {
-			/* Ended groups come first, so a death costs the same however many live. */
-			if (read->order.purpose == READ_TO_RETIRE && !source->ended &&
-			    source->type == SOURCE_SEGMENT)
-				break;
-			if (needs(&read->order, source) && choose_source(read, source))
-				return -ENOMEM;
-		}
-	}
-	return 0;
-}
-
-/* The consumer sends those that it could not sum after the others, as if they were asked for. */
-static int want_unsummed(struct read_job *read, const Consumer__Reply *reply)
-{
-	for (size_t i = read->request.whole.count; i < reply->n_readings; i++) {
-		struct wanted wanted = { .source_id = reply->readings[i]->source,
-					 .is_asked = true };
-
-		if (!array_append(&read->wanted, wanted))
-			return -ENOMEM;
-	}
-	return 0;
-}
-
-static int collect_readings(struct read_job *read, const Consumer__Reply *reply)
-{
-	struct daemon *daemon = read->job.daemon;
-	size_t next = 0;
-	struct reply_keys keys;
-	int first_err = sources_decode_keys(reply, &read->arena, &keys);
-
-	if (first_err)
-		return first_err;
-	if (want_unsummed(read, reply) || !array_reserve(&read->readings, read->wanted.count))
-		return -ENOMEM;
-	array_for_each (wanted, &read->wanted) {
-		struct source *source = registry_find_source(&daemon->registry, wanted->source_id);
-		size_t position = next;
-
-		next += wanted->is_asked;
-		if (next > reply->n_readings)
-			return -EPROTO;
-		if (!source)
-			continue;
-
-		struct reading *reading = &read->readings.items[read->readings.count++];
-		int err = 0;
-
-		*reading = (struct reading){ .source = source, .is_last = wanted->is_last };
-		if (wanted->is_asked && reply->readings[position]->lacks_slot_map)
-			source->slot_map.state = SLOT_MAP_STALE;
-		if (wanted->is_asked && source_is_open(source))
-			err = sources_decode(daemon, reply->readings[position], reading, keys,
-					     &read->refusal);
-		else
-			reading->is_unopened = true;
-		first_err = first_err ? first_err : err;
-	}
-	return first_err;
-}
-
-static int add_sum(const struct read_job *read, const Consumer__Reply *reply, struct sample *sample)
-{
-	for (size_t i = 0; i < read->request.sums.count; i++) {
-		const struct sum_order *order = &read->request.sums.items[i];
-		AUTO_CELLS cells = { 0 };
-
-		if (order->channel_id != sample->channel->id)
-			continue;
-		if (i >= reply->n_sums)
-			return -EPROTO;
-
-		int err = reply->sums[i]->error ? -(int)reply->sums[i]->error
-						: sources_decode_cells(reply->sums[i], &cells);
-		struct sum_reading sum = { order->wire.fixed_slot_count, cells };
-
-		return err ? err : sample_add_sum(sample, &sum);
-	}
+	array_for_each (reading, &read->readings)
+		retires |= reading->is_last;
+	if (read->order.reset)
+		return journal_make_room(journal, NEED_STATE, size, &read->refusal);
+	if (!retires || journal->registry->stopping || journal_has_room_to_retire(journal, size))
+		return 0;
+	/* A kernel source cannot wait, since it would go on counting. */
+	array_for_each (reading, &read->readings)
+		reading->is_last &= reading->source->type != SOURCE_SEGMENT;
 	return 0;
 }
 
@@ -145,7 +70,7 @@ static int take_samples(struct read_job *read, const struct session *session,
 			return err;
 	}
 	cds_list_for_each_entry (channel, &session->channels, link) {
-		if (!covers(&read->order, channel))
+		if (!read_order_covers(&read->order, channel))
 			continue;
 		if (!array_reserve(&read->samples, 1))
 			return -ENOMEM;
@@ -154,7 +79,7 @@ static int take_samples(struct read_job *read, const struct session *session,
 		int err = sample_take(sample, channel, read->readings.items, read->readings.count);
 
 		if (!err)
-			err = add_sum(read, reply, sample);
+			err = read_request_add_sum(&read->request, reply, sample);
 		if (err)
 			return err;
 	}
@@ -168,98 +93,65 @@ static int send_snapshot(struct read_job *read, const struct session *session)
 	const struct read_order *order = &read->order;
 	struct snapshot_options options = { order->group_id, order->omit_keys, order->omit_values,
 					    order->totals };
-	Rpc__Reply reply = RPC__REPLY__INIT;
+	AUTO_ARENA arena = { 0 };
+	Rpc__Snapshot *snapshot =
+		wire_snapshot(&arena, session, read->samples.items, read->samples.count, &options);
 
-	reply.body_case = RPC__REPLY__BODY_SNAPSHOT;
-	reply.snapshot = wire_snapshot(&read->arena, session, read->samples.items,
-				       read->samples.count, &options);
-	if (!reply.snapshot)
+	if (!snapshot)
 		return -ENOMEM;
-	if (order->group_id && !reply.snapshot->channels[0]->n_groups)
+	if (order->group_id && !snapshot->channels[0]->n_groups)
 		return refuse(&read->refusal, REFUSAL_NO_GROUP, "the group's process has died");
-	if (rpc__reply__get_packed_size(&reply) > LIMIT_REPLY - FRAME_HEADER_SIZE * 2)
+	if (rpc__snapshot__get_packed_size(snapshot) > LIMIT_REPLY - ENVELOPE_BYTES)
 		return refuse(
 			&read->refusal, REFUSAL_LIMIT,
 			"the snapshot is over the limit of 2 GiB; read one channel at a time");
-	if (order->reset && unsent_reset_reserve(&read->job.client->reset, read->samples.count))
+	if (order->reset && !array_reserve(&read->job.reply->reset_channels, read->samples.count))
 		return -ENOMEM;
-	return client_reply(read->job.client, &reply);
+	return reply_send(read->job.reply, &snapshot->base);
 }
 
 /* What a threshold's actions add belongs after the reset, so those run last. */
 static void settle_channels(struct read_job *read)
 {
-	struct daemon *daemon = read->job.daemon;
+	struct reader *reader = read->reader;
 
 	array_for_each (sample, &read->samples) {
 		channel_note_drops(sample->channel, sample->drops, read->order.reset);
-		thresholds_compare(daemon, sample, read->order.reset);
+		reader->sampled(reader->context, sample, read->order.reset);
 		if (read->order.reset)
 			sample_reset(sample->channel, read->readings.items, read->readings.count);
 		if (read->order.reset && read->order.purpose == READ_TO_SHOW)
-			unsent_reset_add(&read->job.client->reset, sample->channel);
+			reply_note_reset(read->job.reply, sample->channel);
 	}
 	if (read->samples.count)
-		thresholds_fire(daemon);
+		reader->settled(reader->context);
 }
 
-/* These join first, also those of processes that have not seen the latest rules. */
-static int admit_fixed_keys(const struct read_job *read, const struct session *session)
+/* Retires, replies and resets, as the order says. @reply is NULL if the consumer gave none. */
+static int merge(struct read_job *read, const Consumer__Reply *reply)
 {
-	return read->order.purpose == READ_TO_RETIRE || read->job.daemon->stopping
-		       ? 0
-		       : planner_refresh_realm(read->job.daemon, session->owner.realm);
-}
-
-/* Without room a reset is refused, and a dead process keeps its group a while longer. */
-static int make_journal_room(struct read_job *read)
-{
-	struct daemon *daemon = read->job.daemon;
-	bool retires = false;
-	uint64_t size =
-		room_for_readings(read->readings.items, read->readings.count, read->order.reset);
-
-	array_for_each (reading, &read->readings)
-		retires |= reading->is_last;
-	if (read->order.reset)
-		return journal_make_room(daemon, NEED_STATE, size, &read->refusal);
-	if (!retires || daemon->stopping || journal_has_room_to_retire(daemon, size))
-		return 0;
-	/* A kernel source cannot wait, since it would go on counting. */
-	array_for_each (reading, &read->readings)
-		reading->is_last &= reading->source->type != SOURCE_SEGMENT;
-	return 0;
-}
-
-/* Whose limit the read is held to. */
-static struct account *reader_of(const struct read_job *read, const struct session *session)
-{
-	return read->job.client ? read->job.client->peer.account : session->receipt.account;
-}
-
-int read_conclude(struct read_job *read, const Consumer__Reply *reply)
-{
-	struct daemon *daemon = read->job.daemon;
+	struct job_queues *queues = read->job.queues;
 	const struct read_order *order = &read->order;
-	struct session *session = session_find_id(&daemon->registry, read->job.session_id);
+	struct session *session = job_session(&read->job);
 
-	if (daemon->stopping && order->purpose != READ_TO_RETIRE)
+	if (queues->registry->stopping && order->purpose != READ_TO_RETIRE)
 		return refuse(&read->refusal, REFUSAL_BUSY, "the daemon is stopping");
 	if (!session)
 		return refuse(&read->refusal, REFUSAL_NO_SESSION, "the session has been destroyed");
 	if (reply && reply->error == E2BIG)
-		return quota_deny(reader_of(read, session), RESOURCE_READ_SIZE, 0,
-				  read->request.cell_limit + 1);
+		return quota_deny(account_of(read, session), RESOURCE_READ_SIZE, 0,
+				  read->request.wire.cell_limit + 1);
 	if (!reply || reply->error)
 		return refuse(&read->refusal, REFUSAL_SYSTEM, "the consumer cannot read: %s",
 			      reply ? reply->message : "it is not running");
-	read_request_confirm(&read->request, &daemon->registry);
+	read_request_confirm(&read->request, queues->registry);
 
 	/* The rules may have changed while the consumer read. */
 	int err = admit_fixed_keys(read, session);
 
 	if (!err)
-		err = collect_readings(read, reply);
+		err = read_request_decode(&read->request, reply, queues->held, &read->readings,
+					  &read->refusal);
 	if (!err && order->reset)
 		err = sample_check_reset(session, read->readings.items, read->readings.count);
 	if (!err)
@@ -268,12 +160,12 @@ int read_conclude(struct read_job *read, const Consumer__Reply *reply)
 		err = take_samples(read, session, reply);
 	if (!err && order->purpose == READ_TO_SHOW) {
 		/* Resetting for a client that has gone would lose what nobody has seen. */
-		if (client_has_gone(read->job.client))
+		if (connection_is_abandoned(&read->job.reply->peer->connection))
 			return 0;
 		err = send_snapshot(read, session);
 	} else if (!err && order->purpose == READ_TO_CLEAR) {
-		read->job.client->journal_need = NEED_STATE;
-		err = client_reply(read->job.client, NULL);
+		read->job.reply->journal_need = NEED_STATE;
+		err = reply_send(read->job.reply, NULL);
 	}
 	if (err || order->group_id)
 		return err;
@@ -281,50 +173,119 @@ int read_conclude(struct read_job *read, const Consumer__Reply *reply)
 	return 0;
 }
 
-/* A retirement is never refused, since nothing else frees a group. */
-static int ask_for_values(struct read_job *read, const struct session *session)
+/* A daemon that stops leaves its reads to the next one, which reports what it does not find. */
+static bool is_worth_logging(const struct read_job *read, int err)
 {
-	uint64_t limit = account_limit(reader_of(read, session), RESOURCE_READ_SIZE);
-
-	if (read->order.purpose != READ_TO_RETIRE)
-		read->request.cell_limit = limit ? limit : 1;
-	return choose_sources(read, session);
+	if (read->job.queues->consumer->stopping)
+		return false;
+	return err < 0 ? err != -EDQUOT : err && read->refusal.reason == REFUSAL_SYSTEM;
 }
 
-int read_prepare(struct read_job *read, const struct session *session)
+static void finish(struct read_job *read, int err)
 {
-	int err = admit_fixed_keys(read, session);
-
-	read->request.key_budget = wants_sums(&read->order) ? KEYS_PER_ROUND : 0;
-	return err ? err : ask_for_values(read, session);
-}
-
-int read_prepare_next_round(struct read_job *read, const struct session *session,
-			    const Consumer__Reply *reply)
-{
-	read_request_confirm(&read->request, &read->job.daemon->registry);
-	read_request_destroy(&read->request);
-	read->wanted.count = 0;
-
-	int err = admit_fixed_keys(read, session);
-
-	if (!err)
-		err = key_round_conclude(read->job.daemon, reply, &read->request);
-	if (err || read->request.whole.count)
-		return err;
-	read_request_destroy(&read->request);
-	return ask_for_values(read, session);
-}
-
-void read_release(struct read_job *read)
-{
+	if (err && read->order.purpose >= READ_TO_CLEAR)
+		reply_refuse(read->job.reply, err, &read->refusal);
+	else if (is_worth_logging(read, err))
+		log_warning("a read failed: %s", err < 0 ? strerror(-err) : read->refusal.message);
 	array_for_each (reading, &read->readings)
 		cells_clear(&reading->cells);
 	array_for_each (sample, &read->samples)
 		sample_destroy(sample);
 	free(read->readings.items);
 	free(read->samples.items);
-	free(read->wanted.items);
 	read_request_destroy(&read->request);
-	arena_release(&read->arena);
+	job_done(&read->job);
+}
+
+/* @keys is NULL at first, and then the consumer's latest reply of only keys. */
+static int prepare(struct read_job *read, const struct session *session,
+		   const Consumer__Reply *keys)
+{
+	struct read_request *request = &read->request;
+	uint64_t limit = account_limit(account_of(read, session), RESOURCE_READ_SIZE);
+
+	read_request_confirm(request, session->registry);
+	read_request_destroy(request);
+
+	int err = admit_fixed_keys(read, session);
+
+	if (!err && keys)
+		err = read_request_next_round(request, session->registry, keys);
+	if (err || request->whole.count)
+		return err;
+	read_request_destroy(request);
+	/* A retirement is never refused, since nothing else frees a group. */
+	if (read->order.purpose != READ_TO_RETIRE)
+		request->wire.cell_limit = limit ? limit : 1;
+	return read_request_fill(request, &read->order, session, !keys);
+}
+
+static void on_reply(void *context, const Consumer__Reply *reply);
+
+static void ask(struct read_job *read, const Consumer__Reply *keys)
+{
+	struct session *session = job_session(&read->job);
+	int err = session ? prepare(read, session, keys) : 0;
+	Consumer__Read *wire = err ? NULL : read_request_wire(&read->request);
+
+	if (!wire)
+		finish(read, err ?: -ENOMEM);
+	else if (!wire->n_sources && !wire->n_sums)
+		finish(read, merge(read, &(Consumer__Reply)CONSUMER__REPLY__INIT));
+	else if (consumer_link_call(read->job.queues->consumer, &wire->base, on_reply, read))
+		finish(read, merge(read, NULL));
+}
+
+static void on_reply(void *context, const Consumer__Reply *reply)
+{
+	struct read_job *read = context;
+
+	if (reply && reply->only_keys && job_session(&read->job) &&
+	    !read->job.queues->registry->stopping)
+		ask(read, reply);
+	else
+		finish(read, merge(read, reply));
+}
+
+static void start(struct job *job)
+{
+	ask((struct read_job *)job, NULL);
+}
+
+/* So a thousand deaths make a few reads, and a slow consumer no pile of checks. */
+static bool is_same(const struct job *a, const struct job *b)
+{
+	const struct read_order *first = &((const struct read_job *)a)->order;
+	const struct read_order *second = &((const struct read_job *)b)->order;
+
+	return first->purpose == second->purpose && first->channel_id == second->channel_id;
+}
+
+int reader_submit(struct reader *reader, const struct session *session,
+		  const struct read_order *order, struct pending_reply *reply)
+{
+	struct read_job read = {
+		.job = { .start = start,
+			 .is_covered_by = is_same,
+			 .reply = reply,
+			 .only_retires = order->purpose == READ_TO_RETIRE },
+		.reader = reader,
+		.order = *order,
+	};
+
+	return job_submit(reader->queues, session, &read.job, sizeof(read));
+}
+
+int reader_retire(struct reader *reader, const struct session *session, struct pending_reply *reply)
+{
+	return reader_submit(reader, session, &(struct read_order){ .purpose = READ_TO_RETIRE },
+			     reply);
+}
+
+void reader_retire_all(struct reader *reader)
+{
+	struct session *session;
+
+	cds_list_for_each_entry (session, &reader->queues->registry->sessions, link)
+		(void)reader_retire(reader, session, NULL);
 }

@@ -1,39 +1,30 @@
-/* The steps of a read job: what it asks the consumer for, and what the answer does. */
+/*
+ * A read is the job that turns a session's sources into values. It waits in the session's queue,
+ * asks the consumer for readings, merges those into a sample of each channel, and replies.
+ *
+ * Whatever else it is for, a read retires the sources that have ended: it takes their last values
+ * into their channels, and frees them.
+ */
 #pragma once
 
-#include "sessiond/model/sample.h"
 #include "sessiond/queue/queue.h"
-#include "sessiond/reads/read-job.h"
 #include "sessiond/reads/request.h"
 
-struct wanted {
-	uint64_t source_id;
-	bool is_last;
-	bool is_asked; /* of the consumer */
+struct reader {
+	struct job_queues *queues;
+	struct journal *journal;
+
+	/* For thresholds: each sample of a whole channel, and then the end of that read. */
+	void (*sampled)(void *context, const struct sample *sample, bool about_to_reset);
+	void (*settled)(void *context);
+	void *context;
 };
 
-struct read_job {
-	struct job job;
-	struct read_order order;
-	ARRAY(struct wanted) wanted; /* the sources to read whole */
-	struct read_request request;
+/* @reply, which may be NULL unless the purpose is to answer it, is held until the read is done. */
+int reader_submit(struct reader *reader, const struct session *session,
+		  const struct read_order *order, struct pending_reply *reply);
 
-	/* What came of it. */
-	ARRAY(struct reading) readings;
-	ARRAY(struct sample) samples;
-	struct arena arena;
-	struct refusal refusal;
-};
-
-/*
- * Each of these two leaves in the job the request to send. The second follows a reply of only keys.
- */
-int read_prepare(struct read_job *read, const struct session *session);
-int read_prepare_next_round(struct read_job *read, const struct session *session,
-			    const Consumer__Reply *reply);
-
-/* Retires, replies and resets, as the order says. @reply is NULL if the consumer gave none. */
-int read_conclude(struct read_job *read, const Consumer__Reply *reply);
-
-/* Frees what the steps gathered, and not the job. */
-void read_release(struct read_job *read);
+/* These only retire. What cannot be queued is retired by its session's next read. */
+int reader_retire(struct reader *reader, const struct session *session,
+		  struct pending_reply *reply);
+void reader_retire_all(struct reader *reader);

@@ -4,7 +4,14 @@
 #include <stdlib.h>
 
 #include "proto/message.h"
-#include "sessiond/model/group.h"
+
+/* A few milliseconds of work. A segment's keys come together, so a round can have more. */
+#define KEYS_PER_ROUND 32768
+
+struct reply_keys {
+	struct field_key *items;
+	size_t count;
+};
 
 static Consumer__Reading *wire_baseline(struct arena *arena, const cells_t *cells)
 {
@@ -56,21 +63,14 @@ static int add_slot_map(struct read_request *request, struct source *source,
 	return wire->baseline ? 0 : -ENOMEM;
 }
 
-int read_request_add_whole(struct read_request *request, struct source *source)
+static int ask_for_whole(struct read_request *request, struct source *source)
 {
 	if (!array_append(&request->whole, source->id))
 		return -ENOMEM;
 	return add_slot_map(request, source, SLOT_MAP_HAS_COLUMNS);
 }
 
-int read_request_add_slot_map(struct read_request *request, struct source *source)
-{
-	return add_slot_map(request, source,
-			    source_can_be_summed(source) ? SLOT_MAP_HAS_BASELINE
-							 : SLOT_MAP_HAS_COLUMNS);
-}
-
-bool source_can_be_summed(struct source *source)
+static bool source_can_be_summed(struct source *source)
 {
 	return source->type == SOURCE_SEGMENT && !source->ended && group_of(source)->bits;
 }
@@ -84,7 +84,8 @@ static bool begin_sum(struct read_request *request, const struct channel *channe
 	return array_append(&request->sums, order);
 }
 
-int read_request_add_summed(struct read_request *request, struct source *source)
+/* Asks only for its share of the channel's totals. One channel's sources come together. */
+static int ask_for_summed(struct read_request *request, struct source *source)
 {
 	size_t count = request->sums.count;
 	bool has_begun = count && request->sums.items[count - 1].channel_id == source->channel->id;
@@ -96,24 +97,77 @@ int read_request_add_summed(struct read_request *request, struct source *source)
 	return add_slot_map(request, source, SLOT_MAP_HAS_BASELINE);
 }
 
+bool read_order_covers(const struct read_order *order, const struct channel *channel)
+{
+	return order->purpose != READ_TO_RETIRE &&
+	       (!order->channel_id || order->channel_id == channel->id);
+}
+
+static bool needs(const struct read_order *order, const struct source *source)
+{
+	const struct channel *channel = source->channel;
+
+	if (source->ended)
+		return true;
+	if (!read_order_covers(order, channel))
+		return false;
+	return !order->group_id || order->group_id == source->id ||
+	       (source->type != SOURCE_SEGMENT && order->group_id == channel->own_group_id);
+}
+
+/* A reset needs every cell, for the new baselines. */
+static bool wants_sums(const struct read_order *order)
+{
+	return !order->reset && (order->totals || order->purpose == READ_TO_CHECK);
+}
+
+static int ask_for_source(struct read_request *request, const struct read_order *order,
+			  struct source *source)
+{
+	struct wanted wanted = { source->id, source->ended, source_is_open(source) };
+
+	if (wants_sums(order) && source_can_be_summed(source))
+		return ask_for_summed(request, source);
+	if (!array_append(&request->wanted, wanted))
+		return -ENOMEM;
+	return wanted.is_asked ? ask_for_whole(request, source) : 0;
+}
+
+int read_request_fill(struct read_request *request, const struct read_order *order,
+		      const struct session *session, bool is_first)
+{
+	struct channel *channel;
+	struct source *source;
+
+	request->wire.key_budget = is_first && wants_sums(order) ? KEYS_PER_ROUND : 0;
+	cds_list_for_each_entry (channel, &session->channels, link) {
+		cds_list_for_each_entry (source, &channel->sources, link) {
+			/* Ended groups come first, so a death costs the same however many live. */
+			if (order->purpose == READ_TO_RETIRE && !source->ended &&
+			    source->type == SOURCE_SEGMENT)
+				break;
+			if (needs(order, source) && ask_for_source(request, order, source))
+				return -ENOMEM;
+		}
+	}
+	return 0;
+}
+
 Consumer__Read *read_request_wire(struct read_request *request)
 {
-	Consumer__Read *wire = wire_new(&request->arena, &consumer__read__descriptor);
-	Consumer__Sum **sums = arena_new(&request->arena, Consumer__Sum *, request->sums.count);
+	Consumer__Read *wire = &request->wire;
 
-	if (!wire || !sums)
-		return NULL;
+	wire->base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&consumer__read__descriptor);
 	wire->n_sources = request->whole.count;
 	wire->sources = request->whole.items;
 	wire->n_slot_maps = request->slot_maps.count;
 	wire->slot_maps = request->slot_maps.items;
-	wire->sums = sums;
-	wire->key_budget = request->key_budget;
-	wire->cell_limit = request->cell_limit;
-	wire->only_keys = request->only_keys;
+	wire->sums = arena_new(&request->arena, Consumer__Sum *, request->sums.count);
+	if (!wire->sums)
+		return NULL;
 	array_for_each (order, &request->sums) {
 		order->wire.sources = request->summed.items + order->first;
-		sums[wire->n_sums++] = &order->wire;
+		wire->sums[wire->n_sums++] = &order->wire;
 	}
 	return wire;
 }
@@ -131,10 +185,206 @@ void read_request_confirm(const struct read_request *request, const struct regis
 
 void read_request_destroy(struct read_request *request)
 {
+	free(request->wanted.items);
 	free(request->whole.items);
 	free(request->summed.items);
 	free(request->sums.items);
 	free(request->slot_maps.items);
 	arena_release(&request->arena);
 	*request = (struct read_request){ 0 };
+}
+
+static int decode_keys(const Consumer__Reply *wire, struct arena *arena, struct reply_keys *out)
+{
+	struct field_key *keys = arena_new(arena, struct field_key, wire->n_keys);
+
+	if (!keys)
+		return -ENOMEM;
+	for (size_t i = 0; i < wire->n_keys; i++) {
+		const Consumer__FieldKey *key = wire->keys[i];
+
+		if (key->kind >= RECORD_KIND_COUNT || key->text.len > LIMIT_KEY_LENGTH ||
+		    key->name_length > key->text.len)
+			return -EPROTO;
+		keys[i] = (struct field_key){
+			.kind = key->kind,
+			.text = arena_copy(arena, key->text.data, key->text.len),
+			.name_length = key->name_length,
+			.lowest = key->lowest,
+			.highest = key->highest,
+		};
+		if (!keys[i].text)
+			return -ENOMEM;
+	}
+	*out = (struct reply_keys){ keys, wire->n_keys };
+	return 0;
+}
+
+static int decode_cells(const Consumer__Reading *wire, cells_t *cells)
+{
+	if (wire->n_slots != wire->n_values || wire->n_cpus != wire->n_values ||
+	    wire->n_wrapped != wire->n_wraps)
+		return -EPROTO;
+	if (!array_reserve(cells, wire->n_values))
+		return -ENOMEM;
+	for (size_t i = 0; i < wire->n_values; i++)
+		cells->items[cells->count++] = (struct cell){ wire->slots[i],
+							      wire->cpus[i],
+							      { .value = wire->values[i] } };
+	for (size_t i = 0; i < wire->n_wrapped; i++) {
+		if (wire->wrapped[i] >= cells->count)
+			return -EPROTO;
+		cells->items[wire->wrapped[i]].sum.wraps = wire->wraps[i];
+	}
+	return 0;
+}
+
+static int link_keys(const Consumer__Reading *wire, struct reading *reading, struct reply_keys keys)
+{
+	if (wire->n_key_slots != wire->n_key_numbers)
+		return -EPROTO;
+	for (size_t i = 0; i < wire->n_key_numbers; i++)
+		if (wire->key_numbers[i] >= keys.count)
+			return -EPROTO;
+	reading->key_slots = wire->key_slots;
+	reading->key_numbers = wire->key_numbers;
+	reading->key_count = wire->n_key_slots;
+	reading->keys = keys.items;
+	return 0;
+}
+
+static int decode_reading(struct held_fds *held, const Consumer__Reading *wire,
+			  struct reading *reading, struct reply_keys keys, struct refusal *refusal)
+{
+	struct source *source = reading->source;
+
+	if (wire->error) {
+		/* It may have been out of descriptors when it was first offered this one. */
+		held_fds_offer_again(held, source);
+		return refuse(refusal, REFUSAL_SYSTEM,
+			      "the consumer cannot read a group of channel '%s': %s",
+			      source->channel->name, strerror((int)wire->error));
+	}
+	reading->corrupt = wire->corrupt;
+	reading->misses_a_cpu = wire->misses_a_cpu;
+	reading->may_miss_threads = wire->may_miss_threads;
+	reading->user_only = wire->user_only;
+
+	int err = decode_cells(wire, &reading->cells);
+
+	return err ? err : link_keys(wire, reading, keys);
+}
+
+static int learn_keys(const struct registry *registry, const Consumer__Reading *wire,
+		      struct reply_keys keys, struct read_request *next)
+{
+	struct source *source = registry_find_source(registry, wire->source);
+	struct reading reading = { .source = source };
+
+	/* The last round meets any error again. */
+	if (!source || source->type != SOURCE_SEGMENT || wire->error)
+		return 0;
+	if (wire->lacks_slot_map)
+		source->slot_map.state = SLOT_MAP_STALE;
+
+	int err = link_keys(wire, &reading, keys);
+
+	if (!err)
+		err = sample_learn_keys(&reading);
+	if (err || !next->whole.count)
+		return err;
+	return add_slot_map(next, source,
+			    source_can_be_summed(source) ? SLOT_MAP_HAS_BASELINE
+							 : SLOT_MAP_HAS_COLUMNS);
+}
+
+int read_request_next_round(struct read_request *next, const struct registry *registry,
+			    const Consumer__Reply *reply)
+{
+	AUTO_ARENA arena = { 0 };
+	struct reply_keys keys;
+	int err = decode_keys(reply, &arena, &keys);
+
+	for (size_t i = 0; !err && i < reply->n_postponed; i++) {
+		struct source *source = registry_find_source(registry, reply->postponed[i]);
+
+		if (source && source->type == SOURCE_SEGMENT)
+			err = ask_for_whole(next, source);
+	}
+	for (size_t i = 0; !err && i < reply->n_readings; i++)
+		err = learn_keys(registry, reply->readings[i], keys, next);
+	next->wire.key_budget = KEYS_PER_ROUND;
+	next->wire.only_keys = true;
+	return err;
+}
+
+/* The consumer sends those that it could not sum after the others, as if they were asked for. */
+static int want_unsummed(struct read_request *request, const Consumer__Reply *reply)
+{
+	for (size_t i = request->whole.count; i < reply->n_readings; i++) {
+		struct wanted wanted = { .source_id = reply->readings[i]->source,
+					 .is_asked = true };
+
+		if (!array_append(&request->wanted, wanted))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+int read_request_decode(struct read_request *request, const Consumer__Reply *reply,
+			struct held_fds *held, readings_t *readings, struct refusal *refusal)
+{
+	size_t next = 0;
+	struct reply_keys keys;
+	int first_err = decode_keys(reply, &request->arena, &keys);
+
+	if (first_err)
+		return first_err;
+	if (want_unsummed(request, reply) || !array_reserve(readings, request->wanted.count))
+		return -ENOMEM;
+	array_for_each (wanted, &request->wanted) {
+		struct source *source = registry_find_source(held->registry, wanted->source_id);
+		size_t position = next;
+
+		next += wanted->is_asked;
+		if (next > reply->n_readings)
+			return -EPROTO;
+		if (!source)
+			continue;
+
+		struct reading *reading = &readings->items[readings->count++];
+		int err = 0;
+
+		*reading = (struct reading){ .source = source, .is_last = wanted->is_last };
+		if (wanted->is_asked && reply->readings[position]->lacks_slot_map)
+			source->slot_map.state = SLOT_MAP_STALE;
+		if (wanted->is_asked && source_is_open(source))
+			err = decode_reading(held, reply->readings[position], reading, keys,
+					     refusal);
+		else
+			reading->is_unopened = true;
+		first_err = first_err ? first_err : err;
+	}
+	return first_err;
+}
+
+int read_request_add_sum(const struct read_request *request, const Consumer__Reply *reply,
+			 struct sample *sample)
+{
+	for (size_t i = 0; i < request->sums.count; i++) {
+		const struct sum_order *order = &request->sums.items[i];
+		AUTO_CELLS cells = { 0 };
+
+		if (order->channel_id != sample->channel->id)
+			continue;
+		if (i >= reply->n_sums)
+			return -EPROTO;
+
+		int err = reply->sums[i]->error ? -(int)reply->sums[i]->error
+						: decode_cells(reply->sums[i], &cells);
+		struct sum_reading sum = { order->wire.fixed_slot_count, cells };
+
+		return err ? err : sample_add_sum(sample, &sum);
+	}
+	return 0;
 }

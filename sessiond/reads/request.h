@@ -1,10 +1,36 @@
-/* Puts together the consumer's Read, with the slot maps that the consumer lacks for it. */
+/*
+ * A read's exchange with the consumer: this chooses the sources that an order needs, builds the
+ * Read message for them, and decodes the reply into the model's readings.
+ */
 #pragma once
 
-#include "base/arena.h"
-#include "proto/consumer.pb-c.h"
-#include "sessiond/model/channel.h"
-#include "sessiond/model/registry.h"
+#include "sessiond/consumer/held-fds.h"
+#include "sessiond/model/sample.h"
+
+enum read_purpose {
+	READ_TO_RETIRE,
+	READ_TO_CHECK, /* thresholds, which the next two check as well */
+	READ_TO_CLEAR, /* replies to its client */
+	READ_TO_SHOW,  /* replies to its client with a snapshot */
+};
+
+struct read_order {
+	enum read_purpose purpose;
+	uint64_t channel_id; /* 0 for all */
+	uint64_t group_id;   /* 0 for all */
+	bool omit_keys;
+	bool omit_values;
+	bool totals; /* only the sum over groups and CPUs is wanted */
+	bool reset;
+};
+
+bool read_order_covers(const struct read_order *order, const struct channel *channel);
+
+struct wanted {
+	uint64_t source_id;
+	bool is_last;
+	bool is_asked; /* of the consumer */
+};
 
 struct sum_order {
 	uint64_t channel_id;
@@ -14,35 +40,41 @@ struct sum_order {
 
 /* Zero is empty. It borrows from the sources until it is sent. */
 struct read_request {
-	ARRAY(uint64_t) whole;
+	ARRAY(struct wanted) wanted; /* the sources to read whole */
+	ARRAY(uint64_t) whole;       /* of those, the ones that the consumer has */
 	ARRAY(uint64_t) summed;
 	ARRAY(struct sum_order) sums;
-	ARRAY(Consumer__SlotMap *) slot_maps;
+	ARRAY(Consumer__SlotMap *) slot_maps; /* that the consumer lacks */
+	Consumer__Read wire;
 	struct arena arena;
-
-	/* As in consumer.proto. */
-	uint64_t key_budget;
-	uint64_t cell_limit;
-	bool only_keys;
 };
 
-/* Asks for all of the source's cells. */
-int read_request_add_whole(struct read_request *request, struct source *source);
+typedef ARRAY(struct reading) readings_t;
 
-/* Asks only for its share of the channel's totals. Add one channel's sources together. */
-int read_request_add_summed(struct read_request *request, struct source *source);
-
-/* Only sends what the consumer lacks for summing it in a later request. */
-int read_request_add_slot_map(struct read_request *request, struct source *source);
-
-/* Whether the consumer can sum @source. */
-bool source_can_be_summed(struct source *source);
+/* If it @is_first and meets many new keys, the consumer may reply with only those. */
+int read_request_fill(struct read_request *request, const struct read_order *order,
+		      const struct session *session, bool is_first);
 
 /* NULL if memory runs out. */
 Consumer__Read *read_request_wire(struct read_request *request);
 
 /* The consumer has answered, so it has the slot maps. Call this before any of them changes. */
 void read_request_confirm(const struct read_request *request, const struct registry *registry);
+
+/*
+ * Learns from a @reply that has only keys. If that postponed any sources, fills the empty @next
+ * with a request for theirs. The loop serves others between such rounds.
+ */
+int read_request_next_round(struct read_request *next, const struct registry *registry,
+			    const Consumer__Reply *reply);
+
+/* The readings borrow from @request and @reply. */
+int read_request_decode(struct read_request *request, const Consumer__Reply *reply,
+			struct held_fds *held, readings_t *readings, struct refusal *refusal);
+
+/* Adds the groups of the sample's channel that the consumer summed, if there are any. */
+int read_request_add_sum(const struct read_request *request, const Consumer__Reply *reply,
+			 struct sample *sample);
 
 /* Leaves it empty. */
 void read_request_destroy(struct read_request *request);

@@ -1,107 +1,331 @@
 #include "sessiond/rules/rules.h"
 
-#include <string.h>
-
 #include "base/log.h"
-#include "sessiond/kernel-sources/open-job.h"
+#include "proto/message.h"
+#include "rules/key-template.h"
+#include "rules/pattern.h"
 #include "sessiond/kernel-sources/update.h"
-#include "sessiond/model/channel.h"
-#include "sessiond/model/counter.h"
-#include "sessiond/reads/read-job.h"
-#include "sessiond/rules/firing.h"
-#include "sessiond/rules/thresholds.h"
+#include "sessiond/model/trigger.h"
+#include "sessiond/rules/notifications.h"
 
-static int update_session(struct daemon *daemon, struct session *session, struct client *client)
+#define CHECK_INTERVAL_MS 250
+
+/* Something that has happened, and may meet a condition. */
+struct occurrence {
+	enum condition_type type;
+	const struct session *session;
+	const struct process *process;
+	struct pending_reply
+		*reply; /* to the request that caused it, which waits for its effects; or NULL */
+};
+
+static void increment(const struct trigger *trigger, const struct action *action,
+		      const struct occurrence *occurrence)
 {
+	struct channel *channel = trigger_find_channel(trigger, &action->target);
+	char key[LIMIT_KEY_LENGTH + 1];
+
+	if (!channel || !key_template_expand(action->key_template, "", key))
+		return;
+	/* A session counts its own stop, as the last thing it does. */
+	if (!channel->session->started && (occurrence->type != CONDITION_SESSION_STOPPED ||
+					   occurrence->session != channel->session))
+		return;
+	if (channel_add_shared(channel, key, action->amount))
+		channel->drops[channel->keys.drop_reason]++;
+}
+
+static void notify(const struct trigger *trigger, const struct occurrence *occurrence)
+{
+	Rpc__Notification notification = RPC__NOTIFICATION__INIT;
+
+	notification.trigger = wire_string(trigger->name);
+	notification.owner_uid = trigger->owner.uid;
+	notification.condition = (Rpc__ConditionType)occurrence->type;
+	notification.fired_at = wall_clock_now();
+	if (occurrence->session)
+		notification.session = occurrence->session->name;
+	if (occurrence->process) {
+		notification.pid = occurrence->process->pid;
+		notification.process_name = wire_bytes(occurrence->process->name);
+	}
+	if (occurrence->type == CONDITION_MAP_VALUE_GE) {
+		notification.channel = wire_string(trigger->condition.target.channel);
+		notification.key = wire_bytes(trigger->condition.key);
+		notification.value = trigger->crossing_value;
+	}
+	subscribers_notify(&trigger->registry->quotas, trigger->owner.realm, &notification);
+}
+
+static void run_action(struct rules *rules, const struct trigger *trigger,
+		       const struct action *action, const struct occurrence *occurrence)
+{
+	if (action->type == ACTION_INCREMENT) {
+		increment(trigger, action, occurrence);
+	} else if (action->type == ACTION_NOTIFY) {
+		notify(trigger, occurrence);
+	} else {
+		struct session *session = trigger_find_session(trigger, &action->target);
+
+		if (session && (session->started == (action->type == ACTION_START_SESSION) ||
+				!quota_check(session->receipt.account, RESOURCE_RULE_CHANGES, 1)))
+			rules_set_started(rules, session, action->type == ACTION_START_SESSION,
+					  occurrence->reply);
+	}
+}
+
+/*
+ * Deaths come by the thousand, and each can fire all of a user's triggers, so that work is bounded
+ * for each turn of the loop. Charges the time since *@lap, and says whether any is left.
+ */
+static bool has_time(struct rules *rules, const struct trigger *trigger, uint64_t *lap)
+{
+	struct account *account = trigger->receipt.account;
+	uint64_t limit = account_limit(account, RESOURCE_PLAN_TIME);
+
+	if (account_is_administrators(account))
+		return true;
+	if (time_used_in(&account->firing, uv_now(rules->threshold_timer.loop)) / NS_PER_MS >=
+	    limit)
+		return !quota_deny(account, RESOURCE_PLAN_TIME, limit, 1);
+
+	uint64_t now = processor_time_now();
+
+	account->firing.spent += *lap ? now - *lap : 0;
+	*lap = now;
+	return true;
+}
+
+/* Triggers can start and stop each other's sessions without end, so each chain has a budget. */
+#define FIRINGS_CAUSED_BY_ONE 256
+
+/* No action adds or removes a session, channel or trigger, so a caller may be walking those. */
+static void fire(struct rules *rules, struct trigger *trigger, const struct occurrence *occurrence)
+{
+	if (!rules->firing_depth)
+		rules->caused_firings = 0;
+	else if (++rules->caused_firings == FIRINGS_CAUSED_BY_ONE)
+		log_warning("trigger '%s' is part of a loop, which was cut short", trigger->name);
+	if (rules->caused_firings >= FIRINGS_CAUSED_BY_ONE)
+		return;
+	rules->firing_depth++;
+
+	uint64_t firing = ++trigger->firing_count;
+	uint64_t lap = 0;
+
+	rules->registry->triggers_changed = true;
+	for_each_action (action, trigger)
+		if (action_is_due(action, firing) && has_time(rules, trigger, &lap))
+			run_action(rules, trigger, action, occurrence);
+	rules->firing_depth--;
+}
+
+static bool is_concerned(const struct trigger *trigger, const struct occurrence *occurrence)
+{
+	if (trigger->condition.type != occurrence->type)
+		return false;
+	if (occurrence->process)
+		return realm_covers(trigger->owner.realm, occurrence->process->program->uid);
+	return trigger->owner.realm == occurrence->session->owner.realm;
+}
+
+static bool is_met(const struct condition *condition, const struct occurrence *occurrence)
+{
+	if (occurrence->process)
+		return !*condition->process_name ||
+		       pattern_matches(condition->process_name, occurrence->process->name);
+	return !*condition->target.session ||
+	       strcmp(condition->target.session, occurrence->session->name) == 0;
+}
+
+static void fire_all(struct rules *rules, const struct occurrence *occurrence)
+{
+	struct trigger *trigger;
+	uint64_t lap = 0;
+
+	cds_list_for_each_entry (trigger, &rules->registry->triggers, link)
+		if (is_concerned(trigger, occurrence) && has_time(rules, trigger, &lap) &&
+		    is_met(&trigger->condition, occurrence))
+			fire(rules, trigger, occurrence);
+}
+
+static struct channel *watched_channel(const struct trigger *trigger)
+{
+	if (trigger->condition.type != CONDITION_MAP_VALUE_GE)
+		return NULL;
+	return trigger_find_channel(trigger, &trigger->condition.target);
+}
+
+/* With no look-up, since this is asked of every trigger for every channel. */
+static bool watches(const struct trigger *trigger, const struct channel *channel)
+{
+	const struct target *target = &trigger->condition.target;
+
+	return trigger->condition.type == CONDITION_MAP_VALUE_GE &&
+	       trigger->owner.realm == channel->session->owner.realm &&
+	       target->channel_type == channel->config.type &&
+	       strcmp(target->channel, channel->name) == 0 &&
+	       strcmp(target->session, channel->session->name) == 0;
+}
+
+/* Each channel once, however many triggers watch it. */
+static void thresholds_check_session(struct rules *rules, const struct session *session)
+{
+	struct trigger *trigger;
 	struct channel *channel;
-	struct source *source;
-	bool has_kernel_channel = false;
-	bool must_retire = false;
-	bool must_open = false;
-
-	cds_list_for_each_entry (channel, &session->channels, link)
-		has_kernel_channel |= channel->config.type == CHANNEL_KERNEL;
-	if (!has_kernel_channel)
-		return 0;
-
-	int err = trace_job_submit(daemon, session, client) ?: counters_update(session);
 
 	cds_list_for_each_entry (channel, &session->channels, link) {
-		if (channel->config.type != CHANNEL_KERNEL)
-			continue;
-		cds_list_for_each_entry (source, &channel->sources, link) {
-			must_retire |= source->ended;
-			must_open |= source->type == SOURCE_COUNTER &&
-				     counter_of(source)->state == COUNTER_UNOPENED;
+		struct read_order order = { .purpose = READ_TO_CHECK, .channel_id = channel->id };
+
+		cds_list_for_each_entry (trigger, &rules->registry->triggers, link) {
+			if (watches(trigger, channel)) {
+				/* If it fails, there is another check soon. */
+				(void)reader_submit(rules->reader, session, &order, NULL);
+				break;
+			}
 		}
 	}
-	if (!err && must_retire)
-		err = read_job_submit(daemon, session,
-				      &(struct read_order){ .purpose = READ_TO_RETIRE }, client);
-	return !err && must_open ? open_job_submit(daemon, session, client) : err;
 }
 
-void rules_update_counters(struct daemon *daemon, struct client *client)
+static void on_tick(uv_timer_t *timer)
 {
+	struct rules *rules = timer->data;
 	struct session *session;
 
-	cds_list_for_each_entry (session, &daemon->registry.sessions, link) {
-		int err = update_session(daemon, session, client);
+	cds_list_for_each_entry (session, &rules->registry->sessions, link)
+		if (session->started)
+			thresholds_check_session(rules, session);
+}
 
-		if (err)
-			log_error("cannot update the kernel counters of session '%s': %s",
-				  session->name, strerror(-err));
+/* The timer runs only while a started session has a threshold, so an idle daemon sleeps. */
+static void thresholds_update_timer(struct rules *rules)
+{
+	uv_timer_t *timer = &rules->threshold_timer;
+	struct trigger *trigger;
+
+	cds_list_for_each_entry (trigger, &rules->registry->triggers, link) {
+		const struct channel *channel = watched_channel(trigger);
+
+		if (!channel || !channel->session->started)
+			continue;
+		if (!uv_is_active((uv_handle_t *)timer))
+			uv_timer_start(timer, on_tick, CHECK_INTERVAL_MS, CHECK_INTERVAL_MS);
+		return;
+	}
+	uv_timer_stop(timer);
+}
+
+/* A threshold is due when a read finds its key's total newly at or above it. */
+static void thresholds_compare(void *context, const struct sample *sample, bool about_to_reset)
+{
+	struct rules *rules = context;
+	const struct channel *channel = sample->channel;
+	struct allowance allowance = allowance_begin(channel->receipt.account);
+	struct trigger *trigger;
+
+	cds_list_for_each_entry (trigger, &rules->registry->triggers, link) {
+		const struct condition *condition = &trigger->condition;
+
+		if (!watches(trigger, channel))
+			continue;
+
+		const struct key *key = keys_find(&channel->keys, condition->key);
+
+		if (!key || allowance_spend(&allowance, channel->keys.all.count))
+			continue;
+
+		int64_t total = sample_total(sample, key);
+
+		if (total >= condition->threshold && trigger->crossed_in != channel->id) {
+			trigger->is_due = true;
+			trigger->crossing_value = total;
+		}
+		trigger->crossed_in =
+			(about_to_reset ? 0 : total) >= condition->threshold ? channel->id : 0;
 	}
 }
 
-void rules_changed(struct daemon *daemon, realm_t realm, struct client *client)
+static void thresholds_fire(void *context)
+{
+	struct rules *rules = context;
+	struct trigger *trigger;
+
+	cds_list_for_each_entry (trigger, &rules->registry->triggers, link) {
+		if (!trigger->is_due)
+			continue;
+		trigger->is_due = false;
+		fire(rules, trigger,
+		     &(struct occurrence){
+			     .type = CONDITION_MAP_VALUE_GE,
+			     .session = trigger_find_session(trigger, &trigger->condition.target),
+		     });
+	}
+}
+
+void rules_init(struct rules *rules, uv_loop_t *loop, struct reader *reader,
+		struct generation_file *generations)
+{
+	*rules = (struct rules){ .registry = reader->queues->registry,
+				 .reader = reader,
+				 .generations = generations };
+	uv_timer_init(loop, &rules->threshold_timer);
+	rules->threshold_timer.data = rules;
+	reader->sampled = thresholds_compare;
+	reader->settled = thresholds_fire;
+	reader->context = rules;
+}
+
+void rules_changed(struct rules *rules, realm_t realm, struct pending_reply *reply)
 {
 	/* It exists, since it has paid for whatever changed. */
-	quota_note_rule_change(account_get(&daemon->registry.quotas, realm));
-	daemon->journal.configuration.has_changed = true;
-	daemon->registry.triggers_changed = true;
-	if (daemon->stopping)
+	quota_note_rule_change(account_get(&rules->registry->quotas, realm));
+	rules->reader->journal->configuration.has_changed = true;
+	rules->registry->triggers_changed = true;
+	if (rules->registry->stopping)
 		return;
-	generation_file_advance(&daemon->generations, realm);
+	generation_file_advance(rules->generations, realm);
 	if (realm == REALM_ADMINISTRATORS)
-		rules_update_counters(daemon, client);
-	thresholds_update_timer(daemon);
+		kernel_sources_update(rules->reader, reply);
+	thresholds_update_timer(rules);
 }
 
-void rules_resume(struct daemon *daemon)
+void rules_resume(struct rules *rules)
 {
-	struct session *session;
-
-	rules_update_counters(daemon, NULL);
-	thresholds_update_timer(daemon);
-	cds_list_for_each_entry (session, &daemon->registry.sessions, link)
-		(void)read_job_submit(daemon, session,
-				      &(struct read_order){ .purpose = READ_TO_RETIRE }, NULL);
+	kernel_sources_update(rules->reader, NULL);
+	thresholds_update_timer(rules);
+	reader_retire_all(rules->reader);
 }
 
-void rules_set_started(struct daemon *daemon, struct session *session, bool started,
-		       struct client *client)
+void rules_set_started(struct rules *rules, struct session *session, bool started,
+		       struct pending_reply *reply)
 {
 	if (session->started == started)
 		return;
 	session->started = started;
-	rules_changed(daemon, session->owner.realm, client);
-	firing_fire_all(daemon, &(struct occurrence){
-					.type = started ? CONDITION_SESSION_STARTED
-							: CONDITION_SESSION_STOPPED,
-					.session = session,
-					.client = client,
-				});
+	rules_changed(rules, session->owner.realm, reply);
+	fire_all(rules,
+		 &(struct occurrence){
+			 .type = started ? CONDITION_SESSION_STARTED : CONDITION_SESSION_STOPPED,
+			 .session = session,
+			 .reply = reply,
+		 });
 	/* What was counted since the last check would otherwise go unnoticed. */
 	if (!started)
-		thresholds_check_session(daemon, session);
+		thresholds_check_session(rules, session);
 }
 
-void rules_destroy_session(struct daemon *daemon, struct session *session, struct client *client)
+void rules_destroy_session(struct rules *rules, struct session *session,
+			   struct pending_reply *reply)
 {
 	realm_t realm = session->owner.realm;
 
-	rules_set_started(daemon, session, false, client);
+	rules_set_started(rules, session, false, reply);
 	session_free(session);
-	rules_changed(daemon, realm, client);
+	rules_changed(rules, realm, reply);
+}
+
+void rules_note_exit(struct rules *rules, const struct process *process)
+{
+	fire_all(rules,
+		 &(struct occurrence){ .type = CONDITION_PROCESS_EXITED, .process = process });
 }

@@ -1,25 +1,46 @@
-/* Making a change to sessions, channels or triggers take effect. */
+/*
+ * The rules are the sessions, channels and triggers that users have set up. This makes a change to
+ * them take effect, in applications and in the kernel.
+ *
+ * It also fires the triggers whose condition the daemon itself sees: a session that starts or
+ * stops, a process that exits, and a value that reaches a threshold. Those can start and stop
+ * sessions in turn.
+ */
 #pragma once
 
-#include <stdbool.h>
+#include "sessiond/plans/generation-file.h"
+#include "sessiond/reads/read.h"
 
-#include "sessiond/control/client.h"
-#include "sessiond/lifecycle/daemon.h"
-#include "sessiond/model/session.h"
+struct rules {
+	struct registry *registry;
+	struct reader *reader;
+	struct generation_file *generations;
+
+	uv_timer_t threshold_timer;
+	unsigned int firing_depth;
+	unsigned int caused_firings;
+};
+
+/* It has @reader report its samples, for the thresholds. */
+void rules_init(struct rules *rules, uv_loop_t *loop, struct reader *reader,
+		struct generation_file *generations);
 
 /*
  * Applications follow from their next event. Kernel counters take the consumer a moment, for which
- * @client, which may be NULL, is kept waiting.
+ * @reply, which may be NULL, is held.
  */
-void rules_changed(struct daemon *daemon, realm_t realm, struct client *client);
-void rules_update_counters(struct daemon *daemon, struct client *client);
+void rules_changed(struct rules *rules, realm_t realm, struct pending_reply *reply);
 
 /* After a restart: opens, checks and retires whatever the last daemon would have. */
-void rules_resume(struct daemon *daemon);
+void rules_resume(struct rules *rules);
 
 /* Also fires the triggers that wait for it. Does nothing if the session is like that already. */
-void rules_set_started(struct daemon *daemon, struct session *session, bool started,
-		       struct client *client);
+void rules_set_started(struct rules *rules, struct session *session, bool started,
+		       struct pending_reply *reply);
 
 /* Stops it first. */
-void rules_destroy_session(struct daemon *daemon, struct session *session, struct client *client);
+void rules_destroy_session(struct rules *rules, struct session *session,
+			   struct pending_reply *reply);
+
+/* Fires the triggers that wait for it. */
+void rules_note_exit(struct rules *rules, const struct process *process);

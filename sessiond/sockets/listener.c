@@ -1,21 +1,167 @@
 #include "sessiond/sockets/listener.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
+#include <fcntl.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/scoped.h"
 
 #define ACCEPTS_PER_TURN 16
 #define PAUSE_MS 100
 
-static void on_frame_ready(struct connection *connection)
+#define SLICE_NS 10000000
+#define LONG_REQUEST_NS 50000000
+
+/* Between two looks at the unread replies. */
+#define FIRST_DELAY_MS 4
+#define LONGEST_DELAY_MS 4096
+
+struct unread_reply {
+	struct cds_list_head link;
+	int socket;
+	struct receipt connection;
+	struct receipt descriptors;
+};
+
+void scheduler_init(struct scheduler *scheduler, uv_loop_t *loop)
+{
+	uv_timer_init(loop, &scheduler->timer);
+	scheduler->timer.data = scheduler;
+	CDS_INIT_LIST_HEAD(&scheduler->accounts);
+}
+
+/* The loop's clock stands still during a turn, and a whole slice is enough to move it. */
+static bool has_time(const struct scheduler *scheduler, struct account *account)
+{
+	uint64_t now = uv_now(scheduler->timer.loop);
+
+	return time_used_in(&account->requests, now) < SLICE_NS && now >= account->throttled_until;
+}
+
+static void serve(struct peer *peer)
+{
+	struct account *account = peer->account;
+	uint64_t began_at = processor_time_now();
+
+	connection_deliver(&peer->connection);
+
+	uint64_t spent = processor_time_now() - began_at;
+
+	account->requests.spent += spent;
+	if (spent > LONG_REQUEST_NS && !account_is_administrators(account))
+		account->throttled_until = (uv_hrtime() + spent) / NS_PER_MS;
+}
+
+/* Lets a peer that waits go, without its frame. */
+static void unschedule(struct peer *peer)
+{
+	if (cds_list_empty(&peer->waiting_link))
+		return;
+	cds_list_del_init(&peer->waiting_link);
+	if (cds_list_empty(&peer->account->waiting))
+		cds_list_del_init(&peer->account->waiting_link);
+	connection_release(&peer->connection);
+}
+
+static void on_turn(uv_timer_t *timer)
+{
+	struct scheduler *scheduler = timer->data;
+	struct account *account;
+	struct account *next;
+
+	cds_list_for_each_entry_safe (account, next, &scheduler->accounts, waiting_link) {
+		while (!cds_list_empty(&account->waiting) && has_time(scheduler, account)) {
+			struct peer *peer =
+				cds_list_first_entry(&account->waiting, struct peer, waiting_link);
+
+			unschedule(peer);
+			serve(peer);
+		}
+	}
+	if (cds_list_empty(&scheduler->accounts))
+		uv_timer_stop(timer);
+}
+
+/* Has the peer's frame delivered, now or later. */
+static void schedule(struct connection *connection)
 {
 	struct peer *peer = (struct peer *)connection;
+	struct scheduler *scheduler = peer->listener->scheduler;
+	struct account *account = peer->account;
 
-	turns_take(peer->listener->turns, peer);
+	if (cds_list_empty(&account->waiting)) {
+		if (has_time(scheduler, account)) {
+			serve(peer);
+			return;
+		}
+		cds_list_add_tail(&account->waiting_link, &scheduler->accounts);
+	}
+	connection_hold(&peer->connection);
+	cds_list_add_tail(&peer->waiting_link, &account->waiting);
+	if (!uv_is_active((uv_handle_t *)&scheduler->timer))
+		uv_timer_start(&scheduler->timer, on_turn, 1, 1);
+}
+
+static bool has_unread_bytes(int socket)
+{
+	int count;
+
+	return ioctl(socket, SIOCOUTQ, &count) == 0 && count > 0;
+}
+
+static void forget_replies(struct listener *listener, bool all)
+{
+	struct unread_reply *reply;
+	struct unread_reply *next;
+
+	cds_list_for_each_entry_safe (reply, next, &listener->unread_replies, link) {
+		if (!all && has_unread_bytes(reply->socket))
+			continue;
+		close(reply->socket);
+		quota_refund(&reply->connection);
+		quota_refund(&reply->descriptors);
+		cds_list_del(&reply->link);
+		free(reply);
+	}
+}
+
+static void on_unread_timer(uv_timer_t *timer)
+{
+	struct listener *listener = timer->data;
+
+	forget_replies(listener, false);
+	if (listener->unread_delay_ms < LONGEST_DELAY_MS)
+		listener->unread_delay_ms *= 2;
+	if (!cds_list_empty(&listener->unread_replies))
+		uv_timer_start(timer, on_unread_timer, listener->unread_delay_ms, 0);
+}
+
+void peer_charge_unread_fds(struct peer *peer, size_t count)
+{
+	struct account *account = peer->account;
+	struct listener *listener = peer->listener;
+
+	if (account_is_administrators(account) || !has_unread_bytes(peer->connection.fd))
+		return;
+
+	AUTO_CLOSE int socket = fcntl(peer->connection.fd, F_DUPFD_CLOEXEC, 0);
+	struct unread_reply *reply = socket >= 0 ? calloc(1, sizeof(*reply)) : NULL;
+
+	if (!reply)
+		return;
+	reply->socket = take_fd(&socket);
+	quota_force(&reply->connection, account, peer->receipt.resource, 1);
+	quota_force(&reply->descriptors, account, RESOURCE_UNREAD_DESCRIPTORS, count);
+	cds_list_add_tail(&reply->link, &listener->unread_replies);
+	if (listener->unread_delay_ms != FIRST_DELAY_MS ||
+	    !uv_is_active((uv_handle_t *)&listener->unread_timer)) {
+		listener->unread_delay_ms = FIRST_DELAY_MS;
+		uv_timer_start(&listener->unread_timer, on_unread_timer, FIRST_DELAY_MS, 0);
+	}
 }
 
 static int check_buffers(const struct connection *connection, size_t size)
@@ -58,13 +204,13 @@ static void admit(struct listener *listener, int accepted)
 	CDS_INIT_LIST_HEAD(&peer->waiting_link);
 	peer->account = listener->service->identify(peer);
 	peer->connection.meter = peer->account ? &meter : NULL;
-	peer->connection.frame_ready = on_frame_ready;
+	peer->connection.frame_ready = schedule;
 
 	int err = quota_charge(&peer->receipt, peer->account, listener->service->resource, 1);
 
 	if (err) {
 		if (err == -EDQUOT)
-			listener->service->turn_away(peer);
+			listener->service->reject(peer);
 		connection_close(&peer->connection);
 	} else {
 		connection_poke(&peer->connection);
@@ -106,9 +252,10 @@ static void on_connection(uv_poll_t *poll, int status, int events)
 	}
 }
 
-int listener_start(struct listener *listener, uv_loop_t *loop, int fd,
-		   const struct service *service, struct turns *turns, void *owner)
+int listener_start(struct listener *listener, int fd, const struct service *service,
+		   struct scheduler *scheduler, void *owner)
 {
+	uv_loop_t *loop = scheduler->timer.loop;
 	int err = uv_poll_init(loop, &listener->poll, fd);
 
 	if (err) {
@@ -120,8 +267,10 @@ int listener_start(struct listener *listener, uv_loop_t *loop, int fd,
 	listener->pause.data = listener;
 	listener->fd = fd;
 	listener->service = service;
-	listener->turns = turns;
-	unread_init(&listener->unread, loop);
+	listener->scheduler = scheduler;
+	uv_timer_init(loop, &listener->unread_timer);
+	listener->unread_timer.data = listener;
+	CDS_INIT_LIST_HEAD(&listener->unread_replies);
 	listener->owner = owner;
 	CDS_INIT_LIST_HEAD(&listener->peers);
 	return uv_poll_start(&listener->poll, UV_READABLE, on_connection);
@@ -138,9 +287,10 @@ void listener_stop(struct listener *listener)
 	close(listener->fd);
 	cds_list_for_each_entry (peer, &listener->peers, link) {
 		connection_close(&peer->connection);
-		turns_leave(peer);
+		unschedule(peer);
 	}
-	unread_clear(&listener->unread);
+	forget_replies(listener, true);
+	uv_timer_stop(&listener->unread_timer);
 }
 
 bool peer_is_in_group(const struct peer *peer, gid_t group)

@@ -1,0 +1,128 @@
+#include "sessiond/queue/reply.h"
+
+#include <errno.h>
+
+#include "proto/message.h"
+
+static const Rpc__Status statuses[] = {
+	[REFUSAL_MALFORMED] = RPC__STATUS__STATUS_MALFORMED,
+	[REFUSAL_UNSUPPORTED] = RPC__STATUS__STATUS_UNSUPPORTED,
+	[REFUSAL_INVALID] = RPC__STATUS__STATUS_INVALID,
+	[REFUSAL_NO_SESSION] = RPC__STATUS__STATUS_NO_SESSION,
+	[REFUSAL_NO_CHANNEL] = RPC__STATUS__STATUS_NO_CHANNEL,
+	[REFUSAL_NO_GROUP] = RPC__STATUS__STATUS_NO_GROUP,
+	[REFUSAL_NO_TRIGGER] = RPC__STATUS__STATUS_NO_TRIGGER,
+	[REFUSAL_EXISTS] = RPC__STATUS__STATUS_EXISTS,
+	[REFUSAL_PERMISSION] = RPC__STATUS__STATUS_PERMISSION,
+	[REFUSAL_LIMIT] = RPC__STATUS__STATUS_LIMIT,
+	[REFUSAL_BUSY] = RPC__STATUS__STATUS_BUSY,
+	[REFUSAL_VERSION] = RPC__STATUS__STATUS_VERSION,
+	[REFUSAL_STOPPED] = RPC__STATUS__STATUS_STOPPED,
+	[REFUSAL_UNCOUNTABLE] = RPC__STATUS__STATUS_UNCOUNTABLE,
+	[REFUSAL_SYSTEM] = RPC__STATUS__STATUS_SYSTEM,
+	[REFUSAL_LIBELF_VERSION] = RPC__STATUS__STATUS_LIBELF_VERSION,
+	[REFUSAL_CATALOGUE] = RPC__STATUS__STATUS_CATALOGUE,
+	[REFUSAL_UNKNOWN_EVENT] = RPC__STATUS__STATUS_UNKNOWN_EVENT,
+};
+
+static int send_reply(struct pending_reply *pending, Rpc__Reply *reply)
+{
+	reply->id = pending->request_id;
+
+	int err = connection_check_room(&pending->peer->connection, &reply->base);
+
+	if (!err)
+		connection_send(&pending->peer->connection, &reply->base, NULL);
+	return err;
+}
+
+int reply_send(struct pending_reply *pending, ProtobufCMessage *body)
+{
+	Rpc__Reply reply = RPC__REPLY__INIT;
+
+	if (body)
+		wire_set_body(&reply.base, body);
+	return send_reply(pending, &reply);
+}
+
+void reply_refuse(struct pending_reply *pending, int err, const struct refusal *refusal)
+{
+	Rpc__Reply reply = RPC__REPLY__INIT;
+	struct refusal failure;
+
+	pending->journal_need = NEED_NO_JOURNAL;
+	if (err == -EDQUOT && quotas_explain(pending->peer->account->quotas, &failure)) {
+		refusal = &failure;
+	} else if (err < 0) {
+		refusal_set(&failure, REFUSAL_SYSTEM, "the daemon failed: %s", strerror(-err));
+		refusal = &failure;
+	}
+	reply.status = statuses[refusal->reason];
+	reply.message = wire_string(refusal->message);
+	send_reply(pending, &reply);
+}
+
+void reply_note_reset(struct pending_reply *pending, struct channel *channel)
+{
+	pending->reset_channels.items[pending->reset_channels.count++] = channel->id;
+	channel->unsent_resets++;
+}
+
+/* What a client that hangs up has not read is its own loss, like what it reads and drops. */
+void reply_end_resets(struct pending_reply *pending)
+{
+	array_for_each (id, &pending->reset_channels) {
+		const struct registry *registry = pending->journal->registry;
+		struct channel *channel = channel_find_id(registry, *id);
+
+		if (!channel)
+			continue;
+		channel->unsent_resets--;
+		channel->drops[DROP_DAEMON_GAP] +=
+			registry->stopping && pending->peer->connection.lost_output;
+		channel_touch(channel);
+	}
+	pending->reset_channels.count = 0;
+}
+
+/* Lets the reply go, or takes it back if the journal at @path gave @err. */
+static void on_journalled(struct journal_waiter *waiter, int err, const char *path)
+{
+	struct pending_reply *pending = caa_container_of(waiter, struct pending_reply, waiter);
+	struct connection *connection = &pending->peer->connection;
+	struct refusal refusal;
+
+	if (err) {
+		refusal_set(
+			&refusal, REFUSAL_SYSTEM,
+			"the change is in effect, but a restart may undo it, because the journal "
+			"%.1500s cannot be written: %s",
+			path, strerror(-err));
+		connection_retract(connection);
+		reply_refuse(pending, REFUSED, &refusal);
+	}
+	connection_release(connection);
+	if (connection->holds)
+		return;
+	quota_refund(&pending->job);
+	if (!connection->output_size)
+		reply_end_resets(pending);
+}
+
+void reply_hold(struct pending_reply *pending)
+{
+	connection_hold(&pending->peer->connection);
+}
+
+void reply_release(struct pending_reply *pending)
+{
+	enum journal_need need = pending->journal_need;
+
+	if (pending->peer->connection.holds > 1) {
+		connection_release(&pending->peer->connection);
+		return;
+	}
+	pending->journal_need = NEED_NO_JOURNAL;
+	pending->waiter.done = on_journalled;
+	journal_await(pending->journal, need, &pending->waiter);
+}
