@@ -12,6 +12,9 @@
 /* Lengths are in bytes, without a terminator. */
 #define LIMIT_NAME_LENGTH 255
 #define LIMIT_KEY_LENGTH 511
+/* With the longest suffix that names a part of a histogram. */
+#define LIMIT_SUFFIXED_KEY_LENGTH \
+	(LIMIT_KEY_LENGTH + sizeof("[-9223372036854775808..-9223372036854775808]") - 1)
 #define LIMIT_PATTERN_LENGTH 511
 #define LIMIT_UNIT_LENGTH 32
 #define LIMIT_DESCRIPTION_LENGTH 1024

@@ -1,5 +1,6 @@
 rules = declare_dependency(
   link_with: static_library('rules',
+    'check.c',
     'field.c',
     'filter/bind.c',
     'filter/compile.c',
@@ -10,7 +11,7 @@ rules = declare_dependency(
     'key-template.c',
     'pattern.c',
     'probe-location.c',
-    'trigger.c',
+    'trigger-message.c',
     dependencies: proto,
     gnu_symbol_visibility: 'hidden',
     pic: true,

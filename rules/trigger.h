@@ -106,9 +106,10 @@ struct action {
 	uint64_t rate;
 };
 
-/* These give NULL, or a static phrase that says what is wrong with the text. */
-const char *unit_fault(const char *unit);
-const char *description_fault(const char *description);
+static inline bool rule_has_scope(const struct rule *rule)
+{
+	return rule->scope_pid || *rule->scope_cgroup;
+}
 
 static inline bool action_reads_amount(const struct action *action)
 {

@@ -25,7 +25,6 @@ sessiond_model = declare_dependency(
     'model/totals.c',
     'model/tracer.c',
     'model/transaction.c',
-    'model/trigger-check.c',
     'model/trigger.c',
     dependencies: [rules, dependency('liburcu').partial_dependency(compile_args: true)],
   ),

@@ -1,8 +1,21 @@
 #include "libctl/control/argument.h"
 
-#include <string.h>
+enum tally_error fail_fault(struct tally *handle, const struct fault *fault)
+{
+	static const enum tally_error codes[] = {
+		[FAULT_INVALID] = TALLY_ERR_INVALID,
+		[FAULT_LIMIT] = TALLY_ERR_LIMIT,
+		[FAULT_KEY_TEMPLATE] = TALLY_ERR_KEY_TEMPLATE,
+	};
 
-#include "proto/fixed-limits.h"
+	/* It came from a newer daemon's list, so it is for the daemon to judge. */
+	if (fault->kind == FAULT_UNKNOWN)
+		return TALLY_OK;
+	(void)fail(handle, codes[fault->kind], "%s", fault->message);
+	if (fault->kind == FAULT_KEY_TEMPLATE)
+		handle_failure(handle)->offset = (ssize_t)fault->offset;
+	return codes[fault->kind];
+}
 
 enum tally_error check_text(struct tally *handle, const char *what, const char *text, size_t limit)
 {
@@ -13,13 +26,11 @@ enum tally_error check_text(struct tally *handle, const char *what, const char *
 enum tally_error check_length(struct tally *handle, const char *what, const char *text,
 			      size_t limit)
 {
-	if (!text || !*text)
-		return fail(handle, TALLY_ERR_INVALID, "the %s is %s", what,
-			    text ? "empty" : "missing");
-	if (strnlen(text, limit + 1) > limit)
-		return fail(handle, TALLY_ERR_LIMIT, "the %s is longer than the limit of %zu bytes",
-			    what, limit);
-	return TALLY_OK;
+	struct fault fault;
+
+	if (!text)
+		return fail(handle, TALLY_ERR_INVALID, "the %s is missing", what);
+	return text_check(what, text, limit, &fault) ? fail_fault(handle, &fault) : TALLY_OK;
 }
 
 enum tally_error check_session_name(struct tally *handle, const char *name)

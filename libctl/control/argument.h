@@ -1,9 +1,17 @@
-/* Checks on callers' text. Each records what is wrong on @handle; @what is as in "session name". */
+/*
+ * Checks the names and other text that a program passes to the library. The validator
+ * (rules/check.h) decides, and each function here records what is wrong on @handle, for
+ * tally_errmsg(). @what is as in "session name".
+ */
 #pragma once
 
 #include <tally/map-types.h>
 
 #include "libctl/control/handle.h"
+#include "rules/check.h"
+
+/* Records what the validator found, and gives its code. @handle may be NULL. */
+enum tally_error fail_fault(struct tally *handle, const struct fault *fault);
 
 /* Not NULL, not empty, and at most @limit bytes. A NULL @handle is refused too. */
 enum tally_error check_text(struct tally *handle, const char *what, const char *text, size_t limit);

@@ -5,7 +5,7 @@
 #include "libctl/control/argument.h"
 #include "libctl/control/call.h"
 #include "libctl/control/map/descriptor.h"
-#include "libctl/control/trigger/trigger.h"
+#include "libctl/control/trigger/parts.h"
 #include "proto/fixed-limits.h"
 
 struct tally_configuration {
@@ -123,7 +123,6 @@ enum tally_error tally_configuration_add_trigger(struct tally_configuration *con
 						 const struct tally_trigger *trigger,
 						 const char *where)
 {
-	Rpc__Trigger message = RPC__TRIGGER__INIT;
 	Rpc__Item item = RPC__ITEM__INIT;
 
 	if (!configuration || !trigger)
@@ -132,13 +131,10 @@ enum tally_error tally_configuration_add_trigger(struct tally_configuration *con
 		check_trigger_name(configuration->handle, tally_trigger_get_name(trigger));
 
 	if (!err)
-		err = trigger_to_wire(configuration->handle, trigger, &message);
+		err = check_has_action(configuration->handle, trigger);
 	item.body_case = RPC__ITEM__BODY_TRIGGER;
-	item.trigger = &message;
-	if (!err)
-		err = add_item(configuration, &item, where);
-	free(message.actions);
-	return err;
+	item.trigger = (Rpc__Trigger *)&trigger->message;
+	return err ? err : add_item(configuration, &item, where);
 }
 
 enum tally_error tally_apply_configuration(struct tally *handle,

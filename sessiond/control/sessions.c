@@ -5,7 +5,7 @@
 #include "sessiond/control/command.h"
 #include "sessiond/messages/session.h"
 #include "sessiond/model/channel.h"
-#include "sessiond/model/trigger-check.h"
+#include "sessiond/model/name.h"
 #include "sessiond/plans/planner.h"
 
 static int reply_with_session(const struct command_call *call, const struct session *session)

@@ -3,122 +3,73 @@
 #include <errno.h>
 
 #include "base/scoped.h"
+#include "kernel/pmu/spelling.h"
 #include "proto/message.h"
-#include "sessiond/messages/session.h"
+#include "rules/trigger-message.h"
 #include "sessiond/model/explain.h"
-#include "sessiond/model/trigger-check.h"
+#include "sessiond/model/name.h"
 
 DEFINE_AUTO(trigger, trigger_free)
 
-static int parse_rule(const Rpc__EventRule *wire, struct rule *rule, struct refusal *refusal)
+/* The consumer is privileged, and opens the paths that a kernel rule names. */
+static int check_owner(const Rpc__Condition *condition, struct user owner, struct refusal *refusal)
 {
-	if (!wire)
-		return refuse(refusal, REFUSAL_INVALID, "the condition has no event rule");
-	if (wire_check_enum("event rule type", wire->type, RULE_TYPE_COUNT, refusal) ||
-	    wire_check_enum("log level rule", wire->level_match, LEVEL_MATCH_COUNT, refusal))
-		return REFUSED;
-	if (*wire->filter_text && !wire->filter_program.len)
-		return refuse(refusal, REFUSAL_INVALID, "the filter has not been compiled");
-	*rule = (struct rule){
-		.type = (enum rule_type)wire->type,
-		.name = wire->name,
-		.exclusions = wire->exclusions,
-		.exclusion_count = wire->n_exclusions,
-		.level_match = (enum level_match)wire->level_match,
-		.level = wire->level,
-		.filter = wire->filter_program.data,
-		.filter_size = wire->filter_program.len,
-		.scope_pid = wire->scope_pid,
-		.from_exec = wire->from_exec,
-		.scope_cgroup = wire->scope_cgroup,
-		.location = wire->location,
-	};
+	if (owner.realm == REALM_ADMINISTRATORS || !condition || !condition->rule ||
+	    (enum condition_type)condition->type != CONDITION_EVENT_RULE_MATCHES ||
+	    !rule_type_has((enum rule_type)condition->rule->type, RULE_IS_KERNEL))
+		return 0;
+	return refuse(refusal, REFUSAL_PERMISSION,
+		      "only administrators can count kernel events "
+		      "(join the group 'tally', or use 'tallyctl run')");
+}
+
+/* Whether this machine has the events is for the consumer to say. */
+static int check_pmu_spelling(const char *name, struct refusal *refusal)
+{
+	AUTO_FREE struct pmu_spelling *spelling = NULL;
+	struct pmu_fault fault;
+
+	if (pmu_spelling_parse(name, strlen(name), &spelling, &fault))
+		return refuse(refusal, REFUSAL_INVALID, "%s", fault.text);
 	return 0;
 }
 
-static int parse_condition(const Rpc__Condition *wire, struct condition *condition,
-			   struct refusal *refusal)
+static int read_message(const Rpc__Trigger *message, struct trigger *trigger,
+			struct refusal *refusal)
 {
-	if (!wire)
-		return refuse(refusal, REFUSAL_INVALID, "the trigger has no condition");
-	if (wire_check_enum("condition", wire->type, CONDITION_TYPE_COUNT, refusal))
+	struct fault fault;
+
+	if ((*message->name && name_check("trigger", message->name, refusal)) ||
+	    check_owner(message->condition, trigger->owner, refusal))
 		return REFUSED;
-	*condition = (struct condition){
-		.type = (enum condition_type)wire->type,
-		.target = { .session = wire->session, .channel = wire->channel },
-		.key = wire->key,
-		.threshold = wire->threshold,
-		.process_name = wire->process_name,
-	};
-	if (condition->type == CONDITION_EVENT_RULE_MATCHES)
-		return parse_rule(wire->rule, &condition->rule, refusal);
-	return wire_parse_channel_type(wire->channel_type, &condition->target.channel_type,
-				       refusal);
-}
-
-static int parse_action(const Rpc__Action *wire, struct action *action, struct refusal *refusal)
-{
-	if (wire_check_enum("action", wire->type, ACTION_TYPE_COUNT, refusal) ||
-	    wire_check_enum("kind of amount", wire->amount_type, AMOUNT_TYPE_COUNT, refusal) ||
-	    wire_check_enum("rate policy", wire->rate_policy, RATE_POLICY_COUNT, refusal))
-		return REFUSED;
-	*action = (struct action){
-		.type = (enum action_type)wire->type,
-		.target = { .session = wire->session, .channel = wire->channel },
-		.key_template = wire->key_template,
-		.labels = wire->by,
-		.label_count = wire->n_by,
-		.amount_type = (enum amount_type)wire->amount_type,
-		.amount = wire->amount_type == RPC__AMOUNT_TYPE__AMOUNT_TYPE_CONSTANT ? wire->amount
-										      : 1,
-		.amount_field = wire->amount_field,
-		.buckets = wire->buckets,
-		.bucket_count = wire->n_buckets,
-		.unit = wire->unit,
-		.description = wire->description,
-		.rate_policy = (enum rate_policy)wire->rate_policy,
-		.rate = wire->rate,
-	};
-	return wire_parse_channel_type(wire->channel_type, &action->target.channel_type, refusal);
-}
-
-static int pack_definition(struct trigger *trigger, Rpc__Trigger anonymous)
-{
-	anonymous.name = "";
-	anonymous.owner_uid = 0;
-	anonymous.of_administrator = false;
-
-	uint8_t *bytes =
-		arena_new(&trigger->arena, uint8_t, rpc__trigger__get_packed_size(&anonymous));
-
-	if (!bytes)
-		return -ENOMEM;
-	trigger->definition_size = rpc__trigger__pack(&anonymous, bytes);
-	trigger->definition = bytes;
-	return 0;
+	if (condition_read(message->condition, &trigger->condition, &fault) ||
+	    action_count_check(message->n_actions, &fault))
+		return refuse_fault(refusal, &fault);
+	for (size_t i = 0; i < message->n_actions; i++)
+		if (action_read(message->actions[i], &trigger->condition, &trigger->actions[i],
+				&fault))
+			return refuse_fault(refusal, &fault);
+	return trigger_has_rule(trigger, RULE_KERNEL_PMU)
+		       ? check_pmu_spelling(trigger->condition.rule.name, refusal)
+		       : 0;
 }
 
 int wire_parse_trigger(const Rpc__Trigger *original, struct user owner, struct trigger **out,
 		       struct refusal *refusal)
 {
 	AUTO(trigger) trigger = calloc(1, sizeof(*trigger));
-	Rpc__Trigger *wire = trigger ? wire_copy(&trigger->arena, &original->base) : NULL;
+	Rpc__Trigger *message = trigger ? wire_copy(&trigger->arena, &original->base) : NULL;
 
-	if (!wire)
+	if (!message)
 		return -ENOMEM;
-	trigger->wire = wire;
-	trigger->name = wire->name;
+	trigger->message = message;
+	trigger->name = message->name;
 	trigger->owner = owner;
-	trigger->actions = arena_new(&trigger->arena, struct action, wire->n_actions);
-	trigger->action_count = wire->n_actions;
-	if (!trigger->actions || pack_definition(trigger, *wire))
+	trigger->actions = arena_new(&trigger->arena, struct action, message->n_actions);
+	trigger->action_count = message->n_actions;
+	if (!trigger->actions)
 		return -ENOMEM;
-	if (parse_condition(wire->condition, &trigger->condition, refusal))
-		return REFUSED;
-	for (size_t i = 0; i < wire->n_actions; i++)
-		if (parse_action(wire->actions[i], &trigger->actions[i], refusal))
-			return REFUSED;
-	if (trigger_check(trigger, refusal))
+	if (read_message(message, trigger, refusal))
 		return REFUSED;
 	*out = TAKE(trigger);
 	return 0;
@@ -126,7 +77,7 @@ int wire_parse_trigger(const Rpc__Trigger *original, struct user owner, struct t
 
 Rpc__Trigger *wire_trigger(const struct trigger *trigger)
 {
-	Rpc__Trigger *wire = trigger->wire;
+	Rpc__Trigger *wire = trigger->message;
 
 	wire->name = wire_string(trigger->name);
 	wire->owner_uid = trigger->owner.uid;

@@ -1,11 +1,14 @@
-/* Triggers from their message, and their explanations to theirs. */
+/*
+ * Turns the message that a client sent, or that the journal kept, into the daemon's trigger, and
+ * gives a trigger and its explanation back as messages.
+ */
 #pragma once
 
 #include "proto/control.pb-c.h"
 #include "sessiond/model/quota.h"
 #include "sessiond/model/trigger.h"
 
-/* The trigger is checked, but not added; its `wire` is a copy of the message. */
+/* The trigger is checked, but not added; it has its own copy of the message. */
 int wire_parse_trigger(const Rpc__Trigger *original, struct user owner, struct trigger **out,
 		       struct refusal *refusal);
 

@@ -1,21 +1,33 @@
 #include "sessiond/model/name.h"
 
-#include <string.h>
+#include <stdio.h>
 
-#include "proto/fixed-limits.h"
+int refuse_fault(struct refusal *refusal, const struct fault *fault)
+{
+	static const enum refusal_reason reasons[] = {
+		[FAULT_INVALID] = REFUSAL_INVALID,
+		[FAULT_LIMIT] = REFUSAL_LIMIT,
+		[FAULT_KEY_TEMPLATE] = REFUSAL_INVALID,
+		[FAULT_UNKNOWN] = REFUSAL_UNSUPPORTED,
+	};
+
+	return refuse(refusal, reasons[fault->kind], "%s", fault->message);
+}
 
 int name_check(const char *what, const char *name, struct refusal *refusal)
 {
-	size_t length = strlen(name);
+	struct fault fault;
+	char subject[32];
 
-	if (!length)
-		return refuse(refusal, REFUSAL_INVALID, "the %s name is empty", what);
-	if (length > LIMIT_NAME_LENGTH)
-		return refuse(refusal, REFUSAL_LIMIT, "the %s name has %zu bytes; the limit is %d",
-			      what, length, LIMIT_NAME_LENGTH);
-	for (const char *byte = name; *byte; byte++)
-		if ((unsigned char)*byte < ' ' || *byte == 0x7f)
-			return refuse(refusal, REFUSAL_INVALID,
-				      "the %s name has a control character (0x%02x)", what, *byte);
-	return 0;
+	snprintf(subject, sizeof(subject), "%s name", what);
+	return printable_check(subject, name, LIMIT_NAME_LENGTH, &fault)
+		       ? refuse_fault(refusal, &fault)
+		       : 0;
+}
+
+int key_check(const char *key, struct refusal *refusal)
+{
+	struct fault fault;
+
+	return text_check("key", key, LIMIT_KEY_LENGTH, &fault) ? refuse_fault(refusal, &fault) : 0;
 }

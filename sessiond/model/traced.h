@@ -16,8 +16,3 @@ struct traced {
 	uint64_t found_at; /* nanoseconds on CLOCK_MONOTONIC */
 	bool is_left_out;  /* of its channel's last plan, for want of room */
 };
-
-static inline bool rule_has_scope(const struct rule *rule)
-{
-	return rule->scope_pid || *rule->scope_cgroup;
-}

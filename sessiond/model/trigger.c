@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "rules/trigger-message.h"
 #include "sessiond/model/process.h"
 #include "sessiond/model/registry.h"
 
@@ -20,8 +21,7 @@ struct trigger *trigger_find(const struct registry *registry, realm_t realm, con
 
 bool triggers_are_alike(const struct trigger *a, const struct trigger *b)
 {
-	return a->definition_size == b->definition_size &&
-	       memcmp(a->definition, b->definition, a->definition_size) == 0;
+	return trigger_messages_are_alike(a->message, b->message);
 }
 
 /* One past the highest that is in use, which takes one pass however many there are. */
@@ -145,7 +145,7 @@ bool trigger_has_rule(const struct trigger *trigger, enum rule_type type)
 bool trigger_has_kernel_rule(const struct trigger *trigger)
 {
 	return trigger->condition.type == CONDITION_EVENT_RULE_MATCHES &&
-	       rule_type_is_kernel(trigger->condition.rule.type);
+	       rule_type_has(trigger->condition.rule.type, RULE_IS_KERNEL);
 }
 
 bool trigger_has_traced_rule(const struct trigger *trigger)

@@ -1,6 +1,7 @@
 /*
- * A trigger: a condition and its actions. It belongs to a user and names its sessions and channels,
- * so it binds to whichever of its realm's have those names at the time.
+ * A trigger in the daemon: what it says (rules/trigger.h), whose it is, and what has happened to it
+ * since it was added. It refers to sessions and channels by name, so it binds to whichever of its
+ * realm's have those names at the time.
  */
 #pragma once
 
@@ -21,10 +22,6 @@ struct trigger {
 	struct condition condition;
 	struct action *actions;
 	size_t action_count;
-
-	/* Its condition and actions as bytes, which are the same for a trigger that is. */
-	const uint8_t *definition;
-	size_t definition_size;
 	struct provenance provenance;
 
 	/*
@@ -45,7 +42,7 @@ struct trigger {
 	struct cds_list_head link;
 	struct receipt receipt;
 	struct receipt memory_receipt;
-	void *wire;         /* the form that clients get back */
+	void *message;      /* the Rpc__Trigger that it was read from, which clients get back */
 	struct arena arena; /* holds all that the trigger points to */
 };
 
@@ -55,7 +52,7 @@ struct trigger {
 	     action < (trigger)->actions + (trigger)->action_count; action++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* For a trigger that passed trigger_check(). An empty name is made up. */
+/* For a trigger that passed the validator. An empty name is made up. */
 int trigger_add(struct registry *registry, struct trigger *trigger, struct refusal *refusal);
 void trigger_free(struct trigger *trigger);
 
@@ -81,7 +78,7 @@ struct channel *trigger_find_started_channel(const struct trigger *trigger,
 
 bool trigger_has_rule(const struct trigger *trigger, enum rule_type type);
 
-/* Of any type that rule_type_is_kernel(), and of any that rule_type_is_traced(). */
+/* Of any type with the trait RULE_IS_KERNEL, and of any with RULE_IS_TRACED. */
 bool trigger_has_kernel_rule(const struct trigger *trigger);
 bool trigger_has_traced_rule(const struct trigger *trigger);
 

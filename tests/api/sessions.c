@@ -91,7 +91,7 @@ TEST(WITH_FOLDER, missing_empty_and_over_long_names_are_refused_before_any_reque
 
 	memset(name, 'x', sizeof(name) - 1);
 	REFUSED(tally_create_session(fixture.handle, "", NULL), TALLY_ERR_INVALID, "empty");
-	REFUSED(tally_create_session(fixture.handle, name, NULL), TALLY_ERR_LIMIT, "255 bytes");
+	REFUSED(tally_create_session(fixture.handle, name, NULL), TALLY_ERR_LIMIT, "limit is 255");
 	REFUSED(tally_create_session(fixture.handle, name + 1, NULL), TALLY_ERR_NOT_CONNECTED, "");
 	REFUSED(tally_get_session(fixture.handle, "", &info), TALLY_ERR_INVALID, "empty");
 	REFUSED(tally_destroy_session(fixture.handle, NULL), TALLY_ERR_INVALID, "missing");

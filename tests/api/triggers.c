@@ -114,6 +114,37 @@ TEST(WITH_FOLDER, an_action_refuses_bad_fields_buckets_and_rates)
 	ck_assert_int_eq(tally_action_get_amount_type(action), TALLY_AMOUNT_TYPE_ONE);
 }
 
+TEST(WITH_FOLDER, a_unit_is_a_short_word_and_a_description_is_one_line)
+{
+	AUTO(tally_action) action = increment("c", "k");
+	AUTO(tally_action) other = notify();
+	char text[1026] = "";
+
+	memset(text, 'x', sizeof(text) - 1);
+	ck_assert_ptr_null(tally_action_get_unit(action));
+	OK(tally_action_set_unit(action, text + 1025 - 32));
+	REFUSED(tally_action_set_unit(action, text + 1025 - 33), TALLY_ERR_LIMIT, "32");
+	OK(tally_action_set_unit(action, "%_a/S1"));
+	REFUSED(tally_action_set_unit(action, "a b"), TALLY_ERR_INVALID, "no unit");
+	ck_assert_str_eq(tally_action_get_unit(action), "%_a/S1");
+	OK(tally_action_set_description(action, text + 1));
+	REFUSED(tally_action_set_description(action, text), TALLY_ERR_LIMIT, "1024");
+	REFUSED(tally_action_set_description(action, "a\nb"), TALLY_ERR_INVALID, "control");
+	ck_assert_str_eq(tally_action_get_description(action), text + 1);
+	OK(tally_action_set_description(action, NULL));
+	ck_assert_ptr_null(tally_action_get_description(action));
+	REFUSED(tally_action_set_unit(other, "ns"), TALLY_ERR_INVALID, "only an increment");
+}
+
+TEST(WITH_FOLDER, a_user_rule_refuses_a_context_field_of_the_kernel_without_a_daemon)
+{
+	AUTO(tally_trigger) trigger = trigger_on_rule(user_rule(NULL));
+	AUTO(tally_action) action = increment("c", "k");
+
+	OK(tally_action_add_by_field(action, "$ctx.pid"));
+	REFUSED(tally_trigger_add_action(trigger, action), TALLY_ERR_INVALID, "'$ctx.vpid'");
+}
+
 TEST(WITH_FOLDER, the_last_amount_that_is_set_holds)
 {
 	AUTO(tally_action) action = increment("c", "k");

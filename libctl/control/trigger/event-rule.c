@@ -5,15 +5,10 @@
 #include <string.h>
 #include <sys/vfs.h>
 
-#include "libctl/control/argument.h"
 #include "libctl/control/kernel-events.h"
 #include "libctl/control/pmu/check.h"
-#include "libctl/control/trigger/location.h"
 #include "libctl/control/trigger/parts.h"
-#include "proto/fixed-limits.h"
 #include "rules/filter/compile.h"
-
-DEFINE_AUTO(tally_event_rule, tally_event_rule_destroy)
 
 const char *tally_level_name(enum tally_level level)
 {
@@ -27,12 +22,26 @@ const char *tally_level_name(enum tally_level level)
 	return (size_t)level < ARRAY_LENGTH(names) ? names[level] : NULL;
 }
 
+static enum tally_error validate(struct tally *handle, const Rpc__EventRule *message)
+{
+	struct fault fault;
+	struct rule rule;
+
+	return rule_read(message, &rule, &fault) ? fail_fault(handle, &fault) : TALLY_OK;
+}
+
+static enum tally_error commit(struct tally_event_rule *rule, const Rpc__EventRule *next)
+{
+	return validate(rule->handle, next) ?: part_replace(rule->handle, rule, next);
+}
+
+/* Validates a rule whose name is new, and looks that up among this machine's events. */
 static enum tally_error check_name(struct tally *handle, const Rpc__EventRule *message)
 {
-	bool is_probe = rule_type_is_probe((enum rule_type)message->type);
-	enum tally_error err =
-		check_length(handle, "event name", message->name,
-			     is_probe ? LIMIT_LOCATION_LENGTH : LIMIT_PATTERN_LENGTH);
+	bool is_probe = rule_type_has((enum rule_type)message->type, RULE_IS_PROBE);
+	enum tally_error err = check_length(handle, "event name", message->name,
+					    is_probe ? LIMIT_LOCATION_LENGTH : LIMIT_PATTERN_LENGTH)
+				       ?: validate(handle, message);
 
 	if (err)
 		return err;
@@ -41,36 +50,61 @@ static enum tally_error check_name(struct tally *handle, const Rpc__EventRule *m
 		       : check_kernel_events(handle, message);
 }
 
+/* A location that only a newer daemon understands is left as text. */
+static bool rule_extend(Rpc__EventRule **message)
+{
+	enum rule_type type = (enum rule_type)(*message)->type;
+	bool is_probe = rule_type_has(type, RULE_IS_PROBE);
+
+	if (!part_extend(message,
+			 sizeof(struct tally_event_rule) + is_probe * sizeof(struct location)))
+		return false;
+
+	struct tally_event_rule *rule = (struct tally_event_rule *)*message;
+
+	rule->has_location =
+		is_probe && !location_parse(NULL, type, rule->message.location, rule->location);
+	return true;
+}
+
+bool condition_extend(Rpc__Condition *condition)
+{
+	return !condition->rule || rule_extend(&condition->rule);
+}
+
 enum tally_error rule_create(struct tally *handle, enum tally_event_rule_type type,
 			     const char *name, const char *location, struct tally_event_rule **out)
 {
 	Rpc__EventRule message = RPC__EVENT_RULE__INIT;
-	AUTO(tally_event_rule) rule = calloc(1, sizeof(*rule));
+	struct location resolved;
 	enum tally_error err = TALLY_OK;
 
-	if (!rule)
-		return fail_memory(handle);
-	rule->handle = handle ? handle_ref(handle) : NULL;
-	if (rule_type_is_probe((enum rule_type)type))
-		err = location_create(handle, (enum rule_type)type, location, &rule->location);
 	message.type = (Rpc__EventRuleType)type;
 	message.name = (char *)name;
-	message.location = to_wire(rule->location ? rule->location->text : NULL);
+	if (rule_type_has((enum rule_type)type, RULE_IS_PROBE)) {
+		err = location_parse(handle, (enum rule_type)type, location, &resolved);
+		message.location = resolved.text;
+	}
 	if (!err)
 		err = check_name(handle, &message);
-	if (!err)
-		err = part_update(rule, &message);
-	if (!err)
-		*out = TAKE(rule);
-	return err;
+	if (err)
+		return err;
+
+	AUTO_MESSAGE Rpc__EventRule *rule = message_clone(&message);
+
+	if (!rule || !rule_extend(&rule))
+		return fail_memory(handle);
+	*out = (struct tally_event_rule *)TAKE(rule);
+	(*out)->handle = handle ? handle_ref(handle) : NULL;
+	return TALLY_OK;
 }
 
 enum tally_error rule_rename(struct tally_event_rule *rule, const char *name)
 {
-	Rpc__EventRule next = *rule->message;
+	Rpc__EventRule next = rule->message;
 
 	next.name = (char *)name;
-	return check_name(rule->handle, &next) ?: part_update(rule, &next);
+	return check_name(rule->handle, &next) ?: part_replace(rule->handle, rule, &next);
 }
 
 enum tally_error tally_event_rule_create(struct tally *handle, enum tally_event_rule_type type,
@@ -78,10 +112,10 @@ enum tally_error tally_event_rule_create(struct tally *handle, enum tally_event_
 {
 	if (!handle || !rule || (unsigned int)type >= RULE_TYPE_COUNT)
 		return fail_argument(handle);
-	if (rule_type_is_probe((enum rule_type)type))
+	if (rule_type_has((enum rule_type)type, RULE_IS_PROBE))
 		return fail(handle, TALLY_ERR_INVALID,
 			    "a probe needs a location: see tally_event_rule_create_probe()");
-	if (!name && rule_type_has_glob((enum rule_type)type))
+	if (!name && rule_type_has((enum rule_type)type, RULE_HAS_GLOB))
 		name = "*";
 	return rule_create(handle, type, name, NULL, rule);
 }
@@ -91,127 +125,77 @@ enum tally_error tally_event_rule_create_probe(struct tally *handle,
 					       const char *location, const char *event_name,
 					       struct tally_event_rule **rule)
 {
-	if (!handle || !rule || !rule_type_is_probe((enum rule_type)type))
+	if (!handle || !rule || !rule_type_has((enum rule_type)type, RULE_IS_PROBE))
 		return fail_argument(handle);
 	return rule_create(handle, type, event_name ? event_name : location, location, rule);
 }
 
 void tally_event_rule_destroy(struct tally_event_rule *rule)
 {
-	if (!rule)
-		return;
-	message_free(rule->message);
-	handle_unref(rule->handle);
-	free(rule->location);
-	free(rule);
-}
-
-static bool has_levels(enum rule_type type)
-{
-	return type == RULE_USER_TRACEPOINT;
-}
-
-static bool has_fields(enum rule_type type)
-{
-	return type != RULE_KERNEL_PMU;
-}
-
-static enum tally_error check_type(const struct tally_event_rule *rule,
-				   bool (*fits)(enum rule_type type), const char *otherwise)
-{
-	if (!rule)
-		return fail(NULL, TALLY_ERR_INVALID, "the event rule is NULL");
-	return fits(rule_type_of(rule)) ? TALLY_OK
-					: fail(rule->handle, TALLY_ERR_INVALID, "%s", otherwise);
+	if (rule)
+		handle_unref(rule->handle);
+	message_free(rule);
 }
 
 enum tally_error tally_event_rule_add_exclusion(struct tally_event_rule *rule, const char *glob)
 {
-	char *exclusions[LIMIT_EXCLUSIONS];
-	enum tally_error err = check_type(rule, rule_type_has_glob,
-					  "only a rule whose name is a glob can have exclusions");
+	char *exclusions[LIMIT_EXCLUSIONS + 1];
 
-	if (!err)
-		err = check_length(rule->handle, "excluded name", glob, LIMIT_PATTERN_LENGTH);
-	if (err)
-		return err;
-	Rpc__EventRule next = *rule->message;
+	if (!rule)
+		return fail_argument(NULL);
 
-	if (next.n_exclusions == LIMIT_EXCLUSIONS)
-		return fail(rule->handle, TALLY_ERR_LIMIT,
-			    "an event rule can have at most %d exclusions", LIMIT_EXCLUSIONS);
+	Rpc__EventRule next = rule->message;
+
 	for (size_t i = 0; i < next.n_exclusions; i++)
 		exclusions[i] = next.exclusions[i];
 	exclusions[next.n_exclusions++] = to_wire(glob);
 	next.exclusions = exclusions;
-	return part_update(rule, &next);
+	return check_length(rule->handle, "excluded name", glob, LIMIT_PATTERN_LENGTH)
+		       ?: commit(rule, &next);
 }
 
 enum tally_error tally_event_rule_set_level(struct tally_event_rule *rule,
 					    enum tally_level_match match, enum tally_level level)
 {
-	enum tally_error err = check_type(rule, has_levels, "only user events can have a level");
-
-	if (err)
-		return err;
 	if (match == TALLY_LEVEL_MATCH_ANY)
 		level = 0;
-	if ((unsigned int)match > TALLY_LEVEL_MATCH_AT_LEAST_AS_SEVERE || !tally_level_name(level))
-		return fail_argument(rule->handle);
-	rule->message->level_match = (Rpc__LevelMatch)match;
-	rule->message->level = level;
-	return TALLY_OK;
+	if (!rule || (unsigned int)match >= LEVEL_MATCH_COUNT || !tally_level_name(level))
+		return fail_argument(rule ? rule->handle : NULL);
+
+	Rpc__EventRule next = rule->message;
+
+	next.level_match = (Rpc__LevelMatch)match;
+	next.level = level;
+	return commit(rule, &next);
 }
 
 enum tally_error tally_event_rule_set_filter(struct tally_event_rule *rule, const char *filter)
 {
+	struct tally *handle = rule ? rule->handle : NULL;
 	AUTO_FREE uint8_t *program = NULL;
-	struct filter_error fault;
+	struct filter_error error;
 	size_t size;
-	enum tally_error err = check_type(rule, has_fields,
-					  "a PMU event has no fields, so it cannot have a filter");
 
-	if (err)
-		return err;
-	struct tally *handle = rule->handle;
-
-	if (!filter)
+	if (!rule || !filter)
 		return fail_argument(handle);
 
 	bool is_narrow = handle ? handle->flags & TALLY_O_ILP32 : sizeof(long) < sizeof(int64_t);
-	int result = filter_compile(filter, is_narrow ? 32 : 64, &program, &size, &fault);
+	int result = filter_compile(filter, is_narrow ? 32 : 64, &program, &size, &error);
 
 	if (result == -ENOMEM)
 		return fail_memory(handle);
-	if (result)
-		return fail_at(handle, TALLY_ERR_FILTER, fault.offset, fault.message);
+	if (result) {
+		(void)fail(handle, TALLY_ERR_FILTER, "invalid filter at offset %zu: %s",
+			   error.offset, error.message);
+		handle_failure(handle)->offset = (ssize_t)error.offset;
+		return TALLY_ERR_FILTER;
+	}
 
-	Rpc__EventRule next = *rule->message;
+	Rpc__EventRule next = rule->message;
 
 	next.filter_text = to_wire(filter);
 	next.filter_program = (ProtobufCBinaryData){ size, program };
-	return part_update(rule, &next);
-}
-
-static enum tally_error set_scope(struct tally_event_rule *rule, pid_t pid, bool from_exec,
-				  const char *cgroup)
-{
-	enum tally_error err = check_type(rule, rule_type_is_kernel,
-					  "only a kernel event can be limited to a process or a "
-					  "cgroup; filter user events on $ctx.vpid");
-
-	if (err)
-		return err;
-
-	Rpc__EventRule next = *rule->message;
-
-	if ((cgroup && next.scope_pid) || (pid && *next.scope_cgroup))
-		return fail(rule->handle, TALLY_ERR_INVALID,
-			    "a rule can be limited to a process or to a cgroup, but not to both");
-	next.scope_pid = (uint32_t)pid;
-	next.from_exec = from_exec;
-	next.scope_cgroup = to_wire(cgroup);
-	return part_update(rule, &next);
+	return commit(rule, &next);
 }
 
 enum tally_error tally_event_rule_set_process(struct tally_event_rule *rule, pid_t pid,
@@ -219,7 +203,12 @@ enum tally_error tally_event_rule_set_process(struct tally_event_rule *rule, pid
 {
 	if (!rule || pid <= 0)
 		return fail_argument(rule ? rule->handle : NULL);
-	return set_scope(rule, pid, from_exec, NULL);
+
+	Rpc__EventRule next = rule->message;
+
+	next.scope_pid = (uint32_t)pid;
+	next.from_exec = from_exec;
+	return commit(rule, &next);
 }
 
 /* A machine that also has cgroups of version 1 keeps those of version 2 one level down. */
@@ -266,7 +255,7 @@ static bool is_from_root_cgroup(const char *path)
 
 enum tally_error tally_event_rule_set_cgroup(struct tally_event_rule *rule, const char *path)
 {
-	char directory[LIMIT_PATH_LENGTH + 1];
+	char directory[2 * PATH_MAX];
 
 	if (!rule)
 		return fail_argument(NULL);
@@ -275,68 +264,69 @@ enum tally_error tally_event_rule_set_cgroup(struct tally_event_rule *rule, cons
 
 	if (err)
 		return err;
-	if (snprintf(directory, sizeof(directory), "%s%s%s",
-		     is_from_root_cgroup(path) ? cgroup_root() : "", *path == '/' ? "" : "/",
-		     path) > LIMIT_PATH_LENGTH)
-		return fail(rule->handle, TALLY_ERR_LIMIT, "the cgroup's path is too long");
-	return set_scope(rule, 0, false, directory);
+
+	Rpc__EventRule next = rule->message;
+
+	snprintf(directory, sizeof(directory), "%s%s%s",
+		 is_from_root_cgroup(path) ? cgroup_root() : "", *path == '/' ? "" : "/", path);
+	next.scope_cgroup = directory;
+	return commit(rule, &next);
 }
 
 enum tally_event_rule_type tally_event_rule_get_type(const struct tally_event_rule *rule)
 {
-	return rule ? (enum tally_event_rule_type)rule->message->type : 0;
+	return rule ? (enum tally_event_rule_type)rule->message.type : 0;
 }
 
 const char *tally_event_rule_get_name(const struct tally_event_rule *rule)
 {
 	if (!rule)
 		return NULL;
-	return *rule->message->name ? rule->message->name : "*";
+	return *rule->message.name ? rule->message.name : "*";
 }
 
 size_t tally_event_rule_get_exclusion_count(const struct tally_event_rule *rule)
 {
-	return rule ? rule->message->n_exclusions : 0;
+	return rule ? rule->message.n_exclusions : 0;
 }
 
 const char *tally_event_rule_get_exclusion_at_index(const struct tally_event_rule *rule,
 						    size_t index)
 {
-	return rule && index < rule->message->n_exclusions ? rule->message->exclusions[index]
-							   : NULL;
+	return rule && index < rule->message.n_exclusions ? rule->message.exclusions[index] : NULL;
 }
 
 enum tally_level_match tally_event_rule_get_level_match(const struct tally_event_rule *rule)
 {
-	return rule ? (enum tally_level_match)rule->message->level_match : 0;
+	return rule ? (enum tally_level_match)rule->message.level_match : 0;
 }
 
 enum tally_level tally_event_rule_get_level(const struct tally_event_rule *rule)
 {
-	return rule ? (enum tally_level)rule->message->level : 0;
+	return rule ? (enum tally_level)rule->message.level : 0;
 }
 
 const char *tally_event_rule_get_filter(const struct tally_event_rule *rule)
 {
-	return rule ? from_wire(rule->message->filter_text) : NULL;
+	return rule ? from_wire(rule->message.filter_text) : NULL;
 }
 
 pid_t tally_event_rule_get_process(const struct tally_event_rule *rule)
 {
-	return rule ? (pid_t)rule->message->scope_pid : 0;
+	return rule ? (pid_t)rule->message.scope_pid : 0;
 }
 
 bool tally_event_rule_is_from_exec(const struct tally_event_rule *rule)
 {
-	return rule && rule->message->from_exec;
+	return rule && rule->message.from_exec;
 }
 
 const char *tally_event_rule_get_cgroup(const struct tally_event_rule *rule)
 {
-	return rule ? from_wire(rule->message->scope_cgroup) : NULL;
+	return rule ? from_wire(rule->message.scope_cgroup) : NULL;
 }
 
 const char *tally_event_rule_get_location(const struct tally_event_rule *rule)
 {
-	return rule ? from_wire(rule->message->location) : NULL;
+	return rule ? from_wire(rule->message.location) : NULL;
 }

@@ -1,4 +1,4 @@
-#include "libctl/control/trigger/explanation.h"
+#include <tally/explanation.h>
 
 #include "libctl/control/argument.h"
 #include "libctl/control/call.h"
@@ -15,12 +15,6 @@ struct tally_explanation {
 struct tally_finding {
 	Rpc__Finding message;
 };
-
-struct tally_explanation *explanation_take(Rpc__Explanations *explanations)
-{
-	return (struct tally_explanation *)
-		explanations->explanations[--explanations->n_explanations];
-}
 
 enum tally_error tally_explain_triggers(struct tally *handle, const char *name,
 					struct tally_explanation_set **explanations)

@@ -1,10 +1,9 @@
 #include <tally/kernel-rule.h>
 
-#include "libctl/control/trigger/location.h"
 #include "libctl/control/trigger/parts.h"
 
 /* Sets of rule types. */
-enum family {
+enum type_set {
 	TRACEPOINT = 1 << RULE_KERNEL_TRACEPOINT,
 	SYSCALL = 1 << RULE_KERNEL_SYSCALL_ENTRY | 1 << RULE_KERNEL_SYSCALL_EXIT |
 		  1 << RULE_KERNEL_SYSCALL_ENTRY_EXIT,
@@ -19,9 +18,10 @@ static const enum tally_event_rule_type syscall_types[] = {
 	TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_EXIT,
 };
 
-static bool is_of(const struct tally_event_rule *rule, enum family family)
+static bool is_of(const struct tally_event_rule *rule, enum type_set types)
 {
-	return rule && rule_type_of(rule) < RULE_TYPE_COUNT && family & 1U << rule_type_of(rule);
+	return rule && (unsigned int)rule->message.type < RULE_TYPE_COUNT &&
+	       types & 1U << rule->message.type;
 }
 
 static enum tally_event_rule_status status_of(enum tally_error error)
@@ -31,23 +31,24 @@ static enum tally_event_rule_status status_of(enum tally_error error)
 	return error ? TALLY_EVENT_RULE_STATUS_INVALID : TALLY_EVENT_RULE_STATUS_OK;
 }
 
-static enum tally_event_rule_status set_name(struct tally_event_rule *rule, enum family family,
+static enum tally_event_rule_status set_name(struct tally_event_rule *rule, enum type_set types,
 					     const char *name)
 {
-	return status_of(is_of(rule, family) ? rule_rename(rule, name) : TALLY_ERR_INVALID);
+	return status_of(is_of(rule, types) ? rule_rename(rule, name) : TALLY_ERR_INVALID);
 }
 
-static enum tally_event_rule_status set_filter(struct tally_event_rule *rule, enum family family,
+static enum tally_event_rule_status set_filter(struct tally_event_rule *rule, enum type_set types,
 					       const char *filter)
 {
-	return status_of(is_of(rule, family) ? tally_event_rule_set_filter(rule, filter)
-					     : TALLY_ERR_INVALID);
+	return status_of(is_of(rule, types) ? tally_event_rule_set_filter(rule, filter)
+					    : TALLY_ERR_INVALID);
 }
 
 static enum tally_event_rule_status get_text(const struct tally_event_rule *rule,
-					     enum family family, const char *text, const char **out)
+					     enum type_set types, const char *text,
+					     const char **out)
 {
-	if (!is_of(rule, family) || !out)
+	if (!is_of(rule, types) || !out)
 		return TALLY_EVENT_RULE_STATUS_INVALID;
 	if (!text)
 		return TALLY_EVENT_RULE_STATUS_UNSET;
@@ -171,7 +172,7 @@ enum tally_event_rule_status
 tally_event_rule_kernel_kprobe_get_location(const struct tally_event_rule *rule,
 					    const struct tally_kernel_probe_location **location)
 {
-	if (!is_of(rule, KPROBE) || !rule->location || !location)
+	if (!is_of(rule, KPROBE) || !rule->has_location || !location)
 		return TALLY_EVENT_RULE_STATUS_INVALID;
 	*location = (const struct tally_kernel_probe_location *)rule->location;
 	return TALLY_EVENT_RULE_STATUS_OK;
@@ -200,7 +201,7 @@ enum tally_event_rule_status
 tally_event_rule_kernel_uprobe_get_location(const struct tally_event_rule *rule,
 					    const struct tally_userspace_probe_location **location)
 {
-	if (!is_of(rule, UPROBE) || !rule->location || !location)
+	if (!is_of(rule, UPROBE) || !rule->has_location || !location)
 		return TALLY_EVENT_RULE_STATUS_INVALID;
 	*location = (const struct tally_userspace_probe_location *)rule->location;
 	return TALLY_EVENT_RULE_STATUS_OK;

@@ -1,14 +1,13 @@
-#include "libctl/control/trigger/location.h"
-
 #include <inttypes.h>
 #include <limits.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <tally/probe-location.h>
 
 #include "base/text.h"
-#include "libctl/control/argument.h"
+#include "libctl/control/trigger/parts.h"
 
 struct tally_userspace_probe_location_lookup_method {
 	enum probe_location_type type;
@@ -68,40 +67,38 @@ static void spell(struct location *location, const char *typed)
 		snprintf(text, sizeof(location->text), "%s", typed);
 }
 
-enum tally_error location_create(struct tally *handle, enum rule_type type, const char *text,
-				 struct location **out)
+enum tally_error location_parse(struct tally *handle, enum rule_type type, const char *text,
+				struct location *location)
 {
+	struct fault fault;
 	enum tally_error err = check_length(handle, "location", text, LIMIT_LOCATION_LENGTH);
 
 	if (err)
 		return err;
-
-	AUTO_FREE struct location *location = malloc(sizeof(*location));
-
-	if (!location)
-		return fail_memory(handle);
-
-	const char *fault = probe_location_parse(type, text, &location->parts);
-
-	if (!fault && type == RULE_KERNEL_UPROBE && !resolve(location->parts.path))
-		fault = "its path cannot be made absolute";
-	if (fault)
-		return fail(handle, TALLY_ERR_INVALID, "'%.600s' is no location for the probe: %s",
-			    text, fault);
+	if (location_check(type, text, &location->parts, &fault))
+		return fail_fault(handle, &fault);
+	if (type == RULE_KERNEL_UPROBE && !resolve(location->parts.path))
+		return fail(handle, TALLY_ERR_INVALID,
+			    "the path of '%.600s' cannot be made absolute", text);
 	spell(location, text);
-	*out = TAKE(location);
 	return TALLY_OK;
 }
 
 /* A text that does not fit is still too long once it is cut, and so is refused. */
-#define create_from(type, ...)                                    \
-	({                                                        \
-		char text_[LIMIT_LOCATION_LENGTH + 2];            \
-		struct location *made_ = NULL;                    \
-		snprintf(text_, sizeof(text_), __VA_ARGS__);      \
-		(void)location_create(NULL, type, text_, &made_); \
-		(void *)made_;                                    \
-	})
+__attribute__((format(printf, 2, 3))) static void *create_from(enum rule_type type,
+							       const char *format, ...)
+{
+	AUTO_FREE struct location *location = malloc(sizeof(*location));
+	char text[LIMIT_LOCATION_LENGTH + 2];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	return (location ? location_parse(NULL, type, text, location) : fail_memory(NULL))
+		       ? NULL
+		       : TAKE(location);
+}
 
 /* @breakers are the bytes that would make it more than one part of a location. */
 static bool is_part(const char *what, const char *name, const char *breakers)

@@ -1,72 +1,84 @@
-#include "libctl/control/trigger/trigger.h"
 
 #include <string.h>
 
-#include "base/array.h"
-#include "libctl/control/argument.h"
 #include "libctl/control/call.h"
-#include "libctl/control/trigger/explanation.h"
 #include "libctl/control/trigger/parts.h"
 #include "libctl/control/user-name.h"
-#include "proto/fixed-limits.h"
-
-struct tally_trigger {
-	struct tally *handle;
-	char *name; /* or NULL */
-	uid_t owner_uid;
-	bool of_administrator;
-	char *owner_name; /* or NULL */
-	struct tally_condition *condition;
-	ARRAY(struct tally_action *) actions;
-};
 
 struct tally_trigger_set {
-	ARRAY(struct tally_trigger *) triggers;
+	Rpc__Triggers message;
 };
 
-DEFINE_AUTO(tally_trigger, tally_trigger_destroy)
-DEFINE_AUTO(tally_trigger_set, tally_trigger_set_destroy)
-
-static struct tally_trigger *trigger_create(struct tally *handle, const Rpc__Condition *condition)
+bool part_extend(void *where, size_t size)
 {
-	AUTO(tally_trigger) trigger = calloc(1, sizeof(*trigger));
+	ProtobufCMessage *message;
 
-	if (!trigger)
-		return NULL;
-	trigger->handle = handle_ref(handle);
-	trigger->owner_uid = (uid_t)-1;
-	trigger->condition = condition_create(condition);
-	return trigger->condition ? TAKE(trigger) : NULL;
+	memcpy(&message, where, sizeof(void *));
+
+	size_t used = message->descriptor->sizeof_message;
+	char *part = realloc(message, size);
+
+	if (!part)
+		return false;
+	memset(part + used, 0, size - used);
+	memcpy(where, &part, sizeof(void *));
+	return true;
 }
 
-static bool append_action(struct tally_trigger *trigger, const Rpc__Action *action)
+enum tally_error part_replace(struct tally *handle, void *message, const void *next)
 {
-	return array_append_new(&trigger->actions, action_create(trigger->handle, action));
+	AUTO_MESSAGE ProtobufCMessage *clone = message_clone(next);
+
+	if (!clone)
+		return fail_memory(handle);
+
+	/* The part stays where it is, so the two trade contents, and the old ones are freed. */
+	for (size_t i = 0, size = clone->descriptor->sizeof_message; i < size; i++) {
+		char byte = ((char *)message)[i];
+
+		((char *)message)[i] = ((char *)clone)[i];
+		((char *)clone)[i] = byte;
+	}
+	return TALLY_OK;
+}
+
+/* Makes a trigger and its parts out of the message at *@message. False without memory. */
+static bool trigger_extend(Rpc__Trigger **message, const char *owner_name)
+{
+	size_t size = strlen(owner_name) + 1;
+
+	if (!part_extend(message, sizeof(struct tally_trigger) + size))
+		return false;
+	memcpy(((struct tally_trigger *)*message)->owner_name, owner_name, size);
+	for (size_t i = 0; i < (*message)->n_actions; i++)
+		if (!part_extend(&(*message)->actions[i], sizeof(struct tally_action)))
+			return false;
+	return condition_extend((*message)->condition);
 }
 
 enum tally_error tally_trigger_create(struct tally *handle, const struct tally_condition *condition,
 				      struct tally_trigger **trigger)
 {
+	Rpc__Trigger message = RPC__TRIGGER__INIT;
+
 	if (!handle || !condition || !trigger)
 		return fail_argument(handle);
-	struct tally_trigger *made = trigger_create(handle, condition->message);
+	message.condition = (Rpc__Condition *)&condition->message;
 
-	if (!made)
+	AUTO_MESSAGE Rpc__Trigger *copy = message_clone(&message);
+
+	if (!copy || !trigger_extend(&copy, ""))
 		return fail_memory(handle);
-	*trigger = made;
+	*trigger = (struct tally_trigger *)TAKE(copy);
+	(*trigger)->handle = handle_ref(handle);
 	return TALLY_OK;
 }
 
 void tally_trigger_destroy(struct tally_trigger *trigger)
 {
-	if (!trigger)
-		return;
-	array_destroy(&trigger->actions, tally_action_destroy);
-	tally_condition_destroy(trigger->condition);
-	handle_unref(trigger->handle);
-	free(trigger->owner_name);
-	free(trigger->name);
-	free(trigger);
+	if (trigger)
+		handle_unref(trigger->handle);
+	message_free(trigger);
 }
 
 enum tally_error tally_trigger_set_name(struct tally_trigger *trigger, const char *name)
@@ -81,45 +93,24 @@ enum tally_error tally_trigger_set_name(struct tally_trigger *trigger, const cha
 
 	if (!copy)
 		return fail_memory(trigger->handle);
-	free(trigger->name);
-	trigger->name = copy;
+	if (trigger->message.name != protobuf_c_empty_string)
+		free(trigger->message.name);
+	trigger->message.name = copy;
 	return TALLY_OK;
 }
 
-static bool is_increment(const Rpc__Action *action)
+static enum tally_error check_next_action(const struct tally_trigger *trigger,
+					  const Rpc__Action *message)
 {
-	return action->type == RPC__ACTION_TYPE__ACTION_TYPE_INCREMENT_MAP_VALUE;
-}
+	struct condition condition;
+	struct action action;
+	struct fault fault;
 
-/* These two give NULL, or why the action does not suit the condition. */
-static const char *misfit_with_rule(const Rpc__Action *action, const Rpc__EventRule *rule)
-{
-	bool user_rule = rule->type == RPC__EVENT_RULE_TYPE__EVENT_RULE_TYPE_USER_TRACEPOINT;
-	bool user_channel = action->channel_type == RPC__CHANNEL_TYPE__CHANNEL_TYPE_USER;
-
-	if (!is_increment(action))
-		return "a trigger on an event rule can only increment map values";
-	if (action->rate_policy != RPC__RATE_POLICY__RATE_POLICY_ALWAYS)
-		return "a trigger on an event rule counts every event, so it takes no rate policy";
-	if (user_rule != user_channel)
-		return user_rule ? "user events can only be counted in a user channel"
-				 : "kernel events can only be counted in a kernel channel";
-	if (rule->type == RPC__EVENT_RULE_TYPE__EVENT_RULE_TYPE_KERNEL_PMU &&
-	    (action->n_by || action->amount_type != RPC__AMOUNT_TYPE__AMOUNT_TYPE_ONE))
-		return "a PMU event is only counted: it takes no field, amount or histogram";
-	return NULL;
-}
-
-static const char *misfit_without_rule(const Rpc__Action *action)
-{
-	if (!is_increment(action))
-		return NULL;
-	if (action->n_by || *action->amount_field)
-		return "only an event has fields, and this trigger has no event rule";
-	if (action->channel_type != RPC__CHANNEL_TYPE__CHANNEL_TYPE_USER)
-		return "a trigger without an event rule adds to the shared group, which only a "
-		       "user channel has";
-	return NULL;
+	if (action_count_check(trigger->message.n_actions + 1, &fault) ||
+	    condition_read(trigger->message.condition, &condition, &fault) ||
+	    action_read(message, &condition, &action, &fault))
+		return fail_fault(trigger->handle, &fault);
+	return TALLY_OK;
 }
 
 enum tally_error tally_trigger_add_action(struct tally_trigger *trigger,
@@ -127,63 +118,53 @@ enum tally_error tally_trigger_add_action(struct tally_trigger *trigger,
 {
 	if (!trigger || !action)
 		return fail_argument(trigger ? trigger->handle : NULL);
-	struct tally *handle = trigger->handle;
-	const Rpc__EventRule *rule = trigger->condition->message->rule;
-	const Rpc__Action *message = action->message;
-	const char *misfit = rule ? misfit_with_rule(message, rule) : misfit_without_rule(message);
-
-	if (misfit)
-		return fail(handle, TALLY_ERR_INVALID, "%s", misfit);
-	if (trigger->actions.count == LIMIT_ACTIONS)
-		return fail(handle, TALLY_ERR_LIMIT, "a trigger can have at most %d actions",
-			    LIMIT_ACTIONS);
-	enum tally_error err = is_increment(message)
-				       ? check_key_template(handle, message->key_template, rule)
-				       : TALLY_OK;
+	Rpc__Trigger *message = &trigger->message;
+	enum tally_error err = check_next_action(trigger, &action->message);
 
 	if (err)
 		return err;
-	return append_action(trigger, message) ? TALLY_OK : fail_memory(handle);
-}
+	AUTO_MESSAGE Rpc__Action *copy = message_clone(action);
 
-enum tally_error trigger_to_wire(struct tally *handle, const struct tally_trigger *trigger,
-				 Rpc__Trigger *message)
-{
-	if (!trigger->actions.count)
-		return fail(handle, TALLY_ERR_INVALID, "a trigger needs at least one action");
-	Rpc__Action **actions = calloc(trigger->actions.count, sizeof(void *));
+	if (!copy || !part_extend(&copy, sizeof(*action)))
+		return fail_memory(trigger->handle);
+	Rpc__Action **actions =
+		reallocarray(message->actions, message->n_actions + 1, sizeof(void *));
 
 	if (!actions)
-		return fail_memory(handle);
-	for (size_t i = 0; i < trigger->actions.count; i++)
-		actions[i] = ((const struct tally_action *)trigger->actions.items[i])->message;
-	message->name = to_wire(trigger->name);
-	message->condition = trigger->condition->message;
-	message->n_actions = trigger->actions.count;
+		return fail_memory(trigger->handle);
 	message->actions = actions;
+	actions[message->n_actions++] = TAKE(copy);
 	return TALLY_OK;
+}
+
+enum tally_error check_has_action(struct tally *handle, const struct tally_trigger *trigger)
+{
+	struct fault fault;
+
+	return action_count_check(trigger->message.n_actions, &fault) ? fail_fault(handle, &fault)
+								      : TALLY_OK;
 }
 
 enum tally_error tally_add_trigger(struct tally *handle, const struct tally_trigger *trigger,
 				   struct tally_explanation **explanation)
 {
-	Rpc__Trigger body = RPC__TRIGGER__INIT;
 	AUTO(reply) reply = NULL;
 
 	if (!handle || !trigger)
 		return fail_argument(handle);
-	enum tally_error err = trigger_to_wire(handle, trigger, &body);
+	enum tally_error err = check_has_action(handle, trigger);
 
-	if (err)
-		return err;
-	err = call(handle, REQUEST(ADD_TRIGGER, add_trigger, &body), RPC__REPLY__BODY_EXPLANATIONS,
-		   &reply);
-	free(body.actions);
+	if (!err)
+		err = call(handle,
+			   REQUEST(ADD_TRIGGER, add_trigger, (Rpc__Trigger *)&trigger->message),
+			   RPC__REPLY__BODY_EXPLANATIONS, &reply);
 	if (err || !explanation)
 		return err;
-	if (reply->message->explanations->n_explanations != 1)
+	Rpc__Explanations *all = reply->message->explanations;
+
+	if (all->n_explanations != 1)
 		return fail_reply(handle, "it does not explain the new trigger");
-	*explanation = explanation_take(reply->message->explanations);
+	*explanation = (struct tally_explanation *)all->explanations[--all->n_explanations];
 	return TALLY_OK;
 }
 
@@ -208,24 +189,6 @@ enum tally_error tally_remove_trigger_of_user(struct tally *handle, const char *
 	return remove_trigger(handle, name, &owner);
 }
 
-static struct tally_trigger *trigger_from_wire(struct tally *handle, const Rpc__Trigger *message)
-{
-	AUTO(tally_trigger) trigger = trigger_create(handle, message->condition);
-
-	if (!trigger)
-		return NULL;
-	trigger->name = strdup(message->name);
-	trigger->owner_uid = message->owner_uid;
-	trigger->of_administrator = message->of_administrator;
-	trigger->owner_name = user_name(handle, message->owner_uid);
-	if (!trigger->name || !trigger->owner_name)
-		return NULL;
-	for (size_t i = 0; i < message->n_actions; i++)
-		if (!append_action(trigger, message->actions[i]))
-			return NULL;
-	return TAKE(trigger);
-}
-
 static bool has_condition(const Rpc__Trigger *trigger)
 {
 	const Rpc__Condition *condition = trigger->condition;
@@ -246,73 +209,72 @@ enum tally_error tally_list_triggers(struct tally *handle, struct tally_trigger_
 
 	if (err)
 		return err;
-	const Rpc__Triggers *listed = reply->message->triggers;
-	AUTO(tally_trigger_set) set = calloc(1, sizeof(*set));
+	Rpc__Triggers *listed = reply->message->triggers;
 
-	if (!set)
-		return fail_memory(handle);
 	for (size_t i = 0; i < listed->n_triggers; i++) {
 		if (!has_condition(listed->triggers[i]))
 			return fail_reply(handle, "a trigger has no condition");
-		if (!array_append_new(&set->triggers,
-				      trigger_from_wire(handle, listed->triggers[i])))
+		AUTO_FREE char *owner_name = user_name(handle, listed->triggers[i]->owner_uid);
+
+		if (!owner_name || !trigger_extend(&listed->triggers[i], owner_name))
 			return fail_memory(handle);
 	}
-	*triggers = TAKE(set);
+	*triggers = (struct tally_trigger_set *)TAKE(reply->message->triggers);
 	return TALLY_OK;
 }
 
 const char *tally_trigger_get_name(const struct tally_trigger *trigger)
 {
-	return trigger ? trigger->name : NULL;
+	return trigger ? from_wire(trigger->message.name) : NULL;
 }
 
 uid_t tally_trigger_get_owner_uid(const struct tally_trigger *trigger)
 {
-	return trigger ? trigger->owner_uid : (uid_t)-1;
+	return tally_trigger_get_owner_name(trigger) ? trigger->message.owner_uid : (uid_t)-1;
 }
 
 bool tally_trigger_is_of_administrator(const struct tally_trigger *trigger)
 {
-	return trigger && trigger->of_administrator;
+	return trigger && trigger->message.of_administrator;
 }
 
 const char *tally_trigger_get_owner_name(const struct tally_trigger *trigger)
 {
-	return trigger ? trigger->owner_name : NULL;
+	return trigger ? from_wire(trigger->owner_name) : NULL;
 }
 
 const struct tally_condition *tally_trigger_get_condition(const struct tally_trigger *trigger)
 {
-	return trigger ? trigger->condition : NULL;
+	return trigger ? (const struct tally_condition *)trigger->message.condition : NULL;
 }
 
 size_t tally_trigger_get_action_count(const struct tally_trigger *trigger)
 {
-	return trigger ? trigger->actions.count : 0;
+	return trigger ? trigger->message.n_actions : 0;
 }
 
 const struct tally_action *tally_trigger_get_action_at_index(const struct tally_trigger *trigger,
 							     size_t index)
 {
-	return trigger ? array_at(&trigger->actions, index) : NULL;
+	if (index >= tally_trigger_get_action_count(trigger))
+		return NULL;
+	return (const struct tally_action *)trigger->message.actions[index];
 }
 
 size_t tally_trigger_set_get_count(const struct tally_trigger_set *set)
 {
-	return set ? set->triggers.count : 0;
+	return set ? set->message.n_triggers : 0;
 }
 
 const struct tally_trigger *tally_trigger_set_get_at_index(const struct tally_trigger_set *set,
 							   size_t index)
 {
-	return set ? array_at(&set->triggers, index) : NULL;
+	if (index >= tally_trigger_set_get_count(set))
+		return NULL;
+	return (const struct tally_trigger *)set->message.triggers[index];
 }
 
 void tally_trigger_set_destroy(struct tally_trigger_set *set)
 {
-	if (!set)
-		return;
-	array_destroy(&set->triggers, tally_trigger_destroy);
-	free(set);
+	message_free(set);
 }

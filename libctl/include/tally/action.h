@@ -83,11 +83,14 @@ TALLY_API enum tally_error tally_action_set_histogram(struct tally_action *actio
 
 /**
  * Increments only: names the unit of what is added, such as "ns", "bytes" or "requests". It is at
- * most 32 bytes of ASCII letters, digits, `_`, `/` and `%`.
+ * most 32 bytes of ASCII letters, digits, `_`, `/` and `%`. NULL or "" takes the unit away.
  */
 TALLY_API enum tally_error tally_action_set_unit(struct tally_action *action, const char *unit);
 
-/** Increments only: says what is counted, in at most 1,024 bytes with no control character. */
+/**
+ * Increments only: says what is counted, in at most 1,024 bytes with no control character. NULL or
+ * "" takes the description away.
+ */
 TALLY_API enum tally_error tally_action_set_description(struct tally_action *action,
 							const char *description);
 

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "rules/check.h"
 #include "sessiond/model/model.h"
-#include "sessiond/model/trigger-check.h"
 
 static const struct user administrator = { 0, REALM_ADMINISTRATORS };
 
@@ -77,6 +77,7 @@ struct trigger *add_trigger(struct action action)
 {
 	struct trigger *trigger = calloc(1, sizeof(*trigger));
 	struct refusal refusal = { 0 };
+	struct fault fault;
 
 	ck_assert_ptr_nonnull(trigger);
 	action.target = (struct target){ "s", CHANNEL_USER, "c" };
@@ -89,7 +90,7 @@ struct trigger *add_trigger(struct action action)
 	trigger->condition.rule = (struct rule){ .name = "*", .location = "", .scope_cgroup = "" };
 	trigger->actions = arena_copy(&trigger->arena, &action, sizeof(action));
 	trigger->action_count = 1;
-	ck_assert_msg(trigger_check(trigger, &refusal) == 0, "%s", refusal.message);
+	ck_assert_msg(action_check(&action, &trigger->condition, &fault) == 0, "%s", fault.message);
 	ck_assert_int_eq(trigger_add(&registry, trigger, &refusal), 0);
 	return trigger;
 }

@@ -1,0 +1,303 @@
+#include "rules/check.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <tally/level.h>
+
+#include "rules/field.h"
+#include "rules/filter/program.h"
+#include "rules/key-template.h"
+
+#define invalid(...) fault_set(fault, FAULT_INVALID, __VA_ARGS__)
+
+void fault_format(struct fault *fault, enum fault_kind kind, const char *format, ...)
+{
+	va_list arguments;
+
+	fault->kind = kind;
+	va_start(arguments, format);
+	vsnprintf(fault->message, sizeof(fault->message), format, arguments);
+	va_end(arguments);
+}
+
+static int check_count(const char *what, size_t count, size_t limit, struct fault *fault)
+{
+	if (count > limit)
+		return fault_set(fault, FAULT_LIMIT, "too many %s: %zu, and the limit is %zu", what,
+				 count, limit);
+	return 0;
+}
+
+static int check_length(const char *what, const char *text, size_t limit, struct fault *fault)
+{
+	if (strlen(text) > limit)
+		return fault_set(fault, FAULT_LIMIT, "the %s has %zu bytes; the limit is %zu", what,
+				 strlen(text), limit);
+	return 0;
+}
+
+int text_check(const char *what, const char *text, size_t limit, struct fault *fault)
+{
+	return *text ? check_length(what, text, limit, fault) : invalid("the %s is empty", what);
+}
+
+int printable_check(const char *what, const char *text, size_t limit, struct fault *fault)
+{
+	int err = text_check(what, text, limit, fault);
+
+	for (const char *byte = text; !err && *byte; byte++)
+		if ((unsigned char)*byte < ' ' || *byte == 0x7f)
+			return invalid("the %s has a control character (0x%02x)", what, *byte);
+	return err;
+}
+
+static int check_session(const struct target *target, struct fault *fault)
+{
+	return printable_check("session name", target->session, LIMIT_NAME_LENGTH, fault);
+}
+
+static int check_channel(const struct target *target, struct fault *fault)
+{
+	int err = check_session(target, fault);
+
+	return err ?: printable_check("channel name", target->channel, LIMIT_NAME_LENGTH, fault);
+}
+
+int location_check(enum rule_type type, const char *text, struct probe_location *parts,
+		   struct fault *fault)
+{
+	const char *reason = probe_location_parse(type, text, parts);
+
+	return reason ? invalid("'%.600s' is no location for the probe: %s", text, reason) : 0;
+}
+
+static int check_probe(const struct rule *rule, struct fault *fault)
+{
+	struct probe_location location;
+	int err = location_check(rule->type, rule->location, &location, fault);
+
+	if (!err && *location.path && *location.path != '/')
+		return invalid("the path '%.600s' is not absolute", location.path);
+	/* Its event is named after its location until it is given a name of its own. */
+	return err ?: text_check("event name", rule->name, LIMIT_LOCATION_LENGTH, fault);
+}
+
+static int check_patterns(const struct rule *rule, struct fault *fault)
+{
+	int err = check_length("event name", rule->name, LIMIT_PATTERN_LENGTH, fault);
+
+	for (size_t i = 0; !err && i < rule->exclusion_count; i++)
+		err = check_length("excluded name", rule->exclusions[i], LIMIT_PATTERN_LENGTH,
+				   fault);
+	return err ?: check_count("exclusions", rule->exclusion_count, LIMIT_EXCLUSIONS, fault);
+}
+
+static int check_scope(const struct rule *rule, struct fault *fault)
+{
+	if (rule->scope_pid > INT32_MAX || (rule->from_exec && !rule->scope_pid))
+		return invalid("the rule's scope is not a process");
+	if (!*rule->scope_cgroup)
+		return 0;
+	if (rule->scope_pid)
+		return invalid(
+			"a rule can be limited to a process or to a cgroup, but not to both");
+	if (*rule->scope_cgroup != '/')
+		return invalid("the cgroup's path '%.600s' is not absolute", rule->scope_cgroup);
+	return check_length("cgroup's path", rule->scope_cgroup, LIMIT_PATH_LENGTH, fault);
+}
+
+/* That the rule has nothing that its type lacks. */
+static int check_traits(const struct rule *rule, struct fault *fault)
+{
+	if (rule->exclusion_count && !rule_type_has(rule->type, RULE_HAS_GLOB))
+		return invalid("only a rule whose name is a glob can have exclusions");
+	if (rule->level_match != LEVEL_ANY && !rule_type_has(rule->type, RULE_HAS_LEVELS))
+		return invalid("only user events can have a log level");
+	if (rule->filter_size && !rule_type_has(rule->type, RULE_HAS_FIELDS))
+		return invalid("a PMU event has no fields, so it cannot have a filter (limit it to "
+			       "a process or a cgroup)");
+	if ((rule_has_scope(rule) || rule->from_exec) && !rule_type_has(rule->type, RULE_IS_KERNEL))
+		return invalid("only a kernel event can be limited to a process or a cgroup; "
+			       "filter user events on $ctx.vpid");
+	if (*rule->location && !rule_type_has(rule->type, RULE_IS_PROBE))
+		return invalid("only a kprobe or a uprobe has a location");
+	return 0;
+}
+
+int rule_check(const struct rule *rule, struct fault *fault)
+{
+	const char *reason;
+	int err = check_traits(rule, fault) ?: check_scope(rule, fault);
+
+	if (err)
+		return err;
+	if (rule_type_has(rule->type, RULE_HAS_LEVELS) && rule->level > TALLY_LEVEL_DEBUG)
+		return invalid("there is no log level %u; they go from 0 to %d", rule->level,
+			       TALLY_LEVEL_DEBUG);
+	if (rule->filter_size && !filter_verify(rule->filter, rule->filter_size, &reason))
+		return invalid("the filter program is not valid: %s", reason);
+	return rule_type_has(rule->type, RULE_IS_PROBE) ? check_probe(rule, fault)
+							: check_patterns(rule, fault);
+}
+
+int condition_check(const struct condition *condition, struct fault *fault)
+{
+	const struct rule *rule = &condition->rule;
+	int err;
+
+	switch (condition->type) {
+	case CONDITION_EVENT_RULE_MATCHES:
+		err = rule_check(rule, fault);
+		if (err || !rule_type_has(rule->type, RULE_IS_PROBE))
+			return err;
+		return printable_check("event name", rule->name, LIMIT_NAME_LENGTH, fault);
+	case CONDITION_PROCESS_EXITED:
+		return check_length("process name", condition->process_name, LIMIT_PATTERN_LENGTH,
+				    fault);
+	case CONDITION_MAP_VALUE_GE:
+		err = check_channel(&condition->target, fault);
+		return err ?: text_check("key", condition->key, LIMIT_SUFFIXED_KEY_LENGTH, fault);
+	default:
+		return *condition->target.session ? check_session(&condition->target, fault) : 0;
+	}
+}
+
+static int check_field(const char *name, unsigned int context_count, struct fault *fault)
+{
+	enum context_field context;
+	int err = text_check("field name", name, LIMIT_NAME_LENGTH, fault);
+
+	if (err || field_name_is_valid(name) || context_field_find(name, context_count, &context))
+		return err;
+	if (*name == '$')
+		return invalid("there is no context field '%s'; the nearest is '%s'", name,
+			       context_field_nearest(name, context_count));
+	return invalid("'%s' is no field name: that is a C identifier, or " CONTEXT_PREFIX "NAME",
+		       name);
+}
+
+static int check_labels(const struct action *action, unsigned int context_count,
+			struct fault *fault)
+{
+	int err = check_count("fields in a key", action->label_count, LIMIT_LABELS, fault);
+
+	for (size_t i = 0; !err && i < action->label_count; i++) {
+		err = check_field(action->labels[i], context_count, fault);
+		for (size_t j = 0; !err && j < i; j++)
+			if (strcmp(field_label(action->labels[i]),
+				   field_label(action->labels[j])) == 0)
+				return invalid("the key would have the label '%s' twice",
+					       field_label(action->labels[i]));
+	}
+	return err;
+}
+
+static int check_amount(const struct action *action, unsigned int context_count,
+			struct fault *fault)
+{
+	int err = check_count("bucket bounds", action->bucket_count, LIMIT_BUCKETS, fault);
+
+	if (err)
+		return err;
+	if (action->bucket_count && action->amount_type != AMOUNT_HISTOGRAM)
+		return invalid("only a histogram has buckets");
+	for (size_t i = 1; i < action->bucket_count; i++)
+		if (action->buckets[i] <= action->buckets[i - 1])
+			return invalid("bucket bounds have to ascend, but %" PRId64
+				       " follows %" PRId64,
+				       action->buckets[i], action->buckets[i - 1]);
+	return action_reads_amount(action) ? check_field(action->amount_field, context_count, fault)
+					   : 0;
+}
+
+static int check_unit_and_description(const struct action *action, struct fault *fault)
+{
+	int err = check_length("unit", action->unit, LIMIT_UNIT_LENGTH, fault);
+
+	if (!err && action->unit[strspn(action->unit, FILTER_NAME_BYTES "/%")])
+		return invalid("'%s' is no unit: that is one word of letters, digits, _, / and %%",
+			       action->unit);
+	if (err || !*action->description)
+		return err;
+	return printable_check("description", action->description, LIMIT_DESCRIPTION_LENGTH, fault);
+}
+
+static int check_increment(const struct action *action, bool has_event, unsigned int context_count,
+			   struct fault *fault)
+{
+	struct key_template_error error;
+	int err = check_channel(&action->target, fault);
+
+	if (!err && !key_template_check(action->key_template, has_event, &error)) {
+		fault->offset = error.offset;
+		return fault_set(fault, FAULT_KEY_TEMPLATE,
+				 "invalid key template at offset %zu: %s", error.offset,
+				 error.reason);
+	}
+	if (!err)
+		err = check_labels(action, context_count, fault);
+	if (!err)
+		err = check_amount(action, context_count, fault);
+	return err ?: check_unit_and_description(action, fault);
+}
+
+static int check_suits_rule(const struct action *action, enum rule_type type, struct fault *fault)
+{
+	bool is_kernel = rule_type_has(type, RULE_IS_KERNEL);
+
+	if (action->type != ACTION_INCREMENT)
+		return invalid(
+			"a trigger on an event rule can only increment map values, since an event "
+			"never waits for the daemon; watch the value with map-value-ge");
+	if (action->rate_policy != RATE_ALWAYS)
+		return invalid("a trigger on an event rule counts every event, so it takes no rate "
+			       "policy");
+	if (is_kernel != (action->target.channel_type == CHANNEL_KERNEL))
+		return invalid(is_kernel ? "kernel events can only be counted in a kernel channel"
+					 : "user events can only be counted in a user channel");
+	if (!rule_type_has(type, RULE_HAS_FIELDS) &&
+	    (action->label_count || action->amount_type != AMOUNT_ONE))
+		return invalid(
+			"a PMU event is only counted: it takes no field, amount or histogram");
+	return 0;
+}
+
+static int check_needs_no_event(const struct action *action, struct fault *fault)
+{
+	if (action->type != ACTION_INCREMENT)
+		return 0;
+	if (action->label_count || action_reads_amount(action))
+		return invalid("only an event has fields, and this trigger has no event rule");
+	if (action->target.channel_type != CHANNEL_USER)
+		return invalid("a trigger without an event rule adds to the shared group, which "
+			       "only a user channel has");
+	return 0;
+}
+
+int action_check(const struct action *action, const struct condition *condition,
+		 struct fault *fault)
+{
+	bool has_event = !condition || condition->type == CONDITION_EVENT_RULE_MATCHES;
+	bool is_user = condition && !rule_type_has(condition->rule.type, RULE_IS_KERNEL);
+	int err = 0;
+
+	if (condition)
+		err = has_event ? check_suits_rule(action, condition->rule.type, fault)
+				: check_needs_no_event(action, fault);
+	if (err)
+		return err;
+	if (action->rate_policy != RATE_ALWAYS && !action->rate)
+		return invalid("the N of a rate policy has to be above 0");
+	if (action->type == ACTION_INCREMENT)
+		return check_increment(action, has_event,
+				       is_user ? CONTEXT_USER_COUNT : CONTEXT_COUNT, fault);
+	return action->type == ACTION_NOTIFY ? 0 : check_session(&action->target, fault);
+}
+
+int action_count_check(size_t count, struct fault *fault)
+{
+	return count ? check_count("actions", count, LIMIT_ACTIONS, fault)
+		     : invalid("a trigger needs at least one action");
+}
