@@ -78,7 +78,11 @@ enum record_kind {
 	RECORD_KIND_COUNT,
 };
 
-/* Followed by the identity, which is for writers alone, and then the key's text. */
+/*
+ * Followed by the identity, and then by the key's text. The identity is a 64-bit word for each
+ * label that is an integer; for each string, its bytes and terminator from the low end of as many
+ * words as they need; and last, for a bucket, its highest value.
+ */
 struct segment_record {
 	_Alignas(8) uint64_t schema;
 	uint32_t slot;

@@ -9,7 +9,7 @@ sessiond_model = declare_dependency(
     'model/key-times.c',
     'model/key.c',
     'model/limit.c',
-    'model/match.c',
+    'model/metric-table.c',
     'model/model.c',
     'model/name.c',
     'model/plan.c',

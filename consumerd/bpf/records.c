@@ -140,13 +140,11 @@ static int read_record(const Consumer__FieldKey *known, uint32_t number, const s
 	if (GROW(reading->keys, reading->n_keys, reading->n_keys + 1))
 		return -ENOMEM;
 
-	Consumer__FieldKey *key = malloc(sizeof(*key) + known->text.len);
+	Consumer__FieldKey *key = field_key_copy(known);
 	int err = 0;
 
 	if (!key)
 		return -ENOMEM;
-	*key = *known;
-	key->text.data = memcpy(key + 1, known->text.data, known->text.len);
 	key->slot = SEGMENT_FIRST_FIXED_SLOT + store->max_key_count + 2 * number;
 	reading->keys[reading->n_keys++] = key;
 	for (uint32_t i = 0; !err && i < record_slot_count(key->kind); i++)

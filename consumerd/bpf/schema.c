@@ -7,8 +7,10 @@
 #include "base/digest.h"
 #include "base/scoped.h"
 #include "consumerd/grow.h"
+#include "consumerd/source/reading.h"
 #include "kernel/catalogue/syscall-names.h"
 #include "proto/segment.h"
+#include "rules/key.h"
 
 static size_t position_of(const struct schemas *schemas, uint64_t id)
 {
@@ -131,31 +133,6 @@ size_t schema_least_length(const Tracer__Schema *schema)
 	return length;
 }
 
-struct text {
-	size_t length; /* may pass the limit, and the bytes then stop at it */
-	char bytes[LIMIT_KEY_LENGTH];
-};
-
-/* Escapes the bytes of @special as Prometheus does. */
-static void put(struct text *text, const char *bytes, size_t count, const char *special)
-{
-	for (size_t i = 0; i < count; i++) {
-		bool is_special = bytes[i] && strchr(special, bytes[i]);
-
-		if (text->length + is_special < sizeof(text->bytes)) {
-			text->bytes[text->length] = '\\';
-			text->bytes[text->length + is_special] =
-				(char)(is_special && bytes[i] == '\n' ? 'n' : bytes[i]);
-		}
-		text->length += 1 + is_special;
-	}
-}
-
-static void put_plain(struct text *text, const char *string)
-{
-	put(text, string, strlen(string), "");
-}
-
 static uint64_t word_at(const uint8_t *identity, uint32_t offset)
 {
 	uint64_t word;
@@ -164,98 +141,93 @@ static uint64_t word_at(const uint8_t *identity, uint32_t offset)
 	return word;
 }
 
-static void put_integer(struct text *text, Tracer__Form form, uint64_t value)
+/* An integer grows from a word to at most this. */
+#define NUMBER_SIZE 24
+#define VALUES_SIZE (WIDE_IDENTITY_SIZE + LIMIT_LABELS * NUMBER_SIZE)
+
+static int spell_integer(char *text, Tracer__Form form, uint64_t value)
 {
 	const char *name = form == TRACER__FORM__FORM_ERRNO ? errno_name((int64_t)value) : NULL;
-	char digits[24];
 
+	if (name)
+		return snprintf(text, NUMBER_SIZE, "%s", name);
 	if (form == TRACER__FORM__FORM_UNSIGNED)
-		snprintf(digits, sizeof(digits), "%" PRIu64, value);
-	else
-		snprintf(digits, sizeof(digits), "%" PRId64, (int64_t)value);
-	put_plain(text, name ? name : digits);
+		return snprintf(text, NUMBER_SIZE, "%" PRIu64, value);
+	return snprintf(text, NUMBER_SIZE, "%" PRId64, (int64_t)value);
 }
 
-static void spell(struct text *text, const Tracer__Schema *schema, const uint8_t *identity)
+/* The labels' values as strings end to end. Gives their size. */
+static size_t spell_values(const Tracer__Schema *schema, const uint8_t *identity,
+			   char values[VALUES_SIZE])
 {
 	size_t packed = schema_offset(schema, schema->n_labels);
+	size_t size = 0;
 
-	put(text, (const char *)schema->name.data, schema->name.len, "");
 	for (size_t i = 0; i < schema->n_labels; i++) {
 		const Tracer__Label *label = schema->labels[i];
 		size_t offset = label->width ? schema_offset(schema, i) : packed;
+		size_t length = 0;
 
-		put_plain(text, i ? "," : "{");
-		put_plain(text, label->name);
-		put_plain(text, "=\"");
 		if (label->form != TRACER__FORM__FORM_STRING) {
-			put_integer(text, label->form, word_at(identity, offset));
+			length = spell_integer(values + size, label->form,
+					       word_at(identity, offset));
 		} else if (offset < WIDE_IDENTITY_SIZE) {
-			const char *value = (const char *)identity + offset;
-			size_t length = strnlen(value, label->width ?: WIDE_IDENTITY_SIZE - offset);
-
-			put(text, value, length, "\\\"\n");
+			length = strnlen((const char *)identity + offset,
+					 label->width ?: WIDE_IDENTITY_SIZE - offset);
+			memcpy(values + size, identity + offset, length);
 			packed += label->width ? 0 : length + 1;
 		}
-		put_plain(text, "\"");
+		size += length;
+		values[size++] = '\0';
 	}
-	put_plain(text, schema->n_labels ? "}" : "");
+	return size;
+}
+
+static size_t spell_key(const Tracer__Schema *schema, const char *values, char text[KEY_SIZE])
+{
+	char name[LIMIT_KEY_LENGTH + 1];
+	const char *labels[LIMIT_LABELS];
+	struct metric metric = { .name = name, .labels = labels, .label_count = schema->n_labels };
+
+	snprintf(name, sizeof(name), "%.*s", (int)schema->name.len,
+		 schema->name.len ? (const char *)schema->name.data : "");
+	for (size_t i = 0; i < schema->n_labels; i++)
+		labels[i] = schema->labels[i]->name;
+	return key_spell_series(text, &metric, values);
 }
 
 static int64_t highest_in_bucket(const Tracer__Schema *schema, uint64_t bucket)
 {
-	if (schema->n_buckets)
-		return bucket < schema->n_buckets ? schema->buckets[bucket] : INT64_MAX;
-	if (bucket < FIRST_POWER_BUCKET)
-		return (int64_t)bucket - 1;
+	struct metric metric = { .bounds = schema->buckets, .bound_count = schema->n_buckets };
+	size_t count;
+	const int64_t *bounds = metric_bounds(&metric, &count);
 
-	uint64_t power = bucket - FIRST_POWER_BUCKET + 1;
-
-	return power < 63 ? INT64_C(1) << power : INT64_MAX;
+	return bucket < count ? bounds[bucket] : INT64_MAX;
 }
 
 int schema_spell(const Tracer__Schema *schema, const uint8_t *identity, Consumer__FieldKey **out)
 {
-	struct text text = { 0 };
+	Consumer__FieldKey key = CONSUMER__FIELD_KEY__INIT;
+	char values[VALUES_SIZE];
+	char text[KEY_SIZE];
 
-	spell(&text, schema, identity);
-	if (text.length > sizeof(text.bytes))
+	key.labels =
+		(ProtobufCBinaryData){ spell_values(schema, identity, values), (uint8_t *)values };
+	key.text = (ProtobufCBinaryData){ spell_key(schema, values, text), (uint8_t *)text };
+	if (key.text.len > LIMIT_KEY_LENGTH)
 		return -ENAMETOOLONG;
-
-	Consumer__FieldKey *key = malloc(sizeof(*key) + text.length);
-
-	if (!key)
-		return -ENOMEM;
-	consumer__field_key__init(key);
-	key->kind = schema->kind;
-	key->name_length = schema->name.len;
-	key->text.len = text.length;
-	key->text.data = memcpy(key + 1, text.bytes, text.length);
-	key->lowest = schema->can_fall ? -1 : 0;
+	key.schema = schema->planned_as;
+	key.kind = schema->kind;
+	key.name_length = schema->name.len;
+	key.lowest = schema->can_fall ? -1 : 0;
 	if (schema->kind == RECORD_BUCKET) {
 		uint64_t bucket = word_at(identity, IDENTITY_BUCKET_OFFSET);
 
-		key->lowest = bucket ? highest_in_bucket(schema, bucket - 1) + 1 : INT64_MIN;
-		key->highest = highest_in_bucket(schema, bucket);
+		key.lowest = bucket ? highest_in_bucket(schema, bucket - 1) + 1 : INT64_MIN;
+		key.highest = highest_in_bucket(schema, bucket);
 	}
-	*out = key;
-	return 0;
-}
-
-/* Takes the next text in quotes from *@next, and undoes its escapes. */
-static void take_value(const char **next, const char *end, char value[LIMIT_KEY_LENGTH + 1])
-{
-	const char *byte = memchr(*next, '"', end - *next);
-	size_t length = 0;
-
-	for (byte = byte ? byte + 1 : end; byte < end && *byte != '"'; byte++) {
-		bool is_escape = *byte == '\\' && byte + 1 < end;
-
-		byte += is_escape;
-		value[length++] = (char)(is_escape && *byte == 'n' ? '\n' : *byte);
-	}
-	value[length] = '\0';
-	*next = byte < end ? byte + 1 : end;
+	*out = field_key_copy(&key);
+	return *out ? 0 : -ENOMEM;
 }
 
 static uint64_t parse_integer(Tracer__Form form, const char *value)
@@ -271,20 +243,25 @@ bool schema_parse(const Tracer__Schema *schema, ProtobufCBinaryData text,
 		  uint8_t identity[WIDE_IDENTITY_SIZE])
 {
 	size_t packed = schema_offset(schema, schema->n_labels);
-	struct text spelled = { 0 };
+	char typed[LIMIT_KEY_LENGTH + 1];
+	char values[VALUES_SIZE];
+	char spelled[KEY_SIZE];
+	struct parsed_key key;
 
-	if (text.len <= schema->name.len || text.len > LIMIT_KEY_LENGTH)
+	if (!text.len || text.len > LIMIT_KEY_LENGTH)
+		return false;
+	*(char *)mempcpy(typed, text.data, text.len) = '\0';
+	key_parse(&key, typed);
+	if (key.metric.label_count != schema->n_labels)
 		return false;
 
-	const char *next = (const char *)text.data + schema->name.len;
+	const char *value = key.values;
 
 	memset(identity, 0, WIDE_IDENTITY_SIZE);
-	for (size_t i = 0; i < schema->n_labels; i++) {
+	for (size_t i = 0; i < schema->n_labels; i++, value += strlen(value) + 1) {
 		const Tracer__Label *label = schema->labels[i];
 		uint8_t *place = identity + schema_offset(schema, i);
-		char value[LIMIT_KEY_LENGTH + 1];
 
-		take_value(&next, (const char *)text.data + text.len, value);
 		if (label->form != TRACER__FORM__FORM_STRING) {
 			memcpy(place, &(uint64_t){ parse_integer(label->form, value) }, 8);
 		} else if (label->width) {
@@ -294,6 +271,6 @@ bool schema_parse(const Tracer__Schema *schema, ProtobufCBinaryData text,
 			packed += strlen(value) + 1;
 		}
 	}
-	spell(&spelled, schema, identity);
-	return spelled.length == text.len && memcmp(spelled.bytes, text.data, text.len) == 0;
+	spell_values(schema, identity, values);
+	return spell_key(schema, values, spelled) == text.len && strcmp(spelled, typed) == 0;
 }

@@ -33,6 +33,7 @@ static int add_schema(struct schemas *schemas, const struct bound_step *bound, u
 	Tracer__Schema schema = TRACER__SCHEMA__INIT;
 
 	schema.kind = kind_of(step);
+	schema.planned_as = step->schema;
 	schema.name = step->name;
 	schema.buckets = step->buckets;
 	schema.n_buckets = step->n_buckets;

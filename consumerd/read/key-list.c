@@ -29,11 +29,17 @@ static uint64_t hash_key(const Consumer__FieldKey *key)
 	return mix(mix(hash, tail), key->text.len);
 }
 
+static bool are_equal(ProtobufCBinaryData a, ProtobufCBinaryData b)
+{
+	return a.len == b.len && (!a.len || memcmp(a.data, b.data, a.len) == 0);
+}
+
+/* The labels too, or one group's corrupt record could stand for the others' sound ones. */
 static bool is_same(const Consumer__FieldKey *a, const Consumer__FieldKey *b)
 {
-	return a->kind == b->kind && a->name_length == b->name_length && a->lowest == b->lowest &&
-	       a->highest == b->highest && a->text.len == b->text.len &&
-	       (!a->text.len || memcmp(a->text.data, b->text.data, a->text.len) == 0);
+	return a->schema == b->schema && a->kind == b->kind && a->name_length == b->name_length &&
+	       a->lowest == b->lowest && a->highest == b->highest && are_equal(a->text, b->text) &&
+	       are_equal(a->labels, b->labels);
 }
 
 /* The bucket that has @key, or an empty one for it, or NULL. */

@@ -1,6 +1,7 @@
 #include "consumerd/source/reading.h"
 
 #include "consumerd/grow.h"
+#include <string.h>
 
 static int add_wraps(Consumer__Reading *reading, size_t position, int64_t wraps)
 {
@@ -37,6 +38,19 @@ int reading_add_cell(Consumer__Reading *reading, uint32_t slot, uint32_t cpu, st
 	reading->values[count] = value.value;
 	reading->n_slots = reading->n_cpus = reading->n_values = count + 1;
 	return value.wraps ? add_wraps(reading, count, value.wraps) : 0;
+}
+
+Consumer__FieldKey *field_key_copy(const Consumer__FieldKey *key)
+{
+	Consumer__FieldKey *copy = malloc(sizeof(*copy) + key->text.len + key->labels.len);
+
+	if (!copy)
+		return NULL;
+	*copy = *key;
+	copy->text.data = memcpy(copy + 1, key->text.data, key->text.len);
+	copy->labels.data =
+		memcpy(copy->text.data + key->text.len, key->labels.data, key->labels.len);
+	return copy;
 }
 
 void reading_clear(Consumer__Reading *reading)

@@ -12,6 +12,9 @@ int reading_add_cell(Consumer__Reading *reading, uint32_t slot, uint32_t cpu, st
 /* Makes room for @more cells, to be stored straight into the three arrays. 0 or -ENOMEM. */
 int reading_reserve_cells(Consumer__Reading *reading, size_t more);
 
+/* A copy of @key with its text and labels, as one allocation. NULL if out of memory. */
+Consumer__FieldKey *field_key_copy(const Consumer__FieldKey *key);
+
 /* Frees the contents, and keeps only the source's ID. */
 void reading_clear(Consumer__Reading *reading);
 

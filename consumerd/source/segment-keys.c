@@ -76,23 +76,26 @@ static int copy_record(const struct segment_view *view, uint64_t offset,
 static int copy_key(const struct segment_view *view, uint64_t offset,
 		    const struct segment_record *record, Consumer__FieldKey **out)
 {
-	uint64_t text_offset = offset + sizeof(*record) + record->identity_length;
-	int err = check_readable(view, text_offset, record->text_length);
+	uint8_t *identity = (uint8_t *)view->memory + offset + sizeof(*record);
+	Consumer__FieldKey shared = CONSUMER__FIELD_KEY__INIT;
+	int err = check_readable(view, offset + sizeof(*record),
+				 record->identity_length + record->text_length);
 
 	if (err)
 		return err;
-	AUTO_FREE Consumer__FieldKey *key = malloc(sizeof(*key) + record->text_length);
+	shared.slot = record->slot;
+	shared.kind = record->kind;
+	shared.schema = record->schema;
+	shared.name_length = record->name_length;
+	shared.lowest = record->lowest;
+	shared.highest = record->highest;
+	shared.labels = (ProtobufCBinaryData){ record->identity_length, identity };
+	shared.text = (ProtobufCBinaryData){ record->text_length, identity + shared.labels.len };
+
+	AUTO_FREE Consumer__FieldKey *key = field_key_copy(&shared);
 
 	if (!key)
 		return -ENOMEM;
-	consumer__field_key__init(key);
-	key->slot = record->slot;
-	key->kind = record->kind;
-	key->name_length = record->name_length;
-	key->lowest = record->lowest;
-	key->highest = record->highest;
-	key->text.len = record->text_length;
-	key->text.data = memcpy(key + 1, view->memory + text_offset, record->text_length);
 	if (memchr(key->text.data, '\0', key->text.len))
 		return RECORD_CORRUPT;
 	*out = TAKE(key);

@@ -16,6 +16,8 @@ static void load_keys(struct channel *channel)
 
 		tally_map_key_set_get_at_index(channel->key_set, i, &source);
 		tally_map_key_string_get_string(source, &key->text);
+		key->owner = tally_series_of_key(source);
+		key->unit = tally_metric_get_unit(tally_series_get_metric(key->owner));
 		tally_map_key_get_name(source, &key->name);
 		tally_map_key_can_fall(source, &key->can_fall);
 		tally_map_key_get_series(source, &key->series);
@@ -141,13 +143,6 @@ int reading_of_channel(const struct client *client, const struct tally_map_chann
 	return status ? status : load(client, snapshot, out);
 }
 
-int reading_add_triggers(const struct client *client, struct reading *reading)
-{
-	if (client->file)
-		return EXIT_OK;
-	return client_check(client, tally_list_triggers(client->handle, &reading->triggers));
-}
-
 void reading_free(struct reading *reading)
 {
 	for (size_t i = 0; i < reading->channel_count; i++) {
@@ -161,7 +156,6 @@ void reading_free(struct reading *reading)
 		free(channel->groups);
 		free(channel->drops);
 	}
-	tally_trigger_set_destroy(reading->triggers);
 	tally_snapshot_destroy(reading->snapshot);
 	free(reading->channels);
 	free(reading);

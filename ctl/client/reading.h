@@ -5,6 +5,8 @@
 #include "ctl/client/client.h"
 
 struct key {
+	const struct tally_series *owner; /* NULL for one that the daemon refused to count */
+	const char *unit;                 /* of its metric, or NULL */
 	const char *text;
 	const char *name;   /* the text up to the labels */
 	const char *series; /* what the keys of a histogram have in common */
@@ -18,7 +20,6 @@ struct key {
 	uint64_t estimate;
 	bool has_estimate;
 	bool can_fall;
-	bool is_nanoseconds;
 };
 
 struct group {
@@ -70,7 +71,6 @@ struct reading {
 	struct tally_snapshot *snapshot;
 	struct channel *channels;
 	size_t channel_count;
-	struct tally_trigger_set *triggers; /* NULL unless added */
 };
 
 struct total {
@@ -92,9 +92,6 @@ int reading_of_channel(const struct client *client, const struct tally_map_chann
 struct reading *reading_of_snapshot(struct tally_snapshot *snapshot);
 void reading_free(struct reading *reading);
 DEFINE_AUTO(reading, reading_free)
-
-/* A snapshot file has none to add. */
-int reading_add_triggers(const struct client *client, struct reading *reading);
 
 /* Whether it has a total in place of its groups. */
 bool reading_is_totals(const struct reading *reading);

@@ -28,8 +28,6 @@ struct format {
 	/* A format that has no comments has this instead, and holds the warnings itself. */
 	void (*write_run)(FILE *stream, const struct reading *reading,
 			  const struct command *command, const struct warnings *warnings);
-	/* Its reading has to go through reading_add_triggers() first. */
-	bool needs_triggers;
 };
 
 #define DECLARE_FORMAT(name) extern const struct format format_##name;

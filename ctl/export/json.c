@@ -37,7 +37,11 @@ static void write_channel(struct document *document, const struct channel *chann
 {
 	AUTO(sheet) sheet = sheet_of_totals(channel);
 
-	document_open(document, channel_record(channel), "keys");
+	document_open(document, channel_record(channel), "metrics");
+	for (size_t i = 0; i < tally_map_key_set_get_metric_count(channel->key_set); i++)
+		document_add(document, metric_record(tally_map_key_set_get_metric_at_index(
+					       channel->key_set, i)));
+	document_next_list(document, "keys");
 	for (size_t i = 0; i < sheet->row_count; i++)
 		document_add(document, row_record(&sheet->rows[i]));
 	document_next_list(document, "groups");

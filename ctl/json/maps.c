@@ -1,7 +1,6 @@
 #include "ctl/json/maps.h"
 
 #include "ctl/cli/values.h"
-#include "ctl/client/labels.h"
 #include "ctl/client/vocabulary.h"
 
 void record_reading(struct json_object *record, const struct reading *reading)
@@ -30,13 +29,36 @@ struct json_object *channel_record(const struct channel *channel)
 	return record;
 }
 
-static struct json_object *labels_record(const struct key *key)
+static struct json_object *labels_record(const struct tally_series *series)
 {
-	AUTO(labels) labels = labels_of_key(key);
+	const struct tally_metric *metric = tally_series_get_metric(series);
 	struct json_object *record = record_new();
 
-	for (size_t i = 0; i < labels->count; i++)
-		record_text(record, labels->list[i].name, labels->list[i].value);
+	for (size_t i = 0; i < tally_metric_get_label_count(metric); i++)
+		record_text(record, tally_metric_get_label_at_index(metric, i),
+			    tally_series_get_label_value_at_index(series, i));
+	return record;
+}
+
+struct json_object *metric_record(const struct tally_metric *metric)
+{
+	enum tally_metric_kind kind = tally_metric_get_kind(metric);
+	struct json_object *record = record_new();
+
+	record_text(record, "name", tally_metric_get_name(metric));
+	record_text(record, "kind", tally_metric_kind_name(kind));
+
+	struct json_object *labels = record_list(record, "labels");
+
+	for (size_t i = 0; i < tally_metric_get_label_count(metric); i++)
+		list_add(labels, string_new(tally_metric_get_label_at_index(metric, i)));
+	record_text(record, "unit", tally_metric_get_unit(metric));
+	record_text(record, "description", tally_metric_get_description(metric));
+
+	struct json_object *bounds = record_list(record, "bounds");
+
+	for (size_t i = 0; i < tally_metric_get_bound_count(metric); i++)
+		list_add(bounds, json_object_new_int64(tally_metric_get_bound_at_index(metric, i)));
 	return record;
 }
 
@@ -46,13 +68,15 @@ struct json_object *key_record(const struct key *key)
 
 	record_text(record, "key", key->text);
 	record_text(record, "name", key->name);
-	record_set(record, "labels", labels_record(key));
+	record_set(record, "labels", labels_record(key->owner));
 	record_word(record, "kind", key_kind_words, key->kind);
 	if (key->kind == TALLY_MAP_KEY_KIND_HISTOGRAM_BUCKET) {
 		record_integer_if(record, "lowest", key->lowest != INT64_MIN, key->lowest);
 		record_integer_if(record, "highest", key->highest != INT64_MAX, key->highest);
 	}
 	record_flag(record, "can_fall", key->can_fall);
+	if (key->unit)
+		record_text(record, "unit", key->unit);
 	return record;
 }
 

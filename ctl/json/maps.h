@@ -11,6 +11,7 @@ void record_reading(struct json_object *record, const struct reading *reading);
 struct json_object *channel_record(const struct channel *channel);
 
 /* The key, and the parts that it is made of. */
+struct json_object *metric_record(const struct tally_metric *metric);
 struct json_object *key_record(const struct key *key);
 
 /* Sets the value, and how far it can be trusted. */

@@ -60,6 +60,28 @@ void exposition_free(struct exposition *exposition)
 	free(exposition);
 }
 
+/* The format has an escape for a newline, and for no other control. */
+static bool has_no_escape(uint32_t previous, uint32_t character)
+{
+	(void)previous;
+	return character != '\n' && unicode_is_control(character);
+}
+
+/* Gives UTF-8, with a backslash before each of @special. The caller frees it. */
+static char *escape(const char *bytes, const char *special)
+{
+	AUTO_FREE char *text = utf8_encode_bytes(bytes, has_no_escape);
+	char *escaped = allocate(strlen(text) + 1, 2);
+	char *end = escaped;
+
+	for (const char *byte = text; *byte; byte++) {
+		if (strchr(special, *byte))
+			*end++ = '\\';
+		*end++ = *byte == '\n' ? 'n' : *byte;
+	}
+	return escaped;
+}
+
 static struct section *section_of(struct exposition *exposition, const struct family *family)
 {
 	struct section *found =
@@ -68,11 +90,13 @@ static struct section *section_of(struct exposition *exposition, const struct fa
 	if (found)
 		return found;
 
+	AUTO_FREE char *help = escape(family->help, "\\\n");
 	size_t size = strlen(family->name) + 1;
-	struct section *section = allocate(1, sizeof(*section) + size);
+	struct section *section = allocate(1, sizeof(*section) + size + strlen(help) + 1);
 
 	section->family = *family;
 	section->family.name = memcpy(section->name, family->name, size);
+	section->family.help = memcpy(section->name + size, help, strlen(help) + 1);
 	section->end = &section->first;
 	must_have(index_add(&exposition->sections, section));
 	return section;
@@ -131,24 +155,10 @@ void exposition_write(struct exposition *exposition, FILE *stream)
 	index_for_each(&exposition->sections, write_section, stream);
 }
 
-/* The format has an escape for a newline, and for no other control. */
-static bool has_no_escape(uint32_t previous, uint32_t character)
-{
-	(void)previous;
-	return character != '\n' && unicode_is_control(character);
-}
-
 char *labels_with(const char *labels, const char *name, const char *value)
 {
-	AUTO_FREE char *text = utf8_encode_bytes(value, has_no_escape);
-	AUTO_FREE char *quoted = allocate(strlen(text) + 1, 2);
-	char *end = quoted;
+	AUTO_FREE char *quoted = escape(value, "\\\"\n");
 
-	for (const char *byte = text; *byte; byte++) {
-		if (strchr("\\\"\n", *byte))
-			*end++ = '\\';
-		*end++ = *byte == '\n' ? 'n' : *byte;
-	}
 	return text_format("%s%s%s=\"%s\"", labels ? labels : "", labels ? "," : "", name, quoted);
 }
 

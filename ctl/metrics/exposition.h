@@ -11,7 +11,7 @@
 
 struct exposition;
 
-/* The name is copied; the type and the help have to outlive the exposition. */
+/* The name and the help are copied, and the help may be any text. The type is static. */
 struct family {
 	const char *name;
 	const char *type;

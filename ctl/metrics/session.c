@@ -5,11 +5,7 @@
 #include "ctl/cli/memory.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
-#include "ctl/metrics/histograms.h"
-#include "ctl/metrics/naming.h"
-
-/* Stands for the name of every key that has no fields. */
-#define GENERIC_NAME "key"
+#include "ctl/metrics/families.h"
 
 static const struct family started_family = { "tallyd_session_started", "gauge",
 					      "Whether the session is counting." };
@@ -42,120 +38,85 @@ static bool lets_totals_fall(const struct tally_map_channel *channel)
 		type == TALLY_MAP_VALUE_TYPE_SIGNED_INT_32);
 }
 
-static struct figure *figures_of(const struct channel *channel, bool all_can_fall)
+static struct total *totals_of(const struct channel *channel)
 {
-	struct figure *figures = allocate(channel->key_count, sizeof(*figures));
+	struct total *totals = allocate(channel->key_count, sizeof(*totals));
 
 	for (uint64_t i = 0; i < channel->group_count; i++) {
 		for (uint64_t j = 0; j < channel->groups[i].entry_count; j++) {
 			struct entry entry = group_entry(&channel->groups[i], j);
 
 			if (channel_counts(channel, &entry))
-				total_add(&figures[entry.key].total, &entry);
+				total_add(&totals[entry.key], &entry);
 		}
 	}
-	for (uint64_t i = 0; i < channel->key_count; i++) {
-		figures[i].key = &channel->keys[i];
-		figures[i].can_fall =
-			all_can_fall || channel->keys[i].can_fall || figures[i].total.overflow;
-	}
-	return figures;
+	return totals;
 }
 
-static void add_total(const struct source *source, const struct figure *figure, const char *name,
-		      const char *labels)
+static void add_marks(const struct exported_channel *out, const struct key *key,
+		      const struct total *total)
 {
-	AUTO_FREE char *metric = figure->can_fall ? gauge_name(name) : counter_name(name);
-	const struct family gauge = { metric, "gauge", GAUGE_HELP };
-	const struct family counter = { metric, "counter", "The total of a Tally key." };
+	enum tally_map_key_quality quality = key->quality;
 
-	exposition_add(source->exposition, figure->can_fall ? &gauge : &counter, labels,
-		       figure->total.value);
-}
-
-static void add_counter(const struct source *source, const struct figure *figure)
-{
-	const struct key *key = figure->key;
-	AUTO_FREE char *labels = NULL;
-	struct naming naming;
-
-	if (key->kind == TALLY_MAP_KEY_KIND_COUNTER && strcmp(key->name, key->text) != 0 &&
-	    naming_init(&naming, key)) {
-		labels = text_format("%s,%s", source->labels, naming.labels);
-		add_total(source, figure, key->name, labels);
-		naming_destroy(&naming);
-	} else {
-		labels = labels_with(source->labels, "key", key->text);
-		add_total(source, figure, GENERIC_NAME, labels);
-	}
-}
-
-static void add_marks(const struct source *source, const struct figure *figure)
-{
-	enum tally_map_key_quality quality = figure->key->quality;
-
-	if (!figure->total.overflow && quality == TALLY_MAP_KEY_QUALITY_EXACT)
+	if (!total->overflow && quality == TALLY_MAP_KEY_QUALITY_EXACT)
 		return;
 
-	AUTO_FREE char *labels = labels_with(source->labels, "key", figure->key->text);
+	AUTO_FREE char *labels = labels_with(out->labels, "key", key->text);
 
-	if (figure->total.overflow)
-		exposition_add(source->exposition, &overflow_family, labels, 1);
+	if (total->overflow)
+		exposition_add(out->exposition, &overflow_family, labels, 1);
 	if (quality != TALLY_MAP_KEY_QUALITY_EXACT) {
 		labels_add(&labels, "quality", word_text(key_quality_words, quality));
-		exposition_add(source->exposition, &quality_family, labels, 1);
+		exposition_add(out->exposition, &quality_family, labels, 1);
 	}
 }
 
 /* An estimate can shrink, so the key's own counter is always the raw count. */
-static void add_times(const struct source *source, const struct key *key)
+static void add_times(const struct exported_channel *out, const struct key *key)
 {
 	if (!key->time_enabled)
 		return;
 
-	AUTO_FREE char *labels = labels_with(source->labels, "key", key->text);
+	AUTO_FREE char *labels = labels_with(out->labels, "key", key->text);
 
-	exposition_add_seconds(source->exposition, &enabled_family, labels, key->time_enabled);
-	exposition_add_seconds(source->exposition, &running_family, labels, key->time_running);
+	exposition_add_seconds(out->exposition, &enabled_family, labels, key->time_enabled);
+	exposition_add_seconds(out->exposition, &running_family, labels, key->time_running);
 	if (key->has_estimate)
-		exposition_add(source->exposition, &estimate_family, labels,
-			       (int64_t)key->estimate);
+		exposition_add(out->exposition, &estimate_family, labels, (int64_t)key->estimate);
 }
 
-static void add_drop(const struct source *source, struct drop drop)
+static void add_drop(const struct exported_channel *out, struct drop drop)
 {
 	AUTO_FREE char *labels =
-		labels_with(source->labels, "reason", tally_map_drop_reason_name(drop.reason));
+		labels_with(out->labels, "reason", tally_map_drop_reason_name(drop.reason));
 
-	exposition_add(source->exposition, &drops_family, labels, (int64_t)drop.count);
+	exposition_add(out->exposition, &drops_family, labels, (int64_t)drop.count);
 }
 
 /* Zeros stand in for the other reasons, or else increase() would miss the first drops. */
-static void add_drops(const struct source *source)
+static void add_drops(const struct exported_channel *out)
 {
-	for (uint64_t i = 0; i < source->channel->drop_count; i++)
-		add_drop(source, source->channel->drops[i]);
+	for (uint64_t i = 0; i < out->channel->drop_count; i++)
+		add_drop(out, out->channel->drops[i]);
 	for (int reason = 0; strcmp(tally_map_drop_reason_name(reason), "unknown") != 0; reason++)
-		add_drop(source, (struct drop){ .reason = reason });
+		add_drop(out, (struct drop){ .reason = reason });
 }
 
-static void add_channel(const struct source *source)
+static void add_channel(const struct exported_channel *out)
 {
-	const struct channel *channel = source->channel;
-	AUTO_FREE bool *added = allocate(channel->key_count, sizeof(*added));
+	const struct channel *channel = out->channel;
 	uint64_t key_count = 0;
 
 	tally_map_key_set_get_count(channel->key_set, &key_count);
-	exposition_add(source->exposition, &keys_family, source->labels, (int64_t)key_count);
-	exposition_add(source->exposition, &max_keys_family, source->labels,
+	exposition_add(out->exposition, &keys_family, out->labels, (int64_t)key_count);
+	exposition_add(out->exposition, &max_keys_family, out->labels,
 		       (int64_t)channel->max_key_count);
-	add_drops(source);
-	add_histograms(source, added);
+	add_drops(out);
+	for (size_t i = 0; i < tally_map_key_set_get_metric_count(channel->key_set); i++)
+		add_metric(out, tally_map_key_set_get_metric_at_index(channel->key_set, i));
 	for (uint64_t i = 0; i < channel->key_count; i++) {
-		if (!added[i] && channel->keys[i].quality != TALLY_MAP_KEY_QUALITY_NOT_COUNTED)
-			add_counter(source, &source->figures[i]);
-		add_marks(source, &source->figures[i]);
-		add_times(source, &channel->keys[i]);
+		add_marks(out, &channel->keys[i], &out->totals[i]);
+		add_times(out, &channel->keys[i]);
 	}
 }
 
@@ -188,8 +149,7 @@ void metrics_add_session(struct exposition *exposition, const struct tally_sessi
 	exposition_add(exposition, &started_family, labels, tally_session_info_is_started(session));
 }
 
-void metrics_add_channels(struct exposition *exposition, const struct reading *reading,
-			  const struct tally_trigger_set *triggers)
+void metrics_add_channels(struct exposition *exposition, const struct reading *reading)
 {
 	const struct tally_session_info *session = tally_snapshot_get_session(reading->snapshot);
 
@@ -198,9 +158,9 @@ void metrics_add_channels(struct exposition *exposition, const struct reading *r
 		const struct tally_map_channel *about =
 			tally_session_info_get_channel_at_index(session, i);
 		AUTO_FREE char *labels = channel_labels(session, about);
-		AUTO_FREE struct figure *figures = figures_of(channel, lets_totals_fall(about));
+		AUTO_FREE struct total *totals = totals_of(channel);
 
-		add_channel(&(struct source){ exposition, triggers, session, channel, labels,
-					      figures });
+		add_channel(&(struct exported_channel){ exposition, channel, labels, totals,
+							lets_totals_fall(about) });
 	}
 }

@@ -11,6 +11,4 @@ char *channel_labels(const struct tally_session_info *session,
 /* Its state, without its channels. */
 void metrics_add_session(struct exposition *exposition, const struct tally_session_info *session);
 
-/* @triggers, which may be NULL, give the histograms their bounds. */
-void metrics_add_channels(struct exposition *exposition, const struct reading *reading,
-			  const struct tally_trigger_set *triggers);
+void metrics_add_channels(struct exposition *exposition, const struct reading *reading);

@@ -370,9 +370,6 @@ int counting_read(const struct counting *counting, struct reading **out)
 	const enum tally_map_channel_type type = TALLY_MAP_CHANNEL_TYPE_KERNEL;
 	int status = reading_of_session(counting->client, SESSION, 0, out);
 
-	if (!status)
-		status = reading_add_triggers(counting->client, *out);
-
 	struct channel *kernel = status ? NULL : reading_find(*out, type, channel_name(type));
 
 	if (!kernel)
@@ -383,10 +380,6 @@ int counting_read(const struct counting *counting, struct reading **out)
 		if (event->refusal && !has_key(kernel, event->name))
 			channel_add_uncounted(kernel, event->name, event->refusal);
 	}
-	for (size_t i = 0; i < kernel->key_count; i++)
-		kernel->keys[i].is_nanoseconds =
-			tally_glob_matches("*-clock", kernel->keys[i].text) ||
-			tally_glob_matches("*-clock:*", kernel->keys[i].text);
 	return EXIT_OK;
 }
 

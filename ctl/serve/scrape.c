@@ -60,7 +60,6 @@ struct pass {
 	struct scraper *scraper;
 	struct tally *handle;
 	struct exposition *exposition;
-	struct tally_trigger_set *triggers;
 };
 
 static bool is_unreachable(enum tally_error error)
@@ -126,7 +125,7 @@ static enum tally_error add_channel(const struct pass *pass,
 
 	exposition_add(pass->exposition, &channel_family, labels, !status);
 	if (!status)
-		metrics_add_channels(pass->exposition, reading, pass->triggers);
+		metrics_add_channels(pass->exposition, reading);
 	return status == EXIT_UNREACHABLE ? tally_errno(pass->handle) : TALLY_OK;
 }
 
@@ -167,15 +166,11 @@ static enum tally_error add_all_sessions(const struct pass *pass)
 
 static enum tally_error read_daemon(struct scraper *scraper, struct exposition *exposition)
 {
-	AUTO(tally_trigger_set) triggers = NULL;
-	struct pass pass = { scraper, scraper->client->handle, exposition, NULL };
+	struct pass pass = { scraper, scraper->client->handle, exposition };
 	enum tally_error error = tally_connect(pass.handle);
 
 	if (!error)
 		error = add_health(&pass);
-	if (!error)
-		error = tally_list_triggers(pass.handle, &triggers);
-	pass.triggers = triggers;
 	if (!error && !*scraper->sessions)
 		return add_all_sessions(&pass);
 	for (char *const *name = scraper->sessions; !error && *name; name++)

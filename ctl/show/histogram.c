@@ -216,7 +216,9 @@ void show_histogram(FILE *stream, struct terminal terminal, const struct row *ro
 		    double seconds)
 {
 	struct buckets buckets = find_buckets(rows, count);
-	AUTO_FREE char *name = escape_cell(rows->key->series);
+	const char *unit = rows->key->unit;
+	AUTO_FREE char *title = unit ? text_format("%s (%s)", rows->key->series, unit) : NULL;
+	AUTO_FREE char *name = escape_cell(title ?: rows->key->series);
 	AUTO_FREE char *statistics = describe(rows, count, &buckets, seconds);
 	AUTO(table) table = table_new((const char *[]){ ">BUCKET", ">COUNT", "", NULL });
 	int width = bar_width(&buckets, terminal.columns);

@@ -136,8 +136,10 @@ static char *describe_row(const struct row *row, struct footnotes *footnotes)
 	const struct key *key = row->key;
 	char *note = NULL;
 
-	if (key->is_nanoseconds && row_is_counted(row))
-		note = text_format("%.3f ms", (double)row->total.value / 1e6);
+	if (key->unit && row_is_counted(row))
+		note = strcmp(key->unit, "ns") == 0
+			       ? text_format("%.3f ms", (double)row->total.value / 1e6)
+			       : text_format("%s", key->unit);
 	if (row->total.overflow)
 		text_join(&note, ", ", "overflow");
 	if (key->quality != TALLY_MAP_KEY_QUALITY_EXACT) {

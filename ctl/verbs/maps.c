@@ -175,8 +175,6 @@ static int run_export_maps(struct client *client, const struct arguments *argume
 
 	if (!status)
 		status = reading_of_session(client, session, 0, &reading);
-	if (!status && format->needs_triggers)
-		status = reading_add_triggers(client, reading);
 	if (!status)
 		format->write(stdout, reading);
 	return status;

@@ -8,7 +8,7 @@
 #include "proto/fixed-limits.h"
 #include "proto/message.h"
 #include "proto/rundir.h"
-#include "sessiond/model/match.h"
+#include "sessiond/model/plan.h"
 #include "sessiond/plans/planner.h"
 
 /* The report socket's, among the descriptors that the consumer keeps. The registry's are higher. */

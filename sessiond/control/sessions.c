@@ -175,7 +175,7 @@ int command_add_value(const struct command_call *call)
 	int err = planner_refresh_realm(call->registry, call->session->owner.realm);
 
 	if (!err)
-		err = channel_add_shared(channel, request->key, request->amount);
+		err = channel_add_shared(channel, request->key, request->amount, NULL);
 	if (err == -ENOSPC && channel->keys.drop_reason != DROP_MAP_FULL)
 		return -EDQUOT;
 	if (err == -ENOSPC)

@@ -2,28 +2,8 @@
 
 #include <errno.h>
 
-#include "base/digest.h"
 #include "proto/attach.pb-c.h"
 #include "proto/message.h"
-
-/*
- * From all that decides a record's text and kind, so every program and daemon gets the same. A user
- * who makes two schemas collide only mixes up their own keys.
- */
-static uint64_t schema_of(const struct plan_step *step)
-{
-	const struct action *action = step->action;
-	uint8_t amount[] = { action_reads_amount(action) || action->amount != 1,
-			     plan_step_can_fall(step) };
-	uint64_t state = digest_bytes(DIGEST_START, step->identity, strlen(step->identity) + 1);
-
-	state = digest_bytes(state, amount, sizeof(amount));
-	for (size_t i = 0; i < action->label_count; i++)
-		state = digest_bytes(state, &(uint8_t){ step->labels[i].type }, 1);
-	state = digest_bytes(state, action->buckets,
-			     action->bucket_count * sizeof(*action->buckets));
-	return state ? state : 1;
-}
 
 static void fill_operand(Attach__Step *step, Attach__Operand *wire, const struct operand *operand)
 {
@@ -40,12 +20,12 @@ static int fill_rivals(Attach__Step *wire, struct arena *arena, struct plan_run 
 	size_t count = 0;
 
 	for (size_t i = 0; i < run.count; i++)
-		count += plan_steps_are_rivals(run.plan, step, &run.steps[i]);
+		count += plan_steps_overlap(step, &run.steps[i]);
 	wire->rivals = wire_new_list(arena, &attach__rival__descriptor, count);
 	if (!wire->rivals)
 		return -ENOMEM;
 	for (size_t i = 0; wire->n_rivals < count; i++) {
-		if (!plan_steps_are_rivals(run.plan, step, &run.steps[i]))
+		if (!plan_steps_overlap(step, &run.steps[i]))
 			continue;
 		wire->rivals[wire->n_rivals]->step = i;
 		wire->rivals[wire->n_rivals++]->key = wire_bytes(run.steps[i].key);
@@ -57,7 +37,7 @@ static int fill_schema(Attach__Step *wire, struct arena *arena, const struct pla
 {
 	const struct action *action = step->action;
 
-	wire->schema = schema_of(step);
+	wire->schema = step->schema;
 	wire->name = wire_bytes(step->key);
 	wire->histogram = action->amount_type == AMOUNT_HISTOGRAM;
 	wire->buckets = (int64_t *)action->buckets;

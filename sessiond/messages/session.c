@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "proto/message.h"
+#include "rules/metric-message.h"
 
 Rpc__ValueType wire_value_type(unsigned int bits)
 {
@@ -12,15 +13,11 @@ Rpc__ValueType wire_value_type(unsigned int bits)
 			  : RPC__VALUE_TYPE__VALUE_TYPE_SIGNED_INT_64;
 }
 
-void wire_key(Rpc__Key *wire, const struct key *key)
+void wire_metric(Rpc__Metric *wire, const struct channel_metric *metric)
 {
-	wire->text = wire_bytes(key->form.text);
-	wire->kind = (Rpc__KeyKind)key->form.kind;
-	wire->name_length = key->form.name_length;
-	wire->series_length = key->form.series_length;
-	wire->lowest = key->form.lowest;
-	wire->highest = key->form.highest;
-	wire->can_fall = key->can_fall;
+	metric_to_message(wire, &metric->metric);
+	wire->has_unknown_bounds =
+		!metric->is_declared && metric_has_part(&metric->metric, PART_BUCKET);
 }
 
 void wire_channel(Rpc__Channel *wire, const struct channel *channel)

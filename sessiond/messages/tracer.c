@@ -23,7 +23,7 @@ static int fill_rivals(Tracer__Step *wire, struct arena *arena, struct plan_run 
 		       const struct plan_step *step)
 {
 	for (size_t i = 0; i < run.count; i++) {
-		if (!plan_steps_are_rivals(run.plan, step, &run.steps[i]))
+		if (!plan_steps_overlap(step, &run.steps[i]))
 			continue;
 		if (!wire->rivals)
 			wire->rivals =
@@ -39,11 +39,11 @@ static int fill_rivals(Tracer__Step *wire, struct arena *arena, struct plan_run 
 static int fill_step(Tracer__Step *wire, struct arena *arena, struct plan_run run,
 		     const struct plan_step *step)
 {
-	const struct rule *rule = &step->trigger->condition.rule;
+	const struct rule *rule = step->rule;
 	const struct action *action = step->action;
 
-	wire->trigger = step->trigger->id;
-	wire->is_scoped = step->is_scoped;
+	wire->trigger = step->trigger_id;
+	wire->is_scoped = rule_has_scope(rule);
 	if (step->filter)
 		wire->filter = (ProtobufCBinaryData){ rule->filter_size, (uint8_t *)rule->filter };
 	wire->skip = step->skip;
@@ -53,6 +53,7 @@ static int fill_step(Tracer__Step *wire, struct arena *arena, struct plan_run ru
 		wire->amount_field = wire_string(action->amount_field);
 	if (!action || !plan_step_makes_key(step))
 		return 0;
+	wire->schema = step->schema;
 	wire->name = wire_bytes(step->key);
 	wire->labels = (char **)action->labels;
 	wire->n_labels = action->label_count;

@@ -120,8 +120,7 @@ int channel_create(struct session *session, const char *name, const struct chann
 	channel->name = memcpy(channel + 1, name, strlen(name) + 1);
 	channel->session = session;
 	channel->config = *config;
-	keys_init(&channel->keys, config->max_key_count);
-	channel->keys.receipt.account = session->receipt.account;
+	keys_init(&channel->keys, config->max_key_count, session->receipt.account);
 	quota_force(&channel->receipt, session->receipt.account, resource_of(config), 1);
 	CDS_INIT_LIST_HEAD(&channel->sources);
 	CDS_INIT_LIST_HEAD(&channel->changes.link);
@@ -232,16 +231,55 @@ void channel_note_drops(struct channel *channel, const uint64_t *drops, bool abo
 	channel->drops_at_last_read = about_to_reset ? 0 : sum_drops(drops);
 }
 
-int channel_add_shared(struct channel *channel, const char *text, int64_t amount)
+/* For the journal, which has to have a metric before a plan that feeds it goes out. */
+static void touch_if_declared(struct channel *channel, uint64_t version_before)
+{
+	if (channel->keys.table.version != version_before)
+		channel_touch(channel);
+}
+
+int channel_declare_key(struct channel *channel, struct key *key, struct metric declared)
+{
+	struct metric_table *table = &channel->keys.table;
+	uint64_t version = table->version;
+
+	/* A user can spell the key of a histogram's part, which says nothing of that histogram. */
+	if (key->part.type != PART_VALUE) {
+		key->has_fallen |= metric_kinds[declared.kind].can_fall;
+		return 0;
+	}
+
+	int err = metric_table_declare(table, key->series->owner, &declared);
+
+	touch_if_declared(channel, version);
+	return err;
+}
+
+int channel_declare_schema(struct channel *channel, const struct metric *declared,
+			   struct schema schema)
+{
+	struct metric_table *table = &channel->keys.table;
+	uint64_t version = table->version;
+	int err = metric_table_declare_schema(table, declared, schema, channel->keys.limit);
+
+	touch_if_declared(channel, version);
+	return err;
+}
+
+int channel_add_shared(struct channel *channel, const char *text, int64_t amount,
+		       const struct action *action)
 {
 	struct key *key = keys_find(&channel->keys, text);
 	int err = key ? 0 : keys_admit_fixed(&channel->keys, text, &key);
 
 	/* The caller may count a drop instead. */
 	channel_touch(channel);
+	if (!err && action)
+		err = channel_declare_key(channel, key, action_metric(action, text, amount < 0));
 	if (err)
 		return err;
 	channel_add_to_key(channel, key, (struct value){ .number = amount });
-	key->can_fall |= amount < 0;
+	if (amount < 0)
+		key_note_fall(key);
 	return 0;
 }

@@ -89,5 +89,11 @@ void channel_add_to_key(struct channel *channel, struct key *key, struct value v
 uint64_t channel_known_drops(const struct channel *channel);
 void channel_note_drops(struct channel *channel, const uint64_t *drops, bool about_to_reset);
 
-/* Adds to a key of the shared group; -ENOSPC if the map is full. */
-int channel_add_shared(struct channel *channel, const char *text, int64_t amount);
+/* What an action says of a fixed key's metric, or of one made from fields. 0 or -ENOMEM. */
+int channel_declare_key(struct channel *channel, struct key *key, struct metric declared);
+int channel_declare_schema(struct channel *channel, const struct metric *declared,
+			   struct schema schema);
+
+/* Adds to a key of the shared group; -ENOSPC if the map is full. @action may be NULL. */
+int channel_add_shared(struct channel *channel, const char *text, int64_t amount,
+		       const struct action *action);

@@ -5,6 +5,7 @@
 
 #include "base/scoped.h"
 #include "rules/key-template.h"
+#include "rules/pattern.h"
 #include "sessiond/model/registry.h"
 #include "sessiond/model/trigger.h"
 
@@ -66,7 +67,7 @@ static void free_source(struct source *source)
 }
 
 /* It takes @counter, a draft, whatever happens. */
-static int enrol(struct channel *channel, struct counter *counter)
+static int add_to_channel(struct channel *channel, struct counter *counter)
 {
 	int err = channel_add_source(channel, &counter->source, SOURCE_COUNTER, free_source);
 
@@ -91,7 +92,7 @@ int counter_create(struct channel *channel, const struct counter_identity *ident
 	int err = draft_new(identity, &counter);
 
 	if (!err)
-		err = enrol(channel, counter);
+		err = add_to_channel(channel, counter);
 	if (!err)
 		*out = counter;
 	return err;
@@ -132,7 +133,7 @@ static uint32_t members_counted_by(const struct counter *peer, const struct coun
 }
 
 /* Marks the members that earlier actions count. False if that leaves none. */
-static bool cast_shadows(struct channel *channel, struct counter *draft)
+static bool mark_shadowed(struct channel *channel, struct counter *draft)
 {
 	struct source *source;
 
@@ -146,21 +147,21 @@ static bool cast_shadows(struct channel *channel, struct counter *draft)
 }
 
 /* No instant parts the end of one counter from the start of the one that takes over its events. */
-static void note_takeover(struct channel *channel, const struct counter *heir)
+static void note_takeover(struct channel *channel, const struct counter *successor)
 {
 	struct source *source;
 	uint32_t members = 0;
 
 	cds_list_for_each_entry (source, &channel->sources, link) {
-		const struct counter *peer = as_peer(source, heir);
+		const struct counter *peer = as_peer(source, successor);
 
 		if (peer && !peer->wanted && peer->state == COUNTER_OPEN)
-			members |= members_counted_by(peer, heir);
+			members |= members_counted_by(peer, successor);
 	}
-	for (uint32_t slot = 0; slot < heir->spelling->count; slot++)
-		if (members >> slot & 1 && heir->members[slot].key)
+	for (uint32_t slot = 0; slot < successor->spelling->count; slot++)
+		if (members >> slot & 1 && successor->members[slot].key)
 			key_set_note(
-				heir->members[slot].key,
+				successor->members[slot].key,
 				"it was reopened when a trigger with the same event was removed");
 }
 
@@ -179,6 +180,25 @@ static struct counter *find(struct channel *channel, const struct counter *draft
 			return peer;
 	}
 	return NULL;
+}
+
+/* Each of a group's events has its own key, and so its own metric. Clocks count nanoseconds. */
+static int declare(const struct counter *counter, const struct action *action)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < counter->spelling->count; i++) {
+		const char *event = counter->spelling->members[i].name;
+		struct key *key = counter->members[i].key;
+		struct metric metric = action_metric(action, counter->members[i].key_text, false);
+
+		if (!*metric.unit &&
+		    (pattern_matches("*-clock", event) || pattern_matches("*-clock:*", event)))
+			metric.unit = "ns";
+		if (key)
+			err = channel_declare_key(counter->source.channel, key, metric);
+	}
+	return err;
 }
 
 static int want(struct channel *channel, struct trigger *trigger, const struct action *action)
@@ -200,22 +220,23 @@ static int want(struct channel *channel, struct trigger *trigger, const struct a
 
 	int err = draft_new(&identity, &draft);
 
-	if (err || !cast_shadows(channel, draft))
+	if (err || !mark_shadowed(channel, draft))
 		return err;
 
 	struct counter *counter = find(channel, draft);
 
 	if (counter) {
 		counter->wanted = true;
-		return 0;
+		return declare(counter, action);
 	}
 	draft->wanted = true;
 	draft->from_exec = rule->from_exec;
 	counter = TAKE(draft);
-	err = enrol(channel, counter);
-	if (!err)
-		note_takeover(channel, counter);
-	return err;
+	err = add_to_channel(channel, counter);
+	if (err)
+		return err;
+	note_takeover(channel, counter);
+	return declare(counter, action);
 }
 
 static int want_for_trigger(struct session *session, struct trigger *trigger)

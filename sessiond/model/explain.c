@@ -8,7 +8,7 @@
 #include "rules/filter/bind.h"
 #include "rules/key-template.h"
 #include "sessiond/model/counter.h"
-#include "sessiond/model/match.h"
+#include "sessiond/model/plan.h"
 #include "sessiond/model/registry.h"
 #include "sessiond/model/tracer.h"
 
@@ -389,7 +389,7 @@ static void check_threshold(struct explainer *explainer)
 	if (!channel || keys_find(&channel->keys, condition->key))
 		return;
 	array_for_each (key, &channel->keys.all)
-		nearest_offer(&nearest, (*key)->form.text);
+		nearest_offer(&nearest, (*key)->text);
 	report(explainer, FINDING_UNKNOWN_KEY, "channel '%s' has no key '%s' yet%s", channel->name,
 	       condition->key, suggest(explainer, &nearest));
 }

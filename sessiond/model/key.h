@@ -1,5 +1,7 @@
 /*
- * A channel's keys. A key keeps its index while its channel lives, since readers cache indices.
+ * A channel's keys. A key is one number that readers see: a series, or one part of it
+ * (rules/key.h). It keeps its index while its channel lives, since readers cache indices. No two
+ * keys are spelled alike, so where two metrics could spell one, it is the first's.
  *
  * Fixed keys, which need no field, are admitted while there are fewer than the limit of *them*, so
  * no noisy field can crowd them out. Keys from fields get whatever room all keys together leave.
@@ -13,28 +15,10 @@
 #include "base/index.h"
 #include "proto/fixed-limits.h"
 #include "proto/segment.h"
+#include "rules/key.h"
 #include "sessiond/model/cells.h"
+#include "sessiond/model/metric-table.h"
 #include "sessiond/model/quota.h"
-
-/* The part of a histogram, as in "[129..256]", comes on top of the limit. */
-#define KEY_TEXT_MAX (LIMIT_KEY_LENGTH + sizeof("[-9223372036854775808..-9223372036854775808]") - 1)
-
-/* As in control.proto. */
-enum key_kind {
-	KEY_COUNTER,
-	KEY_HISTOGRAM_BUCKET,
-	KEY_HISTOGRAM_SUM,
-	KEY_HISTOGRAM_COUNT,
-};
-
-struct key_form {
-	const char *text;
-	enum key_kind kind;
-	uint32_t name_length;
-	uint32_t series_length;
-	int64_t lowest;
-	int64_t highest;
-};
 
 /* Of the kernel counters that feed a key, since the last clear. Times are in nanoseconds. */
 struct key_times {
@@ -44,10 +28,13 @@ struct key_times {
 };
 
 struct key {
-	struct key_form form;
+	struct series *series;
+	struct key_part part;
+	const char *text;
+	uint32_t series_length; /* of the text, up to the part */
 	uint32_t index;
-	uint32_t slot; /* 0 unless it is fixed */
-	bool can_fall;
+	uint32_t slot;       /* 0 unless it is fixed */
+	bool has_fallen;     /* a negative amount has fed it, whatever its metric's kind */
 	struct key *count;   /* of its histogram, once it has been fed as a bucket */
 	struct value shared; /* its value in the shared group */
 
@@ -62,13 +49,14 @@ struct keys {
 	ARRAY(struct key *) all;   /* by index */
 	ARRAY(struct key *) fixed; /* by slot, less SEGMENT_FIRST_FIXED_SLOT */
 	struct index by_text;
+	struct metric_table table;
 
-	struct receipt receipt; /* with no account, keys are free */
+	struct receipt receipt;
 	struct receipt journal_receipt;
 	enum drop_reason drop_reason; /* why the latest key was refused: a full map, or a quota */
 };
 
-void keys_init(struct keys *keys, uint32_t limit);
+void keys_init(struct keys *keys, uint32_t limit, struct account *account);
 void keys_destroy(struct keys *keys);
 
 static inline uint32_t keys_first_field_slot(const struct keys *keys)
@@ -79,14 +67,26 @@ static inline uint32_t keys_first_field_slot(const struct keys *keys)
 struct key *keys_find(const struct keys *keys, const char *text);
 struct key *keys_find_slot(const struct keys *keys, uint32_t slot);
 
-/*
- * These find or add; -ENOSPC means no room, for drop_reason. The second adds all @count, or none.
- */
+/* These two find or add; -ENOSPC means no room, for drop_reason. A user typed @text. */
 int keys_admit_fixed(struct keys *keys, const char *text, struct key **key);
-int keys_admit_from_fields(struct keys *keys, const struct key_form *forms, size_t count,
-			   struct key **admitted);
 
-/* Adds a key that is not there yet, whatever the limit. NULL if memory runs out. */
-struct key *keys_restore(struct keys *keys, const struct key_form *form);
+/*
+ * Admits all the keys that a record of this series feeds, or none, and gives them by part. @bucket
+ * is the record's, if the metric has buckets. -ENAMETOOLONG if the series cannot be spelled.
+ */
+int keys_admit_series(struct keys *keys, const struct metric *metric, const char *values,
+		      struct key_part bucket, struct key *admitted[SERIES_PART_COUNT]);
+
+/* For the journal: adds a key whatever the limit. -EBADMSG if there can be no such key. */
+int keys_restore(struct keys *keys, const struct metric *metric, const char *values,
+		 struct key_part part, struct key **key);
+
+static inline const struct metric *key_metric(const struct key *key)
+{
+	return &key->series->owner->metric;
+}
+
+/* A counter that has no other series becomes a gauge. */
+void key_note_fall(struct key *key);
 
 void key_set_note(struct key *key, const char *note);

@@ -11,21 +11,9 @@
 
 #include "base/arena.h"
 #include "rules/field.h"
+#include "rules/match.h"
 #include "sessiond/model/quota.h"
 #include "sessiond/model/site-index.h"
-
-struct site {
-	const char *name;
-	unsigned int level;
-	const struct field *fields;
-	size_t field_count;
-	const char *provider; /* of a kernel event; an application's has it in its name */
-};
-
-static inline unsigned int site_context_count(const struct site *site)
-{
-	return site->provider ? CONTEXT_COUNT : CONTEXT_USER_COUNT;
-}
 
 /* What a program's processes have to do under one generation of the rules. */
 struct program_plan {

@@ -23,13 +23,14 @@ static int feed(const struct sink *sink, struct key *key, const struct cell *cel
 {
 	if (!key || !sink->values)
 		return 0;
-	key->can_fall |= cell->sum.value < 0 && !cell->sum.wraps;
+	if (cell->sum.value < 0 && !cell->sum.wraps)
+		key_note_fall(key);
 	return array_append(sink->values, (struct cell){ key->index, cell->cpu, cell->sum })
 		       ? 0
 		       : -ENOMEM;
 }
 
-static int pour_fixed_cell(const struct sink *sink, const struct cell *cell)
+static int add_fixed_cell(const struct sink *sink, const struct cell *cell)
 {
 	if (cell->index >= DROP_REASON_COUNT)
 		return feed(sink, keys_find_slot(&sink->channel->keys, cell->index), cell);
@@ -37,7 +38,7 @@ static int pour_fixed_cell(const struct sink *sink, const struct cell *cell)
 	return 0;
 }
 
-static int pour_field_cell(const struct sink *sink, uint32_t column, const struct cell *cell)
+static int add_field_cell(const struct sink *sink, uint32_t column, const struct cell *cell)
 {
 	struct column_keys keys = column_keys(&sink->channel->keys, column);
 	int err = feed(sink, keys.key, cell);
@@ -54,8 +55,8 @@ static int learn_keys(const struct reading *reading)
 
 	for (size_t i = 0; !err && i < reading->key_count; i++)
 		err = slot_map_learn(&source->slot_map, &source->channel->keys,
-				     reading->key_slots[i],
-				     &reading->keys[reading->key_numbers[i]]);
+				     reading->key_slots[i], &reading->keys[reading->key_numbers[i]],
+				     source->type != SOURCE_SEGMENT);
 	return err;
 }
 
@@ -75,8 +76,8 @@ int sample_learn_keys(const struct reading *reading)
 	return learn_keys(reading);
 }
 
-static int pour_segment(const struct sink *sink, const struct reading *reading,
-			const cells_t *cells)
+static int add_segment_cells(const struct sink *sink, const struct reading *reading,
+			     const cells_t *cells)
 {
 	struct keys *keys = &sink->channel->keys;
 	struct slot_map *slot_map = &reading->source->slot_map;
@@ -87,16 +88,16 @@ static int pour_segment(const struct sink *sink, const struct reading *reading,
 		const struct cell *cell = &cells->items[i];
 
 		if (cell->index < keys_first_field_slot(keys))
-			err = pour_fixed_cell(sink, cell);
+			err = add_fixed_cell(sink, cell);
 		else if (sink->values)
-			err = pour_field_cell(sink, slot_map_column(slot_map, keys, cell->index),
-					      cell);
+			err = add_field_cell(sink, slot_map_column(slot_map, keys, cell->index),
+					     cell);
 	}
 	return err;
 }
 
-static int pour_counter(const struct sink *sink, const struct counter *counter,
-			const cells_t *cells)
+static int add_counter_cells(const struct sink *sink, const struct counter *counter,
+			     const cells_t *cells)
 {
 	array_for_each (cell, cells) {
 		const struct counter_member *member = counter_member_at(counter, cell->index);
@@ -114,7 +115,7 @@ static int pour_counter(const struct sink *sink, const struct counter *counter,
 }
 
 /* Appends what the source has counted since its baseline. */
-static int pour(const struct sink *sink, const struct reading *reading)
+static int add_reading(const struct sink *sink, const struct reading *reading)
 {
 	struct source *source = reading->source;
 	AUTO_CELLS difference = { 0 };
@@ -124,8 +125,8 @@ static int pour(const struct sink *sink, const struct reading *reading)
 	    cells_subtract(&difference, &reading->cells, &source->baseline))
 		return -ENOMEM;
 	if (source->type != SOURCE_COUNTER)
-		return pour_segment(sink, reading, cells);
-	return pour_counter(sink, counter_of(source), cells);
+		return add_segment_cells(sink, reading, cells);
+	return add_counter_cells(sink, counter_of(source), cells);
 }
 
 /* Moves the reading's values and drops into its channel, all or nothing. */
@@ -137,7 +138,7 @@ static int fold(const struct reading *reading)
 	uint64_t drops[DROP_REASON_COUNT] = { 0 };
 	AUTO_CELLS values = { 0 };
 	bool keeps = outlives_its_end(source);
-	int err = pour(&(struct sink){ channel, keeps ? &values : NULL, drops }, reading);
+	int err = add_reading(&(struct sink){ channel, keeps ? &values : NULL, drops }, reading);
 
 	if (!err && is_kernel)
 		err = cells_append_all(&channel->ended_counters, &values);
@@ -228,7 +229,7 @@ static int take_segment(struct sample *sample, const struct reading *reading)
 			return -ENOMEM;
 		sink.values = &added->values;
 	}
-	return pour(&sink, reading);
+	return add_reading(&sink, reading);
 }
 
 /* It keeps a copy in @last_reading, for sample_salvage(). */
@@ -237,7 +238,8 @@ static int take_kernel(struct sample *sample, const struct reading *reading, cel
 	struct sink sink = { sample->channel, &sample->groups.items[0].values, sample->drops };
 
 	last_reading->count = 0;
-	return cells_append_all(last_reading, &reading->cells) ? -ENOMEM : pour(&sink, reading);
+	return cells_append_all(last_reading, &reading->cells) ? -ENOMEM
+							       : add_reading(&sink, reading);
 }
 
 static int take(struct sample *sample, const struct reading *reading)
@@ -286,14 +288,15 @@ int sample_add_sum(struct sample *sample, const struct sum_reading *sum)
 	array_for_each (cell, &sum->cells) {
 		int err =
 			cell->index < sum->fixed_slot_count
-				? pour_fixed_cell(&sink, cell)
-				: pour_field_cell(&sink, cell->index - sum->fixed_slot_count, cell);
+				? add_fixed_cell(&sink, cell)
+				: add_field_cell(&sink, cell->index - sum->fixed_slot_count, cell);
 
 		if (err)
 			return err;
 	}
 	array_for_each (cell, &sample->summed)
-		sample->channel->keys.all.items[cell->index]->can_fall |= cell->cpu == SUM_NEGATIVE;
+		if (cell->cpu == SUM_NEGATIVE)
+			key_note_fall(sample->channel->keys.all.items[cell->index]);
 	return 0;
 }
 

@@ -6,76 +6,100 @@
 #include <string.h>
 
 #include "base/scoped.h"
+#include "rules/field.h"
 
 static uint32_t column_of(const struct key *key)
 {
 	return COLUMN_FIRST_KEY + 2 * key->index;
 }
 
-static void name_bucket(char *text, size_t size, const struct field_key *bucket)
-{
-	char lowest[24] = "";
-	char highest[24] = "";
+/* Each value takes a byte of a key besides its own, so those of a key that fits also fit here. */
+#define VALUES_SIZE (LIMIT_KEY_LENGTH + sizeof("-9223372036854775808"))
 
-	if (bucket->lowest != INT64_MIN)
-		snprintf(lowest, sizeof(lowest), "%" PRId64, bucket->lowest);
-	if (bucket->highest != INT64_MAX)
-		snprintf(highest, sizeof(highest), "%" PRId64, bucket->highest);
-	if (*lowest && bucket->lowest == bucket->highest)
-		snprintf(text, size, "%s[%s]", bucket->text, lowest);
-	else
-		snprintf(text, size, "%s[%s..%s]", bucket->text, lowest, highest);
+/* Spells the values in an application's record; proto/segment.h has their form. */
+static bool decode_identity(const struct schema *schema, const struct field_key *record,
+			    char values[VALUES_SIZE])
+{
+	size_t label = 0;
+	size_t size = 0;
+
+	for (size_t offset = 0; label < schema->owner->metric.label_count; offset += 8) {
+		enum field_type type = schema->label_types[label];
+		uint64_t word;
+
+		if (offset + sizeof(word) > record->labels_size || size > LIMIT_KEY_LENGTH)
+			return false;
+		memcpy(&word, record->labels + offset, sizeof(word));
+		if (type == FIELD_SIGNED) {
+			size += snprintf(values + size, VALUES_SIZE - size, "%" PRId64, word) + 1;
+		} else if (type == FIELD_UNSIGNED) {
+			size += snprintf(values + size, VALUES_SIZE - size, "%" PRIu64, word) + 1;
+		} else {
+			for (int i = 0; i < 8 && (values[size++] = (char)word); i++)
+				word >>= 8;
+		}
+		label += !values[size - 1];
+	}
+	return true;
 }
 
-/* A bucket joins with its histogram's count and sum or not at all, so the three always agree. */
-static int admit_bucket(struct keys *keys, const struct field_key *record, struct key_form form,
-			struct record_columns *columns)
+/* The consumer has spelled a tracer's values, since only it knows how they read. */
+static const char *find_values(const struct schema *schema, const struct field_key *record,
+			       bool is_kernel, char buffer[VALUES_SIZE])
 {
-	char texts[3][KEY_TEXT_MAX + 8];
-	struct key_form forms[3] = { form, form, form };
-	struct key *found[3];
+	const struct metric *metric = &schema->owner->metric;
 
-	snprintf(texts[0], sizeof(texts[0]), "%s[count]", record->text);
-	snprintf(texts[1], sizeof(texts[1]), "%s[sum]", record->text);
-	name_bucket(texts[2], sizeof(texts[2]), record);
-	for (size_t i = 0; i < ARRAY_LENGTH(forms); i++)
-		forms[i].text = texts[i];
-	forms[0].kind = KEY_HISTOGRAM_COUNT;
-	forms[1].kind = KEY_HISTOGRAM_SUM;
-	forms[2].kind = KEY_HISTOGRAM_BUCKET;
-	forms[2].lowest = record->lowest;
-	forms[2].highest = record->highest;
-
-	int err = keys_admit_from_fields(keys, forms, ARRAY_LENGTH(forms), found);
-
-	if (err)
-		return err;
-	found[2]->count = found[0];
-	*columns = (struct record_columns){ column_of(found[2]) + 1, column_of(found[1]) };
-	return 0;
+	if (metric_has_part(metric, PART_BUCKET) != (record->kind == RECORD_BUCKET))
+		return NULL;
+	if (!is_kernel)
+		return decode_identity(schema, record, buffer) ? buffer : NULL;
+	if (label_values_measure(metric->label_count, record->labels, record->labels_size) ==
+	    SIZE_MAX)
+		return NULL;
+	return metric->label_count ? (const char *)record->labels : "";
 }
 
-/* Leaves @columns alone if it fails. */
-static int admit_record(struct keys *keys, const struct field_key *record,
+/*
+ * A record also spells its own key. That is all there is to go by if its schema is not in the
+ * table: for want of room, or because it is from a state journal of version 1, which had none.
+ */
+static int admit_undeclared(struct keys *keys, const struct field_key *record,
+			    struct key_part bucket, struct key **admitted)
+{
+	struct parsed_key parsed;
+
+	key_parse_named(&parsed, record->text, record->name_length);
+	parsed.metric.kind = record->kind == RECORD_BUCKET ? METRIC_HISTOGRAM : METRIC_COUNTER;
+
+	int err = keys_admit_series(keys, &parsed.metric, parsed.values, bucket, admitted);
+
+	if (!err && record->kind == RECORD_AMOUNT && record->lowest < 0)
+		key_note_fall(admitted[PART_VALUE]);
+	return err;
+}
+
+/* A series' keys join together or not at all, so they always agree. @columns stay if it fails. */
+static int admit_record(struct keys *keys, const struct field_key *record, bool is_kernel,
 			struct record_columns *columns)
 {
-	struct key_form form = { .text = record->text,
-				 .name_length = record->name_length,
-				 .series_length = strlen(record->text) };
-	struct key *key;
+	const struct schema *schema = metric_table_find_schema(&keys->table, record->schema);
+	struct key_part bucket = { PART_BUCKET, record->lowest, record->highest };
+	struct key *parts[SERIES_PART_COUNT];
+	char buffer[VALUES_SIZE];
+	const char *values = schema ? find_values(schema, record, is_kernel, buffer) : NULL;
+	int err = values ? keys_admit_series(keys, &schema->owner->metric, values, bucket, parts)
+			 : -ENAMETOOLONG;
 
-	if (record->kind == RECORD_BUCKET)
-		return admit_bucket(keys, record, form, columns);
-
-	int err = keys_admit_from_fields(keys, &form, 1, &key);
-
+	if (err == -ENAMETOOLONG)
+		err = admit_undeclared(keys, record, bucket, parts);
 	if (err)
 		return err;
-	if (record->kind == RECORD_EVENTS) {
-		columns->events = column_of(key);
+	columns->amount = column_of(parts[PART_SUM] ?: parts[PART_VALUE]);
+	if (parts[PART_BUCKET]) {
+		parts[PART_BUCKET]->count = parts[PART_COUNT];
+		columns->events = column_of(parts[PART_BUCKET]) + 1;
 	} else {
-		*columns = (struct record_columns){ COLUMN_IGNORED, column_of(key) };
-		key->can_fall |= record->lowest < 0;
+		columns->events = record->kind == RECORD_EVENTS ? columns->amount : COLUMN_IGNORED;
 	}
 	return 0;
 }
@@ -88,20 +112,20 @@ static bool extend(struct slot_map *slot_map, size_t count)
 	return true;
 }
 
-static int find_columns(struct keys *keys, struct field_key *record)
+static int find_columns(struct keys *keys, struct field_key *record, bool is_kernel)
 {
 	if (record->admitted_to == keys)
 		return 0;
 	record->columns = (struct record_columns){ COLUMN_MAP_FULL, COLUMN_MAP_FULL_AMOUNT };
 
-	int err = admit_record(keys, record, &record->columns);
+	int err = admit_record(keys, record, is_kernel, &record->columns);
 
 	record->admitted_to = err ? NULL : keys;
 	return err;
 }
 
 int slot_map_learn(struct slot_map *slot_map, struct keys *keys, uint32_t slot,
-		   struct field_key *record)
+		   struct field_key *record, bool is_kernel)
 {
 	size_t position = slot - keys_first_field_slot(keys);
 
@@ -110,7 +134,7 @@ int slot_map_learn(struct slot_map *slot_map, struct keys *keys, uint32_t slot,
 	if (!extend(slot_map, position + record_slot_count(record->kind)))
 		return -ENOMEM;
 
-	int err = find_columns(keys, record);
+	int err = find_columns(keys, record, is_kernel);
 
 	if (err && err != -ENOSPC)
 		return err;

@@ -1,6 +1,7 @@
 /*
- * What the slots of one source's field area stand for, so that a key's text is sent and looked up
- * just once. It is a cache: zero is empty, and whatever it lacks the consumer sends again.
+ * A source keeps each series that it makes from fields as a record, with slots for its cells. Its
+ * slot map says which of the channel's keys each of those slots feeds, so that a record is sent and
+ * looked up just once. It is a cache: zero is empty, and what it lacks the consumer sends again.
  */
 #pragma once
 
@@ -40,13 +41,16 @@ struct record_columns {
 	uint32_t amount;
 };
 
-/* A key that a source made from fields. Many sources may have made the same one. */
+/* A record, as FieldKey in consumer.proto has it. Many sources may have made the same one. */
 struct field_key {
 	enum record_kind kind;
 	const char *text;
 	uint32_t name_length;
 	int64_t lowest;
 	int64_t highest;
+	uint64_t schema;
+	const uint8_t *labels;
+	size_t labels_size;
 
 	/* Spares those others the lookup. */
 	const struct keys *admitted_to;
@@ -63,7 +67,7 @@ struct column_keys {
 
 /* Admits the record's keys to the channel if it has room, and notes where its slots go. */
 int slot_map_learn(struct slot_map *slot_map, struct keys *keys, uint32_t slot,
-		   struct field_key *record);
+		   struct field_key *record, bool is_kernel);
 
 /* Forgets refusals that may no longer hold: the channel may since have got those very keys. */
 void slot_map_review(struct slot_map *slot_map, const struct keys *keys);

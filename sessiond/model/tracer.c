@@ -121,11 +121,8 @@ static int add_action(struct tracer_plan *plan, const struct trigger *trigger,
 		if (!planned)
 			return -ENOMEM;
 
-		struct plan_step step = { .site = planned->number,
-					  .trigger = trigger,
-					  .action = action,
-					  .is_scoped = rule_has_scope(&trigger->condition.rule) };
-		int err = plan_add(&plan->plan, step, &site->site, channel, DAEMON_WORD_SIZE);
+		int err = plan_add(&plan->plan, trigger, action, &site->site, planned->number,
+				   channel, DAEMON_WORD_SIZE);
 
 		if (err)
 			return err;

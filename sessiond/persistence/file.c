@@ -55,7 +55,7 @@ static uint32_t checksum(const uint8_t *bytes, size_t size)
 void journal_pack_header(enum journal_type type, uint8_t header[JOURNAL_HEADER_SIZE])
 {
 	memcpy(header, magics[type], MAGIC_SIZE);
-	put_number(header + MAGIC_SIZE, JOURNAL_VERSION);
+	put_number(header + MAGIC_SIZE, journal_version(type));
 }
 
 void journal_pack_record_header(const uint8_t *entry, uint32_t size,
@@ -94,7 +94,7 @@ void journal_reader_init(struct journal_reader *reader, enum journal_type type,
 		reader->version = get_number(bytes + MAGIC_SIZE);
 	if (!reader->version)
 		reader->health = JOURNAL_CORRUPT;
-	else if (reader->version > JOURNAL_VERSION)
+	else if (reader->version > journal_version(type))
 		reader->health = JOURNAL_NEWER;
 	else
 		reader->offset = JOURNAL_HEADER_SIZE;

@@ -16,7 +16,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define JOURNAL_VERSION 1
 #define JOURNAL_HEADER_SIZE 12
 #define JOURNAL_RECORD_HEADER_SIZE 12
 
@@ -24,6 +23,12 @@ enum journal_type {
 	JOURNAL_CONFIGURATION,
 	JOURNAL_STATE,
 };
+
+/* The newest that this daemon reads, and the one that it writes. */
+static inline uint32_t journal_version(enum journal_type type)
+{
+	return type == JOURNAL_STATE ? 2 : 1;
+}
 
 void journal_pack_header(enum journal_type type, uint8_t header[JOURNAL_HEADER_SIZE]);
 

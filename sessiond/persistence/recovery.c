@@ -53,7 +53,7 @@ static int load(struct journal_file *file, enum journal_type type, const char *d
 			      ", and this daemon (Tally " TALLY_RELEASE
 			      ") reads none after %d; run a newer daemon, or move the "
 			      "file away",
-			      file->path, loaded->reader.version, JOURNAL_VERSION);
+			      file->path, loaded->reader.version, journal_version(file->type));
 	return 0;
 }
 

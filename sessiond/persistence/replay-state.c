@@ -2,47 +2,100 @@
 #include <stdlib.h>
 
 #include "proto/message.h"
+#include "rules/metric-message.h"
 #include "sessiond/model/trigger.h"
 #include "sessiond/persistence/replay.h"
 
-static int take_key(struct replay *replay, struct keys *keys, const Rpc__Key *wire)
+static int take_metric(struct replay *replay, struct metric_table *table,
+		       const Journal__Metric *from)
 {
-	struct key_form form = {
-		.text = arena_copy(&replay->arena, wire->text.data, wire->text.len),
-		.kind = (enum key_kind)wire->kind,
-		.name_length = wire->name_length,
-		.series_length = wire->series_length,
-		.lowest = wire->lowest,
-		.highest = wire->highest,
-	};
+	const Rpc__Metric *message = from->metric;
+	struct metric details;
 
-	if (!form.text)
-		return -ENOMEM;
-	if (wire->text.len > KEY_TEXT_MAX || strlen(form.text) != wire->text.len ||
-	    (unsigned int)wire->kind > KEY_HISTOGRAM_COUNT ||
-	    form.name_length > form.series_length || form.series_length > wire->text.len ||
-	    keys_find(keys, form.text))
+	if (!message || metric_message_fault(message) ||
+	    (unsigned int)message->kind >= METRIC_KIND_COUNT || message->n_labels > LIMIT_LABELS ||
+	    message->n_bounds > LIMIT_BUCKETS)
 		return -EBADMSG;
 
-	struct key *key = keys_restore(keys, &form);
+	struct channel_metric *metric = metric_from_message(&details, message, &replay->arena)
+						? NULL
+						: metric_table_get(table, &details);
 
-	if (!key)
+	if (!metric)
 		return -ENOMEM;
-	key->can_fall = wire->can_fall;
-	return 0;
+	metric->is_declared = !message->has_unknown_bounds;
+	return metric->index == from->index ? metric_table_set(table, metric, &details) : -EBADMSG;
+}
+
+static int take_schema(struct metric_table *table, const Journal__Schema *from)
+{
+	struct schema schema = { .id = from->id };
+
+	if (from->metric >= table->metrics.count || from->label_types.len > LIMIT_LABELS)
+		return -EBADMSG;
+	schema.owner = table->metrics.items[from->metric];
+	for (size_t i = 0; i < from->label_types.len; i++)
+		schema.label_types[i] = from->label_types.data[i];
+	return metric_table_find_schema(table, from->id) ? 0
+							 : metric_table_add_schema(table, schema);
+}
+
+static int take_key(struct keys *keys, const Journal__Key *from)
+{
+	struct key_part part = { (enum series_part)from->part, from->lowest, from->highest };
+	const char *values = from->label_values.len ? (const char *)from->label_values.data : "";
+	struct key *key;
+
+	if (from->metric >= keys->table.metrics.count)
+		return -EBADMSG;
+
+	const struct metric *metric = &keys->table.metrics.items[from->metric]->metric;
+	size_t size = from->label_values.len;
+	int err = label_values_measure(metric->label_count, values, size) == size
+			  ? keys_restore(keys, metric, values, part, &key)
+			  : -EBADMSG;
+
+	if (!err && from->has_fallen)
+		key_note_fall(key);
+	return err;
+}
+
+/* From version 1. Its actions declare the rest of its metric when they are next planned. */
+static int take_spelled_key(struct replay *replay, struct keys *keys, const Rpc__Key *from)
+{
+	struct parsed_key parsed;
+	struct key *key;
+	int err = key_message_fault(from) ? -EBADMSG
+					  : key_message_parse(&parsed, from, &replay->arena);
+
+	if (!err)
+		err = keys_restore(keys, &parsed.metric, parsed.values,
+				   (struct key_part){ (enum series_part)from->kind, from->lowest,
+						      from->highest },
+				   &key);
+	if (!err && from->can_fall)
+		key_note_fall(key);
+	return err;
 }
 
 static int take_keys(struct replay *replay, struct keys *keys, const Journal__Channel *from)
 {
 	int err = from->first_key > keys->all.count ? -EBADMSG : 0;
+	size_t known = keys->all.count - from->first_key;
 	struct key *key;
 
-	for (size_t i = keys->all.count - from->first_key; !err && i < from->n_keys; i++)
-		err = take_key(replay, keys, from->keys[i]);
+	for (size_t i = 0; !err && i < from->n_metrics; i++)
+		err = take_metric(replay, &keys->table, from->metrics[i]);
+	for (size_t i = 0; !err && i < from->n_schemas; i++)
+		err = take_schema(&keys->table, from->schemas[i]);
+	for (size_t i = known; !err && i < from->n_keys; i++)
+		err = take_key(keys, from->keys[i]);
+	for (size_t i = known; !err && i < from->n_spelled_keys; i++)
+		err = take_spelled_key(replay, keys, from->spelled_keys[i]);
 	for (size_t i = 0; !err && i < from->n_fixed_keys; i++)
 		err = from->fixed_keys[i] < keys->all.count
-			      ? keys_admit_fixed(
-					keys, keys->all.items[from->fixed_keys[i]]->form.text, &key)
+			      ? keys_admit_fixed(keys, keys->all.items[from->fixed_keys[i]]->text,
+						 &key)
 			      : -EBADMSG;
 	return err;
 }
@@ -64,7 +117,8 @@ static int take_values(struct channel *channel, const Journal__Channel *from)
 		struct key *key = channel->keys.all.items[value->index];
 
 		key->shared = (struct value){ value->value, value->overflow };
-		key->can_fall = value->can_fall;
+		if (value->has_fallen)
+			key_note_fall(key);
 	}
 	return 0;
 }

@@ -108,7 +108,7 @@ static uint64_t room_for_share(const struct share *share)
 				  keys->limit - least(keys->limit, keys->all.count));
 
 	return share->other_bytes +
-	       least(least(share->key_bytes, quota), new_keys * (KEY_BYTES + KEY_TEXT_MAX)) +
+	       least(least(share->key_bytes, quota), new_keys * (KEY_BYTES + KEY_SIZE)) +
 	       least(share->retired_cells, keys->all.count + new_keys) * CELL_BYTES;
 }
 

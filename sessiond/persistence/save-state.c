@@ -79,6 +79,49 @@ static int save_group(const struct saving *saving, struct source *source)
 	return entry_save_cells(saving->arena, &source->baseline, &to->baseline);
 }
 
+static int save_metric(struct arena *arena, const struct channel_metric *metric,
+		       Journal__Channel *channel)
+{
+	Journal__Metric *to = entry_add(arena, channel, metrics, &journal__metric__descriptor);
+
+	if (!to)
+		return -ENOMEM;
+	to->index = metric->index;
+	to->metric = wire_new(arena, &rpc__metric__descriptor);
+	if (to->metric)
+		wire_metric(to->metric, metric);
+	return to->metric ? 0 : -ENOMEM;
+}
+
+static int save_metrics(struct arena *arena, const struct channel *channel, Journal__Channel *to)
+{
+	const struct metric_table *table = &channel->keys.table;
+	struct journalled_channel *saved = channel->journalled;
+
+	for (size_t i = saved->metrics_version == table->version ? saved->metric_count : 0;
+	     i < table->metrics.count; i++) {
+		const struct channel_metric *metric = table->metrics.items[i];
+
+		if ((i >= saved->metric_count || metric->changed_in > saved->metrics_version) &&
+		    save_metric(arena, metric, to))
+			return -ENOMEM;
+	}
+	saved->metric_count = table->metrics.count;
+	saved->metrics_version = table->version;
+	for (; saved->schema_count < table->schemas.count; saved->schema_count++) {
+		struct schema *schema = table->schemas.items[saved->schema_count];
+		Journal__Schema *wire = entry_add(arena, to, schemas, &journal__schema__descriptor);
+
+		if (!wire)
+			return -ENOMEM;
+		wire->id = schema->id;
+		wire->metric = schema->owner->index;
+		wire->label_types = (ProtobufCBinaryData){ schema->owner->metric.label_count,
+							   schema->label_types };
+	}
+	return 0;
+}
+
 static int save_keys(struct arena *arena, const struct channel *channel, Journal__Channel *to)
 {
 	const struct keys *keys = &channel->keys;
@@ -87,11 +130,17 @@ static int save_keys(struct arena *arena, const struct channel *channel, Journal
 	to->first_key = saved->key_count;
 	for (; saved->key_count < keys->all.count; saved->key_count++) {
 		const struct key *key = keys->all.items[saved->key_count];
-		Rpc__Key *wire = entry_add(arena, to, keys, &rpc__key__descriptor);
+		Journal__Key *wire = entry_add(arena, to, keys, &journal__key__descriptor);
 
 		if (!wire)
 			return -ENOMEM;
-		wire_key(wire, key);
+		wire->metric = key->series->owner->index;
+		wire->label_values.data = (uint8_t *)key->series->values;
+		wire->label_values.len = label_values_size(key_metric(key), key->series->values);
+		wire->part = (Rpc__KeyKind)key->part.type;
+		wire->lowest = key->part.lowest;
+		wire->highest = key->part.highest;
+		wire->has_fallen = key->has_fallen;
 	}
 	to->fixed_keys = arena_new(arena, uint32_t, keys->fixed.count - saved->slot_count);
 	if (!to->fixed_keys)
@@ -111,7 +160,7 @@ static int save_value(struct arena *arena, const struct key *key, Journal__Chann
 	value->index = key->index;
 	value->value = key->shared.number;
 	value->overflow = key->shared.overflow;
-	value->can_fall = key->can_fall;
+	value->has_fallen = key->has_fallen;
 	return 0;
 }
 
@@ -186,7 +235,7 @@ static int save_channel(const struct saving *saving, struct channel *channel)
 
 	bool from_zero = saving->whole || channel->journalled->clear_count != channel->clear_count;
 
-	if (save_keys(saving->arena, channel, to) ||
+	if (save_metrics(saving->arena, channel, to) || save_keys(saving->arena, channel, to) ||
 	    save_shared(saving->arena, channel, from_zero, to) ||
 	    save_sources(saving, channel, from_zero, to))
 		return -ENOMEM;
@@ -196,8 +245,8 @@ static int save_channel(const struct saving *saving, struct channel *channel)
 
 	memcpy(drops, channel->drops, sizeof(drops));
 	drops[DROP_DAEMON_GAP] += channel->unsent_resets;
-	if (!from_zero && !to->n_keys && !to->n_fixed_keys && !to->n_shared && !to->kernel &&
-	    memcmp(saved->drops, drops, sizeof(drops)) == 0)
+	if (!from_zero && !to->n_metrics && !to->n_schemas && !to->n_keys && !to->n_fixed_keys &&
+	    !to->n_shared && !to->kernel && memcmp(saved->drops, drops, sizeof(drops)) == 0)
 		saving->entry->n_channels--;
 	to->id = channel->id;
 	to->clear_count = saved->clear_count = channel->clear_count;

@@ -31,7 +31,7 @@ static int charge(struct program *program)
 
 static int remake(struct program *program)
 {
-	struct plan plan = { .allowance = allowance_begin(program->account) };
+	struct plan plan = { 0 };
 
 	program_drop_plan(program);
 

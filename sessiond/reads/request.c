@@ -212,6 +212,9 @@ static int decode_keys(const Consumer__Reply *wire, struct arena *arena, struct 
 			.name_length = key->name_length,
 			.lowest = key->lowest,
 			.highest = key->highest,
+			.schema = key->schema,
+			.labels = key->labels.data,
+			.labels_size = key->labels.len,
 		};
 		if (!keys[i].text)
 			return -ENOMEM;

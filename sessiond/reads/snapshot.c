@@ -29,6 +29,36 @@ static int fill_quality(Rpc__Key *wire, struct arena *arena, const struct key *k
 	return wire->note ? 0 : -ENOMEM;
 }
 
+/* Leaves out the metrics that have no series yet. */
+static int fill_series(Rpc__ChannelValues *wire, struct arena *arena,
+		       const struct metric_table *table)
+{
+	uint32_t *positions = arena_new(arena, uint32_t, table->metrics.count);
+	size_t size = 0;
+
+	array_for_each (series, &table->series)
+		size += label_values_size(&(*series)->owner->metric, (*series)->values);
+	wire->metrics = wire_new_list(arena, &rpc__metric__descriptor, table->metrics.count);
+	wire->series_metrics = arena_new(arena, uint32_t, table->series.count);
+	wire->label_values.data = arena_new(arena, uint8_t, size);
+	if (!positions || !wire->metrics || !wire->series_metrics || !wire->label_values.data)
+		return -ENOMEM;
+	array_for_each (metric, &table->metrics) {
+		positions[(*metric)->index] = wire->n_metrics;
+		if ((*metric)->series_count)
+			wire_metric(wire->metrics[wire->n_metrics++], *metric);
+	}
+	array_for_each (each, &table->series) {
+		const struct series *series = *each;
+
+		size = label_values_size(&series->owner->metric, series->values);
+		memcpy(wire->label_values.data + wire->label_values.len, series->values, size);
+		wire->label_values.len += size;
+		wire->series_metrics[wire->n_series_metrics++] = positions[series->owner->index];
+	}
+	return 0;
+}
+
 static int fill_keys(Rpc__ChannelValues *wire, struct arena *arena, const struct keys *keys)
 {
 	wire->keys = wire_new_list(arena, &rpc__key__descriptor, keys->all.count);
@@ -38,11 +68,18 @@ static int fill_keys(Rpc__ChannelValues *wire, struct arena *arena, const struct
 		const struct key *key = *each;
 		Rpc__Key *to = wire->keys[wire->n_keys++];
 
-		wire_key(to, key);
+		to->series = key->series->index;
+		to->kind = (Rpc__KeyKind)key->part.type;
+		to->lowest = key->part.lowest;
+		to->highest = key->part.highest;
+		to->can_fall = key->has_fallen || metric_kinds[key_metric(key)->kind].can_fall;
+		to->text = wire_bytes(key->text);
+		to->name_length = strlen(key_metric(key)->name);
+		to->series_length = key->series_length;
 		if (fill_quality(to, arena, key))
 			return -ENOMEM;
 	}
-	return 0;
+	return fill_series(wire, arena, &keys->table);
 }
 
 static int fill_drops(Rpc__ChannelValues *wire, struct arena *arena, const uint64_t *drops)

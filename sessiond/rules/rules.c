@@ -31,7 +31,7 @@ static void increment(const struct trigger *trigger, const struct action *action
 	if (!channel->session->started && (occurrence->type != CONDITION_SESSION_STOPPED ||
 					   occurrence->session != channel->session))
 		return;
-	if (channel_add_shared(channel, key, action->amount))
+	if (channel_add_shared(channel, key, action->amount, action))
 		channel->drops[channel->keys.drop_reason]++;
 }
 

@@ -24,6 +24,7 @@ system_tests = [
   'kernel',
   'limits',
   'manuals',
+  'metrics',
   'owners',
   'pmu',
   'prometheus',

@@ -99,10 +99,11 @@ class Exports(Formats):
         self.count("k{{", "app:sample", "--by=text", "--by=s")
         texts = ["", 'a",s="1', "back\\n", "new\nline", "}", os.fsdecode(b"\xff"), "中文"]
         self.emit(*[step for text in texts for step in ("text", text)])
-        self.add('plain{a="b"}')
+        self.add('typed{a="b"}')
+        self.add('plain{a=b}')
         found = [(key["name"], {name: unescaped(value) for name, value in key["labels"].items()})
                  for key in self.channel_json()["keys"]]
-        self.assertCountEqual(found, [('plain{a="b"}', {}),
+        self.assertCountEqual(found, [("typed", {"a": "b"}), ("plain{a=b}", {}),
                                       *(("k{", {"text": text, "s": "0"}) for text in texts)])
         self.assertIn(("k{", '{text="中文",s="0"}'),
                       [pick(row, "name", "labels") for row in self.csv()])

@@ -62,9 +62,9 @@ class JournalTest(RestartTest):
 class Files(JournalTest):
     def test_they_are_private_and_framed_as_documented(self):
         self.count_some()
-        for path, magic in ((self.config, b"TallyCfg"), (self.state, b"TallyRun")):
+        for path, magic, version in (self.config, b"TallyCfg", 1), (self.state, b"TallyRun", 2):
             data = path.read_bytes()
-            header = magic + struct.pack("<I", 1)
+            header = magic + struct.pack("<I", version)
             self.assertEqual(data, header + b"".join(map(record, entries(data))))
             self.assertEqual(path.stat().st_mode & 0o777, 0o600)
 
@@ -163,9 +163,9 @@ class Files(JournalTest):
         self.kill_daemon()
         for path in (self.config, self.state):
             good = path.read_bytes()
-            newer = good[:8] + struct.pack("<I", 2) + good[HEADER_SIZE:]
+            newer = good[:8] + struct.pack("<I", 3) + good[HEADER_SIZE:]
             path.write_bytes(newer)
-            self.assertIn(f"{path} has version 2", self.execute("tally-sessiond", status=1).stderr)
+            self.assertIn(f"{path} has version 3", self.execute("tally-sessiond", status=1).stderr)
             self.assertEqual(path.read_bytes(), newer)
             path.write_bytes(good)
         self.start_daemon()
@@ -362,8 +362,8 @@ class FullDisk(JournalTest):
     def test_no_plan_has_a_slot_that_the_journal_could_not_take(self):
         self.start_on_small_disk(self.rundir)
         self.count_some()
-        self.count("k" * 200, "app:item", "--by=n")
-        app = self.launch("item", 1000)
+        self.count("long", "app:sample", "--by=text")
+        app = self.launch(*(word for n in range(1000) for word in ("text", f"{n:0200}")))
         self.ctl("add-trigger", "--condition=event-rule-matches", "--type=user", "--name=disk:slow",
                  *self.increment("slow"))
         with self.full():

@@ -295,12 +295,13 @@ class Histograms(Metrics):
         self.assertEqual(list(self.export().by("le", "tally_h_bucket")),
                          ["10", "50", "200", "+Inf"])
 
-    def test_a_snapshot_file_takes_its_bounds_from_the_buckets(self):
+    def test_a_snapshot_file_has_the_bounds_of_the_action(self):
         self.count("h", "app:sample", "--histogram=s", "--buckets=1,10,100,1000")
         self.emit(*values(50))
         self.ctl("snapshot", "file")
         page = Page(self.ctl("--from=file", "export-maps", "--format=prometheus"))
-        self.assertEqual(page.by("le", "tally_h_bucket"), {"10": 0, "100": 1, "+Inf": 1})
+        self.assertEqual(page.by("le", "tally_h_bucket"),
+                         {"1": 0, "10": 0, "100": 1, "1000": 1, "+Inf": 1})
 
     def test_a_sum_that_has_wrapped_is_not_a_number(self):
         self.count("h", "app:sample", "--histogram=s")

@@ -3,57 +3,9 @@
 #include <tally/map-key.h>
 
 #include "libctl/control/map/getter.h"
-#include "libctl/control/map/reading.h"
-
-struct tally_map_key {
-	const Rpc__Key *message;
-	uint64_t index;
-	const char *text;
-	const char *series;
-	const char *name;
-};
-
-struct tally_map_key_set {
-	struct reply *reply;
-	size_t count;
-	struct tally_map_key *keys;
-	const struct tally_map_key **_Atomic sorted; /* by text; made for the first lookup */
-	char *strings;                               /* the wire's have no terminators */
-};
+#include "libctl/control/map/key.h"
 
 DEFINE_AUTO(tally_map_key_set, tally_map_key_set_destroy)
-
-/* A prefix that is the whole of the next longer string shares its bytes. */
-static size_t strings_size(const Rpc__Key *key)
-{
-	return key->text.len + 1 +
-	       (key->series_length < key->text.len ? key->series_length + 1 : 0) +
-	       (key->name_length < key->series_length ? key->name_length + 1 : 0);
-}
-
-static const char *store_prefix(char **end, const Rpc__Key *key, size_t length)
-{
-	char *prefix = *end;
-
-	if (length)
-		memcpy(prefix, key->text.data, length);
-	prefix[length] = '\0';
-	*end += length + 1;
-	return prefix;
-}
-
-static void key_init(struct tally_map_key *key, const Rpc__Key *message, size_t index, char **end)
-{
-	key->message = message;
-	key->index = index;
-	key->text = store_prefix(end, message, message->text.len);
-	key->series = message->series_length < message->text.len
-			      ? store_prefix(end, message, message->series_length)
-			      : key->text;
-	key->name = message->name_length < message->series_length
-			    ? store_prefix(end, message, message->name_length)
-			    : key->series;
-}
 
 static int compare_text_with_key(const void *text, const void *key)
 {
@@ -68,25 +20,26 @@ static int compare_keys(const void *left, const void *right)
 static struct tally_map_key_set *key_set_create(const struct reading *reading)
 {
 	AUTO(tally_map_key_set) set = calloc(1, sizeof(*set));
-	Rpc__Key *const *keys = reading->values->keys;
-	size_t size = 1;
 
 	if (!set)
 		return NULL;
 	set->reply = reply_ref(reading->reply);
 	set->count = reading->values->n_keys;
-	for (size_t i = 0; i < set->count; i++)
-		size += strings_size(keys[i]);
-	set->keys = calloc(set->count + 1, sizeof(*set->keys));
-	set->strings = malloc(size);
-	if (!set->keys || !set->strings)
+	set->keys = arena_new(&set->arena, struct tally_map_key, set->count);
+	if (!set->keys)
 		return NULL;
+	for (size_t i = 0; i < set->count; i++) {
+		const Rpc__Key *message = reading->values->keys[i];
+		const char *text = arena_copy(&set->arena, message->text.data, message->text.len);
+		const char *series = text && message->series_length < message->text.len
+					     ? arena_copy(&set->arena, text, message->series_length)
+					     : text;
 
-	char *end = set->strings;
-
-	for (size_t i = 0; i < set->count; i++)
-		key_init(&set->keys[i], keys[i], i, &end);
-	return TAKE(set);
+		if (!series)
+			return NULL;
+		set->keys[i] = (struct tally_map_key){ message, i, text, series, NULL };
+	}
+	return key_set_add_metrics(set, reading->values) ? NULL : TAKE(set);
 }
 
 enum tally_map_channel_status tally_map_channel_get_keys(const struct tally_map_channel *channel,
@@ -111,9 +64,8 @@ void tally_map_key_set_destroy(struct tally_map_key_set *set)
 	if (!set)
 		return;
 	reply_unref(set->reply);
-	free(set->keys);
 	free(set->sorted);
-	free(set->strings);
+	arena_release(&set->arena);
 	free(set);
 }
 
@@ -207,13 +159,13 @@ enum tally_map_key_status tally_map_key_get_kind(const struct tally_map_key *key
 
 enum tally_map_key_status tally_map_key_get_name(const struct tally_map_key *key, const char **name)
 {
-	return MAP_GET(key, name, key->name);
+	return MAP_GET(key, name, key->series->owner->metric.name);
 }
 
 enum tally_map_key_status tally_map_key_get_series(const struct tally_map_key *key,
 						   const char **series)
 {
-	return MAP_GET(key, series, key->series);
+	return MAP_GET(key, series, key->series_text);
 }
 
 enum tally_map_key_status tally_map_key_get_bucket_bounds(const struct tally_map_key *key,

@@ -4,15 +4,7 @@
 
 #include "libctl/control/wire/message.h"
 #include "proto/fixed-limits.h"
-
-static const char *verify_key(const Rpc__Key *key)
-{
-	if (key->text.len && memchr(key->text.data, '\0', key->text.len))
-		return "a key has a NUL in it";
-	if (key->name_length > key->series_length || key->series_length > key->text.len)
-		return "the parts of a key are longer than the key";
-	return NULL;
-}
+#include "rules/metric-message.h"
 
 static const char *verify_entries(const Rpc__Group *group, uint32_t key_count)
 {
@@ -48,14 +40,34 @@ static const char *verify_group(const Rpc__Group *group, uint32_t key_count)
 	return verify_entries(group, key_count);
 }
 
+static const char *verify_series(const Rpc__ChannelValues *channel)
+{
+	ProtobufCBinaryData values = channel->label_values;
+	size_t label_count = 0;
+
+	for (size_t i = 0; i < channel->n_series_metrics; i++) {
+		if (channel->series_metrics[i] >= channel->n_metrics)
+			return "a series belongs to no metric";
+		label_count += channel->metrics[channel->series_metrics[i]]->n_labels;
+	}
+	if (label_values_measure(label_count, values.data, values.len) != values.len)
+		return "the series have more or fewer values than labels";
+	for (size_t i = 0; channel->n_series_metrics && i < channel->n_keys; i++)
+		if (channel->keys[i]->series >= channel->n_series_metrics)
+			return "a key belongs to no series";
+	return NULL;
+}
+
 static const char *verify_channel(const Rpc__ChannelValues *channel, bool has_keys)
 {
-	const char *fault = NULL;
+	const char *fault = verify_series(channel);
 
 	if (has_keys && channel->n_keys != channel->key_count)
 		return "a channel has more or fewer keys than it says";
 	for (size_t i = 0; !fault && i < channel->n_keys; i++)
-		fault = verify_key(channel->keys[i]);
+		fault = key_message_fault(channel->keys[i]);
+	for (size_t i = 0; !fault && i < channel->n_metrics; i++)
+		fault = metric_message_fault(channel->metrics[i]);
 	for (size_t i = 0; !fault && i < channel->n_groups; i++)
 		fault = verify_group(channel->groups[i], channel->key_count);
 	return fault;

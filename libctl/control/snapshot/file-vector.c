@@ -121,7 +121,8 @@ static int read_channel(struct server *server, Rpc__Reply reply, const Rpc__Read
 		return refuse(server, reply, RPC__STATUS__STATUS_NO_GROUP,
 			      "the snapshot file has no such group");
 	if (request->omit_keys)
-		channel.n_keys = 0;
+		channel.n_keys = channel.n_metrics = channel.n_series_metrics =
+			channel.label_values.len = 0;
 	return request->omit_values ? send_channel_without_values(server, reply, channel)
 				    : send_channel(server, reply, &channel);
 }

@@ -43,6 +43,7 @@
 #include <tally/map-key.h>
 #include <tally/map-types.h>
 #include <tally/map-values.h>
+#include <tally/metric.h>
 #include <tally/names.h>
 #include <tally/notification.h>
 #include <tally/pmu.h>

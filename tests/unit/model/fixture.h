@@ -27,6 +27,7 @@ struct group *add_group(struct channel *channel, struct process *process);
 struct trigger *add_trigger(struct action action);
 
 TCase *contracts_case(void);
+TCase *metrics_case(void);
 TCase *plans_case(void);
 TCase *samples_case(void);
 TCase *sites_case(void);

@@ -7,6 +7,7 @@ int main(void)
 	Suite *suite = suite_create("model");
 
 	suite_add_tcase(suite, contracts_case());
+	suite_add_tcase(suite, metrics_case());
 	suite_add_tcase(suite, plans_case());
 	suite_add_tcase(suite, samples_case());
 	suite_add_tcase(suite, sites_case());

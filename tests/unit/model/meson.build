@@ -1,6 +1,6 @@
 test('model',
-  executable('model', 'contracts.c', 'fixture.c', 'main.c', 'plans.c', 'samples.c',
-    'sites.c',
+  executable('model', 'contracts.c', 'fixture.c', 'main.c', 'metrics.c', 'plans.c',
+    'samples.c', 'sites.c',
     dependencies: [check, sessiond_model],
   ),
   suite: 'unit',

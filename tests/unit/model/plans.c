@@ -84,8 +84,8 @@ START_TEST(a_fixed_key_that_looks_labelled_rivals_its_schema)
 	add_trigger((struct action){ .key_template = "k{{s=\"x\"}}" });
 	add_trigger((struct action){ .key_template = "k" });
 	make(&plan, 64);
-	ck_assert(plan_steps_are_rivals(&plan, &plan.steps.items[0], &plan.steps.items[1]));
-	ck_assert(!plan_steps_are_rivals(&plan, &plan.steps.items[0], &plan.steps.items[2]));
+	ck_assert(plan_steps_overlap(&plan.steps.items[0], &plan.steps.items[1]));
+	ck_assert(!plan_steps_overlap(&plan.steps.items[0], &plan.steps.items[2]));
 }
 
 TCase *plans_case(void)

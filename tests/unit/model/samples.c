@@ -74,11 +74,12 @@ START_TEST(a_bucket_without_room_stays_out_of_the_sum_and_the_count)
 START_TEST(keys_from_fields_never_crowd_out_a_fixed_one)
 {
 	struct channel *channel = add_channel(64, 1);
+	struct metric noise = metric_named("noise");
+	struct key *parts[SERIES_PART_COUNT];
 	struct key *key;
 
-	ck_assert_int_eq(keys_admit_from_fields(&channel->keys,
-						&(struct key_form){ .text = "noise" }, 1, &key),
-			 0);
+	ck_assert_int_eq(
+		keys_admit_series(&channel->keys, &noise, "", (struct key_part){ 0 }, parts), 0);
 	ck_assert_uint_eq(fixed_key(channel, "k")->index, 1);
 	ck_assert_int_ne(keys_admit_fixed(&channel->keys, "second", &key), 0);
 }

@@ -1,15 +1,9 @@
-#include "sessiond/model/match.h"
+#include "rules/match.h"
 
 #include <string.h>
 
 #include "rules/key-template.h"
 #include "rules/pattern.h"
-
-bool trigger_counts_program(const struct trigger *trigger, const struct program *program)
-{
-	return trigger_has_rule(trigger, RULE_USER_TRACEPOINT) &&
-	       realm_covers(trigger->owner.realm, program->uid);
-}
 
 bool rule_names_site(const struct rule *rule, const struct site *site)
 {

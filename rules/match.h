@@ -1,21 +1,36 @@
-/* What a trigger means for one site. Plans and explanations both come from here, so they agree. */
+/*
+ * What a rule and an action mean for one site, which is a place that emits an event: whether the
+ * rule matches it, and which of its fields the action reads. Plans and explanations both come from
+ * here, so they agree.
+ */
 #pragma once
 
 #include <stdbool.h>
 
 #include "proto/fixed-limits.h"
-#include "sessiond/model/program.h"
-#include "sessiond/model/trigger.h"
+#include "proto/segment.h"
+#include "rules/field.h"
+#include "rules/trigger.h"
 
-/* Whether it has a user event rule that applies to this program's processes. */
-bool trigger_counts_program(const struct trigger *trigger, const struct program *program);
+struct site {
+	const char *name;
+	unsigned int level;
+	const struct field *fields;
+	size_t field_count;
+	const char *provider; /* of a kernel event; an application's has it in its name */
+};
+
+static inline unsigned int site_context_count(const struct site *site)
+{
+	return site->provider ? CONTEXT_COUNT : CONTEXT_USER_COUNT;
+}
 
 bool rule_names_site(const struct rule *rule, const struct site *site);
 
 /* Also by exclusions and level, but not by its filter, which has to wait for an event. */
 bool rule_matches_site(const struct rule *rule, const struct site *site);
 
-/* The work of that and of binding its filter, for allowance_spend(). */
+/* The work of that and of binding its filter, in matches of one pattern. */
 static inline uint64_t rule_cost(const struct rule *rule)
 {
 	return 1 + rule->exclusion_count + rule->filter_size / 64;

@@ -1,0 +1,198 @@
+#include <errno.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "libctl/control/map/inferred-metrics.h"
+#include "libctl/control/wire/message.h"
+#include "rules/metric-message.h"
+
+/* snapshot_verify() has checked every position and every value. */
+static int take_series(struct tally_map_key_set *set, const Rpc__ChannelValues *values)
+{
+	const char *next = values->label_values.len ? (const char *)values->label_values.data : "";
+
+	set->metrics = arena_new(&set->arena, struct tally_metric, values->n_metrics);
+	set->series = arena_new(&set->arena, struct tally_series, values->n_series_metrics);
+	if (!set->metrics || !set->series)
+		return -ENOMEM;
+	set->metric_count = values->n_metrics;
+	set->series_count = values->n_series_metrics;
+	for (size_t i = 0; i < set->metric_count; i++) {
+		set->metrics[i].has_unknown_bounds = values->metrics[i]->has_unknown_bounds;
+		if (metric_from_message(&set->metrics[i].metric, values->metrics[i], &set->arena))
+			return -ENOMEM;
+	}
+	for (size_t i = 0; i < set->series_count; i++) {
+		set->series[i].owner = &set->metrics[values->series_metrics[i]];
+		set->series[i].values = next;
+		next += label_values_size(&set->series[i].owner->metric, next);
+	}
+	for (size_t i = 0; i < set->count; i++)
+		set->keys[i].series = &set->series[set->keys[i].message->series];
+	return 0;
+}
+
+static int compare_parts(const void *left, const void *right)
+{
+	const Rpc__Key *a = (*(const struct tally_map_key *const *)left)->message;
+	const Rpc__Key *b = (*(const struct tally_map_key *const *)right)->message;
+
+	return COMPARE(a->kind, b->kind) ?: COMPARE(a->highest, b->highest);
+}
+
+/* Counts each one's members, gives it the end of its share of one array, and fills that backward.
+ */
+static int link_members(struct tally_map_key_set *set)
+{
+	const struct tally_map_key **keys =
+		arena_new(&set->arena, const struct tally_map_key *, set->count);
+	const struct tally_series **series =
+		arena_new(&set->arena, const struct tally_series *, set->series_count);
+
+	if (!keys || !series)
+		return -ENOMEM;
+	for (size_t i = 0; i < set->count; i++)
+		set->keys[i].series->key_count++;
+	for (size_t i = 0; i < set->series_count; i++) {
+		set->series[i].keys = keys += set->series[i].key_count;
+		set->series[i].owner->series_count++;
+	}
+	for (size_t i = 0; i < set->metric_count; i++)
+		set->metrics[i].series = series += set->metrics[i].series_count;
+	for (size_t i = set->count; i-- > 0;)
+		*--set->keys[i].series->keys = &set->keys[i];
+	for (size_t i = set->series_count; i-- > 0;) {
+		*--set->series[i].owner->series = &set->series[i];
+		array_sort_items(set->series[i].keys, set->series[i].key_count, sizeof(void *),
+				 compare_parts);
+	}
+	return 0;
+}
+
+int key_set_add_metrics(struct tally_map_key_set *set, const Rpc__ChannelValues *values)
+{
+	int err = values->n_series_metrics ? take_series(set, values) : infer_series(set);
+
+	if (!err)
+		err = link_members(set);
+	for (size_t i = 0; !err && i < set->metric_count; i++)
+		if (set->metrics[i].has_unknown_bounds)
+			err = infer_bounds(&set->metrics[i], &set->arena);
+	return err;
+}
+
+size_t tally_map_key_set_get_metric_count(const struct tally_map_key_set *set)
+{
+	return set ? set->metric_count : 0;
+}
+
+const struct tally_metric *
+tally_map_key_set_get_metric_at_index(const struct tally_map_key_set *set, size_t index)
+{
+	return set && index < set->metric_count ? &set->metrics[index] : NULL;
+}
+
+const struct tally_series *tally_series_of_key(const struct tally_map_key *key)
+{
+	return key ? key->series : NULL;
+}
+
+const char *tally_metric_get_name(const struct tally_metric *metric)
+{
+	return metric ? metric->metric.name : NULL;
+}
+
+enum tally_metric_kind tally_metric_get_kind(const struct tally_metric *metric)
+{
+	return metric ? (enum tally_metric_kind)metric->metric.kind : 0;
+}
+
+const char *tally_metric_kind_name(enum tally_metric_kind kind)
+{
+	return (unsigned int)kind < METRIC_KIND_COUNT ? metric_kinds[kind].name : "unknown";
+}
+
+const char *tally_metric_get_unit(const struct tally_metric *metric)
+{
+	return metric ? from_wire(metric->metric.unit) : NULL;
+}
+
+const char *tally_metric_get_description(const struct tally_metric *metric)
+{
+	return metric ? from_wire(metric->metric.description) : NULL;
+}
+
+size_t tally_metric_get_label_count(const struct tally_metric *metric)
+{
+	return metric ? metric->metric.label_count : 0;
+}
+
+const char *tally_metric_get_label_at_index(const struct tally_metric *metric, size_t index)
+{
+	return index < tally_metric_get_label_count(metric) ? metric->metric.labels[index] : NULL;
+}
+
+/* An action may end its list with INT64_MAX, which bounds nothing. */
+static const int64_t *bounds_of(const struct tally_metric *metric, size_t *count)
+{
+	*count = 0;
+	if (!metric || (unsigned int)metric->metric.kind >= METRIC_KIND_COUNT ||
+	    !metric_has_part(&metric->metric, PART_BUCKET))
+		return NULL;
+
+	const int64_t *bounds = metric_bounds(&metric->metric, count);
+
+	*count -= bounds[*count - 1] == INT64_MAX;
+	return bounds;
+}
+
+size_t tally_metric_get_bound_count(const struct tally_metric *metric)
+{
+	size_t count;
+
+	bounds_of(metric, &count);
+	return count;
+}
+
+int64_t tally_metric_get_bound_at_index(const struct tally_metric *metric, size_t index)
+{
+	size_t count;
+	const int64_t *bounds = bounds_of(metric, &count);
+
+	return index < count ? bounds[index] : 0;
+}
+
+size_t tally_metric_get_series_count(const struct tally_metric *metric)
+{
+	return metric ? metric->series_count : 0;
+}
+
+const struct tally_series *tally_metric_get_series_at_index(const struct tally_metric *metric,
+							    size_t index)
+{
+	return index < tally_metric_get_series_count(metric) ? metric->series[index] : NULL;
+}
+
+const struct tally_metric *tally_series_get_metric(const struct tally_series *series)
+{
+	return series ? series->owner : NULL;
+}
+
+const char *tally_series_get_label_value_at_index(const struct tally_series *series, size_t index)
+{
+	if (!series || index >= series->owner->metric.label_count)
+		return NULL;
+	return series->values +
+	       label_values_size(&(struct metric){ .label_count = index }, series->values);
+}
+
+size_t tally_series_get_key_count(const struct tally_series *series)
+{
+	return series ? series->key_count : 0;
+}
+
+const struct tally_map_key *tally_series_get_key_at_index(const struct tally_series *series,
+							  size_t index)
+{
+	return index < tally_series_get_key_count(series) ? series->keys[index] : NULL;
+}

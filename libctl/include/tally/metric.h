@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef TALLY_METRIC_H
+#define TALLY_METRIC_H
+
+#include <tally/map-key.h>
+
+/**
+ * What an action has declared in a channel: a name, a kind, label names, a unit, a description and,
+ * for a histogram, bounds. It outlives the action, and is saved with a snapshot. Metrics, series
+ * and their strings are always borrowed from a set of keys.
+ *
+ * Given NULL or an index out of range, these functions return NULL or 0.
+ */
+struct tally_metric;
+
+/** A metric with one value for each of its labels. Its numbers are the values of its keys. */
+struct tally_series;
+
+/** A later daemon may have more. */
+enum tally_metric_kind {
+	TALLY_METRIC_KIND_COUNTER = 0,
+	TALLY_METRIC_KIND_GAUGE = 1, /* a sum whose amount may be negative */
+	TALLY_METRIC_KIND_HISTOGRAM = 2
+};
+
+/** How many metrics the keys of @set belong to. */
+TALLY_API size_t tally_map_key_set_get_metric_count(const struct tally_map_key_set *set);
+
+/** Unlike a key's, a metric's index may differ in the channel's next set. */
+TALLY_API const struct tally_metric *
+tally_map_key_set_get_metric_at_index(const struct tally_map_key_set *set, size_t index);
+
+/** The series that @key spells, or is a part of. */
+TALLY_API const struct tally_series *tally_series_of_key(const struct tally_map_key *key);
+
+/** The action's key template, expanded: any bytes but NUL. */
+TALLY_API const char *tally_metric_get_name(const struct tally_metric *metric);
+
+/** What its numbers mean. */
+TALLY_API enum tally_metric_kind tally_metric_get_kind(const struct tally_metric *metric);
+
+/** Such as "counter"; "unknown" for a kind that this library does not have. Static. */
+TALLY_API const char *tally_metric_kind_name(enum tally_metric_kind kind);
+
+/** NULL if it has none. */
+TALLY_API const char *tally_metric_get_unit(const struct tally_metric *metric);
+
+/** NULL if it has none. */
+TALLY_API const char *tally_metric_get_description(const struct tally_metric *metric);
+
+/** How many labels each of its series has. */
+TALLY_API size_t tally_metric_get_label_count(const struct tally_metric *metric);
+
+/** A label's name: that of its field, without "$ctx.". */
+TALLY_API const char *tally_metric_get_label_at_index(const struct tally_metric *metric,
+						      size_t index);
+
+/** How many bounds a histogram has, default ones too; 0 for any other kind. */
+TALLY_API size_t tally_metric_get_bound_count(const struct tally_metric *metric);
+
+/**
+ * The inclusive upper bound of a bucket. They ascend, and the last bucket has none. A bucket that
+ * was filled before the bounds were changed keeps its own: see tally_map_key_get_bucket_bounds().
+ */
+TALLY_API int64_t tally_metric_get_bound_at_index(const struct tally_metric *metric, size_t index);
+
+/** How many series it has. */
+TALLY_API size_t tally_metric_get_series_count(const struct tally_metric *metric);
+
+/** Oldest first. */
+TALLY_API const struct tally_series *
+tally_metric_get_series_at_index(const struct tally_metric *metric, size_t index);
+
+/** The metric that @series belongs to. */
+TALLY_API const struct tally_metric *tally_series_get_metric(const struct tally_series *series);
+
+/** The value of its metric's label of that index: the field's own bytes, with no escapes. */
+TALLY_API const char *tally_series_get_label_value_at_index(const struct tally_series *series,
+							    size_t index);
+
+/** 1 for a counter or a gauge. A histogram's bucket has a key once it has had a sample. */
+TALLY_API size_t tally_series_get_key_count(const struct tally_series *series);
+
+/** A histogram's buckets come first, by their upper bounds, and then its sum and its count. */
+TALLY_API const struct tally_map_key *
+tally_series_get_key_at_index(const struct tally_series *series, size_t index);
+
+#endif

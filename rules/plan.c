@@ -1,0 +1,212 @@
+#include "rules/plan.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/digest.h"
+#include "base/scoped.h"
+#include "rules/filter/bind.h"
+
+static int bind_filter(struct plan *plan, struct plan_step *step, const struct site *site)
+{
+	const struct rule *rule = step->rule;
+	struct filter_binding binding;
+
+	if (!rule->filter_size)
+		return 0;
+	if (filter_bind(rule->filter, rule->filter_size, site->fields, site->field_count,
+			site_context_count(site), &binding))
+		return -ENOMEM;
+
+	AUTO_FREE uint8_t *blob = binding.blob;
+
+	step->never_passes = binding.always_false;
+	if (binding.always_false || binding.always_true)
+		return 0;
+	step->filter = arena_copy(&plan->arena, blob, binding.size);
+	step->filter_size = binding.size;
+	step->filter_needs_fields = binding.needs_fields;
+	return step->filter ? 0 : -ENOMEM;
+}
+
+/* Only the key can have any byte in it, so it comes last. */
+static const char *identify(struct plan *plan, const struct plan_step *step)
+{
+	const struct action *action = step->action;
+	const char *identity = step->key;
+
+	for (size_t i = 0; identity && i < action->label_count; i++)
+		identity = arena_printf(&plan->arena, "%s,%s", action->labels[i], identity);
+	return identity ? arena_printf(&plan->arena, "0 %d %zu %s",
+				       action->amount_type == AMOUNT_HISTOGRAM, action->label_count,
+				       identity)
+			: NULL;
+}
+
+static bool can_fall(const struct plan_step *step)
+{
+	return action_reads_amount(step->action) ? step->amount.type == FIELD_SIGNED
+						 : step->action->amount < 0;
+}
+
+/*
+ * From all that decides a record's form, so every program and daemon gets the same, and a group's
+ * records outlast them. A user who makes two schemas collide only mixes up their own keys.
+ */
+static uint64_t schema_of(const struct plan_step *step)
+{
+	const struct action *action = step->action;
+	uint8_t amount[] = { action_reads_amount(action) || action->amount != 1, can_fall(step) };
+	uint64_t state = digest_bytes(DIGEST_START, step->identity, strlen(step->identity) + 1);
+
+	state = digest_bytes(state, amount, sizeof(amount));
+	for (size_t i = 0; i < action->label_count; i++)
+		state = digest_bytes(state, &(uint8_t){ step->labels[i].type }, 1);
+	state = digest_bytes(state, action->buckets,
+			     action->bucket_count * sizeof(*action->buckets));
+	return state ? state : 1;
+}
+
+int plan_bind(struct plan *plan, struct plan_step *step, const struct site *site)
+{
+	const struct action *action = step->action;
+	struct bound_action bound;
+
+	action_bind(action, site, &bound);
+	step->amount = bound.amount;
+	step->key = arena_copy(&plan->arena, bound.key, strlen(bound.key));
+	step->labels =
+		arena_copy(&plan->arena, bound.labels, action->label_count * sizeof(*step->labels));
+	step->identity = identify(plan, step);
+	if (!step->labels || !step->identity)
+		return -ENOMEM;
+	if (!action_has_fixed_key(action))
+		step->schema = schema_of(step);
+	if (bound.drops)
+		plan_step_drop(step, bound.drop_reason);
+	return bind_filter(plan, step, site);
+}
+
+struct metric plan_step_metric(const struct plan_step *step, const char *labels[LIMIT_LABELS])
+{
+	const struct action *action = step->action;
+	struct metric metric = action_metric(action, step->key, can_fall(step));
+
+	for (; metric.label_count < action->label_count; metric.label_count++)
+		labels[metric.label_count] = field_label(action->labels[metric.label_count]);
+	metric.labels = labels;
+	return metric;
+}
+
+int plan_append(struct plan *plan, struct plan_step step, struct channel *channel)
+{
+	if (step.never_passes)
+		return 0;
+	while (step.segment < plan->channels.count && plan->channels.items[step.segment] != channel)
+		step.segment++;
+	step.order = plan->steps.count;
+	if (step.segment == plan->channels.count && !array_append(&plan->channels, channel))
+		return -ENOMEM;
+	return array_append(&plan->steps, step) ? 0 : -ENOMEM;
+}
+
+static int compare_keys(const struct plan_step *a, const struct plan_step *b)
+{
+	if (a->site != b->site)
+		return COMPARE(a->site, b->site);
+	if (a->segment != b->segment)
+		return COMPARE(a->segment, b->segment);
+	/* Drops for one reason count once, as the key would have. */
+	return COMPARE(a->action ? 0 : a->slot + 1, b->action ? 0 : b->slot + 1)
+		       ?: strcmp(a->identity, b->identity);
+}
+
+static int compare_by_key(const void *left, const void *right)
+{
+	const struct plan_step *a = left;
+	const struct plan_step *b = right;
+	int order = compare_keys(a, b);
+
+	return order ? order : COMPARE(a->order, b->order);
+}
+
+static int compare_by_turn(const void *left, const void *right)
+{
+	const struct plan_step *a = left;
+	const struct plan_step *b = right;
+
+	if (a->site != b->site)
+		return COMPARE(a->site, b->site);
+	if (a->first_order != b->first_order)
+		return COMPARE(a->first_order, b->first_order);
+	return COMPARE(a->order, b->order);
+}
+
+/* None after a step without a filter or a scope is ever reached. */
+void plan_merge(struct plan *plan)
+{
+	struct plan_step *steps = plan->steps.items;
+	size_t kept = 0;
+
+	array_sort(&plan->steps, compare_by_key);
+	for (size_t next = 0; next < plan->steps.count;) {
+		bool per_event = steps[next].per_event;
+		size_t first = kept;
+
+		steps[kept++] = steps[next++];
+		for (; per_event && next < plan->steps.count &&
+		       compare_keys(&steps[first], &steps[next]) == 0;
+		     next++)
+			if (steps[kept - 1].filter || rule_has_scope(steps[kept - 1].rule))
+				steps[kept++] = steps[next];
+		for (size_t i = first; i < kept; i++) {
+			steps[i].skip = kept - 1 - i;
+			steps[i].first_order = steps[first].order;
+		}
+	}
+	plan->steps.count = kept;
+	array_sort(&plan->steps, compare_by_turn);
+}
+
+uint64_t plan_count_comparisons(const struct plan *plan)
+{
+	uint64_t comparisons = 0;
+
+	for (size_t next = 0; next < plan->steps.count;) {
+		struct plan_run run = plan_run_at(plan, next);
+
+		for (size_t i = 0; i < run.count; i++)
+			comparisons += plan_step_makes_key(&run.steps[i]) ? run.count : 0;
+		next += run.count;
+	}
+	return comparisons;
+}
+
+void plan_destroy(struct plan *plan)
+{
+	free(plan->steps.items);
+	free(plan->channels.items);
+	arena_release(&plan->arena);
+}
+
+struct plan_run plan_run_at(const struct plan *plan, size_t first)
+{
+	struct plan_run run = { .steps = &plan->steps.items[first] };
+
+	while (first + run.count < plan->steps.count &&
+	       run.steps[run.count].site == run.steps[0].site)
+		run.count++;
+	return run;
+}
+
+bool plan_steps_overlap(const struct plan_step *step, const struct plan_step *fixed)
+{
+	const char *labels[LIMIT_LABELS];
+
+	if (!step->per_event || fixed->segment != step->segment || !fixed->action || !fixed->metric)
+		return false;
+
+	struct metric metric = plan_step_metric(step, labels);
+
+	return metric_has_part(&metric, PART_VALUE) && !metric_compare(&metric, fixed->metric);
+}
