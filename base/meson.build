@@ -4,6 +4,7 @@ base = declare_dependency(
     'arena.c',
     'array.c',
     'boot-id.c',
+    'fault.c',
     'log.c',
     'nearest.c',
     'replace-file.c',

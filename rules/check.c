@@ -1,7 +1,6 @@
 #include "rules/check.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <tally/level.h>
@@ -11,16 +10,6 @@
 #include "rules/key-template.h"
 
 #define invalid(...) fault_set(fault, FAULT_INVALID, __VA_ARGS__)
-
-void fault_format(struct fault *fault, enum fault_kind kind, const char *format, ...)
-{
-	va_list arguments;
-
-	fault->kind = kind;
-	va_start(arguments, format);
-	vsnprintf(fault->message, sizeof(fault->message), format, arguments);
-	va_end(arguments);
-}
 
 static int check_count(const char *what, size_t count, size_t limit, struct fault *fault)
 {

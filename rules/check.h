@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "base/fault.h"
 #include "rules/probe-location.h"
 #include "rules/trigger.h"
 
@@ -19,17 +20,6 @@ enum fault_kind {
 	FAULT_KEY_TEMPLATE,
 	FAULT_UNKNOWN, /* a number that only a newer program has a meaning for */
 };
-
-struct fault {
-	enum fault_kind kind;
-	size_t offset; /* in the key template */
-	char message[1024];
-};
-
-#define fault_set(fault, kind, ...) (fault_format(fault, kind, __VA_ARGS__), (int)(kind))
-
-void fault_format(struct fault *fault, enum fault_kind kind, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
 
 /* That @text is not empty, and has at most @limit bytes. @what is as in "session name". */
 int text_check(const char *what, const char *text, size_t limit, struct fault *fault);

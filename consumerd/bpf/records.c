@@ -1,11 +1,12 @@
 #include "consumerd/bpf/records.h"
 
 #include <bpf/bpf.h>
+#include <errno.h>
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/array.h"
 #include "base/scoped.h"
-#include "consumerd/grow.h"
 #include "consumerd/source/reading.h"
 #include "proto/segment.h"
 
@@ -21,7 +22,7 @@ struct walk {
 	struct records *records;
 	const struct store *store;
 	struct schemas *schemas;
-	bool has_strangers; /* of a plan that a killed consumer did not live to report */
+	bool has_unknown_schemas; /* of a plan that a killed consumer did not live to report */
 };
 
 void records_release(struct records *records)
@@ -38,10 +39,9 @@ static int learn(struct walk *walk, const uint8_t *identity, uint64_t number)
 
 	if (number >= walk->store->record_limit)
 		return -EBADMSG;
-	if (GROW(records->items, records->count, MAX(records->count, number + 1)))
-		return -ENOMEM;
 	while (records->count <= number)
-		records->items[records->count++] = (struct record){ 0 };
+		if (!array_append(records, (struct record){ 0 }))
+			return -ENOMEM;
 
 	struct record *record = &records->items[number];
 
@@ -52,7 +52,7 @@ static int learn(struct walk *walk, const uint8_t *identity, uint64_t number)
 	const Tracer__Schema *schema = schemas_claim(walk->schemas, id);
 	int err = schema ? schema_spell(schema, identity, &record->key) : 0;
 
-	walk->has_strangers |= !schema;
+	walk->has_unknown_schemas |= !schema;
 	record->is_too_long = err == -ENAMETOOLONG;
 	return record->is_too_long ? 0 : err;
 }
@@ -94,7 +94,7 @@ int records_find_new(struct records *records, const struct store *store, struct 
 
 	if (!err)
 		err = walk_map(&walk, MAP_WIDE, WIDE_IDENTITY_SIZE);
-	if (!err && !walk.has_strangers)
+	if (!err && !walk.has_unknown_schemas)
 		records->settled = settled;
 	return err;
 }
@@ -137,7 +137,7 @@ static int read_too_long(const struct records *records, const struct store *stor
 static int read_record(const Consumer__FieldKey *known, uint32_t number, const struct store *store,
 		       Consumer__Reading *reading)
 {
-	if (GROW(reading->keys, reading->n_keys, reading->n_keys + 1))
+	if (!repeated_reserve(reading->keys, reading->n_keys, 1))
 		return -ENOMEM;
 
 	Consumer__FieldKey *key = field_key_copy(known);

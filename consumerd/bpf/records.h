@@ -9,9 +9,8 @@
 
 /* Those that have been found in the hash maps. Zero is empty. */
 struct records {
-	struct record *items; /* by number */
-	size_t count;
-	uint64_t settled; /* the header's, when they were last complete */
+	ARRAY(struct record); /* by number */
+	uint64_t settled;     /* the header's, when they were last complete */
 };
 
 void records_release(struct records *records);

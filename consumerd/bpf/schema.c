@@ -1,14 +1,15 @@
 #include "consumerd/bpf/schema.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/digest.h"
 #include "base/scoped.h"
-#include "consumerd/grow.h"
 #include "consumerd/source/reading.h"
 #include "kernel/catalogue/syscall-names.h"
+#include "proto/message.h"
 #include "proto/segment.h"
 #include "rules/key.h"
 
@@ -69,13 +70,7 @@ int schemas_add(struct schemas *schemas, const Tracer__Schema *form, uint64_t *i
 		return -EINVAL;
 
 	size_t position = position_of(schemas, *id);
-	AUTO_FREE uint8_t *packed = malloc(tracer__schema__get_packed_size(form) + 1);
-
-	if (!packed || GROW(schemas->items, schemas->count, schemas->count + 1))
-		return -ENOMEM;
-
-	Tracer__Schema *copy =
-		tracer__schema__unpack(NULL, tracer__schema__pack(form, packed), packed);
+	Tracer__Schema *copy = array_reserve(schemas, 1) ? message_clone(form) : NULL;
 
 	if (!copy)
 		return -ENOMEM;

@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 
+#include "base/array.h"
 #include "consumerd/bpf/layout.h"
 #include "proto/consumer.pb-c.h"
 
@@ -22,8 +23,7 @@ struct schema {
 
 /* Zero is empty. */
 struct schemas {
-	struct schema *items; /* ascending by ID */
-	size_t count;
+	ARRAY(struct schema); /* ascending by ID */
 };
 
 /* Copies @form, unless it is there already. -EINVAL if it makes no sense. */

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "consumerd/bpf/maps.h"
+#include "consumerd/bpf/kernel.h"
 #include "proto/segment.h"
 
 /* So that no two CPUs share a pair of cache lines. */

@@ -1,9 +1,13 @@
-/* The maps that a tracer keeps for as long as it lives, whatever its programs are. */
+/*
+ * A tracer's store is the BPF maps that it keeps for as long as it lives, whatever its programs
+ * are: its cells, its keys made from fields, and its tables of programs. layout.h says what is in
+ * them.
+ */
 #pragma once
 
 #include <stddef.h>
 
-#include "consumerd/bpf/fault.h"
+#include "consumerd/bpf/kernel.h"
 #include "consumerd/bpf/layout.h"
 
 struct store {

@@ -1,6 +1,8 @@
 #include "consumerd/emit/code.h"
 
-#include "consumerd/grow.h"
+#include <errno.h>
+
+#include "base/array.h"
 
 struct code_label {
 	size_t position;
@@ -14,9 +16,9 @@ struct code_jump {
 
 void code_release(struct code *code)
 {
-	free(code->instructions);
-	free(code->labels);
-	free(code->jumps);
+	free(code->items);
+	free(code->labels.items);
+	free(code->jumps.items);
 	*code = (struct code){ 0 };
 }
 
@@ -29,42 +31,35 @@ void code_fail(struct code *code, int err)
 static bool put(struct code *code, uint8_t opcode, enum reg to, enum reg from, int offset,
 		int32_t number)
 {
+	struct bpf_insn instruction = { opcode, to, from, (int16_t)offset, number };
+
 	if (code->is_unreachable || code->err)
 		return false;
 	if (offset != (int16_t)offset)
 		code_fail(code, -E2BIG);
-	code_fail(code, GROW(code->instructions, code->count, code->count + 1));
-	if (code->err)
-		return false;
-	code->instructions[code->count++] = (struct bpf_insn){ .code = opcode,
-							       .dst_reg = to,
-							       .src_reg = from,
-							       .off = (int16_t)offset,
-							       .imm = number };
-	return true;
+	else if (!array_append(code, instruction))
+		code_fail(code, -ENOMEM);
+	return !code->err;
 }
 
 int code_finish(struct code *code)
 {
-	for (size_t i = 0; !code->err && i < code->jump_count; i++) {
-		const struct code_jump *jump = &code->jumps[i];
-		ptrdiff_t distance =
-			(ptrdiff_t)(code->labels[jump->label.number].position - jump->position - 1);
+	for (size_t i = 0; !code->err && i < code->jumps.count; i++) {
+		const struct code_jump *jump = &code->jumps.items[i];
+		ptrdiff_t distance = (ptrdiff_t)(code->labels.items[jump->label.number].position -
+						 jump->position - 1);
 
 		if (distance != (int16_t)distance)
 			code_fail(code, -E2BIG);
-		code->instructions[jump->position].off = (int16_t)distance;
+		code->items[jump->position].off = (int16_t)distance;
 	}
 	return code->err;
 }
 
 void code_append(struct code *code, const struct code *finished)
 {
-	for (size_t i = 0; i < finished->count; i++) {
-		const struct bpf_insn *next = &finished->instructions[i];
-
+	array_for_each (next, finished)
 		put(code, next->code, next->dst_reg, next->src_reg, next->off, next->imm);
-	}
 	code->is_unreachable = true;
 }
 
@@ -73,30 +68,25 @@ static const uint8_t wide_load = BPF_LD | BPF_DW | BPF_IMM;
 
 void code_replace_map(struct code *code, int stand_in, int map)
 {
-	for (size_t i = 0; i < code->count; i++) {
-		struct bpf_insn *instruction = &code->instructions[i];
-
+	array_for_each (instruction, code)
 		if (instruction->code == wide_load && instruction->src_reg &&
 		    instruction->imm == stand_in)
 			instruction->imm = map;
-	}
 }
 
 label_t code_label(struct code *code)
 {
-	code_fail(code, GROW(code->labels, code->label_count, code->label_count + 1));
-	if (code->err)
-		return (label_t){ 0 };
-	code->labels[code->label_count] = (struct code_label){ 0 };
-	return (label_t){ code->label_count++ };
+	if (!array_append(&code->labels, (struct code_label){ 0 }))
+		code_fail(code, -ENOMEM);
+	return (label_t){ code->err ? 0 : code->labels.count - 1 };
 }
 
 void code_place(struct code *code, label_t label)
 {
 	if (code->err)
 		return;
-	code->labels[label.number].position = code->count;
-	if (code->labels[label.number].is_wanted)
+	code->labels.items[label.number].position = code->count;
+	if (code->labels.items[label.number].is_wanted)
 		code->is_unreachable = false;
 }
 
@@ -188,11 +178,11 @@ void code_atomic(struct code *code, int32_t operation, enum reg base, int offset
 static void put_jump(struct code *code, uint8_t opcode, enum reg left, enum reg right,
 		     int32_t number, label_t label)
 {
-	code_fail(code, GROW(code->jumps, code->jump_count, code->jump_count + 1));
 	if (!put(code, BPF_JMP | opcode, left, right, 0, number))
 		return;
-	code->jumps[code->jump_count++] = (struct code_jump){ code->count - 1, label };
-	code->labels[label.number].is_wanted = true;
+	if (!array_append(&code->jumps, (struct code_jump){ code->count - 1, label }))
+		code_fail(code, -ENOMEM);
+	code->labels.items[label.number].is_wanted = true;
 }
 
 void code_goto(struct code *code, label_t label)

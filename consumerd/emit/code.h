@@ -1,6 +1,7 @@
 /*
- * An assembler for BPF. The verifier refuses a program with an instruction that nothing can reach,
- * so those are left out as they come. An error is kept for code_finish(), and callers check none.
+ * This is an assembler for BPF: a struct code is a program's instructions so far. The verifier
+ * refuses a program with an instruction that nothing can reach, so those are left out as they come.
+ * An error is kept for code_finish(), and callers check none.
  */
 #pragma once
 
@@ -8,6 +9,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "base/array.h"
 
 /* A call takes R1 to R5 and spoils them, and gives R0. */
 enum reg {
@@ -30,13 +33,9 @@ typedef struct {
 
 /* Zero is empty. */
 struct code {
-	struct bpf_insn *instructions;
-	size_t count;
-
-	struct code_label *labels;
-	size_t label_count;
-	struct code_jump *jumps;
-	size_t jump_count;
+	ARRAY(struct bpf_insn);
+	ARRAY(struct code_label) labels;
+	ARRAY(struct code_jump) jumps;
 	bool is_unreachable;
 	int err;
 };

@@ -1,4 +1,5 @@
-#include "consumerd/emit/context.h"
+/* Emits the reading of the context fields that are integers, from the kernel's record of a task. */
+#include "consumerd/emit/fetch.h"
 
 /* See user_namespaces(7). A map of up to five lines is kept in place, and a longer one apart. */
 #define OVERFLOW_ID 65534

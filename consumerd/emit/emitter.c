@@ -1,6 +1,25 @@
 #include "consumerd/emit/emitter.h"
 
-#include "consumerd/grow.h"
+#include <errno.h>
+
+#include "base/array.h"
+
+void program_release(struct program *program)
+{
+	code_release(&program->code);
+	free(program->automata.items);
+	free(program->automata.rows.items);
+	free(program->rows);
+}
+
+bool env_leaves_out(const struct emit_env *env, uint64_t trigger)
+{
+	const struct candidate *found =
+		env->candidates ? array_find(env->candidates, &trigger, array_compare_uint64)
+				: NULL;
+
+	return found && found->is_left_out;
+}
 
 void emit_parameter(struct emitter *emitter, enum reg to, uint64_t value)
 {
@@ -10,18 +29,15 @@ void emit_parameter(struct emitter *emitter, enum reg to, uint64_t value)
 		code_set(emitter->code, to, value);
 		return;
 	}
-	if (GROW(row->words, row->count, row->count + 1)) {
+	if (!array_append(row, value))
 		code_fail(emitter->code, -ENOMEM);
-		return;
-	}
 	/* The first word of a row says which code it is for. */
-	row->words[row->count++] = value;
-	code_load(emitter->code, 8, to, ROW, (int)(row->count * sizeof(*row->words)));
+	code_load(emitter->code, 8, to, ROW, (int)(row->count * sizeof(*row->items)));
 }
 
 int32_t emitter_fact(struct emitter *emitter, enum kernel_fact fact)
 {
-	int found = offsets_find(emitter->shop->offsets, fact, emitter->shop->fault);
+	int found = offsets_find(emitter->env->offsets, fact, emitter->env->fault);
 
 	if (found >= 0)
 		return found;

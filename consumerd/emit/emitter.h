@@ -1,5 +1,6 @@
 /*
- * What the parts of the code generator share. Throughout a program:
+ * An emitter writes the code for one event, and is what the files of this folder share.
+ * Throughout a program:
  *
  *   R6  the kernel's context for the event
  *   R7  the system call's row of parameters
@@ -8,13 +9,7 @@
  */
 #pragma once
 
-#include "consumerd/bpf/offsets.h"
-#include "consumerd/bpf/schema.h"
-#include "consumerd/bpf/store.h"
-#include "consumerd/emit/automata.h"
-#include "consumerd/emit/code.h"
-#include "consumerd/tracer/roster.h"
-#include "kernel/catalogue/event.h"
+#include "consumerd/emit/programs.h"
 #include "proto/segment.h"
 #include "rules/filter/program.h"
 
@@ -42,30 +37,18 @@ enum {
 
 _Static_assert(AT_VALUES >= -512, "the most that the kernel allows");
 
-/* Maps that are made only when the code is complete. */
-enum {
-	STAND_IN_ROWS = -2,
-	STAND_IN_AUTOMATA = -3,
-};
-
-/* What a tracer's programs are made against. */
-struct workshop {
-	struct store *store;
-	struct schemas *schemas;
-	const struct scopes *scopes;
-	struct offsets *offsets;
-	struct fault *fault;
-	const struct roster *roster; /* NULL if every trigger has a place */
-	bool is_trial;               /* it is only to see whether a rule can be counted */
-};
+/*
+ * A tracepoint or a probe whose program returns 0 is hidden from every perf event on the machine,
+ * and the other kinds do not look.
+ */
+#define RETURN_VALUE 1
 
 struct row {
-	uint64_t *words;
-	size_t count;
+	ARRAY(uint64_t);
 };
 
 struct emitter {
-	const struct workshop *shop;
+	const struct emit_env *env;
 	struct code *code;
 	struct automata *automata;
 	const struct kernel_event *event;
@@ -112,3 +95,12 @@ void emit_cell_lookup(struct code *code, const struct store *store, label_t none
 
 /* Adds 1 to this CPU's cell with the number in R9. */
 void emit_increment(struct code *code, const struct store *store);
+
+/* Goes to @fails unless the current task is in @scope. None is in NULL. */
+void emit_scope_check(struct code *code, const struct scope *scope, label_t fails);
+
+/*
+ * Fills the emitter's code, which has to be empty, with a finished piece that ends the program.
+ * If the event's duration is needed, *@epoch is that of its stamps: a new one, if it was 0.
+ */
+int emit_event(struct emitter *emitter, const Tracer__Binding *binding, uint64_t *epoch);

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "consumerd/emit/context.h"
 #include "kernel/catalogue/syscall-names.h"
 
 bool operand_find(const struct kernel_event *event, const char *name, struct operand *operand)

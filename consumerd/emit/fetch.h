@@ -1,4 +1,7 @@
-/* Emits the reading of fields. One that cannot be read drops the step. */
+/*
+ * These emit the reading of an event's fields, by the recipes of the kernel's catalogue. A field
+ * that cannot be read drops the step.
+ */
 #pragma once
 
 #include "consumerd/emit/emitter.h"
@@ -11,6 +14,9 @@ uint32_t operand_text_size(const struct operand *operand);
 
 /* Gives a number in R0, and spoils R9. */
 void fetch_number(struct emitter *emitter, const struct operand *operand);
+
+/* The same for a context field; see context.c. */
+void emit_context(struct emitter *emitter, enum context_field field);
 
 /*
  * Copies a string and a terminator, or goes to @null. If @to adds R9, which it keeps, this gives in

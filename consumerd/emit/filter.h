@@ -1,4 +1,7 @@
-/* Translates a filter program (rules/filter/program.h) to BPF, for the fields of one event. */
+/*
+ * This translates a trigger's filter, which comes as a program of rules/filter/program.h, to BPF
+ * for the fields of one event.
+ */
 #pragma once
 
 #include "consumerd/emit/emitter.h"

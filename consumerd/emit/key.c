@@ -176,8 +176,8 @@ void emit_identity(struct emitter *emitter, struct bound_step *bound)
 	struct code *code = emitter->code;
 	uint64_t id;
 
-	code_fail(code, add_schema(emitter->shop->schemas, bound, &id));
-	bound->schema = schemas_find(emitter->shop->schemas, id);
+	code_fail(code, add_schema(emitter->env->schemas, bound, &id));
+	bound->schema = schemas_find(emitter->env->schemas, id);
 
 	const Tracer__Schema *schema = bound->schema;
 
@@ -225,7 +225,7 @@ static void call_on_identity(struct emitter *emitter, const Tracer__Schema *sche
 			     enum bpf_func_id helper)
 {
 	code_map(emitter->code, R1,
-		 emitter->shop->store->maps[schema_is_narrow(schema) ? MAP_NARROW : MAP_WIDE]);
+		 emitter->env->store->maps[schema_is_narrow(schema) ? MAP_NARROW : MAP_WIDE]);
 	emit_buffer_address(emitter, R2, identity_of(schema, 0));
 	code_call(emitter->code, helper);
 }
@@ -233,7 +233,7 @@ static void call_on_identity(struct emitter *emitter, const Tracer__Schema *sche
 /* Adds 1 to a word of the header, and gives its old value in R2. */
 static void bump(struct emitter *emitter, uint32_t offset)
 {
-	code_map_value(emitter->code, R1, emitter->shop->store->maps[MAP_HEADER], offset);
+	code_map_value(emitter->code, R1, emitter->env->store->maps[MAP_HEADER], offset);
 	code_set(emitter->code, R2, 1);
 	code_atomic(emitter->code, BPF_ADD | BPF_FETCH, R1, 0, R2);
 }
@@ -241,7 +241,7 @@ static void bump(struct emitter *emitter, uint32_t offset)
 /* Gives in R9 the drop to count if the record is still not there afterwards. */
 static void add_record(struct emitter *emitter, const Tracer__Schema *schema)
 {
-	const struct store *store = emitter->shop->store;
+	const struct store *store = emitter->env->store;
 	struct code *code = emitter->code;
 	label_t settle = code_label(code);
 	label_t done = code_label(code);
@@ -280,5 +280,5 @@ void emit_record_lookup(struct emitter *emitter, const struct bound_step *bound)
 	code_place(code, found);
 	code_load(code, 8, R9, R0, 0);
 	code_op_number(code, BPF_LSH, R9, 1);
-	code_op_number(code, BPF_ADD, R9, (int32_t)emitter->shop->store->first_record_cell);
+	code_op_number(code, BPF_ADD, R9, (int32_t)emitter->env->store->first_record_cell);
 }

@@ -1,4 +1,4 @@
-#include "consumerd/emit/steps.h"
+/* Emits all that one event does: each of its steps tests a scope and a filter, and adds. */
 
 #include <errno.h>
 #include <sys/param.h>
@@ -7,16 +7,15 @@
 #include "consumerd/emit/fetch.h"
 #include "consumerd/emit/filter.h"
 #include "consumerd/emit/key.h"
-#include "consumerd/tracer/scope.h"
 
 static void emit_conditions(struct emitter *emitter, const Tracer__Step *step, label_t fails)
 {
-	if (roster_leaves_out(emitter->shop->roster, step->trigger)) {
+	if (env_leaves_out(emitter->env, step->trigger)) {
 		code_goto(emitter->code, fails);
 		return;
 	}
 	if (step->is_scoped)
-		emit_scope_check(emitter->code, scopes_find(emitter->shop->scopes, step->trigger),
+		emit_scope_check(emitter->code, scopes_find(emitter->env->scopes, step->trigger),
 				 fails);
 	if (step->filter.len)
 		emit_filter(emitter, step->filter.data, step->filter.len, fails);
@@ -53,7 +52,7 @@ static void emit_addition(struct emitter *emitter, const struct bound_step *boun
 	struct code *code = emitter->code;
 	label_t done = code_label(code);
 
-	emit_cell_lookup(code, emitter->shop->store, done);
+	emit_cell_lookup(code, emitter->env->store, done);
 	code_load(code, 8, R1, FRAME, AT_AMOUNT);
 	code_op(code, BPF_MOV, R2, R1);
 	code_atomic(code, BPF_ADD | BPF_FETCH, R0, offsetof(struct wide, value), R2);
@@ -95,7 +94,7 @@ static void yield_to_rivals(struct emitter *emitter, const Tracer__Binding *bind
 
 static void emit_fixed_cell(struct emitter *emitter, uint32_t slot)
 {
-	struct store *store = emitter->shop->store;
+	struct store *store = emitter->env->store;
 
 	if (slot >= store->first_record_cell) {
 		code_goto(emitter->code, emitter->drops[DROP_MAP_FULL]);
@@ -126,12 +125,12 @@ static void emit_count(struct emitter *emitter, const Tracer__Binding *binding,
 			return;
 		yield_to_rivals(emitter, binding, &bound, done);
 		emit_record_lookup(emitter, &bound);
-		emit_increment(code, emitter->shop->store);
+		emit_increment(code, emitter->env->store);
 		code_op_number(code, BPF_ADD, R9, 1);
 	} else {
 		emit_fixed_cell(emitter, step->slot);
 		if (!has_amount)
-			emit_increment(code, emitter->shop->store);
+			emit_increment(code, emitter->env->store);
 	}
 	if (has_amount)
 		emit_addition(emitter, &bound);
@@ -154,7 +153,7 @@ static void emit_step(struct emitter *emitter, const Tracer__Binding *binding,
 		code_goto(code, drop);
 	}
 	code_place(code, drop);
-	emit_increment(code, emitter->shop->store);
+	emit_increment(code, emitter->env->store);
 	code_goto(code, done);
 }
 
@@ -162,9 +161,9 @@ static void emit_step(struct emitter *emitter, const Tracer__Binding *binding,
 static void miss_left_out_steps(struct emitter *emitter, const Tracer__Binding *binding)
 {
 	for (size_t i = 0; i < binding->n_steps; i++) {
-		if (roster_leaves_out(emitter->shop->roster, binding->steps[i]->trigger)) {
+		if (env_leaves_out(emitter->env, binding->steps[i]->trigger)) {
 			code_set(emitter->code, R9, DROP_KERNEL_MISS);
-			emit_increment(emitter->code, emitter->shop->store);
+			emit_increment(emitter->code, emitter->env->store);
 			return;
 		}
 	}
@@ -188,7 +187,7 @@ static void emit_steps(struct emitter *emitter, const Tracer__Binding *binding)
 		code_place(emitter->code, starts[i]);
 		if (step->n_labels > LIMIT_LABELS || step->skip >= count - i)
 			code_fail(emitter->code, -EBADMSG);
-		else if (!roster_leaves_out(emitter->shop->roster, step->trigger))
+		else if (!env_leaves_out(emitter->env, step->trigger))
 			emit_step(emitter, binding, step, starts[i + 1],
 				  starts[i + 1 + step->skip]);
 	}
@@ -204,7 +203,7 @@ static void take_stamp(struct emitter *emitter, uint64_t epoch)
 	code_set(code, R1, -1);
 	code_store(code, 8, FRAME, AT_DURATION, R1);
 	code_call(code, BPF_FUNC_get_current_task_btf);
-	emit_task_lookup(code, emitter->shop->store->maps[MAP_STAMPS], R0, false);
+	emit_task_lookup(code, emitter->env->store->maps[MAP_STAMPS], R0, false);
 	code_if_number(code, BPF_JEQ, R0, 0, done);
 	code_load(code, 8, R9, R0, offsetof(struct stamp, time));
 	code_load(code, 8, R1, R0, offsetof(struct stamp, epoch));
@@ -226,7 +225,7 @@ static void take_scratch(struct emitter *emitter)
 
 	code_set(code, R9, 0);
 	code_place(code, again);
-	emit_array_lookup(code, emitter->shop->store->maps[MAP_SCRATCH], R9);
+	emit_array_lookup(code, emitter->env->store->maps[MAP_SCRATCH], R9);
 	code_if_number(code, BPF_JEQ, R0, 0, next);
 	code_op(code, BPF_MOV, SCRATCH, R0);
 	code_set(code, R1, 1);
@@ -236,7 +235,7 @@ static void take_scratch(struct emitter *emitter)
 	code_op_number(code, BPF_ADD, R9, 1);
 	code_if_number(code, BPF_JLT, R9, SCRATCHES_PER_CPU, again);
 	code_set(code, R9, DROP_KERNEL_MISS);
-	emit_increment(code, emitter->shop->store);
+	emit_increment(code, emitter->env->store);
 	code_return(code, RETURN_VALUE);
 	code_place(code, taken);
 }
@@ -252,7 +251,7 @@ int emit_event(struct emitter *emitter, const Tracer__Binding *binding, uint64_t
 		if (emitter->row)
 			emitter->row->count = 0;
 		if (emitter->needs_duration && !*epoch)
-			*epoch = emitter->shop->store->header->last_epoch++ % UINT32_MAX + 1;
+			*epoch = emitter->env->store->header->last_epoch++ % UINT32_MAX + 1;
 		if (emitter->needs_duration)
 			take_stamp(emitter, *epoch);
 		if (emitter->needs_scratch)
@@ -263,4 +262,29 @@ int emit_event(struct emitter *emitter, const Tracer__Binding *binding, uint64_t
 	}
 	code_return(code, RETURN_VALUE);
 	return code_finish(code);
+}
+
+void emit_counting(struct program *program, const struct emit_env *env, struct target target)
+{
+	AUTO_CODE body = { 0 };
+	struct emitter emitter = {
+		.env = env, .code = &body, .automata = &program->automata, .event = target.event
+	};
+
+	code_fail(&program->code, emit_event(&emitter, target.binding, &(uint64_t){ 0 }));
+	code_op(&program->code, BPF_MOV, CONTEXT, R1);
+	code_append(&program->code, &body);
+}
+
+void emit_dispatcher(struct program *program, int jumps, uint32_t index)
+{
+	code_map(&program->code, R2, jumps);
+	code_set(&program->code, R3, index);
+	code_call(&program->code, BPF_FUNC_tail_call);
+	emit_idle(program);
+}
+
+void emit_idle(struct program *program)
+{
+	code_return(&program->code, RETURN_VALUE);
 }

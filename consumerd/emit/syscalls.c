@@ -1,14 +1,16 @@
-#include "consumerd/emit/syscalls.h"
+/*
+ * One program serves the entries of all system calls, and one their exits. It looks up the call's
+ * row in a table, which says what code to run and has that code's parameters. Calls that differ
+ * only in their keys share code, so '*' makes a program no longer than one name does.
+ */
 
+#include <errno.h>
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/array.h"
 #include "base/scoped.h"
-#include "consumerd/bpf/maps.h"
 #include "consumerd/emit/fetch.h"
-#include "consumerd/emit/steps.h"
-#include "consumerd/grow.h"
-#include "consumerd/tracer/program.h"
 #include "kernel/catalogue/syscall-names.h"
 
 _Static_assert(SYSCALL_ROWS_PER_ABI == SYSCALL_NUMBER_LIMIT + 1, "a row for each number");
@@ -23,29 +25,15 @@ _Static_assert(SYSCALL_ROWS == SYSCALL_ROWS_PER_ABI * SYSCALL_ABI_COUNT, "for ea
 #define ROW_FORKS (1 << 17)
 
 struct table {
-	const struct workshop *shop;
+	const struct emit_env *env;
 	bool is_exit;
-	struct automata automata;
-	struct code *shapes;
-	size_t shape_count;
+	struct program *program;
+	ARRAY(struct code) shapes;
 
 	uint64_t heads[SYSCALL_ROWS];
 	struct row rows[SYSCALL_ROWS];
 	size_t longest_row;
 };
-
-static void table_free(struct table *table)
-{
-	for (size_t i = 0; i < table->shape_count; i++)
-		code_release(&table->shapes[i]);
-	for (size_t i = 0; i < SYSCALL_ROWS; i++)
-		free(table->rows[i].words);
-	automata_release(&table->automata);
-	free(table->shapes);
-	free(table);
-}
-
-DEFINE_AUTO(table, table_free)
 
 /* A call whose exit has no number, or that of the event "unknown", is in its ABI's last row. */
 static size_t row_of(enum syscall_abi abi, int32_t number)
@@ -85,27 +73,26 @@ static bool forks(const struct kernel_event *event)
 /* Takes @code if it is new. Gives its number, or -ENOMEM. */
 static int add_shape(struct table *table, struct code *code)
 {
-	for (size_t i = 0; i < table->shape_count; i++)
-		if (table->shapes[i].count == code->count &&
-		    memcmp(table->shapes[i].instructions, code->instructions,
-			   code->count * sizeof(*code->instructions)) == 0)
+	for (size_t i = 0; i < table->shapes.count; i++)
+		if (table->shapes.items[i].count == code->count &&
+		    memcmp(table->shapes.items[i].items, code->items,
+			   code->count * sizeof(*code->items)) == 0)
 			return (int)i + 1;
-	if (GROW(table->shapes, table->shape_count, table->shape_count + 1))
+	if (!array_append(&table->shapes, *code))
 		return -ENOMEM;
-	table->shapes[table->shape_count++] = *code;
 	*code = (struct code){ 0 };
-	return (int)table->shape_count;
+	return (int)table->shapes.count;
 }
 
 /* @epochs is only for exits. */
 static int add_target(struct table *table, const struct target *target, uint64_t *epochs)
 {
 	size_t row = row_of(target->event->syscall.abi, target->event->syscall.number);
-	uint64_t epoch = table->shop->store->header->epochs[row];
+	uint64_t epoch = table->env->store->header->epochs[row];
 	AUTO_CODE code = { 0 };
-	struct emitter emitter = { .shop = table->shop,
+	struct emitter emitter = { .env = table->env,
 				   .code = &code,
-				   .automata = &table->automata,
+				   .automata = &table->program->automata,
 				   .event = target->event,
 				   .row = &table->rows[row] };
 	int err = emit_event(&emitter, target->binding, &epoch);
@@ -122,10 +109,10 @@ static int add_target(struct table *table, const struct target *target, uint64_t
 	return 0;
 }
 
-static int create_map(const struct table *table)
+static int lay_out_rows(const struct table *table)
 {
 	size_t width = 1 + table->longest_row;
-	AUTO_FREE uint64_t *words = calloc(SYSCALL_ROWS * width, sizeof(*words));
+	uint64_t *words = calloc(SYSCALL_ROWS * width, sizeof(*words));
 
 	if (!words)
 		return -ENOMEM;
@@ -135,9 +122,11 @@ static int create_map(const struct table *table)
 
 		words[i * width] = table->heads[owner];
 		for (size_t j = 0; j < row->count; j++)
-			words[i * width + 1 + j] = row->words[j];
+			words[i * width + 1 + j] = row->items[j];
 	}
-	return map_new_constant("tally_syscalls", words, width * sizeof(*words), SYSCALL_ROWS);
+	table->program->rows = words;
+	table->program->row_size = width * sizeof(*words);
+	return 0;
 }
 
 /* Turns the number in R9 into its row among those of @abi. */
@@ -231,75 +220,65 @@ static void emit_program(struct code *code, const struct table *table)
 	label_t wanted = code_label(code);
 
 	code_op(code, BPF_MOV, CONTEXT, R1);
-	emit_row_lookup(&(struct emitter){ .shop = table->shop, .code = code }, table->is_exit);
+	emit_row_lookup(&(struct emitter){ .env = table->env, .code = code }, table->is_exit);
 	code_if_number(code, BPF_JNE, R9, 0, wanted);
 	code_return(code, RETURN_VALUE);
 	code_place(code, wanted);
 	if (table->is_exit)
 		emit_child_check(code);
 	else
-		emit_stamp(code, table->shop->store);
+		emit_stamp(code, table->env->store);
 	code_op_number(code, BPF_AND, R9, ROW_SHAPE_MASK);
-	for (size_t i = 0; i < table->shape_count; i++) {
+	for (size_t i = 0; i < table->shapes.count; i++) {
 		label_t next = code_label(code);
 
 		code_if_number(code, BPF_JNE, R9, (int32_t)i + 1, next);
-		code_append(code, &table->shapes[i]);
+		code_append(code, &table->shapes.items[i]);
 		code_place(code, next);
 	}
 	code_return(code, RETURN_VALUE);
 }
 
-static int load(struct table *table, const struct target *targets, size_t count, uint64_t *epochs)
+static void emit_syscalls(struct program *program, const struct emit_env *env,
+			  const struct targets *targets, const uint64_t *entry_epochs,
+			  uint64_t *exit_epochs)
 {
 	enum kernel_event_type type =
-		table->is_exit ? KERNEL_EVENT_SYSCALL_EXIT : KERNEL_EVENT_SYSCALL_ENTRY;
-	AUTO_CODE code = { 0 };
-
-	for (size_t i = 0; i < count && !code.err; i++)
-		if (targets[i].event->type == type)
-			code_fail(&code, add_target(table, &targets[i], epochs));
-
-	AUTO_CLOSE int rows = create_map(table);
-
-	if (rows < 0)
-		return fault_from_call(table->shop->fault, rows, "create a BPF map");
-	emit_program(&code, table);
-	code_replace_map(&code, STAND_IN_ROWS, rows);
-	return program_load_counting(&code, &table->automata, BPF_PROG_TYPE_RAW_TRACEPOINT,
-				     table->shop->fault);
-}
-
-static struct table *table_new(const struct workshop *shop, bool is_exit)
-{
-	struct table *table = calloc(1, sizeof(*table));
+		exit_epochs ? KERNEL_EVENT_SYSCALL_EXIT : KERNEL_EVENT_SYSCALL_ENTRY;
+	AUTO_FREE struct table *table = calloc(1, sizeof(*table));
+	struct code *code = &program->code;
 
 	if (!table) {
-		fault_set(shop->fault, -ENOMEM, "%s", strerror(ENOMEM));
-		return NULL;
+		code_fail(code, -ENOMEM);
+		return;
 	}
-	table->shop = shop;
-	table->is_exit = is_exit;
-	return table;
-}
+	table->env = env;
+	table->is_exit = exit_epochs;
+	table->program = program;
+	for (size_t i = 0; entry_epochs && i < SYSCALL_ROWS; i++)
+		if (entry_epochs[i])
+			table->heads[i] = entry_epochs[i] << 32 | ROW_IS_STAMPED;
+	array_for_each (target, targets)
+		if (!code->err && target->event->type == type)
+			code_fail(code, add_target(table, target, exit_epochs));
+	code_fail(code, lay_out_rows(table));
+	emit_program(code, table);
 
-int program_for_exits(const struct workshop *shop, const struct target *targets, size_t count,
-		      uint64_t epochs[SYSCALL_ROWS])
-{
-	AUTO(table) table = table_new(shop, true);
-
-	return table ? load(table, targets, count, epochs) : -ENOMEM;
-}
-
-int program_for_entries(const struct workshop *shop, const struct target *targets, size_t count,
-			const uint64_t epochs[SYSCALL_ROWS])
-{
-	AUTO(table) table = table_new(shop, false);
-
-	if (!table)
-		return -ENOMEM;
+	array_for_each (shape, &table->shapes)
+		code_release(shape);
+	free(table->shapes.items);
 	for (size_t i = 0; i < SYSCALL_ROWS; i++)
-		if (epochs[i])
-			table->heads[i] = epochs[i] << 32 | ROW_IS_STAMPED;
-	return load(table, targets, count, NULL);
+		free(table->rows[i].items);
+}
+
+void emit_syscall_exits(struct program *program, const struct emit_env *env,
+			const struct targets *targets, uint64_t epochs[SYSCALL_ROWS])
+{
+	emit_syscalls(program, env, targets, NULL, epochs);
+}
+
+void emit_syscall_entries(struct program *program, const struct emit_env *env,
+			  const struct targets *targets, const uint64_t epochs[SYSCALL_ROWS])
+{
+	emit_syscalls(program, env, targets, epochs, NULL);
 }

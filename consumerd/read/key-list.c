@@ -1,9 +1,10 @@
 #include "consumerd/read/key-list.h"
 
+#include <errno.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/scoped.h"
-#include "consumerd/grow.h"
 
 /* Users choose the keys, and could choose ones that collide. That only makes the list longer. */
 #define MOST_PROBES 16
@@ -50,7 +51,7 @@ static uint32_t *find_bucket(const struct key_list *list, const Consumer__FieldK
 	for (size_t probe = 0; probe < MOST_PROBES; probe++) {
 		uint32_t *bucket = &list->buckets[(hash + probe) & (list->bucket_count - 1)];
 
-		if (!*bucket || is_same(list->keys[*bucket - 1], key))
+		if (!*bucket || is_same(list->items[*bucket - 1], key))
 			return bucket;
 	}
 	return NULL;
@@ -58,12 +59,12 @@ static uint32_t *find_bucket(const struct key_list *list, const Consumer__FieldK
 
 static int make_room(struct key_list *list)
 {
-	if (GROW(list->keys, list->count, list->count + 1))
+	if (!array_reserve(list, 1))
 		return -ENOMEM;
 	if (list->count < list->bucket_count / 2)
 		return 0;
 
-	size_t bucket_count = capacity_for(4 * list->count + 1);
+	size_t bucket_count = array_implied_capacity(4 * list->count + 1);
 	uint32_t *buckets = calloc(bucket_count, sizeof(*buckets));
 
 	if (!buckets)
@@ -72,7 +73,7 @@ static int make_room(struct key_list *list)
 	list->buckets = buckets;
 	list->bucket_count = bucket_count;
 	for (size_t i = 0; i < list->count; i++) {
-		uint32_t *bucket = find_bucket(list, list->keys[i]);
+		uint32_t *bucket = find_bucket(list, list->items[i]);
 
 		if (bucket)
 			*bucket = i + 1;
@@ -83,7 +84,7 @@ static int make_room(struct key_list *list)
 /* Takes *@key if it is new. There has to be room. */
 static uint32_t number_of(struct key_list *list, Consumer__FieldKey **key, uint32_t guess)
 {
-	if (guess < list->count && is_same(list->keys[guess], *key))
+	if (guess < list->count && is_same(list->items[guess], *key))
 		return guess;
 
 	uint32_t *bucket = find_bucket(list, *key);
@@ -91,7 +92,7 @@ static uint32_t number_of(struct key_list *list, Consumer__FieldKey **key, uint3
 	if (bucket && *bucket)
 		return *bucket - 1;
 	(*key)->slot = 0;
-	list->keys[list->count++] = TAKE(*key);
+	list->items[list->count++] = TAKE(*key);
 	if (bucket)
 		*bucket = list->count;
 	return list->count - 1;
@@ -124,9 +125,7 @@ int key_list_take(struct key_list *list, Consumer__Reading *reading)
 
 void key_list_clear(struct key_list *list)
 {
-	for (size_t i = 0; i < list->count; i++)
-		free(list->keys[i]);
-	free(list->keys);
+	array_destroy(list, free);
 	free(list->buckets);
 	*list = (struct key_list){ 0 };
 }

@@ -1,12 +1,12 @@
 /* The keys of one reply. Most of a channel's groups have the same ones, which travel just once. */
 #pragma once
 
+#include "base/array.h"
 #include "consumerd/source/reading.h"
 
 /* Zero is empty. */
 struct key_list {
-	Consumer__FieldKey **keys;
-	size_t count;
+	ARRAY(Consumer__FieldKey *);
 
 	/* A hash table of positions, plus 1. It may lack any key, which is then listed again. */
 	uint32_t *buckets;

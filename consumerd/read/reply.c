@@ -1,8 +1,10 @@
 #include "consumerd/read/reply.h"
 
+#include <errno.h>
+
 #include "consumerd/read/key-list.h"
 #include "consumerd/read/sum.h"
-#include "consumerd/source/slot-map.h"
+#include "consumerd/source/source.h"
 #include "proto/fixed-limits.h"
 
 /* More than any of these takes on the wire. */
@@ -80,7 +82,7 @@ static void set_slot_map(struct source *source, uint64_t id, void *slot_map)
 	(void)id;
 	if (!source)
 		return;
-	slot_map_free(source->slot_map);
+	message_free(source->slot_map);
 	source->slot_map = slot_map_copy(slot_map);
 }
 
@@ -188,7 +190,7 @@ struct packet *read_reply_new(struct registry *registry, uint64_t id, const Cons
 	registry_visit(registry, request->sources, request->n_sources, read_source, &draft);
 	for (size_t i = 0; i < request->n_sums; i++)
 		sum_sources(&draft, registry, request->sums[i]);
-	draft.reply.keys = draft.keys.keys;
+	draft.reply.keys = draft.keys.items;
 	draft.reply.n_keys = draft.keys.count;
 	cut_short(&draft);
 	read_reply_fit(&draft.reply, LIMIT_REPLY);

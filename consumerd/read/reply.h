@@ -1,4 +1,7 @@
-/* The answer to a request to read. */
+/*
+ * The reply to a Read has a reading of each source that was named, and the sums that were asked
+ * for. A worker builds all of it, and packs it for the loop to send.
+ */
 #pragma once
 
 #include "consumerd/source/registry.h"

@@ -1,8 +1,10 @@
 #include "consumerd/read/sum.h"
 
+#include <errno.h>
+
+#include "base/array.h"
 #include "base/scoped.h"
-#include "consumerd/grow.h"
-#include "consumerd/source/slot-map.h"
+#include "consumerd/source/source.h"
 
 #define NO_RANK UINT64_MAX
 
@@ -12,9 +14,8 @@ struct sum {
 	struct wide *totals[2]; /* by Consumer__Sign, and then by place */
 
 	/* Room for one reading's terms, if it has a baseline. */
-	uint32_t *slots;
-	int64_t *values;
-	size_t room;
+	ARRAY(uint32_t) slots;
+	ARRAY(int64_t) values;
 };
 
 /* What cells have counted since their baseline: two parallel arrays, ascending by slot. */
@@ -46,8 +47,8 @@ void sum_free(struct sum *sum)
 {
 	for (size_t sign = 0; sign < ARRAY_LENGTH(sum->totals); sign++)
 		free(sum->totals[sign]);
-	free(sum->slots);
-	free(sum->values);
+	free(sum->slots.items);
+	free(sum->values.items);
 	free(sum);
 }
 
@@ -59,23 +60,14 @@ static uint64_t rank_of(const Consumer__Reading *reading, size_t position)
 		       : NO_RANK;
 }
 
-static bool make_room(struct sum *sum, size_t count)
-{
-	if (count <= sum->room)
-		return true;
-	if (GROW(sum->slots, sum->room, count) || GROW(sum->values, sum->room, count))
-		return false;
-	sum->room = count;
-	return true;
-}
-
 /* False if a difference leaves the range of int64_t, or memory runs out. */
 static bool subtract(struct sum *sum, const Consumer__Reading *now,
 		     const Consumer__Reading *baseline, struct terms *terms)
 {
+	size_t most = now->n_values + baseline->n_values;
 	size_t count = 0;
 
-	if (!make_room(sum, now->n_values + baseline->n_values))
+	if (!array_reserve(&sum->slots, most) || !array_reserve(&sum->values, most))
 		return false;
 	for (size_t i = 0, j = 0; i < now->n_values || j < baseline->n_values; count++) {
 		uint64_t now_rank = rank_of(now, i);
@@ -83,11 +75,12 @@ static bool subtract(struct sum *sum, const Consumer__Reading *now,
 		int64_t value = now_rank <= baseline_rank ? now->values[i++] : 0;
 		int64_t zero = baseline_rank <= now_rank ? baseline->values[j++] : 0;
 
-		sum->slots[count] = (now_rank < baseline_rank ? now_rank : baseline_rank) >> 32;
-		if (__builtin_sub_overflow(value, zero, &sum->values[count]))
+		sum->slots.items[count] =
+			(now_rank < baseline_rank ? now_rank : baseline_rank) >> 32;
+		if (__builtin_sub_overflow(value, zero, &sum->values.items[count]))
 			return false;
 	}
-	*terms = (struct terms){ sum->slots, sum->values, count };
+	*terms = (struct terms){ sum->slots.items, sum->values.items, count };
 	return true;
 }
 
@@ -95,8 +88,8 @@ static bool subtract(struct sum *sum, const Consumer__Reading *now,
  * Whether every term has a place, and every key's value on every CPU fits the source's width. A key
  * has one fixed slot at most, but any number of slots in the field area may feed it too.
  */
-static bool is_tame(const Consumer__Sum *order, const Consumer__SlotMap *slot_map,
-		    struct terms terms)
+static bool can_be_summed(const Consumer__Sum *order, const Consumer__SlotMap *slot_map,
+			  struct terms terms)
 {
 	uint64_t limit = slot_map->bits == 32 ? INT32_MAX : INT64_MAX;
 	uint64_t bound = 0;
@@ -119,7 +112,7 @@ static bool is_tame(const Consumer__Sum *order, const Consumer__SlotMap *slot_ma
 	return bound <= limit;
 }
 
-/* They have to be tame. */
+/* They have to pass can_be_summed(). */
 static void add_terms(struct sum *sum, const Consumer__SlotMap *slot_map, struct terms terms)
 {
 	size_t fixed_slot_count = sum->order->fixed_slot_count;
@@ -149,7 +142,7 @@ bool sum_add(struct sum *sum, const Consumer__SlotMap *slot_map, const Consumer_
 		return false;
 	if (baseline->n_values && !subtract(sum, reading, baseline, &terms))
 		return false;
-	if (!is_tame(sum->order, slot_map, terms))
+	if (!can_be_summed(sum->order, slot_map, terms))
 		return false;
 	add_terms(sum, slot_map, terms);
 	return true;

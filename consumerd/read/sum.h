@@ -1,5 +1,6 @@
 /*
- * Adds up the readings of one channel's sources; see Sum in consumer.proto.
+ * A sum is the total of the readings of one channel's sources, so that one value for each key
+ * travels in place of one for each process and CPU; see Sum in consumer.proto.
  *
  * What wraps, and how that is marked, is sessiond's business alone. So a reading is only taken if
  * nothing in it can have wrapped, and then adding is all there is to do.

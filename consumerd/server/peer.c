@@ -1,5 +1,6 @@
 #include "consumerd/server/peer.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -84,7 +85,7 @@ static void job_free(struct job *job)
 		close(job->fd);
 	free(job->reply);
 	free(job->message);
-	consumer__request__free_unpacked(job->request, NULL);
+	message_free(job->request);
 	peer_release(job->peer);
 	free(job);
 }

@@ -1,9 +1,12 @@
-/* The session daemon at the other end of a connection: runs its requests, and replies. */
+/*
+ * A peer is the session daemon at the other end of a connection. This takes its requests, runs each
+ * on a worker or on the loop, and sends the replies.
+ */
 #pragma once
 
 #include "consumerd/source/registry.h"
 #include "consumerd/source/segment-source.h"
-#include "consumerd/tracer/knowledge.h"
+#include "consumerd/tracer/lookup.h"
 #include "proto/connection.h"
 #include "proto/fd-bundle.h"
 
@@ -13,7 +16,7 @@ struct peer_host {
 	uv_timer_t batching; /* runs while a peer is paused */
 	struct registry *registry;
 	struct mapping_allowance mappings;
-	struct knowledge knowledge;
+	struct kernel_cache cache;
 	uint64_t instance; /* 0 until it is first asked for */
 
 	/* The peer is gone, by a request to shut down or otherwise, and frees itself. */

@@ -1,11 +1,20 @@
 #include "consumerd/server/requests.h"
 
+#include <errno.h>
+#include <string.h>
+
 #include "consumerd/read/reply.h"
-#include "consumerd/server/adopt.h"
-#include "consumerd/server/event-list.h"
-#include "consumerd/server/tracer-requests.h"
 #include "consumerd/source/counter.h"
+#include "consumerd/tracer/update.h"
+#include "kernel/listing/listing.h"
 #include "proto/fixed-limits.h"
+
+static int set_reply(struct job *job, Consumer__Reply *reply)
+{
+	reply->id = job->request->id;
+	job->reply = packet_new(&reply->base);
+	return job->reply ? 0 : -ENOMEM;
+}
 
 static int send_parts(struct peer *peer, const struct fd_bundle *bundle)
 {
@@ -76,10 +85,8 @@ static int greet(struct job *job)
 	greeting.release = TALLY_RELEASE;
 	greeting.pid = getpid();
 	greeting.instance = host->instance;
-	reply.id = job->request->id;
 	reply.greeting = &greeting;
-	job->reply = packet_new(&reply.base);
-	return job->reply ? 0 : -ENOMEM;
+	return set_reply(job, &reply);
 }
 
 static int hello(struct job *job)
@@ -123,6 +130,22 @@ static int add_segment(struct job *job)
 	return add_or_fail(host, request->source, source, err);
 }
 
+/* Leaves in @bundle the descriptors that it does not take. */
+static int source_adopt(struct fd_bundle *bundle, struct source **out)
+{
+	static source_adopter *const adopters[] = {
+		[CONSUMER__KIND__KIND_COUNTER] = counter_adopt,
+		[CONSUMER__KIND__KIND_PROCESS] = source_keep,
+		[CONSUMER__KIND__KIND_BPF] = tracer_adopt,
+		[CONSUMER__KIND__KIND_LISTENER] = source_keep,
+	};
+	size_t kind = bundle->kind;
+
+	if (kind >= ARRAY_LENGTH(adopters) || !adopters[kind])
+		return -EOPNOTSUPP;
+	return adopters[kind](bundle, out);
+}
+
 static int adopt(struct job *job)
 {
 	const Consumer__Part *part = job->request->adopt;
@@ -153,17 +176,128 @@ static int keep_counter(struct job *job)
 	return keep_opened(job, job->request->open_counter->source);
 }
 
+/* The sites of a probe are one event, which has the fields that any of them has. */
+static int add_sites(struct arena *arena, Tracer__Event *event, const struct kernel_event *sites)
+{
+	size_t most = 0;
+
+	for (size_t i = 0; i < event->site_count; i++)
+		most += sites[i].field_count;
+	event->fields = wire_new_list(arena, &tracer__field__descriptor, most);
+	if (!event->fields)
+		return -ENOMEM;
+	for (const struct kernel_event *site = sites; site < sites + event->site_count; site++) {
+		for (size_t i = 0; i < site->field_count; i++) {
+			size_t at = 0;
+
+			while (at < event->n_fields &&
+			       strcmp(event->fields[at]->name, site->fields[i].name) != 0)
+				at++;
+			if (at < event->n_fields)
+				continue;
+			event->fields[at]->name = wire_string(site->fields[i].name);
+			event->fields[event->n_fields++]->type = site->fields[i].type;
+		}
+	}
+	return 0;
+}
+
+static int describe_events(struct arena *arena, const struct kernel_events *found,
+			   Tracer__Events *list)
+{
+	list->events = wire_new_list(arena, &tracer__event__descriptor, found->count);
+	if (!list->events)
+		return -ENOMEM;
+	for (size_t next = 0; next < found->count;) {
+		const struct kernel_event *first = &found->items[next];
+		Tracer__Event *event = list->events[list->n_events++];
+
+		event->type = first->type;
+		event->provider = first->provider;
+		event->name = first->name;
+		for (; next < found->count && event_is_named(&found->items[next], event); next++)
+			event->site_count++;
+		if (add_sites(arena, event, first))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
 static int find_events(struct job *job)
 {
-	job->reply = request_find_events(job->request, job->peer->host);
-	return job->reply ? 0 : -ENOMEM;
+	__attribute__((cleanup(event_lookup_release))) struct event_lookup lookup = {
+		.cache = &job->peer->host->cache,
+		.queries = &job->request->find_events,
+		.query_count = 1
+	};
+	Consumer__Reply reply = CONSUMER__REPLY__INIT;
+	Tracer__Events events = TRACER__EVENTS__INIT;
+	AUTO_ARENA arena = { 0 };
+	struct fault fault;
+	const struct kernel_events *found = event_lookup_find(&lookup, 0, &fault);
+
+	if (found && describe_events(&arena, found, &events))
+		return -ENOMEM;
+	reply.events = &events;
+	events.status = lookup.status;
+	if (!found) {
+		reply.error = ENOENT;
+		reply.message = fault.message;
+	}
+	return set_reply(job, &reply);
+}
+
+struct setting {
+	const Tracer__Plan *plan;
+	struct kernel_cache *cache;
+	struct outcome outcome;
+	struct fault fault;
+	bool was_found;
+	int err;
+};
+
+static void update(struct source *source, uint64_t id, void *context)
+{
+	struct setting *setting = context;
+	struct tracer *tracer = tracer_of(source);
+
+	(void)id;
+	setting->was_found = source;
+	setting->err =
+		tracer ? tracer_update(tracer, setting->plan, setting->cache, &setting->outcome)
+		       : -ENOENT;
+	if (setting->err)
+		fault_from_call(&setting->fault, setting->err, "change the channel's BPF programs");
 }
 
 static int set_tracer(struct job *job)
 {
-	job->reply = request_set_tracer(job->request, job->peer->host, job->peer->cpu_count,
-					&job->opened, &job->retired);
-	return job->reply ? 0 : -ENOMEM;
+	const Tracer__Plan *plan = job->request->set_tracer;
+	struct setting setting = { .plan = plan, .cache = &job->peer->host->cache };
+	Consumer__Reply reply = CONSUMER__REPLY__INIT;
+	AUTO(source) source = NULL;
+
+	if (plan->source)
+		registry_visit(job->peer->host->registry, &plan->source, 1, update, &setting);
+	if (!setting.was_found && (plan->is_new || !plan->source)) {
+		setting.err = tracer_create(job->peer->cpu_count, plan->max_key_count, &source,
+					    &setting.fault);
+		if (!setting.err)
+			update(source, plan->source, &setting);
+	}
+	if (plan->source && !setting.err)
+		job->opened = TAKE(source);
+	if (plan->source && setting.outcome.retired.count)
+		job->retired = retired_links_new(&setting.outcome.retired);
+	reply.error = -setting.err;
+	reply.message = setting.err ? setting.fault.message : reply.message;
+	reply.failures = setting.outcome.failures.items;
+	reply.n_failures = setting.outcome.failures.count;
+
+	int err = set_reply(job, &reply);
+
+	outcome_release(&setting.outcome);
+	return err;
 }
 
 static int keep_tracer(struct job *job)
@@ -184,10 +318,28 @@ static int read_sources(struct job *job)
 	return job->reply ? 0 : -ENOMEM;
 }
 
+DEFINE_AUTO(catalogue, catalogue_free)
+
 static int list_events(struct job *job)
 {
-	job->reply = event_list_new(job->request->id, job->request->list_events);
-	return job->reply ? 0 : -ENOMEM;
+	const Consumer__ListEvents *request = job->request->list_events;
+	enum rule_type type = (enum rule_type)request->rule_type;
+	Consumer__Reply reply = CONSUMER__REPLY__INIT;
+	struct fault fault = { .message = "there is no list of that type of event" };
+	AUTO(catalogue) catalogue = catalogue_create();
+	AUTO_FREE uint8_t *bytes = NULL;
+	size_t size;
+
+	if (!catalogue)
+		return -ENOMEM;
+	if (!rule_type_is_listed(type) ||
+	    kernel_list_events(catalogue, type, request->glob, &bytes, &size, &fault)) {
+		reply.error = ENODATA;
+		reply.message = fault.message;
+	} else {
+		reply.listing = (ProtobufCBinaryData){ size, bytes };
+	}
+	return set_reply(job, &reply);
 }
 
 static int release(struct job *job)

@@ -1,4 +1,7 @@
-/* What each request of consumer.proto does, as a row of a table. */
+/*
+ * A command is what one kind of request of consumer.proto does, and a job is one request under way.
+ * requests.c has a table with a row for each command.
+ */
 #pragma once
 
 #include "consumerd/server/peer.h"

@@ -1,10 +1,16 @@
 #include "consumerd/server/server.h"
 
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <sys/socket.h>
 
+#include "base/array.h"
 #include "base/log.h"
-#include "consumerd/server/farewell.h"
+#include "base/scoped.h"
 #include "consumerd/server/peer.h"
 #include "supervisor/supervisor.h"
 
@@ -49,6 +55,74 @@ static void close_handle(uv_handle_t *handle, void *unused)
 		uv_close(handle, NULL);
 }
 
+#define FEW_LINKS 8
+
+/* Ascending, as /proc lists them. */
+struct descriptors {
+	ARRAY(int);
+};
+
+static bool is_link(DIR *directory, const char *name)
+{
+	char target[32] = "";
+
+	return readlinkat(dirfd(directory), name, target, sizeof(target) - 1) > 0 &&
+	       fnmatch("anon_inode:bpf[-_]link", target, 0) == 0;
+}
+
+/* Asking the kernel also finds those that a worker is closing, or has yet to hand over. */
+static void list_links(struct descriptors *links)
+{
+	DIR *directory = opendir("/proc/self/fd");
+
+	if (!directory)
+		return;
+	for (const struct dirent *entry; (entry = readdir(directory));)
+		if (is_link(directory, entry->d_name))
+			(void)array_append(links, (int)strtol(entry->d_name, NULL, 10));
+	closedir(directory);
+}
+
+/* Its stdin ends with its parent. Without stderr, it keeps no reader of a pipe waiting. */
+static _Noreturn void hold(const struct descriptors *links, int lifeline)
+{
+	unsigned int next = STDIN_FILENO + 1;
+	char byte;
+
+	dup2(lifeline, STDIN_FILENO);
+	for (size_t i = 0; i < links->count; i++) {
+		unsigned int link = links->items[i];
+
+		if (link > next)
+			close_range(next, link - 1, 0);
+		next = link + 1;
+	}
+	close_range(next, ~0U, 0);
+	while (read(STDIN_FILENO, &byte, 1) < 0 && errno == EINTR)
+		continue;
+	_exit(EXIT_SUCCESS);
+}
+
+/*
+ * The kernel takes tens of milliseconds to detach a tracepoint or a probe, one at a time on the
+ * whole machine, and a process cannot finish exiting before that. Only the last close detaches. So
+ * a process with many links forks one that holds them and nothing else, and exits when it does.
+ */
+static void leave_links_to_child(void)
+{
+	struct descriptors links = { 0 };
+	int ends[2];
+
+	list_links(&links);
+	if (links.count > FEW_LINKS && pipe2(ends, O_CLOEXEC) == 0) {
+		if (fork() == 0)
+			hold(&links, ends[0]);
+		/* The other end stays open until this process exits. */
+		close(ends[0]);
+	}
+	free(links.items);
+}
+
 /* The loop then ends as soon as the workers have finished. */
 static void stop(struct server *server)
 {
@@ -57,7 +131,7 @@ static void stop(struct server *server)
 		peer_close(TAKE(server->peer));
 	/* Closing their handles makes them fatal again, and another may be on its way. */
 	server_hold_signals();
-	farewell_to_links();
+	leave_links_to_child();
 	registry_clear(server->host.registry);
 	uv_walk(&server->loop, close_handle, NULL);
 }
@@ -182,7 +256,7 @@ int server_run(int listener, bool ephemeral)
 		stop(&server);
 	uv_run(&server.loop, UV_RUN_DEFAULT);
 	registry_free(server.host.registry);
-	knowledge_release(&server.host.knowledge);
+	catalogue_free(server.host.cache.spare_catalogue);
 	uv_loop_close(&server.loop);
 	return err;
 }

@@ -1,4 +1,7 @@
-/* Serves one session daemon at a time, until told to stop. */
+/*
+ * The server is the consumer's main loop. It accepts one session daemon at a time as its peer, and
+ * keeps the sources from one to the next, until it is told to stop.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -93,7 +93,7 @@ int counter_adopt(struct fd_bundle *bundle, struct source **out)
 }
 
 static int open_started(const Consumer__OpenCounter *request, uint32_t cpu_count,
-			struct pmu_counters **out, struct pmu_fault *fault)
+			struct pmu_counters **out, struct fault *fault)
 {
 	struct pmu_scope scope = {
 		.type = *request->scope_cgroup ? PMU_SCOPE_CGROUP : PMU_SCOPE_MACHINE,
@@ -107,9 +107,9 @@ static int open_started(const Consumer__OpenCounter *request, uint32_t cpu_count
 	if (scope.pid)
 		scope.type = PMU_SCOPE_PROCESS;
 	else if (scope.from_exec)
-		return pmu_refuse(fault, EINVAL,
-				  "%s: counting from an exec needs a process (give its PID)",
-				  request->event);
+		return fault_set(fault, -EINVAL,
+				 "%s: counting from an exec needs a process (give its PID)",
+				 request->event);
 
 	int err = pmu_group_new(request->event, &group, fault);
 
@@ -118,8 +118,8 @@ static int open_started(const Consumer__OpenCounter *request, uint32_t cpu_count
 	if (err || scope.from_exec)
 		return err;
 	err = pmu_counters_start(*out);
-	return err ? pmu_refuse(fault, -err, "%s: cannot start it: %s (try again)", request->event,
-				strerrordesc_np(-err))
+	return err ? fault_set(fault, err, "%s: cannot start it: %s (try again)", request->event,
+			       strerrordesc_np(-err))
 		   : 0;
 }
 
@@ -127,10 +127,10 @@ int counter_open(const Consumer__OpenCounter *request, uint32_t cpu_count, struc
 		 char **message)
 {
 	AUTO(pmu_counters) counters = NULL;
-	struct pmu_fault fault;
+	struct fault fault;
 	int err = open_started(request, cpu_count, &counters, &fault);
 
 	if (err)
-		*message = strdup(fault.text);
+		*message = strdup(fault.message);
 	return err ? err : wrap(&counters, out);
 }

@@ -1,4 +1,7 @@
-/* One perf event, or one group of them, as a source; see proto/counter-cells.h. */
+/*
+ * A counter is one perf event, or one group of them, that is open on every CPU. This makes a source
+ * of one; proto/counter-cells.h says how its readings look.
+ */
 #pragma once
 
 #include "consumerd/source/source.h"

@@ -1,9 +1,10 @@
 #include "consumerd/source/extents.h"
 
+#include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "consumerd/grow.h"
+#include "base/array.h"
 
 /*
  * Seeking moves a file offset that applications share. That is harmless: each call's result
@@ -15,14 +16,11 @@ static int append(struct extents *extents, uint64_t start, uint64_t end)
 	size_t count = extents->count;
 
 	/* The hole after the last extent can fill between two seeks. */
-	if (count && extents->list[count - 1].end == start) {
-		extents->list[count - 1].end = end;
+	if (count && extents->items[count - 1].end == start) {
+		extents->items[count - 1].end = end;
 		return 0;
 	}
-	if (GROW(extents->list, count, count + 1))
-		return -ENOMEM;
-	extents->list[extents->count++] = (struct extent){ .start = start, .end = end };
-	return 0;
+	return array_append(extents, (struct extent){ start, end }) ? 0 : -ENOMEM;
 }
 
 int extents_scan(struct extents *extents, int fd)
@@ -52,7 +50,7 @@ static bool still_hold(const struct extents *extents, const struct stat *status)
 	uint64_t size = 0;
 
 	for (size_t i = 0; i < extents->count; i++)
-		size += extents->list[i].end - extents->list[i].start;
+		size += extents->items[i].end - extents->items[i].start;
 	return size && size == (uint64_t)status->st_blocks * S_BLKSIZE &&
 	       status->st_ctim.tv_sec == extents->changed_at.tv_sec &&
 	       status->st_ctim.tv_nsec == extents->changed_at.tv_nsec;
@@ -73,7 +71,7 @@ int extents_refresh(struct extents *extents, int fd)
 
 void extents_clear(struct extents *extents)
 {
-	free(extents->list);
+	free(extents->items);
 	*extents = (struct extents){ 0 };
 }
 
@@ -84,12 +82,12 @@ const struct extent *extents_from(const struct extents *extents, uint64_t offset
 	for (size_t high = extents->count; low < high;) {
 		size_t middle = low + (high - low) / 2;
 
-		if (extents->list[middle].end <= offset)
+		if (extents->items[middle].end <= offset)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	return low < extents->count ? &extents->list[low] : NULL;
+	return low < extents->count ? &extents->items[low] : NULL;
 }
 
 bool extents_cover(const struct extents *extents, uint64_t offset, uint64_t size)

@@ -1,10 +1,15 @@
-/* The parts of a sparse file that are not holes. */
+/*
+ * The extents of a sparse file are the parts of it that are not holes. A segment is mostly holes,
+ * and reading one through a mapping would allocate its page.
+ */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <time.h>
+
+#include "base/array.h"
 
 struct extent {
 	uint64_t start;
@@ -13,8 +18,7 @@ struct extent {
 
 /* Ascending and apart. */
 struct extents {
-	struct extent *list;
-	size_t count;
+	ARRAY(struct extent);
 	struct timespec changed_at; /* the file's, for extents_refresh() */
 };
 

@@ -1,17 +1,15 @@
 #include "consumerd/source/reading.h"
 
-#include "consumerd/grow.h"
+#include <errno.h>
 #include <string.h>
+
+#include "base/array.h"
 
 static int add_wraps(Consumer__Reading *reading, size_t position, int64_t wraps)
 {
-	size_t count = reading->n_wraps;
-
-	if (GROW(reading->wrapped, count, count + 1) || GROW(reading->wraps, count, count + 1))
+	if (!repeated_append(reading->wrapped, reading->n_wrapped, (uint32_t)position) ||
+	    !repeated_append(reading->wraps, reading->n_wraps, wraps))
 		return -ENOMEM;
-	reading->wrapped[count] = (uint32_t)position;
-	reading->wraps[count] = wraps;
-	reading->n_wrapped = reading->n_wraps = count + 1;
 	return 0;
 }
 
@@ -19,8 +17,9 @@ int reading_reserve_cells(Consumer__Reading *reading, size_t more)
 {
 	size_t count = reading->n_values;
 
-	if (GROW(reading->slots, count, count + more) || GROW(reading->cpus, count, count + more) ||
-	    GROW(reading->values, count, count + more))
+	if (!repeated_reserve(reading->slots, count, more) ||
+	    !repeated_reserve(reading->cpus, count, more) ||
+	    !repeated_reserve(reading->values, count, more))
 		return -ENOMEM;
 	return 0;
 }

@@ -1,4 +1,8 @@
-/* Builds a Reading. It owns its arrays and its keys, each of which is one allocation. */
+/*
+ * A reading is what one source holds at one moment: its cells that are not 0, and the keys that
+ * name them. These build the Reading of consumer.proto, which owns its arrays and its keys, each of
+ * which is one allocation.
+ */
 #pragma once
 
 #include <stdint.h>

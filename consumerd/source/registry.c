@@ -2,7 +2,37 @@
 
 #include "consumerd/source/registry.h"
 
-#include "consumerd/source/rcu-order.h"
+#include <errno.h>
+
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+
+/*
+ * ThreadSanitizer cannot see into liburcu, so these tell it of the order that liburcu provides:
+ * what a thread does before it releases @object precedes what another does after it acquires it.
+ */
+#if defined(__SANITIZE_THREAD__) || __has_feature(thread_sanitizer)
+#include <sanitizer/tsan_interface.h>
+
+#define rcu_order_release(object) __tsan_release((void *)(object))
+#define rcu_order_acquire(object) __tsan_acquire((void *)(object))
+
+const char *__tsan_default_suppressions(void);
+
+/*
+ * It would see liburcu allocate and free, but not the atomics that hand that memory from one thread
+ * to another. This hides the calls that liburcu itself makes to libc, and nothing of ours.
+ */
+const char *__tsan_default_suppressions(void)
+{
+	return "called_from_lib:liburcu-cds.so\n"
+	       "called_from_lib:liburcu-memb.so\n";
+}
+#else
+#define rcu_order_release(object) ((void)(object))
+#define rcu_order_acquire(object) ((void)(object))
+#endif
 
 #define FIRST_BUCKET_COUNT 1024
 

@@ -1,6 +1,7 @@
 /*
- * The sources, by ID. Only the loop's thread changes the registry; workers read through it without
- * a lock. A source that leaves it is destroyed on a worker, once no reader can still have it.
+ * The registry is the table of all the consumer's sources, by ID. Only the loop's thread changes
+ * it; workers read through it without a lock. A source that leaves it is destroyed on a worker,
+ * once no reader can still have it.
  */
 #pragma once
 

@@ -6,10 +6,11 @@
  * extents were scanned was linked after the reading began, and so was everything under it: none of
  * them had a value that this reading owes. And a link into what is still a hole is corrupt.
  */
+#include <errno.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/scoped.h"
-#include "consumerd/grow.h"
 #include "consumerd/source/segment-view.h"
 
 /* What a record can be instead of valid. */
@@ -25,12 +26,10 @@ struct owner {
 struct walk {
 	const struct segment_view *view;
 
-	uint32_t *pending; /* links to visit */
-	size_t pending_count;
+	ARRAY(uint32_t) pending; /* links to visit */
 
 	/* For each slot of the field area, up to the highest that has a record. */
-	struct owner *owners;
-	size_t owner_count;
+	ARRAY(struct owner) owners;
 };
 
 /* Acquires, so that a record is seen as it was when a link to it was made. */
@@ -108,25 +107,19 @@ static int claim_slots(struct walk *walk, const struct segment_record *record, u
 	size_t first = record->slot - walk->view->layout->first_field_slot;
 	size_t last = first + record_slot_count(record->kind) - 1;
 
-	if (GROW(walk->owners, walk->owner_count, last + 1))
-		return -ENOMEM;
-	while (walk->owner_count <= last)
-		walk->owners[walk->owner_count++] = (struct owner){ 0 };
-	if (walk->owners[first].is_taken || walk->owners[last].is_taken)
+	while (walk->owners.count <= last)
+		if (!array_append(&walk->owners, (struct owner){ 0 }))
+			return -ENOMEM;
+	if (walk->owners.items[first].is_taken || walk->owners.items[last].is_taken)
 		return RECORD_CORRUPT;
-	walk->owners[last].is_taken = true;
-	walk->owners[first] = (struct owner){ link, true, last != first };
+	walk->owners.items[last].is_taken = true;
+	walk->owners.items[first] = (struct owner){ link, true, last != first };
 	return 0;
 }
 
 static int push_link(struct walk *walk, uint32_t link)
 {
-	if (!link)
-		return 0;
-	if (GROW(walk->pending, walk->pending_count, walk->pending_count + 1))
-		return -ENOMEM;
-	walk->pending[walk->pending_count++] = link;
-	return 0;
+	return !link || array_append(&walk->pending, link) ? 0 : -ENOMEM;
 }
 
 static uint64_t offset_of(const struct segment_view *view, uint32_t link)
@@ -147,7 +140,7 @@ static int visit(struct walk *walk, uint32_t link)
 }
 
 /* A record that is corrupt or too new is left out, and the others are still read. */
-static int forgive(int err, Consumer__Reading *reading)
+static int skip_bad_record(int err, Consumer__Reading *reading)
 {
 	reading->corrupt |= err == RECORD_CORRUPT;
 	return err == RECORD_CORRUPT || err == RECORD_TOO_NEW ? 0 : err;
@@ -161,14 +154,15 @@ static int walk_trie(struct walk *walk, Consumer__Reading *reading)
 		if (push_link(walk, load_word(walk->view, root)))
 			return -ENOMEM;
 	}
-	for (uint32_t budget = walk->view->layout->record_limit; budget && walk->pending_count;
+	for (uint32_t budget = walk->view->layout->record_limit; budget && walk->pending.count;
 	     budget--) {
-		int err = forgive(visit(walk, walk->pending[--walk->pending_count]), reading);
+		int err = skip_bad_record(visit(walk, walk->pending.items[--walk->pending.count]),
+					  reading);
 
 		if (err)
 			return err;
 	}
-	if (walk->pending_count)
+	if (walk->pending.count)
 		reading->corrupt = true;
 	return 0;
 }
@@ -185,7 +179,7 @@ static int add_key(const struct segment_view *view, uint32_t slot, struct owner 
 		return err;
 	if (record.slot != slot || record_slot_count(record.kind) != 1u + owner.has_two_slots)
 		return RECORD_CORRUPT;
-	if (GROW(reading->keys, reading->n_keys, reading->n_keys + 1))
+	if (!repeated_reserve(reading->keys, reading->n_keys, 1))
 		return -ENOMEM;
 	err = copy_key(view, offset, &record, &reading->keys[reading->n_keys]);
 	reading->n_keys += !err;
@@ -198,11 +192,12 @@ static int add_keys(const struct walk *walk, Consumer__Reading *reading)
 	const struct segment_view *view = walk->view;
 	int err = 0;
 
-	for (uint32_t i = 0; !err && i < walk->owner_count; i++) {
+	for (uint32_t i = 0; !err && i < walk->owners.count; i++) {
 		uint32_t slot = view->layout->first_field_slot + i;
 
-		if (walk->owners[i].link && !slot_map_column(view->slot_map, slot))
-			err = forgive(add_key(view, slot, walk->owners[i], reading), reading);
+		if (walk->owners.items[i].link && !slot_map_column(view->slot_map, slot))
+			err = skip_bad_record(add_key(view, slot, walk->owners.items[i], reading),
+					      reading);
 	}
 	return err;
 }
@@ -217,7 +212,7 @@ int segment_view_read_keys(const struct segment_view *view, Consumer__Reading *r
 
 	if (!err)
 		err = add_keys(&walk, reading);
-	free(walk.pending);
-	free(walk.owners);
+	free(walk.pending.items);
+	free(walk.owners.items);
 	return err;
 }

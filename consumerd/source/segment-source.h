@@ -1,4 +1,7 @@
-/* A group's shared memory, as a source. */
+/*
+ * A segment is the shared memory that one group of processes counts in; proto/segment.h has its
+ * layout. This makes a source of one, given its file.
+ */
 #pragma once
 
 #include <stdatomic.h>

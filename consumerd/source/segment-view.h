@@ -7,7 +7,7 @@
 
 #include "consumerd/source/extents.h"
 #include "consumerd/source/reading.h"
-#include "consumerd/source/slot-map.h"
+#include "consumerd/source/source.h"
 #include "proto/segment.h"
 
 struct segment_view {
@@ -21,8 +21,9 @@ struct segment_view {
 /* Gives @reading the keys that are not in the slot map, and its `corrupt` flag. 0 or -ENOMEM. */
 int segment_view_read_keys(const struct segment_view *view, Consumer__Reading *reading);
 
-/* Gives @reading, which has its keys, its cells. 0 or -ENOMEM. */
-int segment_view_read_cells(const struct segment_view *view, Consumer__Reading *reading);
-
-/* Likewise, but gives up with -ENOKEY at a cell whose key is not in the slot map. */
-int segment_view_read_known_cells(const struct segment_view *view, Consumer__Reading *reading);
+/*
+ * Gives @reading, which has its keys, its cells. 0 or -ENOMEM. With @needs_every_key, it gives up
+ * with -ENOKEY at a cell whose key is not in the slot map.
+ */
+int segment_view_read_cells(const struct segment_view *view, bool needs_every_key,
+			    Consumer__Reading *reading);

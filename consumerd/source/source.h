@@ -1,4 +1,7 @@
-/* A source is anything with per-CPU counters to read. Each kind begins with one, zeroed. */
+/*
+ * A source is anything with per-CPU counters to read: a segment of shared memory, a perf event, or
+ * a channel's BPF programs. The structure of each kind begins with a struct source, zeroed.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -7,8 +10,8 @@
 
 #include "base/scoped.h"
 #include "consumerd/source/reading.h"
-#include "consumerd/source/slot-map.h"
 #include "proto/fd-bundle.h"
+#include "proto/message.h"
 
 struct source;
 
@@ -38,11 +41,15 @@ struct source {
 	struct source *next_retired;
 	pthread_mutex_t lock;
 
-	Consumer__SlotMap *slot_map; /* under the lock; NULL until sessiond sends one */
+	/*
+	 * Which keys sessiond knows already; see SlotMap in consumer.proto. It is under the lock,
+	 * and only ever saves work: a source without one is read whole, with all its keys.
+	 */
+	Consumer__SlotMap *slot_map;
 };
 
 /*
- * Makes a source that reads on where the described one left off; adopt.c lists one for each kind.
+ * Makes a source that reads on where the described one left off; requests.c has one for each kind.
  * It takes the descriptors that it keeps with take_fd(), and the caller closes the rest. It runs on
  * the loop, and checks the state, which another release may have written.
  *
@@ -53,10 +60,24 @@ typedef int source_adopter(struct fd_bundle *bundle, struct source **out);
 
 static inline void source_destroy(struct source *source)
 {
-	slot_map_free(source->slot_map);
+	message_free(source->slot_map);
 	source->ops->destroy(source);
 }
 DEFINE_AUTO(source, source_destroy)
 
 /* Stands in for a source that could not be made: reading it gives @err. NULL if out of memory. */
 struct source *failed_source_new(int err);
+
+/* For a bundle that the consumer cannot read, and only keeps for the session daemon. */
+source_adopter source_keep;
+
+/* A copy that outlives the request. NULL if it is malformed, or memory runs out. */
+Consumer__SlotMap *slot_map_copy(const Consumer__SlotMap *slot_map);
+
+/* 0 unless sessiond knows the key of that slot of the field area. @slot_map may be NULL. */
+static inline uint32_t slot_map_column(const Consumer__SlotMap *slot_map, uint32_t slot)
+{
+	if (!slot_map || slot - slot_map->first_field_slot >= slot_map->n_columns)
+		return 0;
+	return slot_map->columns[slot - slot_map->first_field_slot];
+}

@@ -1,13 +1,13 @@
 #include "consumerd/tracer/hook.h"
 
 #include <bpf/bpf.h>
+#include <errno.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/digest.h"
 #include "base/scoped.h"
-#include "consumerd/grow.h"
-#include "consumerd/tracer/attach.h"
-#include "consumerd/tracer/program.h"
+#include "consumerd/tracer/links.h"
 #include "consumerd/tracer/scope.h"
 
 #define SYSCALL_HOOK 1
@@ -20,22 +20,17 @@ static bool is_syscall(uint32_t event_type)
 /* The first hook is that of system calls, even if there are none. */
 static int add_hook(struct hooks *hooks, uint64_t identity)
 {
-	if (GROW(hooks->items, hooks->count, hooks->count + 1))
-		return -ENOMEM;
-	hooks->items[hooks->count] = (struct hook){ .identity = identity,
-						    .digest = DIGEST_START,
-						    .is_of_syscalls = !hooks->count };
-	hooks->count++;
-	return 0;
+	struct hook hook = { identity, DIGEST_START, .is_of_syscalls = !hooks->count };
+
+	return array_append(hooks, hook) ? 0 : -ENOMEM;
 }
 
 /* A scope that could not be opened leaves its steps out, so it is part of what the hook does. */
 static int add_binding(struct hook *hook, const Tracer__Binding *binding,
 		       const struct scopes *scopes)
 {
-	if (GROW(hook->bindings, hook->binding_count, hook->binding_count + 1))
+	if (!array_append(&hook->bindings, binding))
 		return -ENOMEM;
-	hook->bindings[hook->binding_count++] = binding;
 	hook->digest = digest_message(hook->digest, &binding->event->base);
 	for (size_t i = 0; i < binding->n_steps; i++) {
 		const Tracer__Step *step = binding->steps[i];
@@ -75,8 +70,8 @@ int hooks_gather(struct hooks *hooks, const Tracer__Plan *plan, const struct sco
 void hooks_release(struct hooks *hooks)
 {
 	for (size_t i = 0; i < hooks->count; i++) {
-		free(hooks->items[i].bindings);
-		free(hooks->items[i].targets);
+		free(hooks->items[i].bindings.items);
+		free(hooks->items[i].targets.items);
 	}
 	free(hooks->items);
 }
@@ -98,29 +93,29 @@ bool hook_is_current(const struct hook *hook, const struct links *links, const s
 static int add_targets(struct hook *hook, const Tracer__Binding *binding,
 		       const struct kernel_events *events, struct fault *fault)
 {
-	size_t before = hook->target_count;
+	size_t before = hook->targets.count;
 
 	for (size_t i = 0; i < events->count; i++) {
 		if (!event_is_named(&events->items[i], binding->event))
 			continue;
-		if (GROW(hook->targets, hook->target_count, hook->target_count + 1))
+		if (!array_append(&hook->targets, (struct target){ &events->items[i], binding }))
 			return fault_from_call(fault, -ENOMEM, "find the event");
-		hook->targets[hook->target_count++] = (struct target){ &events->items[i], binding };
 	}
-	if (hook->target_count == before)
+	if (hook->targets.count == before)
 		return fault_set(fault, -ENOENT, "the kernel no longer has this event");
 	return 0;
 }
 
-int hook_find_targets(struct hook *hook, struct finder *finder, struct fault *fault)
+int hook_find_targets(struct hook *hook, struct event_lookup *lookup, struct fault *fault)
 {
-	for (size_t i = 0; i < hook->binding_count; i++) {
-		const Tracer__Binding *binding = hook->bindings[i];
-		const struct kernel_events *events = finder_find(finder, binding->query, fault);
+	for (size_t i = 0; i < hook->bindings.count; i++) {
+		const Tracer__Binding *binding = hook->bindings.items[i];
+		const struct kernel_events *events =
+			event_lookup_find(lookup, binding->query, fault);
 		int err = events ? add_targets(hook, binding, events, fault) : -ENOENT;
 
 		if (err) {
-			hook->target_count = 0;
+			hook->targets.count = 0;
 			return err;
 		}
 	}
@@ -140,37 +135,24 @@ size_t hook_count_new_links(const struct hook *hook, const struct links *links)
 {
 	size_t count = 0;
 
-	if (hook->is_of_syscalls && hook->target_count)
+	if (hook->is_of_syscalls && hook->targets.count)
 		return lacks(hook, links, &entries) + lacks(hook, links, &exits);
-	for (size_t i = 0; i < hook->target_count; i++)
-		count += lacks(hook, links, hook->targets[i].event);
+	for (size_t i = 0; i < hook->targets.count; i++)
+		count += lacks(hook, links, hook->targets.items[i].event);
 	return count;
 }
 
 struct installation {
 	const struct hook *hook;
-	const struct workshop *shop;
+	const struct emit_env *env;
 	struct links *links;
 };
 
-static int add_link(const struct installation *job, const struct kernel_event *event)
+static int load(const struct installation *job, const struct kernel_event *event,
+		struct program *program)
 {
-	struct store *store = job->shop->store;
-	struct link link = { .hook = job->hook->identity,
-			     .point = attach_point(event),
-			     .index = links_take_index(job->links, store),
-			     .jumps = attach_jumps(event->type) };
-	AUTO_CLOSE int dispatcher =
-		program_dispatcher(store->maps[link.jumps], link.index,
-				   attach_program_type(link.jumps), job->shop->fault);
-
-	link.fd = dispatcher < 0 ? dispatcher : attach(event, dispatcher, job->shop->fault);
-	if (link.fd < 0)
-		return link.fd;
-	link.program = take_fd(&dispatcher);
-	return links_add(job->links, link)
-		       ? fault_from_call(job->shop->fault, -ENOMEM, "attach a BPF program")
-		       : 0;
+	return program_load(program, program_kind_of(attach_jumps(event->type), "tally_count"),
+			    job->env->fault);
 }
 
 /* @program is what loading it gave. */
@@ -179,8 +161,11 @@ static int run_at(const struct installation *job, const struct kernel_event *eve
 	if (program < 0 || !job->links)
 		return program < 0 ? program : 0;
 
-	struct store *store = job->shop->store;
-	int err = lacks(job->hook, job->links, event) ? add_link(job, event) : 0;
+	struct store *store = job->env->store;
+	int err = lacks(job->hook, job->links, event)
+			  ? links_attach(job->links, store, job->hook->identity, event,
+					 job->env->fault)
+			  : 0;
 	struct link *link = links_find(job->links, job->hook->identity, attach_point(event));
 
 	if (err)
@@ -188,22 +173,24 @@ static int run_at(const struct installation *job, const struct kernel_event *eve
 	link->is_wanted = true;
 	store->header->links[link->index].digest = 0;
 	err = bpf_map_update_elem(store->maps[link->jumps], &link->index, &program, BPF_ANY);
-	return err ? fault_from_call(job->shop->fault, err, "replace a BPF program") : 0;
+	return err ? fault_from_call(job->env->fault, err, "replace a BPF program") : 0;
 }
 
 static int install_sites(struct installation job)
 {
-	for (size_t i = 0; i < job.hook->target_count; i++) {
-		const struct target *target = &job.hook->targets[i];
-		AUTO_CLOSE int program =
-			program_for_event(job.shop, target->event, target->binding,
-					  attach_program_type(attach_jumps(target->event->type)));
+	for (size_t i = 0; i < job.hook->targets.count; i++) {
+		const struct target *target = &job.hook->targets.items[i];
+		AUTO_PROGRAM emitted = { 0 };
+
+		emit_counting(&emitted, job.env, *target);
+
+		AUTO_CLOSE int program = load(&job, target->event, &emitted);
 		int err = run_at(&job, target->event, program);
 
 		if (err)
 			return err;
 		/* A trial has to wait for each site to detach, and a probe can have thousands. */
-		if (job.shop->is_trial)
+		if (job.env->is_trial)
 			job.links = NULL;
 	}
 	return 0;
@@ -211,8 +198,8 @@ static int install_sites(struct installation job)
 
 static bool has_type(const struct hook *hook, enum kernel_event_type type)
 {
-	for (size_t i = 0; i < hook->target_count; i++)
-		if (hook->targets[i].event->type == type)
+	for (size_t i = 0; i < hook->targets.count; i++)
+		if (hook->targets.items[i].event->type == type)
 			return true;
 	return false;
 }
@@ -224,26 +211,31 @@ static int install_syscalls(const struct installation *job)
 	const struct hook *hook = job->hook;
 	uint64_t epochs[SYSCALL_ROWS] = { 0 };
 	bool has_exits = has_type(hook, KERNEL_EVENT_SYSCALL_EXIT);
-	AUTO_CLOSE int at_exit =
-		has_exits ? program_for_exits(job->shop, hook->targets, hook->target_count, epochs)
-			  : -1;
+	AUTO_PROGRAM exit_program = { 0 };
+	AUTO_PROGRAM entry_program = { 0 };
+
+	if (has_exits)
+		emit_syscall_exits(&exit_program, job->env, &hook->targets, epochs);
+
+	AUTO_CLOSE int at_exit = has_exits ? load(job, &exits, &exit_program) : -1;
 	int err = has_exits && at_exit < 0 ? at_exit : 0;
 
 	if (!err && (has_type(hook, KERNEL_EVENT_SYSCALL_ENTRY) ||
 		     memcmp(epochs, no_epochs, sizeof(epochs)) != 0)) {
-		AUTO_CLOSE int at_entry =
-			program_for_entries(job->shop, hook->targets, hook->target_count, epochs);
+		emit_syscall_entries(&entry_program, job->env, &hook->targets, epochs);
+
+		AUTO_CLOSE int at_entry = load(job, &entries, &entry_program);
 
 		err = run_at(job, &entries, at_entry);
 	}
 	if (!err && job->links)
-		memcpy(job->shop->store->header->epochs, epochs, sizeof(epochs));
+		memcpy(job->env->store->header->epochs, epochs, sizeof(epochs));
 	return !err && has_exits ? run_at(job, &exits, at_exit) : err;
 }
 
-int hook_install(const struct hook *hook, const struct workshop *shop, struct links *links)
+int hook_install(const struct hook *hook, const struct emit_env *env, struct links *links)
 {
-	struct installation job = { hook, shop, links };
+	struct installation job = { hook, env, links };
 	size_t old_count = links ? links->count : 0;
 
 	for (size_t i = 0; i < old_count; i++)
@@ -258,8 +250,8 @@ int hook_install(const struct hook *hook, const struct workshop *shop, struct li
 			continue;
 		if (err)
 			link->is_wanted = i < old_count;
-		else if (link->is_wanted && !shop->roster)
-			shop->store->header->links[link->index].digest = hook->digest;
+		else if (link->is_wanted && !env->candidates)
+			env->store->header->links[link->index].digest = hook->digest;
 	}
 	return err;
 }

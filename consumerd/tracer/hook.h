@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "consumerd/emit/syscalls.h"
 #include "consumerd/tracer/links.h"
 #include "consumerd/tracer/lookup.h"
 
@@ -12,18 +11,15 @@ struct hook {
 	uint64_t identity;
 	uint64_t digest; /* of what it does */
 	bool is_of_syscalls;
-	const Tracer__Binding **bindings;
-	size_t binding_count;
+	ARRAY(const Tracer__Binding *) bindings;
 
 	/* Empty if it is as it should be, or cannot be found. */
-	struct target *targets;
-	size_t target_count;
+	struct targets targets;
 };
 
 /* Zero is empty. */
 struct hooks {
-	struct hook *items;
-	size_t count;
+	ARRAY(struct hook);
 };
 
 /* -EBADMSG for a plan that makes no sense. */
@@ -32,12 +28,12 @@ void hooks_release(struct hooks *hooks);
 
 bool hook_is_current(const struct hook *hook, const struct links *links, const struct store *store);
 
-int hook_find_targets(struct hook *hook, struct finder *finder, struct fault *fault);
+int hook_find_targets(struct hook *hook, struct event_lookup *lookup, struct fault *fault);
 size_t hook_count_new_links(const struct hook *hook, const struct links *links);
 
 /*
  * Has the hook's links run new programs, makes those that it lacks, and marks them all as wanted.
  * Without @links it only loads the programs. If it fails, the links that it made are not wanted.
- * -E2BIG if a program is too much for the kernel. With a roster, the hook does not become current.
+ * -E2BIG if a program is too much for the kernel. With candidates, the hook is not made current.
  */
-int hook_install(const struct hook *hook, const struct workshop *shop, struct links *links);
+int hook_install(const struct hook *hook, const struct emit_env *env, struct links *links);

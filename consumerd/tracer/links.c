@@ -1,58 +1,261 @@
 #include "consumerd/tracer/links.h"
 
 #include <bpf/bpf.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/array.h"
+#include "base/digest.h"
 #include "base/scoped.h"
-#include "consumerd/grow.h"
-#include "consumerd/tracer/attach.h"
-#include "consumerd/tracer/program.h"
+#include "base/text.h"
+#include "consumerd/bpf/kernel.h"
+#include "kernel/pmu/perf-call.h"
+#include "kernel/pmu/sysfs.h"
 #include "proto/segment.h"
+
+/* The helpers that read memory are only for programs under a licence that the GPL can take. */
+#define LICENCE "Dual MIT/GPL"
+
+#define LOG_SIZE 4096
+
+/* The verifier's log at this level has no instructions: only its complaint, and its figures. */
+#define LOG_BRIEFLY 4
+
+static int refuse_size(struct fault *fault)
+{
+	return fault_set(fault, -E2BIG,
+			 "the rules for this event are too many or too complex for the kernel's "
+			 "verifier (simplify the filters, or spread the triggers over channels)");
+}
+
+static int explain_refusal(int err, char *log, struct fault *fault)
+{
+	if (err == -E2BIG || err == -ERANGE || strstr(log, "too complex"))
+		return refuse_size(fault);
+	log[strcspn(log, "\n")] = '\0';
+	if (!*log || starts_with(log, "verification time"))
+		return fault_from_call(fault, err, "load a BPF program");
+	return fault_set(fault, err,
+			 "the kernel's verifier refused a program: %s (this takes Linux 5.15 or "
+			 "later, not locked down, and CAP_BPF and CAP_PERFMON)",
+			 log);
+}
+
+/* Makes the map that @stand_in stands for, and leaves its descriptor in *@map. */
+static int add_constants(struct code *code, int stand_in, const char *name, const void *values,
+			 size_t value_size, size_t count, int *map)
+{
+	if (!values)
+		return 0;
+	*map = map_new_constant(name, values, value_size, count);
+	code_replace_map(code, stand_in, *map);
+	return *map < 0 ? *map : 0;
+}
+
+int program_load(struct program *program, struct program_kind kind, struct fault *fault)
+{
+	const struct automata *automata = &program->automata;
+	struct code *code = &program->code;
+	char log[LOG_SIZE] = "";
+	AUTO_CLOSE int patterns = -1;
+	AUTO_CLOSE int rows = -1;
+	int err = code_finish(code);
+
+	if (err && err != -E2BIG)
+		return err == -EOPNOTSUPP ? err : fault_from_call(fault, err, "make a BPF program");
+	if (!err)
+		err = add_constants(code, STAND_IN_ROWS, "tally_syscalls", program->rows,
+				    program->row_size, SYSCALL_ROWS, &rows);
+	if (!err)
+		err = add_constants(code, STAND_IN_AUTOMATA, "tally_patterns", automata->rows.items,
+				    automata->rows.count * sizeof(automaton_row_t), 1, &patterns);
+	if (err)
+		return err == -E2BIG ? refuse_size(fault)
+				     : fault_from_call(fault, err, "create a BPF map");
+
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = kind.attach_type,
+		    .attach_btf_id = kind.hook, .log_level = LOG_BRIEFLY, .log_buf = log,
+		    .log_size = sizeof(log));
+	int fd = bpf_prog_load(kind.type, kind.name, LICENCE, code->items, code->count, &options);
+
+	return fd < 0 ? explain_refusal(fd, log, fault) : fd;
+}
+
+/* Where a uprobe's config has the offset of its semaphore; see the PMU's format/ref_ctr_offset. */
+#define SEMAPHORE_SHIFT 32
+
+struct program_kind program_kind_of(enum store_map jumps, const char *name)
+{
+	static const enum bpf_prog_type types[MAP_COUNT] = {
+		[MAP_SYSCALL_JUMPS] = BPF_PROG_TYPE_RAW_TRACEPOINT,
+		[MAP_TRACEPOINT_JUMPS] = BPF_PROG_TYPE_TRACEPOINT,
+		[MAP_PROBE_JUMPS] = BPF_PROG_TYPE_KPROBE,
+	};
+
+	return (struct program_kind){ .type = types[jumps], .name = name };
+}
+
+enum store_map attach_jumps(enum kernel_event_type type)
+{
+	if (type == KERNEL_EVENT_SYSCALL_ENTRY || type == KERNEL_EVENT_SYSCALL_EXIT)
+		return MAP_SYSCALL_JUMPS;
+	return type == KERNEL_EVENT_TRACEPOINT ? MAP_TRACEPOINT_JUMPS : MAP_PROBE_JUMPS;
+}
+
+uint64_t attach_point(const struct kernel_event *event)
+{
+	uint64_t point = digest_number(DIGEST_START, event->type);
+	struct stat file = { 0 };
+
+	if (event->type == KERNEL_EVENT_TRACEPOINT)
+		return digest_number(point, event->tracepoint.id);
+	if (event->type != KERNEL_EVENT_UPROBE)
+		return point;
+	(void)stat(event->uprobe.path, &file);
+	point = digest_number(digest_number(point, file.st_dev), file.st_ino);
+	return digest_number(point, event->uprobe.offset);
+}
+
+static int pmu_type(const char *name)
+{
+	struct pmu_devices devices = { 0 };
+	int type = sysfs_read_devices(&devices) ?: -ENOENT;
+
+	for (size_t i = 0; i < devices.count; i++)
+		if (strcmp(devices.items[i].name, name) == 0)
+			type = (int)devices.items[i].type;
+	free(devices.items);
+	return type;
+}
+
+static int describe_probe(const struct kernel_event *event, struct perf_event_attr *attr,
+			  struct fault *fault)
+{
+	bool is_kprobe = event->type == KERNEL_EVENT_KPROBE;
+	int type = pmu_type(is_kprobe ? "kprobe" : "uprobe");
+
+	if (type < 0 && type != -ENOENT)
+		return fault_from_call(fault, type, "list the kernel's kinds of event");
+	if (type < 0)
+		return fault_set(fault, -EOPNOTSUPP, "%s",
+				 is_kprobe ? "this kernel has no kprobes (use one built with "
+					     "CONFIG_KPROBE_EVENTS, or count a tracepoint)"
+					   : "this kernel has no uprobes (use one built with "
+					     "CONFIG_UPROBE_EVENTS)");
+	attr->type = type;
+	if (is_kprobe) {
+		attr->kprobe_func = (uintptr_t)event->kprobe.symbol;
+		attr->probe_offset = event->kprobe.offset; /* without a symbol, kprobe_addr */
+	} else {
+		attr->uprobe_path = (uintptr_t)event->uprobe.path;
+		attr->probe_offset = event->uprobe.offset;
+		attr->config = event->uprobe.semaphore_offset << SEMAPHORE_SHIFT;
+	}
+	return 0;
+}
+
+static int explain_open(const struct kernel_event *event, int err, struct fault *fault)
+{
+	if (event->type == KERNEL_EVENT_TRACEPOINT || err == -EMFILE || err == -ENOMEM)
+		return fault_from_call(fault, err, "open the event");
+	if (err == -EACCES || err == -EPERM)
+		return fault_set(fault, err,
+				 "cannot set the probe: %s (tally-consumerd needs root, or "
+				 "CAP_SYS_ADMIN, and a kernel that is not locked down)",
+				 strerror(-err));
+	return fault_set(
+		fault, err,
+		"the kernel cannot set a probe there: %s (name the start of an instruction, "
+		"in a function that may be probed)",
+		strerror(-err));
+}
+
+/* A program runs on every CPU, whichever its event is opened on, and the event need not count. */
+static int attach_through_perf(const struct kernel_event *event, int program, struct fault *fault)
+{
+	struct perf_event_attr attr = { .size = sizeof(attr), .disabled = 1 };
+
+	if (event->type == KERNEL_EVENT_TRACEPOINT) {
+		attr.type = PERF_TYPE_TRACEPOINT;
+		attr.config = event->tracepoint.id;
+	} else if (describe_probe(event, &attr, fault)) {
+		return -EOPNOTSUPP;
+	}
+
+	AUTO_CLOSE int perf = perf_call_open(&attr, -1, sched_getcpu(), -1, 0);
+
+	if (perf < 0)
+		return explain_open(event, perf, fault);
+
+	int link = bpf_link_create(program, perf, BPF_PERF_EVENT, NULL);
+
+	if (link == -E2BIG)
+		return fault_set(fault, -EBUSY,
+				 "it has as many BPF programs as the kernel allows (count it in "
+				 "fewer channels)");
+	return link < 0 ? fault_from_call(fault, link, "attach a BPF program") : link;
+}
+
+/* A link's descriptor, or -errno. */
+static int attach(const struct kernel_event *event, int program, struct fault *fault)
+{
+	if (attach_jumps(event->type) != MAP_SYSCALL_JUMPS)
+		return attach_through_perf(event, program, fault);
+
+	int link = bpf_raw_tracepoint_open(
+		event->type == KERNEL_EVENT_SYSCALL_ENTRY ? "sys_enter" : "sys_exit", program);
+
+	if (link == -ENOENT)
+		return fault_set(fault, link,
+				 "this kernel has no tracepoints for system calls (use one built "
+				 "with CONFIG_FTRACE_SYSCALLS)");
+	return link < 0 ? fault_from_call(fault, link, "attach a BPF program") : link;
+}
 
 static void link_close(const struct link *link)
 {
-	if (link->fd >= 0)
-		close(link->fd);
-	if (link->program >= 0)
-		close(link->program);
+	auto_close(&link->fd);
+	auto_close(&link->program);
 }
 
 void links_release(struct links *links)
 {
-	for (size_t i = 0; i < links->count; i++)
-		link_close(&links->items[i]);
+	array_for_each (link, links)
+		link_close(link);
 	free(links->items);
 	*links = (struct links){ 0 };
 }
 
 int links_add(struct links *links, struct link link)
 {
-	if (GROW(links->items, links->count, links->count + 1)) {
-		link_close(&link);
-		return -ENOMEM;
-	}
-	links->items[links->count++] = link;
-	return 0;
+	if (array_append(links, link))
+		return 0;
+	link_close(&link);
+	return -ENOMEM;
 }
 
 void links_want(struct links *links, uint64_t hook)
 {
-	for (size_t i = 0; i < links->count; i++)
-		links->items[i].is_wanted |= links->items[i].hook == hook;
+	array_for_each (link, links)
+		link->is_wanted |= link->hook == hook;
 }
 
 struct link *links_find(const struct links *links, uint64_t hook, uint64_t point)
 {
-	for (size_t i = 0; i < links->count; i++)
-		if (links->items[i].hook == hook && links->items[i].point == point)
-			return &links->items[i];
+	array_for_each (link, links)
+		if (link->hook == hook && link->point == point)
+			return link;
 	return NULL;
 }
 
 static bool is_taken(const struct links *links, uint32_t index)
 {
-	for (size_t i = 0; i < links->count; i++)
-		if (links->items[i].index == index)
+	array_for_each (link, links)
+		if (link->index == index)
 			return true;
 	return false;
 }
@@ -67,6 +270,27 @@ uint32_t links_take_index(const struct links *links, struct store *store)
 	store->header->links[index].digest = 0;
 	store->header->links[index].misses = 0;
 	return index;
+}
+
+int links_attach(struct links *links, struct store *store, uint64_t hook,
+		 const struct kernel_event *event, struct fault *fault)
+{
+	AUTO_PROGRAM program = { 0 };
+	struct link link = { .hook = hook,
+			     .point = attach_point(event),
+			     .index = links_take_index(links, store),
+			     .jumps = attach_jumps(event->type) };
+
+	emit_dispatcher(&program, store->maps[link.jumps], link.index);
+
+	AUTO_CLOSE int dispatcher =
+		program_load(&program, program_kind_of(link.jumps, "tally_dispatch"), fault);
+
+	link.fd = dispatcher < 0 ? dispatcher : attach(event, dispatcher, fault);
+	if (link.fd < 0)
+		return link.fd;
+	link.program = take_fd(&dispatcher);
+	return links_add(links, link) ? fault_from_call(fault, -ENOMEM, "attach a BPF program") : 0;
 }
 
 /* The kernel does not say on which CPU. */
@@ -86,15 +310,20 @@ static void count_misses(const struct link *link, struct store *store)
 
 void links_count_misses(const struct links *links, struct store *store)
 {
-	for (size_t i = 0; i < links->count; i++)
-		count_misses(&links->items[i], store);
+	array_for_each (link, links)
+		count_misses(link, store);
 }
 
 /* Deleting a jump waits for a grace period, and replacing it does not. */
 static void silence(const struct link *link, const struct store *store)
 {
+	AUTO_PROGRAM program = { 0 };
 	struct fault fault;
-	AUTO_CLOSE int idle = program_idle(attach_program_type(link->jumps), &fault);
+
+	emit_idle(&program);
+
+	AUTO_CLOSE int idle =
+		program_load(&program, program_kind_of(link->jumps, "tally_idle"), &fault);
 
 	if (idle < 0 || bpf_map_update_elem(store->maps[link->jumps], &link->index, &idle, BPF_ANY))
 		bpf_map_delete_elem(store->maps[link->jumps], &link->index);

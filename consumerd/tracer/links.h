@@ -1,9 +1,35 @@
-/* A link keeps one program attached to one point of the kernel, for as long as it is open. */
+/*
+ * A link keeps one BPF program attached to one point of the kernel, for as long as it is open.
+ * These load programs, attach them, and keep a tracer's links.
+ *
+ * The program of an event's link is a dispatcher, which only jumps to the one that counts. So that
+ * one can be replaced in one step.
+ */
 #pragma once
 
-#include <stdbool.h>
+#include "consumerd/emit/programs.h"
 
-#include "consumerd/bpf/store.h"
+struct program_kind {
+	enum bpf_prog_type type;
+	const char *name;
+
+	/* For BPF_PROG_TYPE_TRACING. */
+	enum bpf_attach_type attach_type;
+	uint32_t hook;
+};
+
+/* A descriptor, or -errno. An error in the code that has set the fault already keeps its words. */
+int program_load(struct program *program, struct program_kind kind, struct fault *fault);
+
+/* The map of jumps that a type of event goes through, and the kind of program that it holds. */
+enum store_map attach_jumps(enum kernel_event_type type);
+struct program_kind program_kind_of(enum store_map jumps, const char *name);
+
+/*
+ * The same for two events only if attaching to one is attaching to the other. All entries of
+ * system calls are one point, and so are all exits.
+ */
+uint64_t attach_point(const struct kernel_event *event);
 
 /* The program's, which has its misses, and the link's own. */
 #define DESCRIPTORS_PER_LINK 2
@@ -20,8 +46,7 @@ struct link {
 
 /* Zero is empty. */
 struct links {
-	struct link *items;
-	size_t count;
+	ARRAY(struct link);
 };
 
 /* Slow. It only closes them, so copies of their descriptors keep them counting. */
@@ -29,6 +54,10 @@ void links_release(struct links *links);
 
 /* Takes the link's descriptors, even if it fails. */
 int links_add(struct links *links, struct link link);
+
+/* Attaches a new dispatcher at the point of @event, and adds its link, not yet as wanted. */
+int links_attach(struct links *links, struct store *store, uint64_t hook,
+		 const struct kernel_event *event, struct fault *fault);
 
 void links_want(struct links *links, uint64_t hook);
 struct link *links_find(const struct links *links, uint64_t hook, uint64_t point);

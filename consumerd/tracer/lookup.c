@@ -4,19 +4,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-void finder_release(struct finder *finder)
+void event_lookup_release(struct event_lookup *lookup)
 {
-	for (size_t i = 0; finder->found && i < finder->query_count; i++)
-		kernel_events_release(&finder->found[i]);
-	free(finder->found);
-	if (finder->catalogue)
-		knowledge_keep_catalogue(finder->knowledge, finder->catalogue);
+	for (size_t i = 0; lookup->found && i < lookup->query_count; i++)
+		kernel_events_release(&lookup->found[i]);
+	free(lookup->found);
+	if (!lookup->catalogue)
+		return;
+	catalogue_forget_events(lookup->catalogue);
+	catalogue_free(atomic_exchange(&lookup->cache->spare_catalogue, lookup->catalogue));
 }
 
-static enum catalogue_status select_events(struct finder *finder, size_t index,
-					   struct catalogue_error *error)
+static enum catalogue_status select_events(struct event_lookup *lookup, size_t index,
+					   struct fault *error)
 {
-	const Tracer__Query *from = finder->queries[index];
+	const Tracer__Query *from = lookup->queries[index];
 	struct catalogue_query query = {
 		.type = from->type,
 		.name = from->name,
@@ -26,31 +28,28 @@ static enum catalogue_status select_events(struct finder *finder, size_t index,
 		.omit_fields = from->omit_fields,
 	};
 
-	if (!finder->found)
-		finder->found = calloc(finder->query_count, sizeof(*finder->found));
-	if (!finder->catalogue)
-		finder->catalogue = knowledge_take_catalogue(finder->knowledge);
-	if (!finder->found || !finder->catalogue)
-		return CATALOGUE_NO_MEMORY;
-	if (finder->found[index].count)
+	if (!lookup->found)
+		lookup->found = calloc(lookup->query_count, sizeof(*lookup->found));
+	if (!lookup->catalogue)
+		lookup->catalogue = atomic_exchange(&lookup->cache->spare_catalogue, NULL)
+					    ?: catalogue_create();
+	if (!lookup->found || !lookup->catalogue)
+		return fault_set(error, CATALOGUE_NO_MEMORY, "out of memory");
+	if (lookup->found[index].count)
 		return CATALOGUE_OK;
-	return catalogue_select(finder->catalogue, &query, &finder->found[index], error);
+	return catalogue_select(lookup->catalogue, &query, &lookup->found[index], error);
 }
 
-const struct kernel_events *finder_find(struct finder *finder, size_t query, struct fault *fault)
+const struct kernel_events *event_lookup_find(struct event_lookup *lookup, size_t query,
+					      struct fault *fault)
 {
-	struct catalogue_error error = { "out of memory" };
-
-	if (query >= finder->query_count || finder->queries[query]->type >= RULE_TYPE_COUNT ||
-	    !rule_type_is_traced(finder->queries[query]->type)) {
-		fault_set(fault, -EBADMSG, "this consumer knows no such type of rule");
+	if (query >= lookup->query_count || lookup->queries[query]->type >= RULE_TYPE_COUNT ||
+	    !rule_type_is_traced(lookup->queries[query]->type)) {
+		fault_word(fault, "this consumer knows no such type of rule");
 		return NULL;
 	}
-	finder->status = select_events(finder, query, &error);
-	if (finder->status == CATALOGUE_OK)
-		return &finder->found[query];
-	fault_set(fault, -ENOENT, "%s", error.message);
-	return NULL;
+	lookup->status = select_events(lookup, query, fault);
+	return lookup->status ? NULL : &lookup->found[query];
 }
 
 bool event_is_named(const struct kernel_event *event, const Tracer__Event *name)

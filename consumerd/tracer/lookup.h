@@ -1,12 +1,27 @@
-/* Looks up the events of a plan's queries in the catalogue, each only when it is first needed. */
+/*
+ * A plan names its events by queries, such as a glob of tracepoints. A lookup finds the events of
+ * those queries in the kernel's catalogue, each only when it is first needed.
+ */
 #pragma once
 
-#include "consumerd/tracer/knowledge.h"
+#include "consumerd/bpf/kernel.h"
+#include "kernel/catalogue/catalogue.h"
 #include "proto/consumer.pb-c.h"
 
+/*
+ * Reading the kernel's types is most of the time that a first rule takes, and they never change.
+ * Zero is empty, and all workers share it.
+ */
+struct kernel_cache {
+	struct offsets offsets;
+
+	/* A worker takes this one, or makes its own if another has: none ever waits. */
+	struct catalogue *_Atomic spare_catalogue;
+};
+
 /* Set the first three members and zero the rest. */
-struct finder {
-	struct knowledge *knowledge;
+struct event_lookup {
+	struct kernel_cache *cache;
 	Tracer__Query *const *queries;
 	size_t query_count;
 
@@ -15,9 +30,10 @@ struct finder {
 	enum catalogue_status status; /* of the last one */
 };
 
-void finder_release(struct finder *finder);
+void event_lookup_release(struct event_lookup *lookup);
 
-/* They last as long as @finder. NULL with @fault filled in. */
-const struct kernel_events *finder_find(struct finder *finder, size_t query, struct fault *fault);
+/* They last as long as @lookup. NULL with @fault filled in. */
+const struct kernel_events *event_lookup_find(struct event_lookup *lookup, size_t query,
+					      struct fault *fault);
 
 bool event_is_named(const struct kernel_event *event, const Tracer__Event *name);

@@ -44,38 +44,33 @@ static int describe_tracer(const struct source *source, struct fd_bundle *bundle
 {
 	const struct tracer *tracer = (const struct tracer *)source;
 	Tracer__State state = TRACER__STATE__INIT;
-	AUTO_FREE Tracer__KeptScope *scopes = calloc(tracer->scopes.count + 1, sizeof(*scopes));
-	AUTO_FREE Tracer__Link *links = calloc(tracer->links.count + 1, sizeof(*links));
-	AUTO_FREE Tracer__KeptScope **scope_list = calloc(tracer->scopes.count + 1, sizeof(void *));
-	AUTO_FREE Tracer__Link **link_list = calloc(tracer->links.count + 1, sizeof(void *));
-	AUTO_FREE Tracer__Schema **schemas = calloc(tracer->schemas.count + 1, sizeof(void *));
+	AUTO_ARENA arena = { 0 };
 
-	if (!scopes || !links || !scope_list || !link_list || !schemas)
+	state.n_scopes = tracer->scopes.count;
+	state.scopes = wire_new_list(&arena, &tracer__kept_scope__descriptor, state.n_scopes);
+	state.n_links = tracer->links.count;
+	state.links = wire_new_list(&arena, &tracer__link__descriptor, state.n_links);
+	state.n_schemas = tracer->schemas.count;
+	state.schemas = arena_new(&arena, Tracer__Schema *, state.n_schemas);
+	if (!state.scopes || !state.links || !state.schemas)
 		return -ENOMEM;
-	for (size_t i = 0; i < tracer->scopes.count; i++) {
-		tracer__kept_scope__init(&scopes[i]);
-		scopes[i].trigger = tracer->scopes.items[i].trigger;
-		scopes[i].serial = tracer->scopes.items[i].serial;
-		scopes[i].is_cgroup = tracer->scopes.items[i].is_cgroup;
-		scope_list[state.n_scopes++] = &scopes[i];
+	for (size_t i = 0; i < state.n_scopes; i++) {
+		state.scopes[i]->trigger = tracer->scopes.items[i].trigger;
+		state.scopes[i]->serial = tracer->scopes.items[i].serial;
+		state.scopes[i]->is_cgroup = tracer->scopes.items[i].is_cgroup;
 	}
-	for (size_t i = 0; i < tracer->links.count; i++) {
-		tracer__link__init(&links[i]);
-		links[i].hook = tracer->links.items[i].hook;
-		links[i].point = tracer->links.items[i].point;
-		links[i].index = tracer->links.items[i].index;
-		links[i].jumps = tracer->links.items[i].jumps;
-		link_list[state.n_links++] = &links[i];
+	for (size_t i = 0; i < state.n_links; i++) {
+		state.links[i]->hook = tracer->links.items[i].hook;
+		state.links[i]->point = tracer->links.items[i].point;
+		state.links[i]->index = tracer->links.items[i].index;
+		state.links[i]->jumps = tracer->links.items[i].jumps;
 	}
-	for (; state.n_schemas < tracer->schemas.count; state.n_schemas++)
-		schemas[state.n_schemas] = tracer->schemas.items[state.n_schemas].form;
+	for (size_t i = 0; i < state.n_schemas; i++)
+		state.schemas[i] = tracer->schemas.items[i].form;
 	state.version = LAYOUT_VERSION;
 	state.cpu_count = tracer->store.cpu_count;
 	state.max_key_count = tracer->store.max_key_count;
 	state.update_count = tracer->store.header->update_count;
-	state.scopes = scope_list;
-	state.links = link_list;
-	state.schemas = schemas;
 
 	int err = fd_bundle_init_packed(bundle, CONSUMER__KIND__KIND_BPF, &state.base,
 					count_descriptors(state.n_scopes, state.n_links));
@@ -165,10 +160,14 @@ static int restore(struct tracer *tracer, const Tracer__State *state, int *next)
 	return err;
 }
 
-static int adopt_state(const Tracer__State *state, struct fd_bundle *bundle, struct source **out)
+int tracer_adopt(struct fd_bundle *bundle, struct source **out)
 {
+	AUTO_MESSAGE Tracer__State *state =
+		message_unpack(&tracer__state__descriptor, bundle->state, bundle->state_size);
 	AUTO(source) source = NULL;
 
+	if (!state)
+		return -errno;
 	if (state->version != LAYOUT_VERSION)
 		return -EPROTONOSUPPORT;
 	if (state->n_links > LIMIT_LINKS ||
@@ -181,19 +180,6 @@ static int adopt_state(const Tracer__State *state, struct fd_bundle *bundle, str
 		err = restore(tracer_of(source), state, bundle->fds);
 	if (!err)
 		*out = TAKE(source);
-	return err;
-}
-
-int tracer_adopt(struct fd_bundle *bundle, struct source **out)
-{
-	Tracer__State *state = tracer__state__unpack(NULL, bundle->state_size, bundle->state);
-
-	if (!state)
-		return -EBADMSG;
-
-	int err = adopt_state(state, bundle, out);
-
-	tracer__state__free_unpacked(state, NULL);
 	return err;
 }
 

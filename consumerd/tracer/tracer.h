@@ -1,4 +1,7 @@
-/* The source that counts a kernel channel's tracepoints, system calls and probes. */
+/*
+ * A tracer is the source that counts one kernel channel's tracepoints, system calls and probes,
+ * with BPF programs. This makes one, reads it, and hands it over to another consumer.
+ */
 #pragma once
 
 #include "consumerd/bpf/records.h"

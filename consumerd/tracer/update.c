@@ -1,13 +1,19 @@
 #include "consumerd/tracer/update.h"
 
 #include <dirent.h>
+#include <errno.h>
+#include <linux/membarrier.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-#include "consumerd/grow.h"
+#include "base/array.h"
+#include "base/digest.h"
 #include "consumerd/tracer/hook.h"
-#include "consumerd/tracer/sweep.h"
+#include "proto/segment.h"
 
 /* For loading and attaching, and for what the consumer does meanwhile. */
 #define SPARE_DESCRIPTORS 8
@@ -15,13 +21,19 @@
 /* Following forks, and execs. */
 #define LINKS_PER_SCOPE 2
 
+/* The verifier can take a second over each, and the channel cannot be read meanwhile. */
+#define MOST_FAILED_TRIALS 24
+
+/* Fewer are not worth a grace period. */
+#define MANY_SCHEMAS 1024
+
 struct update {
 	struct tracer *tracer;
 	const Tracer__Plan *plan;
 	struct outcome *outcome;
-	struct workshop shop;
+	struct emit_env env;
 	struct fault fault;
-	struct finder finder;
+	struct event_lookup lookup;
 	struct hooks hooks;
 	bool has_outdated_hooks;
 	int err;
@@ -29,13 +41,7 @@ struct update {
 
 void outcome_release(struct outcome *outcome)
 {
-	for (size_t i = 0; i < outcome->failure_count; i++) {
-		free(outcome->failures[i]->message);
-		free(outcome->failures[i]->triggers);
-		free(outcome->failures[i]->slots);
-		free(outcome->failures[i]);
-	}
-	free(outcome->failures);
+	array_destroy(&outcome->failures, message_free);
 	links_release(&outcome->retired);
 }
 
@@ -43,49 +49,40 @@ void outcome_release(struct outcome *outcome)
 static Tracer__Failure *add_failure(struct update *update)
 {
 	struct outcome *outcome = update->outcome;
-	size_t count = outcome->failure_count;
+	Tracer__Failure *last = array_at(&outcome->failures, outcome->failures.count - 1);
+	Tracer__Failure failure = TRACER__FAILURE__INIT;
 
-	if (count && strcmp(outcome->failures[count - 1]->message, update->fault.message) == 0)
-		return outcome->failures[count - 1];
-
-	AUTO_FREE Tracer__Failure *failure = malloc(sizeof(*failure));
-	AUTO_FREE char *message = strdup(update->fault.message);
-
-	if (!failure || !message || GROW(outcome->failures, count, count + 1)) {
-		update->err = -ENOMEM;
-		return NULL;
-	}
-	tracer__failure__init(failure);
-	failure->message = TAKE(message);
-	outcome->failures[outcome->failure_count++] = failure;
-	return TAKE(failure);
+	failure.message = update->fault.message;
+	if (last && strcmp(last->message, failure.message) == 0)
+		return last;
+	if (array_append_new(&outcome->failures, message_clone(&failure)))
+		return outcome->failures.items[outcome->failures.count - 1];
+	update->err = -ENOMEM;
+	return NULL;
 }
 
 static void blame(struct update *update, Tracer__Failure *failure, const Tracer__Step *step)
 {
 	size_t count = failure->n_triggers;
 
-	if (GROW(failure->triggers, count, count + 1) ||
-	    GROW(failure->slots, failure->n_slots, failure->n_slots + 1)) {
+	if ((!count || failure->triggers[count - 1] != step->trigger) &&
+	    !repeated_append(failure->triggers, failure->n_triggers, step->trigger))
 		update->err = -ENOMEM;
-		return;
-	}
-	if (!count || failure->triggers[count - 1] != step->trigger)
-		failure->triggers[failure->n_triggers++] = step->trigger;
-	if (step->slot >= SEGMENT_FIRST_FIXED_SLOT)
-		failure->slots[failure->n_slots++] = step->slot;
+	if (step->slot >= SEGMENT_FIRST_FIXED_SLOT &&
+	    !repeated_append(failure->slots, failure->n_slots, step->slot))
+		update->err = -ENOMEM;
 }
 
-/* Those that @roster leaves out, or without one all. */
-static void fail_steps(struct update *update, const struct hook *hook, const struct roster *roster)
+/* Those that @env leaves out, or without one all. */
+static void fail_steps(struct update *update, const struct hook *hook, const struct emit_env *env)
 {
 	Tracer__Failure *failure = add_failure(update);
 
-	for (size_t i = 0; failure && i < hook->binding_count; i++) {
-		for (size_t j = 0; j < hook->bindings[i]->n_steps; j++) {
-			const Tracer__Step *step = hook->bindings[i]->steps[j];
+	for (size_t i = 0; failure && i < hook->bindings.count; i++) {
+		for (size_t j = 0; j < hook->bindings.items[i]->n_steps; j++) {
+			const Tracer__Step *step = hook->bindings.items[i]->steps[j];
 
-			if (!roster || roster_leaves_out(roster, step->trigger))
+			if (!env || env_leaves_out(env, step->trigger))
 				blame(update, failure, step);
 		}
 	}
@@ -100,14 +97,16 @@ static void fail_hook(struct update *update, const struct hook *hook)
 
 static void name_hook(struct update *update, const struct hook *hook)
 {
-	const Tracer__Binding *binding = hook->bindings[0];
+	const Tracer__Binding *binding = hook->bindings.items[0];
 	const char *location = update->plan->queries[binding->query]->location;
 	char name[LIMIT_NAME_LENGTH + 1];
 
 	snprintf(name, sizeof(name), "%s:%s", binding->event->provider, binding->event->name);
-	fault_name(&update->fault, hook->is_of_syscalls ? "system calls"
-				   : *location          ? location
-							: name);
+	fault_word(&update->fault, "%s: %s",
+		   hook->is_of_syscalls ? "system calls"
+		   : *location          ? location
+					: name,
+		   update->fault.message);
 }
 
 static void fail_scope(struct update *update, uint64_t trigger)
@@ -160,7 +159,7 @@ static int open_scope(struct update *update, const Tracer__Scope *wanted)
 {
 	struct tracer *tracer = update->tracer;
 	int map = check_room(update, LINKS_PER_SCOPE)
-			  ?: scope_open(&update->shop, wanted, &tracer->links);
+			  ?: scope_open(&update->env, wanted, &tracer->links);
 
 	if (map < 0)
 		return map;
@@ -200,7 +199,7 @@ static size_t find_changes(struct update *update)
 
 		if (hook_is_current(hook, &tracer->links, &tracer->store)) {
 			links_want(&tracer->links, hook->identity);
-		} else if (hook_find_targets(hook, &update->finder, &update->fault)) {
+		} else if (hook_find_targets(hook, &update->lookup, &update->fault)) {
 			links_want(&tracer->links, hook->identity);
 			name_hook(update, hook);
 			fail_hook(update, hook);
@@ -210,43 +209,82 @@ static size_t find_changes(struct update *update)
 	return count;
 }
 
-struct fitting {
-	const struct hook *hook;
-	struct workshop shop;
-};
-
-static int try_loading(const void *context)
+static int list_candidates(struct candidates *candidates, const struct hook *hook)
 {
-	const struct fitting *fitting = context;
+	size_t kept = 0;
 
-	return hook_install(fitting->hook, &fitting->shop, NULL);
+	array_for_each (binding, &hook->bindings)
+		for (size_t i = 0; i < (*binding)->n_steps; i++)
+			if (!array_append(
+				    candidates,
+				    (struct candidate){ (*binding)->steps[i]->trigger, true }))
+				return -ENOMEM;
+	array_sort(candidates, array_compare_uint64);
+	array_for_each (candidate, candidates)
+		if (!kept || candidates->items[kept - 1].trigger != candidate->trigger)
+			candidates->items[kept++] = *candidate;
+	candidates->count = kept;
+	return 0;
+}
+
+static void leave_out(struct candidate *candidates, size_t count, bool is_left_out)
+{
+	for (size_t i = 0; i < count; i++)
+		candidates[i].is_left_out = is_left_out;
+}
+
+/*
+ * The oldest triggers have their place first, so that none is stopped by a later one. This loads
+ * them in batches, which it halves until it has found the one that is too much.
+ */
+static int admit(struct candidates *candidates, const struct hook *hook, const struct emit_env *env)
+{
+	size_t batch = (candidates->count + 1) / 2;
+
+	for (size_t next = 0, failures = 0;
+	     next < candidates->count && failures < MOST_FAILED_TRIALS;) {
+		batch = MIN(batch, candidates->count - next);
+		leave_out(candidates->items + next, batch, false);
+
+		int err = hook_install(hook, env, NULL);
+
+		if (err && err != -E2BIG)
+			return err;
+		leave_out(candidates->items + next, batch, err);
+		failures += err != 0;
+		if (err && batch > 1)
+			batch /= 2;
+		else
+			next += batch;
+	}
+	return 0;
 }
 
 /* For a hook whose triggers have turned out to be too much together, as the fault says. */
 static int install_those_that_fit(struct update *update, const struct hook *hook)
 {
-	__attribute__((cleanup(roster_release))) struct roster roster = { 0 };
-	struct fitting fitting = { hook, update->shop };
+	struct candidates candidates = { 0 };
+	struct emit_env env = update->env;
 	struct fault too_much = update->fault;
 
-	fitting.shop.roster = &roster;
+	env.candidates = &candidates;
 
-	int err = roster_fit(&roster, hook->bindings, hook->binding_count, try_loading, &fitting)
-			  ?: hook_install(hook, &fitting.shop, &update->tracer->links);
+	int err = list_candidates(&candidates, hook) ?: admit(&candidates, hook, &env) ?: hook_install(hook, &env, &update->tracer->links);
 
-	if (err)
-		return err;
-	update->fault = too_much;
-	name_hook(update, hook);
-	fail_steps(update, hook, &roster);
-	return 0;
+	if (!err) {
+		update->fault = too_much;
+		name_hook(update, hook);
+		fail_steps(update, hook, &env);
+	}
+	free(candidates.items);
+	return err;
 }
 
 static void install(struct update *update, const struct hook *hook, bool attaches)
 {
-	int err = hook_install(hook, &update->shop, attaches ? &update->tracer->links : NULL);
+	int err = hook_install(hook, &update->env, attaches ? &update->tracer->links : NULL);
 
-	if (err == -E2BIG && !update->shop.is_trial)
+	if (err == -E2BIG && !update->env.is_trial)
 		err = install_those_that_fit(update, hook);
 	if (err) {
 		name_hook(update, hook);
@@ -264,7 +302,7 @@ static void update_hooks(struct update *update)
 	for (size_t i = 0; i < update->hooks.count; i++) {
 		const struct hook *hook = &update->hooks.items[i];
 
-		if (!hook->target_count)
+		if (!hook->targets.count)
 			continue;
 		if (!has_room && hook_count_new_links(hook, links)) {
 			links_want(links, hook->identity);
@@ -273,23 +311,81 @@ static void update_hooks(struct update *update)
 		} else {
 			install(update, hook, attaches);
 		}
-		attaches = !update->shop.is_trial;
+		attaches = !update->env.is_trial;
 	}
-	if (!update->hooks.items[0].binding_count)
+	if (!update->hooks.items[0].bindings.count)
 		memset(update->tracer->store.header->epochs, 0,
 		       sizeof(update->tracer->store.header->epochs));
 }
 
-int tracer_update(struct tracer *tracer, const Tracer__Plan *plan, struct knowledge *knowledge,
+/* Digests of the names of a plan's keys, ascending. A collision only keeps a schema. */
+struct names {
+	ARRAY(uint64_t);
+};
+
+static uint64_t digest_name(ProtobufCBinaryData name)
+{
+	return digest_bytes(DIGEST_START, name.data, name.len);
+}
+
+static int list_names(struct names *names, const Tracer__Plan *plan)
+{
+	for (size_t i = 0; i < plan->n_bindings; i++)
+		for (size_t j = 0; j < plan->bindings[i]->n_steps; j++)
+			if (!array_append(names, digest_name(plan->bindings[i]->steps[j]->name)))
+				return -ENOMEM;
+	array_sort(names, array_compare_uint64);
+	return 0;
+}
+
+static bool is_needed(const struct schema *schema, const void *context)
+{
+	const struct names *names = context;
+	uint64_t name = digest_name(schema->form->name);
+
+	return schema->has_records || array_find(names, &name, array_compare_uint64);
+}
+
+static bool has_many_unneeded(const struct schemas *schemas, const struct names *names)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < schemas->count; i++)
+		count += !is_needed(&schemas->items[i], names);
+	return count >= MANY_SCHEMAS;
+}
+
+/* A program that was replaced can still be adding a record. This waits for an RCU grace period. */
+static bool outwait_old_programs(void)
+{
+	return syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) == 0;
+}
+
+/*
+ * A schema is needed for as long as a program can add a record to it, or one has. This frees the
+ * others, if they are many. Every program of the tracer has to be one of @plan's.
+ */
+static void prune_schemas(struct tracer *tracer, const Tracer__Plan *plan)
+{
+	struct names names = { 0 };
+
+	if (tracer->schemas.count >= MANY_SCHEMAS && !list_names(&names, plan) &&
+	    has_many_unneeded(&tracer->schemas, &names) && outwait_old_programs() &&
+	    !records_find_new(&tracer->records, &tracer->store, &tracer->schemas))
+		schemas_keep(&tracer->schemas, is_needed, &names);
+	free(names.items);
+}
+
+int tracer_update(struct tracer *tracer, const Tracer__Plan *plan, struct kernel_cache *cache,
 		  struct outcome *outcome)
 {
 	struct update update = {
 		.tracer = tracer,
 		.plan = plan,
 		.outcome = outcome,
-		.shop = { &tracer->store, &tracer->schemas, &tracer->scopes, &knowledge->offsets,
-			  .fault = &update.fault, .is_trial = !plan->source },
-		.finder = { .knowledge = knowledge,
+		.env = { &tracer->store, &tracer->schemas, &tracer->scopes, &cache->offsets,
+			 .fault = &update.fault, .is_trial = !plan->source },
+		.lookup = { .cache = cache,
 			    .queries = plan->queries,
 			    .query_count = plan->n_queries },
 	};
@@ -308,9 +404,9 @@ int tracer_update(struct tracer *tracer, const Tracer__Plan *plan, struct knowle
 		links_retire(&tracer->links, &tracer->store, &outcome->retired);
 		scopes_retire(&tracer->scopes);
 	}
-	if (!err && !update.has_outdated_hooks && !update.shop.is_trial)
-		sweep_schemas(tracer, plan);
+	if (!err && !update.has_outdated_hooks && !update.env.is_trial)
+		prune_schemas(tracer, plan);
 	hooks_release(&update.hooks);
-	finder_release(&update.finder);
+	event_lookup_release(&update.lookup);
 	return err ? err : update.err;
 }

@@ -50,13 +50,13 @@ static enum catalogue_status select_by_type(struct selection *selection)
 
 enum catalogue_status catalogue_select(struct catalogue *catalogue,
 				       const struct catalogue_query *query,
-				       struct kernel_events *events, struct catalogue_error *error)
+				       struct kernel_events *events, struct fault *error)
 {
 	struct selection selection = { catalogue, query, events, error };
 	enum catalogue_status status = select_by_type(&selection);
 
 	if (status == CATALOGUE_NO_MEMORY)
-		selection_word(&selection, "out of memory");
+		fault_word(error, "out of memory");
 	if (status)
 		kernel_events_release(events);
 	return status;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/fault.h"
 #include "kernel/catalogue/event.h"
 #include "rules/rule-type.h"
 
@@ -29,10 +30,6 @@ enum catalogue_status {
 	CATALOGUE_NO_MEMORY,
 };
 
-struct catalogue_error {
-	char message[1024]; /* the cause, and the remedy if there is one */
-};
-
 /* Loads nothing. NULL without memory. */
 struct catalogue *catalogue_create(void);
 void catalogue_free(struct catalogue *catalogue);
@@ -49,4 +46,4 @@ void catalogue_forget_events(struct catalogue *catalogue);
  */
 enum catalogue_status catalogue_select(struct catalogue *catalogue,
 				       const struct catalogue_query *query,
-				       struct kernel_events *events, struct catalogue_error *error);
+				       struct kernel_events *events, struct fault *error);

@@ -1,19 +1,9 @@
 #include "kernel/catalogue/selection.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/scoped.h"
-
-void selection_word(struct selection *selection, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(selection->error->message, sizeof(selection->error->message), format, arguments);
-	va_end(arguments);
-}
 
 bool selection_wants(const struct selection *selection,
 		     bool (*matches)(const char *glob, const void *event), const void *event)

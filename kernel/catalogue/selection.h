@@ -16,7 +16,7 @@ struct selection {
 	struct catalogue *catalogue;
 	const struct catalogue_query *query;
 	struct kernel_events *events;
-	struct catalogue_error *error;
+	struct fault *error;
 };
 
 /* Each fills the list, or fails. */
@@ -26,9 +26,7 @@ enum catalogue_status select_kprobe(struct selection *selection);
 enum catalogue_status select_uprobe(struct selection *selection);
 
 /* Words the error, and gives @status. */
-#define selection_fail(selection, status, ...) (selection_word(selection, __VA_ARGS__), (status))
-void selection_word(struct selection *selection, const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
+#define selection_fail(selection, status, ...) fault_set((selection)->error, status, __VA_ARGS__)
 
 /* Whether the query's glob takes an event and its exclusions leave it, as @matches judges them. */
 bool selection_wants(const struct selection *selection,

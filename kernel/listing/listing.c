@@ -59,7 +59,7 @@ static int append_traced_event(FILE *stream, const struct kernel_event *traced)
 	return append(stream, &event);
 }
 
-static enum catalogue_status list_pmu(struct listing *listing, struct catalogue_error *error)
+static enum catalogue_status list_pmu(struct listing *listing, struct fault *error)
 {
 	int err = pmu_list_events(append_pmu_event, listing);
 
@@ -71,8 +71,7 @@ static enum catalogue_status list_pmu(struct listing *listing, struct catalogue_
 }
 
 static enum catalogue_status list_traced(struct catalogue *catalogue, enum rule_type type,
-					 const struct listing *listing,
-					 struct catalogue_error *error)
+					 const struct listing *listing, struct fault *error)
 {
 	struct catalogue_query query = { .type = type, .name = listing->glob };
 	struct kernel_events events = { 0 };
@@ -87,7 +86,7 @@ static enum catalogue_status list_traced(struct catalogue *catalogue, enum rule_
 
 enum catalogue_status kernel_list_events(struct catalogue *catalogue, enum rule_type type,
 					 const char *glob, uint8_t **bytes, size_t *size,
-					 struct catalogue_error *error)
+					 struct fault *error)
 {
 	struct listing listing = { glob, open_memstream((char **)bytes, size) };
 	enum catalogue_status status = CATALOGUE_NO_MEMORY;

@@ -9,4 +9,4 @@
  */
 enum catalogue_status kernel_list_events(struct catalogue *catalogue, enum rule_type type,
 					 const char *glob, uint8_t **bytes, size_t *size,
-					 struct catalogue_error *error);
+					 struct fault *error);

@@ -66,7 +66,7 @@ struct pmu_counters {
  * say so in their layout, unless that would give a false 0.
  */
 int pmu_counters_open(const struct pmu_group *group, const struct pmu_scope *scope,
-		      struct pmu_counters **out, struct pmu_fault *fault);
+		      struct pmu_counters **out, struct fault *fault);
 
 /* With room for @capacity descriptors, and none yet. NULL if out of memory. */
 struct pmu_counters *pmu_counters_new(size_t capacity);

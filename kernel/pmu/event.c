@@ -16,7 +16,7 @@ struct lookup {
 	const struct pmu_devices *devices;
 	const struct pmu_member *member;
 	struct pmu_event *event;
-	struct pmu_fault *fault;
+	struct fault *fault;
 	int tracefs_err; /* why it is not known whether there is such a tracepoint */
 };
 
@@ -34,7 +34,7 @@ static int add_code(const struct lookup *lookup, struct pmu_code code)
 	struct pmu_code *codes = reallocarray(event->codes, event->code_count + 1, sizeof(code));
 
 	if (!codes)
-		return pmu_out_of_memory(lookup->fault);
+		return fault_no_memory(lookup->fault);
 	event->codes = codes;
 	codes[event->code_count++] = code;
 	return 0;
@@ -117,9 +117,9 @@ static int find_in_pmu(struct lookup *lookup)
 	if (err || lookup->event->code_count)
 		return err;
 	if (starts_with(member->pmu, "cpu") && !pmu_has_hardware())
-		return pmu_refuse(lookup->fault, ENODEV, "%s: " PMU_NO_HARDWARE, member->name);
-	return pmu_refuse(lookup->fault, ENXIO, "%s: no such PMU (the nearest is %s)", member->name,
-			  nearest.best ?: "none, since /sys is not mounted");
+		return fault_set(lookup->fault, -ENODEV, "%s: " PMU_NO_HARDWARE, member->name);
+	return fault_set(lookup->fault, -ENXIO, "%s: no such PMU (the nearest is %s)", member->name,
+			 nearest.best ?: "none, since /sys is not mounted");
 }
 
 /* Each of the finders below adds no code, and gives 0, for a name that it does not know. */
@@ -176,8 +176,8 @@ static int find_in_libpfm(struct lookup *lookup)
 	int err = 0;
 
 	if (count == -EINVAL)
-		return pmu_refuse(lookup->fault, EINVAL, "%s: %s (" PMU_SEE_LIST ")",
-				  lookup->member->name, reason);
+		return fault_set(lookup->fault, -EINVAL, "%s: %s (" PMU_SEE_LIST ")",
+				 lookup->member->name, reason);
 	for (int i = 0; !err && i < count; i++) {
 		struct pmu_code code = { .type = found[i].type };
 
@@ -204,22 +204,22 @@ static int refuse_unknown(const struct lookup *lookup)
 	const char *alias;
 
 	if (lookup->tracefs_err)
-		return pmu_refuse(lookup->fault, -lookup->tracefs_err,
-				  "%s: cannot look for it in tracefs: %s (run as root, or mount "
-				  "tracefs where this user can read it)",
-				  member->name, strerrordesc_np(-lookup->tracefs_err));
+		return fault_set(lookup->fault, lookup->tracefs_err,
+				 "%s: cannot look for it in tracefs: %s (run as root, or mount "
+				 "tracefs where this user can read it)",
+				 member->name, strerrordesc_np(-lookup->tracefs_err));
 	if (strchr(member->body, ':'))
-		return pmu_refuse(lookup->fault, ENXIO,
-				  "%s: no such tracepoint, or event of this CPU (" PMU_SEE_LIST ")",
-				  member->name);
+		return fault_set(lookup->fault, -ENXIO,
+				 "%s: no such tracepoint, or event of this CPU (" PMU_SEE_LIST ")",
+				 member->name);
 	for (size_t i = 0; generic_event_at(i, &generic, &alias); i++) {
 		nearest_copy_offer(&nearest, generic.name);
 		if (alias)
 			nearest_copy_offer(&nearest, alias);
 	}
 	(void)pmu_list_events(offer, &nearest);
-	return pmu_refuse(lookup->fault, ENXIO, "%s: no such event (the nearest is %s)",
-			  member->name, nearest.name);
+	return fault_set(lookup->fault, -ENXIO, "%s: no such event (the nearest is %s)",
+			 member->name, nearest.name);
 }
 
 static int find_event(struct lookup *lookup)
@@ -238,12 +238,12 @@ static int find_event(struct lookup *lookup)
 	return refuse_unknown(lookup);
 }
 
-int pmu_group_new(const char *spelling, struct pmu_group **out, struct pmu_fault *fault)
+int pmu_group_new(const char *spelling, struct pmu_group **out, struct fault *fault)
 {
 	AUTO(pmu_group) group = calloc(1, sizeof(*group));
 
 	if (!group)
-		return pmu_out_of_memory(fault);
+		return fault_no_memory(fault);
 
 	int err = pmu_spelling_parse(spelling, strlen(spelling), &group->spelling, fault);
 
@@ -251,8 +251,8 @@ int pmu_group_new(const char *spelling, struct pmu_group **out, struct pmu_fault
 		return err;
 	err = sysfs_read_devices(&group->devices);
 	if (err)
-		return pmu_refuse(fault, -err, "%s: cannot read the PMUs in /sys: %s (try again)",
-				  spelling, strerrordesc_np(-err));
+		return fault_set(fault, err, "%s: cannot read the PMUs in /sys: %s (try again)",
+				 spelling, strerrordesc_np(-err));
 	while (!err && group->count < group->spelling->count) {
 		struct pmu_event *event = &group->events[group->count];
 

@@ -31,7 +31,7 @@ struct pmu_group {
  * 0, -EINVAL for a bad spelling, -ENXIO for a name that this machine does not have, -ENODEV if it
  * has no PMU for it, or the -errno of a look-up that failed. It opens no event for good.
  */
-int pmu_group_new(const char *spelling, struct pmu_group **out, struct pmu_fault *fault);
+int pmu_group_new(const char *spelling, struct pmu_group **out, struct fault *fault);
 
 void pmu_group_free(struct pmu_group *group);
 DEFINE_AUTO(pmu_group, pmu_group_free)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/perf_event.h>
+#include <stdio.h>
 
 #include "base/scoped.h"
 #include "kernel/pmu/ability.h"

@@ -322,7 +322,7 @@ static int open_in_some_mode(struct opening *opening, struct pmu_counters **out)
 	return opening->attempt.needs_kernel ? err : second;
 }
 
-static int find_cpus(struct opening *opening, struct pmu_fault *fault)
+static int find_cpus(struct opening *opening, struct fault *fault)
 {
 	const struct pmu_scope *scope = opening->scope;
 
@@ -332,31 +332,31 @@ static int find_cpus(struct opening *opening, struct pmu_fault *fault)
 		return 0;
 	for (uint32_t cpu = 0; cpu < ranges_end(scope->cpus); cpu++)
 		if (ranges_have(scope->cpus, cpu) && !ranges_have(&opening->cpus, cpu))
-			return pmu_refuse(fault, ENODEV, "%s: CPU %u is not online (leave it out)",
-					  opening->group->spelling->text, cpu);
+			return fault_set(fault, -ENODEV, "%s: CPU %u is not online (leave it out)",
+					 opening->group->spelling->text, cpu);
 	opening->cpus = *scope->cpus;
 	return 0;
 }
 
-static int open_cgroup(const struct opening *opening, struct pmu_fault *fault)
+static int open_cgroup(const struct opening *opening, struct fault *fault)
 {
 	const char *name = opening->group->spelling->text;
 	const char *path = opening->scope->cgroup;
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	if (fd < 0)
-		return pmu_refuse(fault, errno,
-				  "%s: cannot open the cgroup %.700s: %s (give its directory)",
-				  name, path, strerrordesc_np(errno));
+		return fault_set(fault, -errno,
+				 "%s: cannot open the cgroup %.700s: %s (give its directory)", name,
+				 path, strerrordesc_np(errno));
 
 	int err =
 		pmu_try_scope(fd, (int)ranges_end(&opening->cpus) - 1, PERF_FLAG_PID_CGROUP, false);
 
 	if (err == -EBADF || err == -ENOENT || err == -EINVAL)
-		return pmu_refuse(fault, ENOTDIR,
-				  "%s: %.700s is not a cgroup with the perf_event controller (give "
-				  "one of cgroup v2, on a kernel with CONFIG_CGROUP_PERF)",
-				  name, path);
+		return fault_set(fault, -ENOTDIR,
+				 "%s: %.700s is not a cgroup with the perf_event controller (give "
+				 "one of cgroup v2, on a kernel with CONFIG_CGROUP_PERF)",
+				 name, path);
 	return take_fd(&fd);
 }
 
@@ -397,7 +397,7 @@ static int open_process(struct opening *opening, struct pmu_counters **out)
 }
 
 int pmu_counters_open(const struct pmu_group *group, const struct pmu_scope *scope,
-		      struct pmu_counters **out, struct pmu_fault *fault)
+		      struct pmu_counters **out, struct fault *fault)
 {
 	struct opening opening = {
 		.group = group,
@@ -408,10 +408,10 @@ int pmu_counters_open(const struct pmu_group *group, const struct pmu_scope *sco
 
 	if (scope->type != PMU_SCOPE_MACHINE && scope->type != PMU_SCOPE_CPUS &&
 	    has_code(group, pmu_code_is_shared))
-		return pmu_refuse(fault, EOPNOTSUPP,
-				  "%s: its PMU is shared by many CPUs, and cannot tell processes "
-				  "apart (count it for the whole machine)",
-				  group->spelling->text);
+		return fault_set(fault, -EOPNOTSUPP,
+				 "%s: its PMU is shared by many CPUs, and cannot tell processes "
+				 "apart (count it for the whole machine)",
+				 group->spelling->text);
 
 	int err = find_cpus(&opening, fault);
 

@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <perfmon/pfmlib_perf_event.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 #define LIBRARY "libpfm.so.4"

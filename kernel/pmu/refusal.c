@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 
@@ -133,12 +134,12 @@ static struct cause cause_of(const struct pmu_attempt *attempt, int err)
 	}
 }
 
-int pmu_explain_refusal(const struct pmu_attempt *attempt, int err, struct pmu_fault *fault)
+int pmu_explain_refusal(const struct pmu_attempt *attempt, int err, struct fault *fault)
 {
 	bool is_of_group = err == -EMFILE || err == -ENFILE || err == -ESRCH;
 
-	return pmu_refuse(fault, -err, "%s: %s",
-			  is_of_group ? attempt->group->spelling->text
-				      : attempt->event->member->name,
-			  cause_of(attempt, err).text);
+	return fault_set(fault, err, "%s: %s",
+			 is_of_group ? attempt->group->spelling->text
+				     : attempt->event->member->name,
+			 cause_of(attempt, err).text);
 }

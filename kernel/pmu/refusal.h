@@ -18,4 +18,4 @@ struct pmu_attempt {
 /*
  * Gives @err back, a negative errno value. It may ask the kernel, so first close what was opened.
  */
-int pmu_explain_refusal(const struct pmu_attempt *attempt, int err, struct pmu_fault *fault);
+int pmu_explain_refusal(const struct pmu_attempt *attempt, int err, struct fault *fault);

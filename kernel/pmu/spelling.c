@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/scoped.h"
@@ -153,15 +154,15 @@ static const char *parse_members(struct pmu_spelling *spelling, const struct out
 }
 
 int pmu_spelling_parse(const char *bytes, size_t size, struct pmu_spelling **out,
-		       struct pmu_fault *fault)
+		       struct fault *fault)
 {
 	char text[LIMIT_PATTERN_LENGTH + 1] = { 0 };
 	AUTO_FREE struct pmu_spelling *spelling = NULL;
 	struct outline outline;
 
 	if (!size || size > LIMIT_PATTERN_LENGTH || memchr(bytes, '\0', size))
-		return pmu_refuse(fault, EINVAL, "a PMU event has 1 to %d bytes, none of them NUL",
-				  LIMIT_PATTERN_LENGTH);
+		return fault_set(fault, -EINVAL, "a PMU event has 1 to %d bytes, none of them NUL",
+				 LIMIT_PATTERN_LENGTH);
 	memcpy(text, bytes, size);
 
 	const char *wrong = find_outline(text, &outline);
@@ -169,12 +170,12 @@ int pmu_spelling_parse(const char *bytes, size_t size, struct pmu_spelling **out
 	if (!wrong) {
 		spelling = calloc(1, sizeof(*spelling) + outline.count * sizeof(struct pmu_member));
 		if (!spelling)
-			return pmu_out_of_memory(fault);
+			return fault_no_memory(fault);
 		memcpy(spelling->text, text, size);
 		wrong = parse_members(spelling, &outline);
 	}
 	if (wrong)
-		return pmu_refuse(fault, EINVAL, "%s: %s", text, wrong);
+		return fault_set(fault, -EINVAL, "%s: %s", text, wrong);
 	*out = TAKE(spelling);
 	return 0;
 }

@@ -11,10 +11,15 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "kernel/pmu/fault.h"
+#include "base/fault.h"
 #include "proto/fixed-limits.h"
 
 #define PMU_GROUP_MAX 32
+
+/* Parts of the faults about events, which read "EVENT: cause (remedy)". */
+#define PMU_NO_HARDWARE \
+	"this machine has no PMU, as in many VMs (enable a virtual PMU, or use task-clock)"
+#define PMU_SEE_LIST "see `tallyctl list-events --kernel`"
 
 enum pmu_mode {
 	PMU_MODE_USER = 1,
@@ -36,7 +41,7 @@ struct pmu_spelling {
 
 /* 0, -EINVAL or -ENOMEM. The result is one allocation. */
 int pmu_spelling_parse(const char *bytes, size_t size, struct pmu_spelling **out,
-		       struct pmu_fault *fault);
+		       struct fault *fault);
 
 /* How many bytes come before the first comma that is outside braces and slashes. */
 size_t pmu_spelling_span(const char *bytes, size_t size);

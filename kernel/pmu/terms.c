@@ -1,16 +1,18 @@
 #include "kernel/pmu/terms.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "kernel/pmu/generic.h"
+#include "kernel/pmu/spelling.h"
 
 struct encoder {
 	const struct pmu_device *device;
 	const char *event;
-	struct pmu_fault *fault;
+	struct fault *fault;
 	uint64_t config[PMU_CONFIG_WORDS];
 	uint64_t owed[PMU_CONFIG_WORDS]; /* bits that an event leaves to the user, with "TERM=?" */
 	char last_owed[64];
@@ -43,15 +45,15 @@ static int find_format(const struct encoder *encoder, const char *name, struct f
 	if (format->word >= 0)
 		return 0;
 	if (!sysfs_read_entry(encoder->device, "format", name, text))
-		return pmu_refuse(encoder->fault, ENXIO,
-				  "%s: the PMU %s has no event or term '%s' (" PMU_SEE_LIST ")",
-				  encoder->event, encoder->device->name, name);
+		return fault_set(encoder->fault, -ENXIO,
+				 "%s: the PMU %s has no event or term '%s' (" PMU_SEE_LIST ")",
+				 encoder->event, encoder->device->name, name);
 	format->word = word_named(strsep(&list, ":"));
 	if (format->word < 0 || !list || !ranges_parse(list, 64, &bits))
-		return pmu_refuse(encoder->fault, EINVAL,
-				  "%s: the term '%s' lies outside config, config1 and config2 "
-				  "(leave it out)",
-				  encoder->event, name);
+		return fault_set(encoder->fault, -EINVAL,
+				 "%s: the term '%s' lies outside config, config1 and config2 "
+				 "(leave it out)",
+				 encoder->event, name);
 	format->mask = bits.words[0];
 	return 0;
 }
@@ -95,8 +97,8 @@ static int apply_term(struct encoder *encoder, char *term)
 		return 0;
 	}
 	if ((term && !parse_value(term, &value)) || !deposit(encoder, format, value))
-		return pmu_refuse(
-			encoder->fault, EINVAL,
+		return fault_set(
+			encoder->fault, -EINVAL,
 			"%s: the term '%s' takes a number of %d bits (write it in decimal, "
 			"or after 0x)",
 			encoder->event, name, __builtin_popcountll(format.mask));
@@ -123,7 +125,7 @@ static int apply_users_term(struct encoder *encoder, char *term)
 }
 
 int terms_encode(const struct pmu_device *device, const char *terms, const char *event,
-		 uint64_t config[PMU_CONFIG_WORDS], struct pmu_fault *fault)
+		 uint64_t config[PMU_CONFIG_WORDS], struct fault *fault)
 {
 	struct encoder encoder = { .device = device, .event = event, .fault = fault };
 	char text[LIMIT_PATTERN_LENGTH + 1];
@@ -135,10 +137,10 @@ int terms_encode(const struct pmu_device *device, const char *terms, const char 
 	for (int word = 0; !err && word < PMU_CONFIG_WORDS; word++) {
 		config[word] = encoder.config[word];
 		if (encoder.owed[word])
-			err = pmu_refuse(fault, EINVAL,
-					 "%s: the event has parameters (add terms such as %s=VALUE "
-					 "after its name)",
-					 event, encoder.last_owed);
+			err = fault_set(fault, -EINVAL,
+					"%s: the event has parameters (add terms such as %s=VALUE "
+					"after its name)",
+					event, encoder.last_owed);
 	}
 	return err;
 }

@@ -1,7 +1,7 @@
 /* Encodes what stands between a PMU's slashes, by the formats and events that it has in sysfs. */
 #pragma once
 
-#include "kernel/pmu/fault.h"
+#include "base/fault.h"
 #include "kernel/pmu/sysfs.h"
 
 /* config, config1 and config2 of struct perf_event_attr. */
@@ -12,4 +12,4 @@
  * A term is NAME=NUMBER, NAME for NAME=1, a raw code, or an event; a later one overrides.
  */
 int terms_encode(const struct pmu_device *device, const char *terms, const char *event,
-		 uint64_t config[PMU_CONFIG_WORDS], struct pmu_fault *fault);
+		 uint64_t config[PMU_CONFIG_WORDS], struct fault *fault);

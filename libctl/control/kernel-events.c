@@ -8,7 +8,7 @@
 #include "proto/fixed-limits.h"
 
 static enum tally_error record(struct tally *handle, enum catalogue_status status,
-			       const struct catalogue_error *error)
+			       const struct fault *error)
 {
 	static const enum tally_error codes[] = {
 		[CATALOGUE_NO_EVENT] = TALLY_ERR_UNKNOWN_EVENT,
@@ -38,7 +38,7 @@ enum tally_error check_kernel_events(struct tally *handle, const Rpc__EventRule 
 		.omit_fields = true,
 	};
 	struct kernel_events events = { 0 };
-	struct catalogue_error error;
+	struct fault error;
 
 	if (!handle || handle->flags & TALLY_O_NOSYS || !rule_type_is_traced(query.type))
 		return TALLY_OK;
@@ -75,7 +75,7 @@ static enum tally_error list_from_daemon(struct tally *handle, enum rule_type ty
 static enum tally_error list(struct tally *handle, enum rule_type type, const char *glob,
 			     struct tally_event_info_set **events)
 {
-	struct catalogue_error error;
+	struct fault error;
 	AUTO_FREE uint8_t *bytes = NULL;
 	size_t size;
 

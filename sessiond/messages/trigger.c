@@ -27,10 +27,10 @@ static int check_owner(const Rpc__Condition *condition, struct user owner, struc
 static int check_pmu_spelling(const char *name, struct refusal *refusal)
 {
 	AUTO_FREE struct pmu_spelling *spelling = NULL;
-	struct pmu_fault fault;
+	struct fault fault;
 
 	if (pmu_spelling_parse(name, strlen(name), &spelling, &fault))
-		return refuse(refusal, REFUSAL_INVALID, "%s", fault.text);
+		return refuse(refusal, REFUSAL_INVALID, "%s", fault.message);
 	return 0;
 }
 

@@ -21,7 +21,7 @@ DEFINE_AUTO(counter, draft_free)
 
 static int parse(const char *text, struct pmu_spelling **spelling)
 {
-	struct pmu_fault fault;
+	struct fault fault;
 
 	return pmu_spelling_parse(text, strlen(text), spelling, &fault);
 }

@@ -3,7 +3,8 @@
  */
 #pragma once
 
-#include "libctl/control/wire/message.h"
+#include "proto/control.pb-c.h"
+#include "proto/message.h"
 #include "tests/api/fixture.h"
 
 struct peer {

@@ -53,7 +53,7 @@ filter_checks = declare_dependency(
 live_daemon = declare_dependency(
   link_with: static_library('live-daemon',
     'support/live-daemon.c',
-    objects: libtally_ctl.extract_objects('map/verify.c', 'wire/message.c'),
+    objects: libtally_ctl.extract_objects('map/verify.c'),
     c_args: '-DPRETEND_CONSUMERD="@0@"'.format(pretend_consumerd.full_path()),
     dependencies: sessiond_parts,
   ),

@@ -3,7 +3,7 @@
 
 #include "base/array.h"
 #include "libctl/control/map/inferred-metrics.h"
-#include "libctl/control/wire/message.h"
+#include "proto/message.h"
 #include "rules/metric-message.h"
 
 /* snapshot_verify() has checked every position and every value. */

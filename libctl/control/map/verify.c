@@ -2,8 +2,9 @@
 
 #include <string.h>
 
-#include "libctl/control/wire/message.h"
+#include "proto/control.pb-c.h"
 #include "proto/fixed-limits.h"
+#include "proto/message.h"
 #include "rules/metric-message.h"
 
 static const char *verify_entries(const Rpc__Group *group, uint32_t key_count)

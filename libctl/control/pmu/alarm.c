@@ -53,13 +53,13 @@ static int add_ring(struct alarm *alarm, int fd)
 }
 
 int alarm_open(const char *event, const struct pmu_scope *scope, int epoll, struct alarm **out,
-	       struct pmu_fault *fault)
+	       struct fault *fault)
 {
 	AUTO(alarm) alarm = calloc(1, sizeof(*alarm));
 	AUTO(pmu_group) group = NULL;
 
 	if (!alarm)
-		return pmu_out_of_memory(fault);
+		return fault_no_memory(fault);
 	*alarm = (struct alarm){ .epoll = epoll, .owner = getpid() };
 
 	int err = pmu_group_new(event, &group, fault);
@@ -70,15 +70,15 @@ int alarm_open(const char *event, const struct pmu_scope *scope, int epoll, stru
 		return err;
 	alarm->rings = calloc(alarm->counters->count, sizeof(*alarm->rings));
 	if (!alarm->rings)
-		return pmu_out_of_memory(fault);
+		return fault_no_memory(fault);
 	for (size_t i = 0; !err && i < alarm->counters->count; i++)
 		if (alarm->counters->roles[i].member != PMU_STOPWATCH)
 			err = add_ring(alarm, alarm->counters->fds[i]);
 	if (err)
-		return pmu_refuse(fault, -err,
-				  "%s: cannot wait for its overflows: %s (raise "
-				  "kernel.perf_event_mlock_kb, or RLIMIT_MEMLOCK)",
-				  event, strerrordesc_np(-err));
+		return fault_set(fault, err,
+				 "%s: cannot wait for its overflows: %s (raise "
+				 "kernel.perf_event_mlock_kb, or RLIMIT_MEMLOCK)",
+				 event, strerrordesc_np(-err));
 	*out = TAKE(alarm);
 	return 0;
 }

@@ -7,7 +7,7 @@ struct alarm;
 
 /* It is stopped, and in @epoll. 0 or -errno. */
 int alarm_open(const char *event, const struct pmu_scope *scope, int epoll, struct alarm **out,
-	       struct pmu_fault *fault);
+	       struct fault *fault);
 void alarm_free(struct alarm *alarm);
 
 struct pmu_counters *alarm_counters(const struct alarm *alarm);

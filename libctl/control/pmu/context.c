@@ -85,7 +85,7 @@ static enum tally_error require(const struct tally_pmu_context *context, bool is
 enum tally_error tally_pmu_context_add_set(struct tally_pmu_context *context, const char *events)
 {
 	AUTO(pmu_group) group = NULL;
-	struct pmu_fault fault;
+	struct fault fault;
 
 	if (!context || !events)
 		return fail_argument(handle_of(context));
@@ -138,8 +138,7 @@ const char *tally_pmu_context_get_event_name(const struct tally_pmu_context *con
 	return set ? set->group->events[event].member->name : NULL;
 }
 
-static int open_set(struct context_set *set, struct pmu_scope scope, int epoll,
-		    struct pmu_fault *fault)
+static int open_set(struct context_set *set, struct pmu_scope scope, int epoll, struct fault *fault)
 {
 	int err = pmu_counters_open(set->group, &scope, &set->counters, fault);
 
@@ -161,7 +160,7 @@ static void close_sets(struct tally_pmu_context *context)
 
 static enum tally_error attach(struct tally_pmu_context *context, struct pmu_scope scope)
 {
-	struct pmu_fault fault;
+	struct fault fault;
 	int err = 0;
 
 	if (require(context, false))

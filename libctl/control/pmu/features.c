@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <tally/pmu.h>
 
@@ -119,7 +120,7 @@ enum tally_error tally_pmu_features_check_event(const struct tally_pmu_features 
 				   .cpu_count = LIMIT_CPUS };
 	AUTO(pmu_group) group = NULL;
 	AUTO(pmu_counters) counters = NULL;
-	struct pmu_fault fault;
+	struct fault fault;
 
 	if (!name)
 		return fail_argument(features ? features->handle : NULL);

@@ -5,8 +5,9 @@
 #include <tally/vector.h>
 
 #include "libctl/control/snapshot/file.h"
-#include "libctl/control/wire/message.h"
+#include "proto/control.pb-c.h"
 #include "proto/fixed-limits.h"
+#include "proto/message.h"
 
 struct server {
 	Rpc__Snapshot *snapshot;
@@ -183,7 +184,10 @@ static ssize_t file_write(void *arg, void *connection, const void *data, size_t 
 
 	int err = frame_reader_advance(&server->request, count, LIMIT_CONTROL_REQUEST);
 
-	if (!err && !frame_reader_room(&server->request, &place)) {
+	room = err ? err : frame_reader_room(&server->request, &place);
+	if (room < 0)
+		return room;
+	if (!room) {
 		AUTO_MESSAGE Rpc__Request *request =
 			message_take(&server->request, &rpc__request__descriptor);
 

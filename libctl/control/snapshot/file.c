@@ -8,8 +8,9 @@
 
 #include "base/replace-file.h"
 #include "libctl/control/map/verify.h"
-#include "libctl/control/wire/message.h"
+#include "proto/control.pb-c.h"
 #include "proto/fixed-limits.h"
+#include "proto/message.h"
 
 #define MAGIC "TALLYSNP"
 #define FORMAT_VERSION 1

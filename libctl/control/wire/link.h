@@ -4,8 +4,9 @@
 #include <tally/vector.h>
 
 #include "libctl/control/failure.h"
-#include "libctl/control/wire/message.h"
+#include "proto/control.pb-c.h"
 #include "proto/frame-reader.h"
+#include "proto/message.h"
 
 /* Set `vector` and `arg`, and zero the rest. */
 struct link {

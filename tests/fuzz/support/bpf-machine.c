@@ -142,9 +142,9 @@ uint64_t bpf_machine_run(struct bpf_machine *machine, const struct code *code)
 
 	REQUIRE(stack);
 	machine->registers[FRAME] = (uintptr_t)memset(stack, RUBBISH, STACK_SIZE) + STACK_SIZE;
-	for (size_t at = 0, steps = 0;; at += 1 + execute(machine, &code->instructions[at])) {
+	for (size_t at = 0, steps = 0;; at += 1 + execute(machine, &code->items[at])) {
 		REQUIRE(at < code->count && steps++ < MAX_STEPS);
-		if (code->instructions[at].code == (BPF_JMP | BPF_EXIT))
+		if (code->items[at].code == (BPF_JMP | BPF_EXIT))
 			return machine->registers[R0];
 	}
 }

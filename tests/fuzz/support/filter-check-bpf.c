@@ -1,7 +1,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "consumerd/emit/context.h"
+#include "consumerd/emit/fetch.h"
 #include "consumerd/emit/filter.h"
 #include "tests/fuzz/support/bpf-machine.h"
 #include "tests/fuzz/support/filter-check.h"
@@ -45,7 +45,7 @@ static void try_event(struct bytes program, const void *translation, struct filt
 	struct bpf_machine machine = {
 		.registers = { [CONTEXT] = (uintptr_t)&record,
 			       [SCRATCH] = emitter->needs_scratch ? (uintptr_t)&scratch : 0 },
-		.map_value = emitter->automata->rows,
+		.map_value = emitter->automata->rows.items,
 		.procname = procname,
 	};
 
@@ -99,13 +99,13 @@ void filter_check_bpf(struct bytes program)
 				      .fields = (struct field *)filter_fields,
 				      .recipes = recipes,
 				      .field_count = KERNEL_FIELD_COUNT };
-	struct automata automata = { 0 };
-	AUTO_CODE code = { 0 };
-	struct emitter emitter = { .code = &code, .automata = &automata, .event = &event };
+	AUTO_PROGRAM emitted = { 0 };
+	struct emitter emitter = { .code = &emitted.code,
+				   .automata = &emitted.automata,
+				   .event = &event };
 	int err = translate(&emitter, program);
 
 	REQUIRE(!err || err == -E2BIG);
 	if (!err)
 		filter_try_events(program, try_event, &emitter);
-	automata_release(&automata);
 }

@@ -53,8 +53,7 @@ __typeof__(catalogue_select) __wrap_catalogue_select;
 
 enum catalogue_status __wrap_catalogue_select(struct catalogue *catalogue,
 					      const struct catalogue_query *query,
-					      struct kernel_events *events,
-					      struct catalogue_error *error)
+					      struct kernel_events *events, struct fault *error)
 {
 	struct selection selection = { catalogue, query, events, error };
 	struct kernel_event *event =

@@ -8,7 +8,7 @@
 static void check_member(const struct pmu_member *member)
 {
 	AUTO_FREE struct pmu_spelling *alone = NULL;
-	struct pmu_fault fault;
+	struct fault fault;
 
 	REQUIRE(!pmu_spelling_parse(member->name, strlen(member->name), &alone, &fault));
 	REQUIRE(alone->count == 1 && pmu_member_equals(&alone->members[0], member));
@@ -17,11 +17,11 @@ static void check_member(const struct pmu_member *member)
 
 static void check_meaning(const struct pmu_spelling *spelling)
 {
-	struct pmu_fault fault = { "" };
+	struct fault fault = { .message = "" };
 	struct pmu_group *group;
 
 	if (pmu_group_new(spelling->text, &group, &fault)) {
-		REQUIRE(fault.text[0]);
+		REQUIRE(fault.message[0]);
 		return;
 	}
 	REQUIRE(group->count == spelling->count);
@@ -35,11 +35,11 @@ void fuzz_one(struct bytes input)
 	const char *bytes = (const char *)input.data;
 	size_t span = pmu_spelling_span(bytes, input.size);
 	AUTO_FREE struct pmu_spelling *spelling = NULL;
-	struct pmu_fault fault = { "" };
+	struct fault fault = { .message = "" };
 	int err = pmu_spelling_parse(bytes, input.size, &spelling, &fault);
 
 	if (err) {
-		REQUIRE(err == -EINVAL && fault.text[0] && span <= input.size);
+		REQUIRE(err == -EINVAL && fault.message[0] && span <= input.size);
 		return;
 	}
 	/* A list of spellings is never cut inside one. */

@@ -9,7 +9,7 @@ static void check(struct catalogue *catalogue, const char *kind, const char *tar
 	AUTO_FREE char *path = scratch_path("program");
 	AUTO_FREE char *location = NULL;
 	struct kernel_events events = { 0 };
-	struct catalogue_error error = { "" };
+	struct fault error = { .message = "" };
 
 	REQUIRE(asprintf(&location, "%s:%s:%s", kind, path, target) > 0);
 

@@ -33,10 +33,10 @@ __typeof__(links_release) wrap_release __asm__("__wrap_links_release");
 __typeof__(tracer_update) real_update __asm__("__real_tracer_update");
 __typeof__(tracer_update) wrap_update __asm__("__wrap_tracer_update");
 
-int wrap_update(struct tracer *tracer, const Tracer__Plan *plan, struct knowledge *knowledge,
+int wrap_update(struct tracer *tracer, const Tracer__Plan *plan, struct kernel_cache *cache,
 		struct outcome *outcome)
 {
-	int err = real_update(tracer, plan, knowledge, outcome);
+	int err = real_update(tracer, plan, cache, outcome);
 
 	fprintf(stderr, "%zu schemas\n", tracer->schemas.count);
 	if (plan->source && access(getenv("FATAL_UPDATE") ?: "", F_OK) == 0)

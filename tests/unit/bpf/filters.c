@@ -8,8 +8,9 @@
 #include <string.h>
 #include <sys/prctl.h>
 
-#include "consumerd/tracer/program.h"
+#include "consumerd/tracer/links.h"
 #include "consumerd/tracer/tracer.h"
+#include "proto/segment.h"
 #include "rules/pattern.h"
 #include "tests/unit/filter-reference.h"
 
@@ -41,14 +42,15 @@ static int rig_open(struct rig *rig)
 static int load(struct rig *rig, const char *text, unsigned int long_bits)
 {
 	struct tracer *tracer = tracer_of(rig->source);
-	struct workshop shop = { &tracer->store, &tracer->schemas, &tracer->scopes, &rig->offsets,
-				 .fault = &rig->fault };
+	struct emit_env env = { &tracer->store, &tracer->schemas, &tracer->scopes, &rig->offsets,
+				.fault = &rig->fault };
 	AUTO(prepared) prepared = prepare(text, long_bits);
 	struct recipe recipes[FIELD_COUNT];
 	struct kernel_event event = { .type = KERNEL_EVENT_UPROBE,
 				      .fields = (struct field *)site_fields,
 				      .recipes = recipes,
 				      .field_count = FIELD_COUNT };
+	AUTO_PROGRAM emitted = { 0 };
 	Tracer__Step step = TRACER__STEP__INIT;
 	Tracer__Binding binding = TRACER__BINDING__INIT;
 
@@ -63,8 +65,10 @@ static int load(struct rig *rig, const char *text, unsigned int long_bits)
 	step.amount = 1;
 	binding.steps = (Tracer__Step *[]){ &step };
 	binding.n_steps = 1;
+	emit_counting(&emitted, &env, (struct target){ &event, &binding });
 
-	int program = program_for_event(&shop, &event, &binding, BPF_PROG_TYPE_RAW_TRACEPOINT);
+	int program =
+		program_load(&emitted, program_kind_of(MAP_SYSCALL_JUMPS, "test"), &rig->fault);
 
 	if (program < 0)
 		ck_abort_msg("%s: %.500s", rig->fault.message, text);

@@ -20,7 +20,7 @@ static void expect_names(enum rule_type type, const char *glob, const char *excl
 	};
 	struct catalogue *catalogue = catalogue_create();
 	struct kernel_events events = { 0 };
-	struct catalogue_error error;
+	struct fault error;
 	char names[256] = "";
 	size_t length = 0;
 

@@ -296,7 +296,7 @@ START_TEST(a_record_newer_than_the_scan_waits_for_the_next_reading)
 	segment.next_link = links[_i];
 	set(PLANE_RSEQ, add(old->children, RECORD_EVENTS, "new")->slot, 0, 2);
 	ck_assert_int_eq(segment_view_read_keys(&view, &reading), 0);
-	ck_assert_int_eq(segment_view_read_cells(&view, &reading), 0);
+	ck_assert_int_eq(segment_view_read_cells(&view, false, &reading), 0);
 	extents_clear(&extents);
 	ck_assert(!reading.corrupt);
 	assert_cells(&reading, "4112/0=1");

@@ -151,7 +151,7 @@ START_TEST(a_reply_lists_a_key_once_however_many_readings_have_it)
 		ck_assert_int_eq(key_list_take(&list, &reading), 0);
 		ck_assert(reading.n_keys == 0 && reading.n_key_numbers == 100);
 		for (uint32_t i = 0; i < 100; i++) {
-			const Consumer__FieldKey *key = list.keys[reading.key_numbers[i]];
+			const Consumer__FieldKey *key = list.items[reading.key_numbers[i]];
 
 			ck_assert_uint_eq(reading.key_slots[i], i);
 			ck_assert_uint_eq(strtoul((char *)key->text.data + 1, NULL, 10), first + i);

@@ -1,12 +1,13 @@
 /* What names mean, on a pretended machine. */
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "kernel/pmu/event.h"
 #include "kernel/pmu/list.h"
 #include "tests/unit/pmu/pretended.h"
 
-static struct pmu_fault fault;
+static struct fault fault;
 
 static void pretend_terms(void)
 {
@@ -51,7 +52,7 @@ LOOP_TEST(each_kind_of_name_has_its_code, ARRAY_LENGTH(codes))
 	AUTO(pmu_group) group = NULL;
 
 	pretend_terms();
-	ck_assert_msg(!pmu_group_new(codes[i].spelling, &group, &fault), "%s", fault.text);
+	ck_assert_msg(!pmu_group_new(codes[i].spelling, &group, &fault), "%s", fault.message);
 	ck_assert_uint_eq(group->events[0].code_count, 1);
 	ck_assert_uint_eq(group->events[0].codes->type, codes[i].type);
 	ck_assert_uint_eq(group->events[0].codes->config[0], codes[i].config[0]);
@@ -85,7 +86,7 @@ LOOP_TEST(a_name_that_means_nothing_here_is_refused_with_its_cause, ARRAY_LENGTH
 
 	pretend_terms();
 	ck_assert_int_eq(pmu_group_new(unknown[i].spelling, &group, &fault), -unknown[i].err);
-	assert_has(fault.text, unknown[i].cause);
+	assert_has(fault.message, unknown[i].cause);
 }
 
 TEST(a_tracepoint_behind_a_closed_tracefs_is_not_called_unknown)
@@ -94,7 +95,7 @@ TEST(a_tracepoint_behind_a_closed_tracefs_is_not_called_unknown)
 
 	kernel.tracefs_error = EPERM;
 	ck_assert_int_eq(pmu_group_new("sched:sched_switch", &group, &fault), -EPERM);
-	assert_has(fault.text, "cannot look for it in tracefs");
+	assert_has(fault.message, "cannot look for it in tracefs");
 }
 
 /* Every listed name has to be one that can be looked up. */
@@ -103,7 +104,7 @@ static int collect(const struct pmu_listed *event, void *stream)
 	AUTO(pmu_group) group = NULL;
 
 	if (!strstr(event->name, "per-core"))
-		ck_assert_msg(!pmu_group_new(event->name, &group, &fault), "%s", fault.text);
+		ck_assert_msg(!pmu_group_new(event->name, &group, &fault), "%s", fault.message);
 	fprintf(stream, " %s ", event->name);
 	return 0;
 }

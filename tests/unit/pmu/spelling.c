@@ -1,18 +1,19 @@
-#include "kernel/pmu/spelling.h"
-
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "kernel/pmu/ranges.h"
+#include "kernel/pmu/spelling.h"
 #include "tests/unit/pmu/pretended.h"
 
-static struct pmu_fault fault;
+static struct fault fault;
 
 static struct pmu_spelling *parse(const char *text)
 {
 	struct pmu_spelling *spelling = NULL;
 
-	ck_assert_msg(!pmu_spelling_parse(text, strlen(text), &spelling, &fault), "%s", fault.text);
+	ck_assert_msg(!pmu_spelling_parse(text, strlen(text), &spelling, &fault), "%s",
+		      fault.message);
 	return spelling;
 }
 
@@ -75,7 +76,7 @@ LOOP_TEST(a_bad_spelling_is_refused_with_its_cause, ARRAY_LENGTH(bad))
 
 	ck_assert_int_eq(pmu_spelling_parse(bad[i][0], strlen(bad[i][0]), &spelling, &fault),
 			 -EINVAL);
-	assert_has(fault.text, bad[i][1]);
+	assert_has(fault.message, bad[i][1]);
 }
 
 TEST(the_longest_spelling_fits_and_one_more_byte_does_not)

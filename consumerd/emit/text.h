@@ -1,6 +1,6 @@
 /*
- * Emits the comparisons of strings, which give 0 or 1 in R0. If the answer lies beyond the part of
- * a string that a program reads, the step is dropped.
+ * These emit the comparisons of strings, which give 0 or 1 in R0. If the answer lies beyond the
+ * part of a string that a program reads, the step is dropped.
  */
 #pragma once
 

@@ -1,13 +1,111 @@
 /*
- * The verifier follows a loop turn by turn, and explores a jump's target last. So each loop here
- * leaves by not jumping: the way out is then soon done with, and few paths are ever pending.
+ * A pattern is matched by a finite automaton, in a single pass over a string. Its table has a row
+ * for each state, which gives the next state for each byte. It starts in state 0.
+ *
+ * A state is how many of the pattern's bytes have matched. Between two stars the earliest match is
+ * always good enough, so a mismatch falls back only within its own part of the pattern, as in the
+ * search of Knuth, Morris and Pratt.
  */
-#include "consumerd/emit/compare-text.h"
+#include "consumerd/emit/text.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "consumerd/emit/fetch.h"
+#include "proto/fixed-limits.h"
+
+/* Above all states. The terminator always leads to one of these, and any other byte may. */
+enum {
+	AUTOMATON_REJECTS = 0xfffe,
+	AUTOMATON_ACCEPTS = 0xffff,
+};
+
+/* A pattern of rules/pattern.h, without its escapes. */
+struct glob {
+	uint8_t bytes[LIMIT_PATTERN_LENGTH + 1];
+	bool follows_star[LIMIT_PATTERN_LENGTH + 1];
+	size_t length;
+};
+
+struct automaton {
+	struct glob glob;
+	size_t first_row;
+};
+
+static void glob_parse(struct glob *glob, const char *pattern)
+{
+	memset(glob, 0, sizeof(*glob));
+	for (; *pattern && glob->length < LIMIT_PATTERN_LENGTH; pattern++) {
+		if (*pattern == '*') {
+			glob->follows_star[glob->length] = true;
+			continue;
+		}
+		pattern += *pattern == '\\' && (pattern[1] == '*' || pattern[1] == '\\');
+		glob->bytes[glob->length++] = *pattern;
+	}
+}
+
+/* Whether it has no star, unless at its end. */
+static bool glob_is_anchored(const struct glob *glob)
+{
+	return !memchr(glob->follows_star, true, glob->length);
+}
+
+static void fill_row(automaton_row_t row, uint16_t next)
+{
+	for (size_t byte = 0; byte < 256; byte++)
+		row[byte] = next;
+}
+
+static void build(automaton_row_t *rows, const struct glob *glob)
+{
+	/* Where the input would have led without its first byte since the star. */
+	size_t fallback = AUTOMATON_REJECTS;
+
+	for (size_t state = 0; state <= glob->length; state++) {
+		bool is_last = state == glob->length;
+
+		if (glob->follows_star[state]) {
+			fill_row(rows[state], is_last ? AUTOMATON_ACCEPTS : state);
+			fallback = state;
+		} else if (fallback == AUTOMATON_REJECTS) {
+			fill_row(rows[state], AUTOMATON_REJECTS);
+		} else {
+			memcpy(rows[state], rows[fallback], sizeof(*rows));
+			fallback = rows[fallback][glob->bytes[state]];
+		}
+		rows[state][glob->bytes[state]] = state + 1;
+		rows[state][0] = is_last ? AUTOMATON_ACCEPTS : AUTOMATON_REJECTS;
+	}
+}
+
+static bool is_same(const struct glob *a, const struct glob *b)
+{
+	return a->length == b->length && memcmp(a->bytes, b->bytes, a->length) == 0 &&
+	       memcmp(a->follows_star, b->follows_star, a->length + 1) == 0;
+}
+
+/* Gives the first row of the table, which has a state more than @glob has bytes; or -ENOMEM. */
+static int automata_add(struct automata *automata, const struct glob *glob)
+{
+	size_t first_row = automata->rows.count;
+
+	array_for_each (known, automata)
+		if (is_same(&known->glob, glob))
+			return (int)known->first_row;
+	if (!array_reserve(&automata->rows, glob->length + 1) ||
+	    !array_append(automata, (struct automaton){ *glob, first_row }))
+		return -ENOMEM;
+	automata->rows.count += glob->length + 1;
+	build(automata->rows.items + first_row, glob);
+	return (int)first_row;
+}
+
+/*
+ * The verifier follows a loop turn by turn, and explores a jump's target last. So each loop here
+ * leaves by not jumping: the way out is then soon done with, and few paths are ever pending.
+ */
 
 struct outcome {
 	label_t yes;

@@ -1,0 +1,69 @@
+/*
+ * What a tracer needs from the running kernel, besides loading programs: BPF maps, the layout of
+ * the kernel's own structures, and words for a call that it refused.
+ */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/fault.h"
+
+/* Gives @err, a negative errno value, and words it with a remedy: "cannot @doing". */
+int fault_from_call(struct fault *fault, int err, const char *doing);
+
+/* Each of these gives a descriptor, or -errno. The first has keys of 4 bytes, which index it. */
+int map_new_array(enum bpf_map_type type, const char *name, uint32_t value_size, uint32_t count);
+
+/* One that mmap() takes. */
+int map_new_shared(const char *name, uint32_t value_size, uint32_t count);
+
+/* With @data as its values. */
+int map_new_constant(const char *name, const void *data, uint32_t value_size, uint32_t count);
+
+/*
+ * With values of 8 bytes. All of its memory is there from the start, so any context can add to it.
+ */
+int map_new_hash(const char *name, uint32_t key_size, uint32_t count);
+
+/* A value for each task that is given one, which goes when the task does. */
+int map_new_task_storage(const char *name, uint32_t value_size);
+
+/* Where the kernel keeps what programs read of a task, from its BTF. */
+enum kernel_fact {
+	/* Offsets, in bytes. */
+	TASK_STATUS,
+	TASK_GROUP_LEADER,
+	TASK_REAL_PARENT,
+	TASK_START_TIME,
+	TASK_THREAD_PID,
+	TASK_CRED,
+	PID_LEVEL,
+	PID_NUMBERS,
+	CRED_USER_NS,
+	NAMESPACE_UID_MAP,
+	NAMESPACE_GID_MAP,
+	ID_MAP_COUNT,
+	ID_MAP_EXTENTS,
+	ID_MAP_FORWARD,
+	REGISTERS_SYSCALL,
+
+	UPID_SIZE,
+
+	/* The IDs that programs attach to. */
+	HOOK_FORK,
+	HOOK_EXEC,
+	HOOK_EACH_TASK,
+	KERNEL_FACT_COUNT,
+};
+
+/* Zero knows nothing yet. Any number of threads may share one. */
+struct offsets {
+	atomic_int facts[KERNEL_FACT_COUNT]; /* -errno for one that the kernel lacks */
+	atomic_bool is_loaded;
+};
+
+/* The fact, or -errno. The first call reads the kernel's types, which takes a while. */
+int offsets_find(struct offsets *offsets, enum kernel_fact fact, struct fault *fault);

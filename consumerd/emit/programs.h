@@ -1,0 +1,105 @@
+/*
+ * This folder turns a plan into BPF instructions, and these are the programs that it can make.
+ * Nothing here loads or attaches one: that is for consumerd/tracer/.
+ */
+#pragma once
+
+#include "consumerd/bpf/kernel.h"
+#include "consumerd/bpf/schema.h"
+#include "consumerd/bpf/store.h"
+#include "consumerd/emit/code.h"
+#include "kernel/catalogue/event.h"
+
+/* The tasks that one trigger is limited to, as a map that programs ask. */
+struct scope {
+	uint64_t trigger;
+	uint64_t serial; /* tells it from one that a killed consumer made for that trigger */
+	bool is_cgroup;
+	int map;
+	bool is_wanted;
+};
+
+struct scopes {
+	ARRAY(struct scope);
+};
+
+struct candidate {
+	uint64_t trigger; /* first, so that they compare as numbers */
+	bool is_left_out;
+};
+
+/* The triggers of a program, ascending, when the kernel will not take them all. */
+struct candidates {
+	ARRAY(struct candidate);
+};
+
+/* What a tracer's programs are made against. */
+struct emit_env {
+	struct store *store;
+	struct schemas *schemas;
+	const struct scopes *scopes;
+	struct offsets *offsets;
+	struct fault *fault;
+	const struct candidates *candidates; /* NULL if every trigger has a place */
+	bool is_trial;                       /* it is only to see whether a rule can be counted */
+};
+
+typedef uint16_t automaton_row_t[256];
+
+/* The tables that one program matches patterns by, one after another; see text.c. */
+struct automata {
+	ARRAY(struct automaton);
+	ARRAY(automaton_row_t) rows;
+};
+
+/* What the code says in place of the maps of its constants, which are made when it is loaded. */
+enum {
+	STAND_IN_ROWS = -2,
+	STAND_IN_AUTOMATA = -3,
+};
+
+/* Zero is empty. An error in emitting it is in its code. */
+struct program {
+	struct code code;
+	struct automata automata;
+	uint64_t *rows; /* for system calls, SYSCALL_ROWS rows of parameters */
+	size_t row_size;
+};
+
+void program_release(struct program *program);
+#define AUTO_PROGRAM __attribute__((cleanup(program_release))) struct program
+
+/* An event, and the steps that it is to take. */
+struct target {
+	const struct kernel_event *event;
+	const Tracer__Binding *binding;
+};
+
+struct targets {
+	ARRAY(struct target);
+};
+
+struct scope *scopes_find(const struct scopes *scopes, uint64_t trigger);
+bool env_leaves_out(const struct emit_env *env, uint64_t trigger);
+
+/* Counts one tracepoint, or one site of a probe. */
+void emit_counting(struct program *program, const struct emit_env *env, struct target target);
+
+/*
+ * These count the system calls of @targets, each only its own kind. The first fills @epochs, which
+ * is 0 for the rows that need no duration, and the second stamps the entries of the others.
+ */
+void emit_syscall_exits(struct program *program, const struct emit_env *env,
+			const struct targets *targets, uint64_t epochs[SYSCALL_ROWS]);
+void emit_syscall_entries(struct program *program, const struct emit_env *env,
+			  const struct targets *targets, const uint64_t epochs[SYSCALL_ROWS]);
+
+/* Marks in @map the tasks of @scope: at a fork, at an exec, or in a walk of all, as @hook says. */
+void emit_scope_marking(struct program *program, const struct emit_env *env, int map,
+			const Tracer__Scope *scope, enum kernel_fact hook);
+
+/* Runs the program at @index of @jumps. Replacing that misses no event, nor doubles one. */
+void emit_dispatcher(struct program *program, int jumps, uint32_t index);
+
+/* Does nothing. */
+void emit_idle(struct program *program);
