@@ -1,7 +1,12 @@
 /* What tells this machine from another. */
 #pragma once
 
+#include "base/read-file.h"
+
 #define BOOT_ID_SIZE 37
 
 /* Empty if the kernel will not say. */
-void boot_id_read(char id[BOOT_ID_SIZE]);
+static inline void boot_id_read(char id[BOOT_ID_SIZE])
+{
+	read_short_file(id, BOOT_ID_SIZE, "/proc/sys/kernel/random/boot_id");
+}

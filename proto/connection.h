@@ -9,6 +9,8 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/socket.h>
+#include <unistd.h>
 #include <urcu/list.h>
 #include <uv.h>
 
@@ -137,3 +139,20 @@ bool connection_is_abandoned(const struct connection *connection);
 /* The first closes once all is sent; the second now. */
 void connection_finish(struct connection *connection);
 void connection_close(struct connection *connection);
+
+/* Who the kernel says is at the other end of a Unix socket. If it will not, all three are -1. */
+static inline struct ucred socket_peer(int fd)
+{
+	struct ucred peer = { -1, -1, -1 };
+
+	(void)getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
+	return peer;
+}
+
+/* Whether that is root or this user, and so somebody who could read every counter anyway. */
+static inline bool socket_peer_is_trusted(int fd)
+{
+	uid_t uid = socket_peer(fd).uid;
+
+	return uid == 0 || uid == geteuid();
+}

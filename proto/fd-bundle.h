@@ -11,7 +11,7 @@
 
 /* Zero is empty. */
 struct fd_bundle {
-	uint64_t id;
+	uint64_t id; /* first, for indexes */
 	Consumer__Kind kind;
 	uint8_t *state;
 	size_t state_size;

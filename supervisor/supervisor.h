@@ -1,4 +1,8 @@
-/* What both daemons say to systemd, and get from it. Without systemd, none of it does anything. */
+/*
+ * The supervisor is systemd. Through this, both daemons report that they are ready or stopping,
+ * feed the watchdog, take the sockets that it passes and use its descriptor store. Without systemd,
+ * none of it does anything.
+ */
 #pragma once
 
 #include <stdbool.h>

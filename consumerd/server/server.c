@@ -145,16 +145,10 @@ static void on_signal(uv_signal_t *handle, int number)
 /* Whoever gets in can read every counter, and count with this process's privileges. */
 static bool is_trusted(int socket)
 {
-	struct ucred peer;
-	socklen_t size = sizeof(peer);
-
-	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0) {
-		log_warning("cannot identify a peer: %m");
-		return false;
-	}
-	if (peer.uid == 0 || peer.uid == geteuid())
+	if (socket_peer_is_trusted(socket))
 		return true;
-	log_warning("refused process %d of user %u", peer.pid, peer.uid);
+	log_warning("refused process %d of user %u", socket_peer(socket).pid,
+		    socket_peer(socket).uid);
 	return false;
 }
 

@@ -6,8 +6,8 @@
 #include "ctl/cli/message.h"
 #include "ctl/client/current-session.h"
 #include "ctl/client/names.h"
-#include "proto/rundir.h"
 
+#define SYSTEM_RUNDIR "/run/tally"
 #define MAX_SESSIONS_NAMED 8
 
 /* One directory has many spellings, and one relative path names many directories. */
@@ -98,7 +98,7 @@ int client_check_at(const struct client *client, const char *where, enum tally_e
 	complain_at(where, "%s", tally_errmsg(client->handle, error));
 	if (error == TALLY_ERR_NO_DAEMON && !client->file && !client->command)
 		complain("`%s` starts one; `tallyctl run` needs none",
-			 strcmp(tally_get_rundir(), RUNDIR_DEFAULT) == 0
+			 strcmp(tally_get_rundir(), SYSTEM_RUNDIR) == 0
 				 ? "systemctl start sessiond"
 				 : "tally-sessiond --daemonize");
 	return exit_status_of(error);

@@ -1,40 +1,20 @@
 #include "kernel/pmu/sysfs.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/sysinfo.h>
 
+#include "base/read-file.h"
 #include "base/scoped.h"
 #include "kernel/pmu/perf-call.h"
 
 #define DEVICES "%s/sys/bus/event_source/devices"
 
-__attribute__((format(printf, 2, 3))) static bool read_line(char text[SYSFS_TEXT_SIZE],
-							    const char *format, ...)
-{
-	char path[PATH_MAX];
-	va_list arguments;
-
-	va_start(arguments, format);
-	int length = vsnprintf(path, sizeof(path), format, arguments);
-
-	va_end(arguments);
-	if (length < 0 || (size_t)length >= sizeof(path))
-		return false;
-
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t size = fd < 0 ? -1 : read(fd, text, SYSFS_TEXT_SIZE - 1);
-
-	if (size < 0)
-		return false;
-	text[size] = '\0';
-	text[strcspn(text, "\n")] = '\0';
-	return true;
-}
+#define read_line(text, ...)                                    \
+	(read_short_file(text, SYSFS_TEXT_SIZE, __VA_ARGS__) && \
+	 ((text)[strcspn(text, "\n")] = '\0', true))
 
 bool sysfs_read_entry(const struct pmu_device *device, const char *folder, const char *name,
 		      char text[SYSFS_TEXT_SIZE])

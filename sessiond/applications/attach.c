@@ -143,7 +143,7 @@ static int fill_answer(struct answer *answer, struct peer *peer, const Attach__R
 
 static bool has_new_slots(const struct group *group)
 {
-	return group->slots_handed_out < group->source.channel->keys.fixed.count;
+	return group->published_slots < group->source.channel->keys.fixed.count;
 }
 
 /*
@@ -163,27 +163,27 @@ static int journal_answer(struct journal *journal, const struct process *process
 	for (size_t i = 0; i < answer->reply.n_segments; i++) {
 		struct group *group = answer->groups[i];
 
-		if (!group->is_handed_out)
+		if (!group->is_published)
 			fresh[fresh_count++] = group;
 		if (has_new_slots(group))
 			channel_touch(group->source.channel);
-		is_news |= !group->is_handed_out || has_new_slots(group);
+		is_news |= !group->is_published || has_new_slots(group);
 	}
 	/* What is in its socket is as good as held: it reads that even after this daemon dies. */
 	if (fresh_count && consumer_link_has_backlog(journal->held->consumer))
 		return -EINPROGRESS;
 	for (size_t i = 0; i < fresh_count; i++) {
-		fresh[i]->is_handed_out = true;
+		fresh[i]->is_published = true;
 		journal_note_group(journal, fresh[i]->source.id);
 	}
 	journal->saved.process = process;
 	if (journal_commit(journal) && is_news) {
 		for (size_t i = 0; i < fresh_count; i++)
-			fresh[i]->is_handed_out = false;
+			fresh[i]->is_published = false;
 		return -ENOSPC;
 	}
 	for (size_t i = 0; i < answer->reply.n_segments; i++)
-		answer->groups[i]->slots_handed_out =
+		answer->groups[i]->published_slots =
 			answer->groups[i]->source.channel->keys.fixed.count;
 	return 0;
 }

@@ -41,7 +41,7 @@ void reaper_destroy(struct reaper *reaper)
 
 static void release_pidfd(struct reaper *reaper, uint64_t process_id)
 {
-	reaper->journal->saved.patient_removals = 0;
+	reaper->journal->saved.deferred_removals = 0;
 	if (reaper->journal->is_open)
 		held_fds_release_later(reaper->journal->held, process_id, false);
 }
@@ -73,7 +73,7 @@ static void note_death(struct reaper *reaper, const struct process *process)
 	const struct group *group;
 
 	journal_note_removal(reaper->journal, process->id);
-	reaper->journal->saved.patient_removals++;
+	reaper->journal->saved.deferred_removals++;
 	if (!array_append(&reaper->processes, process->id))
 		release_pidfd(reaper, process->id);
 	cds_list_for_each_entry (group, &process->groups, process_link) {

@@ -17,22 +17,17 @@ struct copy {
 	uint64_t then_release;
 };
 
-static int compare_ids(const void *a, const void *b)
-{
-	return COMPARE(((const struct fd_bundle *)a)->id, ((const struct fd_bundle *)b)->id);
-}
-
 void held_fds_init(struct held_fds *held, struct registry *registry, struct consumer_link *consumer)
 {
 	*held = (struct held_fds){ .registry = registry,
 				   .consumer = consumer,
-				   .bundles.compare = compare_ids };
+				   .bundles.compare = array_compare_uint64 };
 	CDS_INIT_LIST_HEAD(&held->all);
 }
 
 static struct copy *find(const struct held_fds *held, uint64_t id)
 {
-	return index_find(&held->bundles, &(struct fd_bundle){ .id = id });
+	return index_find(&held->bundles, &id);
 }
 
 struct fd_bundle *held_fds_find(const struct held_fds *held, uint64_t id)

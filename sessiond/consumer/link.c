@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/socket.h>
 #include <urcu/compiler.h>
 
 #include "base/log.h"
@@ -95,23 +94,13 @@ static int spawn(struct consumer_link *link, int listen_fd)
 	return err;
 }
 
-/* It gets every segment, so it has to be somebody who could have them anyway. */
-static bool is_trusted(int socket)
-{
-	struct ucred credentials;
-	socklen_t size = sizeof(credentials);
-
-	return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) == 0 &&
-	       (credentials.uid == 0 || credentials.uid == geteuid());
-}
-
 /* To a consumer that runs already, that systemd will start, or that this starts. */
 static int open_socket(struct consumer_link *link)
 {
 	AUTO_CLOSE int running =
 		rundir_connect(link->rundir, RUNDIR_CONSUMER_SOCKET, CONNECT_TIMEOUT_MS);
 
-	if (running >= 0 && is_trusted(running))
+	if (running >= 0 && socket_peer_is_trusted(running))
 		return take_fd(&running);
 	if (link->external)
 		return running < 0 ? running : -EPERM;

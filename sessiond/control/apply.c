@@ -7,8 +7,9 @@
 
 #include "base/scoped.h"
 #include "proto/message.h"
+#include "rules/trigger-message.h"
 #include "sessiond/control/command.h"
-#include "sessiond/kernel-sources/probe.h"
+#include "sessiond/kernel-sources/event-check.h"
 #include "sessiond/messages/session.h"
 #include "sessiond/messages/trigger.h"
 #include "sessiond/model/name.h"
@@ -26,8 +27,13 @@ struct apply {
 	const Rpc__Apply *request;
 	struct trigger **triggers; /* by item, until the transaction takes them */
 	size_t current;            /* the item that a refusal is about */
-	struct probe probe;
+	struct event_check check;
 };
+
+static bool triggers_are_alike(const struct trigger *a, const struct trigger *b)
+{
+	return trigger_messages_are_alike(a->message, b->message);
+}
 
 static int put_channel(struct transaction *transaction, const char *origin,
 		       const Rpc__AddChannel *wire, struct refusal *refusal)
@@ -136,7 +142,7 @@ static int transact(struct apply *apply)
 	int err = 0;
 
 	transaction_begin(&transaction, call->registry, call->user, request->origins,
-			  request->n_origins);
+			  request->n_origins, triggers_are_alike);
 	for (size_t i = 0; !err && i < request->n_items; i++) {
 		apply->current = i;
 		err = allowance_spend(&allowance, MATCHES_PER_ITEM);
@@ -175,7 +181,7 @@ static void finish(struct apply *apply, int err)
  * One that is there already is left alone, even if its process, file or cgroup has gone. Should it
  * be removed before the transaction, it comes back untried, as after a restart.
  */
-static bool needs_probe(const struct registry *registry, const struct trigger *trigger)
+static bool needs_check(const struct registry *registry, const struct trigger *trigger)
 {
 	if (!trigger_has_kernel_rule(trigger))
 		return false;
@@ -206,18 +212,18 @@ static void go_on(struct apply *apply)
 			finish(apply, err);
 			return;
 		}
-		if (needs_probe(call->registry, *trigger)) {
-			apply->probe.trigger = *trigger;
-			probe_start(&apply->probe);
+		if (needs_check(call->registry, *trigger)) {
+			apply->check.trigger = *trigger;
+			event_check_start(&apply->check);
 			return;
 		}
 	}
 	finish(apply, transact(apply));
 }
 
-static void on_probed(struct probe *probe, int err)
+static void on_checked(struct event_check *check, int err)
 {
-	struct apply *apply = caa_container_of(probe, struct apply, probe);
+	struct apply *apply = caa_container_of(check, struct apply, check);
 
 	if (err) {
 		finish(apply, err);
@@ -242,8 +248,8 @@ int command_apply(const struct command_call *call)
 		return -ENOMEM;
 	apply->request = call->request->apply;
 	apply->triggers = triggers;
-	apply->probe = (struct probe){ call->control->consumer, NULL, &apply->deferred.refusal,
-				       on_probed };
+	apply->check = (struct event_check){ call->control->consumer, NULL,
+					     &apply->deferred.refusal, on_checked };
 	go_on(apply);
 	return 0;
 }

@@ -1,7 +1,7 @@
 /* The command that reports the daemons' health: their figures, and the use of each limit. */
 #include <errno.h>
-#include <stdio.h>
 
+#include "base/read-file.h"
 #include "base/scoped.h"
 #include "proto/message.h"
 #include "sessiond/control/command.h"
@@ -23,13 +23,10 @@ static uint64_t resident_bytes(pid_t pid)
 {
 	char text[128];
 
-	snprintf(text, sizeof(text), "/proc/%d/statm", pid);
+	read_short_file(text, sizeof(text), "/proc/%d/statm", pid);
 
-	FILE *file = fopen(text, "re");
-	const char *resident = file && fgets(text, sizeof(text), file) ? strchr(text, ' ') : NULL;
+	const char *resident = strchr(text, ' ');
 
-	if (file)
-		fclose(file);
 	return resident ? strtoull(resident, NULL, 10) * getpagesize() : 0;
 }
 

@@ -6,7 +6,7 @@
 
 #include "proto/message.h"
 #include "sessiond/control/command.h"
-#include "sessiond/kernel-sources/probe.h"
+#include "sessiond/kernel-sources/event-check.h"
 #include "sessiond/messages/trigger.h"
 #include "sessiond/plans/planner.h"
 
@@ -155,19 +155,19 @@ static int install(const struct command_call *call, struct trigger *trigger)
 
 struct addition {
 	struct deferred_call deferred;
-	struct probe probe;
+	struct event_check check;
 };
 
-static void on_probed(struct probe *probe, int err)
+static void on_checked(struct event_check *check, int err)
 {
-	struct deferred_call *deferred = &caa_container_of(probe, struct addition, probe)->deferred;
+	struct deferred_call *deferred = &caa_container_of(check, struct addition, check)->deferred;
 
 	if (err)
-		trigger_free(probe->trigger);
-	command_finish(deferred, err ?: install(&deferred->call, probe->trigger));
+		trigger_free(check->trigger);
+	command_finish(deferred, err ?: install(&deferred->call, check->trigger));
 }
 
-static int start_probe(const struct command_call *call, struct trigger *trigger)
+static int start_check(const struct command_call *call, struct trigger *trigger)
 {
 	struct addition *addition = command_defer(call, sizeof(*addition));
 
@@ -175,9 +175,9 @@ static int start_probe(const struct command_call *call, struct trigger *trigger)
 		trigger_free(trigger);
 		return -ENOMEM;
 	}
-	addition->probe = (struct probe){ call->control->consumer, trigger,
-					  &addition->deferred.refusal, on_probed };
-	probe_start(&addition->probe);
+	addition->check = (struct event_check){ call->control->consumer, trigger,
+						&addition->deferred.refusal, on_checked };
+	event_check_start(&addition->check);
 	return 0;
 }
 
@@ -189,7 +189,7 @@ int command_add_trigger(const struct command_call *call)
 
 	if (err)
 		return err;
-	return trigger_has_kernel_rule(trigger) ? start_probe(call, trigger)
+	return trigger_has_kernel_rule(trigger) ? start_check(call, trigger)
 						: install(call, trigger);
 }
 

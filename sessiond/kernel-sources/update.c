@@ -8,7 +8,7 @@
 #include "base/digest.h"
 #include "base/log.h"
 #include "proto/message.h"
-#include "sessiond/kernel-sources/probe.h"
+#include "sessiond/kernel-sources/event-check.h"
 #include "sessiond/messages/tracer.h"
 #include "sessiond/model/counter.h"
 
@@ -93,7 +93,7 @@ static void open_next(struct job *job)
 
 /*
  * Brings a session's tracers in line with the triggers. It finds the events of those that have not
- * been probed, as after a restart, and then sends each channel's plan if that has changed. Both go
+ * been checked, as after a restart, and then sends each channel's plan if that has changed. Both go
  * by ascending IDs, since the model can change between two calls; such a change submits another
  * job.
  */
@@ -180,8 +180,8 @@ static void on_events(void *context, const Consumer__Reply *reply)
 		if (trigger->id != trace->trigger_id || trigger->traced)
 			continue;
 
-		int err =
-			probe_verdict(reply, &refusal) ?: wire_parse_events(reply->events, trigger);
+		int err = event_check_verdict(reply, &refusal)
+				  ?: wire_parse_events(reply->events, trigger);
 
 		trigger->condition.rule.from_exec &= !has_lost_scope(trigger);
 		if (err && reply && !trigger->tracing_failure)
@@ -294,7 +294,7 @@ static void trace_next(struct job *job)
 	forget_plan(trace);
 	while (session && (trigger = next_unknown(session, trace->trigger_id))) {
 		trace->trigger_id = trigger->id;
-		if (probe_find_events(job->queues->consumer, trigger, on_events, trace) == 0)
+		if (kernel_events_find(job->queues->consumer, trigger, on_events, trace) == 0)
 			return;
 
 		/* A plan without this trigger would stop what it counts. The refill tries again. */

@@ -11,6 +11,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "kernel/pmu/sysfs.h"
 #include "proto/fixed-limits.h"
 
 #define EXIT_USAGE 2
@@ -49,20 +50,10 @@ static unsigned int parse_number(const char *option, const char *text, unsigned 
 /* One more than the highest ID that a CPU could ever have here, since IDs can have holes. */
 static uint32_t count_possible_cpus(void)
 {
-	FILE *file = fopen("/sys/devices/system/cpu/possible", "re");
-	char ranges[4096] = "";
-	long count = sysconf(_SC_NPROCESSORS_CONF);
+	struct ranges cpus;
 
-	if (file) {
-		if (!fgets(ranges, sizeof(ranges), file))
-			ranges[0] = '\0';
-		fclose(file);
-	}
-	for (char *next = ranges; *next >= '0' && *next <= '9'; next += *next != '\0')
-		count = strtol(next, &next, 10) + 1;
-	if (count < 1)
-		return 1;
-	return count < LIMIT_CPUS ? count : LIMIT_CPUS;
+	sysfs_read_cpus("possible", &cpus);
+	return ranges_end(&cpus) ?: 1;
 }
 
 /* By the hard limit on descriptors, which the daemon raises its own to. */

@@ -5,10 +5,11 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "base/read-file.h"
 #include "base/scoped.h"
+#include "proto/connection.h"
 #include "proto/rundir.h"
 #include "supervisor/supervisor.h"
 
@@ -87,27 +88,15 @@ static int lock_pid_file(struct run_directory *directory, struct refusal *refusa
 	}
 }
 
-static bool is_systemd(pid_t pid)
-{
-	char path[32];
-	char name[16] = "";
-
-	snprintf(path, sizeof(path), "/proc/%d/comm", pid);
-
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-	return fd >= 0 && read(fd, name, sizeof(name) - 1) > 0 && strcmp(name, "systemd\n") == 0;
-}
-
 /* Replacing its sockets would cut the service off, until somebody restarted them. */
 static bool systemd_listens_in(const char *path)
 {
 	AUTO_CLOSE int fd = rundir_connect(path, RUNDIR_CONTROL_SOCKET, PROBE_TIMEOUT_MS);
-	struct ucred listener;
-	socklen_t size = sizeof(listener);
+	char name[16];
 
-	return fd >= 0 && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &listener, &size) == 0 &&
-	       is_systemd(listener.pid);
+	return fd >= 0 &&
+	       read_short_file(name, sizeof(name), "/proc/%d/comm", socket_peer(fd).pid) &&
+	       strcmp(name, "systemd\n") == 0;
 }
 
 int run_directory_claim(struct run_directory *directory, bool ephemeral, struct refusal *refusal)

@@ -37,8 +37,8 @@ struct group {
 	unsigned int bits;
 
 	uint64_t process_id; /* in a per-PID channel */
-	bool is_handed_out;  /* an application may have it */
-	size_t slots_handed_out;
+	bool is_published;   /* an application may have it */
+	size_t published_slots;
 
 	struct cds_list_head process_link; /* while its process lives */
 };

@@ -1,4 +1,8 @@
-/* What is limited, and to how much. docs/reference/guarantees.md has the same table. */
+/*
+ * Limits bound what one user, all ordinary users and the administrators can make the daemon hold or
+ * do. This has the resources, their defaults and the syntax of --limit; quota.h keeps the accounts.
+ * docs/reference/guarantees.md has the same table.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -5,18 +5,13 @@
 #include "sessiond/model/process.h"
 #include "sessiond/model/trigger.h"
 
-static int compare_sources(const void *a, const void *b)
-{
-	return COMPARE(((const struct source *)a)->id, ((const struct source *)b)->id);
-}
-
 void model_init(struct registry *registry, uint32_t cpu_count)
 {
 	*registry = (struct registry){
 		.cpu_count = cpu_count,
 		/* An earlier daemon made fewer than one object per microsecond. */
 		.last_id = wall_clock_now() / 1000,
-		.sources.compare = compare_sources,
+		.sources.compare = array_compare_uint64,
 		.session_index.compare = session_compare,
 		.program_index.compare = program_compare,
 		.process_index.compare = process_compare,

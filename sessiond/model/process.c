@@ -1,10 +1,9 @@
 #include "sessiond/model/process.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 
+#include "base/read-file.h"
 #include "base/scoped.h"
 #include "sessiond/model/channel.h"
 #include "sessiond/model/group.h"
@@ -116,14 +115,7 @@ uint64_t process_start_time(uint32_t pid)
 {
 	char text[1024];
 
-	snprintf(text, sizeof(text), "/proc/%u/stat", pid);
-
-	AUTO_CLOSE int fd = open(text, O_RDONLY | O_CLOEXEC);
-	ssize_t size = fd < 0 ? -1 : read(fd, text, sizeof(text) - 1);
-
-	if (size <= 0)
-		return 0;
-	text[size] = '\0';
+	read_short_file(text, sizeof(text), "/proc/%u/stat", pid);
 
 	const char *field = strrchr(text, ')');
 

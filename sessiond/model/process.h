@@ -1,4 +1,7 @@
-/* An attached process, from its first attach until it dies or attaches as a new program. */
+/*
+ * A process is a running application that the daemon knows of, from its first attach until it dies
+ * or attaches as a new program.
+ */
 #pragma once
 
 #include <stdint.h>

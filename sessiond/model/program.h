@@ -1,6 +1,7 @@
 /*
- * A set of sites, run by one user. Its processes share it, and so its plan. The latest programs
- * are remembered after their last process, to explain a mistyped name and to serve the next run.
+ * A program is a set of sites, the places in an application's code that emit events, as one user
+ * runs them. Its processes share it, and so its plan. The latest programs are remembered after
+ * their last process, to explain a mistyped name and to serve the next run.
  */
 #pragma once
 

@@ -13,11 +13,6 @@
 #define MILLISECONDS_PER_MINUTE 60000
 #define MATCHES_PER_CHECK 64
 
-static int compare_realms(const void *a, const void *b)
-{
-	return COMPARE(((const struct account *)a)->realm, ((const struct account *)b)->realm);
-}
-
 static void account_init(struct account *account, struct quotas *quotas, realm_t realm)
 {
 	*account = (struct account){ .realm = realm, .quotas = quotas };
@@ -30,7 +25,7 @@ static void account_init(struct account *account, struct quotas *quotas, realm_t
 
 void quotas_init(struct quotas *quotas)
 {
-	*quotas = (struct quotas){ .by_realm.compare = compare_realms, .own_uid = geteuid() };
+	*quotas = (struct quotas){ .by_realm.compare = array_compare_uint32, .own_uid = geteuid() };
 	limits_init(&quotas->limits, UINT64_MAX, UINT64_MAX);
 	CDS_INIT_LIST_HEAD(&quotas->accounts);
 	account_init(&quotas->administrators, quotas, REALM_ADMINISTRATORS);
@@ -50,8 +45,7 @@ struct account *account_get(struct quotas *quotas, realm_t realm)
 	if (realm == REALM_ADMINISTRATORS)
 		return &quotas->administrators;
 
-	struct account *account =
-		index_find(&quotas->by_realm, &(struct account){ .realm = realm });
+	struct account *account = index_find(&quotas->by_realm, &realm);
 
 	if (account)
 		return account;

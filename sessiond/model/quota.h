@@ -1,6 +1,7 @@
 /*
- * Who holds how much. Whatever a user can make the daemon keep has a receipt inside it: its
- * constructor charges before it allocates, and its destructor refunds.
+ * Quotas keep an account of how much of each limited resource each user holds. Whatever a user can
+ * make the daemon keep has a receipt inside it: its constructor charges before it allocates, and
+ * its destructor refunds.
  *
  * A charge that would pass a limit gives -EDQUOT and changes nothing. quotas_explain() then has the
  * words for it.
@@ -30,7 +31,7 @@ static inline uint64_t time_used_in(struct time_used *used, uint64_t period)
 
 /* One for each realm that has been seen. It stays, so that hanging up resets no rate. */
 struct account {
-	realm_t realm;
+	realm_t realm; /* first, for the index */
 	struct quotas *quotas;
 	struct cds_list_head link;
 	uint64_t used[RESOURCE_COUNT];

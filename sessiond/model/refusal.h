@@ -1,13 +1,15 @@
 /*
- * A refusal is not a failure. Functions that take a struct refusal return 0, REFUSED with it filled
- * in, or -errno for what the system failed to do.
+ * A refusal is the daemon's answer to a request that it will not carry out: a reason, and a message
+ * for the user. It is not a failure. Functions that take a struct refusal return 0, REFUSED with it
+ * filled in, or -errno for what the system failed to do.
  */
 #pragma once
 
 #define REFUSED 1
 
+/* As Status in control.proto. */
 enum refusal_reason {
-	REFUSAL_MALFORMED,
+	REFUSAL_MALFORMED = 1,
 	REFUSAL_UNSUPPORTED,
 	REFUSAL_INVALID,
 	REFUSAL_NO_SESSION,

@@ -1,7 +1,5 @@
 #include "sessiond/model/registry.h"
 
-#include "sessiond/model/source.h"
-
 /* IDs follow the clock, since the gaps in a sequence would count what other users make. */
 uint64_t registry_next_id(struct registry *registry)
 {
@@ -15,5 +13,5 @@ uint64_t registry_next_id(struct registry *registry)
 
 struct source *registry_find_source(const struct registry *registry, uint64_t id)
 {
-	return index_find(&registry->sources, &(struct source){ .id = id });
+	return index_find(&registry->sources, &id);
 }

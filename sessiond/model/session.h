@@ -1,4 +1,4 @@
-/* A recording session: started or stopped, with an owner and map channels. */
+/* A session is a user's named set of channels, which are started, stopped and read together. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,7 +1,8 @@
 /*
- * A program's sites by name, so that a rule looks only at those that begin or end as its pattern
- * does. Planning then takes time for the matches, and not for every trigger and every site.
- * Sorting takes longer than trying a few patterns on all, so it waits until it has a use.
+ * A site index has a program's sites by name, so that a rule looks only at those that begin or end
+ * as its pattern does. Planning then takes time for the matches, and not for every trigger and
+ * every site. Sorting takes longer than trying a few patterns on all, so it waits until it has a
+ * use.
  */
 #pragma once
 

@@ -19,7 +19,7 @@ enum source_type {
 };
 
 struct source {
-	uint64_t id;
+	uint64_t id; /* first, for the index */
 	enum source_type type;
 	struct channel *channel;
 	struct cds_list_head link; /* in the channel */

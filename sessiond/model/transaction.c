@@ -33,12 +33,13 @@ static void free_object(enum object_type type, void *object)
 }
 
 void transaction_begin(struct transaction *transaction, struct registry *registry, struct user user,
-		       char *const *origins, size_t origin_count)
+		       char *const *origins, size_t origin_count, trigger_comparison *are_alike)
 {
 	*transaction = (struct transaction){ .registry = registry,
 					     .user = user,
 					     .origins = origins,
 					     .origin_count = origin_count,
+					     .are_alike = are_alike,
 					     .mark = registry_next_id(registry) };
 
 	const struct account *account = account_get(&registry->quotas, user.realm);
@@ -132,7 +133,7 @@ static bool is_left_over(const struct transaction *transaction, const struct pro
 	return false;
 }
 
-static bool are_alike(const struct channel_config *a, const struct channel_config *b)
+static bool configs_are_alike(const struct channel_config *a, const struct channel_config *b)
 {
 	return a->bits == b->bits && a->max_key_count == b->max_key_count &&
 	       a->per_event == b->per_event && a->per_pid == b->per_pid &&
@@ -151,7 +152,7 @@ int transaction_put_channel(struct transaction *transaction, const char *origin,
 			      "the configuration has no session named '%.300s'", session_name);
 
 	struct channel *channel = channel_find(session, config->type, name);
-	bool is_new = !channel || !are_alike(&channel->config, config);
+	bool is_new = !channel || !configs_are_alike(&channel->config, config);
 
 	if (channel && channel->provenance.mark == transaction->mark)
 		return refuse_twice("channel", name, refusal);
@@ -184,7 +185,7 @@ int transaction_put_trigger(struct transaction *transaction, const char *origin,
 
 	if (!change)
 		return -ENOMEM;
-	if (old && triggers_are_alike(old, wanted)) {
+	if (old && transaction->are_alike(old, wanted)) {
 		settle(transaction, change, old, false);
 		return 0;
 	}

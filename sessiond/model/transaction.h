@@ -1,7 +1,8 @@
 /*
- * Brings one realm's sessions, channels and triggers in line with a configuration, or leaves them
- * as they were. Changes are made to the registry itself, so the usual checks apply; what
- * they displace is only set aside until the end. Nothing else may run meanwhile.
+ * A transaction applies a configuration: it brings one realm's sessions, channels and triggers in
+ * line with that, or leaves them as they were. Changes are made to the registry itself, so the
+ * usual checks apply; what they displace is only set aside until the end. Nothing else may run
+ * meanwhile.
  */
 #pragma once
 
@@ -40,11 +41,15 @@ struct change {
 	struct cds_list_head *place;
 };
 
+/* Whether two have the same condition and actions. */
+typedef bool trigger_comparison(const struct trigger *a, const struct trigger *b);
+
 struct transaction {
 	struct registry *registry;
 	struct user user;
 	char *const *origins;
 	size_t origin_count;
+	trigger_comparison *are_alike;
 
 	uint64_t mark; /* on the objects that the configuration has */
 	ARRAY(struct change) changes;
@@ -52,7 +57,7 @@ struct transaction {
 };
 
 void transaction_begin(struct transaction *transaction, struct registry *registry, struct user user,
-		       char *const *origins, size_t origin_count);
+		       char *const *origins, size_t origin_count, trigger_comparison *are_alike);
 
 /* An empty @origin is none. Sessions come before their channels. The last takes @trigger. */
 int transaction_put_session(struct transaction *transaction, const char *origin, const char *name,

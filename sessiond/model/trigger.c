@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "rules/trigger-message.h"
 #include "sessiond/model/process.h"
 #include "sessiond/model/registry.h"
 
@@ -17,11 +16,6 @@ struct trigger *trigger_find(const struct registry *registry, realm_t realm, con
 		if (trigger->owner.realm == realm && strcmp(trigger->name, name) == 0)
 			return trigger;
 	return NULL;
-}
-
-bool triggers_are_alike(const struct trigger *a, const struct trigger *b)
-{
-	return trigger_messages_are_alike(a->message, b->message);
 }
 
 /* One past the highest that is in use, which takes one pass however many there are. */

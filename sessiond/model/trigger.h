@@ -58,9 +58,6 @@ void trigger_free(struct trigger *trigger);
 
 struct trigger *trigger_find(const struct registry *registry, realm_t realm, const char *name);
 
-/* In their conditions and actions. */
-bool triggers_are_alike(const struct trigger *a, const struct trigger *b);
-
 /* Of every user. */
 size_t trigger_count(const struct registry *registry);
 

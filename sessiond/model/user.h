@@ -1,4 +1,4 @@
-/* Who is asking, as the kernel tells it. */
+/* A user is whoever the kernel says is behind a connection, with the realm that they act in. */
 #pragma once
 
 #include <stdbool.h>

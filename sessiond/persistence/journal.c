@@ -152,17 +152,19 @@ static void rewrite_configuration_soon(struct journal *journal)
 	commit_configuration(journal);
 }
 
-int journal_rewrite_configuration(struct journal *journal)
+static int finish_rewrite(struct journal_file *file, bool durably)
 {
-	struct journal_file *file = &journal->configuration.file;
 	bool is_installed;
-	int err = begin_configuration_rewrite(journal);
+	int err = journal_file_install(file, durably, &is_installed);
 
-	if (err)
-		return err;
-	err = journal_file_install(file, true, &is_installed);
 	journal_file_end_rewrite(file, is_installed);
 	return err;
+}
+
+int journal_rewrite_configuration(struct journal *journal)
+{
+	return begin_configuration_rewrite(journal)
+		       ?: finish_rewrite(&journal->configuration.file, true);
 }
 
 /* Nothing here is synced: the state only has to outlive the daemon, not the machine. */
@@ -170,17 +172,13 @@ static int rewrite_state(struct journal *journal)
 {
 	AUTO_ARENA arena = { 0 };
 	Journal__State entry;
-	bool is_installed;
 	int err = state_save(&journal->saved, journal->registry, true, &arena, &entry);
 
 	if (err)
 		fall_behind(journal, &journal->state, err);
 	else
-		err = journal_file_begin_rewrite(&journal->state, &entry.base);
-	if (!err) {
-		err = journal_file_install(&journal->state, false, &is_installed);
-		journal_file_end_rewrite(&journal->state, is_installed);
-	}
+		err = journal_file_begin_rewrite(&journal->state, &entry.base)
+			      ?: finish_rewrite(&journal->state, false);
 	if (err) {
 		/* The old file does not know the programs by their new IDs. */
 		journal->saved.last_id_at_rewrite = journal->registry->last_id;

@@ -13,14 +13,9 @@
 #include "sessiond/persistence/entry.h"
 #include "sessiond/persistence/kernel-source.h"
 
-static int compare_ids(const void *a, const void *b)
-{
-	return COMPARE(((const struct replayed *)a)->id, ((const struct replayed *)b)->id);
-}
-
 void replay_init(struct replay *replay, struct registry *registry)
 {
-	*replay = (struct replay){ .registry = registry, .by_id.compare = compare_ids };
+	*replay = (struct replay){ .registry = registry, .by_id.compare = array_compare_uint64 };
 	CDS_INIT_LIST_HEAD(&replay->all);
 }
 
@@ -33,7 +28,7 @@ void replay_destroy(struct replay *replay)
 
 static struct replayed *find(const struct replay *replay, uint64_t id)
 {
-	return index_find(&replay->by_id, &(struct replayed){ .id = id });
+	return index_find(&replay->by_id, &id);
 }
 
 /* IDs follow the clock, and so does this bound: those after an ID that passes it pass it too. */
@@ -238,17 +233,9 @@ int replay_configuration(struct replay *replay, struct journal_reader *reader,
 	return err;
 }
 
-struct restoration {
-	struct replay *replay;
-	const struct index *bundles;
-	uint64_t mark; /* on the channels that have their gap */
-};
-
-static struct fd_bundle *find_bundle(const struct restoration *restoration, uint64_t id,
-				     Consumer__Kind kind)
+static struct fd_bundle *find_bundle(struct replay *replay, uint64_t id, Consumer__Kind kind)
 {
-	struct fd_bundle *bundle =
-		index_find(restoration->bundles, &(struct fd_bundle){ .id = id });
+	struct fd_bundle *bundle = index_find(replay->bundles, &id);
 	bool needs_one =
 		kind == CONSUMER__KIND__KIND_SEGMENT || kind == CONSUMER__KIND__KIND_PROCESS;
 
@@ -256,22 +243,20 @@ static struct fd_bundle *find_bundle(const struct restoration *restoration, uint
 										       : NULL;
 }
 
-static void note_gap(const struct restoration *restoration, struct channel *channel)
+static void note_gap(struct replay *replay, struct channel *channel)
 {
-	if (channel->mark == restoration->mark)
+	if (channel->mark == replay->gap_mark)
 		return;
-	channel->mark = restoration->mark;
+	channel->mark = replay->gap_mark;
 	channel->drops[DROP_DAEMON_GAP]++;
-	restoration->replay->gaps++;
+	replay->gaps++;
 }
 
-static int restore_process(const struct restoration *restoration, const Journal__Process *saved)
+static int restore_process(struct replay *replay, const Journal__Process *saved)
 {
-	struct replay *replay = restoration->replay;
 	const Journal__Program *image =
 		replay_find(replay, saved->program_id, &journal__program__descriptor);
-	struct fd_bundle *bundle =
-		find_bundle(restoration, saved->id, CONSUMER__KIND__KIND_PROCESS);
+	struct fd_bundle *bundle = find_bundle(replay, saved->id, CONSUMER__KIND__KIND_PROCESS);
 	struct program *program;
 	struct process *process;
 
@@ -312,12 +297,11 @@ static struct process *find_process(const struct replay *replay, uint64_t id)
 	return process && process->id == id ? process : NULL;
 }
 
-static int restore_group(const struct restoration *restoration, const Journal__Group *saved)
+static int restore_group(struct replay *replay, const Journal__Group *saved)
 {
-	struct registry *registry = restoration->replay->registry;
+	struct registry *registry = replay->registry;
 	struct channel *channel = channel_find_id(registry, saved->channel_id);
-	struct fd_bundle *bundle =
-		find_bundle(restoration, saved->id, CONSUMER__KIND__KIND_SEGMENT);
+	struct fd_bundle *bundle = find_bundle(replay, saved->id, CONSUMER__KIND__KIND_SEGMENT);
 	uint64_t last_id = registry->last_id;
 	AUTO_CELLS baseline = { 0 };
 	struct group *group;
@@ -328,7 +312,7 @@ static int restore_group(const struct restoration *restoration, const Journal__G
 	    (saved->bits && saved->bits != 32 && saved->bits != 64))
 		return -EBADMSG;
 	if (!bundle) {
-		note_gap(restoration, channel);
+		note_gap(replay, channel);
 		return 0;
 	}
 
@@ -337,42 +321,41 @@ static int restore_group(const struct restoration *restoration, const Journal__G
 	if (err)
 		return err;
 	registry_reuse_id(registry, saved->id);
-	err = group_restore(channel, find_process(restoration->replay, saved->process_id),
-			    saved->owner_id, saved->bits, &group);
+	err = group_restore(channel, find_process(replay, saved->process_id), saved->owner_id,
+			    saved->bits, &group);
 	registry_end_reuse(registry, last_id);
 	if (err)
 		return err;
 	group->segment_fd = take_fd(&bundle->fds[0]);
-	group->is_handed_out = true;
-	group->slots_handed_out = channel->keys.fixed.count;
+	group->is_published = true;
+	group->published_slots = channel->keys.fixed.count;
 	sample_set_baseline(&group->source, &baseline);
 	return 0;
 }
 
-static int restore_kernel(const struct restoration *restoration, uint64_t channel_id,
-			  const Journal__Kernel *saved)
+static int restore_kernel(struct replay *replay, uint64_t channel_id, const Journal__Kernel *saved)
 {
-	struct channel *channel = channel_find_id(restoration->replay->registry, channel_id);
+	struct channel *channel = channel_find_id(replay->registry, channel_id);
 	int err = kernel_restore_values(channel, saved);
 
 	for (size_t i = 0; !err && i < saved->n_sources; i++) {
 		const Journal__KernelSource *source = saved->sources[i];
 
-		if (find_bundle(restoration, source->id, (Consumer__Kind)source->kind))
+		if (find_bundle(replay, source->id, (Consumer__Kind)source->kind))
 			err = kernel_restore_source(channel, source);
 		else
-			note_gap(restoration, channel);
+			note_gap(replay, channel);
 	}
 	return err;
 }
 
-static int restore(const struct restoration *restoration, const struct replayed *item)
+static int restore(struct replay *replay, const struct replayed *item)
 {
 	if (item->type == &journal__process__descriptor)
-		return restore_process(restoration, item->message);
+		return restore_process(replay, item->message);
 	if (item->type == &journal__group__descriptor)
-		return restore_group(restoration, item->message);
-	return restore_kernel(restoration, item->id, item->message);
+		return restore_group(replay, item->message);
+	return restore_kernel(replay, item->id, item->message);
 }
 
 int replay_sources(struct replay *replay, const struct index *bundles)
@@ -383,13 +366,14 @@ int replay_sources(struct replay *replay, const struct index *bundles)
 		&journal__group__descriptor,
 		&journal__kernel__descriptor,
 	};
-	struct restoration restoration = { replay, bundles, registry_next_id(replay->registry) };
 	const struct replayed *item;
 
+	replay->bundles = bundles;
+	replay->gap_mark = registry_next_id(replay->registry);
 	for (size_t i = 0; i < ARRAY_LENGTH(types); i++)
 		cds_list_for_each_entry (item, &replay->all, link)
 			if (item->type == types[i] &&
-			    replay_note_damage(replay, restore(&restoration, item), NULL))
+			    replay_note_damage(replay, restore(replay, item), NULL))
 				return -ENOMEM;
 	return 0;
 }

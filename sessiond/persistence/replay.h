@@ -14,7 +14,7 @@
 
 /* The latest word on an object, a program, a process, a group or a kernel channel. */
 struct replayed {
-	uint64_t id;
+	uint64_t id; /* first, for the index */
 	const ProtobufCMessageDescriptor *type;
 	void *message; /* NULL once it has been removed */
 	struct cds_list_head link;
@@ -28,8 +28,10 @@ struct replay {
 
 	Journal__Run *run; /* NULL if there is no state from this boot */
 	Journal__Triggers *triggers;
-	uint64_t gaps; /* channels that have lost a source */
+	uint64_t gaps;     /* channels that have lost a source */
+	uint64_t gap_mark; /* on those channels */
 	bool has_lost_process;
+	const struct index *bundles; /* during replay_sources() */
 
 	/* Why something that the checksums passed was of no use; the rest has been replayed. */
 	bool is_damaged;

@@ -1,6 +1,7 @@
 #include "sessiond/persistence/room.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "proto/fixed-limits.h"
 #include "sessiond/model/channel.h"
@@ -71,11 +72,6 @@ struct share {
 	uint64_t other_bytes;
 };
 
-static uint64_t least(uint64_t a, uint64_t b)
-{
-	return a < b ? a : b;
-}
-
 static void add_reading(struct share *share, const struct reading *reading)
 {
 	uint64_t cells = (uint64_t)reading->cells.count + reading->source->baseline.count;
@@ -104,12 +100,12 @@ static uint64_t room_for_share(const struct share *share)
 {
 	const struct keys *keys = &share->channel->keys;
 	uint64_t quota = account_limit(share->channel->receipt.account, RESOURCE_JOURNAL);
-	uint64_t new_keys = least(least(share->key_count, quota / JOURNAL_BYTES_PER_KEY),
-				  keys->limit - least(keys->limit, keys->all.count));
+	uint64_t new_keys = MIN(MIN(share->key_count, quota / JOURNAL_BYTES_PER_KEY),
+				keys->limit - MIN(keys->limit, keys->all.count));
 
 	return share->other_bytes +
-	       least(least(share->key_bytes, quota), new_keys * (KEY_BYTES + KEY_SIZE)) +
-	       least(share->retired_cells, keys->all.count + new_keys) * CELL_BYTES;
+	       MIN(MIN(share->key_bytes, quota), new_keys * (KEY_BYTES + KEY_SIZE)) +
+	       MIN(share->retired_cells, keys->all.count + new_keys) * CELL_BYTES;
 }
 
 uint64_t room_for_readings(const struct reading *readings, size_t count, bool reset)

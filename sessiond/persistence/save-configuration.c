@@ -17,38 +17,19 @@ struct comparison {
 	Journal__Configuration *entry;
 };
 
-/* Ranks have to ascend along each list of the model. */
-struct list_walk {
-	uint64_t last_rank;
-};
-
 /* One object, as it is now. */
 struct current_object {
 	uint64_t id;
 	const struct provenance *provenance;
 	bool started;
-	struct list_walk *walk;
+	uint64_t *last_rank; /* ranks have to ascend along each list of the model */
 };
-
-static int compare_ids(const void *a, const void *b)
-{
-	return COMPARE(((const struct saved_object *)a)->id, ((const struct saved_object *)b)->id);
-}
-
-static struct saved_object *find(const struct comparison *comparison, uint64_t id)
-{
-	struct saved_object like = { .id = id };
-
-	return comparison->old_count ? bsearch(&like, comparison->saved->objects.items,
-					       comparison->old_count, sizeof(like), compare_ids)
-				     : NULL;
-}
 
 static bool is_unchanged(const struct saved_object *saved, const struct current_object *now)
 {
 	const char *origin = now->provenance->origin;
 
-	return saved->rank > now->walk->last_rank && saved->started == now->started &&
+	return saved->rank > *now->last_rank && saved->started == now->started &&
 	       strcmp(saved->origin ? saved->origin : "", origin ? origin : "") == 0;
 }
 
@@ -62,8 +43,8 @@ static int update(struct saved_object *saved, const struct current_object *now,
 	if (origin && !saved->origin)
 		return -ENOMEM;
 	saved->started = now->started;
-	if (saved->rank <= now->walk->last_rank)
-		saved->rank = now->walk->last_rank + 1;
+	if (saved->rank <= *now->last_rank)
+		saved->rank = *now->last_rank + 1;
 	object->id = saved->id;
 	object->rank = saved->rank;
 	object->started = saved->started;
@@ -75,8 +56,11 @@ static int update(struct saved_object *saved, const struct current_object *now,
 static int compare_object(struct comparison *comparison, const struct current_object *now,
 			  Journal__Object **fresh)
 {
-	struct saved_object *saved = find(comparison, now->id);
 	__typeof__(comparison->saved->objects) *all = &comparison->saved->objects;
+	struct saved_object *saved = comparison->old_count
+					     ? bsearch(&now->id, all->items, comparison->old_count,
+						       sizeof(*saved), array_compare_uint64)
+					     : NULL;
 	bool is_new = !saved;
 
 	*fresh = NULL;
@@ -93,14 +77,14 @@ static int compare_object(struct comparison *comparison, const struct current_ob
 			return -ENOMEM;
 		*fresh = is_new || comparison->whole ? object : NULL;
 	}
-	now->walk->last_rank = saved->rank;
+	*now->last_rank = saved->rank;
 	return 0;
 }
 
 static int compare_channel(struct comparison *comparison, const struct channel *channel,
-			   struct list_walk *walk)
+			   uint64_t *last_rank)
 {
-	struct current_object now = { channel->id, &channel->provenance, false, walk };
+	struct current_object now = { channel->id, &channel->provenance, false, last_rank };
 	Journal__Object *object;
 	int err = compare_object(comparison, &now, &object);
 
@@ -116,11 +100,12 @@ static int compare_channel(struct comparison *comparison, const struct channel *
 }
 
 static int compare_session(struct comparison *comparison, const struct session *session,
-			   struct list_walk *walk)
+			   uint64_t *last_rank)
 {
-	struct current_object now = { session->id, &session->provenance, session->started, walk };
+	struct current_object now = { session->id, &session->provenance, session->started,
+				      last_rank };
 	const struct channel *channel;
-	struct list_walk channels = { 0 };
+	uint64_t channels = 0;
 	Journal__Object *object;
 	int err = compare_object(comparison, &now, &object);
 
@@ -138,9 +123,9 @@ static int compare_session(struct comparison *comparison, const struct session *
 }
 
 static int compare_trigger(struct comparison *comparison, const struct trigger *trigger,
-			   struct list_walk *walk)
+			   uint64_t *last_rank)
 {
-	struct current_object now = { trigger->id, &trigger->provenance, false, walk };
+	struct current_object now = { trigger->id, &trigger->provenance, false, last_rank };
 	Journal__Object *object;
 	int err = compare_object(comparison, &now, &object);
 
@@ -155,7 +140,6 @@ static int remove_absent(struct comparison *comparison)
 {
 	__typeof__(comparison->saved->objects) *all = &comparison->saved->objects;
 	Journal__Configuration *entry = comparison->entry;
-	bool is_sorted = true;
 	size_t kept = 0;
 
 	entry->removed = arena_new(comparison->arena, uint64_t, comparison->old_count);
@@ -168,12 +152,10 @@ static int remove_absent(struct comparison *comparison)
 			continue;
 		}
 		object->is_present = false;
-		is_sorted &= !kept || all->items[kept - 1].id < object->id;
 		all->items[kept++] = *object;
 	}
 	all->count = kept;
-	if (!is_sorted)
-		array_sort(all, compare_ids);
+	array_sort(all, array_compare_uint64);
 	return 0;
 }
 
@@ -181,8 +163,8 @@ static int compare(struct comparison *comparison, const struct registry *registr
 {
 	const struct session *session;
 	const struct trigger *trigger;
-	struct list_walk sessions = { 0 };
-	struct list_walk triggers = { 0 };
+	uint64_t sessions = 0;
+	uint64_t triggers = 0;
 
 	cds_list_for_each_entry (session, &registry->sessions, link)
 		if (compare_session(comparison, session, &sessions))
@@ -245,6 +227,6 @@ int configuration_mark_saved(struct saved_configuration *saved, Journal__Object 
 			.started = objects[i]->started,
 		};
 	}
-	array_sort(&saved->objects, compare_ids);
+	array_sort(&saved->objects, array_compare_uint64);
 	return 0;
 }

@@ -12,7 +12,7 @@
 
 /* An object, as far as it can change. */
 struct saved_object {
-	uint64_t id;
+	uint64_t id; /* first, for sorting */
 	uint64_t rank;
 	char *origin;
 	bool started;

@@ -63,7 +63,7 @@ static int save_group(const struct saving *saving, struct source *source)
 {
 	const struct group *group = group_of(source);
 
-	if (!group->is_handed_out)
+	if (!group->is_published)
 		return 0;
 
 	Journal__Group *to =
@@ -345,7 +345,7 @@ static int save_changes(const struct saving *saving)
 bool state_has_changed(const struct saved_state *saved, const struct registry *registry)
 {
 	return saved->run_changed || saved->process || saved->groups.count ||
-	       saved->removed.count > saved->patient_removals || registry->triggers_changed ||
+	       saved->removed.count > saved->deferred_removals || registry->triggers_changed ||
 	       registry->changed_channels.next != &registry->changed_channels;
 }
 
@@ -385,7 +385,7 @@ void state_forget_changes(struct saved_state *saved, struct registry *registry)
 	saved->process = NULL;
 	saved->groups.count = 0;
 	saved->removed.count = 0;
-	saved->patient_removals = 0;
+	saved->deferred_removals = 0;
 }
 
 void state_destroy(struct saved_state *saved)

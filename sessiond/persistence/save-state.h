@@ -27,7 +27,7 @@ struct saved_state {
 	const struct process *process; /* new or changed; cannot wait for a later turn */
 	ARRAY(uint64_t) groups;        /* new */
 	ARRAY(uint64_t) removed;       /* processes and groups */
-	size_t patient_removals;       /* so many of those need no entry of their own */
+	size_t deferred_removals;      /* so many of those need no entry of their own */
 
 	uint64_t last_id_at_rewrite;
 	uint8_t *triggers; /* the last Triggers message */

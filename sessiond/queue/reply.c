@@ -4,26 +4,8 @@
 
 #include "proto/message.h"
 
-static const Rpc__Status statuses[] = {
-	[REFUSAL_MALFORMED] = RPC__STATUS__STATUS_MALFORMED,
-	[REFUSAL_UNSUPPORTED] = RPC__STATUS__STATUS_UNSUPPORTED,
-	[REFUSAL_INVALID] = RPC__STATUS__STATUS_INVALID,
-	[REFUSAL_NO_SESSION] = RPC__STATUS__STATUS_NO_SESSION,
-	[REFUSAL_NO_CHANNEL] = RPC__STATUS__STATUS_NO_CHANNEL,
-	[REFUSAL_NO_GROUP] = RPC__STATUS__STATUS_NO_GROUP,
-	[REFUSAL_NO_TRIGGER] = RPC__STATUS__STATUS_NO_TRIGGER,
-	[REFUSAL_EXISTS] = RPC__STATUS__STATUS_EXISTS,
-	[REFUSAL_PERMISSION] = RPC__STATUS__STATUS_PERMISSION,
-	[REFUSAL_LIMIT] = RPC__STATUS__STATUS_LIMIT,
-	[REFUSAL_BUSY] = RPC__STATUS__STATUS_BUSY,
-	[REFUSAL_VERSION] = RPC__STATUS__STATUS_VERSION,
-	[REFUSAL_STOPPED] = RPC__STATUS__STATUS_STOPPED,
-	[REFUSAL_UNCOUNTABLE] = RPC__STATUS__STATUS_UNCOUNTABLE,
-	[REFUSAL_SYSTEM] = RPC__STATUS__STATUS_SYSTEM,
-	[REFUSAL_LIBELF_VERSION] = RPC__STATUS__STATUS_LIBELF_VERSION,
-	[REFUSAL_CATALOGUE] = RPC__STATUS__STATUS_CATALOGUE,
-	[REFUSAL_UNKNOWN_EVENT] = RPC__STATUS__STATUS_UNKNOWN_EVENT,
-};
+_Static_assert((int)REFUSAL_UNKNOWN_EVENT == RPC__STATUS__STATUS_UNKNOWN_EVENT,
+	       "the numbers agree");
 
 static int send_reply(struct pending_reply *pending, Rpc__Reply *reply)
 {
@@ -57,7 +39,7 @@ void reply_refuse(struct pending_reply *pending, int err, const struct refusal *
 		refusal_set(&failure, REFUSAL_SYSTEM, "the daemon failed: %s", strerror(-err));
 		refusal = &failure;
 	}
-	reply.status = statuses[refusal->reason];
+	reply.status = (Rpc__Status)refusal->reason;
 	reply.message = wire_string(refusal->message);
 	send_reply(pending, &reply);
 }

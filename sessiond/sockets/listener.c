@@ -185,10 +185,9 @@ static void admit(struct listener *listener, int accepted)
 {
 	AUTO_CLOSE int fd = accepted;
 	AUTO_FREE struct peer *allocated = calloc(1, listener->service->peer_size);
-	struct ucred credentials;
-	socklen_t size = sizeof(credentials);
+	struct ucred credentials = socket_peer(fd);
 
-	if (!allocated || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size) < 0 ||
+	if (!allocated || credentials.pid < 0 ||
 	    connection_open(&allocated->connection, listener->poll.loop, fd,
 			    &listener->service->handler))
 		return;

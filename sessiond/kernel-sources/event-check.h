@@ -1,6 +1,6 @@
 /*
- * A probe has the consumer try a trigger's kernel event out before the trigger is added, so that a
- * rule that cannot be counted is refused with the reason.
+ * An event check has the consumer try a trigger's kernel event out before the trigger is added, so
+ * that a rule that cannot be counted is refused with the reason.
  */
 #pragma once
 
@@ -12,20 +12,20 @@
 	"of 15 MiB (match fewer events, or spread the triggers over channels)"
 
 /* The caller fills it in, and keeps it until it is done. */
-struct probe {
+struct event_check {
 	struct consumer_link *consumer;
 	struct trigger *trigger; /* with a kernel rule */
 	struct refusal *refusal;
 
-	/* Called once, with 0 or REFUSED, and possibly before probe_start() returns. */
-	void (*done)(struct probe *probe, int err);
+	/* Called once, with 0 or REFUSED, and possibly before event_check_start() returns. */
+	void (*done)(struct event_check *check, int err);
 };
 
-void probe_start(struct probe *probe);
+void event_check_start(struct event_check *check);
 
 /* Only asks for the events of a traced rule, as consumer_link_call() does. */
-int probe_find_events(struct consumer_link *consumer, const struct trigger *trigger,
-		      consumer_callback *done, void *context);
+int kernel_events_find(struct consumer_link *consumer, const struct trigger *trigger,
+		       consumer_callback *done, void *context);
 
 /* What the consumer's reply to that means. */
-int probe_verdict(const Consumer__Reply *reply, struct refusal *refusal);
+int event_check_verdict(const Consumer__Reply *reply, struct refusal *refusal);

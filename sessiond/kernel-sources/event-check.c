@@ -1,4 +1,4 @@
-#include "sessiond/kernel-sources/probe.h"
+#include "sessiond/kernel-sources/event-check.h"
 
 #include <errno.h>
 
@@ -25,7 +25,7 @@ static enum refusal_reason reason_for(const Consumer__Reply *reply)
 	}
 }
 
-int probe_verdict(const Consumer__Reply *reply, struct refusal *refusal)
+int event_check_verdict(const Consumer__Reply *reply, struct refusal *refusal)
 {
 	if (!reply)
 		return refuse(refusal, REFUSAL_SYSTEM, "the consumer is not running");
@@ -34,8 +34,8 @@ int probe_verdict(const Consumer__Reply *reply, struct refusal *refusal)
 	return reply->error ? refuse(refusal, reason_for(reply), "%s", reply->message) : 0;
 }
 
-int probe_find_events(struct consumer_link *consumer, const struct trigger *trigger,
-		      consumer_callback *done, void *context)
+int kernel_events_find(struct consumer_link *consumer, const struct trigger *trigger,
+		       consumer_callback *done, void *context)
 {
 	Tracer__Query query;
 
@@ -45,52 +45,52 @@ int probe_find_events(struct consumer_link *consumer, const struct trigger *trig
 
 static void on_tried(void *context, const Consumer__Reply *reply)
 {
-	struct probe *probe = context;
+	struct event_check *check = context;
 
-	probe->done(probe, probe_verdict(reply, probe->refusal));
+	check->done(check, event_check_verdict(reply, check->refusal));
 }
 
 /* Gives the trigger its events, and has the consumer load its programs. 0 if a reply is to come. */
-static int try_programs(struct probe *probe, const Consumer__Reply *found)
+static int try_programs(struct event_check *check, const Consumer__Reply *found)
 {
 	__attribute__((cleanup(tracer_plan_destroy))) struct tracer_plan plan = { 0 };
 	AUTO_ARENA arena = { 0 };
-	int err = wire_parse_events(found->events, probe->trigger)
-			  ?: tracer_plan_try(&plan, probe->trigger);
+	int err = wire_parse_events(found->events, check->trigger)
+			  ?: tracer_plan_try(&plan, check->trigger);
 	Tracer__Plan *wire = err ? NULL : wire_tracer_plan(&arena, &plan);
 
 	if (!wire)
-		return refuse(probe->refusal, REFUSAL_UNCOUNTABLE, "%s",
+		return refuse(check->refusal, REFUSAL_UNCOUNTABLE, "%s",
 			      err == -E2BIG ? TRACER_TOO_MANY_STEPS
 					    : strerror(err ? -err : ENOMEM));
 	wire->max_key_count = 1;
 	if (tracer__plan__get_packed_size(wire) > LIMIT_TRACER_PLAN)
-		return refuse(probe->refusal, REFUSAL_UNCOUNTABLE, TRACER_PLAN_TOO_LARGE);
-	return consumer_link_call(probe->consumer, &wire->base, on_tried, probe)
-		       ? probe_verdict(NULL, probe->refusal)
+		return refuse(check->refusal, REFUSAL_UNCOUNTABLE, TRACER_PLAN_TOO_LARGE);
+	return consumer_link_call(check->consumer, &wire->base, on_tried, check)
+		       ? event_check_verdict(NULL, check->refusal)
 		       : 0;
 }
 
 static void on_found(void *context, const Consumer__Reply *reply)
 {
-	struct probe *probe = context;
-	int err = probe_verdict(reply, probe->refusal) ?: try_programs(probe, reply);
+	struct event_check *check = context;
+	int err = event_check_verdict(reply, check->refusal) ?: try_programs(check, reply);
 
 	if (err)
-		probe->done(probe, err);
+		check->done(check, err);
 }
 
-void probe_start(struct probe *probe)
+void event_check_start(struct event_check *check)
 {
-	const struct rule *rule = &probe->trigger->condition.rule;
+	const struct rule *rule = &check->trigger->condition.rule;
 	Consumer__OpenCounter counter = CONSUMER__OPEN_COUNTER__INIT;
 
 	counter.event = wire_string(rule->name);
 	counter.scope_pid = rule->scope_pid;
 	counter.scope_cgroup = wire_string(rule->scope_cgroup);
 	counter.from_exec = rule->from_exec;
-	if (trigger_has_traced_rule(probe->trigger)
-		    ? probe_find_events(probe->consumer, probe->trigger, on_found, probe)
-		    : consumer_link_call(probe->consumer, &counter.base, on_tried, probe))
-		on_tried(probe, NULL);
+	if (trigger_has_traced_rule(check->trigger)
+		    ? kernel_events_find(check->consumer, check->trigger, on_found, check)
+		    : consumer_link_call(check->consumer, &counter.base, on_tried, check))
+		on_tried(check, NULL);
 }
