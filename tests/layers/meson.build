@@ -1,0 +1,4 @@
+test('layers', python,
+  args: ['-B', files('test_layers.py')],
+  suite: 'unit',
+)
