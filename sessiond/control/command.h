@@ -19,8 +19,7 @@ struct control {
 
 	const char *boot_id;
 	uint64_t started_at;
-	bool has_admin_group;
-	gid_t admin_group;
+	gid_t admin_group; /* or NO_GROUP */
 	struct listener listener;
 };
 

@@ -1,7 +1,6 @@
 #include "sessiond/control/server.h"
 
 #include <errno.h>
-#include <stddef.h>
 
 #include "base/scoped.h"
 #include "proto/fixed-limits.h"
@@ -33,66 +32,43 @@ static int command_hello(const struct command_call *call)
 	return reply_send(call->reply, &hello.base);
 }
 
+/* What is checked before a command runs. */
+enum {
+	NAMES_SESSION = 1 << 0, /* in the first field of its message */
+	CHANGES_RULES = 1 << 1,
+	IS_QUEUED = 1 << 2,
+};
+
 struct command {
 	command_function *run;
-
-	/* Where its message has the name of a session to look up first; 0 if it has none. */
-	size_t session_offset;
-
-	bool changes_rules;
-	bool is_queued;
+	unsigned int flags;
 	enum journal_need journal_need;
 };
 
-#define BODY(name) RPC__REQUEST__BODY_##name
+#define ROW(name, ...) [RPC__REQUEST__BODY_##name] = { __VA_ARGS__ }
 
 static const struct command commands[] = {
-	[BODY(HELLO)] = { .run = command_hello },
-	[BODY(CREATE_SESSION)] = { .run = command_create_session,
-				   .journal_need = NEED_CONFIGURATION },
-	[BODY(DESTROY_SESSION)] = { .run = command_destroy_session,
-				    .session_offset = offsetof(Rpc__Name, name),
-				    .changes_rules = true,
-				    .journal_need = NEED_REMOVAL },
-	[BODY(START_SESSION)] = { .run = command_start_session,
-				  .session_offset = offsetof(Rpc__Name, name),
-				  .changes_rules = true,
-				  .journal_need = NEED_CONFIGURATION },
-	[BODY(STOP_SESSION)] = { .run = command_stop_session,
-				 .session_offset = offsetof(Rpc__Name, name),
-				 .changes_rules = true,
-				 .journal_need = NEED_REMOVAL },
-	[BODY(CLEAR_SESSION)] = { .run = command_clear_session,
-				  .session_offset = offsetof(Rpc__Name, name),
-				  .is_queued = true },
-	[BODY(LIST_SESSIONS)] = { .run = command_list_sessions },
-	[BODY(ADD_CHANNEL)] = { .run = command_add_channel,
-				.session_offset = offsetof(Rpc__AddChannel, session),
-				.changes_rules = true,
-				.journal_need = NEED_CONFIGURATION },
-	[BODY(REMOVE_CHANNEL)] = { .run = command_remove_channel,
-				   .session_offset = offsetof(Rpc__ChannelName, session),
-				   .changes_rules = true,
-				   .journal_need = NEED_REMOVAL },
-	[BODY(READ)] = { .run = command_read, .is_queued = true },
-	[BODY(ADD_VALUE)] = { .run = command_add_value,
-			      .session_offset = offsetof(Rpc__AddValue, session),
-			      .journal_need = NEED_STATE },
-	[BODY(ADD_TRIGGER)] = { .run = command_add_trigger,
-				.changes_rules = true,
-				.journal_need = NEED_CONFIGURATION },
-	[BODY(REMOVE_TRIGGER)] = { .run = command_remove_trigger,
-				   .changes_rules = true,
-				   .journal_need = NEED_REMOVAL },
-	[BODY(LIST_TRIGGERS)] = { .run = command_list_triggers },
-	[BODY(EXPLAIN)] = { .run = command_explain, .is_queued = true },
-	[BODY(LIST_EVENTS)] = { .run = command_list_events },
-	[BODY(LIST_KERNEL_EVENTS)] = { .run = command_list_kernel_events },
-	[BODY(SUBSCRIBE)] = { .run = command_subscribe },
-	[BODY(APPLY)] = { .run = command_apply,
-			  .changes_rules = true,
-			  .journal_need = NEED_CONFIGURATION },
-	[BODY(GET_HEALTH)] = { .run = command_get_health },
+	ROW(HELLO, command_hello, 0, NEED_NO_JOURNAL),
+	ROW(CREATE_SESSION, command_create_session, 0, NEED_CONFIGURATION),
+	ROW(DESTROY_SESSION, command_destroy_session, NAMES_SESSION | CHANGES_RULES, NEED_REMOVAL),
+	ROW(START_SESSION, command_start_session, NAMES_SESSION | CHANGES_RULES,
+	    NEED_CONFIGURATION),
+	ROW(STOP_SESSION, command_stop_session, NAMES_SESSION | CHANGES_RULES, NEED_REMOVAL),
+	ROW(CLEAR_SESSION, command_clear_session, NAMES_SESSION | IS_QUEUED, NEED_NO_JOURNAL),
+	ROW(LIST_SESSIONS, command_list_sessions, 0, NEED_NO_JOURNAL),
+	ROW(ADD_CHANNEL, command_add_channel, NAMES_SESSION | CHANGES_RULES, NEED_CONFIGURATION),
+	ROW(REMOVE_CHANNEL, command_remove_channel, NAMES_SESSION | CHANGES_RULES, NEED_REMOVAL),
+	ROW(READ, command_read, IS_QUEUED, NEED_NO_JOURNAL),
+	ROW(ADD_VALUE, command_add_value, NAMES_SESSION, NEED_STATE),
+	ROW(ADD_TRIGGER, command_add_trigger, CHANGES_RULES, NEED_CONFIGURATION),
+	ROW(REMOVE_TRIGGER, command_remove_trigger, CHANGES_RULES, NEED_REMOVAL),
+	ROW(LIST_TRIGGERS, command_list_triggers, 0, NEED_NO_JOURNAL),
+	ROW(EXPLAIN, command_explain, IS_QUEUED, NEED_NO_JOURNAL),
+	ROW(LIST_EVENTS, command_list_events, 0, NEED_NO_JOURNAL),
+	ROW(LIST_KERNEL_EVENTS, command_list_kernel_events, 0, NEED_NO_JOURNAL),
+	ROW(SUBSCRIBE, command_subscribe, 0, NEED_NO_JOURNAL),
+	ROW(APPLY, command_apply, CHANGES_RULES, NEED_CONFIGURATION),
+	ROW(GET_HEALTH, command_get_health, 0, NEED_NO_JOURNAL),
 };
 
 static int make_journal_room(const struct command_call *call, enum journal_need need)
@@ -113,18 +89,20 @@ static int command_run(struct command_call *call)
 	if (!command || !command->run)
 		return refuse(call->refusal, REFUSAL_UNSUPPORTED,
 			      "this daemon (Tally " TALLY_RELEASE ") does not know that request");
-	if (command->session_offset) {
+	if (command->flags & NAMES_SESSION) {
 		/* The bodies are a union of pointers, so any one of them is the message. */
-		const char *message = (const char *)call->request->hello;
-		const char *name = *(const char *const *)(message + command->session_offset);
+		const ProtobufCMessage *message = &call->request->hello->base;
+		const char *name = *(const char *const *)((const char *)message +
+							  message->descriptor->fields[0].offset);
 
 		if (session_require(call->registry, call->user, name, &call->session,
 				    call->refusal))
 			return REFUSED;
 	}
 
-	if ((command->changes_rules && quota_check(call->account, RESOURCE_RULE_CHANGES, 1)) ||
-	    (command->is_queued &&
+	if ((command->flags & CHANGES_RULES &&
+	     quota_check(call->account, RESOURCE_RULE_CHANGES, 1)) ||
+	    (command->flags & IS_QUEUED &&
 	     quota_charge(&call->reply->job, call->account, RESOURCE_JOBS, 1)))
 		return -EDQUOT;
 	return make_journal_room(call, command->journal_need) ? REFUSED : command->run(call);
@@ -136,8 +114,7 @@ static struct account *identify(struct peer *peer)
 	struct control *control = peer->listener->owner;
 	uid_t uid = peer->uid;
 	bool administrator =
-		uid == 0 || uid == geteuid() ||
-		(control->has_admin_group && peer_is_in_group(peer, control->admin_group));
+		uid == 0 || uid == geteuid() || peer_is_in_group(peer, control->admin_group);
 
 	client->user = (struct user){ uid, administrator ? REALM_ADMINISTRATORS : uid };
 	client->reply = (struct pending_reply){ .peer = peer, .journal = control->journal };

@@ -400,7 +400,6 @@ static void init_parts(struct daemon *daemon)
 		.rules = &daemon->rules,
 		.boot_id = daemon->recovery.boot_id,
 		.started_at = wall_clock_now(),
-		.has_admin_group = daemon->options.has_admin_group,
 		.admin_group = daemon->options.admin_group,
 	};
 }

@@ -13,14 +13,14 @@
 
 #include "sessiond/lifecycle/run-directory.h"
 #include "sessiond/model/limit.h"
+#include "sessiond/model/user.h"
 
 struct daemon_options {
 	uint32_t cpu_count;
 	struct limits limits;
 	bool ephemeral;
 	bool external_consumer;
-	bool has_admin_group;
-	gid_t admin_group; /* whose members are administrators */
+	gid_t admin_group; /* whose members are administrators; or NO_GROUP */
 
 	/* Called once: with NULL when the daemon serves, or with why it never will. */
 	void (*started)(void *context, const char *failure);

@@ -142,6 +142,5 @@ void options_parse(struct options *options, int argc, char **argv)
 	/* This blocks on NSS, so it is done once, before the loop. */
 	const struct group *admins = options->daemon.ephemeral ? NULL : getgrnam("tally");
 
-	options->daemon.has_admin_group = admins != NULL;
-	options->daemon.admin_group = admins ? admins->gr_gid : 0;
+	options->daemon.admin_group = admins ? admins->gr_gid : NO_GROUP;
 }

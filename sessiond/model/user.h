@@ -12,6 +12,9 @@ typedef uid_t realm_t;
 
 #define REALM_ADMINISTRATORS ((realm_t)-1)
 
+/* The kernel lets no process be in this group. */
+#define NO_GROUP ((gid_t)-1)
+
 struct user {
 	uid_t uid;
 	realm_t realm;

@@ -15,21 +15,18 @@ struct kind {
 	Consumer__Kind kind;
 	const ProtobufCMessageDescriptor *descriptor;
 
-	/*
-	 * Fills a new message. 1 if the consumer does not have the source, which is then left out.
-	 */
-	int (*save)(struct source *source, struct arena *arena, void *message);
+	/* Fills a new message. 1 if the consumer lacks the source, which is then left out. */
+	int (*save)(struct source *source, void *message);
 
 	/* Makes the source, open. The first ID that it draws is the one that it had. */
 	int (*restore)(struct channel *channel, const void *message, struct source **source);
 };
 
-static int save_counter(struct source *source, struct arena *arena, void *message)
+static int save_counter(struct source *source, void *message)
 {
 	const struct counter_identity *identity = &counter_of(source)->identity;
 	Journal__Counter *to = message;
 
-	(void)arena;
 	to->spelling = wire_string(identity->spelling);
 	to->key_template = wire_string(identity->key_template);
 	to->scope_cgroup = wire_string(identity->scope_cgroup);
@@ -64,9 +61,8 @@ static int restore_counter(struct channel *channel, const void *message, struct 
 	return 0;
 }
 
-static int save_tracer(struct source *source, struct arena *arena, void *message)
+static int save_tracer(struct source *source, void *message)
 {
-	(void)arena;
 	(void)message;
 	return !tracer_of(source)->is_open;
 }
@@ -95,7 +91,7 @@ static int save_source(struct arena *arena, struct source *source, Journal__Kern
 {
 	const struct kind *kind = &kinds[source->type];
 	void *state = wire_new(arena, kind->descriptor);
-	int err = state ? kind->save(source, arena, state) : -ENOMEM;
+	int err = state ? kind->save(source, state) : -ENOMEM;
 
 	if (err)
 		return err < 0 ? err : 0;

@@ -17,11 +17,6 @@ void recovery_init(struct recovery *recovery, struct journal *journal)
 	replay_init(&recovery->replay, journal->registry);
 }
 
-struct loaded {
-	uint8_t *bytes;
-	struct journal_reader reader;
-};
-
 static int refuse_file(const struct journal_file *file, const char *verb, int err,
 		       struct refusal *refusal)
 {
@@ -29,9 +24,11 @@ static int refuse_file(const struct journal_file *file, const char *verb, int er
 		      file->path, strerror(-err));
 }
 
+/* The caller frees the reader's bytes. */
 static int load(struct journal_file *file, enum journal_type type, const char *directory,
-		struct loaded *loaded, struct refusal *refusal)
+		struct journal_reader *reader, struct refusal *refusal)
 {
+	AUTO_FREE uint8_t *bytes = NULL;
 	size_t size = 0;
 	int err = journal_file_open(file, type, directory);
 
@@ -43,17 +40,17 @@ static int load(struct journal_file *file, enum journal_type type, const char *d
 			      "TALLY_STATEDIR)",
 			      directory);
 	if (!err)
-		err = journal_file_read(file, &loaded->bytes, &size);
+		err = journal_file_read(file, &bytes, &size);
 	if (err)
 		return refuse_file(file, "read", err, refusal);
-	journal_reader_init(&loaded->reader, type, loaded->bytes, size);
-	if (loaded->reader.health == JOURNAL_NEWER)
+	journal_reader_init(reader, type, TAKE(bytes), size);
+	if (reader->health == JOURNAL_NEWER)
 		return refuse(refusal, REFUSAL_VERSION,
 			      "the journal %.1500s has version %" PRIu32
 			      ", and this daemon (Tally " TALLY_RELEASE
 			      ") reads none after %d; run a newer daemon, or move the "
 			      "file away",
-			      file->path, loaded->reader.version, journal_version(file->type));
+			      file->path, reader->version, journal_version(file->type));
 	return 0;
 }
 
@@ -176,8 +173,8 @@ int recovery_read(struct recovery *recovery, const char *state_directory, const 
 		  struct refusal *refusal)
 {
 	struct journal *journal = recovery->journal;
-	struct loaded configuration = { 0 };
-	struct loaded state = { 0 };
+	struct journal_reader configuration = { 0 };
+	struct journal_reader state = { 0 };
 	int err = load(&journal->configuration.file, JOURNAL_CONFIGURATION, state_directory,
 		       &configuration, refusal);
 
@@ -185,11 +182,11 @@ int recovery_read(struct recovery *recovery, const char *state_directory, const 
 	if (!err)
 		err = load(&journal->state, JOURNAL_STATE, run_directory, &state, refusal);
 	if (!err)
-		err = read_configuration(recovery, &configuration.reader, refusal);
+		err = read_configuration(recovery, &configuration, refusal);
 	if (!err)
-		err = read_state(recovery, &state.reader, refusal);
-	free(configuration.bytes);
-	free(state.bytes);
+		err = read_state(recovery, &state, refusal);
+	free((void *)configuration.bytes);
+	free((void *)state.bytes);
 	return err;
 }
 

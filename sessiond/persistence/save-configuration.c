@@ -22,14 +22,13 @@ struct current_object {
 	uint64_t id;
 	const struct provenance *provenance;
 	bool started;
-	uint64_t *last_rank; /* ranks have to ascend along each list of the model */
 };
 
 static bool is_unchanged(const struct saved_object *saved, const struct current_object *now)
 {
 	const char *origin = now->provenance->origin;
 
-	return saved->rank > *now->last_rank && saved->started == now->started &&
+	return saved->started == now->started &&
 	       strcmp(saved->origin ? saved->origin : "", origin ? origin : "") == 0;
 }
 
@@ -43,8 +42,6 @@ static int update(struct saved_object *saved, const struct current_object *now,
 	if (origin && !saved->origin)
 		return -ENOMEM;
 	saved->started = now->started;
-	if (saved->rank <= *now->last_rank)
-		saved->rank = *now->last_rank + 1;
 	object->id = saved->id;
 	object->rank = saved->rank;
 	object->started = saved->started;
@@ -54,7 +51,7 @@ static int update(struct saved_object *saved, const struct current_object *now,
 
 /* *@fresh is NULL unless the object needs its body. */
 static int compare_object(struct comparison *comparison, const struct current_object *now,
-			  Journal__Object **fresh)
+			  uint64_t *last_rank, Journal__Object **fresh)
 {
 	__typeof__(comparison->saved->objects) *all = &comparison->saved->objects;
 	struct saved_object *saved = comparison->old_count
@@ -69,7 +66,12 @@ static int compare_object(struct comparison *comparison, const struct current_ob
 	if (is_new)
 		saved = &all->items[all->count - 1];
 	saved->is_present = true;
-	if (comparison->whole || !is_unchanged(saved, now)) {
+
+	/* Ranks have to ascend along each list of the model. */
+	bool has_moved = saved->rank <= *last_rank;
+
+	*last_rank = saved->rank = has_moved ? *last_rank + 1 : saved->rank;
+	if (comparison->whole || has_moved || !is_unchanged(saved, now)) {
 		Journal__Object *object = entry_add(comparison->arena, comparison->entry, objects,
 						    &journal__object__descriptor);
 
@@ -77,16 +79,15 @@ static int compare_object(struct comparison *comparison, const struct current_ob
 			return -ENOMEM;
 		*fresh = is_new || comparison->whole ? object : NULL;
 	}
-	*now->last_rank = saved->rank;
 	return 0;
 }
 
 static int compare_channel(struct comparison *comparison, const struct channel *channel,
 			   uint64_t *last_rank)
 {
-	struct current_object now = { channel->id, &channel->provenance, false, last_rank };
+	struct current_object now = { channel->id, &channel->provenance, false };
 	Journal__Object *object;
-	int err = compare_object(comparison, &now, &object);
+	int err = compare_object(comparison, &now, last_rank, &object);
 
 	if (err || !object)
 		return err;
@@ -102,12 +103,11 @@ static int compare_channel(struct comparison *comparison, const struct channel *
 static int compare_session(struct comparison *comparison, const struct session *session,
 			   uint64_t *last_rank)
 {
-	struct current_object now = { session->id, &session->provenance, session->started,
-				      last_rank };
+	struct current_object now = { session->id, &session->provenance, session->started };
 	const struct channel *channel;
 	uint64_t channels = 0;
 	Journal__Object *object;
-	int err = compare_object(comparison, &now, &object);
+	int err = compare_object(comparison, &now, last_rank, &object);
 
 	if (!err && object) {
 		object->body_case = JOURNAL__OBJECT__BODY_SESSION;
@@ -125,9 +125,9 @@ static int compare_session(struct comparison *comparison, const struct session *
 static int compare_trigger(struct comparison *comparison, const struct trigger *trigger,
 			   uint64_t *last_rank)
 {
-	struct current_object now = { trigger->id, &trigger->provenance, false, last_rank };
+	struct current_object now = { trigger->id, &trigger->provenance, false };
 	Journal__Object *object;
-	int err = compare_object(comparison, &now, &object);
+	int err = compare_object(comparison, &now, last_rank, &object);
 
 	if (!err && object) {
 		object->body_case = JOURNAL__OBJECT__BODY_TRIGGER;

@@ -15,8 +15,7 @@ struct occurrence {
 	enum condition_type type;
 	const struct session *session;
 	const struct process *process;
-	struct pending_reply
-		*reply; /* to the request that caused it, which waits for its effects; or NULL */
+	struct pending_reply *reply; /* of the request that caused it, if one did */
 };
 
 static void increment(const struct trigger *trigger, const struct action *action,
@@ -124,14 +123,14 @@ static bool is_concerned(const struct trigger *trigger, const struct occurrence 
 {
 	if (trigger->condition.type != occurrence->type)
 		return false;
-	if (occurrence->process)
+	if (occurrence->type == CONDITION_PROCESS_EXITED)
 		return realm_covers(trigger->owner.realm, occurrence->process->program->uid);
 	return trigger->owner.realm == occurrence->session->owner.realm;
 }
 
 static bool is_met(const struct condition *condition, const struct occurrence *occurrence)
 {
-	if (occurrence->process)
+	if (occurrence->type == CONDITION_PROCESS_EXITED)
 		return !*condition->process_name ||
 		       pattern_matches(condition->process_name, occurrence->process->name);
 	return !*condition->target.session ||
