@@ -1,8 +1,5 @@
-/* Versions and limits that several programs have to agree on. See docs/reference/guarantees.md. */
+/* These are the limits that several programs have to agree on. See docs/reference/guarantees.md. */
 #pragma once
-
-#define PROTOCOL_VERSION 1
-#define PROTOCOL_VERSION_OLDEST 1
 
 #define LIMIT_CONTROL_REQUEST (1u << 20)
 #define LIMIT_ATTACH_REQUEST (16u << 20)

@@ -6,7 +6,8 @@
  *   for each field, a letter for its type and then its name, as one string
  *   an empty string
  *
- * Strings end with NUL.
+ * Strings end with NUL. The daemon leaves out a field whose letter it does not know, and those
+ * beyond LIMIT_FIELDS. A level that it does not know is less severe than all the others.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /*
  * What a tracer's programs and its reader agree on. Programs outlive the consumer that made them,
- * so any change here needs a new version.
+ * so any change here needs a feature bit; see HANDOVER_FEATURES.
  *
  * Cells are numbered like a segment's slots: one per drop reason, the fixed keys, and then two for
  * each record. A record is a key made from fields. A hash map gives its number for its identity,
@@ -12,8 +12,6 @@
 
 #include "base/wide.h"
 #include "proto/fixed-limits.h"
-
-#define LAYOUT_VERSION 1
 
 /* Of fixed keys, and again of keys from fields. Unlike a segment, kernel memory is never sparse. */
 #define LIMIT_TRACER_KEYS (1u << 17)

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/array.h"
+#include "proto/feature-bits.h"
 
 void program_release(struct program *program)
 {
@@ -12,13 +13,22 @@ void program_release(struct program *program)
 	free(program->rows);
 }
 
-bool env_leaves_out(const struct emit_env *env, uint64_t trigger)
+bool step_is_known(const Tracer__Step *step)
+{
+	const char *reason;
+
+	return features_cover(CONSUMER_FEATURES, step->required_features) &&
+	       step->n_labels <= LIMIT_LABELS &&
+	       (!step->filter.len || filter_verify(step->filter.data, step->filter.len, &reason));
+}
+
+bool env_leaves_out(const struct emit_env *env, const Tracer__Step *step)
 {
 	const struct candidate *found =
-		env->candidates ? array_find(env->candidates, &trigger, array_compare_uint64)
+		env->candidates ? array_find(env->candidates, &step->trigger, array_compare_uint64)
 				: NULL;
 
-	return found && found->is_left_out;
+	return (found && found->is_left_out) || !step_is_known(step);
 }
 
 void emit_parameter(struct emitter *emitter, enum reg to, uint64_t value)

@@ -315,10 +315,9 @@ void emit_filter(struct emitter *emitter, const uint8_t *program, size_t size, l
 	struct filter_iterator iterator = filter_iterate(program, size);
 	struct filter_instruction instruction;
 	AUTO_FREE uint8_t *operators = calloc(size, 1);
-	const char *reason;
 
-	if (!operators || !filter_verify(program, size, &reason)) {
-		code_fail(filter.code, operators ? -EBADMSG : -ENOMEM);
+	if (!operators) {
+		code_fail(filter.code, -ENOMEM);
 		return;
 	}
 	find_left_operands(program, size, operators);

@@ -6,5 +6,5 @@
 
 #include "consumerd/emit/emitter.h"
 
-/* Goes to @fails unless the event passes. A program that is none fails the code with -EBADMSG. */
+/* Goes to @fails unless the event passes. @program has to pass filter_verify(). */
 void emit_filter(struct emitter *emitter, const uint8_t *program, size_t size, label_t fails);

@@ -80,7 +80,10 @@ struct targets {
 };
 
 struct scope *scopes_find(const struct scopes *scopes, uint64_t trigger);
-bool env_leaves_out(const struct emit_env *env, uint64_t trigger);
+
+/* False for a step of a newer release, which no program has. */
+bool step_is_known(const Tracer__Step *step);
+bool env_leaves_out(const struct emit_env *env, const Tracer__Step *step);
 
 /* Counts one tracepoint, or one site of a probe. */
 void emit_counting(struct program *program, const struct emit_env *env, struct target target);

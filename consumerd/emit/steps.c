@@ -10,7 +10,7 @@
 
 static void emit_conditions(struct emitter *emitter, const Tracer__Step *step, label_t fails)
 {
-	if (env_leaves_out(emitter->env, step->trigger)) {
+	if (env_leaves_out(emitter->env, step)) {
 		code_goto(emitter->code, fails);
 		return;
 	}
@@ -157,11 +157,11 @@ static void emit_step(struct emitter *emitter, const Tracer__Binding *binding,
 	code_goto(code, done);
 }
 
-/* There is no room for their scopes and filters either, so any event may have been theirs. */
+/* Their scopes and filters are left out too, so any event may have been theirs. */
 static void miss_left_out_steps(struct emitter *emitter, const Tracer__Binding *binding)
 {
 	for (size_t i = 0; i < binding->n_steps; i++) {
-		if (env_leaves_out(emitter->env, binding->steps[i]->trigger)) {
+		if (env_leaves_out(emitter->env, binding->steps[i])) {
 			code_set(emitter->code, R9, DROP_KERNEL_MISS);
 			emit_increment(emitter->code, emitter->env->store);
 			return;
@@ -185,9 +185,9 @@ static void emit_steps(struct emitter *emitter, const Tracer__Binding *binding)
 		const Tracer__Step *step = binding->steps[i];
 
 		code_place(emitter->code, starts[i]);
-		if (step->n_labels > LIMIT_LABELS || step->skip >= count - i)
+		if (step->skip >= count - i)
 			code_fail(emitter->code, -EBADMSG);
-		else if (!env_leaves_out(emitter->env, step->trigger))
+		else if (!env_leaves_out(emitter->env, step))
 			emit_step(emitter, binding, step, starts[i + 1],
 				  starts[i + 1 + step->skip]);
 	}

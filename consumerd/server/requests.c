@@ -7,6 +7,7 @@
 #include "consumerd/source/counter.h"
 #include "consumerd/tracer/update.h"
 #include "kernel/listing/listing.h"
+#include "proto/feature-bits.h"
 #include "proto/fixed-limits.h"
 
 static int set_reply(struct job *job, Consumer__Reply *reply)
@@ -83,6 +84,7 @@ static int greet(struct job *job)
 	if (!host->instance)
 		host->instance = uv_hrtime();
 	greeting.release = TALLY_RELEASE;
+	greeting.features = CONSUMER_FEATURES;
 	greeting.pid = getpid();
 	greeting.instance = host->instance;
 	reply.greeting = &greeting;
@@ -93,7 +95,7 @@ static int hello(struct job *job)
 {
 	const Consumer__Hello *hello = job->request->hello;
 
-	if (hello->protocol_version < PROTOCOL_VERSION_OLDEST)
+	if (hello->protocol_version < PROTOCOL_VERSION)
 		return -EPROTONOSUPPORT;
 	if (!hello->cpu_count || hello->cpu_count > LIMIT_CPUS)
 		return -EINVAL;
@@ -133,17 +135,14 @@ static int add_segment(struct job *job)
 /* Leaves in @bundle the descriptors that it does not take. */
 static int source_adopt(struct fd_bundle *bundle, struct source **out)
 {
-	static source_adopter *const adopters[] = {
-		[CONSUMER__KIND__KIND_COUNTER] = counter_adopt,
-		[CONSUMER__KIND__KIND_PROCESS] = source_keep,
-		[CONSUMER__KIND__KIND_BPF] = tracer_adopt,
-		[CONSUMER__KIND__KIND_LISTENER] = source_keep,
-	};
-	size_t kind = bundle->kind;
-
-	if (kind >= ARRAY_LENGTH(adopters) || !adopters[kind])
-		return -EOPNOTSUPP;
-	return adopters[kind](bundle, out);
+	switch (bundle->kind) {
+	case CONSUMER__KIND__KIND_COUNTER:
+		return counter_adopt(bundle, out);
+	case CONSUMER__KIND__KIND_BPF:
+		return tracer_adopt(bundle, out);
+	default: /* also a kind of a newer release, which its session daemon may want back */
+		return source_keep(bundle, out);
+	}
 }
 
 static int adopt(struct job *job)

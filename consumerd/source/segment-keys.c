@@ -47,15 +47,21 @@ static int check_readable(const struct segment_view *view, uint64_t offset, uint
 	return file_has_data(view->fd, offset, size) ? RECORD_TOO_NEW : RECORD_CORRUPT;
 }
 
+/* Of a kind that is unknown, only the first is sure to be its own. */
+static uint32_t slot_count_of(const struct segment_record *record)
+{
+	return record->kind < RECORD_KIND_COUNT ? record_slot_count(record->kind) : 1;
+}
+
 static bool is_valid(const struct segment_record *record, const struct segment_layout *layout)
 {
-	return record->kind < RECORD_KIND_COUNT && record->lowest <= record->highest &&
+	return record->lowest <= record->highest &&
 	       record->identity_length <= SEGMENT_IDENTITY_MAX &&
 	       record->identity_length % SEGMENT_RECORD_ALIGN == 0 && record->text_length &&
 	       record->text_length <= LIMIT_KEY_LENGTH &&
 	       record->name_length <= record->text_length &&
 	       record->slot >= layout->first_field_slot &&
-	       record->slot <= layout->slot_count - record_slot_count(record->kind);
+	       record->slot <= layout->slot_count - slot_count_of(record);
 }
 
 static int copy_record(const struct segment_view *view, uint64_t offset,
@@ -105,7 +111,7 @@ static int copy_key(const struct segment_view *view, uint64_t offset,
 static int claim_slots(struct walk *walk, const struct segment_record *record, uint32_t link)
 {
 	size_t first = record->slot - walk->view->layout->first_field_slot;
-	size_t last = first + record_slot_count(record->kind) - 1;
+	size_t last = first + slot_count_of(record) - 1;
 
 	while (walk->owners.count <= last)
 		if (!array_append(&walk->owners, (struct owner){ 0 }))
@@ -177,7 +183,9 @@ static int add_key(const struct segment_view *view, uint32_t slot, struct owner 
 
 	if (err)
 		return err;
-	if (record.slot != slot || record_slot_count(record.kind) != 1u + owner.has_two_slots)
+	/* An unknown kind is left out only here, so that the records below it are still found. */
+	if (record.kind >= RECORD_KIND_COUNT || record.slot != slot ||
+	    record_slot_count(record.kind) != 1u + owner.has_two_slots)
 		return RECORD_CORRUPT;
 	if (!repeated_reserve(reading->keys, reading->n_keys, 1))
 		return -ENOMEM;

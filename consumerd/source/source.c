@@ -62,7 +62,7 @@ int source_keep(struct fd_bundle *bundle, struct source **out)
 					       .describe = describe_inert,
 					       .destroy = destroy_inert };
 
-	*out = failed_source_new(-EINVAL);
+	*out = failed_source_new(-EOPNOTSUPP);
 	if (!*out)
 		return -ENOMEM;
 	(*out)->ops = &ops;

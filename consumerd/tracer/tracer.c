@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "proto/feature-bits.h"
+
 static int read_tracer(struct source *source, Consumer__Reading *reading)
 {
 	struct tracer *tracer = tracer_of(source);
@@ -67,7 +69,7 @@ static int describe_tracer(const struct source *source, struct fd_bundle *bundle
 	}
 	for (size_t i = 0; i < state.n_schemas; i++)
 		state.schemas[i] = tracer->schemas.items[i].form;
-	state.version = LAYOUT_VERSION;
+	state.version = PROTOCOL_VERSION;
 	state.cpu_count = tracer->store.cpu_count;
 	state.max_key_count = tracer->store.max_key_count;
 	state.update_count = tracer->store.header->update_count;
@@ -155,8 +157,10 @@ static int restore(struct tracer *tracer, const Tracer__State *state, int *next)
 						 .map = take_fd(next++) });
 	for (size_t i = 0; !err && i < state->n_links; i++, next += DESCRIPTORS_PER_LINK)
 		err = restore_link(tracer, state->links[i], next);
+	/* A schema of an unknown kind costs only its own keys. */
 	for (size_t i = 0; !err && i < state->n_schemas; i++)
-		err = schemas_add(&tracer->schemas, state->schemas[i], &(uint64_t){ 0 });
+		if (schemas_add(&tracer->schemas, state->schemas[i], &(uint64_t){ 0 }) == -ENOMEM)
+			err = -ENOMEM;
 	return err;
 }
 
@@ -168,10 +172,11 @@ int tracer_adopt(struct fd_bundle *bundle, struct source **out)
 
 	if (!state)
 		return -errno;
-	if (state->version != LAYOUT_VERSION)
+	if (state->version < PROTOCOL_VERSION ||
+	    !features_cover(HANDOVER_FEATURES, state->required_features))
 		return -EPROTONOSUPPORT;
 	if (state->n_links > LIMIT_LINKS ||
-	    bundle->fd_count != count_descriptors(state->n_scopes, state->n_links))
+	    bundle->fd_count < count_descriptors(state->n_scopes, state->n_links))
 		return -EBADMSG;
 
 	int err = allocate(state->cpu_count, state->max_key_count, &source);

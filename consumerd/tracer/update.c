@@ -82,7 +82,7 @@ static void fail_steps(struct update *update, const struct hook *hook, const str
 		for (size_t j = 0; j < hook->bindings.items[i]->n_steps; j++) {
 			const Tracer__Step *step = hook->bindings.items[i]->steps[j];
 
-			if (!env || env_leaves_out(env, step->trigger))
+			if (!env || env_leaves_out(env, step))
 				blame(update, failure, step);
 		}
 	}
@@ -120,6 +120,26 @@ static void fail_scope(struct update *update, uint64_t trigger)
 		for (size_t j = 0; j < plan->bindings[i]->n_steps; j++)
 			if (plan->bindings[i]->steps[j]->trigger == trigger)
 				blame(update, failure, plan->bindings[i]->steps[j]);
+}
+
+static void fail_unknown_steps(struct update *update)
+{
+	for (size_t i = 0; i < update->plan->n_bindings; i++) {
+		const Tracer__Binding *binding = update->plan->bindings[i];
+
+		for (size_t j = 0; j < binding->n_steps; j++) {
+			if (step_is_known(binding->steps[j]))
+				continue;
+			fault_word(&update->fault,
+				   "this consumer (Tally " TALLY_RELEASE
+				   ") is too old for the rule (restart it as a newer release)");
+
+			Tracer__Failure *failure = add_failure(update);
+
+			if (failure)
+				blame(update, failure, binding->steps[j]);
+		}
+	}
 }
 
 static size_t count_open_descriptors(void)
@@ -395,6 +415,7 @@ int tracer_update(struct tracer *tracer, const Tracer__Plan *plan, struct kernel
 		tracer->links.items[i].is_wanted = false;
 	for (size_t i = 0; i < tracer->scopes.count; i++)
 		tracer->scopes.items[i].is_wanted = false;
+	fail_unknown_steps(&update);
 	update_scopes(&update);
 
 	int err = hooks_gather(&update.hooks, plan, &tracer->scopes);

@@ -1,24 +1,23 @@
-/* A version, the layout, and a role for each descriptor. It never leaves the machine. */
+/* A header, a role for each descriptor, and whatever a newer release adds. */
 #include "kernel/pmu/state.h"
 
 #include <errno.h>
 #include <string.h>
 
 #include "base/scoped.h"
-
-#define STATE_VERSION 1
+#include "proto/feature-bits.h"
 
 struct header {
-	uint64_t version;
+	uint64_t version; /* its upper half has the features that it requires */
 	struct pmu_layout layout;
 };
 
 _Static_assert(sizeof(struct header) == 1064 && sizeof(struct pmu_role) == 4,
-	       "another layout needs another version, and a reader for this one");
+	       "another layout needs a feature bit, and a reader for this one");
 
 uint8_t *pmu_state_write(const struct pmu_counters *counters, size_t *size)
 {
-	struct header header = { STATE_VERSION, counters->layout };
+	struct header header = { PROTOCOL_VERSION, counters->layout };
 	size_t roles_size = counters->count * sizeof(struct pmu_role);
 	uint8_t *bytes = malloc(sizeof(header) + roles_size);
 
@@ -52,10 +51,11 @@ int pmu_state_read(const uint8_t *bytes, size_t size, int *fds, size_t fd_count,
 	if (size < sizeof(header))
 		return -EBADMSG;
 	memcpy(&header, bytes, sizeof(header));
-	if (header.version != STATE_VERSION)
+	if ((uint32_t)header.version < PROTOCOL_VERSION ||
+	    !features_cover(HANDOVER_FEATURES, header.version >> 32))
 		return -EPROTONOSUPPORT;
 	if (!layout_is_valid(&header.layout) || !fd_count ||
-	    size - sizeof(header) != fd_count * sizeof(struct pmu_role))
+	    size - sizeof(header) < fd_count * sizeof(struct pmu_role))
 		return -EBADMSG;
 
 	AUTO(pmu_counters) counters = pmu_counters_new(fd_count);
@@ -63,7 +63,7 @@ int pmu_state_read(const uint8_t *bytes, size_t size, int *fds, size_t fd_count,
 	if (!counters)
 		return -ENOMEM;
 	counters->layout = header.layout;
-	memcpy(counters->roles, bytes + sizeof(header), size - sizeof(header));
+	memcpy(counters->roles, bytes + sizeof(header), fd_count * sizeof(struct pmu_role));
 	for (size_t i = 0; i < fd_count; i++)
 		if (!role_is_valid(counters->roles[i], &header.layout))
 			return -EBADMSG;

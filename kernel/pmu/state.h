@@ -7,8 +7,8 @@
 uint8_t *pmu_state_write(const struct pmu_counters *counters, size_t *size);
 
 /*
- * 0, -EBADMSG, -EPROTONOSUPPORT for a newer release's bytes, or -ENOMEM. On success it takes the
- * descriptors, and leaves -1 in their place.
+ * 0, -EBADMSG, -EPROTONOSUPPORT if it requires an unknown feature, or -ENOMEM. On success it takes
+ * the descriptors, and leaves -1 in their place.
  */
 int pmu_state_read(const uint8_t *bytes, size_t size, int *fds, size_t fd_count,
 		   struct pmu_counters **out);

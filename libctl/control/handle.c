@@ -5,6 +5,7 @@
 
 #include "kernel/catalogue/catalogue.h"
 #include "libctl/control/wire/deadline.h"
+#include "proto/feature-bits.h"
 #include "proto/rundir.h"
 
 #define OLDEST_VERSION 100
@@ -188,6 +189,14 @@ const char *tally_get_release(void)
 const char *tally_get_daemon_release(const struct tally *handle)
 {
 	return handle && handle->link.daemon ? handle->link.daemon->release : NULL;
+}
+
+_Static_assert((int)TALLY_FEATURE_METRICS == (int)CONTROL_FEATURE_METRICS, "the same bits");
+
+bool tally_daemon_has_feature(const struct tally *handle, enum tally_feature feature)
+{
+	return handle && handle->link.daemon &&
+	       features_cover(handle->link.daemon->features, feature);
 }
 
 bool tally_is_administrator(const struct tally *handle)

@@ -10,6 +10,7 @@
 #include "libctl/event/add.h"
 #include "libctl/event/attach-fields.h"
 #include "libctl/event/shortcut.h"
+#include "proto/feature-bits.h"
 
 size_t builder_append(struct builder *builder, const void *data, size_t size)
 {
@@ -46,17 +47,62 @@ static uint32_t append_string(struct builder *builder, struct bytes text)
 	return part;
 }
 
+/* The start of a filter, copied because the reply is not aligned. */
+union filter_head {
+	struct filter_bound filter;
+	char bytes[sizeof(struct filter_bound) + sizeof(struct filter_test)];
+};
+
+static union filter_head filter_head_of(const struct message *step)
+{
+	struct bytes filter = message_bytes(step, STEP_FILTER);
+	union filter_head head = { 0 };
+
+	if (filter.size)
+		memcpy(&head, filter.data, filter.size < sizeof(head) ? filter.size : sizeof(head));
+	return head;
+}
+
+/* Whether the step's filter, at least, means to this library what it means to the daemon. */
+static bool can_test(const struct message *step)
+{
+	return features_cover(ATTACH_FEATURES, message_number(step, STEP_REQUIRED_FEATURES)) &&
+	       !(filter_head_of(step).filter.context_mask >> CONTEXT_USER_COUNT);
+}
+
+static bool knows_operands(const struct message *step, unsigned int field)
+{
+	struct bytes rest = step->all;
+	struct message operand;
+
+	while (step->count[field] && message_next(&rest, field, &operand)) {
+		uint64_t source = message_number(&operand, OPERAND_SOURCE);
+
+		if (source > 1 || message_number(&operand, OPERAND_TYPE) > FIELD_STRING ||
+		    message_number(&operand, OPERAND_INDEX) >=
+			    (source ? CONTEXT_USER_COUNT : LIMIT_FIELDS))
+			return false;
+	}
+	return true;
+}
+
+static bool can_count(const struct message *step)
+{
+	return step->count[STEP_LABELS] <= LIMIT_LABELS && knows_operands(step, STEP_LABELS) &&
+	       knows_operands(step, STEP_OPERAND);
+}
+
 static uint32_t append_filter(struct builder *builder, const struct message *step)
 {
 	struct bytes filter = message_bytes(step, STEP_FILTER);
 
-	return filter.size ? append_part(builder, filter.data, filter.size) : 0;
+	return filter.size && can_test(step) ? append_part(builder, filter.data, filter.size) : 0;
 }
 
 static operand_t build_operand(const struct message *operand, struct binding *binding)
 {
 	bool is_context = message_number(operand, OPERAND_SOURCE);
-	uint32_t index = message_number(operand, OPERAND_INDEX) % LIMIT_FIELDS;
+	uint32_t index = message_number(operand, OPERAND_INDEX);
 	uint64_t type = message_number(operand, OPERAND_TYPE);
 
 	if (is_context)
@@ -72,7 +118,7 @@ static void append_labels(struct builder *builder, const struct message *step,
 	struct bytes rest = step->all;
 	struct message label;
 
-	while (schema->label_count < LIMIT_LABELS && message_next(&rest, STEP_LABELS, &label)) {
+	while (message_next(&rest, STEP_LABELS, &label)) {
 		schema->labels[schema->label_count] = build_operand(&label, binding);
 		schema->label_names[schema->label_count++] =
 			append_string(builder, message_bytes(&label, OPERAND_LABEL));
@@ -175,33 +221,31 @@ static operand_t build_amount(const struct message *step, struct binding *bindin
 	return build_operand(&operand, binding);
 }
 
-/* The start of a filter, copied because the reply is not aligned. */
-union filter_head {
-	struct filter_bound filter;
-	char bytes[sizeof(struct filter_bound) + sizeof(struct filter_test)];
-};
-
 static int build_step(struct builder *builder, struct bytes source, const struct message *from,
 		      struct binding *binding, struct step *step)
 {
 	uint64_t segment = message_number(from, STEP_SEGMENT);
-	struct bytes filter = message_bytes(from, STEP_FILTER);
-	union filter_head head = { 0 };
+	union filter_head head = filter_head_of(from);
 	const struct mapping *mapping =
 		segment < builder->reply->segment_count
 			? mappings_find(builder->mappings, builder->reply->group_ids[segment])
 			: NULL;
 
-	if (!mapping || message_number(from, STEP_SLOT) >= mapping->layout.slot_count ||
-	    from->count[STEP_LABELS] > LIMIT_LABELS)
+	if (!mapping || message_number(from, STEP_SLOT) >= mapping->layout.slot_count)
 		return -EPROTO;
-	*step = (struct step){
-		.cells = cells_of(mapping, message_number(from, STEP_SLOT)),
-		.filter = append_filter(builder, from),
-		.skip = message_number(from, STEP_SKIP),
-		.operand = build_amount(from, binding),
-		.amount = zigzag_decode(message_number(from, STEP_AMOUNT)),
-	};
+	/* A step that this library cannot run counts its events as drops. */
+	*step = (struct step){ .cells = cells_of(mapping, DROP_WRONG_FIELD_TYPE), .amount = 1 };
+	if (!can_test(from))
+		return 0;
+	step->filter = append_filter(builder, from);
+	step->skip = message_number(from, STEP_SKIP);
+	binding->context_mask |= head.filter.context_mask;
+	binding->needs_fields |= message_number(from, STEP_NEEDS_FIELDS);
+	if (!can_count(from))
+		return 0;
+	step->cells = cells_of(mapping, message_number(from, STEP_SLOT));
+	step->operand = build_amount(from, binding);
+	step->amount = zigzag_decode(message_number(from, STEP_AMOUNT));
 
 	struct schema schema = schema_in(mapping);
 
@@ -209,13 +253,9 @@ static int build_step(struct builder *builder, struct bytes source, const struct
 	schema.kind = record_kind_of(from, step);
 	if (schema.id)
 		step->schema = append_schema(builder, source, from, binding, &schema);
-	if (filter.size)
-		memcpy(&head, filter.data, filter.size < sizeof(head) ? filter.size : sizeof(head));
-	binding->context_mask |= head.filter.context_mask;
-	binding->needs_fields |= message_number(from, STEP_NEEDS_FIELDS);
 	if (binding->step_count == 1) {
 		uint32_t hints = shortcut_choose(binding, step, schema.id ? &schema : NULL,
-						 filter.size ? &head.filter : NULL);
+						 step->filter ? &head.filter : NULL);
 
 		if (hints)
 			binding->hints = append_part(builder, NULL, hints * sizeof(uint64_t));

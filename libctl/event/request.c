@@ -7,6 +7,7 @@
 #include "libctl/event/attach-fields.h"
 #include "libctl/event/attach.h"
 #include "libctl/event/host.h"
+#include "proto/feature-bits.h"
 #include "proto/fixed-limits.h"
 
 /* Turns the form of <tally/site.h> into that of proto/site.h. With no @out, only measures. */
@@ -35,6 +36,7 @@ static uint8_t *put_process(uint8_t *out, const struct exchange *exchange)
 	size_t length = host_process_name(name);
 
 	out = put_number(out, REQUEST_PROTOCOL_VERSION, PROTOCOL_VERSION);
+	out = put_number(out, REQUEST_FEATURES, ATTACH_FEATURES);
 	out = put_fixed64(out, REQUEST_TOKEN, image.token);
 	out = put_number(out, REQUEST_WORD_SIZE, sizeof(void *) * CHAR_BIT);
 	out = mempcpy(put_length(out, REQUEST_NAME, length), name, length);

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/scoped.h"
 #include "proto/attach.pb-c.h"
+#include "proto/feature-bits.h"
 #include "proto/fixed-limits.h"
 #include "proto/message.h"
 #include "proto/rundir.h"
@@ -130,6 +131,7 @@ static int fill_answer(struct answer *answer, struct peer *peer, const Attach__R
 
 	answer->reply.generation = generation_file_current(server->generations, program->uid);
 	answer->reply.generation_page = generation_page_of(program->uid);
+	answer->reply.features = ATTACH_FEATURES;
 	answer->reply.cpu_count = program->registry->cpu_count;
 	answer->reply.plan = (ProtobufCBinaryData){ program->plan.size, program->plan.bytes };
 	answer->fds.fds[answer->fds.count++] = server->generations->read_only_fd;
@@ -263,7 +265,7 @@ static int find_program(struct application *application, const Attach__Request *
 	};
 	struct program *program;
 
-	if (request->protocol_version < PROTOCOL_VERSION_OLDEST)
+	if (request->protocol_version < PROTOCOL_VERSION)
 		return -EPROTONOSUPPORT;
 	if ((like.word_size != 32 && like.word_size != 64) ||
 	    request->n_missed_sites != request->n_missed_counts)

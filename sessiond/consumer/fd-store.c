@@ -8,12 +8,17 @@
 
 #include "base/log.h"
 #include "base/scoped.h"
+#include "proto/feature-bits.h"
 #include "proto/fixed-limits.h"
 #include "proto/message.h"
 #include "sessiond/model/channel.h"
 #include "supervisor/supervisor.h"
 
-#define FD_STORE_VERSION 1
+/* A packet may have less of this, and the rest is then 0; or more, which is skipped. */
+struct packet_header {
+	uint32_t version;
+	uint32_t required_features;
+};
 
 struct writer {
 	int socket;
@@ -23,12 +28,12 @@ struct writer {
 
 static int send_packet(struct writer *writer)
 {
-	uint32_t version = FD_STORE_VERSION;
+	struct packet_header header = { .version = PROTOCOL_VERSION };
 
 	if (!writer->packet.count)
 		return 0;
 
-	ssize_t sent = frame_try_send(writer->socket, &version, sizeof(version), &writer->packet);
+	ssize_t sent = frame_try_send(writer->socket, &header, sizeof(header), &writer->packet);
 
 	close(writer->packet.fds[0]);
 	writer->packet.count = 0;
@@ -138,12 +143,13 @@ static const Consumer__Part *read_part(struct arena *arena, int file, off_t *off
 	return wire_unpack(arena, &consumer__part__descriptor, bytes, length);
 }
 
-/* @bundle may go on in the next packet. */
+/* @bundle may go on in the next packet. One that began in a skipped packet is skipped too. */
 static int take_packet(struct held_fds *held, struct frame_fds *packet, struct fd_bundle *bundle)
 {
 	AUTO_ARENA arena = { 0 };
 	size_t next_fd = 1;
 	struct stat file;
+	int err = 0;
 
 	if (!packet->count || fstat(packet->fds[0], &file) < 0)
 		return -EMFILE;
@@ -158,16 +164,16 @@ static int take_packet(struct held_fds *held, struct frame_fds *packet, struct f
 					       has_fd ? take_fd(&packet->fds[next_fd++]) : -1);
 
 		if (whole < 0)
-			return whole;
+			err = whole;
 		/* The consumer's copy is never the older one. */
-		if (whole && !held_fds_find(held, bundle->id)) {
+		if (whole > 0 && !held_fds_find(held, bundle->id)) {
 			held_fds_receive(held, bundle, true);
 			held->consumer->needs_refill = true;
 		}
 		if (whole)
 			fd_bundle_close(bundle);
 	}
-	return 0;
+	return err;
 }
 
 void fd_store_restore(struct held_fds *held)
@@ -176,15 +182,20 @@ void fd_store_restore(struct held_fds *held)
 	struct fd_bundle bundle = { 0 };
 	int err = 0;
 
-	while (socket >= 0 && !err) {
+	while (socket >= 0) {
 		struct frame_fds packet = { 0 };
-		uint32_t version = 0;
+		struct packet_header header = { 0 };
+		ssize_t size = frame_try_receive(socket, &header, sizeof(header), &packet);
 
-		err = (int)frame_try_receive(socket, &version, sizeof(version), &packet);
-		if (err <= 0)
+		if (size <= 0) {
+			err = err ?: (int)size;
 			break;
-		err = version == FD_STORE_VERSION ? take_packet(held, &packet, &bundle)
-						  : -EPROTONOSUPPORT;
+		}
+		if (header.version < PROTOCOL_VERSION ||
+		    !features_cover(HANDOVER_FEATURES, header.required_features))
+			err = -EPROTONOSUPPORT;
+		else
+			err = take_packet(held, &packet, &bundle) ?: err;
 		while (packet.count)
 			auto_close(&packet.fds[--packet.count]);
 	}

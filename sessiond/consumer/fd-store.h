@@ -6,8 +6,8 @@
  * keeps them only if the unit is to start again.
  *
  * The store takes a message and a search for each descriptor, so it is given only a socket that has
- * them all in flight. Each packet holds the format's version. Its first descriptor is a file of
- * framed Parts (consumer.proto), and the others are those Parts', in order.
+ * them all in flight. Each packet holds a version and feature bits. Its first descriptor is a file
+ * of framed Parts (consumer.proto), and the others are those Parts', in order.
  */
 #pragma once
 

@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "base/scoped.h"
+#include "proto/feature-bits.h"
 #include "proto/fixed-limits.h"
 #include "proto/message.h"
 #include "proto/rundir.h"
@@ -231,6 +232,7 @@ static int connect_to_consumer(struct consumer_link *link)
 	link->connection.received_fds = &link->received_fds;
 	hello.resume = link->resumes;
 	hello.protocol_version = PROTOCOL_VERSION;
+	hello.features = CONSUMER_FEATURES;
 	hello.cpu_count = link->cpu_count;
 	request.id = HELLO_ID;
 	request.body_case = CONSUMER__REQUEST__BODY_HELLO;

@@ -87,11 +87,10 @@ static Rpc__Event *make_event(struct arena *arena, const struct site *site)
 	event->fields = wire_new_list(arena, &rpc__field__descriptor, site->field_count);
 	if (!event->fields)
 		return NULL;
-	for (; event->n_fields < site->field_count; event->n_fields++) {
-		event->fields[event->n_fields]->name =
-			wire_string(site->fields[event->n_fields].name);
-		event->fields[event->n_fields]->type =
-			(Rpc__FieldType)site->fields[event->n_fields].type;
+	for (size_t i = 0; i < site->field_count; i++) {
+		event->fields[event->n_fields]->name = wire_string(site->fields[i].name);
+		event->fields[event->n_fields]->type = (Rpc__FieldType)site->fields[i].type;
+		event->n_fields += *site->fields[i].name != '\0';
 	}
 	return event;
 }

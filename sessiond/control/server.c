@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/scoped.h"
+#include "proto/feature-bits.h"
 #include "proto/fixed-limits.h"
 #include "proto/message.h"
 #include "rules/filter/program.h"
@@ -19,13 +20,14 @@ static int command_hello(const struct command_call *call)
 {
 	Rpc__Hello hello = RPC__HELLO__INIT;
 
-	if (call->request->hello->protocol_version < PROTOCOL_VERSION_OLDEST)
+	if (call->request->hello->protocol_version < PROTOCOL_VERSION)
 		return refuse(
 			call->refusal, REFUSAL_VERSION,
 			"the client speaks protocol version %u, and the daemon none before %d",
-			call->request->hello->protocol_version, PROTOCOL_VERSION_OLDEST);
+			call->request->hello->protocol_version, PROTOCOL_VERSION);
 	hello.protocol_version = PROTOCOL_VERSION;
 	hello.filter_format_version = FILTER_FORMAT_VERSION;
+	hello.features = CONTROL_FEATURES;
 	hello.release = TALLY_RELEASE;
 	hello.boot_id = (char *)call->control->boot_id;
 	hello.administrator = call->user.realm == REALM_ADMINISTRATORS;
@@ -81,11 +83,27 @@ static int make_journal_room(const struct command_call *call, enum journal_need 
 				 call->refusal);
 }
 
+static bool has_feature(const char *name)
+{
+	static const char *const names[] = CONTROL_FEATURE_NAMES;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+		if (strcmp(name, names[i]) == 0)
+			return true;
+	return false;
+}
+
 static int command_run(struct command_call *call)
 {
 	size_t body = call->request->body_case;
 	const struct command *command = body < ARRAY_LENGTH(commands) ? &commands[body] : NULL;
 
+	for (size_t i = 0; i < call->request->n_required_features; i++)
+		if (!has_feature(call->request->required_features[i]))
+			return refuse(call->refusal, REFUSAL_UNSUPPORTED,
+				      "this daemon (Tally " TALLY_RELEASE
+				      ") lacks the feature '%.255s', which the request needs",
+				      call->request->required_features[i]);
 	if (!command || !command->run)
 		return refuse(call->refusal, REFUSAL_UNSUPPORTED,
 			      "this daemon (Tally " TALLY_RELEASE ") does not know that request");

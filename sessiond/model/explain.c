@@ -100,7 +100,8 @@ static const char *suggest_field(struct explainer *explainer, const struct bad_f
 				    number)
 			       ?: "";
 	for (size_t i = 0; i < field->first->field_count; i++)
-		nearest_offer(&nearest, field->first->fields[i].name);
+		if (*field->first->fields[i].name)
+			nearest_offer(&nearest, field->first->fields[i].name);
 	return suggest(explainer, &nearest);
 }
 

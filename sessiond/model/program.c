@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <tally/level.h>
 
 #include "base/array.h"
 #include "base/scoped.h"
@@ -56,7 +55,7 @@ static bool take_site(struct cursor *cursor, struct site *site, struct field fie
 {
 	*site = (struct site){ .level = (unsigned char)*cursor->next++, .fields = fields };
 	site->name = take_string(cursor);
-	if (site->level > TALLY_LEVEL_DEBUG || !site->name || !*site->name)
+	if (!site->name || !*site->name)
 		return false;
 	for (;;) {
 		const char *field = take_string(cursor);
@@ -67,9 +66,11 @@ static bool take_site(struct cursor *cursor, struct site *site, struct field fie
 		const char *letters = SITE_FIELD_LETTERS;
 		const char *letter = strchr(letters, *field);
 
-		if (!letter || site->field_count == LIMIT_FIELDS)
-			return false;
-		fields[site->field_count++] = (struct field){ field + 1, letter - letters };
+		/* One of a newer library keeps its place, but with no name for a rule to use. */
+		if (site->field_count < LIMIT_FIELDS)
+			fields[site->field_count++] =
+				letter ? (struct field){ field + 1, letter - letters }
+				       : (struct field){ .name = "" };
 	}
 }
 

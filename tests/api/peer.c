@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "proto/feature-bits.h"
 #include "proto/fixed-limits.h"
 #include "proto/frame.h"
 #include "rules/filter/program.h"

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "libctl/control/call.h"
+#include "proto/feature-bits.h"
 #include "proto/fixed-limits.h"
 #include "proto/frame.h"
 #include "tests/api/peer.h"
@@ -94,8 +95,7 @@ TEST(WITH_DAEMON, the_daemon_tells_a_client_that_it_is_too_old)
 {
 	AUTO_CLOSE int fd = GET(int, tally_open_socket, NULL);
 
-	ck_assert_int_eq(greet_with_version(fd, PROTOCOL_VERSION_OLDEST - 1),
-			 RPC__STATUS__STATUS_VERSION);
+	ck_assert_int_eq(greet_with_version(fd, PROTOCOL_VERSION - 1), RPC__STATUS__STATUS_VERSION);
 }
 
 TEST(WITH_FOLDER, a_newer_daemons_fields_messages_and_enumerators_do_no_harm)
@@ -128,6 +128,40 @@ TEST(WITH_FOLDER, a_newer_daemons_fields_messages_and_enumerators_do_no_harm)
 	OK(tally_map_channel_get_drops(channel_of(snapshot, 0), &drops));
 	ck_assert_uint_eq(GET(uint64_t, tally_map_drop_set_get_at_index, drops, 0, &reason), 6);
 	ck_assert_str_eq(tally_map_drop_reason_name(reason), "unknown");
+}
+
+TEST(WITH_DAEMON, the_handle_tells_which_features_the_daemon_has)
+{
+	ck_assert(tally_daemon_has_feature(fixture.handle, TALLY_FEATURE_METRICS));
+	ck_assert(!tally_daemon_has_feature(fixture.handle, (enum tally_feature)(1 << 30)));
+	ck_assert(!tally_daemon_has_feature(NULL, TALLY_FEATURE_METRICS));
+}
+
+TEST(WITH_FOLDER, a_request_is_not_sent_to_a_daemon_that_would_ignore_a_part_of_it)
+{
+	AUTO(peer) peer = peer_open();
+	Rpc__Action action = RPC__ACTION__INIT;
+	Rpc__Trigger trigger = RPC__TRIGGER__INIT;
+	Rpc__Item item = RPC__ITEM__INIT;
+	Rpc__Apply apply = RPC__APPLY__INIT;
+
+	trigger.actions = &(Rpc__Action *){ &action };
+	trigger.n_actions = 1;
+	item.body_case = RPC__ITEM__BODY_TRIGGER;
+	item.trigger = &trigger;
+	apply.items = &(Rpc__Item *){ &item };
+	apply.n_items = 1;
+	action.unit = "ns";
+	ck_assert(!tally_daemon_has_feature(fixture.handle, TALLY_FEATURE_METRICS));
+	REFUSED(call_for_status(fixture.handle, REQUEST(ADD_TRIGGER, add_trigger, &trigger)),
+		TALLY_ERR_UNSUPPORTED, "lacks the feature 'metrics'");
+	REFUSED(call_for_status(fixture.handle, REQUEST(APPLY, apply, &apply)),
+		TALLY_ERR_UNSUPPORTED, "lacks the feature 'metrics'");
+	ck_assert_int_eq(peer->requests, 0);
+	action.unit = "";
+	peer_answer(peer, (Rpc__Reply)RPC__REPLY__INIT);
+	OK(call_for_status(fixture.handle, REQUEST(ADD_TRIGGER, add_trigger, &trigger)));
+	ck_assert_int_eq(peer->connections, 1);
 }
 
 TEST(WITH_FOLDER, every_refusal_has_a_code_keeps_its_message_and_keeps_the_connection)

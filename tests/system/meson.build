@@ -14,6 +14,7 @@ system_tests = [
   'daemon',
   'examples',
   'explain',
+  'feature_bits',
   'fields',
   'formats',
   'groups',

@@ -83,13 +83,14 @@ class Isolation(harness.TallyTest):
 
 class Requests(Isolation):
     def test_every_control_request_is_probed(self):
-        self.assertCountEqual([*probes(0, 0), "id"], wire.CONTROL.messages["Request"])
+        self.assertCountEqual([*probes(0, 0), "id", "required_features"],
+                              wire.CONTROL.messages["Request"])
 
     def test_every_field_of_an_attach_has_been_considered(self):
         # The tests below cover those that can name what is another's.
         names_others = ["token", "mapped_groups", "missed_sites", "missed_counts", "waiting_site"]
         own = ["protocol_version", "word_size", "name", "sites", "report_only", "over_quota",
-               "missed_had_plan", "waiting_had_plan"]
+               "missed_had_plan", "waiting_had_plan", "features"]
         self.assertCountEqual(names_others + own, wire.ATTACH.messages["Request"])
 
     def replies_to_bob(self, bob):

@@ -4,6 +4,7 @@ import os
 import resource
 import select
 import socket
+import struct
 
 import harness
 
@@ -76,6 +77,29 @@ class Supervision(harness.TallyTest):
         self.assertEqual((consumer.poll(), harness.children_of(daemon.pid)), (None, []))
 
     def test_the_stored_socket_brings_the_counters_through_a_stop_of_both(self):
+        self.stop_both_and_count(lambda stored: stored)
+
+    def test_the_stored_packets_of_release_0_1_have_only_a_version(self):
+        self.stop_both_and_count(lambda stored: self.repack(stored, struct.pack("=I", 1)))
+
+    def test_a_newer_stored_packet_is_skipped_only_if_it_requires_an_unknown_feature(self):
+        self.stop_both_and_count(lambda stored: self.repack(
+            stored, struct.pack("=II", 7, 1 << 30), struct.pack("=II", 7, 0) + b"more"))
+        self.assertIn("Protocol not supported", self.successor.log.read_text())
+
+    @staticmethod
+    def repack(stored, *headers):
+        """Another socket, which has the one packet of @stored under each of @headers."""
+        near, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with near, socket.socket(fileno=stored) as old:
+            _, fds, _, _ = socket.recv_fds(old, 64, 253)
+            for header in headers:
+                socket.send_fds(near, [header], fds)
+        for fd in fds:
+            os.close(fd)
+        return far.detach()
+
+    def stop_both_and_count(self, change):
         consumer, daemon = (self.supervise(program) for program in DAEMONS)
         self.count_pings("--buffer-ownership=process")
         living, dying = self.launch("ping", 1), self.launch("ping", 20)
@@ -87,10 +111,11 @@ class Supervision(harness.TallyTest):
         dying.finish()
         self.supervise("tally-consumerd")
         manager, variables = self.manager()
-        with open(stored) as stream:
+        with open(change(stored)) as stream:
             daemon = self.spawn("sh", "-c", "LISTEN_PID=$$ LISTEN_FDS=1 "
                                 "exec tally-sessiond --external-consumer 3<&0 </dev/null",
                                 stdin=stream, env=variables)
+        self.successor = daemon
         self.assertIn(b"FDSTOREREMOVE=1", manager.recv(64))
         self.assertEqual(manager.recv(64), b"READY=1")
         self.assertEqual(self.by_group(),

@@ -6,6 +6,7 @@
 
 #include "libctl/control/snapshot/file.h"
 #include "proto/control.pb-c.h"
+#include "proto/feature-bits.h"
 #include "proto/fixed-limits.h"
 #include "proto/message.h"
 

@@ -6,6 +6,7 @@
 
 #include "base/boot-id.h"
 #include "libctl/control/wire/deadline.h"
+#include "proto/feature-bits.h"
 #include "proto/fixed-limits.h"
 #include "rules/filter/program.h"
 
@@ -143,30 +144,70 @@ static enum tally_error receive(struct link *link, uint64_t id, Rpc__Reply__Body
 }
 
 /* A daemon that turns a client away says why, and may be gone before the client has written. */
-static enum tally_error read_farewell(struct link *link, struct failure *failure)
+static enum tally_error read_refusal(struct link *link, struct failure *failure)
 {
-	AUTO_MESSAGE Rpc__Reply *farewell = NULL;
+	AUTO_MESSAGE Rpc__Reply *last = NULL;
 	struct failure ignored;
 
-	receive_any(link, frame_deadline_in(0), &farewell, &ignored);
-	if (farewell && !farewell->id && farewell->status != RPC__STATUS__STATUS_OK)
-		return fail_as_refused(failure, farewell);
+	receive_any(link, frame_deadline_in(0), &last, &ignored);
+	if (last && !last->id && last->status != RPC__STATUS__STATUS_OK)
+		return fail_as_refused(failure, last);
 	return TALLY_ERR_DISCONNECTED;
 }
 
-enum tally_error link_exchange(struct link *link, Rpc__Request *request, int64_t deadline,
+static uint64_t features_of_trigger(const Rpc__Trigger *trigger)
+{
+	for (size_t i = 0; i < trigger->n_actions; i++)
+		if (*trigger->actions[i]->unit || *trigger->actions[i]->description)
+			return CONTROL_FEATURE_METRICS;
+	return 0;
+}
+
+/* Those without which a daemon would take @request, and not do all that it says. */
+static uint64_t required_features(const Rpc__Request *request)
+{
+	const Rpc__Apply *apply =
+		request->body_case == RPC__REQUEST__BODY_APPLY ? request->apply : NULL;
+	uint64_t features = 0;
+
+	if (request->body_case == RPC__REQUEST__BODY_ADD_TRIGGER)
+		return features_of_trigger(request->add_trigger);
+	for (size_t i = 0; apply && i < apply->n_items; i++)
+		if (apply->items[i]->body_case == RPC__ITEM__BODY_TRIGGER)
+			features |= features_of_trigger(apply->items[i]->trigger);
+	return features;
+}
+
+enum tally_error link_exchange(struct link *link, const Rpc__Request *body, int64_t deadline,
 			       Rpc__Reply **reply, struct failure *failure)
 {
-	request->id = ++link->last_id;
-	link->delivered = false;
+	static char *const names[] = CONTROL_FEATURE_NAMES;
+	char *required_names[ARRAY_LENGTH(names)];
+	uint64_t required = required_features(body);
+	Rpc__Request request = *body;
 
-	size_t size = frame_size(&request->base) - FRAME_HEADER_SIZE;
+	link->delivered = false;
+	request.required_features = required_names;
+	for (size_t bit = 0; bit < ARRAY_LENGTH(names); bit++) {
+		if (!(required >> bit & 1))
+			continue;
+		/* A daemon that announces no features does not look at what is required either. */
+		if (!(link->daemon->features >> bit & 1))
+			return failure_set(failure, TALLY_ERR_UNSUPPORTED,
+					   "the daemon (Tally %s) lacks the feature '%s', which "
+					   "the request needs (restart it as a newer release)",
+					   link->daemon->release, names[bit]);
+		required_names[request.n_required_features++] = names[bit];
+	}
+	request.id = ++link->last_id;
+
+	size_t size = frame_size(&request.base) - FRAME_HEADER_SIZE;
 
 	if (size > LIMIT_CONTROL_REQUEST)
 		return failure_set(failure, TALLY_ERR_LIMIT,
 				   "the request has %zu bytes, and the limit is %u", size,
 				   LIMIT_CONTROL_REQUEST);
-	AUTO_FREE uint8_t *frame = message_frame(request, &size);
+	AUTO_FREE uint8_t *frame = message_frame(&request, &size);
 	AUTO_MESSAGE Rpc__Reply *answer = NULL;
 
 	if (!frame)
@@ -174,9 +215,9 @@ enum tally_error link_exchange(struct link *link, Rpc__Request *request, int64_t
 	enum tally_error err = send_frame(link, frame, size, deadline, failure);
 
 	if (err == TALLY_ERR_DISCONNECTED)
-		err = read_farewell(link, failure);
+		err = read_refusal(link, failure);
 	else if (!err)
-		err = receive(link, request->id, 0, deadline, &answer, failure);
+		err = receive(link, request.id, 0, deadline, &answer, failure);
 	if (!answer) {
 		link_close(link);
 		return err;
@@ -204,11 +245,11 @@ static enum tally_error check_greeting(const Rpc__Reply *reply, struct failure *
 				   "the peer did not return the greeting");
 	const Rpc__Hello *hello = reply->hello;
 
-	if (hello->protocol_version < PROTOCOL_VERSION_OLDEST)
+	if (hello->protocol_version < PROTOCOL_VERSION)
 		return failure_set(
 			failure, TALLY_ERR_PROTOCOL_VERSION,
 			"the daemon (%s) speaks protocol %u, and the library needs %u or later",
-			hello->release, hello->protocol_version, PROTOCOL_VERSION_OLDEST);
+			hello->release, hello->protocol_version, PROTOCOL_VERSION);
 	if (hello->filter_format_version < FILTER_FORMAT_VERSION)
 		return failure_set(
 			failure, TALLY_ERR_FILTER_VERSION,
@@ -233,6 +274,7 @@ static enum tally_error greet(struct link *link, int64_t deadline, struct failur
 
 	hello.protocol_version = PROTOCOL_VERSION;
 	hello.filter_format_version = FILTER_FORMAT_VERSION;
+	hello.features = CONTROL_FEATURES;
 	hello.release = TALLY_RELEASE;
 	request.body_case = RPC__REQUEST__BODY_HELLO;
 	request.hello = &hello;
@@ -293,7 +335,7 @@ int link_get_fd(const struct link *link)
 						 : -1;
 }
 
-/* Between requests the daemon is silent, so anything to read is a farewell or the end. */
+/* Between requests the daemon is silent, so anything to read is a refusal or the end. */
 bool link_is_usable(const struct link *link)
 {
 	if (!link->open || link->process != getpid())

@@ -23,7 +23,7 @@ struct link {
 	bool is_remote;     /* the daemon is on another machine, with other users */
 };
 
-/* Connects anew and negotiates versions. */
+/* Connects anew and exchanges versions and features. */
 enum tally_error link_open(struct link *link, int64_t deadline, struct failure *failure);
 
 /* Accepts a link that is not open. */
@@ -37,10 +37,11 @@ bool link_is_usable(const struct link *link);
 int link_get_fd(const struct link *link);
 
 /*
- * Gives @request an ID, and waits for a reply that accepts it. A refusal leaves the link open; any
+ * Sends @body with an ID and the features that it requires, and waits for a reply that accepts it.
+ * A refusal leaves the link open; any
  * failure that could leave a reply behind closes it.
  */
-enum tally_error link_exchange(struct link *link, Rpc__Request *request, int64_t deadline,
+enum tally_error link_exchange(struct link *link, const Rpc__Request *body, int64_t deadline,
 			       Rpc__Reply **reply, struct failure *failure);
 
 /*

@@ -67,6 +67,18 @@ TALLY_API const char *tally_get_release(void);
 /** The daemon's release as of the last connection; NULL before one. Lasts until the next call. */
 TALLY_API const char *tally_get_daemon_release(const struct tally *handle);
 
+/** What a daemon may or may not be able to do. */
+enum tally_feature {
+	/** Snapshots carry metrics and series, and actions have a unit and a description. */
+	TALLY_FEATURE_METRICS = 0x1
+};
+
+/**
+ * Whether the daemon had @feature at the last connection; false before one, and for a snapshot
+ * file. A call that needs a feature that the daemon lacks gives TALLY_ERR_UNSUPPORTED.
+ */
+TALLY_API bool tally_daemon_has_feature(const struct tally *handle, enum tally_feature feature);
+
 /** Whether the daemon took the caller for an administrator at the last connection. */
 TALLY_API bool tally_is_administrator(const struct tally *handle);
 

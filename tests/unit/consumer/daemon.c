@@ -10,7 +10,9 @@
 #include <sys/wait.h>
 
 #include "base/scoped.h"
+#include "proto/feature-bits.h"
 #include "proto/frame.h"
+#include "proto/message.h"
 #include "proto/rundir.h"
 #include "tests/skip.h"
 #include "tests/unit/consumer/handmade.h"
@@ -302,6 +304,33 @@ START_TEST(a_valid_hello_comes_first_and_once)
 	ck_assert_uint_eq(call(REQUEST(read, READ, &none)), 0);
 }
 
+START_TEST(a_bundle_of_an_unknown_kind_is_kept_for_the_next_session_daemon)
+{
+	Consumer__Hello resume = CONSUMER__HELLO__INIT;
+	Consumer__Part part = CONSUMER__PART__INIT;
+	uint8_t frame[64];
+	uint32_t size;
+
+	start(NULL);
+	greet();
+	part.source = 5;
+	part.kind = (Consumer__Kind)99;
+	ck_assert_uint_eq(call(REQUEST(adopt, ADOPT, &part)), 0);
+	ck_assert_uint_eq(read_source(5)->error, EOPNOTSUPP);
+	ck_assert(reconnect());
+	resume.protocol_version = PROTOCOL_VERSION;
+	resume.cpu_count = CPUS;
+	resume.resume = true;
+	send_request(REQUEST(hello, HELLO, &resume), -1);
+	ck_assert_int_eq(frame_receive(peer, frame, FRAME_HEADER_SIZE, NULL, FRAME_NO_DEADLINE), 0);
+	ck_assert_int_eq(frame_parse_header(frame, sizeof(frame), &size), 0);
+	ck_assert_int_eq(frame_receive(peer, frame, size, NULL, FRAME_NO_DEADLINE), 0);
+
+	AUTO_MESSAGE Consumer__Reply *given = consumer__reply__unpack(NULL, size, frame);
+
+	ck_assert(given->part && given->part->source == 5 && given->part->kind == part.kind);
+}
+
 START_TEST(a_bad_frame_ends_only_its_connection)
 {
 	static const char frames[][10] = { "GET / HTT", "TLY1\xff\xff\xff\x7f",
@@ -419,6 +448,7 @@ Suite *daemon_suite(void)
 	tcase_add_test(tests, a_peer_that_stops_reading_does_not_delay_sigterm);
 	tcase_add_test(tests, an_unknown_request_is_refused_and_the_next_is_served);
 	tcase_add_test(tests, a_valid_hello_comes_first_and_once);
+	tcase_add_test(tests, a_bundle_of_an_unknown_kind_is_kept_for_the_next_session_daemon);
 	tcase_add_loop_test(tests, a_bad_frame_ends_only_its_connection, 0, 3);
 	tcase_add_test(tests, the_next_session_daemon_inherits_neither_sources_nor_replies);
 	tcase_add_test(tests, a_refused_counter_comes_with_its_message);

@@ -240,6 +240,21 @@ START_TEST(an_invalid_record_is_left_out_and_reported)
 	ck_assert(reading.corrupt);
 }
 
+START_TEST(the_records_below_one_of_an_unknown_kind_are_read)
+{
+	begin(2, 16);
+	struct segment_record *newer = add(root(0), RECORD_EVENTS, "newer");
+	struct segment_record *below = add(&newer->children[0], RECORD_EVENTS, "below");
+
+	newer->kind = RECORD_KIND_COUNT;
+	set(PLANE_RSEQ, newer->slot, 0, 2);
+	set(PLANE_RSEQ, below->slot, 0, 3);
+	read_segment();
+	assert_keys(&reading, "below");
+	assert_cells(&reading, "33/0=3");
+	ck_assert(reading.corrupt);
+}
+
 START_TEST(a_link_into_a_hole_or_past_the_end_is_corrupt)
 {
 	begin(2, 4096);
@@ -444,6 +459,7 @@ Suite *segment_suite(void)
 	tcase_add_test(tests, a_record_that_was_never_linked_is_left_out_with_its_cells);
 	tcase_add_loop_test(tests, an_invalid_record_is_left_out_and_reported, 0,
 			    ARRAY_LENGTH(faults));
+	tcase_add_test(tests, the_records_below_one_of_an_unknown_kind_are_read);
 	tcase_add_loop_test(tests, a_link_into_a_hole_or_past_the_end_is_corrupt, 0, 4);
 	tcase_add_test(tests, a_cycle_is_corrupt_and_hides_no_key);
 	tcase_add_test(tests, a_chain_is_followed_up_to_the_record_limit_and_no_further);

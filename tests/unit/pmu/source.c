@@ -407,15 +407,33 @@ static const uint8_t state_v1[1072] = {
 	[0] = 1, [12] = 2, [16] = 2, [40] = 2, [1064] = 1, 0, 0, 1, 1, 0, 1, 0,
 };
 
+TEST(a_state_with_a_newer_version_and_more_bytes_is_adopted)
+{
+	uint8_t newer[sizeof(state_v1) + 24] = { 0 };
+	struct fd_bundle bundle;
+	struct source *source;
+
+	memcpy(newer, state_v1, sizeof(state_v1));
+	newer[0] = 7;
+	ck_assert_int_eq(fd_bundle_init(&bundle, 0, newer, sizeof(newer), 2), 0);
+	for (int member = 0; member < 2; member++)
+		bundle.fds[member] =
+			perf_call_open(&(struct perf_event_attr){ .read_format = 1 }, -1, 1, -1, 0);
+	ck_assert_int_eq(counter_adopt(&bundle, &source), 0);
+	fd_bundle_close(&bundle);
+	look_at(source);
+	ck_assert_str_eq(seen.cells, "0/1=2 1/1=2");
+}
+
 TEST(the_first_version_of_the_state_stays_readable_and_a_damaged_one_is_refused)
 {
 	struct fd_bundle bundle;
 	struct source *source;
 
 	ck_assert_int_eq(fd_bundle_init(&bundle, 0, state_v1, sizeof(state_v1), 2), 0);
-	bundle.state[0] = 2;
+	bundle.state[4] = 1; /* a required feature */
 	ck_assert_int_eq(counter_adopt(&bundle, &source), -EPROTONOSUPPORT);
-	bundle.state[0] = 1;
+	bundle.state[4] = 0;
 	bundle.state[1064] = 2;
 	ck_assert_int_eq(counter_adopt(&bundle, &source), -EBADMSG);
 	bundle.state[1064] = 1;

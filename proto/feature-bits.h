@@ -1,0 +1,65 @@
+/*
+ * How programs of different releases work together.
+ *
+ * Each end of a contract skips what it does not know, and announces what it can do as feature bits.
+ * Where skipping would give a wrong count, the sender marks that request, step or state with the
+ * features that it requires, and a receiver that lacks one refuses or drops just that. A new
+ * feature takes the next bit of its contract's list; a bit never changes its meaning.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Every contract has this number, and a peer with a lower one is refused. Any higher one will do.
+ */
+#define PROTOCOL_VERSION 1
+
+/* Between clients and the session daemon: control.proto. <tally/handle.h> has the same bits. */
+enum control_feature {
+	/* Snapshots carry metrics and series, and actions have a unit and a description. */
+	CONTROL_FEATURE_METRICS = 1 << 0,
+};
+
+#define CONTROL_FEATURES CONTROL_FEATURE_METRICS
+
+/* A request requires them by name, so that any daemon can say which one it lacks. */
+#define CONTROL_FEATURE_NAMES \
+	{                     \
+		"metrics"     \
+	} /* in the order of their bits */
+
+/* Between libtally and the session daemon: attach.proto. */
+enum attach_feature {
+	/*
+	 * The daemon leaves out a field of a type that it does not know, and the library counts as
+	 * drops the events of a step that it cannot run. A peer without this must be sent neither.
+	 */
+	ATTACH_FEATURE_SKIPPING = 1 << 0,
+};
+
+#define ATTACH_FEATURES ATTACH_FEATURE_SKIPPING
+
+/* Between the two daemons: consumer.proto and tracer.proto. */
+enum consumer_feature {
+	/* A key made from fields comes with its schema and its labels' values, besides its text. */
+	CONSUMER_FEATURE_SCHEMAS = 1 << 0,
+
+	/* A step of a tracer's plan that the consumer cannot run fails alone, and counts as drops.
+	 */
+	CONSUMER_FEATURE_SKIPPING = 1 << 1,
+};
+
+#define CONSUMER_FEATURES (CONSUMER_FEATURE_SCHEMAS | CONSUMER_FEATURE_SKIPPING)
+
+/*
+ * What a daemon leaves to its successor: the state of a counter or of a tracer, and the packets in
+ * systemd's descriptor store. Nobody is there to answer, so these only say what they require, which
+ * is nothing so far. Release 0.1 looks only at their version, so raise that along with a bit.
+ */
+#define HANDOVER_FEATURES 0
+
+static inline bool features_cover(uint64_t features, uint64_t required)
+{
+	return !(required & ~features);
+}
