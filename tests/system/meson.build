@@ -26,6 +26,7 @@ system_tests = [
   'limits',
   'manuals',
   'metrics',
+  'model',
   'owners',
   'pmu',
   'prometheus',
