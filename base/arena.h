@@ -1,4 +1,7 @@
-/* Many allocations that are freed together. Zero is empty. */
+/*
+ * An arena gives out memory that is all freed at once, so that a tree of small objects needs no
+ * destructor. Zero is empty.
+ */
 #pragma once
 
 #include <stddef.h>

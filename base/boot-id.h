@@ -1,4 +1,7 @@
-/* What tells this machine from another. */
+/*
+ * The boot ID is a random text that the kernel picks at boot. It tells this machine from another,
+ * and this boot from the last.
+ */
 #pragma once
 
 #include "base/read-file.h"

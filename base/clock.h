@@ -1,4 +1,4 @@
-/* The kernel's clocks, each read as one number of nanoseconds. */
+/* These read the kernel's clocks, each as one number of nanoseconds. */
 #pragma once
 
 #include <stdint.h>

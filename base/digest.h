@@ -1,4 +1,7 @@
-/* 64-bit FNV-1a, to tell whether two descriptions are the same. It is no defence against malice. */
+/*
+ * A digest is a 64-bit number that stands for some bytes, to tell whether two descriptions are the
+ * same. It is FNV-1a, and no defence against malice.
+ */
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>

@@ -1,6 +1,6 @@
 /*
- * The daemons' log: one line on standard error for each call, with its priority if that is the
- * journal. Any thread may call these. They keep errno, and take %m.
+ * The daemons log through these: one line on standard error for each call, with its priority if
+ * that is systemd's journal. Any thread may call them. They keep errno, and take %m.
  */
 #pragma once
 

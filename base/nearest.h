@@ -1,4 +1,4 @@
-/* Finds the real name that a mistyped one most likely means. */
+/* This finds the real name that a mistyped one most likely means, for messages that suggest it. */
 #pragma once
 
 #include <stddef.h>

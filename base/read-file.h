@@ -1,4 +1,4 @@
-/* Reading a short text, such as one that the kernel publishes in /proc or /sys, in one call. */
+/* This reads a short text, such as one that the kernel publishes in /proc or /sys, in one call. */
 #pragma once
 
 #include <stdbool.h>

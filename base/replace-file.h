@@ -1,3 +1,4 @@
+/* This writes a file so that a reader, or a crash, never finds half of it. */
 #pragma once
 
 #include <stddef.h>

@@ -1,4 +1,7 @@
-/* Ownership by scope, so that a function that fails half way just returns. */
+/*
+ * These tie memory, descriptors and objects to a variable's scope, with the compiler's cleanup
+ * attribute, so that a function that fails half way just returns.
+ */
 #pragma once
 
 #include <stdlib.h>

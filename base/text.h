@@ -1,4 +1,4 @@
-/* Tests for how a string begins and ends, which libc lacks. */
+/* These test how a string begins and ends, which libc has no function for. */
 #pragma once
 
 #include <stdbool.h>

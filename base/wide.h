@@ -1,4 +1,7 @@
-/* A sum that knows how often it has left the range of int64_t: it is value + wraps * 2^64. */
+/*
+ * A wide number is a sum that knows how often it has left the range of int64_t, so that an overflow
+ * can be marked and undone. It stands for value + wraps * 2^64.
+ */
 #pragma once
 
 #include <stdbool.h>

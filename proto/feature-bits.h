@@ -1,5 +1,5 @@
 /*
- * How programs of different releases work together.
+ * Feature bits let programs of different releases work together.
  *
  * Each end of a contract skips what it does not know, and announces what it can do as feature bits.
  * Where skipping would give a wrong count, the sender marks that request, step or state with the

@@ -1,7 +1,9 @@
 /*
- * A filter bound to one site's fields: tests that an event must all pass, then the code of the
- * general ones. It holds no pointer, has one layout in 32- and 64-bit programs, and is read from
- * 8-aligned memory. Evaluating it takes no lock and allocates nothing, so a signal handler may.
+ * A bound filter is a trigger's filter as libtally runs it, made for one site's fields: tests that
+ * an event must all pass, then the code of the general ones.
+ *
+ * It holds no pointer, has one layout in 32- and 64-bit programs, and is read from 8-aligned
+ * memory. Evaluating it takes no lock and allocates nothing, so a signal handler may.
  *
  * Any of its words may turn to zero during an evaluation, when a retired plan is released. The
  * result is then meaningless, but nothing may crash or loop. So whatever says that a value is a

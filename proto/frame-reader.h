@@ -1,6 +1,7 @@
 /*
- * Collects one frame from pieces of any size, for a receiver that cannot wait for all of it. It
- * never asks for a byte of the next frame, so descriptors stay with the frame that they came on.
+ * A frame reader collects one frame from pieces of any size, for a receiver that cannot wait for
+ * all of it. It never asks for a byte of the next frame, so descriptors stay with the frame that
+ * they came on.
  *
  * It is apart from frame.c because it allocates, which libtally must not.
  */

@@ -100,7 +100,7 @@ int64_t frame_deadline_in(int64_t milliseconds)
 	return (int64_t)now[0] * NANOSECONDS_PER_SECOND + now[1] + milliseconds * 1000000;
 }
 
-static int wait_for(int socket, short events, int64_t deadline)
+int frame_wait(int socket, short events, int64_t deadline)
 {
 	struct pollfd watch = { .fd = socket, .events = events };
 	int64_t left = deadline - frame_deadline_in(0);
@@ -124,7 +124,7 @@ int frame_send(int socket, const void *data, size_t size, const struct frame_fds
 					      done ? NULL : fds);
 
 		if (sent == -EAGAIN)
-			sent = wait_for(socket, POLLOUT, deadline);
+			sent = frame_wait(socket, POLLOUT, deadline);
 		if (sent < 0)
 			return (int)sent;
 		done += sent;
@@ -140,7 +140,7 @@ int frame_receive(int socket, void *data, size_t size, struct frame_fds *fds, in
 		if (received == 0)
 			return -ECONNRESET;
 		if (received == -EAGAIN)
-			received = wait_for(socket, POLLIN, deadline);
+			received = frame_wait(socket, POLLIN, deadline);
 		if (received < 0)
 			return (int)received;
 		done += received;

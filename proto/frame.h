@@ -55,5 +55,8 @@ int frame_send(int socket, const void *data, size_t size, const struct frame_fds
 	       int64_t deadline);
 int frame_receive(int socket, void *data, size_t size, struct frame_fds *fds, int64_t deadline);
 
+/* 0 once it is worth trying again, or -errno. @events is POLLIN or POLLOUT. */
+int frame_wait(int socket, short events, int64_t deadline);
+
 int64_t frame_deadline_in(int64_t milliseconds);
 void frame_close_fds(struct frame_fds *fds);

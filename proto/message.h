@@ -1,5 +1,5 @@
 /*
- * Making, copying and freeing protobuf messages, in one of two ways.
+ * These make, copy and free protobuf messages, in one of two ways.
  *
  * The wire_ functions put messages in an arena, so that a whole tree of them is built without a
  * destructor and freed at once. They give NULL if memory runs out.

@@ -1,4 +1,7 @@
-/* The run directory, through which a process finds its one daemon. Nothing here allocates. */
+/*
+ * The run directory holds a daemon's sockets, and is how a process finds its one daemon. Nothing
+ * here allocates.
+ */
 #pragma once
 
 #define RUNDIR_DEFAULT "/run/tally"

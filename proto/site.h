@@ -1,5 +1,5 @@
 /*
- * How an attach request describes a process's sites. Each is:
+ * A site is one TALLY_EVENT() in a program. An attach request describes each of a process's as:
  *
  *   its level, in one byte
  *   "provider:name"

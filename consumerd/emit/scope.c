@@ -1,8 +1,7 @@
 /* Emits the programs that mark a process's tasks, and the test of a task; see tracer/scope.h. */
-#include <fcntl.h>
 #include <string.h>
 
-#include "base/scoped.h"
+#include "base/read-file.h"
 #include "consumerd/emit/emitter.h"
 
 /* The arguments of the tracepoints, and the context of an iterator. */
@@ -89,11 +88,9 @@ static void inherit(struct emitter *emitter, int map, enum kernel_fact relative,
 /* How far a time namespace has set CLOCK_MONOTONIC ahead of the clock that tasks are started by. */
 static int64_t clock_offset(void)
 {
-	AUTO_CLOSE int file = open("/proc/self/timens_offsets", O_RDONLY | O_CLOEXEC);
-	char text[128] = "";
+	char text[128];
 
-	if (file < 0 || read(file, text, sizeof(text) - 1) < 0)
-		return 0;
+	read_short_file(text, sizeof(text), "/proc/self/timens_offsets");
 
 	char *line = strstr(text, "monotonic");
 

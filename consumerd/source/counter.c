@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "kernel/pmu/counters.h"
-#include "kernel/pmu/state.h"
 #include "proto/counter-cells.h"
 
 struct counter {

@@ -1,9 +1,125 @@
 #include "kernel/catalogue/catalogue.h"
 
+#include <stdio.h>
+#include <string.h>
+
 #include "base/scoped.h"
-#include "kernel/catalogue/kernel-types.h"
 #include "kernel/catalogue/selection.h"
 #include "kernel/catalogue/trace-format.h"
+
+bool selection_wants(const struct selection *selection,
+		     bool (*matches)(const char *glob, const void *event), const void *event)
+{
+	const struct catalogue_query *query = selection->query;
+
+	if (*query->name && !matches(query->name, event))
+		return false;
+	for (size_t i = 0; i < query->exclusion_count; i++)
+		if (matches(query->exclusions[i], event))
+			return false;
+	return true;
+}
+
+enum catalogue_status selection_fail_empty(struct selection *selection, const char *noun,
+					   const struct nearest *nearest)
+{
+	const struct catalogue_query *query = selection->query;
+
+	if (query->exclusion_count)
+		return selection_fail(selection, CATALOGUE_NO_EVENT,
+				      "no %s matches '%s' and is not excluded", noun, query->name);
+	if (!nearest->best)
+		return selection_fail(selection, CATALOGUE_NO_EVENT, "this kernel has no %s", noun);
+	return selection_fail(selection, CATALOGUE_NO_EVENT,
+			      "no %s matches '%s'; the nearest is '%s'", noun, query->name,
+			      nearest->best);
+}
+
+enum catalogue_status selection_parse_location(struct selection *selection,
+					       struct probe_location *location)
+{
+	const struct catalogue_query *query = selection->query;
+	const char *fault = probe_location_parse(query->type, query->location, location);
+
+	if (!fault)
+		return CATALOGUE_OK;
+	return selection_fail(selection, CATALOGUE_BAD_FILE,
+			      "'%.600s' is no location for the probe: %s", query->location, fault);
+}
+
+struct kernel_event *selection_add(struct selection *selection, enum kernel_event_type type,
+				   const char *provider, const char *name)
+{
+	struct kernel_events *events = selection->events;
+
+	if (!array_reserve(events, 1))
+		return NULL;
+
+	struct kernel_event *event = &events->items[events->count++];
+
+	*event = (struct kernel_event){
+		.type = type,
+		.name = strdup(name),
+		.provider = strdup(provider),
+	};
+	return event->name && event->provider ? event : NULL;
+}
+
+static enum field_type type_of(const struct recipe *recipe)
+{
+	switch (recipe->type) {
+	case RECIPE_RECORD_STRING:
+	case RECIPE_RECORD_DATA_LOC:
+	case RECIPE_RECORD_REL_LOC:
+	case RECIPE_USER_STRING:
+		return FIELD_STRING;
+	default:
+		return recipe->is_signed ? FIELD_SIGNED : FIELD_UNSIGNED;
+	}
+}
+
+bool kernel_event_add_field(struct kernel_event *event, const char *name, struct recipe recipe)
+{
+	size_t count = event->field_count;
+
+	if (!repeated_reserve(event->fields, count, 1) ||
+	    !repeated_reserve(event->recipes, count, 1))
+		return false;
+	event->recipes[count] = recipe;
+	event->fields[count] = (struct field){ .name = strdup(name), .type = type_of(&recipe) };
+	event->field_count++;
+	return event->fields[count].name;
+}
+
+bool kernel_event_add_argument(struct kernel_event *event, unsigned int position,
+			       struct recipe recipe)
+{
+	char name[16];
+
+	snprintf(name, sizeof(name), "arg%u", position);
+	return kernel_event_add_field(event, name, recipe);
+}
+
+static void event_release(struct kernel_event *event)
+{
+	for (size_t i = 0; i < event->field_count; i++)
+		free((char *)event->fields[i].name);
+	free(event->fields);
+	free(event->recipes);
+	free(event->name);
+	free(event->provider);
+}
+
+void kernel_events_release(struct kernel_events *events)
+{
+	array_for_each (event, events)
+		event_release(event);
+	free(events->items);
+	free(events->probe_target);
+	if (events->has_file)
+		close(events->file);
+	*events = (struct kernel_events){ 0 };
+}
 
 struct catalogue *catalogue_create(void)
 {

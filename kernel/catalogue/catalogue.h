@@ -1,6 +1,7 @@
 /*
- * Which kernel events exist here, and their fields. A catalogue loads each part when a query first
- * needs it, and may block on files. It is for one thread at a time; each thread may have its own.
+ * The catalogue says which kernel events exist on this machine, and what fields they have. It loads
+ * each part when a query first needs it, and may block on files. It is for one thread at a time;
+ * each thread may have its own.
  */
 #pragma once
 

@@ -1,10 +1,15 @@
-/* A kernel event, and for each of its fields a recipe that says where a program finds the value. */
+/*
+ * A kernel event is something that a BPF program can be attached to: a tracepoint, the entry or
+ * exit of a system call, or a probe. For each of its fields, a recipe says where a program finds
+ * the value.
+ */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "rules/field.h"
 
 /* A register is named by its offset, in bytes, in the kernel's struct pt_regs. */
@@ -96,10 +101,7 @@ struct kernel_event {
 
 /* All zeros is an empty list. It owns all that its events point to. */
 struct kernel_events {
-	struct kernel_event *items;
-	size_t count;
-
-	size_t capacity;
+	ARRAY(struct kernel_event);
 	char *probe_target; /* the symbol or path that its probes share */
 	bool has_file;
 	int file;

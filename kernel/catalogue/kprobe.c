@@ -4,7 +4,6 @@
 #include "base/scoped.h"
 #include "kernel/catalogue/registers.h"
 #include "kernel/catalogue/selection.h"
-#include "rules/probe-location.h"
 
 static void close_stream(FILE **stream)
 {

@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/scoped.h"
+#include "kernel/catalogue/registers.h"
 
 #define LIMIT_SITES 4096
 
@@ -55,7 +57,8 @@ static bool runs_here(const GElf_Ehdr *header)
 #endif
 }
 
-enum catalogue_status program_file_open(struct program_file *file)
+/* The selection's list gets the descriptor. The caller closes @file, whatever the result. */
+static enum catalogue_status program_file_open(struct program_file *file)
 {
 	GElf_Ehdr header;
 	size_t section_count;
@@ -87,7 +90,7 @@ enum catalogue_status program_file_open(struct program_file *file)
 	return CATALOGUE_OK;
 }
 
-void program_file_close(struct program_file *file)
+static void program_file_close(struct program_file *file)
 {
 	elf_end(file->elf);
 }
@@ -130,4 +133,193 @@ enum catalogue_status program_file_add_site(struct program_file *file, const cha
 	(*event)->uprobe.path = events->probe_target;
 	(*event)->uprobe.offset = offset;
 	return CATALOGUE_OK;
+}
+
+#define VERSION_INDEX_MASK 0x7fff
+
+static bool next_table(struct symbol_iterator *iterator)
+{
+	while ((iterator->table = elf_nextscn(iterator->elf, iterator->table))) {
+		GElf_Shdr *header = gelf_getshdr(iterator->table, &iterator->header);
+
+		if (header && (header->sh_type == SHT_SYMTAB || header->sh_type == SHT_DYNSYM)) {
+			iterator->entries = elf_getdata(iterator->table, NULL);
+			iterator->next = 0;
+			return true;
+		}
+	}
+	return false;
+}
+
+bool symbol_next(struct symbol_iterator *iterator, struct symbol *symbol)
+{
+	for (;;) {
+		if (!iterator->entries ||
+		    !gelf_getsym(iterator->entries, iterator->next++, &symbol->entry)) {
+			if (!next_table(iterator))
+				return false;
+			continue;
+		}
+		symbol->name =
+			elf_strptr(iterator->elf, iterator->header.sh_link, symbol->entry.st_name);
+		if (symbol->name && *symbol->name) {
+			symbol->name_length = strcspn(symbol->name, "@");
+			return true;
+		}
+	}
+}
+
+bool symbol_is_named(const struct symbol *symbol, const char *name, size_t length)
+{
+	return symbol->name_length == length && memcmp(symbol->name, name, length) == 0;
+}
+
+static Elf_Data *find_section(Elf *elf, uint32_t type, GElf_Shdr *header)
+{
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+		if (gelf_getshdr(section, header) && header->sh_type == type)
+			return elf_getdata(section, NULL);
+	return NULL;
+}
+
+static const char *name_version(Elf *elf, unsigned int index)
+{
+	GElf_Shdr header = { 0 };
+	Elf_Data *definitions = find_section(elf, SHT_GNU_verdef, &header);
+	GElf_Verdef definition;
+	GElf_Verdaux name;
+
+	for (uint64_t at = 0; at <= INT_MAX && gelf_getverdef(definitions, (int)at, &definition);
+	     at += definition.vd_next) {
+		if (definition.vd_ndx == index && at + definition.vd_aux <= INT_MAX &&
+		    gelf_getverdaux(definitions, (int)(at + definition.vd_aux), &name))
+			return elf_strptr(elf, header.sh_link, name.vda_name) ?: "";
+		if (!definition.vd_next)
+			break;
+	}
+	return "";
+}
+
+/* Of the symbol that @iterator gave last; "" if it has none. */
+static const char *symbol_version(const struct symbol_iterator *iterator,
+				  const struct symbol *symbol)
+{
+	const char *suffix = symbol->name + symbol->name_length;
+	GElf_Versym version;
+	GElf_Shdr header;
+
+	if (iterator->header.sh_type != SHT_DYNSYM)
+		return suffix + strspn(suffix, "@");
+
+	Elf_Data *versions = find_section(iterator->elf, SHT_GNU_versym, &header);
+
+	if (!gelf_getversym(versions, iterator->next - 1, &version))
+		return "";
+	return name_version(iterator->elf, version & VERSION_INDEX_MASK);
+}
+
+struct search {
+	struct program_file *file;
+	struct nearest nearest;
+	const char *obstacle; /* why a symbol that has the name cannot be probed */
+	bool has_full_table;
+};
+
+static enum catalogue_status add_function(struct program_file *file, const struct symbol *symbol)
+{
+	struct kernel_event *event;
+
+	if (GELF_ST_TYPE(symbol->entry.st_info) == STT_GNU_IFUNC)
+		return program_file_fail(
+			file, CATALOGUE_BAD_FILE,
+			"has no code of its own for '%.400s': that is an IFUNC, which picks an "
+			"implementation when the file is loaded (probe a caller or, if the file is "
+			"not stripped, that implementation by its own name)",
+			file->location->symbol);
+
+	enum catalogue_status status =
+		program_file_add_site(file, "uprobe", symbol->entry.st_value, &event);
+
+	if (event && !kernel_event_add_function_arguments(event, file->address_size == 4))
+		return CATALOGUE_NO_MEMORY;
+	return status;
+}
+
+static enum catalogue_status consider(struct search *search, const struct symbol_iterator *symbols,
+				      const struct symbol *symbol)
+{
+	const char *wanted = search->file->location->symbol;
+	size_t length = strcspn(wanted, "@");
+	const char *version = wanted + length + strspn(wanted + length, "@");
+	unsigned int type = GELF_ST_TYPE(symbol->entry.st_info);
+	bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC;
+	bool is_defined = symbol->entry.st_shndx != SHN_UNDEF;
+
+	if (!symbol_is_named(symbol, wanted, length)) {
+		if (is_function && is_defined && search->nearest.wanted)
+			nearest_offer(&search->nearest, symbol->name);
+	} else if (!is_defined) {
+		search->obstacle = "it only imports it, so probe the library that defines it";
+	} else if (!is_function) {
+		search->obstacle = "that symbol is not a function's";
+	} else if (*version && strcmp(version, symbol_version(symbols, symbol)) != 0) {
+		search->obstacle = "it has the function, but not in that version";
+	} else {
+		return add_function(search->file, symbol);
+	}
+	return CATALOGUE_OK;
+}
+
+static enum catalogue_status search_symbols(struct search *search)
+{
+	struct symbol_iterator symbols = { .elf = search->file->elf };
+	enum catalogue_status status = CATALOGUE_OK;
+	struct symbol symbol;
+
+	while (!status && symbol_next(&symbols, &symbol)) {
+		search->has_full_table |= symbols.header.sh_type == SHT_SYMTAB;
+		status = consider(search, &symbols, &symbol);
+	}
+	return status;
+}
+
+/* Every function of the name is a site: each version of it, and each static one. */
+static enum catalogue_status add_functions(struct program_file *file)
+{
+	const char *wanted = file->location->symbol;
+	struct search search = { .file = file };
+	enum catalogue_status status = search_symbols(&search);
+
+	if (status || file->selection->events->count)
+		return status;
+	if (search.obstacle)
+		return program_file_fail(file, CATALOGUE_NO_EVENT, "has no function '%.400s': %s",
+					 wanted, search.obstacle);
+
+	/* Comparing names is slow, so it is left for a second pass. */
+	search.nearest.wanted = wanted;
+	(void)search_symbols(&search);
+	if (!search.nearest.best)
+		return program_file_fail(file, CATALOGUE_NO_EVENT,
+					 "names none of its functions: it has been stripped");
+	return program_file_fail(
+		file, CATALOGUE_NO_EVENT, "has no function '%.250s'; the nearest is '%.250s'%s",
+		wanted, search.nearest.best,
+		search.has_full_table ? "" : " (it is stripped, and names only what it exports)");
+}
+
+enum catalogue_status select_uprobe(struct selection *selection)
+{
+	struct probe_location location;
+	__attribute__((cleanup(program_file_close))) struct program_file file = {
+		.selection = selection,
+		.location = &location,
+	};
+	enum catalogue_status status = selection_parse_location(selection, &location);
+
+	if (!status)
+		status = program_file_open(&file);
+	if (status)
+		return status;
+	return location.type == PROBE_USDT ? usdt_add_sites(&file) : add_functions(&file);
 }

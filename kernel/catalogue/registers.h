@@ -1,4 +1,7 @@
-/* Where arguments are in struct pt_regs. Only x86-64's are known: elsewhere nothing is found. */
+/*
+ * A BPF program finds the arguments of a function or a system call in the saved registers, the
+ * kernel's struct pt_regs. This says where. Only x86-64's are known: elsewhere nothing is found.
+ */
 #pragma once
 
 #include "kernel/catalogue/event.h"

@@ -1,4 +1,7 @@
-/* One query while it is being answered: what the catalogue's parts share. */
+/*
+ * A selection is one query to the catalogue while it is being answered. Each type of event has a
+ * file that fills one, and this is what those files share.
+ */
 #pragma once
 
 #include "base/nearest.h"
@@ -18,6 +21,8 @@ struct selection {
 	struct kernel_events *events;
 	struct fault *error;
 };
+
+void kernel_types_free(struct kernel_types *types);
 
 /* Each fills the list, or fails. */
 enum catalogue_status select_tracepoints(struct selection *selection);

@@ -1,4 +1,4 @@
-/* System calls and their errors, by number. */
+/* These give the names of system calls and of their errors, from their numbers. */
 #pragma once
 
 #include "kernel/catalogue/event.h"

@@ -1,10 +1,297 @@
+/* Selects system calls. Their arguments are named by tracefs, and typed by the kernel's BTF. */
+#include <bpf/btf.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/scoped.h"
 #include "base/text.h"
-#include "kernel/catalogue/syscall-arguments.h"
+#include "kernel/catalogue/registers.h"
+#include "kernel/catalogue/selection.h"
 #include "kernel/catalogue/syscall-names.h"
+#include "kernel/catalogue/trace-format.h"
 #include "rules/pattern.h"
+
+/* How wide one of the kernel's integer types is, and whether it is signed. */
+struct integer_type {
+	uint32_t size;
+	bool is_signed;
+	bool is_long; /* or a pointer: a 32-bit program's is half as wide */
+};
+
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+
+struct alias {
+	const char *name;
+	uint32_t id;
+};
+
+struct kernel_types {
+	struct btf *btf;
+	struct alias *aliases; /* its typedefs, sorted: libbpf would search all types for each */
+	size_t alias_count;
+};
+
+DEFINE_AUTO(kernel_types, kernel_types_free)
+
+static const struct integer_type pointer = { sizeof(void *), .is_long = true };
+
+static const struct {
+	const char *name;
+	struct integer_type type;
+} c_types[] = {
+	{ "int", { sizeof(int), .is_signed = true } },
+	{ "unsigned", { sizeof(int), .is_signed = false } },
+	{ "unsigned int", { sizeof(int), .is_signed = false } },
+	{ "long", { sizeof(long), .is_signed = true, .is_long = true } },
+	{ "unsigned long", { sizeof(long), .is_long = true } },
+	{ "size_t", { sizeof(size_t), .is_long = true } },
+};
+
+static int compare(const void *a, const void *b)
+{
+	return strcmp(((const struct alias *)a)->name, ((const struct alias *)b)->name);
+}
+
+static bool index_aliases(struct kernel_types *types)
+{
+	uint32_t count = btf__type_cnt(types->btf);
+
+	types->aliases = calloc(count, sizeof(*types->aliases));
+	if (!types->aliases)
+		return false;
+	for (uint32_t id = 1; id < count; id++) {
+		const struct btf_type *type = btf__type_by_id(types->btf, id);
+		const char *name = btf__name_by_offset(types->btf, type->name_off);
+
+		if (btf_is_typedef(type) && name)
+			types->aliases[types->alias_count++] = (struct alias){ name, id };
+	}
+	qsort(types->aliases, types->alias_count, sizeof(*types->aliases), compare);
+	return true;
+}
+
+/* From the kernel's BTF. Without that, it knows only C's own types. NULL without memory. */
+static struct kernel_types *kernel_types_load(void)
+{
+	AUTO(kernel_types) types = calloc(1, sizeof(*types));
+
+	if (!types)
+		return NULL;
+	types->btf = btf__parse_raw(KERNEL_BTF);
+	return !types->btf || index_aliases(types) ? TAKE(types) : NULL;
+}
+
+void kernel_types_free(struct kernel_types *types)
+{
+	if (!types)
+		return;
+	btf__free(types->btf);
+	free(types->aliases);
+	free(types);
+}
+
+static bool resolve(const struct btf *btf, uint32_t id, struct integer_type *out)
+{
+	int resolved = btf__resolve_type(btf, id);
+	const struct btf_type *type = resolved > 0 ? btf__type_by_id(btf, resolved) : NULL;
+
+	if (type && btf_is_ptr(type)) {
+		*out = pointer;
+		return true;
+	}
+	if (!type || !btf_is_int(type) || type->size > sizeof(int64_t))
+		return false;
+
+	const char *word = strstr(btf__name_by_offset(btf, type->name_off), "long");
+
+	*out = (struct integer_type){
+		.size = type->size,
+		.is_signed = btf_int_encoding(type) & BTF_INT_SIGNED,
+		.is_long = word && !strstr(word + 1, "long"),
+	};
+	return true;
+}
+
+/* For a type as tracefs spells it, such as "const umode_t". False if it is no known integer. */
+static bool kernel_types_find(const struct kernel_types *types, const char *name,
+			      struct integer_type *type)
+{
+	if (strchr(name, '*')) {
+		*type = pointer;
+		return true;
+	}
+	skip_prefix(&name, "const ");
+	if (starts_with(name, "enum "))
+		name = "int";
+	for (size_t i = 0; i < ARRAY_LENGTH(c_types); i++) {
+		if (strcmp(name, c_types[i].name) == 0) {
+			*type = c_types[i].type;
+			return true;
+		}
+	}
+	if (!types->btf)
+		return false;
+
+	const struct alias *alias = bsearch(&(struct alias){ .name = name }, types->aliases,
+					    types->alias_count, sizeof(*alias), compare);
+
+	return alias && resolve(types->btf, alias->id, type);
+}
+
+struct signature {
+	size_t count;
+	const char *names[ARGUMENT_REGISTERS]; /* NULL for one whose type is not known */
+	struct integer_type types[ARGUMENT_REGISTERS];
+	bool is_string[ARGUMENT_REGISTERS];
+};
+
+/* tracefs goes by the kernel's functions, of which a few are not named as their calls are. */
+static const char *function_of(const char *call)
+{
+	static const char *const renamed[][2] = {
+		{ "stat", "newstat" },     { "stat64", "newstat" },       { "lstat", "newlstat" },
+		{ "lstat64", "newlstat" }, { "fstat", "newfstat" },       { "fstat64", "newfstat" },
+		{ "uname", "newuname" },   { "fstatat64", "newfstatat" }, { "umount2", "umount" },
+		{ "fcntl64", "fcntl" },    { "sendfile", "sendfile64" },
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(renamed); i++)
+		if (strcmp(call, renamed[i][0]) == 0)
+			return renamed[i][1];
+	return call;
+}
+
+/* Whether @word is one of @words, each of which has a space on both sides. */
+static bool is_among(const char *word, const char *words)
+{
+	size_t length = strlen(word);
+
+	for (const char *at = words; length && (at = strstr(at + 1, word));)
+		if (at[-1] == ' ' && at[length] == ' ')
+			return true;
+	return false;
+}
+
+/* Other pointers to char are buffers, which have no end or are yet to be filled. */
+static bool is_string(const char *call, const struct tep_format_field *field)
+{
+	if (strcmp(field->type, "const char *") == 0)
+		return !is_among(field->name, " buf u_msg_ptr _callout_info ");
+	return strcmp(field->type, "char *") == 0 &&
+	       (is_among(call, " mount umount2 ") || strcmp(field->name, "filename") == 0);
+}
+
+static void read_signature(const struct kernel_types *types, const char *call,
+			   const struct tep_event *format, struct signature *signature)
+{
+	for (struct tep_format_field *field = format->format.fields;
+	     field && signature->count < ARGUMENT_REGISTERS; field = field->next) {
+		if (strcmp(field->name, "__syscall_nr") == 0 || field->flags & TEP_FIELD_IS_DYNAMIC)
+			continue;
+
+		size_t i = signature->count++;
+
+		if (kernel_types_find(types, field->type, &signature->types[i]))
+			signature->names[i] = field->name;
+		signature->is_string[i] = is_string(call, field);
+	}
+}
+
+/* The signature is the native call's. A 32-bit one splits a 64-bit value over two registers. */
+static bool fits_compat(const char *call, const struct signature *signature)
+{
+	for (size_t i = 0; i < signature->count; i++)
+		if (!signature->names[i] ||
+		    (signature->types[i].size > sizeof(int32_t) && !signature->types[i].is_long))
+			return false;
+	return !is_among(call, " clone mmap select umount ");
+}
+
+static struct recipe recipe_of(enum syscall_abi abi, unsigned int position,
+			       struct integer_type type)
+{
+	return (struct recipe){
+		.type = RECIPE_REGISTER,
+		.size = type.is_long && abi == SYSCALL_ABI_COMPAT ? sizeof(int32_t) : type.size,
+		.is_signed = type.is_signed,
+		.base = register_of_syscall_argument(abi, position),
+		.index = NO_REGISTER,
+	};
+}
+
+static enum catalogue_status add_numbered(struct kernel_event *event)
+{
+	struct integer_type type = { sizeof(long), .is_signed = true, .is_long = true };
+
+	for (unsigned int i = 0; i < ARGUMENT_REGISTERS; i++)
+		if (!kernel_event_add_argument(event, i, recipe_of(event->syscall.abi, i, type)))
+			return CATALOGUE_NO_MEMORY;
+	return CATALOGUE_OK;
+}
+
+static enum catalogue_status add_named(struct kernel_event *event,
+				       const struct signature *signature)
+{
+	for (unsigned int i = 0; i < signature->count; i++) {
+		struct recipe recipe = recipe_of(event->syscall.abi, i, signature->types[i]);
+
+		if (signature->is_string[i])
+			recipe.type = RECIPE_USER_STRING;
+		if (signature->names[i] &&
+		    !kernel_event_add_field(event, signature->names[i], recipe))
+			return CATALOGUE_NO_MEMORY;
+	}
+	return CATALOGUE_OK;
+}
+
+static enum catalogue_status read_format(struct selection *selection, const char *call,
+					 struct trace_format *format)
+{
+	struct catalogue *catalogue = selection->catalogue;
+	enum catalogue_status status = trace_formats_open(selection);
+	char tracepoint[64];
+
+	if (status)
+		return status;
+	if (!catalogue->types)
+		catalogue->types = kernel_types_load();
+	if (!catalogue->types)
+		return CATALOGUE_NO_MEMORY;
+	snprintf(tracepoint, sizeof(tracepoint), "sys_enter_%s", function_of(call));
+	return trace_format_read(selection, "syscalls", tracepoint, format);
+}
+
+/* These replace the registers, so that what is in them at the exit is no argument. */
+static bool loses_arguments(const struct kernel_event *event, const char *call)
+{
+	return event->type == KERNEL_EVENT_SYSCALL_EXIT &&
+	       is_among(call, " execve execveat sigreturn rt_sigreturn ");
+}
+
+/* @name is syscall_name()'s, or NULL. A call whose arguments are not known gets arg0 to arg5. */
+static enum catalogue_status syscall_add_arguments(struct selection *selection,
+						   struct kernel_event *event, const char *name)
+{
+	AUTO_TRACE_FORMAT format = { 0 };
+	struct signature signature = { 0 };
+
+	if (register_of_syscall_argument(event->syscall.abi, 0) == NO_REGISTER ||
+	    (name && loses_arguments(event, name)))
+		return CATALOGUE_OK;
+
+	enum catalogue_status status = name ? read_format(selection, name, &format) : CATALOGUE_OK;
+
+	if (status)
+		return status;
+	if (!format.event)
+		return add_numbered(event);
+	read_signature(selection->catalogue->types, name, format.event, &signature);
+	if (event->syscall.abi == SYSCALL_ABI_COMPAT && !fits_compat(name, &signature))
+		return add_numbered(event);
+	return add_named(event, &signature);
+}
 
 #define COMPAT_PREFIX "compat_"
 #define UNKNOWN_NAME "unknown"

@@ -1,4 +1,7 @@
-/* What tracefs says about a tracepoint's records. */
+/*
+ * A trace format is what tracefs says about a tracepoint's records: the name, type and place of
+ * each field. System calls have one too, which names their arguments.
+ */
 #pragma once
 
 #include <event-parse.h>

@@ -1,4 +1,7 @@
-/* Reaches tracefs whether or not it is mounted, and leaves the machine's mounts alone. */
+/*
+ * tracefs is the file system in which the kernel describes its tracepoints. This reaches it whether
+ * or not it is mounted, and leaves the machine's mounts alone.
+ */
 #pragma once
 
 /*

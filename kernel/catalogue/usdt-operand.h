@@ -1,4 +1,7 @@
-/* The operands of a USDT probe's site, in x86 assembly: "-4@%eax 8@16(%rbp) 4@$7". */
+/*
+ * An operand says where one argument of a USDT probe is at one site. The compiler writes them in
+ * x86 assembly, as in "-4@%eax 8@16(%rbp) 4@$7", and this turns each into a recipe.
+ */
 #pragma once
 
 #include "kernel/catalogue/event.h"

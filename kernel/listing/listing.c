@@ -5,8 +5,9 @@
 #include <string.h>
 
 #include "base/scoped.h"
-#include "kernel/pmu/list.h"
+#include "kernel/pmu/machine.h"
 #include "proto/control.pb-c.h"
+#include "proto/message.h"
 #include "rules/pattern.h"
 
 struct listing {
@@ -40,22 +41,19 @@ static int append_pmu_event(const struct pmu_listed *listed, void *context)
 
 static int append_traced_event(FILE *stream, const struct kernel_event *traced)
 {
-	AUTO_FREE Rpc__Field *fields = calloc(traced->field_count + 1, sizeof(*fields));
-	AUTO_FREE Rpc__Field **pointers = calloc(traced->field_count + 1, sizeof(Rpc__Field *));
 	Rpc__Event event = RPC__EVENT__INIT;
+	AUTO_ARENA arena = { 0 };
 
-	if (!fields || !pointers)
-		return -ENOMEM;
-	for (size_t i = 0; i < traced->field_count; i++) {
-		rpc__field__init(&fields[i]);
-		fields[i].name = (char *)traced->fields[i].name;
-		fields[i].type = (Rpc__FieldType)traced->fields[i].type;
-		pointers[i] = &fields[i];
-	}
 	event.name = traced->name;
 	event.provider = traced->provider;
 	event.n_fields = traced->field_count;
-	event.fields = pointers;
+	event.fields = wire_new_list(&arena, &rpc__field__descriptor, event.n_fields);
+	if (!event.fields)
+		return -ENOMEM;
+	for (size_t i = 0; i < event.n_fields; i++) {
+		event.fields[i]->name = wire_string(traced->fields[i].name);
+		event.fields[i]->type = (Rpc__FieldType)traced->fields[i].type;
+	}
 	return append(stream, &event);
 }
 
@@ -65,9 +63,8 @@ static enum catalogue_status list_pmu(struct listing *listing, struct fault *err
 
 	if (!err || err == -ENOMEM)
 		return err ? CATALOGUE_NO_MEMORY : CATALOGUE_OK;
-	snprintf(error->message, sizeof(error->message), "cannot list the PMUs' events: %s",
-		 strerror(-err));
-	return CATALOGUE_LOAD_FAILED;
+	return fault_set(error, CATALOGUE_LOAD_FAILED, "cannot list the PMUs' events: %s",
+			 strerror(-err));
 }
 
 static enum catalogue_status list_traced(struct catalogue *catalogue, enum rule_type type,
@@ -98,6 +95,6 @@ enum catalogue_status kernel_list_events(struct catalogue *catalogue, enum rule_
 			status = CATALOGUE_NO_MEMORY;
 	}
 	if (status == CATALOGUE_NO_MEMORY)
-		snprintf(error->message, sizeof(error->message), "out of memory");
+		fault_word(error, "out of memory");
 	return status;
 }

@@ -1,4 +1,7 @@
-/* This machine's kernel events as control.proto lists them, for a client and for the consumer. */
+/*
+ * This lists the machine's kernel events as a message of control.proto. A client calls it itself if
+ * it may, and otherwise the consumer does for it.
+ */
 #pragma once
 
 #include "kernel/catalogue/catalogue.h"

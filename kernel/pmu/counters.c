@@ -12,11 +12,13 @@
  */
 #include "kernel/pmu/counters.h"
 
+#include <errno.h>
 #include <linux/perf_event.h>
 #include <string.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/scoped.h"
+#include "proto/feature-bits.h"
 
 /*
  * Before Linux 6.2, a task's software and hardware events keep time apart, and so drift a little
@@ -49,14 +51,6 @@ void pmu_counters_free(struct pmu_counters *counters)
 	free(counters);
 }
 
-static uint64_t now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return (uint64_t)time.tv_sec * 1000000000 + time.tv_nsec;
-}
-
 /* The stopwatches come last: they start after the events, and are read and stopped before them. */
 int pmu_counters_start(struct pmu_counters *counters)
 {
@@ -66,7 +60,7 @@ int pmu_counters_start(struct pmu_counters *counters)
 		if (counters->roles[i].leads)
 			err = perf_call_ioctl(counters->fds[i], PERF_EVENT_IOC_ENABLE);
 	if (!counters->layout.is_started)
-		counters->layout.started_at = now() - counters->time_before;
+		counters->layout.started_at = clock_now(CLOCK_MONOTONIC) - counters->time_before;
 	counters->layout.is_started = !err;
 	return err;
 }
@@ -76,7 +70,7 @@ int pmu_counters_stop(struct pmu_counters *counters)
 	int err = 0;
 
 	if (counters->layout.is_started)
-		counters->time_before = now() - counters->layout.started_at;
+		counters->time_before = clock_now(CLOCK_MONOTONIC) - counters->layout.started_at;
 	counters->layout.is_started = false;
 	for (size_t i = counters->count; !err && i--;)
 		if (counters->roles[i].leads)
@@ -147,7 +141,7 @@ int pmu_counters_read(const struct pmu_counters *counters, struct pmu_sample *sa
 {
 	const struct pmu_layout *layout = &counters->layout;
 	size_t length = pmu_row_length(layout);
-	uint64_t elapsed = layout->is_started ? now() - layout->started_at : 0;
+	uint64_t elapsed = layout->is_started ? clock_now(CLOCK_MONOTONIC) - layout->started_at : 0;
 	struct ranges dead = { 0 };
 	uint64_t stopwatch = 0;
 
@@ -169,5 +163,72 @@ int pmu_counters_read(const struct pmu_counters *counters, struct pmu_sample *sa
 	for (size_t i = 0; pmu_scope_is_task(layout->scope_type) && i < layout->member_count; i++)
 		settle_task_times(&samples[i * length], layout->cpu_count, stopwatch);
 	*missed_cpu = find_missed_cpu(layout, &dead);
+	return 0;
+}
+
+/* A state is this, a role for each descriptor, and whatever a newer release adds. */
+struct header {
+	uint64_t version; /* its upper half has the features that it requires */
+	struct pmu_layout layout;
+};
+
+_Static_assert(sizeof(struct header) == 1064 && sizeof(struct pmu_role) == 4,
+	       "another layout needs a feature bit, and a reader for this one");
+
+uint8_t *pmu_state_write(const struct pmu_counters *counters, size_t *size)
+{
+	struct header header = { PROTOCOL_VERSION, counters->layout };
+	size_t roles_size = counters->count * sizeof(struct pmu_role);
+	uint8_t *bytes = malloc(sizeof(header) + roles_size);
+
+	if (!bytes)
+		return NULL;
+	memcpy(mempcpy(bytes, &header, sizeof(header)), counters->roles, roles_size);
+	*size = sizeof(header) + roles_size;
+	return bytes;
+}
+
+static bool layout_is_valid(const struct pmu_layout *layout)
+{
+	return layout->scope_type <= PMU_SCOPE_PROCESS && layout->member_count &&
+	       layout->member_count <= PMU_GROUP_MAX && layout->cpu_count <= LIMIT_CPUS;
+}
+
+static bool role_is_valid(struct pmu_role role, const struct pmu_layout *layout)
+{
+	if (role.member >= layout->member_count && role.member != PMU_STOPWATCH)
+		return false;
+	if (role.cpu == PMU_ANY_CPU)
+		return !role.is_canary;
+	return role.cpu >= 0 && (uint32_t)role.cpu < layout->cpu_count;
+}
+
+int pmu_state_read(const uint8_t *bytes, size_t size, int *fds, size_t fd_count,
+		   struct pmu_counters **out)
+{
+	struct header header;
+
+	if (size < sizeof(header))
+		return -EBADMSG;
+	memcpy(&header, bytes, sizeof(header));
+	if ((uint32_t)header.version < PROTOCOL_VERSION ||
+	    !features_cover(HANDOVER_FEATURES, header.version >> 32))
+		return -EPROTONOSUPPORT;
+	if (!layout_is_valid(&header.layout) || !fd_count ||
+	    size - sizeof(header) < fd_count * sizeof(struct pmu_role))
+		return -EBADMSG;
+
+	AUTO(pmu_counters) counters = pmu_counters_new(fd_count);
+
+	if (!counters)
+		return -ENOMEM;
+	counters->layout = header.layout;
+	memcpy(counters->roles, bytes + sizeof(header), fd_count * sizeof(struct pmu_role));
+	for (size_t i = 0; i < fd_count; i++)
+		if (!role_is_valid(counters->roles[i], &header.layout))
+			return -EBADMSG;
+	for (; counters->count < fd_count; counters->count++)
+		counters->fds[counters->count] = take_fd(&fds[counters->count]);
+	*out = TAKE(counters);
 	return 0;
 }

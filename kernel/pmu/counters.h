@@ -1,4 +1,8 @@
-/* A group of events, open in the kernel: on every CPU and thread of a scope, or on none. */
+/*
+ * Counters are a group of perf events that is open in the kernel, on every CPU and thread of a
+ * scope, or on none. These open, start, read and hand over such a group, for the consumer and for
+ * libtally-ctl's PMU contexts.
+ */
 #pragma once
 
 #include "kernel/pmu/event.h"
@@ -99,3 +103,16 @@ int pmu_counters_read(const struct pmu_counters *counters, struct pmu_sample *sa
 		      int *missed_cpu);
 
 struct pmu_sample pmu_samples_sum(const struct pmu_sample *samples, size_t count);
+
+/*
+ * Open counters as bytes, which with their descriptors let another process go on reading them. They
+ * are for the caller to free; NULL if out of memory.
+ */
+uint8_t *pmu_state_write(const struct pmu_counters *counters, size_t *size);
+
+/*
+ * 0, -EBADMSG, -EPROTONOSUPPORT if it requires an unknown feature, or -ENOMEM. On success it takes
+ * the descriptors, and leaves -1 in their place.
+ */
+int pmu_state_read(const uint8_t *bytes, size_t size, int *fds, size_t fd_count,
+		   struct pmu_counters **out);

@@ -1,3 +1,4 @@
+/* A PMU with more events than counters takes turns among them, so each counts only a part. */
 #pragma once
 
 #include <stdint.h>

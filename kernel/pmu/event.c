@@ -2,15 +2,159 @@
 
 #include <errno.h>
 #include <linux/perf_event.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/nearest.h"
 #include "base/scoped.h"
 #include "base/text.h"
-#include "kernel/pmu/ability.h"
 #include "kernel/pmu/generic.h"
+#include "kernel/pmu/machine.h"
 #include "kernel/pmu/perf-call.h"
 #include "kernel/pmu/pfm.h"
+#include "kernel/pmu/spelling.h"
+
+/* Encodes what stands between a PMU's slashes, by the formats and events that it has in sysfs. */
+struct encoder {
+	const struct pmu_device *device;
+	const char *event;
+	struct fault *fault;
+	uint64_t config[PMU_CONFIG_WORDS];
+	uint64_t owed[PMU_CONFIG_WORDS]; /* bits that an event leaves to the user, with "TERM=?" */
+	char last_owed[64];
+};
+
+/* The bits that a term fills, lowest first. */
+struct format {
+	int word;
+	uint64_t mask;
+};
+
+static int word_named(const char *name)
+{
+	static const char *const names[PMU_CONFIG_WORDS] = { "config", "config1", "config2" };
+
+	for (int word = 0; word < PMU_CONFIG_WORDS; word++)
+		if (strcmp(name, names[word]) == 0)
+			return word;
+	return -1;
+}
+
+/* A format reads as in "config:0-7,32-35". */
+static int find_format(const struct encoder *encoder, const char *name, struct format *format)
+{
+	char text[SYSFS_TEXT_SIZE];
+	char *list = text;
+	struct ranges bits;
+
+	*format = (struct format){ word_named(name), UINT64_MAX };
+	if (format->word >= 0)
+		return 0;
+	if (!sysfs_read_entry(encoder->device, "format", name, text))
+		return fault_set(encoder->fault, -ENXIO,
+				 "%s: the PMU %s has no event or term '%s' (" PMU_SEE_LIST ")",
+				 encoder->event, encoder->device->name, name);
+	format->word = word_named(strsep(&list, ":"));
+	if (format->word < 0 || !list || !ranges_parse(list, 64, &bits))
+		return fault_set(encoder->fault, -EINVAL,
+				 "%s: the term '%s' lies outside config, config1 and config2 "
+				 "(leave it out)",
+				 encoder->event, name);
+	format->mask = bits.words[0];
+	return 0;
+}
+
+/* Decimal, even after a 0, or hexadecimal. */
+static bool parse_value(const char *text, uint64_t *value)
+{
+	bool is_hex = starts_with(text, "0x") || starts_with(text, "0X");
+	const char *digits = is_hex ? text + 2 : text;
+
+	if (!*digits || digits[strspn(digits, is_hex ? "0123456789abcdefABCDEF" : "0123456789")])
+		return false;
+	errno = 0;
+	*value = strtoull(digits, NULL, is_hex ? 16 : 10);
+	return !errno;
+}
+
+/* False if @value has more bits than the format. */
+static bool store_bits(struct encoder *encoder, struct format format, uint64_t value)
+{
+	encoder->config[format.word] &= ~format.mask;
+	encoder->owed[format.word] &= ~format.mask;
+	for (uint64_t rest = format.mask; rest; rest &= rest - 1, value >>= 1)
+		if (value & 1)
+			encoder->config[format.word] |= rest & -rest;
+	return !value;
+}
+
+static int apply_term(struct encoder *encoder, char *term)
+{
+	const char *name = strsep(&term, "=");
+	struct format format;
+	uint64_t value = 1;
+	int err = find_format(encoder, name, &format);
+
+	if (err)
+		return err;
+	if (term && strcmp(term, "?") == 0) {
+		encoder->owed[format.word] |= format.mask;
+		snprintf(encoder->last_owed, sizeof(encoder->last_owed), "%.63s", name);
+		return 0;
+	}
+	if ((term && !parse_value(term, &value)) || !store_bits(encoder, format, value))
+		return fault_set(
+			encoder->fault, -EINVAL,
+			"%s: the term '%s' takes a number of %d bits (write it in decimal, "
+			"or after 0x)",
+			encoder->event, name, __builtin_popcountll(format.mask));
+	return 0;
+}
+
+static int apply_each(struct encoder *encoder, char *terms,
+		      int (*apply)(struct encoder *encoder, char *term))
+{
+	int err = 0;
+
+	for (char *term; !err && (term = strsep(&terms, ","));)
+		err = apply(encoder, term + strspn(term, " "));
+	return err;
+}
+
+static int apply_users_term(struct encoder *encoder, char *term)
+{
+	char text[SYSFS_TEXT_SIZE];
+
+	if (sysfs_read_entry(encoder->device, "events", term, text))
+		return apply_each(encoder, text, apply_term);
+	return raw_event_parse(term, &encoder->config[0]) ? 0 : apply_term(encoder, term);
+}
+
+/*
+ * 0, -ENXIO if the PMU does not have a name in @terms, or -EINVAL. @event is for the message.
+ * A term is NAME=NUMBER, NAME for NAME=1, a raw code, or an event; a later one overrides.
+ */
+static int terms_encode(const struct pmu_device *device, const char *terms, const char *event,
+			uint64_t config[PMU_CONFIG_WORDS], struct fault *fault)
+{
+	struct encoder encoder = { .device = device, .event = event, .fault = fault };
+	char text[LIMIT_PATTERN_LENGTH + 1];
+
+	snprintf(text, sizeof(text), "%s", terms);
+
+	int err = apply_each(&encoder, text, apply_users_term);
+
+	for (int word = 0; !err && word < PMU_CONFIG_WORDS; word++) {
+		config[word] = encoder.config[word];
+		if (encoder.owed[word])
+			err = fault_set(fault, -EINVAL,
+					"%s: the event has parameters (add terms such as %s=VALUE "
+					"after its name)",
+					event, encoder.last_owed);
+	}
+	return err;
+}
 
 struct lookup {
 	const struct pmu_devices *devices;
@@ -20,24 +164,13 @@ struct lookup {
 	int tracefs_err; /* why it is not known whether there is such a tracepoint */
 };
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): it declares a variable. */
-#define for_each_device(device, lookup)                                    \
-	for (const struct pmu_device *device = (lookup)->devices->items;   \
-	     (lookup)->devices->count &&                                   \
-	     device < (lookup)->devices->items + (lookup)->devices->count; \
-	     device++)
-/* NOLINTEND(bugprone-macro-parentheses) */
-
 static int add_code(const struct lookup *lookup, struct pmu_code code)
 {
 	struct pmu_event *event = lookup->event;
-	struct pmu_code *codes = reallocarray(event->codes, event->code_count + 1, sizeof(code));
 
-	if (!codes)
-		return fault_no_memory(lookup->fault);
-	event->codes = codes;
-	codes[event->code_count++] = code;
-	return 0;
+	return repeated_append(event->codes, event->code_count, code)
+		       ? 0
+		       : fault_no_memory(lookup->fault);
 }
 
 static bool is_hybrid(const struct lookup *lookup)
@@ -67,7 +200,7 @@ static int add_everywhere(const struct lookup *lookup, uint32_t type, uint64_t c
 
 	if (type == PERF_TYPE_SOFTWARE || type == PERF_TYPE_TRACEPOINT || !is_hybrid(lookup))
 		return add_code(lookup, (struct pmu_code){ type, { config }, NULL });
-	for_each_device (device, lookup)
+	array_for_each (device, lookup->devices)
 		if (!err && device->reach == PMU_ON_ITS_CORES)
 			err = add_on_core(lookup, device, type, config);
 	return err;
@@ -89,14 +222,9 @@ static int add_terms(const struct lookup *lookup, const struct pmu_device *devic
 /* "imc" and "uncore_imc" both stand for uncore_imc_0, uncore_imc_1 and so on. */
 static bool is_instance(const char *name, const char *family)
 {
-	static const char optional[] = "uncore_";
-	size_t length = strlen(family);
-
-	if (strncmp(name, family, length) != 0 && starts_with(name, optional))
-		name += strlen(optional);
-	if (strncmp(name, family, length) != 0)
+	if (!skip_prefix(&name, family) &&
+	    !(skip_prefix(&name, "uncore_") && skip_prefix(&name, family)))
 		return false;
-	name += length;
 	return !*name || (*name == '_' && name[1] && !name[1 + strspn(name + 1, "0123456789")]);
 }
 
@@ -106,10 +234,10 @@ static int find_in_pmu(struct lookup *lookup)
 	struct nearest nearest = { .wanted = member->pmu };
 	int err = 0;
 
-	for_each_device (device, lookup)
+	array_for_each (device, lookup->devices)
 		if (strcmp(device->name, member->pmu) == 0)
 			return add_terms(lookup, device);
-	for_each_device (device, lookup) {
+	array_for_each (device, lookup->devices) {
 		nearest_offer(&nearest, device->name);
 		if (!err && is_instance(device->name, member->pmu))
 			err = add_terms(lookup, device);
@@ -122,7 +250,7 @@ static int find_in_pmu(struct lookup *lookup)
 			 nearest.best ?: "none, since /sys is not mounted");
 }
 
-/* Each of the finders below adds no code, and gives 0, for a name that it does not know. */
+/* Each of the searches below adds no code, and gives 0, for a name that it does not know. */
 
 static int find_generic(struct lookup *lookup)
 {
@@ -142,7 +270,7 @@ static int find_in_sysfs(struct lookup *lookup)
 	char terms[SYSFS_TEXT_SIZE];
 	int err = 0;
 
-	for_each_device (device, lookup)
+	array_for_each (device, lookup->devices)
 		if (!err && sysfs_read_entry(device, "events", lookup->member->body, terms))
 			err = add_terms(lookup, device);
 	return err;
@@ -170,7 +298,7 @@ static int find_tracepoint(struct lookup *lookup)
 
 static int find_in_libpfm(struct lookup *lookup)
 {
-	struct pfm_code found[PFM_CODES_MAX];
+	struct pmu_code found[PFM_CODES_MAX];
 	const char *reason;
 	int count = pfm_encode(lookup->member->body, is_hybrid(lookup), found, &reason);
 	int err = 0;
@@ -179,13 +307,10 @@ static int find_in_libpfm(struct lookup *lookup)
 		return fault_set(lookup->fault, -EINVAL, "%s: %s (" PMU_SEE_LIST ")",
 				 lookup->member->name, reason);
 	for (int i = 0; !err && i < count; i++) {
-		struct pmu_code code = { .type = found[i].type };
-
-		memcpy(code.config, found[i].config, sizeof(code.config));
-		for_each_device (device, lookup)
-			if (device->type == code.type)
-				code.device = device;
-		err = add_code(lookup, code);
+		array_for_each (device, lookup->devices)
+			if (device->type == found[i].type)
+				found[i].device = device;
+		err = add_code(lookup, found[i]);
 	}
 	return err;
 }
@@ -224,13 +349,13 @@ static int refuse_unknown(const struct lookup *lookup)
 
 static int find_event(struct lookup *lookup)
 {
-	static int (*const finders[])(struct lookup *) = { find_generic, find_in_sysfs,
-							   find_tracepoint, find_in_libpfm };
+	static int (*const searches[])(struct lookup *) = { find_generic, find_in_sysfs,
+							    find_tracepoint, find_in_libpfm };
 
 	if (*lookup->member->pmu)
 		return find_in_pmu(lookup);
-	for (size_t i = 0; i < ARRAY_LENGTH(finders); i++) {
-		int err = finders[i](lookup);
+	for (size_t i = 0; i < ARRAY_LENGTH(searches); i++) {
+		int err = searches[i](lookup);
 
 		if (err || lookup->event->code_count)
 			return err;

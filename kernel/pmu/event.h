@@ -1,9 +1,15 @@
-/* What a spelling means on this machine: the codes to give perf_event_open(2), and where. */
+/*
+ * A perf event has a name that users type, and codes that perf_event_open(2) takes. This finds what
+ * a spelling means on this machine: its codes, and the CPUs that each is opened on.
+ */
 #pragma once
 
 #include "base/scoped.h"
 #include "kernel/pmu/spelling.h"
-#include "kernel/pmu/terms.h"
+#include "kernel/pmu/sysfs.h"
+
+/* config, config1 and config2 of struct perf_event_attr. */
+#define PMU_CONFIG_WORDS 3
 
 struct pmu_code {
 	uint32_t type;

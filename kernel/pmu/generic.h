@@ -1,4 +1,7 @@
-/* The events that the kernel numbers alike on every machine, by the names that perf gives them. */
+/*
+ * A generic event is a perf event that the kernel numbers alike on every machine, such as cycles or
+ * page-faults. This knows them by the names that perf gives them.
+ */
 #pragma once
 
 #include <stdbool.h>

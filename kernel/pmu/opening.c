@@ -2,19 +2,25 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
+#include <signal.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/scoped.h"
-#include "kernel/pmu/ability.h"
 #include "kernel/pmu/counters.h"
+#include "kernel/pmu/machine.h"
 #include "kernel/pmu/refusal.h"
-#include "kernel/pmu/threads.h"
 
 #define EVERY_THREAD (-1)
 
 /* A process goes on running while its events open, and can spoil one kernel group, or all. */
 #define MOST_TRIES_OF_A_GROUP 8
 #define MOST_TRIES_OF_A_PROCESS 4
+
+/* perf follows one thread, and only those that it starts later. */
+struct threads {
+	ARRAY(pid_t);
+};
 
 struct opening {
 	const struct pmu_group *group;
@@ -206,7 +212,7 @@ static int open_on_cpu(struct opening *opening, int cpu)
 	int err = 0;
 
 	for (size_t i = 0; !err && i < opening->threads.count; i++)
-		err = open_groups(opening, opening->threads.ids[i], cpu);
+		err = open_groups(opening, opening->threads.items[i], cpu);
 	/* A cgroup's own times stand still whenever it is idle, so they say nothing of the CPU. */
 	if (!err && opening->scope->type == PMU_SCOPE_CGROUP)
 		err = open_stopwatch(opening, EVERY_THREAD, cpu);
@@ -237,7 +243,7 @@ static int walk(struct opening *opening)
 	if (pmu_scope_is_task(scope->type) && !scope->period &&
 	    has_code(opening->group, can_be_multiplexed))
 		for (size_t i = 0; !err && i < opening->threads.count; i++)
-			err = open_stopwatch(opening, opening->threads.ids[i], PMU_ANY_CPU);
+			err = open_stopwatch(opening, opening->threads.items[i], PMU_ANY_CPU);
 	return err;
 }
 
@@ -360,6 +366,57 @@ static int open_cgroup(const struct opening *opening, struct fault *fault)
 	return take_fd(&fd);
 }
 
+static int threads_add(struct threads *threads, pid_t id)
+{
+	return array_append(threads, id) ? 0 : -ENOMEM;
+}
+
+/* /proc may belong to another PID namespace, where the same numbers mean other processes. */
+static bool is_thread_of(pid_t pid, pid_t id)
+{
+	return tgkill(pid, id, 0) == 0 || errno == EPERM;
+}
+
+/* Adds @pid and its other threads. -ESRCH for a thread that is not its process's first. */
+static int threads_add_process(struct threads *threads, pid_t pid)
+{
+	char path[sizeof("/proc/-2147483648/task")];
+	int err = threads_add(threads, pid);
+
+	if (err)
+		return err;
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	DIR *directory = opendir(path);
+
+	/* If the process is gone or hidden, opening its event says which. */
+	if (!directory)
+		return errno == ENOENT || errno == ESRCH || is_forbidden(-errno) ? 0 : -errno;
+	if (!is_thread_of(pid, pid))
+		err = -ESRCH;
+	for (const struct dirent *entry; !err && (entry = readdir(directory));) {
+		pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+
+		if (id > 0 && id != pid && is_thread_of(pid, id))
+			err = threads_add(threads, id);
+	}
+	closedir(directory);
+	return err;
+}
+
+/* Whether @pid has a thread that is not in @threads, or that cannot be told. It sorts them. */
+static bool threads_are_outdated(struct threads *threads, pid_t pid)
+{
+	struct threads now = { 0 };
+	int err = threads_add_process(&now, pid);
+	bool is_outdated = err && err != -ESRCH;
+
+	array_sort(threads, array_compare_uint32);
+	array_for_each (id, &now)
+		is_outdated |= !array_find(threads, id, array_compare_uint32);
+	free(now.items);
+	return is_outdated;
+}
+
 static int find_threads(struct opening *opening, int cgroup)
 {
 	const struct pmu_scope *scope = opening->scope;
@@ -421,6 +478,6 @@ int pmu_counters_open(const struct pmu_group *group, const struct pmu_scope *sco
 		return cgroup;
 	err = scope->type == PMU_SCOPE_PROCESS ? open_process(&opening, out)
 					       : open_scope(&opening, cgroup, out);
-	free(opening.threads.ids);
+	free(opening.threads.items);
 	return err ? pmu_explain_refusal(&opening.attempt, err, fault) : 0;
 }

@@ -1,4 +1,7 @@
-/* All that this library asks of the kernel about events. Tests put a pretended kernel here. */
+/*
+ * These are all the system calls that this folder makes about perf events. They are a file of their
+ * own so that a test can put a pretended kernel in their place.
+ */
 #pragma once
 
 #include <stdint.h>

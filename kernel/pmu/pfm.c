@@ -55,7 +55,7 @@ static bool find_hardware(int id, pfm_pmu_info_t *pmu)
 	       pmu->type != PFM_PMU_TYPE_OS_GENERIC;
 }
 
-static int encode(const char *name, struct pfm_code *code)
+static int encode(const char *name, struct pmu_code *code)
 {
 	struct perf_event_attr attr = { 0 };
 	pfm_perf_encode_arg_t argument = { .attr = &attr, .size = sizeof(argument) };
@@ -72,11 +72,11 @@ static int encode(const char *name, struct pfm_code *code)
 	if (pfm.get_event_info(argument.idx, PFM_OS_PERF_EVENT, &event) != PFM_SUCCESS ||
 	    !find_hardware(event.pmu, &pmu))
 		return PFM_ERR_NOTFOUND;
-	*code = (struct pfm_code){ attr.type, { attr.config, attr.config1, attr.config2 } };
+	*code = (struct pmu_code){ attr.type, { attr.config, attr.config1, attr.config2 }, NULL };
 	return PFM_SUCCESS;
 }
 
-static int encode_on_each_core(const char *name, struct pfm_code codes[PFM_CODES_MAX])
+static int encode_on_each_core(const char *name, struct pmu_code codes[PFM_CODES_MAX])
 {
 	char qualified[2 * LIMIT_PATTERN_LENGTH];
 	pfm_pmu_info_t pmu;
@@ -105,7 +105,7 @@ static bool has_own_modes(const char *name)
 	return false;
 }
 
-int pfm_encode(const char *name, bool on_each_core, struct pfm_code codes[PFM_CODES_MAX],
+int pfm_encode(const char *name, bool on_each_core, struct pmu_code codes[PFM_CODES_MAX],
 	       const char **reason)
 {
 	if (!is_available())

@@ -2,34 +2,19 @@
 
 #include <errno.h>
 #include <linux/perf_event.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 
-#include "kernel/pmu/ability.h"
+#include "kernel/pmu/machine.h"
 
 /* The highest kernel.perf_event_paranoid at which anybody may count each of these. */
 #define PARANOIA_FOR_MACHINE 0
 #define PARANOIA_FOR_KERNEL 1
 #define PARANOIA_FOR_USER_SPACE 2
 
-struct cause {
-	char text[512];
-};
+#define cause(...) fault_set(fault, 0, __VA_ARGS__)
 
-__attribute__((format(printf, 1, 2))) static struct cause cause(const char *format, ...)
-{
-	struct cause made;
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(made.text, sizeof(made.text), format, arguments);
-	va_end(arguments);
-	return made;
-}
-
-static struct cause unsupported_by_cpu(const struct pmu_attempt *attempt)
+static int unsupported_by_cpu(const struct pmu_attempt *attempt, struct fault *fault)
 {
 	const struct pmu_device *core = attempt->code->device;
 
@@ -42,7 +27,7 @@ static struct cause unsupported_by_cpu(const struct pmu_attempt *attempt)
 	return cause("this CPU's PMU does not count it (" PMU_SEE_LIST ")");
 }
 
-static struct cause unsupported(const struct pmu_attempt *attempt, int err)
+static int unsupported(const struct pmu_attempt *attempt, int err, struct fault *fault)
 {
 	const struct pmu_code *code = attempt->code;
 
@@ -64,10 +49,10 @@ static struct cause unsupported(const struct pmu_attempt *attempt, int err)
 		return cause("the PMU %s does not count it (" PMU_SEE_LIST ")", device->name);
 	if (code->type == PERF_TYPE_SOFTWARE || code->type == PERF_TYPE_TRACEPOINT)
 		return cause("this kernel does not have it (use a newer kernel)");
-	return unsupported_by_cpu(attempt);
+	return unsupported_by_cpu(attempt, fault);
 }
 
-static struct cause forbidden(const struct pmu_attempt *attempt)
+static int forbidden(const struct pmu_attempt *attempt, struct fault *fault)
 {
 	bool is_task = pmu_scope_is_task(attempt->scope->type);
 	const char *subject =
@@ -90,7 +75,7 @@ static struct cause forbidden(const struct pmu_attempt *attempt)
 	return cause("a security policy forbids it (grant CAP_PERFMON)");
 }
 
-static struct cause out_of_descriptors(size_t count)
+static int out_of_descriptors(size_t count, struct fault *fault)
 {
 	struct rlimit limit = { 0 };
 
@@ -99,16 +84,16 @@ static struct cause out_of_descriptors(size_t count)
 		     count, program_invocation_short_name, (unsigned long long)limit.rlim_cur);
 }
 
-static struct cause cause_of(const struct pmu_attempt *attempt, int err)
+static int cause_of(const struct pmu_attempt *attempt, int err, struct fault *fault)
 {
 	switch (-err) {
 	case ENOENT:
 	case ENODEV:
 	case EOPNOTSUPP:
 	case EINVAL:
-		return unsupported(attempt, err);
+		return unsupported(attempt, err, fault);
 	case EACCES:
-		return forbidden(attempt);
+		return forbidden(attempt, fault);
 	case EPERM:
 		return cause("a security policy forbids perf_event_open, as in many containers "
 			     "(allow it, or grant CAP_PERFMON)");
@@ -124,7 +109,7 @@ static struct cause cause_of(const struct pmu_attempt *attempt, int err)
 	case EBUSY:
 		return cause("another program has the PMU to itself (stop that profiler)");
 	case EMFILE:
-		return out_of_descriptors(attempt->descriptor_count);
+		return out_of_descriptors(attempt->descriptor_count, fault);
 	case ENFILE:
 		return cause("needs %zu file descriptors, more than the machine has left (raise "
 			     "fs.file-max)",
@@ -138,8 +123,9 @@ int pmu_explain_refusal(const struct pmu_attempt *attempt, int err, struct fault
 {
 	bool is_of_group = err == -EMFILE || err == -ENFILE || err == -ESRCH;
 
+	cause_of(attempt, err, fault);
 	return fault_set(fault, err, "%s: %s",
 			 is_of_group ? attempt->group->spelling->text
 				     : attempt->event->member->name,
-			 cause_of(attempt, err).text);
+			 fault->message);
 }

@@ -1,4 +1,7 @@
-/* Says why the kernel would not open a group, and what to do about it. */
+/*
+ * The kernel refuses a perf event with a bare errno value, which has many causes. This works out
+ * which one it was, and what the user can do about it.
+ */
 #pragma once
 
 #include "kernel/pmu/counters.h"

@@ -1,6 +1,6 @@
 /*
- * perf's way of writing one event, or a group of them. This only takes text apart: what the names
- * mean on this machine is for event.h.
+ * A spelling is perf's way of writing one event, or a group of them. This only takes text apart:
+ * what the names mean on this machine is for event.h.
  *
  *     spelling = member | "{" member { "," member } "}" [ ":" modes ]
  *     member   = NAME { ":" NAME } [ ":" modes ] | PMU "/" TERM { "," TERM } "/" [ [ ":" ] modes ]

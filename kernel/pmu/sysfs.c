@@ -3,12 +3,62 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/sysinfo.h>
 
 #include "base/read-file.h"
 #include "base/scoped.h"
 #include "kernel/pmu/perf-call.h"
+
+static bool take_number(const char **text, uint32_t limit, unsigned long *number)
+{
+	char *end;
+
+	if (**text < '0' || **text > '9')
+		return false;
+	*number = strtoul(*text, &end, 10);
+	*text = end;
+	return *number < limit;
+}
+
+static bool take_range(const char **text, uint32_t limit, struct ranges *ranges)
+{
+	unsigned long first;
+	unsigned long last;
+
+	if (!take_number(text, limit, &first))
+		return false;
+	last = first;
+	if (**text == '-') {
+		++*text;
+		if (!take_number(text, limit, &last) || last < first)
+			return false;
+	}
+	while (first <= last)
+		ranges_add(ranges, first++);
+	return true;
+}
+
+bool ranges_parse(const char *text, uint32_t limit, struct ranges *ranges)
+{
+	*ranges = (struct ranges){ 0 };
+	if (!*text)
+		return true;
+	do {
+		if (!take_range(&text, limit, ranges))
+			return false;
+	} while (*text++ == ',');
+	return text[-1] == '\0';
+}
+
+uint32_t ranges_end(const struct ranges *ranges)
+{
+	for (uint32_t word = LIMIT_CPUS / 64; word--;)
+		if (ranges->words[word])
+			return 64 * (word + 1) - __builtin_clzll(ranges->words[word]);
+	return 0;
+}
 
 #define DEVICES "%s/sys/bus/event_source/devices"
 
@@ -78,13 +128,8 @@ static int add_device(const char *name, void *context)
 		device.reach = PMU_SHARED;
 	if (device.reach != PMU_ON_ALL_CPUS && !ranges_parse(text, LIMIT_CPUS, &device.cpus))
 		return -EBADMSG;
-
-	struct pmu_device *items = reallocarray(devices->items, devices->count + 1, sizeof(device));
-
-	if (!items)
+	if (!array_append(devices, device))
 		return -ENOMEM;
-	devices->items = items;
-	items[devices->count++] = device;
 	devices->kinds_of_core += device.reach == PMU_ON_ITS_CORES;
 	return 0;
 }

@@ -1,10 +1,37 @@
-/* What the kernel publishes about this machine's PMUs and CPUs. Nothing is cached. */
+/*
+ * These read what the kernel publishes in /sys about this machine's CPUs, and about its PMUs, the
+ * devices that count perf events. Nothing is cached.
+ */
 #pragma once
 
 #include <dirent.h>
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
-#include "kernel/pmu/ranges.h"
+#include "base/array.h"
+#include "proto/fixed-limits.h"
+
+/* A set of small numbers, which sysfs writes as in "0-3,8": CPUs, or the bits of a term. */
+struct ranges {
+	uint64_t words[LIMIT_CPUS / 64];
+};
+
+static inline bool ranges_have(const struct ranges *ranges, uint32_t number)
+{
+	return number < LIMIT_CPUS && ranges->words[number / 64] >> number % 64 & 1;
+}
+
+static inline void ranges_add(struct ranges *ranges, uint32_t number)
+{
+	ranges->words[number / 64] |= UINT64_C(1) << number % 64;
+}
+
+/* False if @text is malformed, or has a number that is not below @limit, at most LIMIT_CPUS. */
+bool ranges_parse(const char *text, uint32_t limit, struct ranges *ranges);
+
+/* The highest member plus 1, or 0. */
+uint32_t ranges_end(const struct ranges *ranges);
 
 #define SYSFS_TEXT_SIZE 4097
 
@@ -22,9 +49,8 @@ struct pmu_device {
 };
 
 struct pmu_devices {
-	struct pmu_device *items; /* by name; for the caller to free */
-	size_t count;
-	size_t kinds_of_core; /* more than 1 on a hybrid CPU */
+	ARRAY(struct pmu_device); /* by name; for the caller to free */
+	size_t kinds_of_core;     /* more than 1 on a hybrid CPU */
 };
 
 /* 0 or -errno. Without sysfs there are none. */

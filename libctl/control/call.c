@@ -1,6 +1,6 @@
 #include "libctl/control/call.h"
 
-#include "libctl/control/wire/deadline.h"
+#include "libctl/control/wire/link.h"
 
 struct reply *reply_ref(struct reply *reply)
 {

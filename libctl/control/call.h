@@ -1,4 +1,7 @@
-/* Requests on a handle, and their replies, which the objects made from them share. */
+/*
+ * A call sends one request on a handle and waits for the reply, reconnecting if that is safe. The
+ * objects that are made from a reply share it, by a count of references.
+ */
 #pragma once
 
 #include "libctl/control/handle.h"

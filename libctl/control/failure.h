@@ -1,4 +1,7 @@
-/* A failure and the line that names its cause. Recording one never allocates. */
+/*
+ * A failure is what tally_errno() and tally_errmsg() report: a code, and a line that names the
+ * cause. Recording one never allocates.
+ */
 #pragma once
 
 #include <tally/error.h>

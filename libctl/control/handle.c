@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "kernel/catalogue/catalogue.h"
-#include "libctl/control/wire/deadline.h"
+#include "libctl/control/wire/link.h"
 #include "proto/feature-bits.h"
 #include "proto/rundir.h"
 

@@ -1,4 +1,7 @@
-/* The handle's memory lasts until it is closed and the last object made from it is destroyed. */
+/*
+ * A handle is a program's connection to a daemon, with its options and its last failure. Its memory
+ * lasts until it is closed and the last object made from it is destroyed.
+ */
 #pragma once
 
 #include <stdatomic.h>

@@ -1,4 +1,7 @@
-/* The handle's catalogue of this machine's kernel events, which loads on first need. */
+/*
+ * A handle has its own catalogue of this machine's kernel events, which loads on first need. With
+ * it, a mistyped name is reported before any daemon is asked.
+ */
 #pragma once
 
 #include "libctl/control/handle.h"

@@ -1,4 +1,4 @@
-/* Users' names are resolved here, because NSS blocks and the daemon must not. */
+/* Users' names are looked up in the client, because NSS blocks and the daemon must not. */
 #pragma once
 
 #include <sys/types.h>

@@ -1,10 +1,12 @@
-/* Adding to this CPU's cell: in a restartable sequence if that works, and atomically if not. */
+/*
+ * These add an amount to the current CPU's cell of a counter: in a restartable sequence, which
+ * needs no locked instruction, if that works, and atomically if not.
+ */
 #pragma once
 
 #include <stdint.h>
 
 #include "libctl/event/binding.h"
-#include "libctl/event/hint.h"
 #include "proto/segment.h"
 
 #ifdef TALLY_HAS_RSEQ_

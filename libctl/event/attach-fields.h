@@ -1,4 +1,4 @@
-/* The field numbers of proto/attach.proto, which a test compares with these. */
+/* These are the field numbers of proto/attach.proto, which a test compares with them. */
 #pragma once
 
 enum {

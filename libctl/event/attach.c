@@ -152,7 +152,7 @@ static void note_outcome(int err, uint64_t generation)
 	      image.retry_delay_ms ? host_milliseconds() + image.retry_delay_ms : 0);
 }
 
-static int talk(struct exchange *exchange, struct tally_module *also)
+static int run_exchange(struct exchange *exchange, struct tally_module *also)
 {
 	struct scratch scratch = { 0 };
 	struct module_list modules;
@@ -179,7 +179,7 @@ static int attach(struct exchange *exchange, struct tally_module *also)
 
 	if (generation == GENERATION_CLOSED)
 		drop_plan();
-	int err = talk(exchange, also);
+	int err = run_exchange(exchange, also);
 
 	note_outcome(err, generation);
 	return err;
@@ -277,7 +277,7 @@ void tally_module_close(struct tally_module *module)
 	if (!module_remove(module) || !image_is_in_use() || image_is_frozen() || !image_lock(&lock))
 		return;
 	if (has_missed_events(module))
-		talk(&(struct exchange){ .report_only = true }, module);
+		run_exchange(&(struct exchange){ .report_only = true }, module);
 	for (struct tally_site *site = module->begin; site < module->end; site++) {
 		if (site->binding) {
 			STORE(site->stamp, STALE_STAMP);

@@ -1,10 +1,13 @@
-/* Keeping the sites' bindings in step with the daemon's rules. */
+/*
+ * A process attaches to get the daemon's current rules, whenever the generation shows that they
+ * have changed. These say whether it has to, and do it for an event that is waiting.
+ */
 #pragma once
 
 #include <stdbool.h>
 #include <tally/site.h>
 
-#include "libctl/event/hint.h"
+#include "libctl/event/binding.h"
 #include "libctl/event/host.h"
 #include "libctl/event/image.h"
 

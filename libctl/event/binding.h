@@ -1,5 +1,6 @@
 /*
- * What one site has to do for an event, in the form that events run.
+ * A binding is what one site has to do for an event, in the form that events run: a list of steps,
+ * each of which tests a filter and adds to a cell. A site is one TALLY_EVENT() in the program.
  *
  * A binding does not change, apart from the hints that it gathers. But it reads as zeros
  * in a child, and once its plan is long retired, possibly under a thread that was stopped in the
@@ -17,6 +18,12 @@
 #include "proto/filter-bound.h"
 #include "proto/fixed-limits.h"
 #include "rules/field.h"
+
+/* For the paths that every event takes, where a call or a taken branch shows in the total. */
+#define HOT static inline __attribute__((always_inline))
+
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 #define PEEK(variable) __atomic_load_n(&(variable), __ATOMIC_RELAXED)
 

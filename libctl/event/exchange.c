@@ -1,17 +1,173 @@
 #include "libctl/event/exchange.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "libctl/event/attach-fields.h"
+#include "libctl/event/attach.h"
 #include "libctl/event/host.h"
 #include "libctl/event/image.h"
-#include "libctl/event/request.h"
+#include "proto/feature-bits.h"
 #include "proto/fixed-limits.h"
 #include "proto/rundir.h"
 
 #define REPORT_TIMEOUT_MS 50
+
+struct request {
+	struct bytes frame;
+	uint64_t *missed; /* by site, as the frame has them; NULL if there are none */
+};
+
+/* Turns the form of <tally/site.h> into that of proto/site.h. With no @out, only measures. */
+static size_t describe_site(const struct tally_site *site, uint8_t *out)
+{
+	const char *level = (const char *)site + site->description;
+	const char *provider = level + 1;
+	size_t head = 1 + strlen(provider);
+	const char *name = level + head + strlen(":0");
+	const char *end = name + strlen(name) + 1;
+
+	while (*end)
+		end += strlen(end) + 1;
+	end++;
+	if (out) {
+		memcpy(out, level, head);
+		out[head] = ':';
+		memcpy(out + head + 1, name, end - name);
+	}
+	return head + 1 + (end - name);
+}
+
+static uint8_t *put_process(uint8_t *out, const struct exchange *exchange)
+{
+	char name[CONTEXT_PROCNAME_SIZE] = "";
+	size_t length = host_process_name(name);
+
+	out = put_number(out, REQUEST_PROTOCOL_VERSION, PROTOCOL_VERSION);
+	out = put_number(out, REQUEST_FEATURES, ATTACH_FEATURES);
+	out = put_fixed64(out, REQUEST_TOKEN, image.token);
+	out = put_number(out, REQUEST_WORD_SIZE, sizeof(void *) * CHAR_BIT);
+	out = mempcpy(put_length(out, REQUEST_NAME, length), name, length);
+	out = put_number(out, REQUEST_REPORT_ONLY, exchange->report_only);
+	out = put_number(out, REQUEST_OVER_QUOTA, image.over_quota);
+	for (size_t i = 0; i < image.mappings.count; i++)
+		out = put_fixed64(out, REQUEST_MAPPED_GROUPS, image.mappings.entries[i].group_id);
+	return out;
+}
+
+static uint8_t *put_sites(uint8_t *out, const struct exchange *exchange, size_t size,
+			  uint64_t *missed)
+{
+	uint32_t number = 0;
+
+	out = put_length(out, REQUEST_SITES, size);
+	for_each_site (site, exchange->modules)
+		out += describe_site(site, out);
+	for_each_site (site, exchange->modules) {
+		bool had_plan = attach_has_plan(exchange->modules->modules[site_module]);
+
+		if (missed && (missed[number] = LOAD(site->missed))) {
+			out = put_number(out, REQUEST_MISSED_SITES, number);
+			out = put_number(out, REQUEST_MISSED_COUNTS, missed[number]);
+			out = put_number(out, REQUEST_MISSED_HAD_PLAN, had_plan);
+		}
+		number++;
+		if (site == exchange->waiting_site) {
+			out = put_number(out, REQUEST_WAITING_SITE, number);
+			out = put_number(out, REQUEST_WAITING_HAD_PLAN, had_plan);
+		}
+	}
+	return out;
+}
+
+/* In the exchange's scratch memory. */
+static int request_build(struct request *request, const struct exchange *exchange)
+{
+	size_t field_count = MESSAGE_FIELDS + image.mappings.count;
+	size_t site_count = 0;
+	size_t sites_size = 0;
+
+	for_each_site (site, exchange->modules) {
+		site_count++;
+		sites_size += describe_site(site, NULL);
+	}
+	*request = (struct request){ 0 };
+	if (LOAD(image.has_missed)) {
+		field_count += 3 * site_count;
+		request->missed = scratch_alloc(exchange->scratch, site_count * sizeof(uint64_t));
+		if (!request->missed)
+			return -ENOMEM;
+	}
+
+	uint8_t *frame =
+		scratch_alloc(exchange->scratch, FRAME_HEADER_SIZE + field_count * FIELD_SIZE_MAX +
+							 CONTEXT_PROCNAME_SIZE + sites_size);
+
+	if (!frame)
+		return -ENOMEM;
+
+	uint8_t *start = frame + FRAME_HEADER_SIZE;
+	uint8_t *end =
+		put_sites(put_process(start, exchange), exchange, sites_size, request->missed);
+
+	if ((size_t)(end - start) > LIMIT_ATTACH_REQUEST)
+		return -EMSGSIZE;
+	frame_pack_header(end - start, frame);
+	request->frame = (struct bytes){ frame, end - frame };
+	return 0;
+}
+
+/* Subtracts, because other threads may have missed more since. */
+/* Once the daemon has noted the events that the request says were missed. */
+static void request_forget_missed(const struct request *request, const struct exchange *exchange)
+{
+	const uint64_t *missed = request->missed;
+
+	if (!missed)
+		return;
+	for_each_site (site, exchange->modules) {
+		if (*missed)
+			__atomic_fetch_sub(&site->missed, *missed, __ATOMIC_RELAXED);
+		missed++;
+	}
+}
+
+/* 0, or -errno, which may be the daemon's. The reply points into @bytes and @scratch. */
+static int reply_parse(struct reply *reply, struct bytes bytes, struct scratch *scratch)
+{
+	struct message message;
+
+	if (!message_parse(&message, bytes) || message_number(&message, REPLY_ERROR) > SHRT_MAX)
+		return -EPROTO;
+	if (message_number(&message, REPLY_ERROR))
+		return -(int)message_number(&message, REPLY_ERROR);
+
+	size_t count = message.count[REPLY_SEGMENTS];
+
+	*reply = (struct reply){
+		.generation = message_number(&message, REPLY_GENERATION),
+		.generation_page = message_number(&message, REPLY_GENERATION_PAGE),
+		.cpu_count = message_number(&message, REPLY_CPU_COUNT),
+		.plan = message_bytes(&message, REPLY_PLAN),
+		.retired_groups = message_bytes(&message, REPLY_RETIRED_GROUPS),
+		.segment_count = count,
+		.group_ids = scratch_alloc(scratch, count * sizeof(uint64_t)),
+		.max_key_counts = scratch_alloc(scratch, count * sizeof(uint32_t)),
+	};
+	if (!reply->group_ids || !reply->max_key_counts)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++) {
+		if (!message_next(&bytes, REPLY_SEGMENTS, &message))
+			return -EPROTO;
+		reply->group_ids[i] = message_number(&message, SEGMENT_GROUP_ID);
+		reply->max_key_counts[i] = message_number(&message, SEGMENT_MAX_KEY_COUNT);
+	}
+	return 0;
+}
 
 static int receive_header(struct exchange *exchange, int socket, uint32_t *length, int64_t deadline)
 {
@@ -42,7 +198,7 @@ static int receive_reply(struct exchange *exchange, int socket, int64_t deadline
 				 exchange->scratch);
 }
 
-static int converse(struct exchange *exchange, int socket, int64_t deadline)
+static int send_and_receive(struct exchange *exchange, int socket, int64_t deadline)
 {
 	struct request request;
 	int err = request_build(&request, exchange);
@@ -71,7 +227,7 @@ int exchange_run(struct exchange *exchange)
 		socket = rundir_connect(host_rundir(), RUNDIR_REPORT_SOCKET, timeout_ms);
 	if (socket < 0)
 		return socket;
-	int err = converse(exchange, socket, deadline);
+	int err = send_and_receive(exchange, socket, deadline);
 
 	syscall(SYS_close, socket);
 	return err;

@@ -1,12 +1,30 @@
-/* One conversation with the daemon, on a connection that lasts no longer. Needs the attach lock. */
+/*
+ * An exchange is the one round trip of an attach: the process sends the description of its sites,
+ * and gets its plan and its segments' descriptors. The connection lasts no longer. It needs the
+ * attach lock.
+ */
 #pragma once
 
 #include <stdbool.h>
 
+#include "libctl/event/host.h"
+#include "libctl/event/message.h"
 #include "libctl/event/module.h"
-#include "libctl/event/reply.h"
-#include "libctl/event/scratch.h"
 #include "proto/frame.h"
+
+/* The daemon's answer; see Reply in proto/attach.proto. */
+struct reply {
+	uint64_t generation;
+	uint32_t generation_page;
+	uint32_t cpu_count;
+	struct bytes plan;
+	struct bytes retired_groups; /* packed */
+
+	/* Two parallel arrays. */
+	size_t segment_count;
+	uint64_t *group_ids;
+	uint32_t *max_key_counts;
+};
 
 struct exchange {
 	/* What to say. */

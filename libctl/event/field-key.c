@@ -1,5 +1,3 @@
-#include "libctl/event/field-key.h"
-
 #include "libctl/event/add.h"
 #include "libctl/event/record.h"
 

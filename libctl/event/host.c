@@ -4,8 +4,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -67,7 +69,7 @@ int host_attach_timeout(void)
 	return attach_timeout;
 }
 
-__attribute__((constructor)) static void meet_host(void)
+__attribute__((constructor)) static void init_host(void)
 {
 	int saved_errno = errno;
 	void *clock = dlsym(RTLD_NEXT, "clock_gettime");
@@ -120,4 +122,81 @@ size_t host_process_name(char name[CONTEXT_PROCNAME_SIZE])
 		return length - 1; /* less the newline */
 	syscall(SYS_prctl, PR_GET_NAME, name);
 	return strnlen(name, CONTEXT_PROCNAME_SIZE);
+}
+
+/* Raw system calls, since libc's may be interposed. A 32-bit machine's plain ones give 16 bits. */
+#ifdef SYS_getuid32
+#define CALL_GETUID SYS_getuid32
+#define CALL_GETGID SYS_getgid32
+#else
+#define CALL_GETUID SYS_getuid
+#define CALL_GETGID SYS_getgid
+#endif
+
+static int64_t read_number(enum context_field field)
+{
+	switch (field) {
+	case CONTEXT_VPID:
+		return syscall(SYS_getpid);
+	case CONTEXT_VTID:
+		return syscall(SYS_gettid);
+	case CONTEXT_VUID:
+		return (uid_t)syscall(CALL_GETUID);
+	case CONTEXT_VGID:
+		return (gid_t)syscall(CALL_GETGID);
+	default:
+		return host_cpu();
+	}
+}
+
+void context_read(struct context *context, uint32_t mask)
+{
+	int saved_errno = errno;
+
+	*context = (struct context){ .values[CONTEXT_PROCNAME].as_string = context->procname };
+	if (mask & 1U << CONTEXT_PROCNAME)
+		syscall(SYS_prctl, PR_GET_NAME, context->procname);
+	for (enum context_field field = CONTEXT_VPID; field < CONTEXT_USER_COUNT; field++)
+		if (mask & 1U << field)
+			context->values[field].as_signed = read_number(field);
+	errno = saved_errno;
+}
+
+#define CHUNK_SIZE ((size_t)256 * 1024)
+
+struct scratch_chunk {
+	struct scratch_chunk *previous;
+	size_t size;
+	size_t used;
+	_Alignas(8) char bytes[];
+};
+
+void *scratch_alloc(struct scratch *scratch, size_t size)
+{
+	struct scratch_chunk *chunk = scratch->chunk;
+
+	if (size > SIZE_MAX / 2)
+		return NULL;
+	size = (size + 7) & ~(size_t)7;
+	if (!chunk || size > chunk->size - sizeof(*chunk) - chunk->used) {
+		chunk = mmap(NULL, size + CHUNK_SIZE, PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		if (chunk == MAP_FAILED)
+			return NULL;
+		chunk->previous = scratch->chunk;
+		chunk->size = size + CHUNK_SIZE;
+		scratch->chunk = chunk;
+	}
+	chunk->used += size;
+	return chunk->bytes + chunk->used - size;
+}
+
+void scratch_release(struct scratch *scratch)
+{
+	while (scratch->chunk) {
+		struct scratch_chunk *chunk = scratch->chunk;
+
+		scratch->chunk = chunk->previous;
+		munmap(chunk, chunk->size);
+	}
 }

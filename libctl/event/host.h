@@ -1,10 +1,13 @@
 /*
- * What the library needs from a host that may change its environment and its directory, and may
- * interpose on libc with functions that themselves emit events.
+ * The host is the program that libtally is loaded into. It may change its environment and its
+ * directory, and may interpose on libc with functions that themselves emit events. These get what
+ * the library needs from it in spite of that.
  */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
+#include <tally/site.h>
 #include <time.h>
 
 #include "rules/field.h"
@@ -32,3 +35,21 @@ uint32_t host_cpu(void);
 
 /* Returns its length; it is not terminated. */
 size_t host_process_name(char name[CONTEXT_PROCNAME_SIZE]);
+
+/* The context fields of the calling thread. */
+struct context {
+	union tally_value values[CONTEXT_USER_COUNT];
+	char procname[CONTEXT_PROCNAME_SIZE];
+};
+
+/* Reads those whose bit is in @mask, afresh: a cache would outlive a setuid() or a new name. */
+void context_read(struct context *context, uint32_t mask);
+
+/* Memory for the length of one attach, without malloc, which the event may have interrupted. */
+struct scratch {
+	struct scratch_chunk *chunk;
+};
+
+/* Zeroed, or NULL. */
+void *scratch_alloc(struct scratch *scratch, size_t size);
+void scratch_release(struct scratch *scratch);

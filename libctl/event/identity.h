@@ -1,4 +1,7 @@
-/* Turning an event's fields into what tells the keys of one schema apart. */
+/*
+ * An identity is the raw values of an event's labels, and its bucket if it has one. It tells the
+ * keys of one schema apart, so that a key is found without being spelled out.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -6,7 +9,6 @@
 #include <stdint.h>
 
 #include "libctl/event/binding.h"
-#include "libctl/event/hint.h"
 #include "proto/segment.h"
 
 #define IDENTITY_MAX_WORDS (SEGMENT_IDENTITY_MAX / sizeof(uint64_t))

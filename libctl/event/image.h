@@ -1,6 +1,7 @@
 /*
- * What the library knows about this run of this program. The kernel zeroes it in a child, whichever
- * way that was forked, so zero has to mean "never attached, and unlocked".
+ * The image is what the library knows about this run of this program, from one fork or exec to the
+ * next. The kernel zeroes it in a child, whichever way that was forked, so zero has to mean "never
+ * attached, and unlocked".
  *
  * Everything that changes it, or a site, holds the attach lock. Events read without one.
  */
@@ -13,7 +14,7 @@
 #include <tally/site.h>
 
 #include "libctl/event/mapping.h"
-#include "libctl/event/plan-store.h"
+#include "libctl/event/plan.h"
 
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
 #define STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELEASE)

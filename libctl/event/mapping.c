@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-#include "libctl/event/abandon.h"
-
 struct mapping *mappings_find(struct mappings *mappings, uint64_t group_id)
 {
 	for (size_t i = 0; i < mappings->count; i++)
@@ -48,6 +46,18 @@ int mappings_add(struct mappings *mappings, uint64_t group_id, int fd, uint32_t 
 	madvise(mapping.base, mapping.layout.size, MADV_DONTDUMP);
 	mappings->entries[mappings->count++] = mapping;
 	return 0;
+}
+
+void abandon_memory(void *start, size_t size)
+{
+	if (mmap(start, size, PROT_READ | PROT_WRITE,
+		 MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED)
+		return;
+	/* After mlockall(MCL_FUTURE), it has just been filled. */
+	munlock(start, size);
+	madvise(start, size, MADV_DONTNEED);
+	madvise(start, size, MADV_DONTFORK);
+	madvise(start, size, MADV_DONTDUMP);
 }
 
 void mappings_retire(struct mappings *mappings, struct mapping *mapping)

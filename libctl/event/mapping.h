@@ -1,4 +1,7 @@
-/* The segments that this process has mapped. Children do not inherit them. */
+/*
+ * A mapping is a segment, the shared memory that events are counted in, as this process has mapped
+ * it. Children do not inherit mappings.
+ */
 #pragma once
 
 #include <stddef.h>
@@ -30,3 +33,12 @@ int mappings_add(struct mappings *mappings, uint64_t group_id, int fd, uint32_t 
 void mappings_retire(struct mappings *mappings, struct mapping *mapping);
 
 void mappings_share_with_children(const struct mappings *mappings);
+
+/*
+ * Gives memory back while a thread may still be about to use it.
+ *
+ * The range reads as zeros and takes writes from then on, with no moment between; if that fails, it
+ * stays as it was. All such ranges are alike, so the kernel merges neighbours, and a process does
+ * not run out of mappings however many it has abandoned.
+ */
+void abandon_memory(void *start, size_t size);

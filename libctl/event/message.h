@@ -1,6 +1,6 @@
 /*
- * As much of protobuf's encoding as proto/attach.proto needs. Loading a library for it would double
- * what libtally adds to a program's start and to its memory.
+ * This is as much of protobuf's encoding as proto/attach.proto needs. Loading a library for it
+ * would double what libtally adds to a program's start and to its memory.
  */
 #pragma once
 

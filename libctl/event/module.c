@@ -66,16 +66,16 @@ int modules_list(struct module_list *list, struct tally_module *also, struct scr
 		room++;
 	*list = (struct module_list){
 		.modules = scratch_alloc(scratch, room * sizeof(struct tally_module *)),
-		.visitor = also,
+		.unlisted = also,
 	};
 	if (!list->modules)
 		return -ENOMEM;
 	for (struct tally_module *module = first; module; module = follow(&module->next)) {
 		list->modules[list->count++] = module;
 		if (module == also)
-			list->visitor = NULL;
+			list->unlisted = NULL;
 	}
-	if (list->visitor)
+	if (list->unlisted)
 		list->modules[list->count++] = also;
 	return 0;
 }

@@ -1,4 +1,7 @@
-/* The program and the shared objects that have sites. */
+/*
+ * A module is the program, or one shared object, with its sites. This keeps the list of those that
+ * are loaded.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -6,7 +9,7 @@
 #include <stdint.h>
 #include <tally/site.h>
 
-#include "libctl/event/scratch.h"
+#include "libctl/event/host.h"
 
 /* The modules of one attach. Their sites are numbered through, in this order. */
 struct module_list {
@@ -17,7 +20,7 @@ struct module_list {
 	 * The last of them, if it emits before its constructor or after its destructor. Nothing
 	 * would update its sites later, so they get no valid stamp, and always ask.
 	 */
-	struct tally_module *visitor;
+	struct tally_module *unlisted;
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares its argument */

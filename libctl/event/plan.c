@@ -1,13 +1,305 @@
+/*
+ * The daemon is trusted, as it is with the segments, so what it says is checked only as far as the
+ * library's own arrays go.
+ */
 #include "libctl/event/plan.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 
+#include "libctl/event/add.h"
 #include "libctl/event/attach-fields.h"
-#include "libctl/event/binding-build.h"
+#include "libctl/event/exchange.h"
 #include "libctl/event/image.h"
+#include "libctl/event/mapping.h"
 #include "libctl/event/shortcut.h"
+#include "proto/feature-bits.h"
+
+/* Lays parts out one after another; with no memory, it only measures. */
+struct builder {
+	const struct reply *reply;
+	struct mappings *mappings;
+	char *memory;
+	size_t size;
+	size_t binding_start;
+};
+
+static void builder_overwrite(const struct builder *builder, size_t offset, const void *data,
+			      size_t size)
+{
+	if (builder->memory && size)
+		memcpy(builder->memory + offset, data, size);
+}
+
+/* The offset of a copy of @data; of zeros if @data is NULL. */
+static size_t builder_append(struct builder *builder, const void *data, size_t size)
+{
+	size_t offset = builder->size;
+
+	if (data)
+		builder_overwrite(builder, offset, data, size);
+	builder->size += (size + 7) & ~(size_t)7;
+	return offset;
+}
+
+static uint32_t append_part(struct builder *builder, const void *data, size_t size)
+{
+	return builder_append(builder, data, size) - builder->binding_start;
+}
+
+static void overwrite_part(const struct builder *builder, size_t part, const void *data,
+			   size_t size)
+{
+	builder_overwrite(builder, builder->binding_start + part, data, size);
+}
+
+static uint32_t append_string(struct builder *builder, struct bytes text)
+{
+	uint32_t part = append_part(builder, NULL, text.size + 1);
+
+	overwrite_part(builder, part, text.data, text.size);
+	return part;
+}
+
+/* The start of a filter, copied because the reply is not aligned. */
+union filter_head {
+	struct filter_bound filter;
+	char bytes[sizeof(struct filter_bound) + sizeof(struct filter_test)];
+};
+
+static union filter_head filter_head_of(const struct message *step)
+{
+	struct bytes filter = message_bytes(step, STEP_FILTER);
+	union filter_head head = { 0 };
+
+	if (filter.size)
+		memcpy(&head, filter.data, filter.size < sizeof(head) ? filter.size : sizeof(head));
+	return head;
+}
+
+/* Whether the step's filter, at least, means to this library what it means to the daemon. */
+static bool can_test(const struct message *step)
+{
+	return features_cover(ATTACH_FEATURES, message_number(step, STEP_REQUIRED_FEATURES)) &&
+	       !(filter_head_of(step).filter.context_mask >> CONTEXT_USER_COUNT);
+}
+
+static bool knows_operands(const struct message *step, unsigned int field)
+{
+	struct bytes rest = step->all;
+	struct message operand;
+
+	while (step->count[field] && message_next(&rest, field, &operand)) {
+		uint64_t source = message_number(&operand, OPERAND_SOURCE);
+
+		if (source > 1 || message_number(&operand, OPERAND_TYPE) > FIELD_STRING ||
+		    message_number(&operand, OPERAND_INDEX) >=
+			    (source ? CONTEXT_USER_COUNT : LIMIT_FIELDS))
+			return false;
+	}
+	return true;
+}
+
+static bool can_count(const struct message *step)
+{
+	return step->count[STEP_LABELS] <= LIMIT_LABELS && knows_operands(step, STEP_LABELS) &&
+	       knows_operands(step, STEP_OPERAND);
+}
+
+static uint32_t append_filter(struct builder *builder, const struct message *step)
+{
+	struct bytes filter = message_bytes(step, STEP_FILTER);
+
+	return filter.size && can_test(step) ? append_part(builder, filter.data, filter.size) : 0;
+}
+
+static operand_t build_operand(const struct message *operand, struct binding *binding)
+{
+	bool is_context = message_number(operand, OPERAND_SOURCE);
+	uint32_t index = message_number(operand, OPERAND_INDEX);
+	uint64_t type = message_number(operand, OPERAND_TYPE);
+
+	if (is_context)
+		binding->context_mask |= 1U << index;
+	return OPERAND_PRESENT | (is_context ? OPERAND_CONTEXT : 0) |
+	       (type == FIELD_STRING ? OPERAND_STRING : 0) |
+	       (type == FIELD_UNSIGNED ? OPERAND_UNSIGNED : 0) | index;
+}
+
+static void append_labels(struct builder *builder, const struct message *step,
+			  struct binding *binding, struct schema *schema)
+{
+	struct bytes rest = step->all;
+	struct message label;
+
+	while (message_next(&rest, STEP_LABELS, &label)) {
+		schema->labels[schema->label_count] = build_operand(&label, binding);
+		schema->label_names[schema->label_count++] =
+			append_string(builder, message_bytes(&label, OPERAND_LABEL));
+	}
+}
+
+static void append_buckets(struct builder *builder, struct bytes packed, struct schema *schema)
+{
+	uint64_t number;
+
+	schema->buckets = append_part(builder, NULL, 0);
+	for (; take_varint(&packed, &number); schema->bucket_count++)
+		append_part(builder, &(int64_t){ zigzag_decode(number) }, sizeof(int64_t));
+}
+
+static uint32_t append_filter_of(struct builder *builder, struct bytes binding, uint64_t index)
+{
+	struct message step;
+
+	while (message_next(&binding, BINDING_STEPS, &step))
+		if (!index--)
+			return append_filter(builder, &step);
+	return 0;
+}
+
+static void append_rivals(struct builder *builder, struct bytes binding, const struct message *step,
+			  struct schema *schema)
+{
+	struct bytes rest = step->all;
+	struct message from;
+
+	schema->rivals =
+		append_part(builder, NULL, step->count[STEP_RIVALS] * sizeof(struct rival));
+	for (; message_next(&rest, STEP_RIVALS, &from); schema->rival_count++) {
+		struct rival rival;
+
+		rival.filter =
+			append_filter_of(builder, binding, message_number(&from, RIVAL_STEP));
+		rival.key = append_string(builder, message_bytes(&from, RIVAL_KEY));
+		overwrite_part(builder, schema->rivals + schema->rival_count * sizeof(rival),
+			       &rival, sizeof(rival));
+	}
+}
+
+static enum record_kind record_kind_of(const struct message *from, const struct step *step)
+{
+	if (message_number(from, STEP_HISTOGRAM))
+		return RECORD_BUCKET;
+	return step->operand || step->amount != 1 ? RECORD_AMOUNT : RECORD_EVENTS;
+}
+
+static struct schema schema_in(const struct mapping *mapping)
+{
+	const struct segment_layout *layout = &mapping->layout;
+
+	return (struct schema){
+		.segment = mapping->base,
+		.records = mapping->base + layout->records_offset,
+		.link_limit =
+			(layout->records_size - SEGMENT_RECORD_MAX) / SEGMENT_RECORD_ALIGN + 1,
+		.slot_limit = layout->slot_count - 1,
+		.max_key_count = mapping->max_key_count,
+	};
+}
+
+static uint32_t append_schema(struct builder *builder, struct bytes source,
+			      const struct message *step, struct binding *binding,
+			      struct schema *schema)
+{
+	uint32_t part = append_part(builder, NULL, sizeof(*schema));
+
+	schema->name = append_string(builder, message_bytes(step, STEP_NAME));
+	append_labels(builder, step, binding, schema);
+	append_buckets(builder, message_bytes(step, STEP_BUCKETS), schema);
+	append_rivals(builder, source, step, schema);
+	overwrite_part(builder, part, schema, sizeof(*schema));
+	return part;
+}
+
+static struct cells cells_of(const struct mapping *mapping, uint32_t slot)
+{
+	const struct segment_layout *layout = &mapping->layout;
+
+	return (struct cells){
+		.first =
+			(uintptr_t)mapping->base + segment_cell_offset(layout, PLANE_RSEQ, slot, 0),
+		.plane_size = layout->plane_size,
+		.cpu_count = layout->cpu_count,
+		.cpu_limit = add_cpu_limit(layout->cpu_count),
+	};
+}
+
+static operand_t build_amount(const struct message *step, struct binding *binding)
+{
+	struct message operand;
+
+	if (!step->count[STEP_OPERAND] ||
+	    !message_parse(&operand, message_bytes(step, STEP_OPERAND)))
+		return 0;
+	return build_operand(&operand, binding);
+}
+
+static int build_step(struct builder *builder, struct bytes source, const struct message *from,
+		      struct binding *binding, struct step *step)
+{
+	uint64_t segment = message_number(from, STEP_SEGMENT);
+	union filter_head head = filter_head_of(from);
+	const struct mapping *mapping =
+		segment < builder->reply->segment_count
+			? mappings_find(builder->mappings, builder->reply->group_ids[segment])
+			: NULL;
+
+	if (!mapping || message_number(from, STEP_SLOT) >= mapping->layout.slot_count)
+		return -EPROTO;
+	/* A step that this library cannot run counts its events as drops. */
+	*step = (struct step){ .cells = cells_of(mapping, DROP_WRONG_FIELD_TYPE), .amount = 1 };
+	if (!can_test(from))
+		return 0;
+	step->filter = append_filter(builder, from);
+	step->skip = message_number(from, STEP_SKIP);
+	binding->context_mask |= head.filter.context_mask;
+	binding->needs_fields |= message_number(from, STEP_NEEDS_FIELDS);
+	if (!can_count(from))
+		return 0;
+	step->cells = cells_of(mapping, message_number(from, STEP_SLOT));
+	step->operand = build_amount(from, binding);
+	step->amount = zigzag_decode(message_number(from, STEP_AMOUNT));
+
+	struct schema schema = schema_in(mapping);
+
+	schema.id = message_number(from, STEP_SCHEMA);
+	schema.kind = record_kind_of(from, step);
+	if (schema.id)
+		step->schema = append_schema(builder, source, from, binding, &schema);
+	if (binding->step_count == 1) {
+		uint32_t hints = shortcut_choose(binding, step, schema.id ? &schema : NULL,
+						 step->filter ? &head.filter : NULL);
+
+		if (hints)
+			binding->hints = append_part(builder, NULL, hints * sizeof(uint64_t));
+	}
+	return 0;
+}
+
+/* Appends it, at builder->binding_start. */
+static int binding_build(struct builder *builder, const struct message *source)
+{
+	struct binding binding = { .step_count = source->count[BINDING_STEPS] };
+	struct bytes rest = source->all;
+
+	builder->binding_start = builder_append(
+		builder, NULL, sizeof(binding) + binding.step_count * sizeof(struct step));
+	for (size_t i = 0; i < binding.step_count; i++) {
+		struct message from;
+		struct step step;
+		int err = message_next(&rest, BINDING_STEPS, &from)
+				  ? build_step(builder, source->all, &from, &binding, &step)
+				  : -EPROTO;
+
+		if (err)
+			return err;
+		overwrite_part(builder, sizeof(binding) + i * sizeof(step), &step, sizeof(step));
+	}
+	overwrite_part(builder, 0, &binding, sizeof(binding));
+	return 0;
+}
 
 static void *address_of(const struct builder *builder, size_t offset)
 {
@@ -89,8 +381,8 @@ int plan_build(struct plan **plan, const struct reply *reply, struct mappings *m
 	return build(&builder, &source);
 }
 
-bool plan_is_built_from(const struct plan *plan, const struct reply *reply,
-			struct mappings *mappings)
+static bool plan_is_built_from(const struct plan *plan, const struct reply *reply,
+			       struct mappings *mappings)
 {
 	size_t size = reply->plan.size;
 
@@ -154,6 +446,54 @@ void plan_install(const struct plan *plan, const struct module_list *modules, ui
 			bind_site(site, module,
 				  entry < end && entry->site == number ? entry++->binding
 								       : &no_binding,
-				  module == modules->visitor ? 0 : generation);
+				  module == modules->unlisted ? 0 : generation);
 	}
+}
+
+/* Big plans are kept in smaller numbers. */
+#define BYTES_KEPT ((size_t)4 << 20)
+#define PLANS_ALWAYS_KEPT 4
+
+struct plan *plan_store_find(const struct plan_store *store, const struct reply *reply,
+			     struct mappings *mappings)
+{
+	for (size_t i = 0; i < store->count; i++)
+		if (plan_is_built_from(store->plans[i], reply, mappings))
+			return store->plans[i];
+	return NULL;
+}
+
+static bool is_too_full(const struct plan_store *store)
+{
+	size_t bytes = 0;
+
+	for (size_t i = 0; i < store->count; i++)
+		bytes += store->plans[i]->size;
+	return store->count == PLAN_STORE_SIZE ||
+	       (store->count > PLANS_ALWAYS_KEPT && bytes > BYTES_KEPT);
+}
+
+void plan_store_use(struct plan_store *store, struct plan *plan)
+{
+	size_t position = 0;
+
+	while (position < store->count && store->plans[position] != plan)
+		position++;
+	if (position == store->count)
+		store->count++;
+	for (; position > 0; position--)
+		store->plans[position] = store->plans[position - 1];
+	store->plans[0] = plan;
+
+	while (is_too_full(store)) {
+		struct plan *oldest = store->plans[--store->count];
+
+		abandon_memory(oldest, oldest->size);
+	}
+}
+
+void plan_store_share_with_children(const struct plan_store *store)
+{
+	for (size_t i = 0; i < store->count; i++)
+		madvise(store->plans[i], store->plans[i]->size, MADV_KEEPONFORK);
 }

@@ -1,13 +1,17 @@
-/* A plan: the bindings of all of a process's sites, built from the daemon's reply. */
+/*
+ * A plan is what a process has to do for its events under one generation of the rules: a binding
+ * for each site that counts. This builds one from the daemon's reply, points the sites at it, and
+ * keeps the latest ones.
+ */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 
 #include "libctl/event/binding.h"
+#include "libctl/event/exchange.h"
 #include "libctl/event/mapping.h"
 #include "libctl/event/module.h"
-#include "libctl/event/reply.h"
 
 struct plan_entry {
 	uint32_t site;
@@ -29,8 +33,25 @@ struct plan {
 /* The reply's segments have to be among @mappings. The plan is mapped; children get zeros. */
 int plan_build(struct plan **plan, const struct reply *reply, struct mappings *mappings);
 
-bool plan_is_built_from(const struct plan *plan, const struct reply *reply,
-			struct mappings *mappings);
-
 /* Points the sites at @plan, and stamps them. */
 void plan_install(const struct plan *plan, const struct module_list *modules, uint64_t generation);
+
+#define PLAN_STORE_SIZE 64
+
+/*
+ * The current plan and the latest retired ones. No plan is ever unmapped, since a thread may still
+ * be running it; one that is pushed out of here gives its pages back (see binding.h).
+ */
+struct plan_store {
+	size_t count;
+	struct plan *plans[PLAN_STORE_SIZE]; /* the most recently used first */
+};
+
+/* A kept plan that is identical to the reply's, whose segments are in @mappings; or NULL. */
+struct plan *plan_store_find(const struct plan_store *store, const struct reply *reply,
+			     struct mappings *mappings);
+
+/* Makes @plan, which may be new, the current one. */
+void plan_store_use(struct plan_store *store, struct plan *plan);
+
+void plan_store_share_with_children(const struct plan_store *store);

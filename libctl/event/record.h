@@ -1,4 +1,7 @@
-/* Finding and making the records of keys that come from fields; see proto/segment.h. */
+/*
+ * A key that is made from an event's fields has a record in the segment, which says what slot
+ * counts it; see proto/segment.h. These find a record, and make one that is missing.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -92,3 +95,6 @@ static inline const char *label_text(union tally_value value)
 {
 	return value.as_string ? value.as_string : "(null)";
 }
+
+/* Runs a step whose key comes from fields. A new key never waits for the daemon. */
+void field_key_count(const struct binding *binding, const struct step *step, struct event event);

@@ -1,7 +1,8 @@
 /*
- * The commonest bindings, which have one step, get code of their own where there is rseq. A site
- * calls it directly, so it checks that the binding is its kind: that of a newer plan may not be,
- * and a child's is all zeros. Whatever it cannot finish is left to the general code.
+ * A shortcut is code of its own for one of the commonest bindings, which have one step, where there
+ * is rseq. A site calls it directly, so it checks that the binding is its kind: that of a newer
+ * plan may not be, and a child's is all zeros. Whatever it cannot finish is left to the general
+ * code.
  */
 #pragma once
 

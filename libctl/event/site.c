@@ -3,9 +3,9 @@
 
 #include "libctl/event/add.h"
 #include "libctl/event/attach.h"
-#include "libctl/event/context.h"
-#include "libctl/event/field-key.h"
+#include "libctl/event/host.h"
 #include "libctl/event/module.h"
+#include "libctl/event/record.h"
 
 const struct binding no_binding;
 

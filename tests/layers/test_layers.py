@@ -24,6 +24,7 @@ SESSIOND_FOLDERS = [
     "model", "messages", "sockets", "consumer", "persistence", "queue", "plans", "reads",
     "kernel-sources", "rules", "applications", "control", "lifecycle",
 ]
+CONSUMERD_FOLDERS = ["source", "bpf", "emit", "tracer", "read", "server", "main.c"]
 
 # In modules, each of which is x.c and x.h together.
 LARGEST_CYCLE = 6
@@ -71,18 +72,19 @@ def check_top_level(graph):
                 yield f"{path} may not include {name}"
 
 
-def check_sessiond_folders(graph):
-    def rank(path):
-        folder = path.split("/")[1]
-        return SESSIOND_FOLDERS.index(folder) if folder in SESSIOND_FOLDERS else -1
+def check_folders(graph):
+    for daemon, folders in ("sessiond/", SESSIOND_FOLDERS), ("consumerd/", CONSUMERD_FOLDERS):
+        def rank(path):
+            folder = path.split("/")[1]
+            return folders.index(folder) if folder in folders else -1
 
-    for path in (path for path in graph if path.startswith("sessiond/")):
-        if rank(path) < 0:
-            yield f"{path} is in no layer"
-            continue
-        for name in graph[path]:
-            if name.startswith("sessiond/") and rank(name) > rank(path):
-                yield f"{path} may not include {name}"
+        for path in (path for path in graph if path.startswith(daemon)):
+            if rank(path) < 0:
+                yield f"{path} is in no layer"
+                continue
+            for name in graph[path]:
+                if name.startswith(daemon) and rank(name) > rank(path):
+                    yield f"{path} may not include {name}"
 
 
 def check_sessiond_cycles(graph):
@@ -105,7 +107,7 @@ def check_model(graph):
 
 def faults(tree):
     graph = include_graph(tree)
-    checks = check_top_level, check_sessiond_folders, check_sessiond_cycles, check_model
+    checks = check_top_level, check_folders, check_sessiond_cycles, check_model
     return sorted(fault for check in checks for fault in check(graph))
 
 
@@ -132,7 +134,8 @@ class Checks(unittest.TestCase):
             ("rules/a.c", "kernel/b.h"),
             ("kernel/a.c", "libctl/control/b.h"),
             ("sessiond/reads/a.c", "consumerd/b.h"),
-            ("consumerd/a.c", "sessiond/model/b.h"),
+            ("consumerd/read/a.c", "sessiond/model/b.h"),
+            ("consumerd/emit/a.c", "consumerd/tracer/b.h"),
             ("ctl/a.c", "proto/b.h"),
             ("ctl/a.c", "libctl/control/b.h"),
             ("libctl/a.c", "tests/b.h"),

@@ -1,4 +1,4 @@
-/* The faults of kernel/pmu/, as failures of a handle. */
+/* These turn what kernel/pmu/ says about a perf event into a failure of a handle. */
 #pragma once
 
 #include "base/fault.h"

@@ -1,11 +1,122 @@
 #include "libctl/control/pmu/context.h"
 
 #include <errno.h>
+#include <linux/perf_event.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 
 #include "base/scoped.h"
 #include "libctl/control/pmu/check.h"
+
+/*
+ * An alarm wakes a context's descriptor after every so many of one event.
+ *
+ * It is a second, sampling copy of its event, so that the first stays a plain counter. The
+ * kernel wakes a reader only through a ring. Mapped read-only, that overwrites itself and never
+ * fills, and its head moves at each overflow; nothing reads the records.
+ */
+
+struct ring {
+	int fd;
+	struct perf_event_mmap_page *page;
+	uint64_t head; /* when it was last armed */
+};
+
+struct alarm {
+	struct pmu_counters *counters;
+	int epoll;
+	pid_t owner; /* the child of a fork has no rings, and shares the parent's epoll */
+	struct ring *rings;
+	size_t ring_count;
+};
+
+/* The header's page, and the fewest pages of data. */
+static size_t ring_size(void)
+{
+	return 2 * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static size_t own_ring_count(const struct alarm *alarm)
+{
+	return alarm->owner == getpid() ? alarm->ring_count : 0;
+}
+
+static void alarm_free(struct alarm *alarm)
+{
+	for (size_t i = own_ring_count(alarm); i--;) {
+		epoll_ctl(alarm->epoll, EPOLL_CTL_DEL, alarm->rings[i].fd, NULL);
+		munmap(alarm->rings[i].page, ring_size());
+	}
+	if (alarm->counters)
+		pmu_counters_free(alarm->counters);
+	free(alarm->rings);
+	free(alarm);
+}
+DEFINE_AUTO(alarm, alarm_free)
+
+static int add_ring(struct alarm *alarm, int fd)
+{
+	/* By edges, because the event of a thread that has ended is hung up for good. */
+	struct epoll_event interest = { .events = EPOLLIN | EPOLLET };
+	void *page = mmap(NULL, ring_size(), PROT_READ, MAP_SHARED, fd, 0);
+
+	if (page == MAP_FAILED)
+		return -errno;
+	alarm->rings[alarm->ring_count++] = (struct ring){ .fd = fd, .page = page };
+	return epoll_ctl(alarm->epoll, EPOLL_CTL_ADD, fd, &interest) < 0 ? -errno : 0;
+}
+
+/* It is stopped, and in @epoll. 0 or -errno. */
+static int alarm_open(const char *event, const struct pmu_scope *scope, int epoll,
+		      struct alarm **out, struct fault *fault)
+{
+	AUTO(alarm) alarm = calloc(1, sizeof(*alarm));
+	AUTO(pmu_group) group = NULL;
+
+	if (!alarm)
+		return fault_no_memory(fault);
+	*alarm = (struct alarm){ .epoll = epoll, .owner = getpid() };
+
+	int err = pmu_group_new(event, &group, fault);
+
+	if (!err)
+		err = pmu_counters_open(group, scope, &alarm->counters, fault);
+	if (err)
+		return err;
+	alarm->rings = calloc(alarm->counters->count, sizeof(*alarm->rings));
+	if (!alarm->rings)
+		return fault_no_memory(fault);
+	for (size_t i = 0; !err && i < alarm->counters->count; i++)
+		if (alarm->counters->roles[i].member != PMU_STOPWATCH)
+			err = add_ring(alarm, alarm->counters->fds[i]);
+	if (err)
+		return fault_set(fault, err,
+				 "%s: cannot wait for its overflows: %s (raise "
+				 "kernel.perf_event_mlock_kb, or RLIMIT_MEMLOCK)",
+				 event, strerrordesc_np(-err));
+	*out = TAKE(alarm);
+	return 0;
+}
+
+static uint64_t head_of(const struct ring *ring)
+{
+	return *(const volatile __u64 *)&ring->page->data_head;
+}
+
+static bool alarm_has_fired(const struct alarm *alarm)
+{
+	for (size_t i = own_ring_count(alarm); i--;)
+		if (head_of(&alarm->rings[i]) != alarm->rings[i].head)
+			return true;
+	return false;
+}
+
+static void alarm_rearm(struct alarm *alarm)
+{
+	for (size_t i = own_ring_count(alarm); i--;)
+		alarm->rings[i].head = head_of(&alarm->rings[i]);
+}
 
 DEFINE_AUTO(tally_pmu_context, tally_pmu_context_destroy)
 
@@ -229,7 +340,7 @@ static int switch_all(struct tally_pmu_context *context, int (*turn)(struct pmu_
 		err = err ?: turn(set->counters);
 		for (size_t i = 0; !err && i < set->group->count; i++)
 			if (set->events[i].alarm)
-				err = turn(alarm_counters(set->events[i].alarm));
+				err = turn(set->events[i].alarm->counters);
 	}
 	return err;
 }
@@ -261,7 +372,7 @@ enum tally_error tally_pmu_context_stop(struct tally_pmu_context *context)
 	 */
 	enum tally_error error = pmu_scope_is_task(context->sets->counters->layout.scope_type)
 					 ? TALLY_OK
-					 : context_take_stock(context, false);
+					 : context_collect(context, false);
 	int err = switch_all(context, pmu_counters_stop);
 
 	return err ? fail_system(context->handle, "stop", err) : error;
@@ -272,7 +383,7 @@ enum tally_error tally_pmu_context_detach(struct tally_pmu_context *context)
 	enum tally_error error = tally_pmu_context_stop(context);
 
 	if (!error)
-		error = context_take_stock(context, true);
+		error = context_collect(context, true);
 	if (!error)
 		close_sets(context);
 	return error;
@@ -300,7 +411,7 @@ bool tally_pmu_context_has_overflowed(const struct tally_pmu_context *context, s
 {
 	const struct context_set *set = context_find(context, &event);
 
-	return set && set->events[event].alarm && alarm_has_rung(set->events[event].alarm);
+	return set && set->events[event].alarm && alarm_has_fired(set->events[event].alarm);
 }
 
 enum tally_error tally_pmu_context_rearm(struct tally_pmu_context *context)

@@ -1,10 +1,13 @@
-/* An event's value is what it keeps plus what its open counters say, with wrapping sums. */
+/*
+ * A PMU context counts perf events for the calling program, with no daemon; see <tally/pmu.h>. An
+ * event's value is what it keeps from earlier plus what its open counters say, with wrapping sums.
+ */
 #pragma once
 
 #include <tally/pmu.h>
 
+#include "kernel/pmu/counters.h"
 #include "libctl/control/handle.h"
-#include "libctl/control/pmu/alarm.h"
 
 struct context_event {
 	struct pmu_sample *kept; /* a row; see counters.h */
@@ -47,4 +50,4 @@ struct context_set *context_find(const struct tally_pmu_context *context, size_t
 /*
  * Notes which events are partial. With @keep, it also adds what the counters say to what is kept.
  */
-enum tally_error context_take_stock(struct tally_pmu_context *context, bool keep);
+enum tally_error context_collect(struct tally_pmu_context *context, bool keep);

@@ -5,9 +5,8 @@
 
 #include "base/array.h"
 #include "base/scoped.h"
-#include "kernel/pmu/ability.h"
 #include "kernel/pmu/counters.h"
-#include "kernel/pmu/list.h"
+#include "kernel/pmu/machine.h"
 #include "libctl/control/pmu/check.h"
 
 struct tally_pmu_features {

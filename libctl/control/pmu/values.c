@@ -77,7 +77,7 @@ static struct context_event *event_at(const struct tally_pmu_context *context, s
 	return &set->events[index];
 }
 
-enum tally_error context_take_stock(struct tally_pmu_context *context, bool keep)
+enum tally_error context_collect(struct tally_pmu_context *context, bool keep)
 {
 	size_t length = row_length(context);
 	AUTO_FREE struct pmu_sample *live = NULL;

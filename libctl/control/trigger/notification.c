@@ -2,7 +2,7 @@
 
 #include "libctl/control/argument.h"
 #include "libctl/control/call.h"
-#include "libctl/control/wire/deadline.h"
+#include "libctl/control/wire/link.h"
 
 struct tally_subscription {
 	struct tally *handle; /* only so that the vector's argument lasts */

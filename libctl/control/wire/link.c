@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/boot-id.h"
-#include "libctl/control/wire/deadline.h"
 #include "proto/feature-bits.h"
 #include "proto/fixed-limits.h"
 #include "rules/filter/program.h"

@@ -1,4 +1,8 @@
-/* One connection to a daemon, through a vector: the greeting, then requests and replies. */
+/*
+ * A link is one connection to a daemon, through a vector of the program's choice
+ * (<tally/vector.h>). It begins with a greeting, and then carries one request and its reply at a
+ * time.
+ */
 #pragma once
 
 #include <tally/vector.h>
@@ -6,6 +10,7 @@
 #include "libctl/control/failure.h"
 #include "proto/control.pb-c.h"
 #include "proto/frame-reader.h"
+#include "proto/frame.h"
 #include "proto/message.h"
 
 /* Set `vector` and `arg`, and zero the rest. */
@@ -50,3 +55,19 @@ enum tally_error link_exchange(struct link *link, const Rpc__Request *body, int6
  */
 enum tally_error link_await(struct link *link, Rpc__Reply__BodyCase body, int64_t deadline,
 			    Rpc__Reply **reply, struct failure *failure);
+
+/* These two go between the API's time-outs, where -1 is none, and the deadlines of frame.h. */
+static inline int64_t deadline_from_timeout(int timeout_ms)
+{
+	return timeout_ms < 0 ? FRAME_NO_DEADLINE : frame_deadline_in(timeout_ms);
+}
+
+/* Rounds up, so it is 0 only once the deadline has passed. */
+static inline int deadline_to_timeout(int64_t deadline)
+{
+	if (deadline == FRAME_NO_DEADLINE)
+		return -1;
+	int64_t left = deadline - frame_deadline_in(0);
+
+	return left <= 0 ? 0 : (int)((left + 999999) / 1000000);
+}

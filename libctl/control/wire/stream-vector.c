@@ -14,7 +14,7 @@
 #include <tally/vector.h>
 
 #include "libctl/control/handle.h"
-#include "libctl/control/wire/deadline.h"
+#include "libctl/control/wire/link.h"
 #include "proto/rundir.h"
 
 #define COMMAND_GRACE_MS 2000
@@ -42,17 +42,6 @@ static bool has_socket(const struct stream *stream)
 	return socket_inode(stream->socket) == stream->inode;
 }
 
-/* -EAGAIN when it is worth trying again. */
-static int wait_until_ready(int socket, short events, int64_t deadline)
-{
-	struct pollfd watch = { .fd = socket, .events = events };
-	int ready = poll(&watch, 1, deadline_to_timeout(deadline));
-
-	if (ready < 0 && errno != EINTR)
-		return -errno;
-	return ready ? -EAGAIN : -ETIMEDOUT;
-}
-
 /* Receives into @bytes for POLLIN, and sends them for POLLOUT. */
 static ssize_t transfer(struct stream *stream, short direction, void *bytes, size_t size,
 			int timeout_ms)
@@ -66,7 +55,7 @@ static ssize_t transfer(struct stream *stream, short direction, void *bytes, siz
 		result = direction == POLLIN ? frame_try_receive(stream->socket, bytes, size, NULL)
 					     : frame_try_send(stream->socket, bytes, size, NULL);
 		if (result == -EAGAIN)
-			result = wait_until_ready(stream->socket, direction, deadline);
+			result = frame_wait(stream->socket, direction, deadline) ?: -EAGAIN;
 	} while (result == -EAGAIN);
 	stream->timed_out = result == -ETIMEDOUT;
 	return result;

@@ -56,14 +56,9 @@ void wrap_release(struct links *links)
 int wrap_devices(struct pmu_devices *devices)
 {
 	int err = real_devices(devices);
-	struct pmu_device *items =
-		err ? NULL : reallocarray(devices->items, devices->count + 1, sizeof(*items));
+	struct pmu_device kprobe = { .name = "kprobe", .type = KPROBE_TYPE };
 
-	if (!items)
-		return err ?: -ENOMEM;
-	items[devices->count++] = (struct pmu_device){ .name = "kprobe", .type = KPROBE_TYPE };
-	devices->items = items;
-	return 0;
+	return err ?: array_append(devices, kprobe) ? 0 : -ENOMEM;
 }
 
 static uint32_t uprobe_type(void)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "kernel/pmu/event.h"
-#include "kernel/pmu/list.h"
+#include "kernel/pmu/machine.h"
 #include "tests/unit/pmu/pretended.h"
 
 static struct fault fault;

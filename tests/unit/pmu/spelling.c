@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "kernel/pmu/ranges.h"
 #include "kernel/pmu/spelling.h"
+#include "kernel/pmu/sysfs.h"
 #include "tests/unit/pmu/pretended.h"
 
 static struct fault fault;
