@@ -6,7 +6,6 @@
 #include "ctl/cli/values.h"
 #include "ctl/complete/complete.h"
 #include "ctl/help.h"
-#include "ctl/manual.h"
 
 static const struct verb *const verbs[] = {
 	&verb_run,

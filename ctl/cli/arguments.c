@@ -2,6 +2,7 @@
 #include "ctl/cli/arguments.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "ctl/cli/memory.h"
@@ -87,13 +88,41 @@ const char *arguments_where(const struct arguments *arguments, const char *name)
 	return argument ? argument->where : arguments->where;
 }
 
+const struct option_spec *syntax_next(const struct syntax *syntax,
+				      const struct option_spec *previous)
+{
+	bool is_past = !previous;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(syntax->tables) && syntax->tables[i]; i++) {
+		const struct option_table *table = syntax->tables[i];
+
+		for (size_t row = 0; row < table->count; row++) {
+			const struct option_spec *option =
+				(const void *)((const char *)table->rows + row * table->row_size);
+
+			if (is_past && (!option->parts || option->parts & syntax->part))
+				return option;
+			is_past |= option == previous;
+		}
+	}
+
+	const struct option_spec *next = is_past ? syntax->options : previous + 1;
+
+	return next && next->name ? next : NULL;
+}
+
 const struct option_spec *syntax_option(const struct syntax *syntax, const char *name)
 {
-	for (const struct option_spec *option = syntax->options; option && option->name; option++) {
+	FOR_EACH_OPTION (option, syntax) {
 		if (strcmp(option->name, name) == 0)
 			return option;
 	}
 	return NULL;
+}
+
+bool option_takes_commas(const struct option_spec *option)
+{
+	return option->placeholder && strstr(option->placeholder, ",...");
 }
 
 int arguments_exclude(const struct arguments *arguments, const char *name, const char *other)
@@ -104,10 +133,11 @@ int arguments_exclude(const struct arguments *arguments, const char *name, const
 	return EXIT_OK;
 }
 
-static bool is_spelled(const struct option_spec *option, const char *spelling)
+static bool is_spelled(const struct syntax *syntax, const struct option_spec *option,
+		       const char *spelling)
 {
 	if (spelling[1] != '-')
-		return spelling[1] == option->letter;
+		return spelling[1] == syntax_letter(syntax, option);
 	return strcmp(spelling + 2, option->name) == 0 ||
 	       (option->alias && strcmp(spelling + 2, option->alias) == 0);
 }
@@ -116,10 +146,8 @@ static bool is_spelled(const struct option_spec *option, const char *spelling)
 static const struct option_spec *look_up(struct arguments **level, const char *spelling)
 {
 	for (; *level; *level = (*level)->outer) {
-		const struct option_spec *option = (*level)->syntax->options;
-
-		for (; option && option->name; option++) {
-			if (is_spelled(option, spelling))
+		FOR_EACH_OPTION (option, (*level)->syntax) {
+			if (is_spelled((*level)->syntax, option, spelling))
 				return option;
 		}
 	}
@@ -136,9 +164,7 @@ static int refuse_option(const struct arguments *innermost, const char *spelling
 	struct guess guess = { .typed = spelling + strspn(spelling, "-") };
 
 	for (const struct arguments *level = innermost; level; level = level->outer) {
-		const struct option_spec *option = level->syntax->options;
-
-		for (; option && option->name; option++)
+		FOR_EACH_OPTION (option, level->syntax)
 			guess_offer(&guess, option->name);
 	}
 	if (guess.best)
@@ -147,8 +173,8 @@ static int refuse_option(const struct arguments *innermost, const char *spelling
 	return FAIL(EXIT_USAGE, "%s has no option %s; see --help", innermost->title, spelling);
 }
 
-struct argument *arguments_append(struct arguments *arguments, const struct option_spec *option,
-				  const char *text)
+static struct argument *arguments_append(struct arguments *arguments,
+					 const struct option_spec *option, const char *text)
 {
 	struct argument *argument = allocate(1, sizeof(*argument));
 	struct argument **end = &arguments->first;
@@ -269,11 +295,18 @@ static int check_level(const struct arguments *arguments)
 {
 	const struct syntax *syntax = arguments->syntax;
 
-	for (const struct option_spec *option = syntax->options; option && option->name; option++) {
-		if (option->required && !arguments_find(arguments, option->name))
+	FOR_EACH_OPTION (option, syntax) {
+		const struct argument *use = arguments_find(arguments, option->name);
+
+		if (!use && option->required)
 			return REFUSE(arguments->where, "%s needs --%s%s%s", arguments->title,
 				      option->name, arguments->where ? ": " : "=",
 				      option->placeholder);
+		if (use && option->excludes &&
+		    arguments_exclude(arguments, option->excludes, option->name))
+			return EXIT_USAGE;
+		if (use && option->needs && !arguments_find(arguments, option->needs))
+			return REFUSE(use->where, "--%s needs --%s", option->name, option->needs);
 	}
 	if (arguments->operand_count < syntax->min_operands)
 		return FAIL(EXIT_USAGE, "%s needs %s", arguments->title, syntax->operands);
@@ -289,4 +322,38 @@ int arguments_check(const struct arguments *arguments)
 			status = check_level(each->section);
 	}
 	return status;
+}
+
+void describe_text(struct arguments *arguments, const char *name, const char *text,
+		   const char *usual)
+{
+	if (text)
+		arguments_append(arguments, syntax_option(arguments->syntax, name), text)
+			->is_default = usual && strcmp(text, usual) == 0;
+}
+
+void describe_integer(struct arguments *arguments, const char *name, int64_t value)
+{
+	struct argument *list = (struct argument *)arguments_find(arguments, name);
+	AUTO_FREE char *text = text_format("%" PRId64, value);
+
+	if (list)
+		text_join(&list->text, ",", text);
+	else
+		describe_text(arguments, name, text, NULL);
+}
+
+struct arguments *describe_choice(struct arguments *arguments, const char *name, int value,
+				  int usual)
+{
+	const struct option_spec *option = syntax_option(arguments->syntax, name);
+	const struct word *word = word_find(option->words, value);
+	struct argument *argument =
+		arguments_append(arguments, option, word_text(option->words, value));
+
+	argument->choice = value;
+	argument->is_default = value == usual;
+	if (word && word->section)
+		argument->section = arguments_new(word->text, word->section, arguments);
+	return argument->section;
 }

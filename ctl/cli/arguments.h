@@ -1,5 +1,11 @@
-/* A parsed command line: the general options, inside them a verb's, and inside those sections. */
+/*
+ * A parsed command line. It has levels: the general options, inside them a verb's, and inside those
+ * the sections that follow a --condition or an --action. A YAML file is read into the same
+ * structure, and an object is described in it to be printed or saved.
+ */
 #pragma once
+
+#include <stdint.h>
 
 #include "base/scoped.h"
 #include "ctl/cli/syntax.h"
@@ -33,16 +39,9 @@ DEFINE_AUTO(arguments, arguments_free)
 /* @words ends with NULL, and must outlive @arguments. */
 int arguments_parse(struct arguments *arguments, char **words);
 
-/* NULL if @syntax has no option of that long name. */
-const struct option_spec *syntax_option(const struct syntax *syntax, const char *name);
-
 /* Adds a use of @option; @text is copied, and @where borrowed. NULL once it has complained. */
 struct argument *arguments_add(struct arguments *arguments, const struct option_spec *option,
 			       const char *text, const char *where);
-
-/* Likewise, but checks nothing and looks up no word. */
-struct argument *arguments_append(struct arguments *arguments, const struct option_spec *option,
-				  const char *text);
 
 /* @word must outlive @arguments. */
 int arguments_add_operand(struct arguments *arguments, char *word);
@@ -70,3 +69,20 @@ const struct argument *argument_next(const struct argument *argument);
 
 /* Fails if both options were used. */
 int arguments_exclude(const struct arguments *arguments, const char *name, const char *other);
+
+/*
+ * These put an object back into the options that would make it. @usual is the option's default, or
+ * NULL. A NULL @text adds nothing, and a second integer follows the first after a comma.
+ */
+void describe_text(struct arguments *arguments, const char *name, const char *text,
+		   const char *usual);
+void describe_integer(struct arguments *arguments, const char *name, int64_t value);
+
+#define NO_DEFAULT (-1)
+
+/*
+ * For an option that takes one of its words, and gives the section of that word if it has one. A
+ * value that only a newer daemon has is an "unknown" that nothing reads back.
+ */
+struct arguments *describe_choice(struct arguments *arguments, const char *name, int value,
+				  int usual);

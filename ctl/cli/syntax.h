@@ -1,4 +1,7 @@
-/* Describes a command line. The parser, the help, the man page and completion work from these. */
+/*
+ * The grammar of tallyctl's command line, as data: which options a verb has, and which values they
+ * take. The parser, the YAML reader, the help, the man page and completion all work from it.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -11,6 +14,7 @@ struct word {
 	const char *text;
 	int value;
 	const struct syntax *section; /* the options that belong to this word, and follow it */
+	unsigned int part; /* or which rows of an option table do; see struct option_spec */
 };
 
 /* A list ends with a NULL name. */
@@ -23,7 +27,22 @@ struct option_spec {
 	bool repeatable;
 	bool required;
 	const char *alias;
+	const char *needs;    /* another option, without which this one is refused */
+	const char *excludes; /* another option, with which this one is refused */
+	unsigned int parts;   /* in a table, a bit for each part that has it; 0 for all */
 };
+
+/* Options whose rows begin with a struct option_spec, and go on with what their owner needs. */
+struct option_table {
+	const void *rows;
+	size_t row_size;
+	size_t count;
+};
+
+#define OPTION_TABLE(rows)                                              \
+	{                                                               \
+		(rows), sizeof(*(rows)), sizeof(rows) / sizeof(*(rows)) \
+	}
 
 struct syntax {
 	const char *summary;
@@ -31,7 +50,29 @@ struct syntax {
 	const char *operands;              /* as the help shows them */
 	size_t min_operands;
 	size_t max_operands;
-	const char *operand_option; /* the operand is a short way to give this option */
-	bool options_first;         /* the first operand ends the options */
-	bool operand_is_new;        /* it names what does not exist yet, so it is not completed */
+	const struct option_table *tables[2]; /* more options, which come before those above */
+	unsigned int part;                    /* which rows of them it has */
+	const char *operand_option;           /* the operand is a short way to give this option */
+	bool options_first;                   /* the first operand ends the options */
+	bool operand_is_new; /* it names what does not exist yet, so it is not completed */
 };
+
+/* The option of @syntax after @previous, or the first for NULL. NULL after the last. */
+const struct option_spec *syntax_next(const struct syntax *syntax,
+				      const struct option_spec *previous);
+
+#define FOR_EACH_OPTION(option, syntax)                                                \
+	for (const struct option_spec *(option) = syntax_next(syntax, NULL); (option); \
+	     (option) = syntax_next(syntax, option))
+
+/* NULL if @syntax has no option of that long name. */
+const struct option_spec *syntax_option(const struct syntax *syntax, const char *name);
+
+/* 0 if it has none here. A syntax that has options of its own keeps the letters for those. */
+static inline char syntax_letter(const struct syntax *syntax, const struct option_spec *option)
+{
+	return (char)(option->parts && syntax->options ? 0 : option->letter);
+}
+
+/* Whether the option's one value is a list with commas, which YAML and JSON write as a list. */
+bool option_takes_commas(const struct option_spec *option);

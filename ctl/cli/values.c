@@ -57,11 +57,18 @@ const struct word *parse_word(const char *where, const char *option, const char 
 	return NULL;
 }
 
-const char *word_text(const struct word *words, int value)
+const struct word *word_find(const struct word *words, int value)
 {
 	while (words->text && words->value != value)
 		words++;
-	return words->text ? words->text : "unknown";
+	return words->text ? words : NULL;
+}
+
+const char *word_text(const struct word *words, int value)
+{
+	const struct word *word = word_find(words, value);
+
+	return word ? word->text : "unknown";
 }
 
 bool read_integer(const char *text, int64_t *value)

@@ -20,7 +20,8 @@ void guess_offer(struct guess *guess, const char *name);
 const struct word *parse_word(const char *where, const char *option, const char *text,
 			      const struct word *words);
 
-/* The usual spelling, or "unknown" for a value that only a newer daemon has. */
+/* The usual spelling. For a value that only a newer daemon has, these give NULL and "unknown". */
+const struct word *word_find(const struct word *words, int value);
 const char *word_text(const struct word *words, int value);
 
 /* The usual spellings, with commas between them. The caller frees it. */

@@ -1,6 +1,6 @@
 #include "ctl/client/channel.h"
 
-#include "ctl/cli/describe.h"
+#include "ctl/cli/arguments.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
 #include "ctl/cli/values.h"

@@ -9,7 +9,7 @@
 #include "ctl/client/client.h"
 #include "ctl/client/names.h"
 #include "ctl/run/counting.h"
-#include "ctl/trigger/rule.h"
+#include "ctl/trigger/options.h"
 
 /* An unfinished command line, split as a shell would split it, but with nothing expanded or run. */
 struct line {
@@ -206,15 +206,13 @@ static void offer_names(const struct offer *offer, const char *placeholder,
 static enum tally_event_rule_type type_taken_by(const struct option_spec *option,
 						const struct arguments *innermost)
 {
-	const struct traced_option *traced = traced_option_find(option->name);
+	const struct event_option *of_run = event_option_find(option->name);
 	bool is_name =
 		strcmp(option->name, "name") == 0 || strcmp(option->name, "exclude-name") == 0;
 
-	if (traced)
-		return traced->type;
-	if (strcmp(option->name, "pmu") == 0)
-		return TALLY_EVENT_RULE_TYPE_KERNEL_PMU;
-	if (!is_name || innermost->syntax != &rule_syntax)
+	if (of_run)
+		return of_run->type;
+	if (!is_name || !(option->parts & PART_RULES))
 		return TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT;
 
 	enum tally_event_rule_type type =
@@ -268,9 +266,7 @@ static struct arguments *innermost_of(struct arguments *arguments)
 static void offer_options(const struct offer *offer, struct arguments *innermost)
 {
 	for (const struct arguments *level = innermost; level; level = level->outer) {
-		const struct option_spec *option = level->syntax->options;
-
-		for (; option && option->name; option++) {
+		FOR_EACH_OPTION (option, level->syntax) {
 			AUTO_FREE char *spelling = text_format("--%s", option->name);
 			AUTO_FREE char *word =
 				text_format("%s%s", spelling, option->placeholder ? "=" : "");

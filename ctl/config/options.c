@@ -60,7 +60,7 @@ static int refuse_key(const struct node *key, const char *what, const struct syn
 	struct guess guess = { .typed = key->text };
 	AUTO_FREE char *names = NULL;
 
-	for (const struct option_spec *option = syntax->options; option->name; option++) {
+	FOR_EACH_OPTION (option, syntax) {
 		guess_offer(&guess, option->name);
 		text_join(&names, ", ", option->name);
 	}
@@ -74,7 +74,7 @@ int node_expect_keys(const struct node *node, const char *what, const struct syn
 {
 	if (node->kind != NODE_MAPPING)
 		return REFUSE(node->where, "%s has to be a mapping, with lines such as '%s: ...'",
-			      what, syntax->options->name);
+			      what, syntax_next(syntax, NULL)->name);
 	for (size_t i = 0; i < node->count; i += 2) {
 		if (!syntax_option(syntax, node->items[i]->text))
 			return refuse_key(node->items[i], what, syntax);
@@ -140,7 +140,7 @@ static value_reader *reader_of(const struct option_spec *option)
 {
 	if (!option->placeholder)
 		return read_flag;
-	if (config_takes_commas(option))
+	if (option_takes_commas(option))
 		return read_with_commas;
 	return option->words && option->words->section ? read_section : read_text;
 }

@@ -11,8 +11,3 @@ static const struct option_spec channel_options[] = {
 };
 
 const struct syntax config_channel_syntax = { .options = channel_options };
-
-bool config_takes_commas(const struct option_spec *option)
-{
-	return option->placeholder && strstr(option->placeholder, ",...");
-}

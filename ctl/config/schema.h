@@ -6,6 +6,3 @@
 #define CONFIG_VERSION 1
 
 extern const struct syntax config_channel_syntax;
-
-/* Whether the option's one value is a list with commas, which a file writes as a YAML list. */
-bool config_takes_commas(const struct option_spec *option);

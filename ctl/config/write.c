@@ -1,6 +1,6 @@
 #include "ctl/config/write.h"
 
-#include "ctl/cli/describe.h"
+#include "ctl/cli/arguments.h"
 #include "ctl/client/channel.h"
 #include "ctl/config/scalar.h"
 #include "ctl/config/schema.h"
@@ -27,7 +27,7 @@ static void write_values(FILE *stream, const struct argument *first)
 {
 	if (!first->option->placeholder) {
 		fputs("true", stream);
-	} else if (config_takes_commas(first->option)) {
+	} else if (option_takes_commas(first->option)) {
 		write_commas(stream, first->text);
 	} else if (!argument_next(first)) {
 		scalar_write(stream, first->text);

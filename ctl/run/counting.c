@@ -7,51 +7,73 @@
 #include "ctl/cli/message.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
-#include "ctl/trigger/increment.h"
-#include "ctl/trigger/rule.h"
+#include "ctl/trigger/options.h"
 
-const struct traced_option traced_options[] = {
-	{ "syscall", "System calls", .type = TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY },
-	{ "syscall-exit", "System call exits", .type = TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_EXIT },
-	{ "tracepoint", "Tracepoints", .type = TALLY_EVENT_RULE_TYPE_KERNEL_TRACEPOINT },
-	{ "uprobe", "Function calls", TALLY_EVENT_RULE_TYPE_KERNEL_UPROBE, "elf:" },
-	{ "usdt", "USDT probes", TALLY_EVENT_RULE_TYPE_KERNEL_UPROBE, "sdt:" },
-	{ 0 },
+static const struct event_option event_options[] = {
+	{ { "user", 0, "GLOB", "Count these user events", .repeatable = true },
+	  .type = TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT },
+	{ { "pmu", 0, "EVENT,...", "Count these perf events", .repeatable = true },
+	  .type = TALLY_EVENT_RULE_TYPE_KERNEL_PMU },
+	{ { "syscall", 0, "GLOB", "Count entries into these system calls", .repeatable = true },
+	  TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY,
+	  .title = "System calls" },
+	{ { "syscall-exit", 0, "GLOB", "Count their exits, which have ret, errno and duration",
+	    .repeatable = true },
+	  TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_EXIT,
+	  .title = "System call exits" },
+	{ { "tracepoint", 0, "GLOB", "Count these kernel tracepoints", .repeatable = true },
+	  TALLY_EVENT_RULE_TYPE_KERNEL_TRACEPOINT,
+	  .title = "Tracepoints" },
+	{ { "uprobe", 0, "PATH:SYMBOL", "Count calls of this function", .repeatable = true },
+	  TALLY_EVENT_RULE_TYPE_KERNEL_UPROBE,
+	  "Function calls",
+	  "elf:" },
+	{ { "usdt", 0, "PATH:PROVIDER:NAME", "Count this USDT probe", .repeatable = true },
+	  TALLY_EVENT_RULE_TYPE_KERNEL_UPROBE,
+	  "USDT probes",
+	  "sdt:" },
 };
 
-const struct traced_option *traced_option_find(const char *name)
+const struct option_table event_option_table = OPTION_TABLE(event_options);
+
+const struct event_option *event_option_find(const char *name)
 {
-	for (const struct traced_option *option = traced_options; option->name; option++)
-		if (strcmp(option->name, name) == 0)
-			return option;
+	for (size_t i = 0; i < ARRAY_LENGTH(event_options); i++)
+		if (strcmp(event_options[i].spec.name, name) == 0)
+			return &event_options[i];
 	return NULL;
 }
 
-bool has_traced_option(const struct arguments *arguments)
+static bool is_traced_and_used(const struct event_option *option, const struct arguments *arguments)
 {
-	for (const struct traced_option *option = traced_options; option->name; option++)
-		if (arguments_find(arguments, option->name))
+	return option->title && arguments_find(arguments, option->spec.name);
+}
+
+static bool has_traced_option(const struct arguments *arguments)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(event_options); i++)
+		if (is_traced_and_used(&event_options[i], arguments))
 			return true;
 	return false;
 }
 
 /* SYMBOL or PROVIDER:NAME. */
-static const char *without_path(const struct traced_option *option, const char *text)
+static const char *without_path(const struct event_option *option, const char *text)
 {
 	const char *colon = strrchr(text, ':');
 
-	if (colon && strcmp(option->name, "usdt") == 0)
+	if (colon && strcmp(option->spec.name, "usdt") == 0)
 		colon = memrchr(text, ':', colon - text);
 	return colon && colon[1] ? colon + 1 : text;
 }
 
 /* It has its path only if another file's probe would otherwise share its key. */
-static const char *name_probe(const struct traced_option *option, const struct arguments *arguments,
+static const char *name_probe(const struct event_option *option, const struct arguments *arguments,
 			      const struct argument *use)
 {
 	const char *name = without_path(option, use->text);
 
-	FOR_EACH_ARGUMENT (other, arguments, option->name) {
+	FOR_EACH_ARGUMENT (other, arguments, option->spec.name) {
 		if (strcmp(other->text, use->text) != 0 &&
 		    strcmp(without_path(option, other->text), name) == 0)
 			return use->text;
@@ -59,9 +81,10 @@ static const char *name_probe(const struct traced_option *option, const struct a
 	return name;
 }
 
-enum tally_error traced_rule_create(struct tally *handle, const struct traced_option *option,
-				    const struct arguments *arguments, const struct argument *use,
-				    struct tally_event_rule **rule)
+static enum tally_error traced_rule_create(struct tally *handle, const struct event_option *option,
+					   const struct arguments *arguments,
+					   const struct argument *use,
+					   struct tally_event_rule **rule)
 {
 	const char *prefix = option->location_prefix;
 
@@ -158,8 +181,7 @@ static int count_rule(const struct counting *counting, struct tally_event_rule *
 	AUTO(tally_action) action = NULL;
 
 	if (client_check(client, create_action(client->handle, rule, channel, &action)) ||
-	    rule_parse_filter(client, counting->arguments, rule) ||
-	    increment_parse(client, counting->arguments, action))
+	    options_set(client, counting->arguments, rule, action))
 		return EXIT_FAILED;
 	return client_check(client, add_trigger(client->handle, rule, action));
 }
@@ -176,7 +198,7 @@ static int count_user_glob(const struct counting *counting, const char *glob)
 	return count_rule(counting, rule, channel_name(TALLY_MAP_CHANNEL_TYPE_USER));
 }
 
-static int count_traced_use(const struct counting *counting, const struct traced_option *option,
+static int count_traced_use(const struct counting *counting, const struct event_option *option,
 			    const struct argument *use)
 {
 	const struct client *client = counting->client;
@@ -186,18 +208,18 @@ static int count_traced_use(const struct counting *counting, const struct traced
 						    use, &rule)) ||
 	    client_check(client, tally_event_rule_set_process(rule, counting->pid, true)))
 		return EXIT_FAILED;
-	return count_rule(counting, rule, option->name);
+	return count_rule(counting, rule, option->spec.name);
 }
 
-static int count_traced_option(const struct counting *counting, const struct traced_option *option)
+static int count_traced_option(const struct counting *counting, const struct event_option *option)
 {
-	if (!arguments_find(counting->arguments, option->name))
+	if (!is_traced_and_used(option, counting->arguments))
 		return EXIT_OK;
 
-	int status =
-		add_channel(counting, TALLY_MAP_CHANNEL_TYPE_KERNEL, option->name, MAX_TRACED_KEYS);
+	int status = add_channel(counting, TALLY_MAP_CHANNEL_TYPE_KERNEL, option->spec.name,
+				 MAX_TRACED_KEYS);
 
-	FOR_EACH_ARGUMENT (use, counting->arguments, option->name)
+	FOR_EACH_ARGUMENT (use, counting->arguments, option->spec.name)
 		status = status ? status : count_traced_use(counting, option, use);
 	return status;
 }
@@ -305,18 +327,14 @@ static int count_perf_events(struct counting *counting)
 	return status;
 }
 
+/* An option such as --by needs events with fields, so by itself it means the user events. */
 static bool asks_for_user_events(const struct arguments *arguments)
 {
-	static const char *const options[] = {
-		"user", "filter", "by", "amount", "histogram", "buckets", "unit", "description",
-	};
-
-	if (has_traced_option(arguments))
-		return arguments_find(arguments, "user");
-	for (size_t i = 0; i < ARRAY_LENGTH(options); i++) {
-		if (arguments_find(arguments, options[i]))
-			return true;
-	}
+	if (arguments_find(arguments, "user"))
+		return true;
+	for (const struct argument *use = arguments->first; use; use = use->next)
+		if (use->option->parts & PART_RUN)
+			return !has_traced_option(arguments);
 	return false;
 }
 
@@ -336,8 +354,8 @@ int counting_start(const struct client *client, const struct arguments *argument
 	};
 	if (!status && (counting->asked_for_user_events || (!has_pmu && !has_traced)))
 		status = count_user_events(counting);
-	for (const struct traced_option *option = traced_options; !status && option->name; option++)
-		status = count_traced_option(counting, option);
+	for (size_t i = 0; !status && i < ARRAY_LENGTH(event_options); i++)
+		status = count_traced_option(counting, &event_options[i]);
 	if (!status && (has_pmu || (!arguments_find(arguments, "user") && !has_traced)))
 		status = count_perf_events(counting);
 	if (!status)

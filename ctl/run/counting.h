@@ -7,36 +7,21 @@
 #include "ctl/cli/arguments.h"
 #include "ctl/client/reading.h"
 
-/* clang-format off */
-#define TRACED_OPTIONS \
-	{ "syscall", 0, "GLOB", "Count entries into these system calls", .repeatable = true }, \
-	{ "syscall-exit", 0, "GLOB", "Count their exits, which have ret, errno and duration", \
-	  .repeatable = true }, \
-	{ "tracepoint", 0, "GLOB", "Count these kernel tracepoints", .repeatable = true }, \
-	{ "uprobe", 0, "PATH:SYMBOL", "Count calls of this function", .repeatable = true }, \
-	{ "usdt", 0, "PATH:PROVIDER:NAME", "Count this USDT probe", .repeatable = true }
-/* clang-format on */
-
-/* Each has a channel of its name, since an entry and an exit would share a key. */
-struct traced_option {
-	const char *name;
-	const char *title;
+/* An option of `run` that names events to count, such as --syscall. */
+struct event_option {
+	struct option_spec spec;
 	enum tally_event_rule_type type;
+
+	/* Those that BPF counts have these. Each counts in a channel of its own name, since an
+	 * entry and an exit would share a key. */
+	const char *title;
 	const char *location_prefix; /* NULL if it takes a glob */
 };
 
-/* Ends with a NULL name. */
-extern const struct traced_option traced_options[];
+extern const struct option_table event_option_table;
 
 /* NULL if none has that name. */
-const struct traced_option *traced_option_find(const char *name);
-
-bool has_traced_option(const struct arguments *arguments);
-
-/* The rule for @use, which is one of @arguments' uses of @option. */
-enum tally_error traced_rule_create(struct tally *handle, const struct traced_option *option,
-				    const struct arguments *arguments, const struct argument *use,
-				    struct tally_event_rule **rule);
+const struct event_option *event_option_find(const char *name);
 
 struct warnings {
 	ARRAY(char *);

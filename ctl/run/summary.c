@@ -52,10 +52,10 @@ void show_summary(FILE *stream, const struct command *command, const struct read
 	print_ending(stream, command);
 	for (size_t i = 0; i < reading->channel_count; i++) {
 		const struct channel *channel = &reading->channels[i];
-		const struct traced_option *traced = traced_option_find(channel->name);
+		const struct event_option *option = event_option_find(channel->name);
 
-		if (traced)
-			show_traced(stream, channel, traced->title);
+		if (option && option->title)
+			show_traced(stream, channel, option->title);
 		else if (channel->key_count || channel->drop_count)
 			show_channel(stream, channel, &(struct selection){ 0 },
 				     channel->type == TALLY_MAP_CHANNEL_TYPE_USER ? "User events"

@@ -5,7 +5,7 @@
 #include "ctl/cli/table.h"
 #include "ctl/cli/values.h"
 #include "ctl/json/document.h"
-#include "ctl/trigger/rule.h"
+#include "ctl/trigger/options.h"
 
 static const struct word field_type_words[] = {
 	{ "int", .value = TALLY_FIELD_TYPE_SIGNED },

@@ -8,16 +8,10 @@
 #include "ctl/run/counting.h"
 #include "ctl/run/private-daemon.h"
 #include "ctl/run/summary.h"
-#include "ctl/trigger/increment.h"
-#include "ctl/trigger/rule.h"
+#include "ctl/trigger/options.h"
 #include "ctl/verbs/verb.h"
 
 static const struct option_spec options[] = {
-	{ "user", 0, "GLOB", "Count these user events", .repeatable = true },
-	{ "pmu", 0, "EVENT,...", "Count these perf events", .repeatable = true },
-	TRACED_OPTIONS,
-	FILTER_OPTION(0),
-	INCREMENT_OPTIONS,
 	{ "format", 'f', "FORMAT", "What to write (default: table)", .words = format_words },
 	{ "output", 'o', "FILE", .help = "Where to write it; - is stdout (default: stderr)" },
 	{ 0 },
@@ -124,7 +118,8 @@ const struct verb verb_run = {
 	.name = "run",
 	.syntax = { "Count a command and its descendants, with no set-up", options,
 		    "[--] COMMAND [ARGUMENT]...", .min_operands = 1, .max_operands = SIZE_MAX,
-		    .options_first = true },
+		    .options_first = true, .tables = { &event_option_table, &trigger_option_table },
+		    .part = PART_RUN },
 	.example = "tallyctl run --user='http:*' --by=route --pmu=task-clock -- ./server",
 	.reach = REACH_OWN,
 	.failure_status = EXIT_RUN_FAILED,

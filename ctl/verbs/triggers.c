@@ -2,12 +2,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "ctl/cli/escape.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/values.h"
 #include "ctl/json/document.h"
-#include "ctl/json/trigger.h"
-#include "ctl/trigger/condition.h"
-#include "ctl/trigger/echo.h"
 #include "ctl/trigger/trigger.h"
 #include "ctl/verbs/verb.h"
 
@@ -51,14 +49,33 @@ const struct verb verb_add_trigger = {
 	.run = run_add_trigger,
 };
 
+/* Prints " NAME=VALUE" as it would be typed, after @dashes. Nothing for a NULL @value. */
+static void print_pair(const char *dashes, const char *name, const char *value)
+{
+	AUTO_FREE char *quoted = value ? escape_for_shell(value) : NULL;
+
+	if (quoted)
+		printf(" %s%s=%s", dashes, name, quoted);
+}
+
+static struct json_object *identity_record(const struct tally_trigger *trigger)
+{
+	struct json_object *record = record_new();
+
+	record_text(record, "name", tally_trigger_get_name(trigger));
+	record_owner(record, tally_trigger_get_owner_uid(trigger),
+		     tally_trigger_get_owner_name(trigger));
+	return record;
+}
+
 static void print_section(const struct argument *opener)
 {
 	putchar(' ');
-	echo_option(opener->option->name, opener->text);
+	print_pair("--", opener->option->name, opener->text);
 	for (const struct argument *each = opener->section ? opener->section->first : NULL; each;
 	     each = each->next) {
 		if (each->option->placeholder)
-			echo_option(each->option->name, each->text);
+			print_pair("--", each->option->name, each->text);
 		else
 			printf(" --%s", each->option->name);
 	}
@@ -88,9 +105,13 @@ static void print_json(const struct tally_trigger_set *triggers)
 {
 	struct document document = begin_listing("list-triggers", "triggers");
 
-	for (size_t i = 0; i < tally_trigger_set_get_count(triggers); i++)
-		document_add(&document,
-			     trigger_record(tally_trigger_set_get_at_index(triggers, i)));
+	for (size_t i = 0; i < tally_trigger_set_get_count(triggers); i++) {
+		const struct tally_trigger *trigger = tally_trigger_set_get_at_index(triggers, i);
+		struct json_object *record = identity_record(trigger);
+
+		record_trigger(record, trigger);
+		document_add(&document, record);
+	}
 	document_close(&document);
 }
 
@@ -213,7 +234,7 @@ static void print_explanation(const struct tally_explanation *explanation,
 static struct json_object *explanation_record(const struct tally_explanation *explanation,
 					      const struct tally_trigger *trigger)
 {
-	struct json_object *record = trigger_identity_record(trigger);
+	struct json_object *record = identity_record(trigger);
 
 	record_flag(record, "bound", tally_explanation_is_bound(explanation));
 	record_count(record, "sites", tally_explanation_get_site_count(explanation));
@@ -299,16 +320,16 @@ static void print_notification(const struct tally_notification *notification)
 	AUTO_FREE char *time = format_time(tally_notification_get_time(notification));
 
 	fputs(time, stdout);
-	echo_field("trigger", tally_notification_get_trigger_name(notification));
-	echo_field("condition", word_text(condition_words, type));
-	echo_field("session", tally_notification_get_session_name(notification));
-	echo_field("channel", tally_notification_get_channel_name(notification));
-	echo_field("key", tally_notification_get_key(notification));
+	print_pair("", "trigger", tally_notification_get_trigger_name(notification));
+	print_pair("", "condition", word_text(condition_words, type));
+	print_pair("", "session", tally_notification_get_session_name(notification));
+	print_pair("", "channel", tally_notification_get_channel_name(notification));
+	print_pair("", "key", tally_notification_get_key(notification));
 	if (type == TALLY_CONDITION_TYPE_MAP_VALUE_GE)
 		printf(" value=%" PRId64, tally_notification_get_value(notification));
 	if (type == TALLY_CONDITION_TYPE_PROCESS_EXITED)
 		printf(" pid=%d", tally_notification_get_pid(notification));
-	echo_field("process", tally_notification_get_process_name(notification));
+	print_pair("", "process", tally_notification_get_process_name(notification));
 	if (missed)
 		printf(" missed=%" PRIu64, missed);
 	putchar('\n');

@@ -1,0 +1,506 @@
+#include "ctl/trigger/options.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "ctl/cli/memory.h"
+#include "ctl/cli/message.h"
+#include "ctl/cli/values.h"
+#include "ctl/client/vocabulary.h"
+
+#define LEVEL_COUNT (TALLY_LEVEL_DEBUG + 1)
+
+/* One use of an option, and the object that it is for. */
+struct setting {
+	const struct client *client;
+	const struct arguments *arguments;
+	const char *text;
+	const char *where;
+	struct tally_event_rule *rule;
+	struct tally_action *action;
+};
+
+struct trigger_option {
+	struct option_spec spec;
+
+	/*
+	 * How it is set: by a function of the library that takes the text as it is, or else by one
+	 * here. It has none if a constructor in trigger.c takes it, or another option's setter.
+	 */
+	enum tally_error (*set_on_rule)(struct tally_event_rule *rule, const char *text);
+	enum tally_error (*set_on_action)(struct tally_action *action, const char *text);
+	int (*set)(const struct setting *setting);
+
+	/* How it is read back, likewise. */
+	const char *(*get_of_rule)(const struct tally_event_rule *rule);
+	const char *(*get_of_condition)(const struct tally_condition *condition);
+	const char *(*get_of_action)(const struct tally_action *action);
+	void (*get)(const struct option_reader *reader);
+
+	const char *member; /* its name in JSON, if that is another */
+};
+
+/* A type of rule is a row, which its other spellings follow. */
+const struct word rule_type_words[] = {
+	{ "user", TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT, .part = PART_USER_RULE },
+	{ "user:tracepoint", .value = TALLY_EVENT_RULE_TYPE_USER_TRACEPOINT },
+	{ "kernel:tracepoint", TALLY_EVENT_RULE_TYPE_KERNEL_TRACEPOINT,
+	  .part = PART_KERNEL_GLOB_RULE },
+	{ "kernel", .value = TALLY_EVENT_RULE_TYPE_KERNEL_TRACEPOINT },
+	{ "kernel:syscall:entry", TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY,
+	  .part = PART_KERNEL_GLOB_RULE },
+	{ "syscall:entry", .value = TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY },
+	{ "kernel:syscall:exit", TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_EXIT,
+	  .part = PART_KERNEL_GLOB_RULE },
+	{ "syscall:exit", .value = TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_EXIT },
+	{ "kernel:syscall:entry+exit", TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY_EXIT,
+	  .part = PART_KERNEL_GLOB_RULE },
+	{ "syscall:entry+exit", .value = TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY_EXIT },
+	{ "kernel:syscall", .value = TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY_EXIT },
+	{ "syscall", .value = TALLY_EVENT_RULE_TYPE_KERNEL_SYSCALL_ENTRY_EXIT },
+	{ "kernel:kprobe", TALLY_EVENT_RULE_TYPE_KERNEL_KPROBE, .part = PART_PROBE_RULE },
+	{ "kprobe", .value = TALLY_EVENT_RULE_TYPE_KERNEL_KPROBE },
+	{ "kernel:uprobe", TALLY_EVENT_RULE_TYPE_KERNEL_UPROBE, .part = PART_PROBE_RULE },
+	{ "uprobe", .value = TALLY_EVENT_RULE_TYPE_KERNEL_UPROBE },
+	{ "kernel:pmu", TALLY_EVENT_RULE_TYPE_KERNEL_PMU, .part = PART_PMU_RULE },
+	{ 0 },
+};
+
+static const struct word rate_words[] = {
+	{ "every", .value = TALLY_RATE_POLICY_EVERY_N },
+	{ "once-after", .value = TALLY_RATE_POLICY_ONCE_AFTER_N },
+	{ 0 },
+};
+
+enum trigger_part rule_part(enum tally_event_rule_type type)
+{
+	const struct word *word = word_find(rule_type_words, type);
+
+	/* Of a type that only a newer daemon has, what most rules have is shown. */
+	return word ? word->part : PART_KERNEL_GLOB_RULE;
+}
+
+enum tally_map_channel_type rule_channel_type(const struct tally_event_rule *rule)
+{
+	return rule && rule_part(tally_event_rule_get_type(rule)) & PART_KERNEL_RULES
+		       ? TALLY_MAP_CHANNEL_TYPE_KERNEL
+		       : TALLY_MAP_CHANNEL_TYPE_USER;
+}
+
+static int check(const struct setting *setting, enum tally_error error)
+{
+	return client_check_text(setting->client, setting->where, error, setting->text);
+}
+
+static void put_member(const struct option_reader *reader, struct json_object *value)
+{
+	struct json_object *list = json_object_object_get(reader->record, reader->member);
+
+	if (json_object_is_type(list, json_type_array))
+		list_add(list, value);
+	else
+		record_set(reader->record, reader->member, value);
+}
+
+/* These give the option that is being read a value, or one more. @usual is its default. */
+static void put_text(const struct option_reader *reader, const char *text, const char *usual)
+{
+	if (!reader->record)
+		describe_text(reader->section, reader->option->name, text, usual);
+	else if (text)
+		put_member(reader, string_new(text));
+}
+
+static void put_integer(const struct option_reader *reader, int64_t value)
+{
+	if (reader->record)
+		put_member(reader, must(json_object_new_int64(value)));
+	else
+		describe_integer(reader->section, reader->option->name, value);
+}
+
+static void put_flag(const struct option_reader *reader, bool flag)
+{
+	if (reader->record)
+		record_flag(reader->record, reader->member, flag);
+	else if (flag)
+		put_text(reader, "", NULL);
+}
+
+static void put_word(const struct option_reader *reader, int value, int usual)
+{
+	const struct word *words = reader->option->words;
+
+	put_text(reader, word_text(words, value),
+		 usual == NO_DEFAULT ? NULL : word_text(words, usual));
+}
+
+static void get_rule_type(const struct option_reader *reader)
+{
+	put_word(reader, tally_event_rule_get_type(reader->rule), NO_DEFAULT);
+}
+
+static void get_event_name(const struct option_reader *reader)
+{
+	put_text(reader, tally_event_rule_get_name(reader->rule),
+		 tally_event_rule_get_location(reader->rule) ?: "*");
+}
+
+static void get_exclusions(const struct option_reader *reader)
+{
+	for (size_t i = 0; i < tally_event_rule_get_exclusion_count(reader->rule); i++)
+		put_text(reader, tally_event_rule_get_exclusion_at_index(reader->rule, i), NULL);
+}
+
+static int set_level(const struct setting *setting)
+{
+	bool is_range = ends_with(setting->text, "..");
+	AUTO_FREE char *name =
+		must(strndup(setting->text, strlen(setting->text) - (is_range ? 2 : 0)));
+	struct word levels[LEVEL_COUNT + 1] = { 0 };
+
+	if (is_range && !*name)
+		return EXIT_OK;
+	for (int level = 0; level < LEVEL_COUNT; level++)
+		levels[level] = (struct word){ tally_level_name(level), .value = level };
+
+	const struct word *level = parse_word(setting->where, "log-level", name, levels);
+	enum tally_level_match match =
+		is_range ? TALLY_LEVEL_MATCH_AT_LEAST_AS_SEVERE : TALLY_LEVEL_MATCH_EXACTLY;
+
+	return level ? check(setting,
+			     tally_event_rule_set_level(setting->rule, match, level->value))
+		     : EXIT_USAGE;
+}
+
+static void get_level(const struct option_reader *reader)
+{
+	enum tally_level_match match = tally_event_rule_get_level_match(reader->rule);
+	const char *level = tally_level_name(tally_event_rule_get_level(reader->rule));
+	bool is_range = match == TALLY_LEVEL_MATCH_AT_LEAST_AS_SEVERE;
+
+	if (match != TALLY_LEVEL_MATCH_ANY && level) {
+		AUTO_FREE char *text =
+			text_format("%s%s", level, is_range && !reader->record ? ".." : "");
+
+		put_text(reader, text, NULL);
+	}
+	if (reader->record)
+		record_flag(reader->record, "or_more_severe", is_range);
+}
+
+static int set_pid(const struct setting *setting)
+{
+	bool from_exec = arguments_find(setting->arguments, "from-exec");
+	int64_t pid;
+
+	if (parse_integer_at(setting->where, "pid", setting->text, 1, INT_MAX, &pid))
+		return EXIT_USAGE;
+	return check(setting, tally_event_rule_set_process(setting->rule, (pid_t)pid, from_exec));
+}
+
+static void get_pid(const struct option_reader *reader)
+{
+	if (tally_event_rule_get_process(reader->rule))
+		put_integer(reader, tally_event_rule_get_process(reader->rule));
+}
+
+static void get_from_exec(const struct option_reader *reader)
+{
+	put_flag(reader, tally_event_rule_is_from_exec(reader->rule));
+}
+
+static void get_session(const struct option_reader *reader)
+{
+	put_text(reader,
+		 reader->action ? tally_action_get_session_name(reader->action)
+				: tally_condition_get_session_name(reader->condition),
+		 reader->implied_session);
+}
+
+static void get_channel_type(const struct option_reader *reader)
+{
+	put_word(reader,
+		 reader->action ? tally_action_get_channel_type(reader->action)
+				: tally_condition_get_channel_type(reader->condition),
+		 rule_channel_type(reader->rule));
+}
+
+static void get_threshold(const struct option_reader *reader)
+{
+	put_integer(reader, tally_condition_get_threshold(reader->condition));
+}
+
+static void get_labels(const struct option_reader *reader)
+{
+	for (size_t i = 0; i < tally_action_get_by_field_count(reader->action); i++)
+		put_text(reader, tally_action_get_by_field_at_index(reader->action, i), NULL);
+}
+
+static int set_amount(const struct setting *setting)
+{
+	int64_t amount;
+
+	if (!strspn(setting->text, "+-0123456789"))
+		return check(setting,
+			     tally_action_set_amount_field(setting->action, setting->text));
+	if (parse_integer_at(setting->where, "amount", setting->text, INT64_MIN, INT64_MAX,
+			     &amount))
+		return EXIT_USAGE;
+	return check(setting, tally_action_set_amount(setting->action, amount));
+}
+
+/* The field of an amount of that @type, or else NULL. */
+static const char *field_if(const struct tally_action *action, enum tally_amount_type type)
+{
+	return tally_action_get_amount_type(action) == type ? tally_action_get_amount_field(action)
+							    : NULL;
+}
+
+static void get_amount(const struct option_reader *reader)
+{
+	enum tally_amount_type type = tally_action_get_amount_type(reader->action);
+	const char *field = field_if(reader->action, TALLY_AMOUNT_TYPE_FIELD);
+
+	if (type == TALLY_AMOUNT_TYPE_CONSTANT)
+		put_integer(reader, tally_action_get_amount(reader->action));
+	else if (type == TALLY_AMOUNT_TYPE_ONE && reader->record)
+		put_integer(reader, 1);
+	if (reader->record)
+		record_text(reader->record, "amount_field", field);
+	else
+		put_text(reader, field, NULL);
+}
+
+static int set_histogram(const struct setting *setting)
+{
+	const struct argument *buckets = arguments_find(setting->arguments, "buckets");
+	const char *where = buckets ? buckets->where : setting->where;
+	AUTO_FREE char *list = buckets ? must(strdup(buckets->text)) : NULL;
+	AUTO_FREE int64_t *bounds = allocate(list ? strlen(list) : 0, sizeof(*bounds));
+	size_t count = 0;
+
+	for (char *rest = list; buckets && rest;) {
+		const char *bound = strsep(&rest, ",");
+
+		if (!read_integer(bound + strspn(bound, " "), &bounds[count++]))
+			return REFUSE(where,
+				      "--buckets takes integers with commas between, not '%s'",
+				      buckets->text);
+	}
+	return client_check_at(
+		setting->client, where,
+		tally_action_set_histogram(setting->action, setting->text, bounds, count));
+}
+
+static const char *histogram_of(const struct tally_action *action)
+{
+	return field_if(action, TALLY_AMOUNT_TYPE_HISTOGRAM);
+}
+
+static void get_buckets(const struct option_reader *reader)
+{
+	for (size_t i = 0; i < tally_action_get_bucket_count(reader->action); i++)
+		put_integer(reader, tally_action_get_bucket_at_index(reader->action, i));
+}
+
+static int set_rate_policy(const struct setting *setting)
+{
+	const char *colon = strchr(setting->text, ':');
+	int64_t rate;
+
+	if (!colon || !read_integer(colon + 1, &rate) || rate < 1)
+		return REFUSE(
+			setting->where,
+			"--rate-policy takes every:N or once-after:N, with N above 0, not '%s'",
+			setting->text);
+
+	AUTO_FREE char *name = must(strndup(setting->text, colon - setting->text));
+	const struct word *policy = parse_word(setting->where, "rate-policy", name, rate_words);
+
+	return policy ? check(setting,
+			      tally_action_set_rate_policy(setting->action, policy->value, rate))
+		      : EXIT_USAGE;
+}
+
+static void get_rate_policy(const struct option_reader *reader)
+{
+	enum tally_rate_policy policy = tally_action_get_rate_policy(reader->action);
+	uint64_t rate = tally_action_get_rate(reader->action);
+
+	if (policy == TALLY_RATE_POLICY_ALWAYS)
+		return;
+	if (reader->record) {
+		struct json_object *record = record_child(reader->record, reader->member);
+
+		record_word(record, "type", rate_words, policy);
+		record_count(record, "count", rate);
+	} else {
+		AUTO_FREE char *text =
+			text_format("%s:%" PRIu64, word_text(rate_words, policy), rate);
+
+		put_text(reader, text, NULL);
+	}
+}
+
+/* Every list of options has the order of these rows. */
+static const struct trigger_option options[] = {
+	{ { "type", 't', "TYPE", "The kind of event", rule_type_words, .required = true,
+	    .parts = PART_RULES },
+	  .get = get_rule_type },
+	{ { "name", 'n', "NAME", "A glob of events (default: *), or one PMU event",
+	    .parts = PART_RULES & ~PART_PROBE_RULE },
+	  .get = get_event_name },
+	{ { "location", 'L', "LOCATION",
+	    "kprobe: SYMBOL[+OFFSET]; uprobe: [elf:]PATH:SYMBOL or sdt:PATH:PROVIDER:NAME",
+	    .parts = PART_PROBE_RULE },
+	  .get_of_rule = tally_event_rule_get_location },
+	{ { "event-name", 'E', "NAME", "What to call a probe's event (default: its location)",
+	    .parts = PART_PROBE_RULE },
+	  .get = get_event_name,
+	  .member = "event_name" },
+	{ { "exclude-name", 'x', "GLOB", "Leave out these events", .repeatable = true,
+	    .parts = PART_USER_RULE | PART_KERNEL_GLOB_RULE },
+	  .set_on_rule = tally_event_rule_add_exclusion,
+	  .get = get_exclusions,
+	  .member = "exclude_names" },
+	{ { "log-level", 'l', "LEVEL[..]", "Exactly this level, or with .. at least as severe",
+	    .parts = PART_USER_RULE },
+	  .set = set_level,
+	  .get = get_level,
+	  .member = "log_level" },
+	{ { "filter", 'f', "EXPRESSION", "Only events for which this is true",
+	    .parts = (PART_RULES & ~PART_PMU_RULE) | PART_RUN },
+	  .set_on_rule = tally_event_rule_set_filter,
+	  .get_of_rule = tally_event_rule_get_filter },
+	{ { "pid", 0, "PID", "Kernel: only this process and its descendants",
+	    .parts = PART_KERNEL_RULES },
+	  .set = set_pid,
+	  .get = get_pid },
+	{ { "from-exec", .help = "Kernel: begin at that process's next exec", .needs = "pid",
+	    .parts = PART_KERNEL_RULES },
+	  .get = get_from_exec,
+	  .member = "from_exec" },
+	{ { "cgroup", 0, "PATH", "Kernel: only this cgroup and those below it",
+	    .parts = PART_KERNEL_RULES },
+	  .set_on_rule = tally_event_rule_set_cgroup,
+	  .get_of_rule = tally_event_rule_get_cgroup },
+
+	{ { "session", 's', "SESSION", "Only this session (default: any)",
+	    .parts = PART_SESSION_CONDITION },
+	  .get_of_condition = tally_condition_get_session_name },
+	{ { "process-name", 0, "GLOB", "Only commands whose name matches (default: *)",
+	    .parts = PART_PROCESS_CONDITION },
+	  .get_of_condition = tally_condition_get_process_name,
+	  .member = "process_name" },
+	{ { "session", 's', "SESSION", "Instead of the current session",
+	    .parts = PART_THRESHOLD | PART_INCREMENT | PART_SESSION_ACTION },
+	  .get = get_session },
+	{ { "type", 't', "TYPE", "The channel's type (default: user)", channel_type_words,
+	    .parts = PART_THRESHOLD },
+	  .get = get_channel_type,
+	  .member = "channel_type" },
+	{ { "channel", 'c', "CHANNEL", "The channel to watch", .required = true,
+	    .parts = PART_THRESHOLD },
+	  .get_of_condition = tally_condition_get_channel_name },
+	{ { "key", 'k', "KEY", "The key itself, not a template", .required = true,
+	    .parts = PART_THRESHOLD },
+	  .get_of_condition = tally_condition_get_key },
+	{ { "threshold", 0, "INTEGER", "The total to reach", .required = true,
+	    .parts = PART_THRESHOLD },
+	  .get = get_threshold },
+
+	{ { "type", 't', "TYPE", "The channel's type (default: the event's)", channel_type_words,
+	    .parts = PART_INCREMENT },
+	  .get = get_channel_type,
+	  .member = "channel_type" },
+	{ { "channel", 'c', "CHANNEL", "The channel to count in", .required = true,
+	    .parts = PART_INCREMENT },
+	  .get_of_action = tally_action_get_channel_name },
+	{ { "key", 'k', "TEMPLATE", "May hold {event_name} and {provider_name}", .required = true,
+	    .parts = PART_INCREMENT },
+	  .get_of_action = tally_action_get_key_template },
+	{ { "by", 0, "FIELD", "Make a key for each value of the field", .repeatable = true,
+	    .parts = PART_INCREMENT | PART_RUN },
+	  .set_on_action = tally_action_add_by_field,
+	  .get = get_labels },
+	{ { "amount", 0, "FIELD|INTEGER", "Add this instead of 1",
+	    .parts = PART_INCREMENT | PART_RUN },
+	  .set = set_amount,
+	  .get = get_amount },
+	{ { "histogram", 0, "FIELD", "Keep a histogram of the field", .excludes = "amount",
+	    .parts = PART_INCREMENT | PART_RUN },
+	  .set = set_histogram,
+	  .get_of_action = histogram_of },
+	{ { "buckets", 0, "BOUND,...", "Its inclusive upper bounds (default: powers of two)",
+	    .needs = "histogram", .parts = PART_INCREMENT | PART_RUN },
+	  .get = get_buckets },
+	{ { "unit", 0, "UNIT", "The unit of what is added, such as ns or bytes",
+	    .parts = PART_INCREMENT | PART_RUN },
+	  .set_on_action = tally_action_set_unit,
+	  .get_of_action = tally_action_get_unit },
+	{ { "description", 0, "TEXT", "What is counted, for those who read it",
+	    .parts = PART_INCREMENT | PART_RUN },
+	  .set_on_action = tally_action_set_description,
+	  .get_of_action = tally_action_get_description },
+	{ { "rate-policy", 0, "POLICY", "every:N or once-after:N firings; not with an event rule",
+	    .parts = PART_ACTIONS },
+	  .set = set_rate_policy,
+	  .get = get_rate_policy,
+	  .member = "rate_policy" },
+};
+
+const struct option_table trigger_option_table = OPTION_TABLE(options);
+
+static int set_option(const struct trigger_option *option, const struct setting *setting)
+{
+	if (option->set_on_rule)
+		return check(setting, option->set_on_rule(setting->rule, setting->text));
+	if (option->set_on_action)
+		return check(setting, option->set_on_action(setting->action, setting->text));
+	return option->set ? option->set(setting) : EXIT_OK;
+}
+
+int options_set(const struct client *client, const struct arguments *arguments,
+		struct tally_event_rule *rule, struct tally_action *action)
+{
+	unsigned int parts = (rule ? PART_RULES : 0) | (action ? PART_ACTIONS : 0);
+	int status = EXIT_OK;
+
+	for (const struct argument *use = arguments->first; use && !status; use = use->next) {
+		const struct setting setting = { client,     arguments, use->text,
+						 use->where, rule,      action };
+
+		if (use->option->parts & parts)
+			status = set_option((const struct trigger_option *)use->option, &setting);
+	}
+	return status;
+}
+
+void options_get(struct option_reader reader, enum trigger_part part)
+{
+	reader.rule = tally_condition_get_event_rule(reader.condition);
+	for (const struct trigger_option *option = options;
+	     option < options + ARRAY_LENGTH(options); option++) {
+		if (!(option->spec.parts & part))
+			continue;
+		reader.option = &option->spec;
+		reader.member = option->member ?: option->spec.name;
+		if (reader.record &&
+		    (option->spec.repeatable || option_takes_commas(&option->spec)))
+			record_list(reader.record, reader.member);
+		else if (reader.record)
+			record_set(reader.record, reader.member, NULL);
+
+		if (option->get_of_rule)
+			put_text(&reader, option->get_of_rule(reader.rule), NULL);
+		else if (option->get_of_condition)
+			put_text(&reader, option->get_of_condition(reader.condition), NULL);
+		else if (option->get_of_action)
+			put_text(&reader, option->get_of_action(reader.action), NULL);
+		else
+			option->get(&reader);
+	}
+}
