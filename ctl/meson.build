@@ -9,6 +9,8 @@ tallyctl_dependencies = [
   dependency('dl'),
   dependency('smartcols', version: '>= 2.31'),
   dependency('threads'),
+  # The C library's base64.
+  meson.get_compiler('c').find_library('resolv'),
   dependency('yaml-0.1'),
 ]
 
@@ -29,13 +31,7 @@ tallyctl = executable('tallyctl',
   'client/names.c',
   'client/reading.c',
   'client/vocabulary.c',
-  'config/encoding.c',
-  'config/files.c',
-  'config/lines.c',
-  'config/options.c',
   'config/read.c',
-  'config/scalar.c',
-  'config/schema.c',
   'config/tree.c',
   'config/write.c',
   'complete/complete.c',

@@ -1,13 +1,188 @@
-#include "ctl/config/read.h"
-
+#include <dirent.h>
+#include <errno.h>
+#include <libgen.h>
 #include <string.h>
+#include <sys/stat.h>
 
+#include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/channel.h"
-#include "ctl/config/options.h"
-#include "ctl/config/schema.h"
+#include "ctl/config/config.h"
+#include "ctl/config/tree.h"
 #include "ctl/trigger/trigger.h"
+
+#define MAX_VALUES 1024
+
+typedef int value_reader(const struct node *value, const struct option_spec *option,
+			 struct arguments *arguments);
+
+static int node_read_options(const struct node *node, struct arguments *arguments);
+
+/* Where a list is expected, one value is a list of one, and NULL or nothing is an empty one. */
+static size_t node_length(const struct node *list)
+{
+	if (!list || list->kind == NODE_NULL)
+		return 0;
+	return list->kind == NODE_LIST ? list->count : 1;
+}
+
+static const struct node *node_item(const struct node *list, size_t index)
+{
+	return list->kind == NODE_LIST ? list->items[index] : list;
+}
+
+static int node_expect_text(const struct node *node, const char *what)
+{
+	switch (node->kind) {
+	case NODE_SCALAR:
+		return EXIT_OK;
+	case NODE_NULL:
+		return REFUSE(node->where, "%s needs a value", what);
+	case NODE_LIST:
+		return REFUSE(node->where,
+			      "%s takes one value, not a list; quote a value that starts with [",
+			      what);
+	default:
+		return REFUSE(node->where,
+			      "%s takes one value, not a mapping; quote a value that starts with {",
+			      what);
+	}
+}
+
+static int node_read_flag(const struct node *node, const char *what, bool *flag)
+{
+	if (node_expect_text(node, what))
+		return EXIT_USAGE;
+
+	int truth = spelled_truth(node->text);
+
+	if (truth < 0 && strcmp(node->text, "0") != 0 && strcmp(node->text, "1") != 0)
+		return REFUSE(node->where, "%s takes true or false, not '%s'", what, node->text);
+	*flag = truth > 0 || *node->text == '1';
+	return EXIT_OK;
+}
+
+static int refuse_key(const struct node *key, const char *what, const struct syntax *syntax)
+{
+	struct guess guess = { .typed = key->text };
+	AUTO_FREE char *names = NULL;
+
+	FOR_EACH_OPTION (option, syntax) {
+		guess_offer(&guess, option->name);
+		text_join(&names, ", ", option->name);
+	}
+	if (guess.best)
+		return REFUSE(key->where, "%s has no option '%s'; did you mean '%s'?", what,
+			      key->text, guess.best);
+	return REFUSE(key->where, "%s has no option '%s'; it takes: %s", what, key->text, names);
+}
+
+/* That @node is a mapping, whose every key is an option of @syntax. */
+static int node_expect_keys(const struct node *node, const char *what, const struct syntax *syntax)
+{
+	if (node->kind != NODE_MAPPING)
+		return REFUSE(node->where, "%s has to be a mapping, with lines such as '%s: ...'",
+			      what, syntax_next(syntax, NULL)->name);
+	for (size_t i = 0; i < node->count; i += 2) {
+		if (!syntax_option(syntax, node->items[i]->text))
+			return refuse_key(node->items[i], what, syntax);
+	}
+	return EXIT_OK;
+}
+
+static int read_text(const struct node *value, const struct option_spec *option,
+		     struct arguments *arguments)
+{
+	if (node_expect_text(value, option->name))
+		return EXIT_USAGE;
+	return arguments_add(arguments, option, value->text, value->where) ? EXIT_OK : EXIT_USAGE;
+}
+
+static int read_flag(const struct node *value, const struct option_spec *option,
+		     struct arguments *arguments)
+{
+	bool flag;
+
+	if (node_read_flag(value, option->name, &flag))
+		return EXIT_USAGE;
+	return !flag || arguments_add(arguments, option, "", value->where) ? EXIT_OK : EXIT_USAGE;
+}
+
+static int read_with_commas(const struct node *list, const struct option_spec *option,
+			    struct arguments *arguments)
+{
+	AUTO_FREE char *text = NULL;
+
+	for (size_t i = 0; i < node_length(list); i++) {
+		if (node_expect_text(node_item(list, i), option->name))
+			return EXIT_USAGE;
+		text_join(&text, ",", node_item(list, i)->text);
+	}
+	return !text || arguments_add(arguments, option, text, list->where) ? EXIT_OK : EXIT_USAGE;
+}
+
+/* `WORD`, `WORD: OPERAND`, or `WORD:` above its options. */
+static int read_section(const struct node *value, const struct option_spec *option,
+			struct arguments *arguments)
+{
+	if (value->kind != NODE_MAPPING)
+		return read_text(value, option, arguments);
+	if (value->count != 2)
+		return REFUSE(
+			value->where,
+			"%s takes one word, such as '%s:', with its options indented below it",
+			option->name, option->words->text);
+
+	const struct node *word = value->items[0];
+	const struct node *body = value->items[1];
+	const struct argument *argument = arguments_add(arguments, option, word->text, word->where);
+
+	if (!argument)
+		return EXIT_USAGE;
+	if (body->kind == NODE_SCALAR && argument->section->syntax->max_operands)
+		return arguments_add_operand(argument->section, body->text);
+	return body->kind == NODE_NULL ? EXIT_OK : node_read_options(body, argument->section);
+}
+
+static value_reader *reader_of(const struct option_spec *option)
+{
+	if (!option->placeholder)
+		return read_flag;
+	if (option_takes_commas(option))
+		return read_with_commas;
+	return option->words && option->words->section ? read_section : read_text;
+}
+
+static int read_option(const struct node *value, const struct option_spec *option,
+		       struct arguments *arguments)
+{
+	value_reader *read_value = reader_of(option);
+	int status = EXIT_OK;
+
+	if (node_length(value) > MAX_VALUES)
+		return REFUSE(value->where, "%s is over the limit of %d values", option->name,
+			      MAX_VALUES);
+	if (!option->repeatable)
+		return read_value(value, option, arguments);
+	for (size_t i = 0; !status && i < node_length(value); i++)
+		status = read_value(node_item(value, i), option, arguments);
+	return status;
+}
+
+/* Gives @arguments what the same options would on the command line. They borrow from @node. */
+static int node_read_options(const struct node *node, struct arguments *arguments)
+{
+	int status = node_expect_keys(node, arguments->title, arguments->syntax);
+
+	if (!arguments->where)
+		arguments->where = node->where;
+	for (size_t i = 0; !status && i < node->count; i += 2)
+		status = read_option(node->items[i + 1],
+				     syntax_option(arguments->syntax, node->items[i]->text),
+				     arguments);
+	return status;
+}
 
 static const struct option_spec document_keys[] = {
 	{ .name = "version" },
@@ -23,6 +198,13 @@ static const struct option_spec session_keys[] = {
 	{ 0 },
 };
 
+static const struct option_spec channel_options[] = {
+	{ "name", 0, "NAME", .required = true },
+	CHANNEL_OPTIONS,
+	{ 0 },
+};
+
+const struct syntax config_channel_syntax = { .options = channel_options };
 static const struct syntax document_syntax = { .options = document_keys };
 static const struct syntax session_syntax = { .options = session_keys };
 
@@ -150,4 +332,115 @@ int config_read(struct client *client, const char *name, const char *bytes, size
 			return EXIT_FAILED;
 	}
 	return EXIT_OK;
+}
+
+#define MAX_FILE_MIB 4
+#define MAX_FILE_SIZE ((size_t)MAX_FILE_MIB << 20)
+
+static char *join(const char *folder, const char *name)
+{
+	return text_format("%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name);
+}
+
+/* A link that is named stays unresolved, so that pointing it at a new release replaces the old. */
+char *config_origin(const char *path)
+{
+	struct stat state;
+
+	if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdin") == 0 ||
+	    (stat(path, &state) == 0 && !S_ISREG(state.st_mode) && !S_ISDIR(state.st_mode)))
+		return NULL;
+
+	AUTO_FREE char *head = must(strdup(path));
+	AUTO_FREE char *tail = must(strdup(path));
+	const char *name = basename(tail);
+	bool is_entry = strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && *name != '/';
+	AUTO_FREE char *folder = realpath(is_entry ? dirname(head) : path, NULL);
+
+	if (folder)
+		return is_entry ? join(folder, name) : TAKE(folder);
+	folder = *path == '/' ? NULL : getcwd(NULL, 0);
+	return folder ? join(folder, path) : must(strdup(path));
+}
+
+static int refuse_path(const char *path)
+{
+	return FAIL(EXIT_FAILED, "cannot read %s: %s", path, strerror(errno));
+}
+
+static int read_stream(struct client *client, const char *name, FILE *stream,
+		       struct tally_configuration *configuration)
+{
+	AUTO_FREE char *bytes = allocate(MAX_FILE_SIZE + 1, 1);
+	size_t size = fread(bytes, 1, MAX_FILE_SIZE + 1, stream);
+
+	if (ferror(stream))
+		return refuse_path(name);
+	if (size > MAX_FILE_SIZE)
+		return FAIL(EXIT_FAILED, "%s is over the limit of %d MiB", name, MAX_FILE_MIB);
+	return config_read(client, name, bytes, size, configuration);
+}
+
+static int read_file(struct client *client, const char *path,
+		     struct tally_configuration *configuration)
+{
+	FILE *stream = fopen(path, "re");
+
+	if (!stream)
+		return refuse_path(path);
+
+	int status = read_stream(client, path, stream, configuration);
+
+	fclose(stream);
+	return status;
+}
+
+/* Editors' and package managers' leftovers are hidden or have another ending. */
+static int is_configuration(const struct dirent *entry)
+{
+	const char *ending = strrchr(entry->d_name, '.');
+
+	return entry->d_name[0] != '.' && ending &&
+	       (strcmp(ending, ".yaml") == 0 || strcmp(ending, ".yml") == 0);
+}
+
+static int read_entry(struct client *client, const char *folder, const char *name,
+		      struct tally_configuration *configuration)
+{
+	AUTO_FREE char *path = join(folder, name);
+	struct stat about;
+
+	/* Opening a pipe would hold up the service's start. */
+	if (stat(path, &about) == 0 && !S_ISREG(about.st_mode))
+		return FAIL(EXIT_FAILED, "%s is not a regular file", path);
+	return read_file(client, path, configuration);
+}
+
+static int read_folder(struct client *client, const char *path,
+		       struct tally_configuration *configuration)
+{
+	AUTO_FREE struct dirent **entries = NULL;
+	/* tallyctl collates in the C locale, so the order is the same for everybody. */
+	int count = scandir(path, &entries, is_configuration, alphasort);
+	int status = count < 0 ? refuse_path(path) : EXIT_OK;
+
+	/* It goes on after a bad file, so that one run reports them all. */
+	for (int i = 0; i < count; i++) {
+		status |= read_entry(client, path, entries[i]->d_name, configuration);
+		free(entries[i]);
+	}
+	return status;
+}
+
+int config_read_path(struct client *client, const char *path, bool may_be_missing,
+		     struct tally_configuration *configuration)
+{
+	struct stat about;
+
+	if (strcmp(path, "-") == 0)
+		return read_stream(client, "(standard input)", stdin, configuration);
+	if (stat(path, &about) < 0)
+		return errno == ENOENT && may_be_missing ? EXIT_OK : refuse_path(path);
+	return S_ISDIR(about.st_mode) ? read_folder(client, path, configuration)
+				      : read_file(client, path, configuration);
 }

@@ -1,12 +1,12 @@
 #include "ctl/config/tree.h"
 
+#include <resolv.h>
 #include <string.h>
 #include <yaml.h>
 
+#include "base/text.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
-#include "ctl/config/encoding.h"
-#include "ctl/config/lines.h"
 
 #define MAX_DEPTH 16
 #define MAX_KEYS 64
@@ -16,6 +16,8 @@
 
 #define BINARY_TAG "tag:yaml.org,2002:binary"
 #define MERGE_KEY "<<"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 struct anchor {
 	char *name;
@@ -24,7 +26,7 @@ struct anchor {
 
 struct builder {
 	const char *name;
-	const char *text; /* the file in UTF-8 */
+	const char *text; /* the file's bytes, and a zero */
 	yaml_parser_t parser;
 	struct tree *tree;
 	struct node *open[MAX_DEPTH + 1]; /* the list of documents, then unfinished collections */
@@ -166,6 +168,16 @@ static int admit(struct builder *builder, const struct node *node, const yaml_ch
 		       : EXIT_OK;
 }
 
+/* NULL if @text is not base64. */
+static char *decode_binary(const char *text, size_t *length)
+{
+	AUTO_FREE char *bytes = allocate(*length + 1, 1);
+	int size = b64_pton(text, (unsigned char *)bytes, *length);
+
+	*length = size;
+	return size < 0 ? NULL : TAKE(bytes);
+}
+
 static int add_scalar(struct builder *builder, const yaml_event_t *event)
 {
 	const char *tag = (const char *)event->data.scalar.tag;
@@ -177,7 +189,7 @@ static int add_scalar(struct builder *builder, const yaml_event_t *event)
 	struct node *node =
 		new_node(builder, is_null ? NODE_NULL : NODE_SCALAR, event->start_mark.line);
 
-	node->text = tag && strcmp(tag, BINARY_TAG) == 0 ? base64_decode(text, &length)
+	node->text = tag && strcmp(tag, BINARY_TAG) == 0 ? decode_binary(text, &length)
 							 : must(strdup(text));
 	node->weight += length;
 	if (!node->text)
@@ -285,6 +297,97 @@ static int take_event(struct builder *builder, const yaml_event_t *event)
 	}
 }
 
+/* Lines count from 0, and end with LF, CR or both. */
+static const char *next_line(const char *text)
+{
+	text += strcspn(text, "\r\n");
+	text += *text == '\r';
+	return text + (*text == '\n');
+}
+
+/* YAML allows tabs on a line with at most a comment, and libyaml does not. */
+static void replace_idle_tabs(char *text)
+{
+	if (starts_with(text, BYTE_ORDER_MARK))
+		text += strlen(BYTE_ORDER_MARK);
+	for (char *line = text; *line; line += next_line(line) - line) {
+		size_t indent = strspn(line, " \t");
+
+		if (strchr("#\r\n", line[indent]))
+			memset(line, ' ', indent);
+	}
+}
+
+static size_t line_of_fault(const yaml_parser_t *parser, const char *file)
+{
+	const char *fault = file + parser->problem_offset;
+	size_t line = 0;
+
+	if (parser->error != YAML_READER_ERROR)
+		return parser->problem_mark.line;
+	for (const char *text = next_line(file); *text && text <= fault; text = next_line(text))
+		line++;
+	return line;
+}
+
+static bool line_has(const char *line, const char *text)
+{
+	return memmem(line, strcspn(line, "\r\n"), text, strlen(text));
+}
+
+/* The likely cause, where libyaml's words would not lead to it. */
+static const char *advise(const char *file, const char *line, const char *context)
+{
+	if (line[strspn(line, " -")] == '\t')
+		return "YAML does not allow tabs in indentation, so use spaces";
+	if (line_has(line, "```"))
+		return "remove the Markdown fence";
+	if (strstr(context, "alias"))
+		return "quote a glob that starts with *";
+	if (line_has(line, "{") || line_has(line, "["))
+		return "close the bracket, or quote a value that starts with one";
+	if (strstr(file, NO_BREAK_SPACE))
+		return "the file has a no-break space (U+00A0), which YAML does not take for a "
+		       "space";
+	return "check the indentation and the quotes";
+}
+
+/* For bytes that libyaml could not decode, or that it took for a control character. */
+static int refuse_bytes(const yaml_parser_t *parser, const char *where)
+{
+	/* The zeros of a wider encoding pass for control characters. */
+	if (parser->problem_value && strstr(parser->problem, "control"))
+		return REFUSE(where, "bad YAML: %s", parser->problem);
+	return REFUSE(where,
+		      "this is neither UTF-8 nor UTF-16 with a byte order mark (%s); save the file "
+		      "as UTF-8, or convert it with iconv",
+		      parser->problem_value ? parser->problem : "it has a zero byte");
+}
+
+/* Says on which line of @file, which messages call @name, @parser stopped, and the likely cause. */
+static int refuse_syntax(const yaml_parser_t *parser, const char *name, const char *file)
+{
+	const char *problem = parser->problem ? parser->problem : "out of memory";
+	bool is_utf8 = parser->encoding == YAML_UTF8_ENCODING;
+	size_t number = line_of_fault(parser, file);
+	const char *line = file;
+	AUTO_FREE char *where = text_format("%s:%zu", name, number + 1);
+
+	if (parser->error == YAML_READER_ERROR)
+		return refuse_bytes(parser, is_utf8 ? where : name);
+	while (number--)
+		line = next_line(line);
+
+	const char *advice = is_utf8 ? advise(file, line, parser->context ?: "")
+				     : "check the quotes, and that no line, even a blank one, is "
+				       "indented with a tab";
+
+	if (!parser->context)
+		return REFUSE(where, "bad YAML: %s (%s)", advice, problem);
+	return REFUSE(where, "bad YAML: %s (%s %s from line %zu)", advice, problem, parser->context,
+		      parser->context_mark.line + 1);
+}
+
 static int build(struct builder *builder)
 {
 	for (;;) {
@@ -304,19 +407,13 @@ static int build(struct builder *builder)
 
 struct tree *tree_parse(const char *name, const char *bytes, size_t size)
 {
-	const char *encoding = encoding_detect(bytes, size);
-	AUTO_FREE char *text = encoding_convert("UTF-8", encoding, bytes, size, &size);
+	AUTO_FREE char *text = memcpy(allocate(size + 1, 1), bytes, size);
 	AUTO(tree) tree = allocate(1, sizeof(*tree));
 	struct builder builder = { .name = name, .text = text, .tree = tree };
 
-	if (!text) {
-		complain("%s:%zu: this is not valid %s; save the file as UTF-8", name, size + 1,
-			 encoding);
-		return NULL;
-	}
 	replace_idle_tabs(text);
 	builder.open[0] = tree->documents = new_node(&builder, NODE_LIST, 0);
-	must(yaml_parser_initialize(&builder.parser) ? &builder : NULL);
+	must_have(yaml_parser_initialize(&builder.parser));
 	yaml_parser_set_input_string(&builder.parser, (const unsigned char *)text, size);
 
 	int status = build(&builder);

@@ -1,4 +1,8 @@
-/* YAML as a tree that knows its lines. It knows nothing of what the keys mean. */
+/*
+ * A YAML file as a tree of lists, mappings and scalars, each of which knows its line. libyaml
+ * decodes and parses the file; this adds aliases, merges, limits, and advice on what went wrong. It
+ * knows nothing of what the keys mean.
+ */
 #pragma once
 
 #include <stdbool.h>

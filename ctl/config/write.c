@@ -1,12 +1,85 @@
-#include "ctl/config/write.h"
+#include <ctype.h>
+#include <resolv.h>
+#include <string.h>
 
 #include "ctl/cli/arguments.h"
+#include "ctl/cli/escape.h"
+#include "ctl/cli/memory.h"
+#include "ctl/cli/unicode.h"
+#include "ctl/cli/values.h"
 #include "ctl/client/channel.h"
-#include "ctl/config/scalar.h"
-#include "ctl/config/schema.h"
+#include "ctl/config/config.h"
+#include "ctl/config/tree.h"
 #include "ctl/trigger/trigger.h"
 
 #define STEP 2
+
+/* Whether it needs no quotes in a block or in brackets, and no YAML reader changes it. */
+static bool is_plain(const char *text)
+{
+	static const char harmless[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+				       "0123456789_-./:*$";
+	const char *digits = text + (*text == '-');
+	int64_t number;
+
+	if (read_integer(text, &number))
+		return isdigit((unsigned char)*digits) && (*digits != '0' || !text[1]);
+	return (isalpha((unsigned char)*text) || (*text && strchr("_/$", *text))) &&
+	       !text[strspn(text, harmless)] && text[strlen(text) - 1] != ':' &&
+	       !spells_null(text) && spelled_truth(text) < 0;
+}
+
+static void write_escaped(FILE *stream, const char *text)
+{
+	putc('"', stream);
+	while (*text) {
+		uint32_t code;
+
+		text += utf8_decode(text, &code);
+		if (code == '"' || code == '\\')
+			fprintf(stream, "\\%c", code);
+		else if (code == '\n' || code == '\t')
+			fputs(code == '\n' ? "\\n" : "\\t", stream);
+		else if (code >= ' ' && code <= '~')
+			fprintf(stream, "%c", code);
+		else
+			fprintf(stream, code > 0xffff ? "\\U%08x" : "\\u%04x", code);
+	}
+	putc('"', stream);
+}
+
+static bool is_utf8(const char *text)
+{
+	uint32_t code;
+
+	for (size_t length; *text && (length = utf8_decode(text, &code));)
+		text += length;
+	return !*text;
+}
+
+static void write_binary(FILE *stream, const char *text)
+{
+	size_t room = (strlen(text) / 3 + 2) * 4;
+	AUTO_FREE char *digits = allocate(room, 1);
+
+	b64_ntop((const unsigned char *)text, strlen(text), digits, room);
+	fprintf(stream, "!!binary %s", digits);
+}
+
+/* libyaml's emitter leaves invisible characters as they are, and takes no bytes but UTF-8. */
+void scalar_write(FILE *stream, const char *text)
+{
+	AUTO_FREE char *shown = escape_line(text);
+
+	if (!is_utf8(text))
+		write_binary(stream, text);
+	else if (is_plain(text))
+		fputs(text, stream);
+	else if (strcmp(shown, text) == 0)
+		write_single_quoted(stream, text);
+	else
+		write_escaped(stream, text);
+}
 
 /* With @is_item, the dash of a list goes in the last step of the indentation. */
 static void write_key(FILE *stream, int indent, bool is_item, const char *key)

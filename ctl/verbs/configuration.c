@@ -6,8 +6,7 @@
 #include "ctl/cli/message.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
-#include "ctl/config/files.h"
-#include "ctl/config/write.h"
+#include "ctl/config/config.h"
 #include "ctl/verbs/verb.h"
 
 #define ANY_OWNER ((uid_t)-1)

@@ -1,5 +1,6 @@
 """save and load, the shipped configurations, and the service's use of them."""
 
+import json
 import os
 import re
 import urllib.error
@@ -68,6 +69,25 @@ class Saving(ConfigTest):
         self.ctl("add-trigger", "--condition=session-started", "--session=s",
                  "--action=stop-session", "s")
         self.assertEqual(self.load(self.ctl("save")), UNCHANGED)
+
+    def test_bytes_that_are_not_utf_8_are_base64_of_every_length(self):
+        for key, digits in [("\udcff", "/w=="), ("a\udcfe", "Yf4="), ("ab\udcc3", "YWLD")]:
+            text = PINGS.replace("pings", f"!!binary {digits}")
+            self.load(text)
+            [trigger] = json.loads(self.ctl("list-triggers", "--format=json"))["triggers"]
+            self.assertEqual(trigger["actions"][0]["key"],
+                             os.fsencode(key).decode(errors="backslashreplace"))
+            self.assertEqual(self.ctl("save"), text)
+            folded = f"!!binary |\n          {digits[:2]}\n          {digits[2:]}"
+            self.assertEqual(self.load(PINGS.replace("pings", folded)), UNCHANGED)
+
+    def test_a_unit_and_a_description_are_saved_and_loaded(self):
+        self.session()
+        self.count("pings", "app:ping", "--description=Pings: all", "--unit=ns", name="first")
+        text = PINGS + "        unit: ns\n        description: 'Pings: all'\n"
+        self.assertEqual(self.ctl("save"), text)
+        self.assertEqual(self.load(text), UNCHANGED)
+        self.assertIn("replaced", self.load(text.replace("unit: ns", "unit: us")))
 
     def test_any_key_comes_back_in_any_locale(self):
         keys = ["a: b", "it's", '"q"', "a\\x41", "a\nb\r\t", "\x1b[31m", "\udcff", "a\udcfe",
@@ -199,8 +219,7 @@ class Loading(ConfigTest):
         self.load(clean)
         forms = [
             clean.replace("\n", "\r\n"), clean.replace("\n", "\r"), "\ufeff" + clean, clean.strip(),
-            *(f"{mark}{clean}".encode(f"utf-{encoding}") for mark in ("", "\ufeff")
-              for encoding in ("16-le", "16-be", "32-le", "32-be")),
+            *(f"\ufeff{clean}".encode(encoding) for encoding in ("utf-16-le", "utf-16-be")),
             clean.replace("\n", " \t# comment\n"), f"%YAML 1.1\n---\n{clean}...\n---\n",
             re.sub(r": (-?\d+)\n", r': "\1"\n', clean), clean.replace("false", "No"),
             clean.replace("- name: s\n", "- name: s\n    started: yes\n"),
@@ -279,6 +298,16 @@ class Mistakes(ConfigTest):
             ("app:ping", "*", ":14: .*quote a glob"),
             ("pings", "caf\udce9", ":18: .*save the file as UTF-8"),
             ("pings", "\x1b", ":18: .*control characters"))
+
+    def test_another_encoding_is_refused_with_its_cause(self):
+        for mark, encoding in [("", "16-le"), ("", "16-be"), ("", "32-le"), ("", "32-be"),
+                               ("\ufeff", "32-le"), ("\ufeff", "32-be")]:
+            self.assert_refused(f"{mark}{PINGS}".encode(f"utf-{encoding}"),
+                                "(:1)?: this is neither UTF-8 nor UTF-16 with a byte order mark")
+
+    def test_a_fault_in_utf_16_gets_its_line(self):
+        self.assert_refused(PINGS.replace("triggers:", "\t\ntriggers:").encode("utf-16"),
+                            ":9: .*indented with a tab")
 
     def test_input_past_a_limit_is_refused(self):
         doubling = "".join(f"- &a{i + 1} [*a{i}, *a{i}]\n" for i in range(40))

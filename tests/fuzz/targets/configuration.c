@@ -4,8 +4,7 @@
  */
 #include <string.h>
 
-#include "ctl/config/read.h"
-#include "ctl/config/scalar.h"
+#include "ctl/config/config.h"
 #include "ctl/config/tree.h"
 #include "tests/fuzz/support/capture.h"
 
