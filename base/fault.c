@@ -6,11 +6,15 @@
 
 void fault_word(struct fault *fault, const char *format, ...)
 {
-	char message[sizeof(fault->message)]; /* The old message may be an argument. */
+	static const char cut[] = "...";
+	char message[sizeof(fault->message)]; /* The old one may be an argument. */
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(message, sizeof(message), format, arguments);
+	int length = vsnprintf(message, sizeof(message), format, arguments);
+
 	va_end(arguments);
+	if (length < 0 || (size_t)length >= sizeof(message))
+		memcpy(message + sizeof(message) - sizeof(cut), cut, sizeof(cut));
 	memcpy(fault->message, message, strlen(message) + 1);
 }

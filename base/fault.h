@@ -8,7 +8,7 @@
 #include <stddef.h>
 
 struct fault {
-	char message[1536]; /* room for a long name or path, a part of it, and a sentence */
+	char message[2048]; /* one that does not fit ends in "..." */
 	int kind;           /* what the function that failed gave back */
 	size_t offset;      /* of the mistake, if it is in a text that the user wrote */
 };

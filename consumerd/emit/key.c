@@ -1,7 +1,5 @@
 #include "consumerd/emit/key.h"
 
-#include <errno.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "consumerd/emit/fetch.h"

@@ -1,6 +1,5 @@
 #include "consumerd/tracer/lookup.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,7 +1,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/scoped.h"
 #include "kernel/catalogue/registers.h"
 #include "kernel/catalogue/selection.h"
 

@@ -5,33 +5,26 @@
 
 #include "base/scoped.h"
 
-struct numbered {
-	int number;
-	const char *name;
-};
+/* Newer headers name some of the calls that are added here. */
+#pragma GCC diagnostic ignored "-Woverride-init"
 
 /* Debian 12's headers end before these. Since Linux 5.1 a new call has one number in every ABI. */
-#define RECENT_SYSCALLS                                                                       \
-	{ 451, "cachestat" }, { 452, "fchmodat2" }, { 453, "map_shadow_stack" },              \
-		{ 454, "futex_wake" }, { 455, "futex_wait" }, { 456, "futex_requeue" },       \
-		{ 457, "statmount" }, { 458, "listmount" }, { 459, "lsm_get_self_attr" },     \
-		{ 460, "lsm_set_self_attr" }, { 461, "lsm_list_modules" }, { 462, "mseal" },  \
-		{ 463, "setxattrat" }, { 464, "getxattrat" }, { 465, "listxattrat" },         \
-		{ 466, "removexattrat" }, { 467, "open_tree_attr" }, { 468, "file_getattr" }, \
-	{                                                                                     \
-		469, "file_setattr"                                                           \
-	}
+#define RECENT_SYSCALLS                                                                          \
+	[451] = "cachestat", "fchmodat2", "map_shadow_stack", "futex_wake", "futex_wait",        \
+	"futex_requeue", "statmount", "listmount", "lsm_get_self_attr", "lsm_set_self_attr",     \
+	"lsm_list_modules", "mseal", "setxattrat", "getxattrat", "listxattrat", "removexattrat", \
+	"open_tree_attr", "file_getattr", "file_setattr"
 
-static const struct numbered native_calls[] = {
+static const char *const native_calls[] = {
 #include "syscalls-native.inc"
 #ifdef __x86_64__
-	{ 335, "uretprobe" },
-	{ 336, "uprobe" },
+	[335] = "uretprobe",
+	[336] = "uprobe",
 #endif
 	RECENT_SYSCALLS,
 };
 
-static const struct numbered compat_calls[] = {
+static const char *const compat_calls[] = {
 #ifdef __x86_64__
 #include "syscalls-i386.inc"
 #endif
@@ -39,31 +32,24 @@ static const struct numbered compat_calls[] = {
 };
 
 /* A tracer sees the first four when a signal interrupts a call; the last escapes from drivers. */
-static const struct numbered kernel_errors[] = {
-	{ 512, "ERESTARTSYS" },           { 513, "ERESTARTNOINTR" }, { 514, "ERESTARTNOHAND" },
-	{ 516, "ERESTART_RESTARTBLOCK" }, { 524, "ENOTSUPP" },
+static const char *const kernel_errors[] = {
+	[512] = "ERESTARTSYS",           [513] = "ERESTARTNOINTR", [514] = "ERESTARTNOHAND",
+	[516] = "ERESTART_RESTARTBLOCK", [524] = "ENOTSUPP",
 };
 
-static const char *find(const struct numbered *names, size_t count, int64_t number)
-{
-	for (size_t i = 0; i < count; i++)
-		if (names[i].number == number)
-			return names[i].name;
-	return NULL;
-}
+#define NAME_IN(names, number) ((uint64_t)(number) < ARRAY_LENGTH(names) ? (names)[number] : NULL)
 
 const char *syscall_name(enum syscall_abi abi, int64_t number)
 {
 	if (number >= SYSCALL_NUMBER_LIMIT)
 		return NULL;
-	return abi == SYSCALL_ABI_NATIVE ? find(native_calls, ARRAY_LENGTH(native_calls), number)
-					 : find(compat_calls, ARRAY_LENGTH(compat_calls), number);
+	return abi == SYSCALL_ABI_NATIVE ? NAME_IN(native_calls, number)
+					 : NAME_IN(compat_calls, number);
 }
 
 const char *errno_name(int64_t number)
 {
 	if (number <= 0 || number > INT_MAX)
 		return NULL;
-	return strerrorname_np((int)number)
-		       ?: find(kernel_errors, ARRAY_LENGTH(kernel_errors), number);
+	return strerrorname_np((int)number) ?: NAME_IN(kernel_errors, number);
 }

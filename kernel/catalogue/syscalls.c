@@ -1,7 +1,5 @@
 /* Selects system calls. Their arguments are named by tracefs, and typed by the kernel's BTF. */
 #include <bpf/btf.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 

@@ -13,7 +13,7 @@ enum tally_error fail_fault(struct tally *handle, const struct fault *fault)
 		return TALLY_OK;
 	(void)fail(handle, codes[fault->kind], "%s", fault->message);
 	if (fault->kind == FAULT_KEY_TEMPLATE)
-		handle_failure(handle)->offset = (ssize_t)fault->offset;
+		handle_failure(handle)->offset = fault->offset;
 	return codes[fault->kind];
 }
 

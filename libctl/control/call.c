@@ -38,7 +38,7 @@ static bool changes_nothing(const Rpc__Request *request)
 
 /* A connection from an earlier call may have died unnoticed, so it earns one more try. */
 static enum tally_error exchange(struct link *link, Rpc__Request *request, int64_t deadline,
-				 Rpc__Reply **message, struct failure *failure)
+				 Rpc__Reply **message, struct fault *failure)
 {
 	for (bool fresh = !link_is_usable(link);; fresh = true) {
 		enum tally_error err = fresh ? link_open(link, deadline, failure) : TALLY_OK;
@@ -64,7 +64,7 @@ static enum tally_error request_message(struct tally *handle, Rpc__Request *requ
 					Rpc__Reply **message)
 {
 	/* Kept apart, so that a first try that fails leaves no trace when the second succeeds. */
-	struct failure failure;
+	struct fault failure;
 
 	if (handle->flags & TALLY_O_NODEV)
 		return fail_plain(handle, TALLY_ERR_NOT_CONNECTED);

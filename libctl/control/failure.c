@@ -1,9 +1,6 @@
 #include "libctl/control/failure.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "base/scoped.h"
 
@@ -68,22 +65,4 @@ enum tally_error error_from_errno(int number)
 	default:
 		return TALLY_ERR_SYSTEM;
 	}
-}
-
-void failure_format(struct failure *failure, enum tally_error code, const char *format, ...)
-{
-	static const char cut[] = "...";
-	/* An argument may be the message that this one replaces. */
-	char message[sizeof(failure->message)];
-	va_list arguments;
-
-	va_start(arguments, format);
-	int length = vsnprintf(message, sizeof(message), format, arguments);
-	va_end(arguments);
-
-	if (length < 0 || (size_t)length >= sizeof(message))
-		memcpy(message + sizeof(message) - sizeof(cut), cut, sizeof(cut));
-	failure->code = code;
-	failure->offset = -1;
-	memcpy(failure->message, message, strlen(message) + 1);
 }

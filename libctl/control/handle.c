@@ -17,12 +17,12 @@
 
 DEFINE_AUTO(tally, tally_close)
 
-struct failure *handle_failure(const struct tally *handle)
+struct fault *handle_failure(const struct tally *handle)
 {
 	/* Like errno: the only state outside a handle, for failures that have none to go to. */
-	static _Thread_local struct failure handleless;
+	static _Thread_local struct fault handleless;
 
-	return handle ? (struct failure *)&handle->failure : &handleless;
+	return handle ? (struct fault *)&handle->failure : &handleless;
 }
 
 struct tally *handle_ref(struct tally *handle)
@@ -206,7 +206,7 @@ bool tally_is_administrator(const struct tally *handle)
 
 int tally_errno(const struct tally *handle)
 {
-	return (int)handle_failure(handle)->code;
+	return handle_failure(handle)->kind;
 }
 
 const char *tally_errmsg(const struct tally *handle, int error)
@@ -217,5 +217,9 @@ const char *tally_errmsg(const struct tally *handle, int error)
 
 ssize_t tally_error_offset(const struct tally *handle)
 {
-	return tally_errno(handle) ? handle_failure(handle)->offset : -1;
+	int error = tally_errno(handle);
+
+	if (error != TALLY_ERR_FILTER && error != TALLY_ERR_KEY_TEMPLATE)
+		return -1;
+	return (ssize_t)handle_failure(handle)->offset;
 }

@@ -17,7 +17,7 @@ struct tally {
 	char *rundir; /* the vector's argument after a plain open */
 	struct link link;
 	struct catalogue *catalogue; /* NULL until it is needed */
-	struct failure failure;
+	struct fault failure;
 };
 
 struct tally *handle_ref(struct tally *handle);
@@ -26,7 +26,7 @@ struct tally *handle_ref(struct tally *handle);
 void handle_unref(struct tally *handle);
 
 /* Where failures go: for NULL, to the calling thread's own record. */
-struct failure *handle_failure(const struct tally *handle);
+struct fault *handle_failure(const struct tally *handle);
 
 /* Each records a failure on @handle, which may be NULL, and gives its code. */
 #define fail(handle, code, ...) failure_set(handle_failure(handle), code, __VA_ARGS__)

@@ -217,7 +217,7 @@ static ssize_t file_read(void *arg, void *connection, void *buffer, size_t size,
 static enum tally_error file_open(void *arg, void **connection, int timeout_ms, char *reason,
 				  size_t reason_size)
 {
-	struct failure failure;
+	struct fault failure;
 
 	(void)timeout_ms;
 	if (!arg || !*(const char *)arg) {

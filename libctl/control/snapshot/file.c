@@ -31,7 +31,7 @@ static uint32_t checksum(const uint8_t *body, size_t length)
 }
 
 enum tally_error snapshot_file_save(const Rpc__Snapshot *snapshot, const char *path,
-				    struct failure *failure)
+				    struct fault *failure)
 {
 	size_t length = rpc__snapshot__get_packed_size(snapshot);
 	AUTO_FREE struct header *header = malloc(sizeof(*header) + length);
@@ -54,7 +54,7 @@ enum tally_error snapshot_file_save(const Rpc__Snapshot *snapshot, const char *p
 	return TALLY_OK;
 }
 
-static enum tally_error fail_to_read(struct failure *failure, const char *path)
+static enum tally_error fail_to_read(struct fault *failure, const char *path)
 {
 	int cause = errno;
 
@@ -62,14 +62,13 @@ static enum tally_error fail_to_read(struct failure *failure, const char *path)
 			   strerror(cause));
 }
 
-static enum tally_error fail_as_corrupt(struct failure *failure, const char *path,
-					const char *fault)
+static enum tally_error fail_as_corrupt(struct fault *failure, const char *path, const char *fault)
 {
 	return failure_set(failure, TALLY_ERR_FILE_CORRUPT, "%s is corrupt: %s", path, fault);
 }
 
 static enum tally_error read_header(FILE *file, const char *path, struct header *header,
-				    struct failure *failure)
+				    struct fault *failure)
 {
 	size_t size = fread(header, 1, sizeof(*header), file);
 	uint32_t version = le32toh(header->version);
@@ -94,7 +93,7 @@ static enum tally_error read_header(FILE *file, const char *path, struct header 
 }
 
 static enum tally_error read_body(FILE *file, const char *path, const struct header *header,
-				  Rpc__Snapshot **snapshot, struct failure *failure)
+				  Rpc__Snapshot **snapshot, struct fault *failure)
 {
 	size_t length = le64toh(header->length);
 	/* One byte more, to notice anything after the end. */
@@ -121,7 +120,7 @@ static enum tally_error read_body(FILE *file, const char *path, const struct hea
 			       : fail_as_corrupt(failure, path, "its contents cannot be decoded");
 }
 
-enum tally_error snapshot_file_load(const char *path, Rpc__Snapshot **out, struct failure *failure)
+enum tally_error snapshot_file_load(const char *path, Rpc__Snapshot **out, struct fault *failure)
 {
 	AUTO_MESSAGE Rpc__Snapshot *snapshot = NULL;
 	struct header header = { 0 };

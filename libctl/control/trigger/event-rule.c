@@ -187,7 +187,7 @@ enum tally_error tally_event_rule_set_filter(struct tally_event_rule *rule, cons
 	if (result) {
 		(void)fail(handle, TALLY_ERR_FILTER, "invalid filter at offset %zu: %s",
 			   error.offset, error.message);
-		handle_failure(handle)->offset = (ssize_t)error.offset;
+		handle_failure(handle)->offset = error.offset;
 		return TALLY_ERR_FILTER;
 	}
 

@@ -36,7 +36,7 @@ static enum tally_error error_from_refusal(Rpc__Status status)
 	return code ? code : TALLY_ERR_DAEMON;
 }
 
-static enum tally_error fail_as_refused(struct failure *failure, const Rpc__Reply *reply)
+static enum tally_error fail_as_refused(struct fault *failure, const Rpc__Reply *reply)
 {
 	enum tally_error code = error_from_refusal(reply->status);
 
@@ -45,7 +45,7 @@ static enum tally_error fail_as_refused(struct failure *failure, const Rpc__Repl
 }
 
 /* @result is what a vector's read or write gave in place of a count. */
-static enum tally_error fail_in_transit(struct failure *failure, ssize_t result)
+static enum tally_error fail_in_transit(struct fault *failure, ssize_t result)
 {
 	if (result > 0)
 		return failure_set(failure, TALLY_ERR_INVALID,
@@ -61,7 +61,7 @@ static enum tally_error fail_in_transit(struct failure *failure, ssize_t result)
 			   "the connection to the daemon failed: %s", strerror((int)-result));
 }
 
-static enum tally_error fail_to_decode(struct failure *failure, int cause)
+static enum tally_error fail_to_decode(struct fault *failure, int cause)
 {
 	if (cause == ENOMEM)
 		return failure_set_plain(failure, TALLY_ERR_NO_MEMORY);
@@ -73,7 +73,7 @@ static enum tally_error fail_to_decode(struct failure *failure, int cause)
 }
 
 static enum tally_error send_frame(struct link *link, const uint8_t *frame, size_t size,
-				   int64_t deadline, struct failure *failure)
+				   int64_t deadline, struct fault *failure)
 {
 	while (size) {
 		ssize_t sent = link->vector.write(link->arg, link->connection, frame, size,
@@ -91,7 +91,7 @@ static enum tally_error send_frame(struct link *link, const uint8_t *frame, size
 }
 
 static enum tally_error receive_any(struct link *link, int64_t deadline, Rpc__Reply **reply,
-				    struct failure *failure)
+				    struct fault *failure)
 {
 	uint8_t *place;
 
@@ -121,7 +121,7 @@ static enum tally_error receive_any(struct link *link, int64_t deadline, Rpc__Re
  * messages are a newer daemon's, and are skipped, unless they are its reason for hanging up.
  */
 static enum tally_error receive(struct link *link, uint64_t id, Rpc__Reply__BodyCase body,
-				int64_t deadline, Rpc__Reply **reply, struct failure *failure)
+				int64_t deadline, Rpc__Reply **reply, struct fault *failure)
 {
 	do {
 		AUTO_MESSAGE Rpc__Reply *next = NULL;
@@ -143,10 +143,10 @@ static enum tally_error receive(struct link *link, uint64_t id, Rpc__Reply__Body
 }
 
 /* A daemon that turns a client away says why, and may be gone before the client has written. */
-static enum tally_error read_refusal(struct link *link, struct failure *failure)
+static enum tally_error read_refusal(struct link *link, struct fault *failure)
 {
 	AUTO_MESSAGE Rpc__Reply *last = NULL;
-	struct failure ignored;
+	struct fault ignored;
 
 	receive_any(link, frame_deadline_in(0), &last, &ignored);
 	if (last && !last->id && last->status != RPC__STATUS__STATUS_OK)
@@ -178,7 +178,7 @@ static uint64_t required_features(const Rpc__Request *request)
 }
 
 enum tally_error link_exchange(struct link *link, const Rpc__Request *body, int64_t deadline,
-			       Rpc__Reply **reply, struct failure *failure)
+			       Rpc__Reply **reply, struct fault *failure)
 {
 	static char *const names[] = CONTROL_FEATURE_NAMES;
 	char *required_names[ARRAY_LENGTH(names)];
@@ -228,7 +228,7 @@ enum tally_error link_exchange(struct link *link, const Rpc__Request *body, int6
 }
 
 enum tally_error link_await(struct link *link, Rpc__Reply__BodyCase body, int64_t deadline,
-			    Rpc__Reply **reply, struct failure *failure)
+			    Rpc__Reply **reply, struct fault *failure)
 {
 	enum tally_error err = receive(link, 0, body, deadline, reply, failure);
 
@@ -237,7 +237,7 @@ enum tally_error link_await(struct link *link, Rpc__Reply__BodyCase body, int64_
 	return err;
 }
 
-static enum tally_error check_greeting(const Rpc__Reply *reply, struct failure *failure)
+static enum tally_error check_greeting(const Rpc__Reply *reply, struct fault *failure)
 {
 	if (reply->body_case != RPC__REPLY__BODY_HELLO)
 		return failure_set(failure, TALLY_ERR_PROTOCOL,
@@ -265,7 +265,7 @@ static bool is_elsewhere(const Rpc__Hello *daemon)
 	return *here && *daemon->boot_id && strcmp(here, daemon->boot_id) != 0;
 }
 
-static enum tally_error greet(struct link *link, int64_t deadline, struct failure *failure)
+static enum tally_error greet(struct link *link, int64_t deadline, struct fault *failure)
 {
 	Rpc__Hello hello = RPC__HELLO__INIT;
 	Rpc__Request request = RPC__REQUEST__INIT;
@@ -294,7 +294,7 @@ static enum tally_error greet(struct link *link, int64_t deadline, struct failur
 	return TALLY_OK;
 }
 
-enum tally_error link_open(struct link *link, int64_t deadline, struct failure *failure)
+enum tally_error link_open(struct link *link, int64_t deadline, struct fault *failure)
 {
 	char reason[sizeof(failure->message)] = "";
 

@@ -29,7 +29,7 @@ struct link {
 };
 
 /* Connects anew and exchanges versions and features. */
-enum tally_error link_open(struct link *link, int64_t deadline, struct failure *failure);
+enum tally_error link_open(struct link *link, int64_t deadline, struct fault *failure);
 
 /* Accepts a link that is not open. */
 void link_close(struct link *link);
@@ -47,14 +47,14 @@ int link_get_fd(const struct link *link);
  * failure that could leave a reply behind closes it.
  */
 enum tally_error link_exchange(struct link *link, const Rpc__Request *body, int64_t deadline,
-			       Rpc__Reply **reply, struct failure *failure);
+			       Rpc__Reply **reply, struct fault *failure);
 
 /*
  * Waits for the next message with ID 0 and a body of kind @body. After a time-out it resumes where
  * it was; after any other failure the link is still open, but only good for closing.
  */
 enum tally_error link_await(struct link *link, Rpc__Reply__BodyCase body, int64_t deadline,
-			    Rpc__Reply **reply, struct failure *failure);
+			    Rpc__Reply **reply, struct fault *failure);
 
 /* These two go between the API's time-outs, where -1 is none, and the deadlines of frame.h. */
 static inline int64_t deadline_from_timeout(int timeout_ms)
