@@ -11,5 +11,5 @@
  */
 #pragma once
 
-/* In the order of enum field_type. */
+/* The letters of the first types, which never change. The table is in rules/field.c. */
 #define SITE_FIELD_LETTERS "iuds"

@@ -4,10 +4,38 @@
 
 #include "base/nearest.h"
 
+const struct field_traits field_types[FIELD_TYPE_COUNT] = {
+	[FIELD_SIGNED] = { "int", 'i', .is_integer = true, .can_be_label = true,
+			   .can_be_negative = true },
+	[FIELD_UNSIGNED] = { "uint", 'u', .is_integer = true, .can_be_label = true },
+	[FIELD_DOUBLE] = { "double", 'd', .can_be_negative = true },
+	[FIELD_STRING] = { "string", 's', .can_be_label = true },
+};
+
+const struct field context_fields[CONTEXT_COUNT] = {
+	[CONTEXT_PROCNAME] = { CONTEXT_PREFIX "procname", FIELD_STRING },
+	[CONTEXT_VPID] = { CONTEXT_PREFIX "vpid", FIELD_SIGNED },
+	[CONTEXT_VTID] = { CONTEXT_PREFIX "vtid", FIELD_SIGNED },
+	[CONTEXT_VUID] = { CONTEXT_PREFIX "vuid", FIELD_SIGNED },
+	[CONTEXT_VGID] = { CONTEXT_PREFIX "vgid", FIELD_SIGNED },
+	[CONTEXT_CPU_ID] = { CONTEXT_PREFIX "cpu_id", FIELD_SIGNED },
+	[CONTEXT_PID] = { CONTEXT_PREFIX "pid", FIELD_SIGNED },
+	[CONTEXT_TID] = { CONTEXT_PREFIX "tid", FIELD_SIGNED },
+	[CONTEXT_UID] = { CONTEXT_PREFIX "uid", FIELD_SIGNED },
+};
+
+bool field_type_find(char letter, enum field_type *type)
+{
+	for (*type = 0; *type < FIELD_TYPE_COUNT; (*type)++)
+		if (field_types[*type].letter == letter)
+			return true;
+	return false;
+}
+
 bool context_field_find(const char *name, unsigned int count, enum context_field *field)
 {
 	for (*field = 0; *field < count; (*field)++)
-		if (strcmp(name, context_field_name(*field)) == 0)
+		if (strcmp(name, context_fields[*field].name) == 0)
 			return true;
 	return false;
 }
@@ -17,7 +45,7 @@ const char *context_field_nearest(const char *name, unsigned int count)
 	struct nearest nearest = { .wanted = name };
 
 	for (enum context_field field = 0; field < count; field++)
-		nearest_offer(&nearest, context_field_name(field));
+		nearest_offer(&nearest, context_fields[field].name);
 	return nearest.best;
 }
 

@@ -1,4 +1,11 @@
-/* The fields of events: their types, and the context fields that every event has. */
+/*
+ * The fields of events. A field is a named value that an event carries, such as a request's route;
+ * a rule filters on it, labels a key with it, or adds it. A context field, such as $ctx.procname,
+ * is one that every event has.
+ *
+ * A type of field and a context field are each one row of a table in field.c. Their numbers are
+ * shared with applications, and never change.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -10,7 +17,27 @@ enum field_type {
 	FIELD_UNSIGNED,
 	FIELD_DOUBLE,
 	FIELD_STRING,
+	FIELD_TYPE_COUNT,
 };
+
+struct field_traits {
+	const char *name; /* as listings show it */
+	char letter;      /* in a site's description (proto/site.h) */
+	bool is_integer;  /* only an integer can be an amount or a histogram's sample */
+	bool can_be_label;
+	bool can_be_negative;
+};
+
+extern const struct field_traits field_types[FIELD_TYPE_COUNT];
+
+/* False if only a newer library has that letter. */
+bool field_type_find(char letter, enum field_type *type);
+
+/* Whether an action can use a field of @type as a label, or else as its amount. */
+static inline bool field_type_suits(enum field_type type, bool as_label)
+{
+	return as_label ? field_types[type].can_be_label : field_types[type].is_integer;
+}
 
 struct field {
 	const char *name;
@@ -18,7 +45,7 @@ struct field {
 };
 
 enum context_field {
-	CONTEXT_PROCNAME, /* the only string; the others are signed */
+	CONTEXT_PROCNAME,
 	CONTEXT_VPID,
 	CONTEXT_VTID,
 	CONTEXT_VUID,
@@ -36,21 +63,8 @@ enum context_field {
 #define CONTEXT_PREFIX "$ctx."
 #define CONTEXT_PROCNAME_SIZE 16
 
-/* With the prefix. */
-static inline const char *context_field_name(enum context_field field)
-{
-	static const char *const names[CONTEXT_COUNT] = {
-		"$ctx.procname", "$ctx.vpid", "$ctx.vtid", "$ctx.vuid", "$ctx.vgid",
-		"$ctx.cpu_id",   "$ctx.pid",  "$ctx.tid",  "$ctx.uid",
-	};
-
-	return names[field];
-}
-
-static inline enum field_type context_field_type(enum context_field field)
-{
-	return field == CONTEXT_PROCNAME ? FIELD_STRING : FIELD_SIGNED;
-}
+/* Their names have the prefix. */
+extern const struct field context_fields[CONTEXT_COUNT];
 
 /* By its name with the prefix, among the first @count: CONTEXT_USER_COUNT or CONTEXT_COUNT. */
 bool context_field_find(const char *name, unsigned int count, enum context_field *field);

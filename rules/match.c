@@ -27,7 +27,7 @@ static bool find_operand(const struct site *site, const char *name, struct opera
 	enum context_field context;
 
 	if (context_field_find(name, site_context_count(site), &context)) {
-		*operand = (struct operand){ true, context, context_field_type(context) };
+		*operand = (struct operand){ true, context, context_fields[context].type };
 		return true;
 	}
 	for (uint32_t i = 0; i < site->field_count; i++) {
@@ -44,8 +44,7 @@ static void bind_field(const struct site *site, const char *name, bool takes_str
 {
 	bool found = find_operand(site, name, operand);
 
-	if (bound->drops || (found && operand->type != FIELD_DOUBLE &&
-			     (operand->type != FIELD_STRING || takes_strings)))
+	if (bound->drops || (found && field_type_suits(operand->type, takes_strings)))
 		return;
 	bound->drops = true;
 	bound->drop_reason = found ? DROP_WRONG_FIELD_TYPE : DROP_MISSING_FIELD;

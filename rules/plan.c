@@ -45,7 +45,7 @@ static const char *identify(struct plan *plan, const struct plan_step *step)
 
 static bool can_fall(const struct plan_step *step)
 {
-	return action_reads_amount(step->action) ? step->amount.type == FIELD_SIGNED
+	return action_reads_amount(step->action) ? field_types[step->amount.type].can_be_negative
 						 : step->action->amount < 0;
 }
 

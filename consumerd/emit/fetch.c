@@ -8,7 +8,7 @@ bool operand_find(const struct kernel_event *event, const char *name, struct ope
 {
 	*operand = (struct operand){ 0 };
 	if (context_field_find(name, CONTEXT_COUNT, &operand->context)) {
-		operand->type = context_field_type(operand->context);
+		operand->type = context_fields[operand->context].type;
 		return true;
 	}
 	for (size_t i = 0; i < event->field_count; i++) {

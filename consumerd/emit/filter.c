@@ -184,7 +184,7 @@ static void push(struct translation *filter, const struct filter_instruction *in
 	if (instruction->opcode == FILTER_FIELD) {
 		push_field(filter, instruction->text);
 	} else if (instruction->opcode == FILTER_CONTEXT) {
-		push_field(filter, context_field_name(instruction->context));
+		push_field(filter, context_fields[instruction->context].name);
 	} else {
 		code_set(filter->code, R0, instruction->bits);
 		settle(filter, instruction->opcode == FILTER_DOUBLE ? FIELD_DOUBLE : FIELD_SIGNED);

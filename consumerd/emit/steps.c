@@ -27,8 +27,7 @@ static bool bind_field(struct emitter *emitter, const char *name, bool takes_str
 {
 	bool found = operand_find(emitter->event, name, operand);
 
-	if (found && operand->type != FIELD_DOUBLE &&
-	    (takes_strings || operand->type != FIELD_STRING))
+	if (found && field_type_suits(operand->type, takes_strings))
 		return true;
 	code_goto(emitter->code,
 		  emitter->drops[found ? DROP_WRONG_FIELD_TYPE : DROP_MISSING_FIELD]);

@@ -7,13 +7,10 @@
 #include "ctl/json/document.h"
 #include "ctl/trigger/options.h"
 
-static const struct word field_type_words[] = {
-	{ "int", .value = TALLY_FIELD_TYPE_SIGNED },
-	{ "uint", .value = TALLY_FIELD_TYPE_UNSIGNED },
-	{ "double", .value = TALLY_FIELD_TYPE_DOUBLE },
-	{ "string", .value = TALLY_FIELD_TYPE_STRING },
-	{ 0 },
-};
+static const char *field_type_of(const struct tally_event_info *event, size_t index)
+{
+	return tally_field_type_name(tally_event_info_get_field_type(event, index)) ?: "unknown";
+}
 
 static const struct kind {
 	const char *option;
@@ -34,8 +31,7 @@ char *event_fields_text(const struct tally_event_info *event)
 
 	for (size_t i = 0; i < tally_event_info_get_field_count(event); i++) {
 		text_join(&fields, ", ", tally_event_info_get_field_name(event, i));
-		text_join(&fields, ":",
-			  word_text(field_type_words, tally_event_info_get_field_type(event, i)));
+		text_join(&fields, ":", field_type_of(event, i));
 	}
 	return fields ? fields : allocate(1, 1);
 }
@@ -48,8 +44,7 @@ void record_event_fields(struct json_object *record, const struct tally_event_in
 		struct json_object *field = list_add_record(fields);
 
 		record_text(field, "name", tally_event_info_get_field_name(event, i));
-		record_word(field, "type", field_type_words,
-			    tally_event_info_get_field_type(event, i));
+		record_text(field, "type", field_type_of(event, i));
 	}
 }
 

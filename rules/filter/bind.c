@@ -191,7 +191,7 @@ static const char *name_of(const struct filter_instruction *field)
 {
 	if (!field)
 		return NULL;
-	return field->opcode == FILTER_CONTEXT ? context_field_name(field->context) : field->text;
+	return field->opcode == FILTER_CONTEXT ? context_fields[field->context].name : field->text;
 }
 
 int filter_bind(const uint8_t *program, size_t size, const struct field *fields, size_t field_count,

@@ -94,8 +94,8 @@ static enum operand_type write_value(struct compiler *compiler, const struct tok
 	}
 	if (value->opcode == FILTER_CONTEXT) {
 		write_byte(compiler, value->context);
-		return context_field_type(value->context) == FIELD_STRING ? OPERAND_STRING
-									  : OPERAND_INTEGER;
+		return context_fields[value->context].type == FIELD_STRING ? OPERAND_STRING
+									   : OPERAND_INTEGER;
 	}
 	write_bits(compiler, value->bits);
 	return value->opcode == FILTER_INTEGER ? OPERAND_INTEGER : OPERAND_DOUBLE;

@@ -351,7 +351,7 @@ static int scan_field(const struct source *source, struct token *token)
 static bool is_expanded_context(const char *text)
 {
 	for (enum context_field field = 0; field < CONTEXT_COUNT; field++) {
-		if (starts_with(text, strchr(context_field_name(field), '.')))
+		if (starts_with(text, strchr(context_fields[field].name, '.')))
 			return true;
 	}
 	return false;

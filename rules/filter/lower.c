@@ -154,13 +154,9 @@ static void become_constant(struct filter_lowering *lowering, enum term_type typ
 static void become_field(struct filter_lowering *lowering, enum field_type type, size_t index,
 			 const struct filter_instruction *field)
 {
-	static const enum term_type types[] = {
-		[FIELD_SIGNED] = TERM_INTEGER,
-		[FIELD_UNSIGNED] = TERM_INTEGER,
-		[FIELD_DOUBLE] = TERM_DOUBLE,
-		[FIELD_STRING] = TERM_STRING,
-	};
-	struct filter_term *term = replace(lowering, types[type]);
+	enum term_type other = type == FIELD_STRING ? TERM_STRING : TERM_DOUBLE;
+	struct filter_term *term =
+		replace(lowering, field_types[type].is_integer ? TERM_INTEGER : other);
 	bool is_context = field->opcode == FILTER_CONTEXT;
 
 	term->shape = index <= FILTER_TEST_INDEX ? SHAPE_FIELD : SHAPE_COMPUTED;
@@ -176,7 +172,7 @@ static bool find_field(struct filter_lowering *lowering, const struct filter_ins
 	if (field->opcode == FILTER_CONTEXT) {
 		if (field->context >= lowering->context_count)
 			return false;
-		become_field(lowering, context_field_type(field->context), field->context, field);
+		become_field(lowering, context_fields[field->context].type, field->context, field);
 		return true;
 	}
 	for (size_t i = 0; i < lowering->field_count; i++) {

@@ -63,14 +63,13 @@ static bool take_site(struct cursor *cursor, struct site *site, struct field fie
 		if (!field || !*field)
 			return field != NULL;
 
-		const char *letters = SITE_FIELD_LETTERS;
-		const char *letter = strchr(letters, *field);
+		enum field_type type;
 
 		/* One of a newer library keeps its place, but with no name for a rule to use. */
 		if (site->field_count < LIMIT_FIELDS)
-			fields[site->field_count++] =
-				letter ? (struct field){ field + 1, letter - letters }
-				       : (struct field){ .name = "" };
+			fields[site->field_count++] = field_type_find(*field, &type)
+							      ? (struct field){ field + 1, type }
+							      : (struct field){ .name = "" };
 	}
 }
 

@@ -356,6 +356,8 @@ TEST(WITH_DAEMON, events_are_listed_with_their_fields)
 	ck_assert_str_eq(tally_event_info_get_field_name(event, 1), "word");
 	ck_assert_int_eq(tally_event_info_get_field_type(event, 1), TALLY_FIELD_TYPE_STRING);
 	ck_assert_ptr_null(tally_event_info_get_field_name(event, 2));
+	ck_assert_str_eq(tally_field_type_name(TALLY_FIELD_TYPE_UNSIGNED), "uint");
+	ck_assert_ptr_null(tally_field_type_name(BAD_ENUM));
 }
 
 TEST(WITH_DAEMON, a_trigger_can_start_another_session)

@@ -223,7 +223,7 @@ struct event event_generate(uint64_t *seed)
 	for (size_t i = 0; i < FIELD_COUNT; i++)
 		event.fields[i] = value_generate(seed, site_fields[i].type);
 	for (size_t i = 0; i < CONTEXT_USER_COUNT; i++)
-		event.context[i] = value_generate(seed, context_field_type(i));
+		event.context[i] = value_generate(seed, context_fields[i].type);
 	return event;
 }
 
@@ -238,7 +238,7 @@ static void print_leaf(const struct tree *tree, FILE *stream)
 	else if (tree->kind == GLOB)
 		fprintf(stream, "\"%s\"", globs[tree->index]);
 	else if (tree->kind == CONTEXT)
-		fputs(context_field_name(tree->index), stream);
+		fputs(context_fields[tree->index].name, stream);
 	else
 		fputs(tree->kind == FIELD ? site_fields[tree->index].name : "nosuch", stream);
 }
@@ -384,7 +384,7 @@ static struct value look_up(const struct tree *tree, const struct event *event)
 	if (tree->kind == FIELD)
 		return typed(site_fields[tree->index].type, event->fields[tree->index]);
 	if (tree->kind == CONTEXT && tree->index < CONTEXT_USER_COUNT)
-		return typed(context_field_type(tree->index), event->context[tree->index]);
+		return typed(context_fields[tree->index].type, event->context[tree->index]);
 	return failed;
 }
 

@@ -1,6 +1,7 @@
 #include <tally/event-info.h>
 
 #include "libctl/control/call.h"
+#include "rules/field.h"
 
 /* These objects are the wire's messages under another name. */
 struct tally_event_info_set {
@@ -10,6 +11,11 @@ struct tally_event_info_set {
 struct tally_event_info {
 	Rpc__Event message;
 };
+
+const char *tally_field_type_name(enum tally_field_type type)
+{
+	return (unsigned int)type < FIELD_TYPE_COUNT ? field_types[type].name : NULL;
+}
 
 enum tally_error tally_list_events(struct tally *handle, struct tally_event_info_set **events)
 {

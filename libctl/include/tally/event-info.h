@@ -17,6 +17,9 @@ enum tally_field_type {
 	TALLY_FIELD_TYPE_STRING = 3
 };
 
+/** Such as "uint", as `tallyctl list-events` shows it; NULL if there is none. Static. */
+TALLY_API const char *tally_field_type_name(enum tally_field_type type);
+
 /**
  * The user events of the processes that the caller may count, sorted by name: one for each distinct
  * name, level and list of fields. The caller destroys the set.

@@ -62,7 +62,7 @@ static struct value load(const struct filter_instruction *step, const struct fil
 				       { .as_unsigned = step->bits } };
 	if (step->opcode == FILTER_CONTEXT)
 		return step->context < (event->is_kernels ? CONTEXT_COUNT : CONTEXT_USER_COUNT)
-			       ? typed(context_field_type(step->context),
+			       ? typed(context_fields[step->context].type,
 				       event->context[step->context])
 			       : poison;
 	for (size_t i = 0; i < (event->is_kernels ? KERNEL_FIELD_COUNT : FIELD_COUNT); i++)
@@ -193,7 +193,7 @@ static struct filter_event sample_event(struct samples *samples)
 	for (size_t i = 0; i < FIELD_COUNT; i++)
 		event.fields[i] = sample(samples, filter_fields[i].type);
 	for (size_t i = 0; i < CONTEXT_COUNT; i++)
-		event.context[i] = sample(samples, context_field_type(i));
+		event.context[i] = sample(samples, context_fields[i].type);
 	if (!event.context[CONTEXT_PROCNAME].as_string)
 		event.context[CONTEXT_PROCNAME].as_string = "worker";
 	return event;

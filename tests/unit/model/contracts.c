@@ -7,6 +7,8 @@
 #include "base/nearest.h"
 #include "base/scoped.h"
 #include "proto/frame.h"
+#include "proto/site.h"
+#include "rules/field.h"
 #include "rules/key-template.h"
 #include "rules/pattern.h"
 #include "tests/unit/model/fixture.h"
@@ -160,6 +162,15 @@ START_TEST(the_layout_of_a_segment_is_as_it_was_released)
 	ck_assert_uint_eq(layout.size, 3027435520);
 }
 
+START_TEST(each_released_letter_names_its_type_of_field)
+{
+	enum field_type type;
+
+	for (unsigned int i = 0; SITE_FIELD_LETTERS[i]; i++)
+		ck_assert(field_type_find(SITE_FIELD_LETTERS[i], &type) && type == i);
+	ck_assert(!field_type_find('?', &type));
+}
+
 START_TEST(every_cut_of_a_site_description_is_refused)
 {
 	static const uint8_t sites[] = "\15app:tick\0ii\0";
@@ -188,6 +199,7 @@ TCase *contracts_case(void)
 	tcase_add_test(cases, a_wide_sum_comes_back_from_a_wrap);
 	tcase_add_test(cases, no_two_cells_overlap_and_no_two_cpus_share_a_row);
 	tcase_add_test(cases, the_layout_of_a_segment_is_as_it_was_released);
+	tcase_add_test(cases, each_released_letter_names_its_type_of_field);
 	tcase_add_test(cases, every_cut_of_a_site_description_is_refused);
 	return cases;
 }
