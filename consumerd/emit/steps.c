@@ -76,16 +76,16 @@ static void emit_addition(struct emitter *emitter, const struct bound_step *boun
 	code_place(code, done);
 }
 
-static void yield_to_rivals(struct emitter *emitter, const Tracer__Binding *binding,
-			    const struct bound_step *bound, label_t taken)
+static void yield_to_overlaps(struct emitter *emitter, const Tracer__Binding *binding,
+			      const struct bound_step *bound, label_t taken)
 {
-	for (size_t i = 0; i < bound->step->n_rivals; i++) {
-		const Tracer__Rival *rival = bound->step->rivals[i];
+	for (size_t i = 0; i < bound->step->n_overlaps; i++) {
+		const Tracer__Overlap *overlap = bound->step->overlaps[i];
 		label_t next = code_label(emitter->code);
 
-		emit_spelling_check(emitter, bound, rival->key, next);
-		if (rival->step < binding->n_steps)
-			emit_conditions(emitter, binding->steps[rival->step], next);
+		emit_spelling_check(emitter, bound, overlap->key, next);
+		if (overlap->step < binding->n_steps)
+			emit_conditions(emitter, binding->steps[overlap->step], next);
 		code_goto(emitter->code, taken);
 		code_place(emitter->code, next);
 	}
@@ -122,7 +122,7 @@ static void emit_count(struct emitter *emitter, const Tracer__Binding *binding,
 		emit_identity(emitter, &bound);
 		if (!bound.schema)
 			return;
-		yield_to_rivals(emitter, binding, &bound, done);
+		yield_to_overlaps(emitter, binding, &bound, done);
 		emit_record_lookup(emitter, &bound);
 		emit_increment(code, emitter->env->store);
 		code_op_number(code, BPF_ADD, R9, 1);

@@ -56,7 +56,7 @@ struct cells {
 	uint32_t cpu_limit; /* of restartable sequences; 0 if there are none */
 };
 
-struct rival {
+struct overlap {
 	uint32_t filter;
 	uint32_t key; /* a string */
 };
@@ -76,8 +76,8 @@ struct schema {
 	uint32_t label_names[LIMIT_LABELS];
 	uint32_t bucket_count;
 	uint32_t buckets;
-	uint32_t rival_count;
-	uint32_t rivals;
+	uint32_t overlap_count;
+	uint32_t overlaps;
 };
 
 struct step {

@@ -41,14 +41,15 @@ static bool record_spells(const struct segment_record *record, size_t word_count
 	return !key[length];
 }
 
-static bool rival_has_event(const struct new_key *key, const struct segment_record *record,
-			    size_t word_count)
+static bool overlap_has_event(const struct new_key *key, const struct segment_record *record,
+			      size_t word_count)
 {
-	const struct rival *rivals = binding_part(key->binding, key->schema->rivals);
+	const struct overlap *overlaps = binding_part(key->binding, key->schema->overlaps);
 
-	for (uint32_t i = 0; i < PEEK(key->schema->rival_count); i++)
-		if (record_spells(record, word_count, binding_part(key->binding, rivals[i].key)) &&
-		    binding_filter_passes(key->binding, PEEK(rivals[i].filter), key->event))
+	for (uint32_t i = 0; i < PEEK(key->schema->overlap_count); i++)
+		if (record_spells(record, word_count,
+				  binding_part(key->binding, overlaps[i].key)) &&
+		    binding_filter_passes(key->binding, PEEK(overlaps[i].filter), key->event))
 			return true;
 	return false;
 }
@@ -63,7 +64,7 @@ static void drop(const struct step *step, enum drop_reason reason)
 	add_to_slot(step, reason, (struct wide){ .value = 1 });
 }
 
-/* For a key that is new or has rivals. False once the event is dropped, or is a rival's. */
+/* For a key that is new or has overlaps. False once the event is dropped, or is an overlap's. */
 static __attribute__((noinline)) bool settle_key(const struct new_key *key,
 						 struct identity identity, uint32_t *slot)
 {
@@ -75,7 +76,7 @@ static __attribute__((noinline)) bool settle_key(const struct new_key *key,
 		record = record_insert(key, &identity, &reason);
 	*slot = record_slot(record);
 	if (record && *slot < key->schema->slot_limit)
-		return !rival_has_event(key, record, identity.word_count);
+		return !overlap_has_event(key, record, identity.word_count);
 	drop(key->step, record ? DROP_CORRUPT_SEGMENT : reason);
 	return false;
 }
@@ -106,7 +107,7 @@ void field_key_count(const struct binding *binding, const struct step *step, str
 
 	uint32_t slot = record_slot(record_find(schema, &identity, &vacancy));
 
-	if (UNLIKELY(slot >= schema->slot_limit || schema->rival_count)) {
+	if (UNLIKELY(slot >= schema->slot_limit || schema->overlap_count)) {
 		uint32_t settled;
 
 		if (!settle_key(&(struct new_key){ binding, step, schema, event, bucket }, identity,

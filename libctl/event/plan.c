@@ -159,22 +159,22 @@ static uint32_t append_filter_of(struct builder *builder, struct bytes binding, 
 	return 0;
 }
 
-static void append_rivals(struct builder *builder, struct bytes binding, const struct message *step,
-			  struct schema *schema)
+static void append_overlaps(struct builder *builder, struct bytes binding,
+			    const struct message *step, struct schema *schema)
 {
 	struct bytes rest = step->all;
 	struct message from;
 
-	schema->rivals =
-		append_part(builder, NULL, step->count[STEP_RIVALS] * sizeof(struct rival));
-	for (; message_next(&rest, STEP_RIVALS, &from); schema->rival_count++) {
-		struct rival rival;
+	schema->overlaps =
+		append_part(builder, NULL, step->count[STEP_OVERLAPS] * sizeof(struct overlap));
+	for (; message_next(&rest, STEP_OVERLAPS, &from); schema->overlap_count++) {
+		struct overlap overlap;
 
-		rival.filter =
-			append_filter_of(builder, binding, message_number(&from, RIVAL_STEP));
-		rival.key = append_string(builder, message_bytes(&from, RIVAL_KEY));
-		overwrite_part(builder, schema->rivals + schema->rival_count * sizeof(rival),
-			       &rival, sizeof(rival));
+		overlap.filter =
+			append_filter_of(builder, binding, message_number(&from, OVERLAP_STEP));
+		overlap.key = append_string(builder, message_bytes(&from, OVERLAP_KEY));
+		overwrite_part(builder, schema->overlaps + schema->overlap_count * sizeof(overlap),
+			       &overlap, sizeof(overlap));
 	}
 }
 
@@ -208,7 +208,7 @@ static uint32_t append_schema(struct builder *builder, struct bytes source,
 	schema->name = append_string(builder, message_bytes(step, STEP_NAME));
 	append_labels(builder, step, binding, schema);
 	append_buckets(builder, message_bytes(step, STEP_BUCKETS), schema);
-	append_rivals(builder, source, step, schema);
+	append_overlaps(builder, source, step, schema);
 	overwrite_part(builder, part, schema, sizeof(*schema));
 	return part;
 }

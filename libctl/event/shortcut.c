@@ -326,7 +326,7 @@ uint32_t shortcut_choose(struct binding *binding, const struct step *step,
 {
 	bool adds_one = !step->operand && step->amount == 1;
 
-	if (!step->cells.cpu_limit || binding->context_mask || (schema && schema->rival_count))
+	if (!step->cells.cpu_limit || binding->context_mask || (schema && schema->overlap_count))
 		return 0;
 	if (filter && !schema && adds_one)
 		choose_for_filter(binding, step, filter);

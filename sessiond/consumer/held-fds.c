@@ -250,7 +250,7 @@ static void refill_source(struct held_fds *held, struct source *source)
 		held_fds_offer_segment(held, group_of(source));
 	} else if (source_is_open(source) && !held_fds_offer_again(held, source)) {
 		/* This daemon had no descriptors to spare for its copy. */
-		sample_salvage(source);
+		sample_keep_last_reading(source);
 		source->channel->drops[DROP_DAEMON_GAP]++;
 		channel_touch(source->channel);
 	}

@@ -14,21 +14,21 @@ static void fill_operand(Attach__Step *step, Attach__Operand *wire, const struct
 	step->needs_fields |= !operand->is_context;
 }
 
-static int fill_rivals(Attach__Step *wire, struct arena *arena, struct plan_run run,
-		       const struct plan_step *step)
+static int fill_overlaps(Attach__Step *wire, struct arena *arena, struct plan_run run,
+			 const struct plan_step *step)
 {
 	size_t count = 0;
 
 	for (size_t i = 0; i < run.count; i++)
 		count += plan_steps_overlap(step, &run.steps[i]);
-	wire->rivals = wire_new_list(arena, &attach__rival__descriptor, count);
-	if (!wire->rivals)
+	wire->overlaps = wire_new_list(arena, &attach__overlap__descriptor, count);
+	if (!wire->overlaps)
 		return -ENOMEM;
-	for (size_t i = 0; wire->n_rivals < count; i++) {
+	for (size_t i = 0; wire->n_overlaps < count; i++) {
 		if (!plan_steps_overlap(step, &run.steps[i]))
 			continue;
-		wire->rivals[wire->n_rivals]->step = i;
-		wire->rivals[wire->n_rivals++]->key = wire_bytes(run.steps[i].key);
+		wire->overlaps[wire->n_overlaps]->step = i;
+		wire->overlaps[wire->n_overlaps++]->key = wire_bytes(run.steps[i].key);
 	}
 	return 0;
 }
@@ -71,7 +71,7 @@ static int fill_step(Attach__Step *wire, struct arena *arena, struct plan_run ru
 	}
 	if (!plan_step_makes_key(step))
 		return 0;
-	return fill_schema(wire, arena, step) ? -ENOMEM : fill_rivals(wire, arena, run, step);
+	return fill_schema(wire, arena, step) ? -ENOMEM : fill_overlaps(wire, arena, run, step);
 }
 
 static Attach__Binding *make_binding(struct arena *arena, struct plan_run run)

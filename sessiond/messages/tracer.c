@@ -19,19 +19,19 @@ void wire_query(Tracer__Query *query, const struct trigger *trigger)
 	query->omit_fields = !trigger_needs_fields(trigger);
 }
 
-static int fill_rivals(Tracer__Step *wire, struct arena *arena, struct plan_run run,
-		       const struct plan_step *step)
+static int fill_overlaps(Tracer__Step *wire, struct arena *arena, struct plan_run run,
+			 const struct plan_step *step)
 {
 	for (size_t i = 0; i < run.count; i++) {
 		if (!plan_steps_overlap(step, &run.steps[i]))
 			continue;
-		if (!wire->rivals)
-			wire->rivals =
-				wire_new_list(arena, &tracer__rival__descriptor, run.count - i);
-		if (!wire->rivals)
+		if (!wire->overlaps)
+			wire->overlaps =
+				wire_new_list(arena, &tracer__overlap__descriptor, run.count - i);
+		if (!wire->overlaps)
 			return -ENOMEM;
-		wire->rivals[wire->n_rivals]->step = i;
-		wire->rivals[wire->n_rivals++]->key = wire_bytes(run.steps[i].key);
+		wire->overlaps[wire->n_overlaps]->step = i;
+		wire->overlaps[wire->n_overlaps++]->key = wire_bytes(run.steps[i].key);
 	}
 	return 0;
 }
@@ -60,7 +60,7 @@ static int fill_step(Tracer__Step *wire, struct arena *arena, struct plan_run ru
 	wire->histogram = action->amount_type == AMOUNT_HISTOGRAM;
 	wire->buckets = (int64_t *)action->buckets;
 	wire->n_buckets = action->bucket_count;
-	return fill_rivals(wire, arena, run, step);
+	return fill_overlaps(wire, arena, run, step);
 }
 
 static int fill_binding(Tracer__Binding *wire, struct arena *arena, const struct tracer_plan *plan,

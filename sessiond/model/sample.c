@@ -176,7 +176,7 @@ int sample_retire(struct reading *reading)
 	return 0;
 }
 
-static void salvage_tracer(struct tracer *tracer)
+static void keep_tracer_reading(struct tracer *tracer)
 {
 	(void)fold(&(struct reading){ .source = &tracer->source, .cells = tracer->last_reading });
 	cells_clear(&tracer->last_reading);
@@ -186,10 +186,10 @@ static void salvage_tracer(struct tracer *tracer)
 	tracer->digest = 0;
 }
 
-void sample_salvage(struct source *source)
+void sample_keep_last_reading(struct source *source)
 {
 	if (source->type == SOURCE_TRACER) {
-		salvage_tracer(tracer_of(source));
+		keep_tracer_reading(tracer_of(source));
 		return;
 	}
 
@@ -232,7 +232,7 @@ static int take_segment(struct sample *sample, const struct reading *reading)
 	return add_reading(&sink, reading);
 }
 
-/* It keeps a copy in @last_reading, for sample_salvage(). */
+/* It keeps a copy in @last_reading, for sample_keep_last_reading(). */
 static int take_kernel(struct sample *sample, const struct reading *reading, cells_t *last_reading)
 {
 	struct sink sink = { sample->channel, &sample->groups.items[0].values, sample->drops };

@@ -65,4 +65,4 @@ int sample_check_reset(const struct session *session, const struct reading *read
 void sample_reset(struct channel *channel, struct reading *readings, size_t count);
 
 /* The consumer has lost an open counter. Keeps what was last read, and has it opened again. */
-void sample_salvage(struct source *source);
+void sample_keep_last_reading(struct source *source);

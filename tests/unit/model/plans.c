@@ -74,7 +74,7 @@ START_TEST(a_narrow_process_only_counts_drops_in_a_wide_channel)
 	ck_assert_uint_eq(plan.steps.items[0].slot, DROP_NARROW_PROCESS);
 }
 
-START_TEST(a_fixed_key_that_looks_labelled_rivals_its_schema)
+START_TEST(a_fixed_key_that_looks_labelled_overlaps_its_schema)
 {
 	char *labels[] = { "s" };
 	AUTO_PLAN plan = { 0 };
@@ -97,6 +97,6 @@ TCase *plans_case(void)
 	tcase_add_test(cases, a_key_that_does_not_fit_becomes_a_counted_drop);
 	tcase_add_test(cases, a_stopped_session_gets_no_step_and_no_key);
 	tcase_add_test(cases, a_narrow_process_only_counts_drops_in_a_wide_channel);
-	tcase_add_test(cases, a_fixed_key_that_looks_labelled_rivals_its_schema);
+	tcase_add_test(cases, a_fixed_key_that_looks_labelled_overlaps_its_schema);
 	return cases;
 }
