@@ -35,6 +35,7 @@ system_tests = [
   'resets',
   'reused_pids',
   'run',
+  'samples',
   'shortcuts',
   'strain',
   'supervision',
@@ -45,6 +46,7 @@ system_tests = [
   'tracing',
   'tracing_events',
   'tracing_probes',
+  'upgrade',
   'users',
 ]
 

@@ -79,13 +79,18 @@ def spelled(values):
     return {(*place, str(key)): value for (*place, key), value in values.items()}
 
 
-class Agreement(RestartTest):
+class ModelTest(RestartTest):
+    """Each do_NAME method carries an operation out, in the daemons and in the model."""
+
     def setUp(self):
         super().setUp()
         self.model = reference.Model(list(SITES.values()))
         # {name: (harness.Workload, reference.Process)}
         self.processes = {}
         self.consumer_is_external = False
+
+    def operations_of(self, seed):
+        return operations.Generator(seed, self).operations(STEPS)
 
     def perform(self, operation):
         getattr(self, f"do_{operation[0]}")(*operation[1:])
@@ -347,14 +352,21 @@ class Agreement(RestartTest):
         self.assertEqual(samples, expected, key)
 
 
-def test_of_seed(seed):
-    return lambda self: self.run_operations(f"The seed {seed}",
-                                            operations.Generator(seed, self).operations(STEPS))
+class Agreement(ModelTest):
+    def run_seed(self, seed):
+        self.run_operations(f"The seed {seed}", self.operations_of(seed))
+
+    def replay(self):
+        self.run_operations(REPLAY, map(json.loads, Path(REPLAY).read_text().splitlines()))
+
+
+def add_seeds(test_class):
+    for number in range(int(FIRST_SEED), int(LAST_SEED or FIRST_SEED) + 1):
+        setattr(test_class, f"test_they_agree_with_seed_{number}",
+                lambda self, seed=number: self.run_seed(seed))
 
 
 if REPLAY:
-    Agreement.test_they_agree_in_a_replay = lambda self: self.run_operations(
-        REPLAY, map(json.loads, Path(REPLAY).read_text().splitlines()))
+    Agreement.test_they_agree_in_a_replay = Agreement.replay
 else:
-    for number in range(int(FIRST_SEED), int(LAST_SEED or FIRST_SEED) + 1):
-        setattr(Agreement, f"test_they_agree_with_seed_{number}", test_of_seed(number))
+    add_seeds(Agreement)

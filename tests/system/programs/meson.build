@@ -1,4 +1,4 @@
-# linked.c and cxx/ are built by the tests themselves, with each compiler.
+# linked.c, lasting.c and cxx/ are built by the tests themselves.
 test_programs = [
   executable('workload', 'workload.c', 'steps-events.c', 'steps-flow.c', 'steps-host.c',
     'steps-kernel.c',

@@ -1,0 +1,152 @@
+"""What a release has stored opens whole, and reads as it did with that release.
+
+Each data/release-VERSION/ has files that make_samples.py had that release write, and beside them
+the release's own outputs for each. JSON may gain members, and tables may gain columns.
+"""
+
+import contextlib
+import csv
+import io
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import features
+import harness
+from test_journal import BOOT_ID, SAMPLE_BOOT_ID, JournalTest, from_boot
+from test_prometheus import Page
+
+DATA = Path(__file__).parent / "data"
+READS = {
+    "show-maps.txt": ["show-maps", "s"],
+    "show-maps.json": ["show-maps", "s", "--format=json"],
+    "export.json": ["export-maps", "s", "--format=json"],
+    "export.csv": ["export-maps", "s", "--format=csv"],
+    "export.sql": ["export-maps", "s"],
+}
+METRICS = {"export.prom": ["export-maps", "s", "--format=prometheus"]}
+LISTINGS = {
+    "list.json": ["list", "--format=json"],
+    "list-triggers.json": ["list-triggers", "--format=json"],
+}
+
+
+def output_of(test, *arguments):
+    """With its line endings as they are."""
+    with open(test.dir / "output", "w") as output:
+        test.ctl(*arguments, stdout=output)
+    return os.fsdecode((test.dir / "output").read_bytes())
+
+
+def with_members_of(old, new, ignored):
+    """@new, but only with those members of its objects that @old has too."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {name: old[name] if name in ignored else
+                new[name] if name == "labels" else with_members_of(old[name], new[name], ignored)
+                for name in old if name in new}
+    if isinstance(old, list) and isinstance(new, list):
+        return [with_members_of(*pair, ignored) for pair in zip(old, new)] + new[len(old):]
+    return new
+
+
+def samples_of(text):
+    """With their families' types. They are text, since NaN does not equal itself."""
+    page = Page(text)
+    return [*(f"{name} {sorted(labels.items())} {value}" for name, labels, value in page.samples),
+            *page.types.items()]
+
+
+class ReleaseSamples:
+    """The tests of one release, whose samples are in self.folder."""
+
+    daemon_options = None
+
+    def check_outputs(self, sample, commands, *options, ignored=()):
+        for name, command in commands.items():
+            with self.subTest(name):
+                old = os.fsdecode((self.folder / f"{sample}.{name}").read_bytes())
+                new = output_of(self, *options, *command)
+                getattr(self, f"check_{name.split('.')[-1]}")(old, new, ignored)
+
+    def check_txt(self, old, new, _):
+        self.assertEqual(new, old)
+
+    def check_json(self, old, new, ignored):
+        old = json.loads(old)
+        self.assertEqual(json.dumps(with_members_of(old, json.loads(new), ignored), indent=1),
+                         json.dumps(old, indent=1))
+
+    def check_csv(self, old, new, _):
+        old, new = (list(csv.reader(io.StringIO(text, newline=""))) for text in (old, new))
+        self.assertEqual([row[:len(old[0])] for row in new], old)
+
+    def check_sql(self, old, new, _):
+        old, new = (self.enterContext(contextlib.closing(harness.load_export(text)))
+                    for text in (old, new))
+        for table, in old.execute("SELECT name FROM sqlite_master WHERE type != 'index'"):
+            rows = old.execute(f"SELECT * FROM {table}")
+            columns = ", ".join(column[0] for column in rows.description)
+            self.assertCountEqual(new.execute(f"SELECT {columns} FROM {table}"), rows, table)
+
+    def check_prom(self, old, new, _):
+        self.assertCountEqual(samples_of(new), samples_of(old))
+
+    def test_a_snapshot_reads_as_it_did(self):
+        self.check_outputs("snapshot", READS | METRICS, f"--from={self.folder}/snapshot.tally")
+
+    def check_configuration(self, sample):
+        self.start_daemon()
+        file = self.folder / f"{sample}.yaml"
+        self.ctl("load", file)
+        self.check_outputs(sample, LISTINGS,
+                           ignored=("created", "current", "owner_uid", "owner_name"))
+        self.assertEqual(self.ctl("save"), file.read_text(encoding="utf-8"))
+
+    def test_a_saved_configuration_loads_and_is_saved_as_it_was(self):
+        self.check_configuration("user")
+
+    @features.needs(features.bpf)
+    def test_so_does_one_with_kernel_rules(self):
+        self.check_configuration("kernel")
+
+    def start_from_journals(self):
+        self.rundir.mkdir()
+        self.statedir.mkdir()
+        shutil.copyfile(self.folder / "configuration.journal", self.config)
+        self.state.write_bytes(
+            from_boot((self.folder / "state.journal").read_bytes(), SAMPLE_BOOT_ID, BOOT_ID))
+        self.start_daemon("--cpu-count=2")
+
+    def test_the_journals_read_as_they_did_and_again_once_they_are_rewritten(self):
+        self.start_from_journals()
+        for _ in range(2):
+            self.assertEqual(self.log(), "")
+            self.check_outputs("journals", READS | LISTINGS,
+                               ignored=("time", "time_ns", "current"))
+            self.restart()
+
+    def test_the_journals_give_the_same_metrics_once_a_process_has_the_rules(self):
+        """These journals have no bounds, and an action declares its own only to a process."""
+        self.start_from_journals()
+        self.launch("attach")
+        self.check_outputs("journals", METRICS)
+
+    def test_counting_goes_on_in_the_keys_of_the_journals(self):
+        self.start_from_journals()
+        before = self.totals()
+        self.emit("ping", 1, "item", 1, "text", "two\nlines")
+        self.wait_for_retirement()
+        self.assertEqual({key: value - before[key] for key, value in self.totals().items()
+                          if value != before[key]}, {
+            "app:ping": 1, "app:item": 1, "app:sample": 1, 'texts{text="fixed"}': 1,
+            "fake[3..4]": 1, 'texts{text="two\\nlines"}': 1, "sizes[0]": 1, "sizes[count]": 1,
+            'pairs{colour="red",procname="workload"}': 1, 'down{colour="red"}': -2,
+            'odd{"\udcff{colour="red"}': 1, 'steps{colour="red"}[..1]': 1,
+            'steps{colour="red"}[count]': 1, "changed[..2]": 1, "changed[count]": 1, "exits": 1})
+
+
+for folder in DATA.glob("release-*"):
+    name = re.sub(r"\W", "_", folder.name).capitalize()
+    globals()[name] = type(name, (ReleaseSamples, JournalTest), {"folder": folder})
