@@ -7,7 +7,6 @@ tallyctl_dependencies = [
   # Only its headers: serve/httpd.c loads it.
   dependency('libmicrohttpd', version: '>= 0.9.71').partial_dependency(compile_args: true),
   dependency('dl'),
-  dependency('smartcols', version: '>= 2.31'),
   dependency('threads'),
   # The C library's base64.
   meson.get_compiler('c').find_library('resolv'),
