@@ -1,4 +1,7 @@
-/* Key templates: text with {event_name} and {provider_name} in it, and {{ and }} for braces. */
+/*
+ * A key template is the text from which an action makes its key. In it, {event_name} and
+ * {provider_name} stand for the names of the event, and {{ and }} for braces.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,7 @@
-/* Patterns in which only `*` is special. `\*` is a star and `\\` a backslash. */
+/*
+ * A pattern, or glob, selects events, processes and strings by name. Only `*` is special in one: it
+ * matches any text. `\*` is a star and `\\` a backslash.
+ */
 #pragma once
 
 #include <stdbool.h>

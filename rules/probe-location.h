@@ -1,6 +1,7 @@
 /*
- * Where a probe goes. A kprobe: SYMBOL, SYMBOL+OFFSET or 0xADDRESS. A uprobe: [elf:]PATH:SYMBOL or
- * sdt:PATH:PROVIDER:NAME, split from the right, so that only the path can have colons.
+ * A probe's location says at which instruction of the kernel or of a program it counts. A kprobe's
+ * is SYMBOL, SYMBOL+OFFSET or 0xADDRESS. A uprobe's is [elf:]PATH:SYMBOL or sdt:PATH:PROVIDER:NAME,
+ * split from the right, so that only the path can have colons.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /*
- * Makes any bytes safe for a terminal. Whatever would act on one, or would not be seen on one,
- * becomes \xHH, and so does a backslash before an x. Different texts therefore stay different.
+ * These functions make any bytes, such as a key that an application chose, safe for a terminal or a
+ * shell. Whatever would act on a terminal, or would not be seen on one, becomes \xHH, and so does a
+ * backslash before an x. Different texts therefore stay different.
  */
 #pragma once
 

@@ -1,4 +1,7 @@
-/* tallyctl holds nothing that its exit does not release, so running out of memory ends it. */
+/*
+ * These allocate memory and build strings, and never fail. tallyctl holds nothing that its exit
+ * does not release, so running out of memory ends it.
+ */
 #pragma once
 
 #include <stdarg.h>

@@ -1,4 +1,7 @@
-/* Lines for people to read. All are escaped, so users' text can go straight into them. */
+/*
+ * These print tallyctl's errors, warnings and other lines for people. Every line is escaped, so a
+ * user's text can go straight into one.
+ */
 #pragma once
 
 #include <stdint.h>

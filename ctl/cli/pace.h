@@ -1,4 +1,7 @@
-/* The beat of a verb that keeps reading. It does not drift, and skips what it has missed. */
+/*
+ * A pace is the timer of a verb that reads again and again, such as `top`. Its ticks do not drift,
+ * and it skips those that it has missed.
+ */
 #pragma once
 
 #include "ctl/cli/arguments.h"
@@ -14,11 +17,11 @@ double seconds_now(void);
 /* Reads --interval, which defaults to 1. */
 int pace_parse(const struct arguments *arguments, struct pace *pace);
 
-/* Sets the next beat one interval from now. */
+/* Sets the next tick one interval from now. */
 void pace_start(struct pace *pace);
 
-/* Rounded up; 0 once the beat is due. */
+/* Rounded up; 0 once the tick is due. */
 int pace_milliseconds_left(const struct pace *pace);
 
-/* Sets the beat after the one that is due. */
+/* Sets the tick after the one that is due. */
 void pace_advance(struct pace *pace);

@@ -1,6 +1,6 @@
 /*
- * Aligned columns. Cells are escaped. On a narrow terminal they wrap, and are never cut short,
- * since two keys could then look alike.
+ * A table is text in aligned columns, under headings. Its cells are escaped. On a narrow terminal
+ * they wrap, and are never cut short, since two keys could then look alike.
  */
 #pragma once
 

@@ -1,4 +1,7 @@
-/* What a stream can show. A pipe or a file has no width and no colour, whatever the environment. */
+/*
+ * These tell how wide an output stream is, and whether it shows colour. A pipe or a file has no
+ * width and no colour, whatever the environment says.
+ */
 #pragma once
 
 #include <stdbool.h>

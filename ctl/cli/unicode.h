@@ -1,4 +1,7 @@
-/* UTF-8 by its own rules, for output that has to mean the same in every locale. */
+/*
+ * These read UTF-8 without the C library's locale, for output such as JSON that has to mean the
+ * same everywhere.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -113,10 +113,3 @@ int parse_user(const char *option, const char *text, uid_t *uid)
 	*uid = user->pw_uid;
 	return EXIT_OK;
 }
-
-char *user_name(uid_t uid)
-{
-	const struct passwd *user = getpwuid(uid);
-
-	return user ? text_format("%s", user->pw_name) : text_format("%u", uid);
-}

@@ -1,5 +1,8 @@
-/* Reads the values of options. Each parser names @option, without its dashes, when it refuses.
- * @where is as for complain_at(). */
+/*
+ * These turn the text of an option into a number, a user or one of a set of words, and suggest what
+ * a typo meant. Each parser names @option, without its dashes, when it refuses. @where is as for
+ * complain_at().
+ */
 #pragma once
 
 #include <stdint.h>
@@ -37,6 +40,3 @@ int parse_integer_at(const char *where, const char *option, const char *text, in
 
 /* A name or a number. */
 int parse_user(const char *option, const char *text, uid_t *uid);
-
-/* The number if it has no name. The caller frees it. */
-char *user_name(uid_t uid);

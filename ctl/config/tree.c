@@ -11,8 +11,8 @@
 #define MAX_DEPTH 16
 #define MAX_KEYS 64
 #define MAX_ANCHORS 256
-#define MAX_WEIGHT_MIB 16
-#define NODE_WEIGHT 32
+#define MAX_EXPANDED_MIB 16
+#define NODE_OVERHEAD 32
 
 #define BINARY_TAG "tag:yaml.org,2002:binary"
 #define MERGE_KEY "<<"
@@ -31,7 +31,7 @@ struct builder {
 	struct tree *tree;
 	struct node *open[MAX_DEPTH + 1]; /* the list of documents, then unfinished collections */
 	size_t depth;
-	size_t weight;
+	size_t expanded_size;
 	struct anchor anchors[MAX_ANCHORS];
 	size_t anchor_count;
 };
@@ -89,7 +89,7 @@ static struct node *new_node(struct builder *builder, enum node_kind kind, size_
 
 	node->kind = kind;
 	node->where = text_format("%s:%zu", builder->name, line + 1);
-	node->weight = NODE_WEIGHT;
+	node->expanded_size = NODE_OVERHEAD;
 	node->earlier = builder->tree->latest;
 	builder->tree->latest = node;
 	return node;
@@ -123,21 +123,21 @@ static int attach(struct builder *builder, const struct node *node)
 	if (parent->kind == NODE_MAPPING && parent->count % 2 == 0 && check_key(parent, node))
 		return EXIT_USAGE;
 	append(parent, node);
-	parent->weight += node->weight;
+	parent->expanded_size += node->expanded_size;
 	return EXIT_OK;
 }
 
 static int charge(struct builder *builder, const struct node *node)
 {
-	builder->weight += node->weight;
-	if (builder->weight <= (size_t)MAX_WEIGHT_MIB << 20)
+	builder->expanded_size += node->expanded_size;
+	if (builder->expanded_size <= (size_t)MAX_EXPANDED_MIB << 20)
 		return EXIT_OK;
 	return REFUSE(builder->open[builder->depth]->where,
 		      "with its aliases written out, the file is over the limit of %d MiB",
-		      MAX_WEIGHT_MIB);
+		      MAX_EXPANDED_MIB);
 }
 
-static int remember(struct builder *builder, const yaml_char_t *name, const struct node *node)
+static int add_anchor(struct builder *builder, const yaml_char_t *name, const struct node *node)
 {
 	if (!name)
 		return EXIT_OK;
@@ -160,10 +160,10 @@ static int check_tag(const struct node *node, const yaml_char_t *tag)
 	return EXIT_OK;
 }
 
-static int admit(struct builder *builder, const struct node *node, const yaml_char_t *tag,
-		 const yaml_char_t *anchor)
+static int check_node(struct builder *builder, const struct node *node, const yaml_char_t *tag,
+		      const yaml_char_t *anchor)
 {
-	return check_tag(node, tag) || charge(builder, node) || remember(builder, anchor, node)
+	return check_tag(node, tag) || charge(builder, node) || add_anchor(builder, anchor, node)
 		       ? EXIT_USAGE
 		       : EXIT_OK;
 }
@@ -191,12 +191,12 @@ static int add_scalar(struct builder *builder, const yaml_event_t *event)
 
 	node->text = tag && strcmp(tag, BINARY_TAG) == 0 ? decode_binary(text, &length)
 							 : must(strdup(text));
-	node->weight += length;
+	node->expanded_size += length;
 	if (!node->text)
 		return REFUSE(node->where, "a !!binary value has to be base64");
 	if (strlen(node->text) != length)
 		return REFUSE(node->where, "a value cannot hold a zero byte");
-	if (admit(builder, node, event->data.scalar.tag, event->data.scalar.anchor))
+	if (check_node(builder, node, event->data.scalar.tag, event->data.scalar.anchor))
 		return EXIT_USAGE;
 	return attach(builder, node);
 }
@@ -231,10 +231,10 @@ static int open_collection(struct builder *builder, const yaml_event_t *event)
 	if (builder->depth == MAX_DEPTH)
 		return REFUSE(node->where, "the nesting is over the limit of %d levels", MAX_DEPTH);
 	builder->open[++builder->depth] = node;
-	return is_list ? admit(builder, node, event->data.sequence_start.tag,
-			       event->data.sequence_start.anchor)
-		       : admit(builder, node, event->data.mapping_start.tag,
-			       event->data.mapping_start.anchor);
+	return is_list ? check_node(builder, node, event->data.sequence_start.tag,
+				    event->data.sequence_start.anchor)
+		       : check_node(builder, node, event->data.mapping_start.tag,
+				    event->data.mapping_start.anchor);
 }
 
 static int inherit(struct node *mapping, const struct node *source)

@@ -24,7 +24,7 @@ struct node {
 	/* A mapping has keys and values in turn. Its keys are scalars, and differ. */
 	const struct node **items;
 	size_t count;
-	size_t weight;        /* about the bytes that it takes with its aliases written out */
+	size_t expanded_size; /* about the bytes that it takes with its aliases written out */
 	struct node *earlier; /* aliases share nodes, so the tree owns them all in one chain */
 };
 

@@ -245,7 +245,7 @@ static const char *cause_of_refusal(const char *message, const char *event)
 	return name && colon && name < colon ? colon + 2 : message;
 }
 
-static void remember(struct counting *counting, const char *name, const char *refusal)
+static void note_perf_event(struct counting *counting, const char *name, const char *refusal)
 {
 	must_append(&counting->events, (struct perf_event){
 					       .name = must(strdup(name)),
@@ -254,21 +254,21 @@ static void remember(struct counting *counting, const char *name, const char *re
 }
 
 /* A group gets the keys that it would have had, unless even its names cannot be looked up. */
-static void remember_refusal(struct counting *counting, const char *name, enum tally_error error)
+static void note_refusal(struct counting *counting, const char *name, enum tally_error error)
 {
 	AUTO_FREE char *message = must(strdup(tally_errmsg(counting->client->handle, error)));
 	AUTO(tally_pmu_context) context = NULL;
 
 	if (*name != '{' || tally_pmu_context_create(counting->client->handle, &context) ||
 	    tally_pmu_context_add_set(context, name)) {
-		remember(counting, name, cause_of_refusal(message, name));
+		note_perf_event(counting, name, cause_of_refusal(message, name));
 		return;
 	}
 
 	AUTO_FREE char *note = text_format("its group was refused: %s", message);
 
 	for (size_t i = 0; i < tally_pmu_context_get_event_count(context); i++)
-		remember(counting, tally_pmu_context_get_event_name(context, i), note);
+		note_perf_event(counting, tally_pmu_context_get_event_name(context, i), note);
 }
 
 static int count_perf_event(struct counting *counting, const char *name)
@@ -296,9 +296,9 @@ static int count_perf_event(struct counting *counting, const char *name)
 	if (error && error != TALLY_ERR_UNCOUNTABLE)
 		return client_check(counting->client, error);
 	if (error)
-		remember_refusal(counting, name, error);
+		note_refusal(counting, name, error);
 	else
-		remember(counting, name, NULL);
+		note_perf_event(counting, name, NULL);
 	return EXIT_OK;
 }
 
@@ -401,11 +401,6 @@ int counting_read(const struct counting *counting, struct reading **out)
 	return EXIT_OK;
 }
 
-static void add_warning(struct warnings *warnings, const char *text)
-{
-	must_append(warnings, text_format("%s", text));
-}
-
 static void add_findings(struct warnings *warnings, const struct tally_explanation *explanation)
 {
 	for (size_t i = 0; i < tally_explanation_get_finding_count(explanation); i++) {
@@ -414,7 +409,7 @@ static void add_findings(struct warnings *warnings, const struct tally_explanati
 
 		/* That no process is attached is no news once the command has ended. */
 		if (tally_finding_get_type(finding) != TALLY_FINDING_TYPE_NO_PROCESS)
-			add_warning(warnings, tally_finding_get_message(finding));
+			must_append(warnings, must(strdup(tally_finding_get_message(finding))));
 	}
 }
 
@@ -431,18 +426,21 @@ static const char *why_empty(const struct channel *channel)
 			   : "the command emitted no user event; is it instrumented with libtally?";
 }
 
-static int find_idle_rules(const struct client *client, const struct channel *expected,
-			   struct warnings **out)
+int counting_explain(const struct counting *counting, const struct reading *reading,
+		     struct warnings **out)
 {
+	const enum tally_map_channel_type type = TALLY_MAP_CHANNEL_TYPE_USER;
+	const struct channel *user = reading_find(reading, type, channel_name(type));
+	const struct client *client = counting->client;
 	AUTO(tally_explanation_set) all = NULL;
 	int status = client_check(client, tally_explain_triggers(client->handle, NULL, &all));
-	const char *reason = expected ? why_empty(expected) : NULL;
+	const char *reason = user && counting->asked_for_user_events ? why_empty(user) : NULL;
 	struct warnings *warnings = *out = allocate(1, sizeof(*warnings));
 
 	for (size_t i = 0; i < tally_explanation_set_get_count(all); i++)
 		add_findings(warnings, tally_explanation_set_get_at_index(all, i));
 	if (!status && !warnings->count && reason)
-		add_warning(warnings, reason);
+		must_append(warnings, must(strdup(reason)));
 	return status;
 }
 
@@ -456,14 +454,4 @@ void warnings_print(const struct warnings *warnings, const char *prefix)
 {
 	for (size_t i = 0; i < warnings->count; i++)
 		print_line(stderr, "%stallyctl: warning: %s", prefix, warnings->items[i]);
-}
-
-int counting_explain(const struct counting *counting, const struct reading *reading,
-		     struct warnings **out)
-{
-	const enum tally_map_channel_type type = TALLY_MAP_CHANNEL_TYPE_USER;
-	const struct channel *user = reading_find(reading, type, channel_name(type));
-
-	return find_idle_rules(counting->client, counting->asked_for_user_events ? user : NULL,
-			       out);
 }

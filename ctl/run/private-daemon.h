@@ -1,4 +1,7 @@
-/* The daemon of one `run`. It stops and cleans up when this process ends, however that happens. */
+/*
+ * `tallyctl run` starts a daemon of its own in a temporary directory, so it needs no set-up. That
+ * daemon stops and cleans up when this process ends, however that happens.
+ */
 #pragma once
 
 #include "base/scoped.h"

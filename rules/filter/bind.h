@@ -1,4 +1,8 @@
-/* Binds a filter program to the fields of one site, for an application to evaluate. */
+/*
+ * Binding turns a compiled filter, which names its fields, into tests that an application runs at
+ * one site, where it knows them by position. The daemon binds a filter once for each site that it
+ * applies to.
+ */
 #pragma once
 
 #include <stdbool.h>

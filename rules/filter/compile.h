@@ -1,4 +1,7 @@
-/* Compiles a filter's text (docs/reference/filters.md) into a program (rules/filter/program.h). */
+/*
+ * A filter is an expression, such as `status >= 500`, that says which events count
+ * (docs/reference/filters.md). The compiler turns its text into a program (rules/filter/program.h).
+ */
 #pragma once
 
 #include <stddef.h>

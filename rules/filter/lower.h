@@ -1,6 +1,7 @@
 /*
- * Lowers a program's instructions, one at a time, for one site: checks types, folds constants,
- * writes code for the stack machine, and notices what a special test could do in its place.
+ * Lowering is the part of binding (bind.h) that translates a program's instructions, one at a time,
+ * for one site. It checks types, folds constants and writes code for the stack machine. Where a
+ * range or a short string can be tested without the machine, it makes that test.
  */
 #pragma once
 

@@ -1,7 +1,8 @@
 /*
- * The stack machine that runs a general test. Unlike a program's, its operations know the types of
- * their operands, and the binder has checked them. An instruction is one 32-bit word, an operation
- * and an argument, so that turning to zeros can only cut the code short.
+ * The stack machine runs, inside an application, the parts of a filter that no simpler test can
+ * stand for. Unlike a program's, its operations know the types of their operands, and the binder
+ * has checked them. An instruction is one 32-bit word, an operation and an argument, so that
+ * turning to zeros can only cut the code short.
  */
 #pragma once
 

@@ -1,4 +1,8 @@
-/* Answers "why is it zero?" for a trigger. */
+/*
+ * An explanation answers "why is it zero?" for a trigger. It has what the trigger matches, and a
+ * finding for each thing that keeps it from counting, such as a stopped session or a mistyped
+ * field.
+ */
 #pragma once
 
 #include <stdbool.h>

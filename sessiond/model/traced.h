@@ -1,4 +1,7 @@
-/* What the consumer's catalogue has for a trigger's tracepoint, system call or probe rule. */
+/*
+ * A rule on a tracepoint, a system call or a probe is traced: a BPF program counts it. The consumer
+ * looks up its events in the kernel's catalogue, and the daemon keeps the answer here.
+ */
 #pragma once
 
 #include "sessiond/model/program.h"

@@ -4,6 +4,7 @@ import shlex
 import subprocess
 
 import harness
+import wire
 
 RULE = ["--condition=event-rule-matches", "--type=user"]
 ACTION = harness.TallyTest.increment("k")
@@ -165,3 +166,36 @@ class Echo(harness.TallyTest):
         listed = self.ctl("list-triggers", env={"LC_ALL": "C"})
         word = listed[listed.index("--key="):].strip()
         self.assertEqual(self.execute("bash", "-c", f"printf %s {word}").stdout, f"--key={key}")
+
+
+class WithoutTheLibrary(harness.TallyTest):
+    def test_the_daemon_refuses_what_the_library_would_have(self):
+        peer, numbers = wire.Peer(self), wire.CONTROL.numbers
+        histogram = {"amount_type": numbers["AMOUNT_TYPE_HISTOGRAM"], "amount_field": "n"}
+        for rule, action, status, cause in [
+            ({"exclusions": ["x"] * 257}, {}, "LIMIT", "too many exclusions"),
+            ({"level": 15}, {}, "INVALID", "no log level 15"),
+            ({"scope_pid": 1}, {}, "INVALID", "only a kernel event"),
+            ({"location": "f"}, {}, "INVALID", "only a kprobe"),
+            ({"filter_text": "1"}, {}, "INVALID", "not been compiled"),
+            ({"filter_program": b"\x01\x15"}, {}, "INVALID", "lacks an operand"),
+            ({"type": 99}, {}, "UNSUPPORTED", "event rule type with the number 99"),
+            ({}, {"type": numbers["ACTION_TYPE_NOTIFY"]}, "INVALID", "only increment"),
+            ({}, {"channel_type": 2}, "UNSUPPORTED", "channel type"),
+            ({}, {"channel": "a\n"}, "INVALID", "control character"),
+            ({}, {"key_template": "a{"}, "INVALID", "key template at offset 1"),
+            ({}, {"by": list("abcdefghi")}, "LIMIT", "too many fields"),
+            ({}, {"by": ["vpid", "$ctx.vpid"]}, "INVALID", "twice"),
+            ({}, {"buckets": [1]}, "INVALID", "only a histogram"),
+            ({}, histogram | {"buckets": [2, 2]}, "INVALID", "ascend"),
+            ({}, {"unit": "a b"}, "INVALID", "no unit"),
+            ({}, {"description": "x" * 1025}, "LIMIT", "description"),
+        ]:
+            with self.subTest(cause):
+                trigger = wire.counting("t", "app:ping", "k")
+                trigger["condition"]["rule"] |= rule
+                trigger["actions"][0] |= action
+                reply = peer.call(add_trigger=trigger)
+                self.assertEqual(reply["status"], numbers[f"STATUS_{status}"])
+                self.assertIn(cause.encode(), reply["message"])
+        self.assertEqual(self.ctl("list-triggers"), "No triggers.\n")
