@@ -19,14 +19,21 @@
 enum control_feature {
 	/* Snapshots carry metrics and series, and actions have a unit and a description. */
 	CONTROL_FEATURE_METRICS = 1 << 0,
+
+	/* Gauges, minima, maxima, last values, and bounds that are not integers. */
+	CONTROL_FEATURE_STATISTICS = 1 << 1,
+
+	/* Series overflow, make way and expire. */
+	CONTROL_FEATURE_EXPIRY = 1 << 2,
 };
 
-#define CONTROL_FEATURES CONTROL_FEATURE_METRICS
+#define CONTROL_FEATURES \
+	(CONTROL_FEATURE_METRICS | CONTROL_FEATURE_STATISTICS | CONTROL_FEATURE_EXPIRY)
 
 /* A request requires them by name, so that any daemon can say which one it lacks. */
-#define CONTROL_FEATURE_NAMES \
-	{                     \
-		"metrics"     \
+#define CONTROL_FEATURE_NAMES                     \
+	{                                         \
+		"metrics", "statistics", "expiry" \
 	} /* in the order of their bits */
 
 /* Between libtally and the session daemon: attach.proto. */
@@ -36,6 +43,12 @@ enum attach_feature {
 	 * drops the events of a step that it cannot run. A peer without this must be sent neither.
 	 */
 	ATTACH_FEATURE_SKIPPING = 1 << 0,
+
+	/*
+	 * Segments of layout 2, and with them doubles, Step.statistic and Step.real_buckets. In a
+	 * segment of layout 1, any amount is taken as a gauge's.
+	 */
+	ATTACH_FEATURE_TWO_AREAS = 1 << 1,
 };
 
 #define ATTACH_FEATURES ATTACH_FEATURE_SKIPPING
@@ -48,6 +61,10 @@ enum consumer_feature {
 	/* A step of a tracer's plan that the consumer cannot run fails alone, and counts as drops.
 	 */
 	CONSUMER_FEATURE_SKIPPING = 1 << 1,
+
+	/* Sources with two areas, details and Reclaim; for segments, and for tracers. */
+	CONSUMER_FEATURE_ROTATING_SEGMENTS = 1 << 2,
+	CONSUMER_FEATURE_ROTATING_TRACERS = 1 << 3,
 };
 
 #define CONSUMER_FEATURES (CONSUMER_FEATURE_SCHEMAS | CONSUMER_FEATURE_SKIPPING)

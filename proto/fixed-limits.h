@@ -17,6 +17,9 @@
 #define LIMIT_DESCRIPTION_LENGTH 1024
 #define LIMIT_ORIGIN_LENGTH 4096
 
+/* For a channel that does not say, in milliseconds. */
+#define DEFAULT_MIN_IDLE UINT64_C(900000)
+
 #define LIMIT_CPUS 8192
 #define LIMIT_KEYS (1u << 26)
 #define LIMIT_FIELD_KEYS (1u << 20)

@@ -14,6 +14,7 @@ endforeach
 
 proto = declare_dependency(
   link_with: static_library('proto',
+    'cells.c',
     'frame.c',
     'frame-reader.c',
     'fd-bundle.c',

@@ -41,8 +41,13 @@ enum drop_reason {
 	DROP_UNREADABLE_FIELD,
 	DROP_UNKNOWN_ENTRY,
 	DROP_QUOTA,
+	DROP_NEGATIVE_AMOUNT,
+	DROP_NOT_FINITE,
 	DROP_REASON_COUNT,
 };
+
+/* Counts the orderly exit of the one process that has the segment, if the daemon asks for that. */
+#define SEGMENT_EXIT_SLOT 15u
 
 #define SEGMENT_FIRST_FIXED_SLOT 16u
 
@@ -75,6 +80,7 @@ enum record_kind {
 	RECORD_EVENTS, /* one slot: how many events */
 	RECORD_AMOUNT, /* two slots: how many events, and their sum; lowest is -1 if it can fall */
 	RECORD_BUCKET, /* the same, for the samples from lowest to highest of a histogram */
+	RECORD_STATISTIC, /* one slot: how many events, with a minimum, maximum or last value */
 	RECORD_KIND_COUNT,
 };
 
@@ -134,5 +140,5 @@ static inline uint64_t segment_cell_offset(const struct segment_layout *layout,
 
 static inline uint32_t record_slot_count(enum record_kind kind)
 {
-	return kind == RECORD_EVENTS ? 1 : 2;
+	return kind == RECORD_EVENTS || kind == RECORD_STATISTIC ? 1 : 2;
 }

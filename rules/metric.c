@@ -4,13 +4,21 @@
 
 #include "base/array.h"
 #include "base/scoped.h"
+#include "proto/cells.h"
 
 #define HAS(part) (1U << PART_##part)
 
 const struct metric_kind_info metric_kinds[METRIC_KIND_COUNT] = {
-	[METRIC_COUNTER] = { "counter", HAS(VALUE) },
-	[METRIC_GAUGE] = { "gauge", HAS(VALUE), .can_fall = true },
-	[METRIC_HISTOGRAM] = { "histogram", HAS(BUCKET) | HAS(SUM) | HAS(COUNT) },
+	[METRIC_COUNTER] = { "counter", AMOUNT_FIELD, HAS(VALUE) },
+	[METRIC_GAUGE] = { "gauge", AMOUNT_FIELD, HAS(VALUE), .can_fall = true,
+			   .outlives_clear = true, .forgets_killed = true },
+	[METRIC_HISTOGRAM] = { "histogram", AMOUNT_HISTOGRAM, HAS(BUCKET) | HAS(SUM) | HAS(COUNT) },
+	[METRIC_MINIMUM] = { "minimum", AMOUNT_MINIMUM, HAS(VALUE), CELL_MINIMUM,
+			     .can_fall = true },
+	[METRIC_MAXIMUM] = { "maximum", AMOUNT_MAXIMUM, HAS(VALUE), CELL_MAXIMUM,
+			     .can_fall = true },
+	[METRIC_LAST] = { "last", AMOUNT_LAST, HAS(VALUE), CELL_LAST, .can_fall = true,
+			  .outlives_clear = true },
 };
 
 #define POWER(n) (INT64_C(1) << (n))
@@ -34,17 +42,27 @@ struct metric metric_named(const char *name)
 	return (struct metric){ .name = name, .unit = "", .description = "" };
 }
 
-struct metric action_metric(const struct action *action, const char *name, bool can_be_negative)
+static enum metric_kind kind_of(const struct action *action)
 {
-	enum metric_kind sum = can_be_negative ? METRIC_GAUGE : METRIC_COUNTER;
+	for (enum metric_kind kind = METRIC_HISTOGRAM; kind < METRIC_KIND_COUNT; kind++)
+		if (metric_kinds[kind].declared_by == action->amount_type)
+			return kind;
+	return action->is_gauge ? METRIC_GAUGE : METRIC_COUNTER;
+}
 
+struct metric action_metric(const struct action *action, const char *name)
+{
 	return (struct metric){
 		.name = name,
-		.kind = action->amount_type == AMOUNT_HISTOGRAM ? METRIC_HISTOGRAM : sum,
+		.kind = kind_of(action),
 		.unit = action->unit,
 		.description = action->description,
 		.bounds = action->buckets,
 		.bound_count = action->bucket_count,
+		.real_bounds = action->real_buckets,
+		.real_bound_count = action->real_bucket_count,
+		.max_series = action->max_series,
+		.expire_after = action->expire_after,
 	};
 }
 

@@ -17,6 +17,9 @@ enum metric_kind {
 	METRIC_COUNTER,
 	METRIC_GAUGE,
 	METRIC_HISTOGRAM,
+	METRIC_MINIMUM,
+	METRIC_MAXIMUM,
+	METRIC_LAST,
 	METRIC_KIND_COUNT,
 };
 
@@ -31,8 +34,15 @@ enum series_part {
 
 struct metric_kind_info {
 	const char *name;
+	enum amount_type declared_by;
 	unsigned int parts; /* a bit for each enum series_part */
+
+	/* The detail that is its value, which says how two readings merge (proto/cells.h); or 0. */
+	uint32_t detail;
+
 	bool can_fall;
+	bool outlives_clear;
+	bool forgets_killed; /* what a process had added, if that did not exit in good order */
 };
 
 extern const struct metric_kind_info metric_kinds[METRIC_KIND_COUNT];
@@ -49,6 +59,11 @@ struct metric {
 	/* Inclusive upper bounds of the buckets, ascending. None stands for the default ones. */
 	const int64_t *bounds;
 	size_t bound_count;
+	const double *real_bounds; /* in place of those, if any is not an integer */
+	size_t real_bound_count;
+
+	uint64_t max_series;   /* these two are 0 for the channel's */
+	uint64_t expire_after; /* in milliseconds */
 };
 
 static inline bool metric_has_part(const struct metric *metric, enum series_part part)
@@ -60,7 +75,7 @@ static inline bool metric_has_part(const struct metric *metric, enum series_part
 struct metric metric_named(const char *name);
 
 /* What @action declares under @name, apart from its labels. */
-struct metric action_metric(const struct action *action, const char *name, bool can_be_negative);
+struct metric action_metric(const struct action *action, const char *name);
 
 /*
  * 0 if the two are one metric in a channel, which they are if they have the same keys. So a counter

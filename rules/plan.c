@@ -37,16 +37,11 @@ static const char *identify(struct plan *plan, const struct plan_step *step)
 
 	for (size_t i = 0; identity && i < action->label_count; i++)
 		identity = arena_printf(&plan->arena, "%s,%s", action->labels[i], identity);
-	return identity ? arena_printf(&plan->arena, "0 %d %zu %s",
-				       action->amount_type == AMOUNT_HISTOGRAM, action->label_count,
-				       identity)
+	return identity ? arena_printf(&plan->arena, "%d %zu %s",
+				       action->amount_type < AMOUNT_HISTOGRAM ? 0
+									      : action->amount_type,
+				       action->label_count, identity)
 			: NULL;
-}
-
-static bool can_fall(const struct plan_step *step)
-{
-	return action_reads_amount(step->action) ? field_types[step->amount.type].can_be_negative
-						 : step->action->amount < 0;
 }
 
 /*
@@ -56,7 +51,8 @@ static bool can_fall(const struct plan_step *step)
 static uint64_t schema_of(const struct plan_step *step)
 {
 	const struct action *action = step->action;
-	uint8_t amount[] = { action_reads_amount(action) || action->amount != 1, can_fall(step) };
+	uint8_t amount[] = { action_reads_amount(action) || action->amount != 1, action->is_gauge,
+			     step->amount.type == FIELD_DOUBLE };
 	uint64_t state = digest_bytes(DIGEST_START, step->identity, strlen(step->identity) + 1);
 
 	state = digest_bytes(state, amount, sizeof(amount));
@@ -64,6 +60,8 @@ static uint64_t schema_of(const struct plan_step *step)
 		state = digest_bytes(state, &(uint8_t){ step->labels[i].type }, 1);
 	state = digest_bytes(state, action->buckets,
 			     action->bucket_count * sizeof(*action->buckets));
+	state = digest_bytes(state, action->real_buckets,
+			     action->real_bucket_count * sizeof(*action->real_buckets));
 	return state ? state : 1;
 }
 
@@ -80,7 +78,8 @@ int plan_bind(struct plan *plan, struct plan_step *step, const struct site *site
 	step->identity = identify(plan, step);
 	if (!step->labels || !step->identity)
 		return -ENOMEM;
-	if (!action_has_fixed_key(action))
+	/* A fixed key's cells are integers, so a sum of doubles is a record. */
+	if (!action_has_fixed_key(action) || bound.amount.type == FIELD_DOUBLE)
 		step->schema = schema_of(step);
 	if (bound.drops)
 		plan_step_drop(step, bound.drop_reason);
@@ -90,7 +89,7 @@ int plan_bind(struct plan *plan, struct plan_step *step, const struct site *site
 struct metric plan_step_metric(const struct plan_step *step, const char *labels[LIMIT_LABELS])
 {
 	const struct action *action = step->action;
-	struct metric metric = action_metric(action, step->key, can_fall(step));
+	struct metric metric = action_metric(action, step->key);
 
 	for (; metric.label_count < action->label_count; metric.label_count++)
 		labels[metric.label_count] = field_label(action->labels[metric.label_count]);

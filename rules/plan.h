@@ -85,6 +85,12 @@ static inline bool plan_step_makes_key(const struct plan_step *step)
 	return step->action && step->schema;
 }
 
+/* The number of its Statistic in attach.proto and tracer.proto. */
+static inline unsigned int action_statistic(const struct action *action)
+{
+	return action->amount_type > AMOUNT_HISTOGRAM ? action->amount_type - AMOUNT_HISTOGRAM : 0;
+}
+
 /* What a bound step's action declares. It borrows @labels, which this fills. */
 struct metric plan_step_metric(const struct plan_step *step, const char *labels[LIMIT_LABELS]);
 

@@ -85,6 +85,13 @@ int action_read(const Rpc__Action *message, const struct condition *condition,
 		.amount_field = message->amount_field,
 		.buckets = message->buckets,
 		.bucket_count = message->n_buckets,
+		.is_gauge = message->is_gauge ||
+			    ((enum amount_type)message->amount_type == AMOUNT_CONSTANT &&
+			     message->amount < 0),
+		.real_buckets = message->real_buckets,
+		.real_bucket_count = message->n_real_buckets,
+		.max_series = message->max_series,
+		.expire_after = message->expire_after,
 		.unit = message->unit,
 		.description = message->description,
 		.rate_policy = (enum rate_policy)message->rate_policy,

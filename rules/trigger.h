@@ -79,6 +79,9 @@ enum amount_type {
 	AMOUNT_CONSTANT,
 	AMOUNT_FIELD,
 	AMOUNT_HISTOGRAM,
+	AMOUNT_MINIMUM,
+	AMOUNT_MAXIMUM,
+	AMOUNT_LAST,
 	AMOUNT_TYPE_COUNT,
 };
 
@@ -98,8 +101,13 @@ struct action {
 	enum amount_type amount_type;
 	int64_t amount; /* 1 for AMOUNT_ONE */
 	const char *amount_field;
+	bool is_gauge; /* also if that follows from a constant below 0 */
 	const int64_t *buckets;
 	size_t bucket_count;
+	const double *real_buckets; /* in place of those, if any bound is not an integer */
+	size_t real_bucket_count;
+	uint64_t max_series;   /* these two are 0 for the channel's */
+	uint64_t expire_after; /* in milliseconds */
 	const char *unit; /* of the metric that it adds to; these two are empty if there is none */
 	const char *description;
 	enum rate_policy rate_policy;
@@ -113,10 +121,10 @@ static inline bool rule_has_scope(const struct rule *rule)
 
 static inline bool action_reads_amount(const struct action *action)
 {
-	return action->amount_type == AMOUNT_FIELD || action->amount_type == AMOUNT_HISTOGRAM;
+	return action->amount_type >= AMOUNT_FIELD;
 }
 
 static inline bool action_has_fixed_key(const struct action *action)
 {
-	return !action->label_count && action->amount_type != AMOUNT_HISTOGRAM;
+	return !action->label_count && action->amount_type < AMOUNT_HISTOGRAM;
 }

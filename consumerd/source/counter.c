@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "kernel/pmu/counters.h"
-#include "proto/counter-cells.h"
+#include "proto/cells.h"
 
 struct counter {
 	struct source source;

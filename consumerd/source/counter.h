@@ -1,6 +1,6 @@
 /*
  * A counter is one perf event, or one group of them, that is open on every CPU. This makes a source
- * of one; proto/counter-cells.h says how its readings look.
+ * of one; proto/cells.h says how its readings look.
  */
 #pragma once
 

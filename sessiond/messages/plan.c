@@ -42,6 +42,9 @@ static int fill_schema(Attach__Step *wire, struct arena *arena, const struct pla
 	wire->histogram = action->amount_type == AMOUNT_HISTOGRAM;
 	wire->buckets = (int64_t *)action->buckets;
 	wire->n_buckets = action->bucket_count;
+	wire->real_buckets = (double *)action->real_buckets;
+	wire->n_real_buckets = action->real_bucket_count;
+	wire->statistic = action_statistic(action);
 	wire->labels = wire_new_list(arena, &attach__operand__descriptor, action->label_count);
 	if (!wire->labels)
 		return -ENOMEM;
@@ -62,6 +65,7 @@ static int fill_step(Attach__Step *wire, struct arena *arena, struct plan_run ru
 	wire->skip = step->skip;
 	wire->segment = step->segment;
 	wire->slot = step->slot;
+	wire->is_gauge = step->action && step->action->is_gauge;
 	wire->amount = step->action ? step->action->amount : 1;
 	if (step->action && action_reads_amount(step->action)) {
 		wire->operand = wire_new(arena, &attach__operand__descriptor);

@@ -29,6 +29,9 @@ void wire_channel(Rpc__Channel *wire, const struct channel *channel)
 	wire->type = (Rpc__ChannelType)config->type;
 	wire->value_type = wire_value_type(config->bits);
 	wire->max_key_count = config->max_key_count;
+	wire->has_min_idle = config->min_idle != DEFAULT_MIN_IDLE;
+	wire->min_idle = wire->has_min_idle ? config->min_idle : 0;
+	wire->expire_after = config->expire_after;
 	if (!config->per_event)
 		wire->update_policy = RPC__UPDATE_POLICY__UPDATE_POLICY_PER_RULE_MATCH;
 	if (config->per_pid)
@@ -93,6 +96,8 @@ int wire_parse_channel(const Rpc__Channel *wire, struct channel_config *config,
 		return REFUSED;
 	config->bits = bits[wire->value_type];
 	config->max_key_count = wire->max_key_count;
+	config->min_idle = wire->has_min_idle ? wire->min_idle : DEFAULT_MIN_IDLE;
+	config->expire_after = wire->expire_after;
 	config->per_event = wire->update_policy == RPC__UPDATE_POLICY__UPDATE_POLICY_PER_EVENT;
 	config->per_pid = config->type == CHANNEL_USER &&
 			  wire->ownership == RPC__OWNERSHIP__OWNERSHIP_PER_PID;

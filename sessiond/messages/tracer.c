@@ -48,6 +48,7 @@ static int fill_step(Tracer__Step *wire, struct arena *arena, struct plan_run ru
 		wire->filter = (ProtobufCBinaryData){ rule->filter_size, (uint8_t *)rule->filter };
 	wire->skip = step->skip;
 	wire->slot = step->slot;
+	wire->is_gauge = action && action->is_gauge;
 	wire->amount = action ? action->amount : 1;
 	if (action && action_reads_amount(action))
 		wire->amount_field = wire_string(action->amount_field);
@@ -60,6 +61,9 @@ static int fill_step(Tracer__Step *wire, struct arena *arena, struct plan_run ru
 	wire->histogram = action->amount_type == AMOUNT_HISTOGRAM;
 	wire->buckets = (int64_t *)action->buckets;
 	wire->n_buckets = action->bucket_count;
+	wire->real_buckets = (double *)action->real_buckets;
+	wire->n_real_buckets = action->real_bucket_count;
+	wire->statistic = action_statistic(action);
 	return fill_overlaps(wire, arena, run, step);
 }
 

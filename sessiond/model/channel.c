@@ -275,7 +275,7 @@ int channel_add_shared(struct channel *channel, const char *text, int64_t amount
 	/* The caller may count a drop instead. */
 	channel_touch(channel);
 	if (!err && action)
-		err = channel_declare_key(channel, key, action_metric(action, text, amount < 0));
+		err = channel_declare_key(channel, key, action_metric(action, text));
 	if (err)
 		return err;
 	channel_add_to_key(channel, key, (struct value){ .number = amount });

@@ -18,6 +18,10 @@ struct channel_config {
 	bool per_event;
 	bool per_pid;
 	bool sums_dead_groups;
+
+	/* In milliseconds; see Channel in control.proto. */
+	uint64_t min_idle;
+	uint64_t expire_after;
 };
 
 /* What may have changed since the journal last looked. */

@@ -190,7 +190,7 @@ static int declare(const struct counter *counter, const struct action *action)
 	for (size_t i = 0; !err && i < counter->spelling->count; i++) {
 		const char *event = counter->spelling->members[i].name;
 		struct key *key = counter->members[i].key;
-		struct metric metric = action_metric(action, counter->members[i].key_text, false);
+		struct metric metric = action_metric(action, counter->members[i].key_text);
 
 		if (!*metric.unit &&
 		    (pattern_matches("*-clock", event) || pattern_matches("*-clock:*", event)))

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "kernel/pmu/estimate.h"
-#include "proto/counter-cells.h"
+#include "proto/cells.h"
 
 void keys_take_times(struct keys *keys, cells_t *values)
 {

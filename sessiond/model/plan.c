@@ -55,7 +55,7 @@ int plan_add(struct plan *plan, const struct trigger *trigger, const struct acti
 		return err ?: plan_append(plan, step, NULL);
 	if (!channel_bits_for(channel, word_size))
 		plan_step_drop(&step, DROP_NARROW_PROCESS);
-	else if (action_has_fixed_key(action) && *step.key)
+	else if (!step.schema && *step.key)
 		err = place_fixed_key(&step, channel);
 	else if (step.action && !step.never_passes)
 		err = declare_schema(&step, channel);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/scoped.h"
-#include "proto/counter-cells.h"
+#include "proto/cells.h"
 #include "sessiond/model/counter.h"
 #include "sessiond/model/group.h"
 #include "sessiond/model/key-times.h"

@@ -136,6 +136,7 @@ static bool is_left_over(const struct transaction *transaction, const struct pro
 static bool configs_are_alike(const struct channel_config *a, const struct channel_config *b)
 {
 	return a->bits == b->bits && a->max_key_count == b->max_key_count &&
+	       a->min_idle == b->min_idle && a->expire_after == b->expire_after &&
 	       a->per_event == b->per_event && a->per_pid == b->per_pid &&
 	       a->sums_dead_groups == b->sums_dead_groups;
 }

@@ -23,6 +23,8 @@ const char *tally_map_drop_reason_name(enum tally_map_drop_reason reason)
 		[TALLY_MAP_DROP_REASON_UNREADABLE_FIELD] = "unreadable-field",
 		[TALLY_MAP_DROP_REASON_UNKNOWN_ENTRY] = "unknown-entry",
 		[TALLY_MAP_DROP_REASON_QUOTA] = "quota",
+		[TALLY_MAP_DROP_REASON_NEGATIVE_AMOUNT] = "negative-amount",
+		[TALLY_MAP_DROP_REASON_NOT_FINITE] = "not-finite",
 	};
 
 	return (size_t)reason < ARRAY_LENGTH(names) ? names[reason] : "unknown";

@@ -21,6 +21,8 @@ enum tally_map_drop_reason {
 	TALLY_MAP_DROP_REASON_UNREADABLE_FIELD = 10, /* its memory was not there to be read */
 	TALLY_MAP_DROP_REASON_UNKNOWN_ENTRY = 11,    /* a system call's duration began unseen */
 	TALLY_MAP_DROP_REASON_QUOTA = 12,            /* a limit of the daemon was in the way */
+	TALLY_MAP_DROP_REASON_NEGATIVE_AMOUNT = 13,  /* or above INT64_MAX, for a counter */
+	TALLY_MAP_DROP_REASON_NOT_FINITE = 14,       /* NaN or an infinity */
 };
 
 enum tally_map_drop_set_status {

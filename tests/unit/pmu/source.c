@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "consumerd/source/counter.h"
-#include "proto/counter-cells.h"
+#include "proto/cells.h"
 #include "tests/unit/pmu/pretended.h"
 
 /* What was opened, and read once. */
