@@ -23,11 +23,15 @@
 #define CELL_FINE_END 0x30000u
 
 /* Each of these is a number, made by number_cell(). */
-#define CELL_REMAINDER 0x30000u /* a sum of doubles, less the integers in the slot's other cells \
-				 */
+#define CELL_REMAINDER                                                            \
+	0x30000u /* a sum of doubles, less the integers in the slot's other cells \
+		  */
 #define CELL_MINIMUM 0x30001u
 #define CELL_MAXIMUM 0x30002u
 #define CELL_LAST 0x30003u
+
+/* The events of a metric whose value is one of those. The session daemon makes it. */
+#define CELL_EVENTS 0x30004u
 
 /* A kernel counter has a slot for each event of its group, with these, in nanoseconds. */
 #define CELL_TIME_ENABLED (UINT32_MAX - 1) /* how long it should have counted */
@@ -50,6 +54,11 @@ struct wide double_cell(double number);
 
 /* 0 for a cell of 0. */
 long double cell_number(struct wide cell);
+
+static inline bool cell_is_detail(uint32_t cpu)
+{
+	return cpu >= CELL_FIRST_DETAIL;
+}
 
 static inline bool cell_is_number(uint32_t cpu)
 {

@@ -42,7 +42,7 @@ void cells_normalize(cells_t *cells)
 		struct cell cell = cells->items[i++];
 
 		while (i < cells->count && compare_places(&cell, &cells->items[i]) == 0)
-			cell.sum = wide_add(cell.sum, cells->items[i++].sum);
+			cell.sum = cell_merge(cell.cpu, cell.sum, cells->items[i++].sum);
 		if (!wide_is_zero(cell.sum))
 			cells->items[kept++] = cell;
 	}
@@ -56,6 +56,17 @@ int cells_append_all(cells_t *to, const cells_t *from)
 	for (size_t i = 0; i < from->count; i++)
 		to->items[to->count++] = from->items[i];
 	return 0;
+}
+
+void cells_keep(cells_t *cells, bool (*is_kept)(const struct cell *cell, const void *context),
+		const void *context)
+{
+	size_t kept = 0;
+
+	array_for_each (cell, cells)
+		if (is_kept(cell, context))
+			cells->items[kept++] = *cell;
+	cells->count = kept;
 }
 
 int cells_subtract(cells_t *difference, const cells_t *now, const cells_t *baseline)
@@ -78,7 +89,7 @@ int cells_subtract(cells_t *difference, const cells_t *now, const cells_t *basel
 			cell.sum = (struct wide){ 0 };
 		}
 		if (order >= 0)
-			cell.sum = wide_subtract(cell.sum, baseline->items[j++].sum);
+			cell.sum = cell_subtract(cell.cpu, cell.sum, baseline->items[j++].sum);
 		if (!wide_is_zero(cell.sum))
 			difference->items[difference->count++] = cell;
 	}

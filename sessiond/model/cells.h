@@ -5,11 +5,11 @@
 #include <stdint.h>
 
 #include "base/array.h"
-#include "base/wide.h"
+#include "proto/cells.h"
 
 struct cell {
 	uint32_t index; /* a slot, or a key's index */
-	uint32_t cpu;
+	uint32_t cpu;   /* or which detail it is; see proto/cells.h */
 	struct wide sum;
 };
 
@@ -25,6 +25,9 @@ void cells_normalize(cells_t *cells);
 void cells_move(cells_t *to, cells_t *from);
 
 int cells_append_all(cells_t *to, const cells_t *from);
+
+void cells_keep(cells_t *cells, bool (*is_kept)(const struct cell *cell, const void *context),
+		const void *context);
 
 /* Appends @now less @baseline. Those two have to be normal, and then so is the difference. */
 int cells_subtract(cells_t *difference, const cells_t *now, const cells_t *baseline);

@@ -178,6 +178,7 @@ void channel_remove_source(struct source *source)
 	index_remove(&registry->sources, source);
 	cds_list_del(&source->link);
 	cells_clear(&source->baseline);
+	cells_clear(&source->carried);
 	quota_refund(&source->baseline_receipt);
 	slot_map_forget(&source->slot_map);
 }
@@ -187,6 +188,13 @@ void channel_touch(struct channel *channel)
 	if (cds_list_empty(&channel->changes.link))
 		cds_list_add_tail(&channel->changes.link,
 				  &channel->session->registry->changed_channels);
+}
+
+void channel_touch_source(struct source *source)
+{
+	source->has_changed = true;
+	source->channel->changes.has_changed_sources = true;
+	channel_touch(source->channel);
 }
 
 void channel_forget_changes(struct channel *channel)

@@ -29,6 +29,7 @@ struct channel_changes {
 	struct cds_list_head link; /* in the registry's list, unless nothing has */
 	ARRAY(uint32_t) shared;    /* indices of keys, with repeats */
 	bool all_shared;
+	bool has_changed_sources;
 };
 
 struct channel {
@@ -84,6 +85,9 @@ void channel_remove_source(struct source *source);
 
 /* Has the journal look for new keys, drops, clears and kernel sources. */
 void channel_touch(struct channel *channel);
+/* After a change to its baseline, or to what it carries. */
+void channel_touch_source(struct source *source);
+
 void channel_forget_changes(struct channel *channel);
 
 /* The one way to change a value of the shared group, other than a clear. */

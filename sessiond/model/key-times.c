@@ -21,7 +21,7 @@ void keys_take_times(struct keys *keys, cells_t *values)
 		} else if (cell->cpu == CELL_TIME_RUNNING) {
 			times->running = amount;
 		} else {
-			times->estimate += amount;
+			times->estimate += cell_is_detail(cell->cpu) ? 0 : amount;
 			values->items[kept++] = *cell;
 		}
 	}

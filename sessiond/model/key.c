@@ -21,6 +21,7 @@ void keys_init(struct keys *keys, uint32_t limit, struct account *account)
 static void key_free(void *key)
 {
 	free(((struct key *)key)->note);
+	cells_clear(&((struct key *)key)->shared_details);
 	free(key);
 }
 

@@ -33,10 +33,11 @@ struct key {
 	const char *text;
 	uint32_t series_length; /* of the text, up to the part */
 	uint32_t index;
-	uint32_t slot;       /* 0 unless it is fixed */
-	bool has_fallen;     /* a negative amount has fed it, whatever its metric's kind */
-	struct key *count;   /* of its histogram, once it has been fed as a bucket */
-	struct value shared; /* its value in the shared group */
+	uint32_t slot;          /* 0 unless it is fixed */
+	bool has_fallen;        /* a negative amount has fed it, whatever its metric's kind */
+	struct key *count;      /* of its histogram, once it has been fed as a bucket */
+	struct value shared;    /* its value in the shared group */
+	cells_t shared_details; /* and its details there: normal, and all with the index 0 */
 
 	/* Kernel counters: why it is not exact, if it is not; and whether any has run at all. */
 	char *note;
@@ -84,6 +85,17 @@ int keys_restore(struct keys *keys, const struct metric *metric, const char *val
 static inline const struct metric *key_metric(const struct key *key)
 {
 	return &key->series->owner->metric;
+}
+
+static inline const struct metric_kind_info *key_kind(const struct key *key)
+{
+	return &metric_kinds[key_metric(key)->kind];
+}
+
+/* What only add-value has lowered is no gauge in this sense. */
+static inline bool key_outlives_clear(const struct key *key)
+{
+	return key_kind(key)->outlives_clear && key->series->owner->is_declared;
 }
 
 /* A counter that has no other series becomes a gauge. */

@@ -19,21 +19,22 @@ struct sink {
 	uint64_t *drops;
 };
 
-static int feed(const struct sink *sink, struct key *key, const struct cell *cell)
+static int feed(const struct sink *sink, struct key *key, struct cell cell)
 {
 	if (!key || !sink->values)
 		return 0;
-	if (cell->sum.value < 0 && !cell->sum.wraps)
+	if (!cell_is_detail(cell.cpu) && key_kind(key)->detail)
+		cell.cpu = CELL_EVENTS;
+	if (!cell_is_detail(cell.cpu) && cell.sum.value < 0 && !cell.sum.wraps)
 		key_note_fall(key);
-	return array_append(sink->values, (struct cell){ key->index, cell->cpu, cell->sum })
-		       ? 0
-		       : -ENOMEM;
+	cell.index = key->index;
+	return array_append(sink->values, cell) ? 0 : -ENOMEM;
 }
 
 static int add_fixed_cell(const struct sink *sink, const struct cell *cell)
 {
 	if (cell->index >= DROP_REASON_COUNT)
-		return feed(sink, keys_find_slot(&sink->channel->keys, cell->index), cell);
+		return feed(sink, keys_find_slot(&sink->channel->keys, cell->index), *cell);
 	sink->drops[cell->index] += cell->sum.value;
 	return 0;
 }
@@ -41,11 +42,13 @@ static int add_fixed_cell(const struct sink *sink, const struct cell *cell)
 static int add_field_cell(const struct sink *sink, uint32_t column, const struct cell *cell)
 {
 	struct column_keys keys = column_keys(&sink->channel->keys, column);
-	int err = feed(sink, keys.key, cell);
+	int err = feed(sink, keys.key, *cell);
 
+	if (cell_is_detail(cell->cpu))
+		return err;
 	if (column == COLUMN_MAP_FULL)
 		sink->drops[sink->channel->keys.drop_reason] += cell->sum.value;
-	return err ? err : feed(sink, keys.also, cell);
+	return err ? err : feed(sink, keys.also, *cell);
 }
 
 static int learn_keys(const struct reading *reading)
@@ -104,7 +107,7 @@ static int add_counter_cells(const struct sink *sink, const struct counter *coun
 
 		if (!member)
 			continue;
-		if (!member->key && cell->cpu < CELL_TIME_ENABLED)
+		if (!member->key && !cell_is_detail(cell->cpu))
 			sink->drops[member->drop_reason] += cell->sum.value;
 		if (member->key && sink->values &&
 		    !array_append(sink->values,
@@ -114,7 +117,7 @@ static int add_counter_cells(const struct sink *sink, const struct counter *coun
 	return 0;
 }
 
-/* Appends what the source has counted since its baseline. */
+/* Appends what the source has counted since its baseline, and what it has carried. */
 static int add_reading(const struct sink *sink, const struct reading *reading)
 {
 	struct source *source = reading->source;
@@ -124,9 +127,42 @@ static int add_reading(const struct sink *sink, const struct reading *reading)
 	if (source->baseline.count &&
 	    cells_subtract(&difference, &reading->cells, &source->baseline))
 		return -ENOMEM;
+	if (sink->values && cells_append_all(sink->values, &source->carried))
+		return -ENOMEM;
 	if (source->type != SOURCE_COUNTER)
 		return add_segment_cells(sink, reading, cells);
 	return add_counter_cells(sink, counter_of(source), cells);
+}
+
+/* So that adding the normal @values to the shared group cannot fail half way. */
+static int reserve_shared_details(const struct channel *channel, const cells_t *values)
+{
+	size_t count = 0;
+
+	array_for_each (cell, values) {
+		count = cell > values->items && cell[-1].index == cell->index ? count : 0;
+		count += cell_is_detail(cell->cpu);
+		if (!array_reserve(&channel->keys.all.items[cell->index]->shared_details, count))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static void add_to_shared_group(struct channel *channel, const cells_t *values, unsigned int bits)
+{
+	array_for_each (cell, values) {
+		struct key *key = channel->keys.all.items[cell->index];
+		cells_t *details = &key->shared_details;
+		bool is_detail = cell_is_detail(cell->cpu);
+
+		if (is_detail)
+			details->items[details->count++] = (struct cell){ 0, cell->cpu, cell->sum };
+		if (is_detail &&
+		    (cell + 1 == values->items + values->count || cell[1].index != cell->index))
+			cells_normalize(details);
+		channel_add_to_key(channel, key,
+				   is_detail ? (struct value){ 0 } : cell_narrow(cell, bits));
+	}
 }
 
 /* Moves the reading's values and drops into its channel, all or nothing. */
@@ -140,20 +176,19 @@ static int fold(const struct reading *reading)
 	bool keeps = outlives_its_end(source);
 	int err = add_reading(&(struct sink){ channel, keeps ? &values : NULL, drops }, reading);
 
-	if (!err && is_kernel)
-		err = cells_append_all(&channel->ended_counters, &values);
+	cells_normalize(&values);
+	if (!err)
+		err = is_kernel ? cells_append_all(&channel->ended_counters, &values)
+				: reserve_shared_details(channel, &values);
 	if (err)
 		return err;
 	for (size_t i = 0; i < DROP_REASON_COUNT; i++)
 		channel->drops[i] += drops[i];
-	if (is_kernel) {
+	if (is_kernel)
 		cells_normalize(&channel->ended_counters);
-		return 0;
-	}
-	cells_normalize(&values);
-	array_for_each (cell, &values)
-		channel_add_to_key(channel, channel->keys.all.items[cell->index],
-				   cell_narrow(cell, group_of(source)->bits));
+	else
+		add_to_shared_group(channel, &values, group_of(source)->bits);
+	cells_clear(&source->carried);
 	return 0;
 }
 
@@ -209,8 +244,7 @@ static bool is_of(const struct reading *reading, const struct channel *channel)
 	return reading->source && reading->source->channel == channel;
 }
 
-static struct group_sample *add_group(struct sample *sample, const struct group *group,
-				      unsigned int bits)
+static struct group_sample *add_group(struct sample *sample, struct group *group, unsigned int bits)
 {
 	if (!array_append(&sample->groups, (struct group_sample){ .group = group, .bits = bits }))
 		return NULL;
@@ -219,7 +253,7 @@ static struct group_sample *add_group(struct sample *sample, const struct group 
 
 static int take_segment(struct sample *sample, const struct reading *reading)
 {
-	const struct group *group = group_of(reading->source);
+	struct group *group = group_of(reading->source);
 	struct sink sink = { .channel = sample->channel, .drops = sample->drops };
 
 	if (group->bits) {
@@ -308,20 +342,6 @@ void sample_destroy(struct sample *sample)
 	free(sample->groups.items);
 }
 
-int64_t sample_total(const struct sample *sample, const struct key *key)
-{
-	struct value total = key->shared;
-
-	array_for_each (group, &sample->groups)
-		array_for_each (cell, &group->values)
-			if (cell->index == key->index)
-				value_add(&total, cell_narrow(cell, group->bits));
-	array_for_each (cell, &sample->summed)
-		if (cell->index == key->index)
-			value_add(&total, cell_narrow(cell, 64));
-	return total.number;
-}
-
 void sample_set_baseline(struct source *source, cells_t *cells)
 {
 	quota_refund(&source->baseline_receipt);
@@ -329,6 +349,7 @@ void sample_set_baseline(struct source *source, cells_t *cells)
 		    (uint64_t)cells->count * JOURNAL_BYTES_PER_CELL);
 	cells_move(&source->baseline, cells);
 	slot_map_outdate_baseline(&source->slot_map);
+	channel_touch_source(source);
 }
 
 int sample_check_reset(const struct session *session, const struct reading *readings, size_t count)
@@ -347,19 +368,37 @@ int sample_check_reset(const struct session *session, const struct reading *read
 		       : 0;
 }
 
-void sample_reset(struct channel *channel, struct reading *readings, size_t count)
+static bool outlives_clear(const struct cell *cell, const void *channel)
 {
+	return key_outlives_clear(((const struct channel *)channel)->keys.all.items[cell->index]);
+}
+
+void sample_reset(struct sample *sample, struct reading *readings, size_t count)
+{
+	struct channel *channel = sample->channel;
 	struct source *source;
 
-	for (size_t i = 0; i < count; i++)
-		if (is_of(&readings[i], channel))
+	for (size_t i = 0; i < count; i++) {
+		if (is_of(&readings[i], channel)) {
 			sample_set_baseline(readings[i].source, &readings[i].cells);
+			cells_clear(&readings[i].source->carried);
+		}
+	}
+	array_for_each (group, &sample->groups) {
+		cells_keep(&group->values, outlives_clear, channel);
+		if (!group->values.count)
+			cells_clear(&group->values);
+		cells_move(group->group ? &group->group->source.carried : &channel->ended_counters,
+			   &group->values);
+	}
 	array_for_each (key, &channel->keys.all) {
+		if (key_outlives_clear(*key))
+			continue;
 		(*key)->shared = (struct value){ 0 };
+		cells_clear(&(*key)->shared_details);
 		(*key)->has_counted = false;
 		key_set_note(*key, NULL);
 	}
-	cells_clear(&channel->ended_counters);
 	memset(channel->drops, 0, sizeof(channel->drops));
 	channel->clear_count++;
 	if (channel->config.type != CHANNEL_KERNEL)

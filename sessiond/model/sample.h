@@ -10,7 +10,7 @@
 #include "sessiond/model/source.h"
 
 struct group_sample {
-	const struct group *group; /* NULL for the kernel's */
+	struct group *group; /* NULL for the kernel's */
 	unsigned int bits;
 	cells_t values; /* by key index; normal */
 };
@@ -52,17 +52,17 @@ int sample_take(struct sample *sample, struct channel *channel, const struct rea
 int sample_add_sum(struct sample *sample, const struct sum_reading *sum);
 void sample_destroy(struct sample *sample);
 
-/* Over all of its groups, and the shared one. */
-int64_t sample_total(const struct sample *sample, const struct key *key);
-
 /* Takes @cells. The session's owner pays for their place in the journal. */
 void sample_set_baseline(struct source *source, cells_t *cells);
 
 /* Whether that owner could pay for all of @readings as baselines: 0 or -EDQUOT. */
 int sample_check_reset(const struct session *session, const struct reading *readings, size_t count);
 
-/* Makes these readings the new zero of @channel, and takes their cells. */
-void sample_reset(struct channel *channel, struct reading *readings, size_t count);
+/*
+ * Makes the readings that @sample was taken from the new zero of its channel, but for the kinds of
+ * metric that outlive a clear. It takes their cells, and the sample's.
+ */
+void sample_reset(struct sample *sample, struct reading *readings, size_t count);
 
 /* The consumer has lost an open counter. Keeps what was last read, and has it opened again. */
 void sample_keep_last_reading(struct source *source);

@@ -25,6 +25,11 @@ struct source {
 	struct cds_list_head link; /* in the channel */
 	cells_t baseline;          /* set by sample_set_baseline() */
 	struct receipt baseline_receipt;
+
+	/* What it has counted that its cells no longer show. By key index, and normal. */
+	cells_t carried;
+	bool has_changed; /* in that or its baseline, since the journal last looked */
+
 	struct slot_map slot_map;
 	void (*free)(struct source *source); /* frees the group, counter or tracer that it is in */
 

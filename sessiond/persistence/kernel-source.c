@@ -104,7 +104,8 @@ static int save_source(struct arena *arena, struct source *source, Journal__Kern
 	to->id = source->id;
 	to->kind = kind->kind;
 	to->ended = source->ended;
-	return entry_save_cells(arena, &source->baseline, &to->baseline);
+	return entry_save_cells(arena, &source->baseline, &to->baseline)
+		       ?: entry_save_cells(arena, &source->carried, &to->carried);
 }
 
 static int save_remark(struct arena *arena, const struct key *key, Journal__Kernel *kernel)
@@ -184,5 +185,5 @@ int kernel_restore_source(struct channel *channel, const Journal__KernelSource *
 		return err;
 	source->ended = saved->ended;
 	sample_set_baseline(source, &baseline);
-	return 0;
+	return entry_restore_cells(saved->carried, channel->keys.all.count, &source->carried);
 }

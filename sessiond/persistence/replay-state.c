@@ -4,6 +4,7 @@
 #include "proto/message.h"
 #include "rules/metric-message.h"
 #include "sessiond/model/trigger.h"
+#include "sessiond/persistence/entry.h"
 #include "sessiond/persistence/replay.h"
 
 static int take_metric(struct replay *replay, struct metric_table *table,
@@ -103,8 +104,10 @@ static int take_keys(struct replay *replay, struct keys *keys, const Journal__Ch
 static int take_values(struct channel *channel, const Journal__Channel *from)
 {
 	if (from->clear_count != channel->clear_count)
-		array_for_each (key, &channel->keys.all)
+		array_for_each (key, &channel->keys.all) {
 			(*key)->shared = (struct value){ 0 };
+			cells_clear(&(*key)->shared_details);
+		}
 	channel->clear_count = from->clear_count;
 	for (size_t i = 0; i < DROP_REASON_COUNT; i++)
 		channel->drops[i] = i < from->n_drops ? from->drops[i] : 0;
@@ -119,6 +122,11 @@ static int take_values(struct channel *channel, const Journal__Channel *from)
 		key->shared = (struct value){ value->value, value->overflow };
 		if (value->has_fallen)
 			key_note_fall(key);
+
+		int err = entry_restore_cells(value->details, 1, &key->shared_details);
+
+		if (err)
+			return err;
 	}
 	return 0;
 }

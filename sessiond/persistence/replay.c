@@ -330,7 +330,7 @@ static int restore_group(struct replay *replay, const Journal__Group *saved)
 	group->is_published = true;
 	group->published_slots = channel->keys.fixed.count;
 	sample_set_baseline(&group->source, &baseline);
-	return 0;
+	return entry_restore_cells(saved->carried, channel->keys.all.count, &group->source.carried);
 }
 
 static int restore_kernel(struct replay *replay, uint64_t channel_id, const Journal__Kernel *saved)

@@ -76,7 +76,9 @@ static int save_group(const struct saving *saving, struct source *source)
 	to->process_id = group->process_id;
 	to->owner_id = group->owner_id;
 	to->bits = group->bits;
-	return entry_save_cells(saving->arena, &source->baseline, &to->baseline);
+	source->has_changed = false;
+	return entry_save_cells(saving->arena, &source->baseline, &to->baseline)
+		       ?: entry_save_cells(saving->arena, &source->carried, &to->carried);
 }
 
 static int save_metric(struct arena *arena, const struct channel_metric *metric,
@@ -161,7 +163,7 @@ static int save_value(struct arena *arena, const struct key *key, Journal__Chann
 	value->value = key->shared.number;
 	value->overflow = key->shared.overflow;
 	value->has_fallen = key->has_fallen;
-	return 0;
+	return entry_save_cells(arena, &key->shared_details, &value->details);
 }
 
 /* If the reader starts @from_zero, it need not be told of those that are. */
@@ -172,7 +174,8 @@ static int save_shared(struct arena *arena, struct channel *channel, bool from_z
 
 	if (from_zero || changes->all_shared) {
 		array_for_each (key, &channel->keys.all)
-			if ((!from_zero || (*key)->shared.number || (*key)->shared.overflow) &&
+			if ((!from_zero || (*key)->shared.number || (*key)->shared.overflow ||
+			     (*key)->shared_details.count) &&
 			    save_value(arena, *key, to))
 				return -ENOMEM;
 		return 0;
@@ -213,9 +216,10 @@ static int save_sources(const struct saving *saving, struct channel *channel,
 
 	if (channel->config.type == CHANNEL_KERNEL)
 		return save_kernel(saving->arena, channel, to);
-	if (has_new_baselines)
+	if (has_new_baselines || channel->changes.has_changed_sources)
 		cds_list_for_each_entry (source, &channel->sources, link)
-			if (save_group(saving, source))
+			if ((has_new_baselines || source->has_changed) &&
+			    save_group(saving, source))
 				return -ENOMEM;
 	return 0;
 }

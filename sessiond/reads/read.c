@@ -119,7 +119,7 @@ static void settle_channels(struct read_job *read)
 		channel_note_drops(sample->channel, sample->drops, read->order.reset);
 		reader->sampled(reader->context, sample, read->order.reset);
 		if (read->order.reset)
-			sample_reset(sample->channel, read->readings.items, read->readings.count);
+			sample_reset(sample, read->readings.items, read->readings.count);
 		if (read->order.reset && read->order.purpose == READ_TO_SHOW)
 			reply_note_reset(read->job.reply, sample->channel);
 	}

@@ -103,6 +103,15 @@ bool read_order_covers(const struct read_order *order, const struct channel *cha
 	       (!order->channel_id || order->channel_id == channel->id);
 }
 
+/* The shared group shows those of all the groups. */
+static bool has_levels(const struct channel *channel)
+{
+	array_for_each (metric, &channel->keys.table.metrics)
+		if (metric_kinds[(*metric)->metric.kind].detail)
+			return true;
+	return false;
+}
+
 static bool needs(const struct read_order *order, const struct source *source)
 {
 	const struct channel *channel = source->channel;
@@ -112,7 +121,8 @@ static bool needs(const struct read_order *order, const struct source *source)
 	if (!read_order_covers(order, channel))
 		return false;
 	return !order->group_id || order->group_id == source->id ||
-	       (source->type != SOURCE_SEGMENT && order->group_id == channel->own_group_id);
+	       (order->group_id == channel->own_group_id &&
+		(source->type != SOURCE_SEGMENT || has_levels(channel)));
 }
 
 /* A reset needs every cell, for the new baselines. */
@@ -139,6 +149,7 @@ int read_request_fill(struct read_request *request, const struct read_order *ord
 	struct channel *channel;
 	struct source *source;
 
+	request->wire.drains_extremes = order->reset;
 	request->wire.key_budget = is_first && wants_sums(order) ? KEYS_PER_ROUND : 0;
 	cds_list_for_each_entry (channel, &session->channels, link) {
 		cds_list_for_each_entry (source, &channel->sources, link) {

@@ -116,14 +116,60 @@ static void append_value(Rpc__Group *group, uint32_t key_index, uint32_t cpu, st
 	group->values[group->n_values++] = value.number;
 }
 
+/* @cells are normal. */
+static int fill_details(Rpc__Group *group, struct arena *arena, const cells_t *cells)
+{
+	size_t count = 0;
+
+	array_for_each (cell, cells)
+		count += cell_is_detail(cell->cpu);
+	group->detail_keys = arena_new(arena, uint32_t, count);
+	group->details = arena_new(arena, uint32_t, count);
+	group->detail_values = arena_new(arena, int64_t, count);
+	group->detail_tags = arena_new(arena, int64_t, count);
+	if (!group->detail_keys || !group->details || !group->detail_values || !group->detail_tags)
+		return -ENOMEM;
+	array_for_each (cell, cells) {
+		if (!cell_is_detail(cell->cpu))
+			continue;
+		group->detail_keys[group->n_detail_keys++] = cell->index;
+		group->details[group->n_details++] = cell->cpu;
+		group->detail_values[group->n_detail_values++] = cell->sum.value;
+		group->detail_tags[group->n_detail_tags++] = cell->sum.wraps;
+	}
+	return 0;
+}
+
+static int fill_cells(Rpc__Group *group, struct arena *arena, const cells_t *cells,
+		      unsigned int bits)
+{
+	if (make_room(group, arena, cells->count))
+		return -ENOMEM;
+	array_for_each (cell, cells)
+		if (!cell_is_detail(cell->cpu))
+			append_value(group, cell->index, cell->cpu, cell_narrow(cell, bits));
+	return fill_details(group, arena, cells);
+}
+
+/* The channel's own group shows the levels, so that any sum over the groups has each once. */
+static int find_levels(const struct sample *sample, cells_t *levels)
+{
+	int err = details_of_sample(sample, levels);
+
+	details_to_levels(&sample->channel->keys, levels);
+	return err;
+}
+
 static uint64_t id_of(const struct channel *channel, const struct group_sample *sample)
 {
 	return sample->group ? sample->group->source.id : channel->own_group_id;
 }
 
-static int fill_group(Rpc__Group *wire, struct arena *arena, const struct channel *channel,
+static int fill_group(Rpc__Group *wire, struct arena *arena, const struct sample *whole,
 		      const struct group_sample *sample, bool omit_values)
 {
+	const struct channel *channel = whole->channel;
+
 	wire->id = id_of(channel, sample);
 	wire->type = RPC__GROUP_TYPE__GROUP_TYPE_KERNEL_GLOBAL;
 	wire->value_type = wire_value_type(sample->bits);
@@ -136,42 +182,57 @@ static int fill_group(Rpc__Group *wire, struct arena *arena, const struct channe
 	}
 	if (omit_values)
 		return 0;
-	if (make_room(wire, arena, sample->values.count))
+	if (sample->group)
+		return fill_cells(wire, arena, &sample->values, sample->bits);
+
+	AUTO_CELLS cells = { 0 };
+
+	if (find_levels(whole, &cells) || cells_append_all(&cells, &sample->values))
 		return -ENOMEM;
-	array_for_each (cell, &sample->values)
-		append_value(wire, cell->index, cell->cpu, cell_narrow(cell, sample->bits));
-	return 0;
+	cells_normalize(&cells);
+	return fill_cells(wire, arena, &cells, sample->bits);
 }
 
-static int fill_shared_group(Rpc__Group *wire, struct arena *arena, const struct channel *channel,
+static int fill_shared_group(Rpc__Group *wire, struct arena *arena, const struct sample *sample,
 			     bool omit_values)
 {
-	wire->id = channel->own_group_id;
+	const struct keys *keys = &sample->channel->keys;
+	AUTO_CELLS levels = { 0 };
+	AUTO_CELLS details = { 0 };
+	size_t next = 0;
+
+	wire->id = sample->channel->own_group_id;
 	wire->type = RPC__GROUP_TYPE__GROUP_TYPE_SHARED;
 	wire->value_type = wire_value_type(DAEMON_WORD_SIZE);
 	if (omit_values)
 		return 0;
-	if (make_room(wire, arena, channel->keys.all.count))
+	if (make_room(wire, arena, keys->all.count) || find_levels(sample, &levels) ||
+	    details_of_sample(&(struct sample){ .channel = sample->channel }, &details))
 		return -ENOMEM;
-	array_for_each (key, &channel->keys.all)
+	array_for_each (key, &keys->all) {
+		bool is_level = next < levels.count && levels.items[next].index == (*key)->index;
+
 		append_value(wire, (*key)->index, 0,
-			     value_narrow((*key)->shared, DAEMON_WORD_SIZE));
-	return 0;
+			     is_level ? cell_narrow(&levels.items[next++], DAEMON_WORD_SIZE)
+				      : value_narrow((*key)->shared, DAEMON_WORD_SIZE));
+	}
+	return fill_details(wire, arena, &details);
 }
 
 static int fill_total_group(Rpc__Group *wire, struct arena *arena, const struct sample *sample)
 {
 	size_t key_count = sample->channel->keys.all.count;
 	AUTO_FREE struct value *totals = totals_of_sample(sample);
+	AUTO_CELLS details = { 0 };
 
 	wire->id = sample->channel->id;
 	wire->type = RPC__GROUP_TYPE__GROUP_TYPE_TOTAL;
 	wire->value_type = wire_value_type(64);
-	if (!totals || make_room(wire, arena, key_count))
+	if (!totals || make_room(wire, arena, key_count) || details_of_sample(sample, &details))
 		return -ENOMEM;
 	for (size_t i = 0; i < key_count; i++)
 		append_value(wire, i, 0, totals[i]);
-	return 0;
+	return fill_details(wire, arena, &details);
 }
 
 static int fill_channel(Rpc__ChannelValues *wire, struct arena *arena, const struct sample *sample,
@@ -191,11 +252,11 @@ static int fill_channel(Rpc__ChannelValues *wire, struct arena *arena, const str
 		return fill_total_group(wire->groups[wire->n_groups++], arena, sample);
 	array_for_each (group, &sample->groups)
 		if ((!only || only == id_of(channel, group)) &&
-		    fill_group(wire->groups[wire->n_groups++], arena, channel, group,
+		    fill_group(wire->groups[wire->n_groups++], arena, sample, group,
 			       options->omit_values))
 			return -ENOMEM;
 	if (channel->config.type == CHANNEL_USER && (!only || only == channel->own_group_id))
-		return fill_shared_group(wire->groups[wire->n_groups++], arena, channel,
+		return fill_shared_group(wire->groups[wire->n_groups++], arena, sample,
 					 options->omit_values);
 	return 0;
 }

@@ -5,6 +5,7 @@
 #include "rules/key-template.h"
 #include "rules/pattern.h"
 #include "sessiond/kernel-sources/update.h"
+#include "sessiond/model/totals.h"
 #include "sessiond/model/trigger.h"
 #include "sessiond/rules/notifications.h"
 

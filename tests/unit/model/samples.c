@@ -2,6 +2,7 @@
 
 #include "base/scoped.h"
 #include "sessiond/model/sample.h"
+#include "sessiond/model/totals.h"
 #include "tests/unit/model/fixture.h"
 
 #define AUTO_SAMPLE __attribute__((cleanup(sample_destroy))) struct sample
@@ -111,7 +112,7 @@ START_TEST(read_and_reset_intervals_add_up_to_the_total)
 		}
 		ck_assert_int_eq(sample_take(&sample, channel, &reading, 1), 0);
 		intervals += sample_total(&sample, key);
-		sample_reset(channel, &reading, 1);
+		sample_reset(&sample, &reading, 1);
 		ck_assert_int_eq(intervals, total);
 	}
 }
