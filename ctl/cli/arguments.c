@@ -95,15 +95,20 @@ const struct option_spec *syntax_next(const struct syntax *syntax,
 
 	for (size_t i = 0; i < ARRAY_LENGTH(syntax->tables) && syntax->tables[i]; i++) {
 		const struct option_table *table = syntax->tables[i];
+		size_t size = table->count * table->row_size;
+		size_t offset = (uintptr_t)previous - (uintptr_t)table->rows;
 
-		for (size_t row = 0; row < table->count; row++) {
+		if (!is_past && offset >= size)
+			continue;
+		for (offset = is_past ? 0 : offset + table->row_size; offset < size;
+		     offset += table->row_size) {
 			const struct option_spec *option =
-				(const void *)((const char *)table->rows + row * table->row_size);
+				(const void *)((const char *)table->rows + offset);
 
-			if (is_past && (!option->parts || option->parts & syntax->part))
+			if (!option->parts || option->parts & syntax->part)
 				return option;
-			is_past |= option == previous;
 		}
+		is_past = true;
 	}
 
 	const struct option_spec *next = is_past ? syntax->options : previous + 1;

@@ -353,15 +353,15 @@ static const char *advise(const char *file, const char *line, const char *contex
 }
 
 /* For bytes that libyaml could not decode, or that it took for a control character. */
-static int refuse_bytes(const yaml_parser_t *parser, const char *where)
+static int refuse_bytes(const char *where, const char *problem, int value)
 {
 	/* The zeros of a wider encoding pass for control characters. */
-	if (parser->problem_value && strstr(parser->problem, "control"))
-		return REFUSE(where, "bad YAML: %s", parser->problem);
+	if (value && strstr(problem, "control"))
+		return REFUSE(where, "bad YAML: %s", problem);
 	return REFUSE(where,
 		      "this is neither UTF-8 nor UTF-16 with a byte order mark (%s); save the file "
 		      "as UTF-8, or convert it with iconv",
-		      parser->problem_value ? parser->problem : "it has a zero byte");
+		      value ? problem : "it has a zero byte");
 }
 
 /* Says on which line of @file, which messages call @name, @parser stopped, and the likely cause. */
@@ -374,7 +374,7 @@ static int refuse_syntax(const yaml_parser_t *parser, const char *name, const ch
 	AUTO_FREE char *where = text_format("%s:%zu", name, number + 1);
 
 	if (parser->error == YAML_READER_ERROR)
-		return refuse_bytes(parser, is_utf8 ? where : name);
+		return refuse_bytes(is_utf8 ? where : name, problem, parser->problem_value);
 	while (number--)
 		line = next_line(line);
 
