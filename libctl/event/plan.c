@@ -68,21 +68,24 @@ union filter_head {
 	char bytes[sizeof(struct filter_bound) + sizeof(struct filter_test)];
 };
 
-static union filter_head filter_head_of(const struct message *step)
+static void read_filter_head(const struct message *step, union filter_head *head)
 {
 	struct bytes filter = message_bytes(step, STEP_FILTER);
-	union filter_head head = { 0 };
 
+	memset(head, 0, sizeof(*head));
 	if (filter.size)
-		memcpy(&head, filter.data, filter.size < sizeof(head) ? filter.size : sizeof(head));
-	return head;
+		memcpy(head, filter.data,
+		       filter.size < sizeof(*head) ? filter.size : sizeof(*head));
 }
 
 /* Whether the step's filter, at least, means to this library what it means to the daemon. */
 static bool can_test(const struct message *step)
 {
+	union filter_head head;
+
+	read_filter_head(step, &head);
 	return features_cover(ATTACH_FEATURES, message_number(step, STEP_REQUIRED_FEATURES)) &&
-	       !(filter_head_of(step).filter.context_mask >> CONTEXT_USER_COUNT);
+	       !(head.filter.context_mask >> CONTEXT_USER_COUNT);
 }
 
 static bool knows_operands(const struct message *step, unsigned int field)
@@ -240,7 +243,7 @@ static int build_step(struct builder *builder, struct bytes source, const struct
 		      struct binding *binding, struct step *step)
 {
 	uint64_t segment = message_number(from, STEP_SEGMENT);
-	union filter_head head = filter_head_of(from);
+	union filter_head head;
 	const struct mapping *mapping =
 		segment < builder->reply->segment_count
 			? mappings_find(builder->mappings, builder->reply->group_ids[segment])
@@ -252,6 +255,7 @@ static int build_step(struct builder *builder, struct bytes source, const struct
 	*step = (struct step){ .cells = cells_of(mapping, DROP_WRONG_FIELD_TYPE), .amount = 1 };
 	if (!can_test(from))
 		return 0;
+	read_filter_head(from, &head);
 	step->filter = append_filter(builder, from);
 	step->skip = message_number(from, STEP_SKIP);
 	binding->context_mask |= head.filter.context_mask;
