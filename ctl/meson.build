@@ -11,6 +11,7 @@ tallyctl_dependencies = [
   # The C library's base64.
   meson.get_compiler('c').find_library('resolv'),
   dependency('yaml-0.1'),
+  libm,
 ]
 
 tallyctl = executable('tallyctl',
@@ -29,6 +30,7 @@ tallyctl = executable('tallyctl',
   'client/current-session.c',
   'client/names.c',
   'client/reading.c',
+  'client/units.c',
   'client/vocabulary.c',
   'config/read.c',
   'config/tree.c',

@@ -20,6 +20,9 @@
 /* For a channel that does not say, in milliseconds. */
 #define DEFAULT_MIN_IDLE UINT64_C(900000)
 
+/* Ten years, in milliseconds. */
+#define LIMIT_DURATION UINT64_C(315360000000)
+
 #define LIMIT_CPUS 8192
 #define LIMIT_KEYS (1u << 26)
 #define LIMIT_FIELD_KEYS (1u << 20)

@@ -1,6 +1,7 @@
 #include "rules/check.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <tally/level.h>
@@ -183,22 +184,50 @@ static int check_labels(const struct action *action, unsigned int context_count,
 	return err;
 }
 
-static int check_amount(const struct action *action, unsigned int context_count,
-			struct fault *fault)
+static int check_buckets(const struct action *action, struct fault *fault)
 {
-	int err = check_count("bucket bounds", action->bucket_count, LIMIT_BUCKETS, fault);
+	const double *real = action->real_buckets;
+	size_t count = action->bucket_count + action->real_bucket_count;
 
-	if (err)
-		return err;
-	if (action->bucket_count && action->amount_type != AMOUNT_HISTOGRAM)
+	if (count && action->amount_type != AMOUNT_HISTOGRAM)
 		return invalid("only a histogram has buckets");
+	if (action->bucket_count && action->real_bucket_count)
+		return invalid("a histogram has one list of bounds, not two");
 	for (size_t i = 1; i < action->bucket_count; i++)
 		if (action->buckets[i] <= action->buckets[i - 1])
 			return invalid("bucket bounds have to ascend, but %" PRId64
 				       " follows %" PRId64,
 				       action->buckets[i], action->buckets[i - 1]);
-	return action_reads_amount(action) ? check_field(action->amount_field, context_count, fault)
-					   : 0;
+	for (size_t i = 0; i < action->real_bucket_count; i++) {
+		if (!isfinite(real[i]))
+			return invalid("a bucket's bound has to be finite, and %g is not", real[i]);
+		if (i && real[i] <= real[i - 1])
+			return invalid("bucket bounds have to ascend, but %.15g follows %.15g",
+				       real[i], real[i - 1]);
+	}
+	return check_count("bucket bounds", count, LIMIT_BUCKETS, fault);
+}
+
+static int check_amount(const struct action *action, unsigned int context_count,
+			struct fault *fault)
+{
+	int err = check_buckets(action, fault);
+
+	if (!err && action->is_gauge && action->amount_type >= AMOUNT_HISTOGRAM)
+		return invalid("only a sum can be a gauge, and not a histogram, a minimum, a "
+			       "maximum or a last value");
+	if (err || !action_reads_amount(action))
+		return err;
+	return check_field(action->amount_field, context_count, fault);
+}
+
+static int check_room(const struct action *action, struct fault *fault)
+{
+	if (action->expire_after > LIMIT_DURATION)
+		return fault_set(fault, FAULT_LIMIT,
+				 "a series cannot expire after more than %" PRIu64 " hours",
+				 LIMIT_DURATION / 3600000);
+	return check_count("series", action->max_series, LIMIT_KEYS, fault);
 }
 
 static int check_unit_and_description(const struct action *action, struct fault *fault)
@@ -229,6 +258,8 @@ static int check_increment(const struct action *action, bool has_event, unsigned
 		err = check_labels(action, context_count, fault);
 	if (!err)
 		err = check_amount(action, context_count, fault);
+	if (!err)
+		err = check_room(action, fault);
 	return err ?: check_unit_and_description(action, fault);
 }
 
@@ -250,7 +281,19 @@ static int check_suits_rule(const struct action *action, enum rule_type type, st
 	    (action->label_count || action->amount_type != AMOUNT_ONE))
 		return invalid(
 			"a PMU event is only counted: it takes no field, amount or histogram");
+	if (!rule_type_has(type, RULE_HAS_FIELDS) && action->is_gauge)
+		return invalid("a PMU event's count never falls, so it cannot be a gauge");
 	return 0;
+}
+
+/* This waits until the action is whole, since its labels may be given last. */
+static int check_has_series(const struct action *action, struct fault *fault)
+{
+	if (action->label_count || !(action->max_series || action->expire_after))
+		return 0;
+	return invalid("only series that are made from an event's fields can %s, and this action "
+		       "has no field to count by",
+		       action->max_series ? "be limited in number" : "expire");
 }
 
 static int check_needs_no_event(const struct action *action, struct fault *fault)
@@ -275,6 +318,8 @@ int action_check(const struct action *action, const struct condition *condition,
 	if (condition)
 		err = has_event ? check_suits_rule(action, condition->rule.type, fault)
 				: check_needs_no_event(action, fault);
+	if (condition && !err)
+		err = check_has_series(action, fault);
 	if (err)
 		return err;
 	if (action->rate_policy != RATE_ALWAYS && !action->rate)

@@ -296,6 +296,16 @@ int arguments_parse(struct arguments *arguments, char **words)
 	return status;
 }
 
+static int check_excludes(const struct arguments *arguments, const struct option_spec *option)
+{
+	AUTO_FREE char *names = must(strdup(option->excludes));
+
+	for (char *rest = names; rest;)
+		if (arguments_exclude(arguments, strsep(&rest, " "), option->name))
+			return EXIT_USAGE;
+	return EXIT_OK;
+}
+
 static int check_level(const struct arguments *arguments)
 {
 	const struct syntax *syntax = arguments->syntax;
@@ -307,8 +317,7 @@ static int check_level(const struct arguments *arguments)
 			return REFUSE(arguments->where, "%s needs --%s%s%s", arguments->title,
 				      option->name, arguments->where ? ": " : "=",
 				      option->placeholder);
-		if (use && option->excludes &&
-		    arguments_exclude(arguments, option->excludes, option->name))
+		if (use && option->excludes && check_excludes(arguments, option))
 			return EXIT_USAGE;
 		if (use && option->needs && !arguments_find(arguments, option->needs))
 			return REFUSE(use->where, "--%s needs --%s", option->name, option->needs);
@@ -337,15 +346,21 @@ void describe_text(struct arguments *arguments, const char *name, const char *te
 			->is_default = usual && strcmp(text, usual) == 0;
 }
 
-void describe_integer(struct arguments *arguments, const char *name, int64_t value)
+void describe_number(struct arguments *arguments, const char *name, const char *digits)
 {
 	struct argument *list = (struct argument *)arguments_find(arguments, name);
-	AUTO_FREE char *text = text_format("%" PRId64, value);
 
 	if (list)
-		text_join(&list->text, ",", text);
+		text_join(&list->text, ",", digits);
 	else
-		describe_text(arguments, name, text, NULL);
+		describe_text(arguments, name, digits, NULL);
+}
+
+void describe_integer(struct arguments *arguments, const char *name, int64_t value)
+{
+	AUTO_FREE char *digits = text_format("%" PRId64, value);
+
+	describe_number(arguments, name, digits);
 }
 
 struct arguments *describe_choice(struct arguments *arguments, const char *name, int value,

@@ -72,10 +72,11 @@ int arguments_exclude(const struct arguments *arguments, const char *name, const
 
 /*
  * These put an object back into the options that would make it. @usual is the option's default, or
- * NULL. A NULL @text adds nothing, and a second integer follows the first after a comma.
+ * NULL. A NULL @text adds nothing, and a second number follows the first after a comma.
  */
 void describe_text(struct arguments *arguments, const char *name, const char *text,
 		   const char *usual);
+void describe_number(struct arguments *arguments, const char *name, const char *digits);
 void describe_integer(struct arguments *arguments, const char *name, int64_t value);
 
 #define NO_DEFAULT (-1)

@@ -28,7 +28,7 @@ struct option_spec {
 	bool required;
 	const char *alias;
 	const char *needs;    /* another option, without which this one is refused */
-	const char *excludes; /* another option, with which this one is refused */
+	const char *excludes; /* others, with spaces between, with which this one is refused */
 	unsigned int parts;   /* in a table, a bit for each part that has it; 0 for all */
 };
 

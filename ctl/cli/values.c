@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <pwd.h>
 #include <string.h>
 
@@ -11,6 +12,7 @@
 #include "base/scoped.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
+#include "proto/fixed-limits.h"
 
 void guess_offer(struct guess *guess, const char *name)
 {
@@ -95,6 +97,68 @@ int parse_integer(const char *option, const char *text, int64_t lowest, int64_t 
 		  int64_t *value)
 {
 	return parse_integer_at(NULL, option, text, lowest, highest, value);
+}
+
+bool read_real(const char *text, double *value)
+{
+	char *end;
+
+	*value = strtod(text, &end);
+	return end != text && !*end && !text[strspn(text, "+-.0123456789eE")] && isfinite(*value);
+}
+
+char *real_text(double value)
+{
+	char text[32];
+
+	for (int digits = 15; digits <= 17; digits++) {
+		snprintf(text, sizeof(text), "%.*g", digits, value);
+		if (strtod(text, NULL) == value)
+			break;
+	}
+	return must(strdup(text));
+}
+
+/* Each with its milliseconds, longest first. */
+static const struct word duration_units[] = {
+	{ "h", .value = 3600000 },
+	{ "m", .value = 60000 },
+	{ "s", .value = 1000 },
+	{ "ms", .value = 1 },
+	{ 0 },
+};
+
+int parse_duration(const char *where, const char *option, const char *text, bool takes_zero,
+		   uint64_t *milliseconds)
+{
+	size_t length = strspn(text, ".0123456789");
+	AUTO_FREE char *digits = must(strndup(text, length));
+	const struct word *unit = duration_units;
+	double number;
+
+	while (unit->text && strcmp(unit->text, text[length] ? text + length : "s") != 0)
+		unit++;
+	if (!unit->text || !read_real(digits, &number))
+		return REFUSE(where, "--%s takes a duration such as 100ms, 3s, 15m or 2h, not '%s'",
+			      option, text);
+	number *= unit->value;
+	if (number > (double)LIMIT_DURATION || (number < 1 && (number > 0 || !takes_zero)))
+		return REFUSE(where, "--%s takes %sa duration from 1ms to %" PRIu64 "h, not '%s'",
+			      option, takes_zero ? "0, or " : "",
+			      LIMIT_DURATION / duration_units->value, text);
+	*milliseconds = (uint64_t)llround(number);
+	return EXIT_OK;
+}
+
+char *duration_text(uint64_t milliseconds)
+{
+	const struct word *unit = duration_units;
+
+	if (!milliseconds)
+		return text_format("0s");
+	while (milliseconds % unit->value)
+		unit++;
+	return text_format("%" PRIu64 "%s", milliseconds / unit->value, unit->text);
 }
 
 int parse_user(const char *option, const char *text, uid_t *uid)

@@ -38,5 +38,16 @@ int parse_integer(const char *option, const char *text, int64_t lowest, int64_t 
 int parse_integer_at(const char *where, const char *option, const char *text, int64_t lowest,
 		     int64_t highest, int64_t *value);
 
+/* Likewise decimal, but it may have a fraction and an exponent. It is finite. */
+bool read_real(const char *text, double *value);
+
+/* The fewest digits that read back as @value. The caller frees it. */
+char *real_text(double value);
+
+/* Such as 100ms, 3s, 15m or 2h, where a plain number is seconds. Both have it in milliseconds. */
+int parse_duration(const char *where, const char *option, const char *text, bool takes_zero,
+		   uint64_t *milliseconds);
+char *duration_text(uint64_t milliseconds);
+
 /* A name or a number. */
 int parse_user(const char *option, const char *text, uid_t *uid);

@@ -4,6 +4,7 @@
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
 #include "ctl/cli/values.h"
+#include "proto/fixed-limits.h"
 
 #define USUAL_MAX_KEY_COUNT 4096
 
@@ -51,12 +52,37 @@ static int set_properties(const struct arguments *arguments, const char *name,
 	return EXIT_OK;
 }
 
+static int set_durations(const struct arguments *arguments,
+			 struct tally_map_channel_descriptor *descriptor)
+{
+	const struct argument *idle = arguments_find(arguments, "min-idle");
+	const struct argument *expiry = arguments_find(arguments, "expire-after");
+	uint64_t min_idle = DEFAULT_MIN_IDLE;
+	uint64_t expire_after = 0;
+
+	if ((idle && parse_duration(idle->where, "min-idle", idle->text, true, &min_idle)) ||
+	    (expiry &&
+	     parse_duration(expiry->where, "expire-after", expiry->text, false, &expire_after)))
+		return EXIT_USAGE;
+	tally_map_channel_descriptor_set_min_idle(descriptor, min_idle);
+	tally_map_channel_descriptor_set_expire_after(descriptor, expire_after);
+	return EXIT_OK;
+}
+
 int channel_parse(const struct arguments *arguments, const char *name,
 		  struct tally_map_channel_descriptor **descriptor)
 {
-	int status = create_descriptor(arguments, descriptor);
+	int status =
+		create_descriptor(arguments, descriptor) ?: set_durations(arguments, *descriptor);
 
 	return status ? status : set_properties(arguments, name, *descriptor);
+}
+
+static void describe_duration(struct arguments *arguments, const char *name, uint64_t milliseconds)
+{
+	AUTO_FREE char *text = duration_text(milliseconds);
+
+	describe_text(arguments, name, text, NULL);
 }
 
 void channel_describe(const struct tally_map_channel *channel, struct arguments *arguments)
@@ -64,6 +90,7 @@ void channel_describe(const struct tally_map_channel *channel, struct arguments 
 	enum tally_map_channel_type type;
 	enum tally_map_value_type values;
 	uint64_t count;
+	uint64_t duration;
 	enum tally_map_channel_update_policy update;
 	enum tally_map_channel_buffer_ownership ownership;
 	enum tally_map_channel_dead_group_policy dead;
@@ -75,6 +102,10 @@ void channel_describe(const struct tally_map_channel *channel, struct arguments 
 				TALLY_MAP_VALUE_TYPE_SIGNED_INT_MAX);
 	if (!tally_map_channel_get_max_key_count(channel, &count) && count != USUAL_MAX_KEY_COUNT)
 		describe_integer(arguments, "max-key-count", (int64_t)count);
+	if (!tally_map_channel_get_min_idle(channel, &duration) && duration != DEFAULT_MIN_IDLE)
+		describe_duration(arguments, "min-idle", duration);
+	if (!tally_map_channel_get_expire_after(channel, &duration) && duration)
+		describe_duration(arguments, "expire-after", duration);
 	if (!tally_map_channel_get_update_policy(channel, &update))
 		describe_choice(arguments, "update-policy", update,
 				TALLY_MAP_CHANNEL_UPDATE_POLICY_PER_EVENT);

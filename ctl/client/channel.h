@@ -10,7 +10,10 @@
 	{ "type", 't', "TYPE", "What the channel counts", channel_type_words, .required = true }, \
 	{ "value-type", 0, "TYPE", "Where values wrap (default: signed-int-max)", \
 	  .words = value_type_words }, \
-	{ "max-key-count", 0, "COUNT", .help = "Drop new keys past this many (default: 4096)" }, \
+	{ "max-key-count", 0, "COUNT", .help = "Room for this many series (default: 4096)" }, \
+	{ "min-idle", 0, "DURATION", \
+	  .help = "A series this idle makes way for a new one (default: 15m)" }, \
+	{ "expire-after", 0, "DURATION", .help = "Forget a series that is idle for this long" }, \
 	{ "update-policy", 0, "POLICY", "When triggers share a key, add once (default: per-event)", \
 	  .words = update_policy_words }, \
 	{ "buffer-ownership", 0, "OWNER", "Keep values apart for each (default: user)", \

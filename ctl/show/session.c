@@ -7,6 +7,7 @@
 #include "ctl/cli/table.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
+#include "proto/fixed-limits.h"
 
 /* In the words of add-map-channel's options; NULL for those that do not apply. */
 struct channel_properties {
@@ -14,6 +15,8 @@ struct channel_properties {
 	const char *type;
 	const char *value_type;
 	uint64_t max_key_count;
+	uint64_t min_idle;
+	uint64_t expire_after;
 	const char *update_policy;
 	const char *ownership;
 	const char *dead_group_policy;
@@ -50,6 +53,8 @@ static struct channel_properties properties_of_channel(const struct tally_map_ch
 	tally_map_channel_get_type(channel, &type);
 	tally_map_channel_get_value_type(channel, &value_type);
 	tally_map_channel_get_max_key_count(channel, &properties.max_key_count);
+	tally_map_channel_get_min_idle(channel, &properties.min_idle);
+	tally_map_channel_get_expire_after(channel, &properties.expire_after);
 	tally_map_channel_get_update_policy(channel, &update_policy);
 	properties.type = word_text(channel_type_words, type);
 	properties.value_type = word_text(value_type_words, value_type);
@@ -65,6 +70,8 @@ static struct channel_properties properties_of_channel(const struct tally_map_ch
 static void add_channel(struct table *table, const struct tally_map_channel *channel)
 {
 	struct channel_properties properties = properties_of_channel(channel);
+	AUTO_FREE char *min_idle = duration_text(properties.min_idle);
+	AUTO_FREE char *expire_after = duration_text(properties.expire_after);
 
 	table_add_row(table);
 	table_add_text(table, properties.name);
@@ -72,17 +79,17 @@ static void add_channel(struct table *table, const struct tally_map_channel *cha
 	table_add_text(table, properties.value_type);
 	table_add_cell(table, "%" PRIu64, properties.max_key_count);
 	table_add_text(table, properties.update_policy);
-	if (properties.ownership)
-		table_add_text(table, properties.ownership);
-	if (properties.dead_group_policy)
-		table_add_text(table, properties.dead_group_policy);
+	table_add_text(table, properties.ownership ?: "");
+	table_add_text(table, properties.dead_group_policy ?: "");
+	table_add_text(table, properties.min_idle == DEFAULT_MIN_IDLE ? "" : min_idle);
+	table_add_text(table, properties.expire_after ? expire_after : "");
 }
 
 void show_session(const struct tally_session_info *session)
 {
 	static const char *const headings[] = {
-		"CHANNEL", "TYPE",      "VALUES",         ">MAX KEYS",
-		"UPDATE",  "OWNERSHIP", "DEAD PROCESSES", NULL,
+		"CHANNEL",   "TYPE",           "VALUES",    ">MAX KEYS",     "UPDATE",
+		"OWNERSHIP", "DEAD PROCESSES", ">MIN IDLE", ">EXPIRE AFTER", NULL,
 	};
 	size_t count = tally_session_info_get_channel_count(session);
 	AUTO(table) table = table_new(headings);
@@ -104,6 +111,9 @@ static void fill_channel(struct json_object *record, const struct tally_map_chan
 	record_text(record, "update_policy", properties.update_policy);
 	record_text(record, "buffer_ownership", properties.ownership);
 	record_text(record, "dead_process_policy", properties.dead_group_policy);
+	record_count(record, "min_idle_ms", properties.min_idle);
+	record_integer_if(record, "expire_after_ms", properties.expire_after,
+			  (int64_t)properties.expire_after);
 }
 
 struct json_object *session_record(const struct tally_session_info *session, const char *current)

@@ -9,6 +9,7 @@
 #include "ctl/cli/message.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
+#include "proto/fixed-limits.h"
 
 #define LEVEL_COUNT (TALLY_LEVEL_DEBUG + 1)
 
@@ -119,6 +120,16 @@ static void put_integer(const struct option_reader *reader, int64_t value)
 		put_member(reader, must(json_object_new_int64(value)));
 	else
 		describe_integer(reader->section, reader->option->name, value);
+}
+
+static void put_real(const struct option_reader *reader, double value)
+{
+	AUTO_FREE char *digits = real_text(value);
+
+	if (reader->record)
+		put_member(reader, must(json_object_new_double_s(value, digits)));
+	else
+		describe_number(reader->section, reader->option->name, digits);
 }
 
 static void put_flag(const struct option_reader *reader, bool flag)
@@ -280,19 +291,28 @@ static int set_histogram(const struct setting *setting)
 	const char *where = buckets ? buckets->where : setting->where;
 	AUTO_FREE char *list = buckets ? must(strdup(buckets->text)) : NULL;
 	AUTO_FREE int64_t *bounds = allocate(list ? strlen(list) : 0, sizeof(*bounds));
+	AUTO_FREE double *reals = allocate(list ? strlen(list) : 0, sizeof(*reals));
+	bool are_integers = true;
 	size_t count = 0;
 
-	for (char *rest = list; buckets && rest;) {
+	for (char *rest = list; buckets && rest; count++) {
 		const char *bound = strsep(&rest, ",");
+		double real;
 
-		if (!read_integer(bound + strspn(bound, " "), &bounds[count++]))
+		bound += strspn(bound, " ");
+		if (!read_real(bound, &real))
 			return REFUSE(where,
-				      "--buckets takes integers with commas between, not '%s'",
+				      "--buckets takes numbers with commas between, not '%s'",
 				      buckets->text);
+		reals[count] = real;
+		are_integers = are_integers && read_integer(bound, &bounds[count]);
 	}
 	return client_check_at(
 		setting->client, where,
-		tally_action_set_histogram(setting->action, setting->text, bounds, count));
+		are_integers
+			? tally_action_set_histogram(setting->action, setting->text, bounds, count)
+			: tally_action_set_real_histogram(setting->action, setting->text, reals,
+							  count));
 }
 
 static const char *histogram_of(const struct tally_action *action)
@@ -302,8 +322,72 @@ static const char *histogram_of(const struct tally_action *action)
 
 static void get_buckets(const struct option_reader *reader)
 {
-	for (size_t i = 0; i < tally_action_get_bucket_count(reader->action); i++)
-		put_integer(reader, tally_action_get_bucket_at_index(reader->action, i));
+	for (size_t i = 0; i < tally_action_get_bucket_count(reader->action); i++) {
+		if (tally_action_has_real_buckets(reader->action))
+			put_real(reader, tally_action_get_real_bucket_at_index(reader->action, i));
+		else
+			put_integer(reader, tally_action_get_bucket_at_index(reader->action, i));
+	}
+}
+
+static const char *minimum_of(const struct tally_action *action)
+{
+	return field_if(action, TALLY_AMOUNT_TYPE_MINIMUM);
+}
+
+static const char *maximum_of(const struct tally_action *action)
+{
+	return field_if(action, TALLY_AMOUNT_TYPE_MAXIMUM);
+}
+
+static const char *last_of(const struct tally_action *action)
+{
+	return field_if(action, TALLY_AMOUNT_TYPE_LAST);
+}
+
+static int set_gauge(const struct setting *setting)
+{
+	return check(setting, tally_action_set_gauge(setting->action, true));
+}
+
+static void get_gauge(const struct option_reader *reader)
+{
+	put_flag(reader, tally_action_is_gauge(reader->action));
+}
+
+static int set_max_series(const struct setting *setting)
+{
+	int64_t count;
+
+	if (parse_integer_at(setting->where, "max-series", setting->text, 1, LIMIT_KEYS, &count))
+		return EXIT_USAGE;
+	return check(setting, tally_action_set_max_series(setting->action, count));
+}
+
+static void get_max_series(const struct option_reader *reader)
+{
+	if (tally_action_get_max_series(reader->action))
+		put_integer(reader, (int64_t)tally_action_get_max_series(reader->action));
+}
+
+static int set_expire_after(const struct setting *setting)
+{
+	uint64_t milliseconds;
+
+	if (parse_duration(setting->where, "expire-after", setting->text, false, &milliseconds))
+		return EXIT_USAGE;
+	return check(setting, tally_action_set_expire_after(setting->action, milliseconds));
+}
+
+static void get_expire_after(const struct option_reader *reader)
+{
+	uint64_t milliseconds = tally_action_get_expire_after(reader->action);
+	AUTO_FREE char *text = duration_text(milliseconds);
+
+	if (milliseconds && reader->record)
+		put_integer(reader, (int64_t)milliseconds);
+	else if (milliseconds)
+		put_text(reader, text, NULL);
 }
 
 static int set_rate_policy(const struct setting *setting)
@@ -434,9 +518,35 @@ static const struct trigger_option options[] = {
 	    .parts = PART_INCREMENT | PART_RUN },
 	  .set = set_histogram,
 	  .get_of_action = histogram_of },
-	{ { "buckets", 0, "BOUND,...", "Its inclusive upper bounds (default: powers of two)",
+	{ { "buckets", 0, "BOUND,...", "Its inclusive upper bounds (default: exponential)",
 	    .needs = "histogram", .parts = PART_INCREMENT | PART_RUN },
 	  .get = get_buckets },
+	{ { "min", 0, "FIELD", "Keep the field's least value", .excludes = "amount histogram",
+	    .parts = PART_INCREMENT | PART_RUN },
+	  .set_on_action = tally_action_set_minimum,
+	  .get_of_action = minimum_of },
+	{ { "max", 0, "FIELD", "Keep the field's greatest value",
+	    .excludes = "amount histogram min", .parts = PART_INCREMENT | PART_RUN },
+	  .set_on_action = tally_action_set_maximum,
+	  .get_of_action = maximum_of },
+	{ { "set", 0, "FIELD", "Keep the field's last value",
+	    .excludes = "amount histogram min max", .parts = PART_INCREMENT | PART_RUN },
+	  .set_on_action = tally_action_set_last,
+	  .get_of_action = last_of },
+	{ { "gauge", .help = "The sum goes up and down, and outlives a clear",
+	    .excludes = "histogram min max set", .parts = PART_INCREMENT | PART_RUN },
+	  .set = set_gauge,
+	  .get = get_gauge },
+	{ { "max-series", 0, "COUNT", "Give further values of --by to the overflow series",
+	    .needs = "by", .parts = PART_INCREMENT | PART_RUN },
+	  .set = set_max_series,
+	  .get = get_max_series,
+	  .member = "max_series" },
+	{ { "expire-after", 0, "DURATION", "Forget a series that is idle for this long",
+	    .needs = "by", .parts = PART_INCREMENT | PART_RUN },
+	  .set = set_expire_after,
+	  .get = get_expire_after,
+	  .member = "expire_after_ms" },
 	{ { "unit", 0, "UNIT", "The unit of what is added, such as ns or bytes",
 	    .parts = PART_INCREMENT | PART_RUN },
 	  .set_on_action = tally_action_set_unit,

@@ -161,11 +161,16 @@ const struct verb verb_set_session = {
 	.run = run_set_session,
 };
 
+/* clang-format off */
+#define SESSION_CHOICE_OPTIONS \
+	{ "all", 'a', .help = "Every session that `list` shows" }, \
+	{ "glob", 'g', "GLOB", .help = "The sessions whose names match" }, \
+	{ "session", 's', "SESSION", .help = "The same as the argument SESSION" }, \
+	{ "no-wait", 'n', .help = "Changes nothing; for scripts written for LTTng" }
+/* clang-format on */
+
 static const struct option_spec session_choice_options[] = {
-	{ "all", 'a', .help = "Every session that `list` shows" },
-	{ "glob", 'g', "GLOB", .help = "The sessions whose names match" },
-	{ "session", 's', "SESSION", .help = "The same as the argument SESSION" },
-	{ "no-wait", 'n', .help = "Changes nothing; for scripts written for LTTng" },
+	SESSION_CHOICE_OPTIONS,
 	{ 0 },
 };
 
@@ -265,15 +270,27 @@ static enum tally_error clear(struct client *client, const char *session)
 	return tally_clear_session(client->handle, session);
 }
 
+static enum tally_error clear_keys(struct client *client, const char *session)
+{
+	return tally_clear_session_keys(client->handle, session);
+}
+
 static int run_clear(struct client *client, const struct arguments *arguments)
 {
-	return for_chosen_sessions(client, arguments, clear, "cleared");
+	return for_chosen_sessions(client, arguments,
+				   arguments_find(arguments, "keys") ? clear_keys : clear,
+				   "cleared");
 }
+
+static const struct option_spec clear_options[] = {
+	SESSION_CHOICE_OPTIONS,
+	{ "keys", .help = "Also forget the series that were made from fields" },
+	{ 0 },
+};
 
 const struct verb verb_clear = {
 	.name = "clear",
-	.syntax = { "Zero a session's values, and keep its keys", session_choice_options,
-		    SESSION_OPERAND },
+	.syntax = { "Zero a session's values, and keep its keys", clear_options, SESSION_OPERAND },
 	.example = "tallyctl clear web",
 	.run = run_clear,
 };

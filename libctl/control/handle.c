@@ -191,7 +191,10 @@ const char *tally_get_daemon_release(const struct tally *handle)
 	return handle && handle->link.daemon ? handle->link.daemon->release : NULL;
 }
 
-_Static_assert((int)TALLY_FEATURE_METRICS == (int)CONTROL_FEATURE_METRICS, "the same bits");
+_Static_assert((int)TALLY_FEATURE_METRICS == (int)CONTROL_FEATURE_METRICS &&
+		       (int)TALLY_FEATURE_STATISTICS == (int)CONTROL_FEATURE_STATISTICS &&
+		       (int)TALLY_FEATURE_EXPIRY == (int)CONTROL_FEATURE_EXPIRY,
+	       "the same bits");
 
 bool tally_daemon_has_feature(const struct tally *handle, enum tally_feature feature)
 {

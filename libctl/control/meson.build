@@ -1,4 +1,5 @@
 zlib = dependency('zlib')
+libm = meson.get_compiler('c').find_library('m')
 
 libtally_ctl = shared_library('tally-ctl',
   'argument.c',
@@ -39,7 +40,7 @@ libtally_ctl = shared_library('tally-ctl',
   'user-name.c',
   'wire/link.c',
   'wire/stream-vector.c',
-  dependencies: [rules, kernel_listing, kernel_pmu, zlib],
+  dependencies: [rules, kernel_listing, kernel_pmu, zlib, libm],
   gnu_symbol_visibility: 'hidden',
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libtally-ctl.map',
   link_depends: 'libtally-ctl.map',

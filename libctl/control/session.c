@@ -131,6 +131,11 @@ enum tally_error tally_clear_session(struct tally *handle, const char *name)
 			       REQUEST(CLEAR_SESSION, clear_session, NAME_BODY(name)));
 }
 
+enum tally_error tally_clear_session_keys(struct tally *handle, const char *name)
+{
+	return call_on_session(handle, name, REQUEST(CLEAR_KEYS, clear_keys, NAME_BODY(name)));
+}
+
 enum tally_error tally_session_add_value(struct tally *handle, const char *session,
 					 const char *channel, const char *key, int64_t amount)
 {

@@ -202,6 +202,18 @@ tally_map_channel_get_max_key_count(const struct tally_map_channel *channel, uin
 }
 
 enum tally_map_channel_status
+tally_map_channel_get_min_idle(const struct tally_map_channel *channel, uint64_t *milliseconds)
+{
+	return MAP_GET(channel, milliseconds, channel_min_idle(channel->message));
+}
+
+enum tally_map_channel_status
+tally_map_channel_get_expire_after(const struct tally_map_channel *channel, uint64_t *milliseconds)
+{
+	return MAP_GET(channel, milliseconds, channel->message->expire_after);
+}
+
+enum tally_map_channel_status
 tally_map_channel_get_update_policy(const struct tally_map_channel *channel,
 				    enum tally_map_channel_update_policy *policy)
 {

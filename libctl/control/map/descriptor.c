@@ -105,6 +105,42 @@ tally_map_channel_descriptor_set_max_key_count(struct tally_map_channel_descript
 	return MAP_OK;
 }
 
+enum tally_map_channel_descriptor_status
+tally_map_channel_descriptor_get_min_idle(const struct tally_map_channel_descriptor *descriptor,
+					  uint64_t *milliseconds)
+{
+	return MAP_GET(descriptor, milliseconds, channel_min_idle(&descriptor->message));
+}
+
+enum tally_map_channel_descriptor_status
+tally_map_channel_descriptor_set_min_idle(struct tally_map_channel_descriptor *descriptor,
+					  uint64_t milliseconds)
+{
+	if (!descriptor || milliseconds > LIMIT_DURATION)
+		return MAP_INVALID;
+	/* The default is left unsaid, so that equal channels have one form. */
+	descriptor->message.has_min_idle = milliseconds != DEFAULT_MIN_IDLE;
+	descriptor->message.min_idle = descriptor->message.has_min_idle ? milliseconds : 0;
+	return MAP_OK;
+}
+
+enum tally_map_channel_descriptor_status
+tally_map_channel_descriptor_get_expire_after(const struct tally_map_channel_descriptor *descriptor,
+					      uint64_t *milliseconds)
+{
+	return MAP_GET(descriptor, milliseconds, descriptor->message.expire_after);
+}
+
+enum tally_map_channel_descriptor_status
+tally_map_channel_descriptor_set_expire_after(struct tally_map_channel_descriptor *descriptor,
+					      uint64_t milliseconds)
+{
+	if (!descriptor || milliseconds > LIMIT_DURATION)
+		return MAP_INVALID;
+	descriptor->message.expire_after = milliseconds;
+	return MAP_OK;
+}
+
 enum tally_map_channel_descriptor_status tally_map_channel_descriptor_get_update_policy(
 	const struct tally_map_channel_descriptor *descriptor,
 	enum tally_map_channel_update_policy *policy)

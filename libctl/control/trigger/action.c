@@ -1,3 +1,4 @@
+#include "libctl/control/real.h"
 #include "libctl/control/trigger/parts.h"
 
 static enum tally_error validate(struct tally *handle, const Rpc__Action *message)
@@ -132,6 +133,7 @@ static enum tally_error set_amount(struct tally_action *action, Rpc__AmountType 
 	next.amount_field = to_wire(field);
 	next.buckets = (int64_t *)bounds;
 	next.n_buckets = count;
+	next.n_real_buckets = 0;
 	return err ?: commit(action, &next);
 }
 
@@ -151,6 +153,74 @@ enum tally_error tally_action_set_histogram(struct tally_action *action, const c
 	if (count && !bounds)
 		return fail_argument(action ? action->handle : NULL);
 	return set_amount(action, RPC__AMOUNT_TYPE__AMOUNT_TYPE_HISTOGRAM, 0, field, bounds, count);
+}
+
+/* Bounds that are all integers are kept as such, so that equal actions have one form. */
+enum tally_error tally_action_set_real_histogram(struct tally_action *action, const char *field,
+						 const double *bounds, size_t count)
+{
+	int64_t integers[LIMIT_BUCKETS];
+	bool are_integers = count <= LIMIT_BUCKETS;
+	Rpc__Action next;
+	enum tally_error err = edit(action, &next);
+
+	if (err || (count && !bounds))
+		return err ?: fail_argument(action->handle);
+	for (size_t i = 0; are_integers && i < count; i++) {
+		integers[i] = real_to_integer(bounds[i]);
+		are_integers = bounds[i] < 0x1p63 && (double)integers[i] == bounds[i];
+	}
+	if (are_integers)
+		return tally_action_set_histogram(action, field, count ? integers : NULL, count);
+	next.amount_type = RPC__AMOUNT_TYPE__AMOUNT_TYPE_HISTOGRAM;
+	next.amount = 0;
+	next.amount_field = to_wire(field);
+	next.n_buckets = 0;
+	next.real_buckets = (double *)bounds;
+	next.n_real_buckets = count;
+	return commit(action, &next);
+}
+
+enum tally_error tally_action_set_minimum(struct tally_action *action, const char *field)
+{
+	return set_amount(action, RPC__AMOUNT_TYPE__AMOUNT_TYPE_MINIMUM, 0, field, NULL, 0);
+}
+
+enum tally_error tally_action_set_maximum(struct tally_action *action, const char *field)
+{
+	return set_amount(action, RPC__AMOUNT_TYPE__AMOUNT_TYPE_MAXIMUM, 0, field, NULL, 0);
+}
+
+enum tally_error tally_action_set_last(struct tally_action *action, const char *field)
+{
+	return set_amount(action, RPC__AMOUNT_TYPE__AMOUNT_TYPE_LAST, 0, field, NULL, 0);
+}
+
+enum tally_error tally_action_set_gauge(struct tally_action *action, bool is_gauge)
+{
+	Rpc__Action next;
+	enum tally_error err = edit(action, &next);
+
+	next.is_gauge = is_gauge;
+	return err ?: commit(action, &next);
+}
+
+enum tally_error tally_action_set_max_series(struct tally_action *action, uint64_t count)
+{
+	Rpc__Action next;
+	enum tally_error err = edit(action, &next);
+
+	next.max_series = count;
+	return err ?: commit(action, &next);
+}
+
+enum tally_error tally_action_set_expire_after(struct tally_action *action, uint64_t milliseconds)
+{
+	Rpc__Action next;
+	enum tally_error err = edit(action, &next);
+
+	next.expire_after = milliseconds;
+	return err ?: commit(action, &next);
 }
 
 enum tally_error tally_action_set_unit(struct tally_action *action, const char *unit)
@@ -235,12 +305,42 @@ const char *tally_action_get_amount_field(const struct tally_action *action)
 
 size_t tally_action_get_bucket_count(const struct tally_action *action)
 {
-	return action ? action->message.n_buckets : 0;
+	return action ? action->message.n_buckets + action->message.n_real_buckets : 0;
 }
 
 int64_t tally_action_get_bucket_at_index(const struct tally_action *action, size_t index)
 {
+	if (tally_action_has_real_buckets(action))
+		return real_to_integer(tally_action_get_real_bucket_at_index(action, index));
 	return action && index < action->message.n_buckets ? action->message.buckets[index] : 0;
+}
+
+bool tally_action_has_real_buckets(const struct tally_action *action)
+{
+	return action && action->message.n_real_buckets;
+}
+
+double tally_action_get_real_bucket_at_index(const struct tally_action *action, size_t index)
+{
+	if (action && index < action->message.n_real_buckets)
+		return action->message.real_buckets[index];
+	return action && index < action->message.n_buckets ? (double)action->message.buckets[index]
+							   : 0;
+}
+
+bool tally_action_is_gauge(const struct tally_action *action)
+{
+	return action && action->message.is_gauge;
+}
+
+uint64_t tally_action_get_max_series(const struct tally_action *action)
+{
+	return action ? action->message.max_series : 0;
+}
+
+uint64_t tally_action_get_expire_after(const struct tally_action *action)
+{
+	return action ? action->message.expire_after : 0;
 }
 
 const char *tally_action_get_unit(const struct tally_action *action)

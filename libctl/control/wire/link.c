@@ -156,10 +156,25 @@ static enum tally_error read_refusal(struct link *link, struct fault *failure)
 
 static uint64_t features_of_trigger(const Rpc__Trigger *trigger)
 {
-	for (size_t i = 0; i < trigger->n_actions; i++)
-		if (*trigger->actions[i]->unit || *trigger->actions[i]->description)
-			return CONTROL_FEATURE_METRICS;
-	return 0;
+	uint64_t features = 0;
+
+	for (size_t i = 0; i < trigger->n_actions; i++) {
+		const Rpc__Action *action = trigger->actions[i];
+
+		if (*action->unit || *action->description)
+			features |= CONTROL_FEATURE_METRICS;
+		if (action->is_gauge || action->n_real_buckets ||
+		    action->amount_type > RPC__AMOUNT_TYPE__AMOUNT_TYPE_HISTOGRAM)
+			features |= CONTROL_FEATURE_STATISTICS;
+		if (action->max_series || action->expire_after)
+			features |= CONTROL_FEATURE_EXPIRY;
+	}
+	return features;
+}
+
+static uint64_t features_of_channel(const Rpc__Channel *channel)
+{
+	return channel->has_min_idle || channel->expire_after ? CONTROL_FEATURE_EXPIRY : 0;
 }
 
 /* Those without which a daemon would take @request, and not do all that it says. */
@@ -171,9 +186,16 @@ static uint64_t required_features(const Rpc__Request *request)
 
 	if (request->body_case == RPC__REQUEST__BODY_ADD_TRIGGER)
 		return features_of_trigger(request->add_trigger);
-	for (size_t i = 0; apply && i < apply->n_items; i++)
+	if (request->body_case == RPC__REQUEST__BODY_ADD_CHANNEL)
+		return features_of_channel(request->add_channel->channel);
+	if (request->body_case == RPC__REQUEST__BODY_CLEAR_KEYS)
+		return CONTROL_FEATURE_EXPIRY;
+	for (size_t i = 0; apply && i < apply->n_items; i++) {
 		if (apply->items[i]->body_case == RPC__ITEM__BODY_TRIGGER)
 			features |= features_of_trigger(apply->items[i]->trigger);
+		if (apply->items[i]->body_case == RPC__ITEM__BODY_CHANNEL)
+			features |= features_of_channel(apply->items[i]->channel->channel);
+	}
 	return features;
 }
 

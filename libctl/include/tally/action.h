@@ -23,7 +23,10 @@ enum tally_amount_type {
 	TALLY_AMOUNT_TYPE_ONE = 0,
 	TALLY_AMOUNT_TYPE_CONSTANT = 1,
 	TALLY_AMOUNT_TYPE_FIELD = 2,
-	TALLY_AMOUNT_TYPE_HISTOGRAM = 3
+	TALLY_AMOUNT_TYPE_HISTOGRAM = 3,
+	TALLY_AMOUNT_TYPE_MINIMUM = 4,
+	TALLY_AMOUNT_TYPE_MAXIMUM = 5,
+	TALLY_AMOUNT_TYPE_LAST = 6
 };
 
 /** At which firings of its trigger an action runs. */
@@ -66,20 +69,50 @@ TALLY_API void tally_action_destroy(struct tally_action *action);
 TALLY_API enum tally_error tally_action_add_by_field(struct tally_action *action,
 						     const char *field);
 
-/** Increments only: adds @amount, which may be negative. */
+/** Increments only: adds @amount. One below 0 makes the metric a gauge. */
 TALLY_API enum tally_error tally_action_set_amount(struct tally_action *action, int64_t amount);
 
-/** Increments only: adds the value of an integer field. */
+/** Increments only: adds the value of a numeric field. Only a gauge takes negative ones. */
 TALLY_API enum tally_error tally_action_set_amount_field(struct tally_action *action,
 							 const char *field);
 
 /**
- * Increments only: keeps a histogram of an integer field. @bounds are the buckets' inclusive upper
- * bounds, in ascending order; with a @count of 0, they are the powers of two.
+ * Increments only: keeps a histogram of a numeric field. @bounds are the buckets' inclusive upper
+ * bounds, in ascending order. With a @count of 0, there are 16 buckets to each power of two.
  */
 TALLY_API enum tally_error tally_action_set_histogram(struct tally_action *action,
 						      const char *field, const int64_t *bounds,
 						      size_t count);
+
+/** Likewise, with bounds that need not be integers. They have to be finite. */
+TALLY_API enum tally_error tally_action_set_real_histogram(struct tally_action *action,
+							   const char *field, const double *bounds,
+							   size_t count);
+
+/** Increments only: keeps the least value of a numeric field since the last clear. */
+TALLY_API enum tally_error tally_action_set_minimum(struct tally_action *action, const char *field);
+
+/** Increments only: keeps the greatest value of a numeric field since the last clear. */
+TALLY_API enum tally_error tally_action_set_maximum(struct tally_action *action, const char *field);
+
+/** Increments only: keeps the latest value of a numeric field. */
+TALLY_API enum tally_error tally_action_set_last(struct tally_action *action, const char *field);
+
+/** Increments that make a sum only: declares that it goes up and down, and outlives a clear. */
+TALLY_API enum tally_error tally_action_set_gauge(struct tally_action *action, bool is_gauge);
+
+/**
+ * Increments with labels only: gives each of the action's metrics at most @count series, and the
+ * events of any others to its overflow series. 0 leaves only the channel's limit.
+ */
+TALLY_API enum tally_error tally_action_set_max_series(struct tally_action *action, uint64_t count);
+
+/**
+ * Increments with labels only: a series leaves once it has been idle for this long, which is at
+ * most ten years. With 0, the channel decides.
+ */
+TALLY_API enum tally_error tally_action_set_expire_after(struct tally_action *action,
+							 uint64_t milliseconds);
 
 /**
  * Increments only: names the unit of what is added, such as "ns", "bytes" or "requests". It is at
@@ -127,14 +160,30 @@ TALLY_API enum tally_amount_type tally_action_get_amount_type(const struct tally
 /** The amount of type CONSTANT. */
 TALLY_API int64_t tally_action_get_amount(const struct tally_action *action);
 
-/** The field of an amount of type FIELD or HISTOGRAM. Borrowed from @action. */
+/** The field of an amount of any type but ONE and CONSTANT. Borrowed from @action. */
 TALLY_API const char *tally_action_get_amount_field(const struct tally_action *action);
 
-/** How many bounds a histogram was given; 0 for the powers of two. */
+/** How many bounds a histogram was given; 0 for the default buckets. */
 TALLY_API size_t tally_action_get_bucket_count(const struct tally_action *action);
 
-/** An inclusive upper bound. */
+/** An inclusive upper bound, rounded down if it is not an integer. */
 TALLY_API int64_t tally_action_get_bucket_at_index(const struct tally_action *action, size_t index);
+
+/** Whether any of the bounds is not an integer that int64_t can hold. */
+TALLY_API bool tally_action_has_real_buckets(const struct tally_action *action);
+
+/** An inclusive upper bound of either kind. */
+TALLY_API double tally_action_get_real_bucket_at_index(const struct tally_action *action,
+						       size_t index);
+
+/** As set. A constant amount below 0 makes a gauge without this. */
+TALLY_API bool tally_action_is_gauge(const struct tally_action *action);
+
+/** 0 unless set. */
+TALLY_API uint64_t tally_action_get_max_series(const struct tally_action *action);
+
+/** In milliseconds; 0 unless set. */
+TALLY_API uint64_t tally_action_get_expire_after(const struct tally_action *action);
 
 /** An increment's unit, or NULL. Borrowed from @action. */
 TALLY_API const char *tally_action_get_unit(const struct tally_action *action);

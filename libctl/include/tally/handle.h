@@ -70,7 +70,11 @@ TALLY_API const char *tally_get_daemon_release(const struct tally *handle);
 /** What a daemon may or may not be able to do. */
 enum tally_feature {
 	/** Snapshots carry metrics and series, and actions have a unit and a description. */
-	TALLY_FEATURE_METRICS = 0x1
+	TALLY_FEATURE_METRICS = 0x1,
+	/** Gauges, minima, maxima, last values, and bounds that are not integers. */
+	TALLY_FEATURE_STATISTICS = 0x2,
+	/** Series overflow, make way and expire. */
+	TALLY_FEATURE_EXPIRY = 0x4
 };
 
 /**

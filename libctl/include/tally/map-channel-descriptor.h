@@ -51,7 +51,7 @@ TALLY_API enum tally_map_channel_descriptor_status
 tally_map_channel_descriptor_get_value_type(const struct tally_map_channel_descriptor *descriptor,
 					    enum tally_map_value_type *value_type);
 
-/** How many keys the channel takes before it drops new ones. */
+/** How many series the channel has room for. */
 TALLY_API enum tally_map_channel_descriptor_status tally_map_channel_descriptor_get_max_key_count(
 	const struct tally_map_channel_descriptor *descriptor, uint64_t *count);
 
@@ -59,6 +59,29 @@ TALLY_API enum tally_map_channel_descriptor_status tally_map_channel_descriptor_
 TALLY_API enum tally_map_channel_descriptor_status
 tally_map_channel_descriptor_set_max_key_count(struct tally_map_channel_descriptor *descriptor,
 					       uint64_t count);
+
+/** 15 minutes unless set. */
+TALLY_API enum tally_map_channel_descriptor_status
+tally_map_channel_descriptor_get_min_idle(const struct tally_map_channel_descriptor *descriptor,
+					  uint64_t *milliseconds);
+
+/**
+ * How long a series that was made from fields has to be idle before it makes way for a new one:
+ * from 0 to ten years.
+ */
+TALLY_API enum tally_map_channel_descriptor_status
+tally_map_channel_descriptor_set_min_idle(struct tally_map_channel_descriptor *descriptor,
+					  uint64_t milliseconds);
+
+/** 0 unless set. */
+TALLY_API enum tally_map_channel_descriptor_status
+tally_map_channel_descriptor_get_expire_after(const struct tally_map_channel_descriptor *descriptor,
+					      uint64_t *milliseconds);
+
+/** How long such a series may be idle even with room to spare: up to ten years, or 0 for ever. */
+TALLY_API enum tally_map_channel_descriptor_status
+tally_map_channel_descriptor_set_expire_after(struct tally_map_channel_descriptor *descriptor,
+					      uint64_t milliseconds);
 
 /** PER_EVENT unless set. */
 TALLY_API enum tally_map_channel_descriptor_status tally_map_channel_descriptor_get_update_policy(

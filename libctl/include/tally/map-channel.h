@@ -80,9 +80,17 @@ TALLY_API enum tally_map_channel_status
 tally_map_channel_get_value_type(const struct tally_map_channel *channel,
 				 enum tally_map_value_type *value_type);
 
-/** How many keys the channel takes before it drops new ones. */
+/** How many series the channel has room for. */
 TALLY_API enum tally_map_channel_status
 tally_map_channel_get_max_key_count(const struct tally_map_channel *channel, uint64_t *count);
+
+/** How long a series that was made from fields has to be idle before it makes way. */
+TALLY_API enum tally_map_channel_status
+tally_map_channel_get_min_idle(const struct tally_map_channel *channel, uint64_t *milliseconds);
+
+/** How long such a series may be idle even with room to spare; 0 for ever. */
+TALLY_API enum tally_map_channel_status
+tally_map_channel_get_expire_after(const struct tally_map_channel *channel, uint64_t *milliseconds);
 
 /** Per event or per rule match. */
 TALLY_API enum tally_map_channel_status

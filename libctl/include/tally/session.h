@@ -26,8 +26,11 @@ TALLY_API enum tally_error tally_start_session(struct tally *handle, const char 
 /** Counts no event that begins after this returns. A stopped session stays as it is. */
 TALLY_API enum tally_error tally_stop_session(struct tally *handle, const char *name);
 
-/** Zeroes every value and overflow flag, and keeps the keys. */
+/** Zeroes every overflow flag and every value but gauges and last values, and keeps the keys. */
 TALLY_API enum tally_error tally_clear_session(struct tally *handle, const char *name);
+
+/** Likewise, but also forgets the series that were made from fields. */
+TALLY_API enum tally_error tally_clear_session_keys(struct tally *handle, const char *name);
 
 /** Adds @amount to @key, which is no template, in the shared group of a started user channel. */
 TALLY_API enum tally_error tally_session_add_value(struct tally *handle, const char *session,
