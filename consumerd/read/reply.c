@@ -58,6 +58,7 @@ void read_reply_fit(const Consumer__Reply *reply, size_t limit)
 /* A reply in the making. Its arrays have room for every source and every sum. */
 struct draft {
 	const Consumer__Read *request;
+	struct read_options options;
 	Consumer__Reply reply;
 	uint64_t key_count; /* of the sources with a slot map, which will not give them again */
 	uint64_t cell_count;
@@ -102,7 +103,7 @@ static void read_source(struct source *source, uint64_t id, void *context)
 	}
 
 	Consumer__Reading *reading = next_reading(draft, id);
-	int err = source ? source->ops->read(source, reading) : -ENOENT;
+	int err = source ? source->ops->read(source, &draft->options, reading) : -ENOENT;
 
 	if (!err && draft->sum && sum_add(draft->sum, source->slot_map, reading)) {
 		reading_clear(reading);
@@ -187,7 +188,10 @@ struct packet *read_reply_new(struct registry *registry, uint64_t id, const Cons
 	for (size_t i = 0; i < request->n_slot_maps; i++)
 		registry_visit(registry, &request->slot_maps[i]->source, 1, set_slot_map,
 			       request->slot_maps[i]);
+	draft.options = (struct read_options){ request->drains_extremes && !request->only_keys,
+					       request->live_tokens, request->n_live_tokens };
 	registry_visit(registry, request->sources, request->n_sources, read_source, &draft);
+	draft.options.drains_extremes = false;
 	for (size_t i = 0; i < request->n_sums; i++)
 		sum_sources(&draft, registry, request->sums[i]);
 	draft.reply.keys = draft.keys.items;

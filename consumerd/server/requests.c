@@ -317,6 +317,36 @@ static int read_sources(struct job *job)
 	return job->reply ? 0 : -ENOMEM;
 }
 
+struct reclaiming {
+	const Consumer__Reclamation *order;
+	int err;
+};
+
+static void reclaim_source(struct source *source, uint64_t id, void *context)
+{
+	struct reclaiming *reclaiming = context;
+	int err = source && source->ops->reclaim ? source->ops->reclaim(source, reclaiming->order)
+						 : 0;
+
+	(void)id;
+	if (err)
+		reclaiming->err = err;
+}
+
+/* One source's failure does not hold the others up. */
+static int reclaim(struct job *job)
+{
+	const Consumer__Reclaim *request = job->request->reclaim;
+	struct reclaiming reclaiming = { 0 };
+
+	for (size_t i = 0; i < request->n_reclamations; i++) {
+		reclaiming.order = request->reclamations[i];
+		registry_visit(job->peer->host->registry, &reclaiming.order->source, 1,
+			       reclaim_source, &reclaiming);
+	}
+	return reclaiming.err;
+}
+
 DEFINE_AUTO(catalogue, catalogue_free)
 
 static int list_events(struct job *job)
@@ -362,6 +392,7 @@ static const struct command commands[] = {
 	[CONSUMER__REQUEST__BODY_ADOPT] = { .on_loop = adopt },
 	[CONSUMER__REQUEST__BODY_FIND_EVENTS] = { .on_worker = find_events },
 	[CONSUMER__REQUEST__BODY_SET_TRACER] = { .on_worker = set_tracer, .on_loop = keep_tracer },
+	[CONSUMER__REQUEST__BODY_RECLAIM] = { .on_worker = reclaim },
 };
 
 /* protobuf-c leaves a body that it does not know unset, which gives a row with nothing in it. */

@@ -29,8 +29,10 @@ static int add_slot(Consumer__Reading *reading, uint32_t slot, const struct pmu_
 	return err ? err : add_cell(reading, slot, CELL_TIME_RUNNING, sum.running);
 }
 
-static int read_counter(struct source *source, Consumer__Reading *reading)
+static int read_counter(struct source *source, const struct read_options *options,
+			Consumer__Reading *reading)
 {
+	(void)options;
 	const struct pmu_counters *counters = ((struct counter *)source)->counters;
 	const struct pmu_layout *layout = &counters->layout;
 	size_t length = pmu_row_length(layout);

@@ -358,11 +358,13 @@ static int read_extents(struct segment_source *segment, Consumer__Reading *readi
 	return err;
 }
 
-static int read_segment(struct source *source, Consumer__Reading *reading)
+static int read_segment(struct source *source, const struct read_options *options,
+			Consumer__Reading *reading)
 {
 	struct segment_source *segment = (struct segment_source *)source;
 	int err = extents_refresh(&segment->extents, segment->fd);
 
+	(void)options;
 	return err || !segment->extents.count ? err : read_extents(segment, reading);
 }
 

@@ -23,8 +23,10 @@ struct inert_source {
 	int err;
 };
 
-static int read_inert(struct source *source, Consumer__Reading *reading)
+static int read_inert(struct source *source, const struct read_options *options,
+		      Consumer__Reading *reading)
 {
+	(void)options;
 	(void)reading;
 	return ((struct inert_source *)source)->err;
 }

@@ -15,9 +15,20 @@
 
 struct source;
 
+/* What a Read asks of one source; see consumer.proto. Zero is a plain reading. */
+struct read_options {
+	bool drains_extremes;
+	const uint64_t *live_tokens;
+	size_t live_token_count; /* 0 if sessiond has not said who lives */
+};
+
 struct source_ops {
-	/* 0 or -errno. Runs on a worker, which holds the source's lock. */
-	int (*read)(struct source *source, Consumer__Reading *reading);
+	/* These two give 0 or -errno, and run on a worker, which holds the source's lock. */
+	int (*read)(struct source *source, const struct read_options *options,
+		    Consumer__Reading *reading);
+
+	/* NULL for a source that has no room to give back. */
+	int (*reclaim)(struct source *source, const Consumer__Reclamation *order);
 
 	/*
 	 * Fills @bundle, by fd_bundle_init() or fd_bundle_init_packed(), with all that a

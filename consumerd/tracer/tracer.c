@@ -4,10 +4,12 @@
 
 #include "proto/feature-bits.h"
 
-static int read_tracer(struct source *source, Consumer__Reading *reading)
+static int read_tracer(struct source *source, const struct read_options *options,
+		       Consumer__Reading *reading)
 {
 	struct tracer *tracer = tracer_of(source);
 
+	(void)options;
 	links_count_misses(&tracer->links, &tracer->store);
 	return records_read(&tracer->records, &tracer->store, &tracer->schemas, reading);
 }

@@ -47,7 +47,7 @@ static uint8_t *read_packed(struct source *source, const struct segment_layout *
 {
 	Consumer__Reading reading = CONSUMER__READING__INIT;
 
-	REQUIRE(source->ops->read(source, &reading) == 0);
+	REQUIRE(source->ops->read(source, &(struct read_options){ 0 }, &reading) == 0);
 	check_cells(&reading, layout);
 	check_keys(&reading, layout);
 

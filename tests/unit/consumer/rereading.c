@@ -44,7 +44,7 @@ static void expect(const char *keys, const char *cells)
 	blkcnt_t blocks = status_now().st_blocks;
 
 	reading_clear(&reading);
-	ck_assert_int_eq(source->ops->read(source, &reading), 0);
+	ck_assert_int_eq(source->ops->read(source, &(struct read_options){ 0 }, &reading), 0);
 	ck_assert_int_eq(status_now().st_blocks, blocks);
 	assert_keys(&reading, keys);
 	assert_cells(&reading, cells);

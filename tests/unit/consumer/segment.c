@@ -44,7 +44,7 @@ static blkcnt_t allocated_blocks(void)
 static void read_live(void)
 {
 	reading_clear(&reading);
-	ck_assert_int_eq(source->ops->read(source, &reading), 0);
+	ck_assert_int_eq(source->ops->read(source, &(struct read_options){ 0 }, &reading), 0);
 }
 
 /* Every test that uses this also shows that no hole was touched. */
@@ -411,7 +411,7 @@ START_TEST(only_the_largest_reading_gives_way_to_the_limit_on_a_reply)
 
 	begin(1, 1000);
 	set(PLANE_RSEQ, 16, 0, 7);
-	ck_assert_int_eq(source->ops->read(source, &small), 0);
+	ck_assert_int_eq(source->ops->read(source, &(struct read_options){ 0 }, &small), 0);
 	for (uint32_t slot = 17; slot < 1000; slot++)
 		set(PLANE_RSEQ, slot, 0, 1);
 	read_segment();

@@ -58,7 +58,7 @@ static bool may_miss_threads(struct source *source)
 {
 	Consumer__Reading reading = CONSUMER__READING__INIT;
 
-	ck_assert_int_eq(source->ops->read(source, &reading), 0);
+	ck_assert_int_eq(source->ops->read(source, &(struct read_options){ 0 }, &reading), 0);
 
 	bool may_miss = reading.may_miss_threads;
 

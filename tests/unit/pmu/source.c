@@ -44,7 +44,7 @@ static void look_at(struct source *source)
 	size_t length = 0;
 
 	memset(&seen, 0, sizeof(seen));
-	ck_assert_int_eq(source->ops->read(source, &reading), 0);
+	ck_assert_int_eq(source->ops->read(source, &(struct read_options){ 0 }, &reading), 0);
 	for (size_t i = 0; i < reading.n_values; i++) {
 		if (reading.cpus[i] < CELL_TIME_ENABLED)
 			length += snprintf(seen.cells + length, sizeof(seen.cells) - length,
@@ -292,7 +292,7 @@ TEST(an_event_that_cannot_be_read_is_an_error_and_not_zero)
 	AUTO(source) source = open_as(request_for("cycles", 0));
 
 	kernel.read_error = EIO;
-	ck_assert_int_eq(source->ops->read(source, &reading), -EIO);
+	ck_assert_int_eq(source->ops->read(source, &(struct read_options){ 0 }, &reading), -EIO);
 }
 
 TEST(without_privileges_only_user_space_is_counted_but_a_clock_is_whole)
