@@ -254,14 +254,15 @@ static int read_session(const struct client *client, const struct node *node,
 }
 
 /* For the daemon's refusals, which for a kernel rule are about its event. */
-static const char *where_to_blame(const struct node *trigger)
+static const char *where_to_blame(const struct node *node, const struct tally_trigger *trigger)
 {
-	const struct node *rule = node_find(node_find(trigger, "condition"), "event-rule-matches");
-	const struct node *type = rule ? node_find(rule, "type") : NULL;
+	const struct tally_condition *condition = tally_trigger_get_condition(trigger);
+	const struct node *rule = node_find(node_find(node, "condition"), "event-rule-matches");
 
-	if (!type || !type->text || strncmp(type->text, "user", strlen("user")) == 0)
-		return trigger->where;
-	return (node_find(rule, "location") ?: node_find(rule, "name") ?: trigger)->where;
+	if (!rule || rule_channel_type(tally_condition_get_event_rule(condition)) ==
+			     TALLY_MAP_CHANNEL_TYPE_USER)
+		return node->where;
+	return (node_find(rule, "location") ?: node_find(rule, "name") ?: node)->where;
 }
 
 static int read_trigger(struct client *client, const struct node *node,
@@ -273,9 +274,9 @@ static int read_trigger(struct client *client, const struct node *node,
 	if (node_read_options(node, options) || expect_name(node, "a trigger") ||
 	    arguments_check(options) || trigger_parse(client, options, &trigger))
 		return EXIT_FAILED;
-	return client_check_at(
-		client, node->where,
-		tally_configuration_add_trigger(configuration, trigger, where_to_blame(node)));
+	return client_check_at(client, node->where,
+			       tally_configuration_add_trigger(configuration, trigger,
+							       where_to_blame(node, trigger)));
 }
 
 static int check_version(const struct node *node)
