@@ -1,6 +1,7 @@
 /* The accessors refuse only a NULL object or a bad index, so their statuses are not checked. */
 #include "ctl/client/reading.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "ctl/cli/memory.h"
@@ -16,7 +17,10 @@ static void load_keys(struct channel *channel)
 
 		tally_map_key_set_get_at_index(channel->key_set, i, &source);
 		tally_map_key_string_get_string(source, &key->text);
+		tally_map_key_get_index(source, &key->id);
+		key->source = source;
 		key->owner = tally_series_of_key(source);
+		key->metric_kind = tally_metric_get_kind(tally_series_get_metric(key->owner));
 		key->unit = tally_metric_get_unit(tally_series_get_metric(key->owner));
 		tally_map_key_get_name(source, &key->name);
 		tally_map_key_can_fall(source, &key->can_fall);
@@ -26,9 +30,40 @@ static void load_keys(struct channel *channel)
 		tally_map_key_get_note(source, &key->note);
 		tally_map_key_get_times(source, &key->time_enabled, &key->time_running);
 		key->has_estimate = !tally_map_key_get_estimate(source, &key->estimate);
-		if (key->kind == TALLY_MAP_KEY_KIND_HISTOGRAM_BUCKET)
-			tally_map_key_get_bucket_bounds(source, &key->lowest, &key->highest);
+		if (key->kind != TALLY_MAP_KEY_KIND_HISTOGRAM_BUCKET)
+			continue;
+		tally_map_key_get_bucket_bounds(source, &key->lowest, &key->highest);
+		key->has_real_bounds =
+			!tally_map_key_get_real_bucket_bounds(source, &key->above, &key->up_to);
 	}
+}
+
+struct expired metric_expired(const struct tally_metric *metric)
+{
+	return (struct expired){
+		.metric = metric,
+		.series_count = tally_metric_get_expired_series_count(metric),
+		.total.value = tally_metric_get_expired_value(metric),
+		.total.overflow = tally_metric_has_expired_overflow(metric),
+		.total.is_unset = kind_is_statistic(tally_metric_get_kind(metric)),
+		.total.remainder = tally_metric_get_expired_remainder(metric),
+		.sample_count = tally_metric_get_expired_sample_count(metric),
+	};
+}
+
+static void load_expired(struct channel *channel)
+{
+	ARRAY(struct expired) list = { 0 };
+
+	for (size_t i = 0; i < tally_map_key_set_get_metric_count(channel->key_set); i++) {
+		const struct tally_metric *metric =
+			tally_map_key_set_get_metric_at_index(channel->key_set, i);
+
+		if (tally_metric_get_expired_series_count(metric))
+			must_append(&list, metric_expired(metric));
+	}
+	channel->expired = list.items;
+	channel->expired_count = list.count;
 }
 
 int group_compare(const void *left, const void *right)
@@ -61,6 +96,7 @@ static bool load_groups(struct channel *channel)
 			return false;
 		tally_map_values_set_get_count(group->values, &group->map_count);
 		tally_map_values_set_get_entry_count(group->values, &group->entry_count);
+		tally_map_values_set_has_details(group->values, &group->has_details);
 	}
 	qsort(channel->groups, channel->group_count, sizeof(*channel->groups), group_compare);
 	return true;
@@ -94,6 +130,7 @@ static bool load_channel(struct channel *channel, const struct tally_map_channel
 		channel->sums_dead_groups = !channel->drops_dead_groups;
 	}
 	load_keys(channel);
+	load_expired(channel);
 	load_drops(channel, drops);
 	return load_groups(channel);
 }
@@ -155,6 +192,7 @@ void reading_free(struct reading *reading)
 		free(channel->keys);
 		free(channel->groups);
 		free(channel->drops);
+		free(channel->expired);
 	}
 	tally_snapshot_destroy(reading->snapshot);
 	free(reading->channels);
@@ -184,12 +222,64 @@ void channel_add_uncounted(struct channel *channel, const char *text, const char
 	channel->keys =
 		must(reallocarray(channel->keys, channel->key_count + 1, sizeof(*channel->keys)));
 	channel->keys[channel->key_count++] = (struct key){
+		.id = UINT64_MAX,
 		.text = text,
 		.name = text,
 		.series = text,
 		.quality = TALLY_MAP_KEY_QUALITY_NOT_COUNTED,
 		.note = note,
 	};
+}
+
+const struct key *channel_key(const struct channel *channel, const struct tally_map_key *source)
+{
+	uint64_t position;
+
+	return tally_map_key_get_position(source, &position) ? NULL : &channel->keys[position];
+}
+
+static int compare_id_with_key(const void *id, const void *key)
+{
+	return COMPARE(*(const uint64_t *)id, ((const struct key *)key)->id);
+}
+
+const struct key *channel_find_key(const struct channel *channel, uint64_t id)
+{
+	if (id < channel->key_count && channel->keys[id].id == id)
+		return &channel->keys[id];
+	return bsearch(&id, channel->keys, channel->key_count, sizeof(struct key),
+		       compare_id_with_key);
+}
+
+struct total *channel_totals(const struct channel *channel)
+{
+	struct total *totals = allocate(channel->key_count, sizeof(*totals));
+	struct detailed_sets sets = { 0 };
+
+	for (uint64_t i = 0; i < channel->group_count; i++) {
+		detailed_sets_add(&sets, &channel->groups[i]);
+		for (uint64_t j = 0; j < channel->groups[i].entry_count; j++) {
+			struct entry entry = group_entry(&channel->groups[i], j);
+
+			if (channel_counts(channel, &entry))
+				total_add(&totals[entry.key], &entry);
+		}
+	}
+	for (uint64_t i = 0; i < channel->key_count; i++)
+		total_add_details(&totals[i], &channel->keys[i], &sets);
+	free(sets.items);
+	return totals;
+}
+
+struct tally_distribution *channel_distribution(const struct channel *channel,
+						const struct tally_series *series)
+{
+	struct tally_distribution *distribution = NULL;
+
+	must_have(!tally_distribution_create(&distribution));
+	for (uint64_t i = 0; i < channel->group_count; i++)
+		must_have(!tally_distribution_add(distribution, series, channel->groups[i].values));
+	return distribution;
 }
 
 struct entry group_entry(const struct group *group, uint64_t index)
@@ -234,6 +324,8 @@ int key_compare(const struct key *a, const struct key *b)
 		return order;
 	if (a->kind != b->kind)
 		return COMPARE(a->kind, b->kind);
+	if (a->above != b->above)
+		return COMPARE(a->above, b->above);
 	if (a->lowest != b->lowest)
 		return COMPARE(a->lowest, b->lowest);
 	return strcmp(a->text, b->text);
@@ -245,4 +337,40 @@ void total_add(struct total *total, const struct entry *entry)
 		total->wraps += entry->value < 0 ? -1 : 1;
 	total->has_marked_entry |= entry->overflow;
 	total->overflow = total->has_marked_entry || total->wraps;
+}
+
+void detailed_sets_add(struct detailed_sets *sets, const struct group *group)
+{
+	if (group->has_details)
+		must_append(sets, group->values);
+}
+
+/* Its entries are left out, since they have the whole channel's value, and all in one group. */
+static struct total statistic_of(const struct key *key, const struct detailed_sets *sets)
+{
+	long double number;
+
+	if (tally_map_key_get_real_value(key->source, sets->items, sets->count, &number))
+		return (struct total){ .is_unset = true };
+
+	int64_t rounded = (int64_t)fminl(fmaxl(roundl(number), INT64_MIN), INT64_MAX);
+
+	return (struct total){ .value = rounded, .remainder = number - rounded };
+}
+
+void total_add_details(struct total *total, const struct key *key, const struct detailed_sets *sets)
+{
+	if (kind_is_statistic(key->metric_kind)) {
+		*total = statistic_of(key, sets);
+		return;
+	}
+	if (key->kind == TALLY_MAP_KEY_KIND_HISTOGRAM_BUCKET ||
+	    key->kind == TALLY_MAP_KEY_KIND_HISTOGRAM_COUNT)
+		return;
+	array_for_each (set, sets) {
+		double remainder;
+
+		if (!tally_map_values_set_get_remainder(*set, key->id, &remainder))
+			total->remainder += remainder;
+	}
 }

@@ -3,16 +3,24 @@
 
 #include "base/array.h"
 #include "ctl/client/client.h"
+#include "ctl/client/units.h"
 
 struct key {
-	const struct tally_series *owner; /* NULL for one that the daemon refused to count */
-	const char *unit;                 /* of its metric, or NULL */
+	const struct tally_map_key
+		*source; /* these two are NULL for one that the daemon refused to count */
+	const struct tally_series *owner;
+	uint64_t id; /* the same in every reading, unlike its position */
+	enum tally_metric_kind metric_kind;
+	const char *unit; /* of its metric, or NULL */
 	const char *text;
 	const char *name;   /* the text up to the labels */
 	const char *series; /* what the keys of a histogram have in common */
 	enum tally_map_key_kind kind;
 	int64_t lowest; /* of a bucket */
 	int64_t highest;
+	bool has_real_bounds; /* then the next two stand for those */
+	double above;
+	double up_to;
 	enum tally_map_key_quality quality;
 	const char *note;
 	uint64_t time_enabled; /* 0 unless it counts PMU events */
@@ -31,12 +39,18 @@ struct group {
 	uint64_t map_count;
 	uint64_t entry_count;
 	struct tally_map_values_set *values;
-	struct entry *entries; /* in a change, these stand for the values */
+	bool has_details;
+
+	/* In a change: what stands for the values, and the earlier groups whose values it has
+	 * taken. */
+	struct entry *entries;
+	const struct group **earlier;
+	size_t earlier_count;
 };
 
 /* A value that is no entry is 0. Entries are in order of key, and then of CPU. */
 struct entry {
-	uint64_t key;
+	uint64_t key; /* its position */
 	unsigned int cpu;
 	int64_t value;
 	bool overflow;
@@ -47,6 +61,25 @@ struct drop {
 	uint64_t count;
 };
 
+struct total {
+	int64_t value;
+	bool overflow;         /* of one of its entries, or of their sum */
+	bool is_unset;         /* a minimum, maximum or last value that has had no event */
+	long double remainder; /* what has to be added to the value for the real one */
+
+	/* For total_add(). */
+	bool has_marked_entry;
+	int64_t wraps;
+};
+
+/* What a metric's series had counted when they left. */
+struct expired {
+	const struct tally_metric *metric;
+	uint64_t series_count;
+	struct total total; /* of a histogram, the sum of its samples */
+	int64_t sample_count;
+};
+
 struct channel {
 	const char *name;
 	enum tally_map_channel_type type;
@@ -55,14 +88,17 @@ struct channel {
 	uint64_t clear_count;
 	bool sums_dead_groups;
 	bool drops_dead_groups;
-	double seconds;   /* 0, but in a change */
-	bool was_cleared; /* in those seconds */
-	struct key *keys; /* by index */
+	double seconds;                /* 0, but in a change */
+	bool was_cleared;              /* in those seconds */
+	const struct channel *earlier; /* in a change, unless it counts from zero */
+	struct key *keys;              /* in order of ID */
 	uint64_t key_count;
 	struct group *groups; /* by type, and then by owner */
 	uint64_t group_count;
 	struct drop *drops;
 	uint64_t drop_count;
+	struct expired *expired; /* for each metric that has lost a series */
+	size_t expired_count;
 	struct tally_map_key_set *key_set;
 	struct tally_map_group_set *group_set;
 };
@@ -71,15 +107,6 @@ struct reading {
 	struct tally_snapshot *snapshot;
 	struct channel *channels;
 	size_t channel_count;
-};
-
-struct total {
-	int64_t value;
-	bool overflow; /* of one of its entries, or of their sum */
-
-	/* For total_add(). */
-	bool has_marked_entry;
-	int64_t wraps;
 };
 
 /* @flags are those of tally_take_snapshot(). */
@@ -103,6 +130,34 @@ struct channel *reading_find(const struct reading *reading, enum tally_map_chann
 /* Adds a key that the daemon has refused to count. The texts are borrowed. */
 void channel_add_uncounted(struct channel *channel, const char *text, const char *note);
 
+/* NULL if @source is. */
+const struct key *channel_key(const struct channel *channel, const struct tally_map_key *source);
+
+/* NULL if the key has left, or has not come yet. */
+const struct key *channel_find_key(const struct channel *channel, uint64_t id);
+
+/* Each key's total over all groups, by position. The caller frees them. */
+struct total *channel_totals(const struct channel *channel);
+
+/* The samples of a histogram's series in all groups. The caller destroys it. */
+struct tally_distribution *channel_distribution(const struct channel *channel,
+						const struct tally_series *series);
+
+/* All zeros, but for the metric, if no series has left. */
+struct expired metric_expired(const struct tally_metric *metric);
+
+/* A minimum, a maximum or a last value, which is one event's number and no sum. */
+static inline bool kind_is_statistic(enum tally_metric_kind kind)
+{
+	return kind >= TALLY_METRIC_KIND_MINIMUM && kind <= TALLY_METRIC_KIND_LAST;
+}
+
+/* Whether its value says how things stand, so that a rate or a running difference means nothing. */
+static inline bool kind_is_level(enum tally_metric_kind kind)
+{
+	return kind == TALLY_METRIC_KIND_GAUGE || kind_is_statistic(kind);
+}
+
 struct entry group_entry(const struct group *group, uint64_t index);
 
 /* Whether @entry is of a key that the channel has, and whose values mean something. */
@@ -121,3 +176,19 @@ int key_compare(const struct key *a, const struct key *b);
 
 /* Wraps, as the counters do, and then says so. The order of the entries makes no difference. */
 void total_add(struct total *total, const struct entry *entry);
+
+/* The values of those among some groups that have details. It borrows them; free its items. */
+struct detailed_sets {
+	ARRAY(const struct tally_map_values_set *);
+};
+
+void detailed_sets_add(struct detailed_sets *sets, const struct group *group);
+
+/* Once @total has the entries of some groups, gives it what their details have to say of @key. */
+void total_add_details(struct total *total, const struct key *key,
+		       const struct detailed_sets *sets);
+
+static inline long double total_real(const struct total *total)
+{
+	return total->value + total->remainder;
+}

@@ -98,7 +98,7 @@ static const struct key *key_at(const struct exported_channel *out,
 {
 	uint64_t index;
 
-	if (tally_map_key_get_index(tally_series_get_key_at_index(series, position), &index))
+	if (tally_map_key_get_position(tally_series_get_key_at_index(series, position), &index))
 		return NULL;
 	return &out->channel->keys[index];
 }

@@ -4,6 +4,9 @@
 
 #include "libctl/control/map/getter.h"
 #include "libctl/control/map/key.h"
+#include "libctl/control/map/values.h"
+#include "libctl/control/map/verify.h"
+#include "proto/cells.h"
 
 DEFINE_AUTO(tally_map_key_set, tally_map_key_set_destroy)
 
@@ -37,7 +40,9 @@ static struct tally_map_key_set *key_set_create(const struct reading *reading)
 
 		if (!series)
 			return NULL;
-		set->keys[i] = (struct tally_map_key){ message, i, text, series, NULL };
+		set->keys[i] = (struct tally_map_key){ message, key_id_at(reading->values, i),
+						       i,       text,
+						       series,  NULL };
 	}
 	return key_set_add_metrics(set, reading->values) ? NULL : TAKE(set);
 }
@@ -145,6 +150,12 @@ enum tally_map_key_status tally_map_key_get_index(const struct tally_map_key *ke
 	return MAP_GET(key, index, key->index);
 }
 
+enum tally_map_key_status tally_map_key_get_position(const struct tally_map_key *key,
+						     uint64_t *position)
+{
+	return MAP_GET(key, position, key->position);
+}
+
 enum tally_map_key_status tally_map_key_string_get_string(const struct tally_map_key *key,
 							  const char **string)
 {
@@ -176,6 +187,46 @@ enum tally_map_key_status tally_map_key_get_bucket_bounds(const struct tally_map
 		return MAP_INVALID;
 	*lowest = key->message->lowest;
 	*highest = key->message->highest;
+	return MAP_OK;
+}
+
+enum tally_map_key_status tally_map_key_get_real_bucket_bounds(const struct tally_map_key *key,
+							       double *above, double *up_to)
+{
+	if (!key || !above || !up_to || !key->message->has_real_bounds ||
+	    key->message->kind != RPC__KEY_KIND__KEY_KIND_HISTOGRAM_BUCKET)
+		return MAP_INVALID;
+	*above = key->message->above;
+	*up_to = key->message->up_to;
+	return MAP_OK;
+}
+
+enum tally_map_key_status
+tally_map_key_get_real_value(const struct tally_map_key *key,
+			     const struct tally_map_values_set *const *sets, size_t count,
+			     long double *value)
+{
+	if (!key || (count && !sets) || !value)
+		return MAP_INVALID;
+	unsigned int kind = key->series->owner->metric.kind;
+	uint32_t own_detail = kind < METRIC_KIND_COUNT ? metric_kinds[kind].detail : 0;
+	uint32_t detail = own_detail ?: CELL_REMAINDER;
+	struct wide cell = { 0 };
+	long double sum = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		int64_t total;
+
+		if (!sets[i])
+			return MAP_INVALID;
+		if (!own_detail &&
+		    !tally_map_values_set_get_total(sets[i], key->index, &total, NULL))
+			sum += total;
+		cell = cell_merge(detail, cell, values_set_number(sets[i], key->index, detail));
+	}
+	if (own_detail && wide_is_zero(cell))
+		return TALLY_MAP_KEY_STATUS_UNSET;
+	*value = sum + cell_number(cell);
 	return MAP_OK;
 }
 

@@ -12,6 +12,7 @@
 
 struct tally_metric {
 	struct metric metric;
+	const Rpc__Metric *message; /* NULL if it is inferred from keys */
 	bool has_unknown_bounds;
 	const struct tally_series **series;
 	size_t series_count;
@@ -22,11 +23,13 @@ struct tally_series {
 	const char *values;
 	const struct tally_map_key **keys;
 	size_t key_count;
+	bool is_overflow;
 };
 
 struct tally_map_key {
 	const Rpc__Key *message;
-	uint64_t index;
+	uint64_t index; /* its ID */
+	size_t position;
 	const char *text;
 	const char *series_text;
 	struct tally_series *series;

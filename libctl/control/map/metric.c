@@ -1,8 +1,10 @@
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "libctl/control/map/inferred-metrics.h"
+#include "libctl/control/real.h"
 #include "proto/message.h"
 #include "rules/metric-message.h"
 
@@ -18,6 +20,7 @@ static int take_series(struct tally_map_key_set *set, const Rpc__ChannelValues *
 	set->metric_count = values->n_metrics;
 	set->series_count = values->n_series_metrics;
 	for (size_t i = 0; i < set->metric_count; i++) {
+		set->metrics[i].message = values->metrics[i];
 		set->metrics[i].has_unknown_bounds = values->metrics[i]->has_unknown_bounds;
 		if (metric_from_message(&set->metrics[i].metric, values->metrics[i], &set->arena))
 			return -ENOMEM;
@@ -29,6 +32,8 @@ static int take_series(struct tally_map_key_set *set, const Rpc__ChannelValues *
 	}
 	for (size_t i = 0; i < set->count; i++)
 		set->keys[i].series = &set->series[set->keys[i].message->series];
+	for (size_t i = 0; i < values->n_overflow_series; i++)
+		set->series[values->overflow_series[i]].is_overflow = true;
 	return 0;
 }
 
@@ -37,7 +42,7 @@ static int compare_parts(const void *left, const void *right)
 	const Rpc__Key *a = (*(const struct tally_map_key *const *)left)->message;
 	const Rpc__Key *b = (*(const struct tally_map_key *const *)right)->message;
 
-	return COMPARE(a->kind, b->kind) ?: COMPARE(a->highest, b->highest);
+	return COMPARE(a->kind, b->kind) ?: COMPARE(a->up_to, b->up_to) ?: COMPARE(a->highest, b->highest);
 }
 
 /* Counts each one's members, gives it the end of its share of one array, and fills that backward.
@@ -71,7 +76,7 @@ static int link_members(struct tally_map_key_set *set)
 
 int key_set_add_metrics(struct tally_map_key_set *set, const Rpc__ChannelValues *values)
 {
-	int err = values->n_series_metrics ? take_series(set, values) : infer_series(set);
+	int err = values->n_metrics ? take_series(set, values) : infer_series(set);
 
 	if (!err)
 		err = link_members(set);
@@ -146,10 +151,22 @@ static const int64_t *bounds_of(const struct tally_metric *metric, size_t *count
 	return bounds;
 }
 
+bool tally_metric_has_real_bounds(const struct tally_metric *metric)
+{
+	return metric && metric->message && metric->message->n_real_bounds;
+}
+
+bool tally_metric_has_listed_bounds(const struct tally_metric *metric)
+{
+	return tally_metric_has_real_bounds(metric) || (metric && metric->metric.bound_count);
+}
+
 size_t tally_metric_get_bound_count(const struct tally_metric *metric)
 {
 	size_t count;
 
+	if (tally_metric_has_real_bounds(metric))
+		return metric->message->n_real_bounds;
 	bounds_of(metric, &count);
 	return count;
 }
@@ -159,7 +176,54 @@ int64_t tally_metric_get_bound_at_index(const struct tally_metric *metric, size_
 	size_t count;
 	const int64_t *bounds = bounds_of(metric, &count);
 
-	return index < count ? bounds[index] : 0;
+	if (tally_metric_has_real_bounds(metric) && index < metric->message->n_real_bounds)
+		return real_to_integer(metric->message->real_bounds[index]);
+	return index < count && !tally_metric_has_real_bounds(metric) ? bounds[index] : 0;
+}
+
+double tally_metric_get_real_bound_at_index(const struct tally_metric *metric, size_t index)
+{
+	if (tally_metric_has_real_bounds(metric) && index < metric->message->n_real_bounds)
+		return metric->message->real_bounds[index];
+	return (double)tally_metric_get_bound_at_index(metric, index);
+}
+
+uint64_t tally_metric_get_max_series(const struct tally_metric *metric)
+{
+	return metric && metric->message ? metric->message->max_series : 0;
+}
+
+static const Rpc__Expired *expired_of(const struct tally_metric *metric)
+{
+	static const Rpc__Expired none = RPC__EXPIRED__INIT;
+
+	return metric && metric->message && metric->message->expired ? metric->message->expired
+								     : &none;
+}
+
+uint64_t tally_metric_get_expired_series_count(const struct tally_metric *metric)
+{
+	return expired_of(metric)->series;
+}
+
+int64_t tally_metric_get_expired_value(const struct tally_metric *metric)
+{
+	return expired_of(metric)->value;
+}
+
+double tally_metric_get_expired_remainder(const struct tally_metric *metric)
+{
+	return isfinite(expired_of(metric)->remainder) ? expired_of(metric)->remainder : 0;
+}
+
+int64_t tally_metric_get_expired_sample_count(const struct tally_metric *metric)
+{
+	return expired_of(metric)->samples;
+}
+
+bool tally_metric_has_expired_overflow(const struct tally_metric *metric)
+{
+	return expired_of(metric)->overflow;
 }
 
 size_t tally_metric_get_series_count(const struct tally_metric *metric)
@@ -176,6 +240,11 @@ const struct tally_series *tally_metric_get_series_at_index(const struct tally_m
 const struct tally_metric *tally_series_get_metric(const struct tally_series *series)
 {
 	return series ? series->owner : NULL;
+}
+
+bool tally_series_is_overflow(const struct tally_series *series)
+{
+	return series && series->is_overflow;
 }
 
 const char *tally_series_get_label_value_at_index(const struct tally_series *series, size_t index)

@@ -1,10 +1,12 @@
 /* A values set is the wire's sorted, sparse arrays, searched in place. */
 #include "libctl/control/map/values.h"
 
+#include <math.h>
+
 #include "base/array.h"
-#include "base/wide.h"
 #include "libctl/control/map/getter.h"
 #include "libctl/control/map/verify.h"
+#include "proto/cells.h"
 
 struct tally_map_values {
 	const struct tally_map_values_set *set;
@@ -13,7 +15,7 @@ struct tally_map_values {
 struct tally_map_values_set {
 	struct reply *reply;
 	const Rpc__Group *group;
-	uint32_t key_count;
+	const Rpc__ChannelValues *channel;
 	struct tally_map_values maps[]; /* a map's place here is its CPU */
 };
 
@@ -27,7 +29,7 @@ struct tally_map_values_set *values_set_create(const struct reading *reading,
 		return NULL;
 	set->reply = reply_ref(reading->reply);
 	set->group = group;
-	set->key_count = reading->values->key_count;
+	set->channel = reading->values;
 	for (uint32_t i = 0; i < count; i++)
 		set->maps[i].set = set;
 	return set;
@@ -43,6 +45,24 @@ void tally_map_values_set_destroy(struct tally_map_values_set *set)
 static uint32_t map_cpu(const struct tally_map_values *values)
 {
 	return (uint32_t)(values - values->set->maps);
+}
+
+/* False if the channel had no such key when @set was read. */
+static bool find_position(const struct tally_map_values_set *set, uint64_t key_index,
+			  uint32_t *position)
+{
+	const Rpc__ChannelValues *channel = set->channel;
+
+	*position = (uint32_t)key_index;
+	if (key_index < channel->key_count && key_id_at(channel, key_index) == key_index)
+		return true;
+	if (!channel->n_key_ids)
+		return false;
+	const uint64_t *id = bsearch(&key_index, channel->key_ids, channel->n_key_ids, sizeof(*id),
+				     array_compare_uint64);
+
+	*position = id ? (uint32_t)(id - channel->key_ids) : 0;
+	return id;
 }
 
 /* The first entry of at least @rank, or the number of entries. */
@@ -62,10 +82,10 @@ static size_t first_entry_from(const Rpc__Group *group, uint64_t rank)
 	return low;
 }
 
-static bool find_entry(const struct tally_map_values *values, uint64_t key_index, size_t *entry)
+static bool find_entry(const struct tally_map_values *values, uint32_t position, size_t *entry)
 {
 	const Rpc__Group *group = values->set->group;
-	uint64_t rank = entry_rank((uint32_t)key_index, map_cpu(values));
+	uint64_t rank = entry_rank(position, map_cpu(values));
 
 	*entry = first_entry_from(group, rank);
 	return *entry < group->n_values && group_entry_rank(group, *entry) == rank;
@@ -97,20 +117,23 @@ enum tally_map_values_status
 tally_map_values_signed_int_get_value_at_index(const struct tally_map_values *values,
 					       uint64_t index, int64_t *value)
 {
+	uint32_t position;
 	size_t entry;
 
-	return MAP_GET(values && index < values->set->key_count, value,
-		       find_entry(values, index, &entry) ? values->set->group->values[entry] : 0);
+	return MAP_GET(values && find_position(values->set, index, &position), value,
+		       find_entry(values, position, &entry) ? values->set->group->values[entry]
+							    : 0);
 }
 
 enum tally_map_values_status
 tally_map_values_signed_int_has_overflow_at_index(const struct tally_map_values *values,
 						  uint64_t index, bool *overflow)
 {
+	uint32_t position;
 	size_t entry;
 
-	return MAP_GET(values && index < values->set->key_count, overflow,
-		       find_entry(values, index, &entry) &&
+	return MAP_GET(values && find_position(values->set, index, &position), overflow,
+		       find_entry(values, position, &entry) &&
 			       entry_has_wrapped(values->set->group, entry));
 }
 
@@ -131,14 +154,16 @@ enum tally_map_values_set_status
 tally_map_values_set_get_total(const struct tally_map_values_set *set, uint64_t key_index,
 			       int64_t *total, bool *overflow)
 {
-	if (!set || key_index >= set->key_count || !total)
+	uint32_t position;
+
+	if (!set || !total || !find_position(set, key_index, &position))
 		return MAP_INVALID;
 	const Rpc__Group *group = set->group;
 	struct wide sum = { 0 };
 	bool wrapped = false;
 
-	for (size_t i = first_entry_from(group, entry_rank((uint32_t)key_index, 0));
-	     i < group->n_values && group->key_indices[i] == key_index; i++) {
+	for (size_t i = first_entry_from(group, entry_rank(position, 0));
+	     i < group->n_values && group->key_indices[i] == position; i++) {
 		sum = wide_add(sum, (struct wide){ .value = group->values[i] });
 		wrapped |= entry_has_wrapped(group, i);
 	}
@@ -156,13 +181,13 @@ tally_map_values_set_get_entry_count(const struct tally_map_values_set *set, uin
 
 enum tally_map_values_set_status
 tally_map_values_set_get_entry_at_index(const struct tally_map_values_set *set, uint64_t index,
-					uint64_t *key_index, unsigned int *partition_id,
+					uint64_t *key_position, unsigned int *partition_id,
 					int64_t *value, bool *overflow)
 {
 	if (!set || index >= set->group->n_values)
 		return MAP_INVALID;
-	if (key_index)
-		*key_index = set->group->key_indices[index];
+	if (key_position)
+		*key_position = set->group->key_indices[index];
 	if (partition_id)
 		*partition_id = set->group->cpus[index];
 	if (value)
@@ -170,4 +195,70 @@ tally_map_values_set_get_entry_at_index(const struct tally_map_values_set *set, 
 	if (overflow)
 		*overflow = entry_has_wrapped(set->group, index);
 	return MAP_OK;
+}
+
+enum tally_map_values_set_status
+tally_map_values_set_get_key_index(const struct tally_map_values_set *set, uint64_t key_position,
+				   uint64_t *key_index)
+{
+	return MAP_GET(set && key_position < set->channel->key_count, key_index,
+		       key_id_at(set->channel, key_position));
+}
+
+/* The first detail of a key at or after @position, or the number of details. */
+static size_t first_detail_from(const Rpc__Group *group, uint64_t position)
+{
+	size_t low = 0;
+	size_t high = group->n_details;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (group->detail_keys[middle] < position)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+struct details values_set_details(const struct tally_map_values_set *set, uint64_t key_index)
+{
+	const Rpc__Group *group = set->group;
+	uint32_t position;
+
+	if (!group->n_details || !find_position(set, key_index, &position))
+		return (struct details){ 0 };
+	size_t first = first_detail_from(group, position);
+
+	return (struct details){ group->details + first, group->detail_values + first,
+				 group->detail_tags + first,
+				 first_detail_from(group, position + UINT64_C(1)) - first };
+}
+
+struct wide values_set_number(const struct tally_map_values_set *set, uint64_t key_index,
+			      uint32_t detail)
+{
+	struct details details = values_set_details(set, key_index);
+
+	for (size_t i = details.count; i-- > 0 && details.numbers[i] >= detail;)
+		if (details.numbers[i] == detail && isfinite(cell_number(details_cell(details, i))))
+			return details_cell(details, i);
+	return (struct wide){ 0 };
+}
+
+enum tally_map_values_set_status
+tally_map_values_set_has_details(const struct tally_map_values_set *set, bool *has_details)
+{
+	return MAP_GET(set, has_details, set->group->n_details);
+}
+
+enum tally_map_values_set_status
+tally_map_values_set_get_remainder(const struct tally_map_values_set *set, uint64_t key_index,
+				   double *remainder)
+{
+	uint32_t position;
+
+	return MAP_GET(set && find_position(set, key_index, &position), remainder,
+		       cell_number(values_set_number(set, key_index, CELL_REMAINDER)));
 }

@@ -27,3 +27,9 @@ static inline uint64_t group_entry_rank(const Rpc__Group *group, size_t entry)
 {
 	return entry_rank(group->key_indices[entry], group->cpus[entry]);
 }
+
+/* What the map API calls the index of the key at @position. */
+static inline uint64_t key_id_at(const Rpc__ChannelValues *channel, size_t position)
+{
+	return channel->n_key_ids ? channel->key_ids[position] : position;
+}

@@ -97,6 +97,8 @@ static int send_channel_without_values(struct server *server, Rpc__Reply reply,
 
 		*group = *channel.groups[i];
 		group->n_key_indices = group->n_cpus = group->n_values = group->n_overflows = 0;
+		group->n_detail_keys = group->n_details = 0;
+		group->n_detail_values = group->n_detail_tags = 0;
 	}
 	channel.groups = pointers;
 	return send_channel(server, reply, &channel);
@@ -124,7 +126,7 @@ static int read_channel(struct server *server, Rpc__Reply reply, const Rpc__Read
 			      "the snapshot file has no such group");
 	if (request->omit_keys)
 		channel.n_keys = channel.n_metrics = channel.n_series_metrics =
-			channel.label_values.len = 0;
+			channel.n_overflow_series = channel.label_values.len = 0;
 	return request->omit_values ? send_channel_without_values(server, reply, channel)
 				    : send_channel(server, reply, &channel);
 }

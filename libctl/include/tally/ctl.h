@@ -28,6 +28,7 @@
 #include <tally/action.h>
 #include <tally/condition.h>
 #include <tally/configuration.h>
+#include <tally/distribution.h>
 #include <tally/error.h>
 #include <tally/event-info.h>
 #include <tally/event-rule.h>

@@ -8,6 +8,8 @@
 struct tally_map_key;
 struct tally_map_key_set;
 
+struct tally_map_values_set;
+
 enum tally_map_key_type {
 	TALLY_MAP_KEY_TYPE_STRING = 0
 };
@@ -28,6 +30,7 @@ enum tally_map_key_quality {
 
 enum tally_map_key_status {
 	TALLY_MAP_KEY_STATUS_OK = 0,
+	TALLY_MAP_KEY_STATUS_UNSET = 1,
 	TALLY_MAP_KEY_STATUS_INVALID_PARAMETER = -1
 };
 
@@ -41,9 +44,16 @@ enum tally_map_key_set_status {
 TALLY_API enum tally_map_key_status tally_map_key_get_type(const struct tally_map_key *key,
 							   enum tally_map_key_type *type);
 
-/** Where every map of the channel keeps this key's value, for as long as the channel lasts. */
+/**
+ * What every map of the channel finds this key's value by. It never comes to mean another key, so
+ * indices have gaps once series have left, and a series that returns has new ones.
+ */
 TALLY_API enum tally_map_key_status tally_map_key_get_index(const struct tally_map_key *key,
 							    uint64_t *index);
+
+/** Where it is in its set, which has no gaps. It is the same as its index until a key leaves. */
+TALLY_API enum tally_map_key_status tally_map_key_get_position(const struct tally_map_key *key,
+							       uint64_t *position);
 
 /** The whole key: any bytes but NUL. Borrowed. */
 TALLY_API enum tally_map_key_status tally_map_key_string_get_string(const struct tally_map_key *key,
@@ -64,6 +74,19 @@ TALLY_API enum tally_map_key_status tally_map_key_get_series(const struct tally_
 /** Only for a bucket: its inclusive bounds. INT64_MIN and INT64_MAX stand for no bound. */
 TALLY_API enum tally_map_key_status
 tally_map_key_get_bucket_bounds(const struct tally_map_key *key, int64_t *lowest, int64_t *highest);
+
+/** Only for a bucket of a histogram whose bounds are not all integers. An open end is infinite. */
+TALLY_API enum tally_map_key_status
+tally_map_key_get_real_bucket_bounds(const struct tally_map_key *key, double *above, double *up_to);
+
+/**
+ * The key's value over the groups of @count @sets, without rounding: their sum, or for a minimum, a
+ * maximum or a last value, that of their own events. UNSET if those have had none.
+ */
+TALLY_API enum tally_map_key_status
+tally_map_key_get_real_value(const struct tally_map_key *key,
+			     const struct tally_map_values_set *const *sets, size_t count,
+			     long double *value);
 
 /** Whether an amount that may be negative has fed the key, which makes it a gauge. */
 TALLY_API enum tally_map_key_status tally_map_key_can_fall(const struct tally_map_key *key,
@@ -99,7 +122,7 @@ tally_map_key_set_get_type(const struct tally_map_key_set *set, enum tally_map_k
 TALLY_API enum tally_map_key_set_status
 tally_map_key_set_get_count(const struct tally_map_key_set *set, uint64_t *count);
 
-/** The key whose index is @index. Borrowed from @set. */
+/** The key at the position @index. They are in order of their indices. Borrowed from @set. */
 TALLY_API enum tally_map_key_set_status
 tally_map_key_set_get_at_index(const struct tally_map_key_set *set, uint64_t index,
 			       const struct tally_map_key **key);

@@ -20,10 +20,13 @@ struct tally_series;
 enum tally_metric_kind {
 	TALLY_METRIC_KIND_COUNTER = 0,
 	TALLY_METRIC_KIND_GAUGE = 1, /* a sum whose amount may be negative */
-	TALLY_METRIC_KIND_HISTOGRAM = 2
+	TALLY_METRIC_KIND_HISTOGRAM = 2,
+	TALLY_METRIC_KIND_MINIMUM = 3, /* for these three, see tally_map_key_get_real_value() */
+	TALLY_METRIC_KIND_MAXIMUM = 4,
+	TALLY_METRIC_KIND_LAST = 5
 };
 
-/** How many metrics the keys of @set belong to. */
+/** How many metrics the channel has. One that has had no event may have no series. */
 TALLY_API size_t tally_map_key_set_get_metric_count(const struct tally_map_key_set *set);
 
 /** Unlike a key's, a metric's index may differ in the channel's next set. */
@@ -58,13 +61,38 @@ TALLY_API const char *tally_metric_get_label_at_index(const struct tally_metric 
 /** How many bounds a histogram has, default ones too; 0 for any other kind. */
 TALLY_API size_t tally_metric_get_bound_count(const struct tally_metric *metric);
 
-/**
- * The inclusive upper bound of a bucket. They ascend, and the last bucket has none. A bucket that
- * was filled before the bounds were changed keeps its own: see tally_map_key_get_bucket_bounds().
- */
+/** The inclusive upper bound of a bucket, rounded down. They ascend; the last bucket has none. */
 TALLY_API int64_t tally_metric_get_bound_at_index(const struct tally_metric *metric, size_t index);
 
-/** How many series it has. */
+/** Whether its action listed the bounds. Otherwise its distributions have fine buckets. */
+TALLY_API bool tally_metric_has_listed_bounds(const struct tally_metric *metric);
+
+/** Whether any of them is not an integer that int64_t can hold. */
+TALLY_API bool tally_metric_has_real_bounds(const struct tally_metric *metric);
+
+/** A bound of either kind, without rounding. */
+TALLY_API double tally_metric_get_real_bound_at_index(const struct tally_metric *metric,
+						      size_t index);
+
+/** How many series its action allows; 0 for no limit but the channel's. */
+TALLY_API uint64_t tally_metric_get_max_series(const struct tally_metric *metric);
+
+/** How many of its series have left since the last clear. One that left twice counts twice. */
+TALLY_API uint64_t tally_metric_get_expired_series_count(const struct tally_metric *metric);
+
+/** The sum of their values when they left, or of a histogram's samples. */
+TALLY_API int64_t tally_metric_get_expired_value(const struct tally_metric *metric);
+
+/** What doubles add to that sum. */
+TALLY_API double tally_metric_get_expired_remainder(const struct tally_metric *metric);
+
+/** How many samples a histogram's series had when they left. */
+TALLY_API int64_t tally_metric_get_expired_sample_count(const struct tally_metric *metric);
+
+/** Whether the expired value or count of samples has wrapped. */
+TALLY_API bool tally_metric_has_expired_overflow(const struct tally_metric *metric);
+
+/** How many series it has, with its overflow series once that has counted. */
 TALLY_API size_t tally_metric_get_series_count(const struct tally_metric *metric);
 
 /** Oldest first. */
@@ -74,11 +102,14 @@ tally_metric_get_series_at_index(const struct tally_metric *metric, size_t index
 /** The metric that @series belongs to. */
 TALLY_API const struct tally_metric *tally_series_get_metric(const struct tally_series *series);
 
+/** Whether it is NAME{overflow="true"}, which takes what found no room. Its labels are empty. */
+TALLY_API bool tally_series_is_overflow(const struct tally_series *series);
+
 /** The value of its metric's label of that index: the field's own bytes, with no escapes. */
 TALLY_API const char *tally_series_get_label_value_at_index(const struct tally_series *series,
 							    size_t index);
 
-/** 1 for a counter or a gauge. A histogram's bucket has a key once it has had a sample. */
+/** 1 but for a histogram. A histogram's bucket has a key once it has had a sample. */
 TALLY_API size_t tally_series_get_key_count(const struct tally_series *series);
 
 /** A histogram's buckets come first, by their upper bounds, and then its sum and its count. */
