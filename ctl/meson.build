@@ -1,7 +1,9 @@
+subdir('metrics')
+
 tallyctl_dependencies = [
   base,
   tally_ctl,
-  protobuf_c.partial_dependency(compile_args: true),
+  protobuf_c,
   dependency('json-c', version: '>= 0.14'),
   dependency('ncursesw'),
   # Only its headers: serve/httpd.c loads it.
@@ -11,6 +13,7 @@ tallyctl_dependencies = [
   # The C library's base64.
   meson.get_compiler('c').find_library('resolv'),
   dependency('yaml-0.1'),
+  dependency('zlib'),
   libm,
 ]
 
@@ -45,12 +48,16 @@ tallyctl = executable('tallyctl',
   'json/document.c',
   'json/maps.c',
   'main.c',
-  'metrics/exposition.c',
+  'metrics/distribution.c',
   'metrics/families.c',
+  'metrics/page.c',
+  'metrics/protobuf.c',
   'metrics/session.c',
+  'metrics/text.c',
   'run/command.c',
   'run/counting.c',
   'run/private-daemon.c',
+  'serve/accept.c',
   'serve/httpd.c',
   'serve/listener.c',
   'serve/scrape.c',
@@ -83,6 +90,7 @@ tallyctl = executable('tallyctl',
   'verbs/status.c',
   'verbs/stdio.c',
   'verbs/triggers.c',
+  prometheus_messages,
   include_directories: root_include,
   implicit_include_directories: false,
   dependencies: tallyctl_dependencies,

@@ -1,276 +1,376 @@
 #include "ctl/metrics/families.h"
 
-#include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "ctl/cli/memory.h"
-
-/* Stands for the name of every counter and gauge that has no labels. */
-#define GENERIC_NAME "key"
+#include "ctl/metrics/distribution.h"
+#include "ctl/metrics/writers.h"
 
 /* Moves a field out of the way of a label that means something else. */
 #define FIELD_PREFIX "field_"
 
-static const struct family omitted_family = {
-	"tallyd_omitted_bounds", "gauge",
-	"Bounds left out because they cut through a bucket that was filled under other bounds."
+static const struct family_spec expired_series_family = {
+	"tallyd_expired_series", FAMILY_COUNTER, .help = "How many of a metric's series have left."
+};
+
+/* A metric on its way into a page. */
+struct exported_metric {
+	const struct exported_channel *out;
+	const struct tally_metric *metric;
+	const struct unit *unit; /* NULL if its numbers are not scaled */
+	struct family_spec spec;
+	const char **label_names;
+};
+
+/* A family, and the labels that one metric's series begin with there. */
+struct outlet {
+	struct family *family;
+	const struct label *labels;
 };
 
 /* ---- Names */
 
-/* The ending of a family's name decides its type. */
-static char *family_name(const char *name, const char *ending)
+static bool is_letter_or_digit(char byte)
 {
-	AUTO_FREE char *stem = text_format("tally_%s", name);
-
-	for (char *byte = stem; *byte; byte++) {
-		if (*byte >= 'A' && *byte <= 'Z')
-			*byte += 'a' - 'A';
-		else if ((*byte < 'a' || *byte > 'z') && (*byte < '0' || *byte > '9'))
-			*byte = '_';
-	}
-	return text_format("%s%s", stem, ends_with(stem, ending) ? "" : ending);
+	return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') ||
+	       (byte >= '0' && byte <= '9');
 }
 
-static char *histogram_name(const char *name)
+/* In place. */
+static char *make_legal(char *name)
 {
-	static const char *const endings[] = {
-		"_bucket", "_buckets", "_count", "_sum", "_total", "_value",
-	};
-	AUTO_FREE char *stem = family_name(name, "");
+	for (char *byte = name; *byte; byte++)
+		if (!is_letter_or_digit(*byte))
+			*byte = '_';
+	return name;
+}
 
-	for (size_t i = 0; i < ARRAY_LENGTH(endings); i++)
-		if (ends_with(stem, endings[i]))
-			return text_format("%s_samples", stem);
-	return TAKE(stem);
+static char *make_snake_case(char *name)
+{
+	for (char *byte = name; *byte; byte++)
+		if (*byte >= 'A' && *byte <= 'Z')
+			*byte += 'a' - 'A';
+	return make_legal(name);
+}
+
+/* Whether @word, which is in lower case, spells @unit or its base, as "us" and "seconds" do. */
+static bool spells_unit(struct page *page, const char *word, const struct unit *unit)
+{
+	return unit_find(word) == unit || strcmp(word, unit->base) == 0 ||
+	       strcmp(word, make_snake_case(page_printf(page, "%s", unit->name))) == 0;
+}
+
+/* NULL if the unit is none, or would make no sense at the end of a name. */
+static const char *unit_ending(const struct exported_metric *exported)
+{
+	const char *unit = tally_metric_get_unit(exported->metric);
+	const char *ending;
+
+	if (exported->unit || !unit)
+		return exported->unit ? exported->unit->base : NULL;
+	ending = make_snake_case(page_printf(exported->out->page, "%s", unit));
+	return ending[strspn(ending, "_")] && !ends_with(ending, "total") ? ending : NULL;
+}
+
+/* So latency_us, in microseconds, is tally_latency_seconds. No ending is doubled. */
+static const char *family_name(const struct exported_metric *exported)
+{
+	struct page *page = exported->out->page;
+	const char *unit = exported->spec.unit;
+	char *name = page_printf(page, "tally_%s", tally_metric_get_name(exported->metric));
+
+	make_snake_case(name);
+	while (exported->spec.type == FAMILY_COUNTER && ends_with(name, "_total"))
+		*strrchr(name, '_') = '\0';
+	if (exported->unit && strchr(name, '_') &&
+	    spells_unit(page, strrchr(name, '_') + 1, exported->unit))
+		*strrchr(name, '_') = '\0';
+	if (unit && !ends_with(name, page_printf(page, "_%s", unit)))
+		name = page_printf(page, "%s_%s", name, unit);
+	return name;
 }
 
 static bool is_reserved_label(const char *name)
 {
 	static const char *const reserved[] = {
-		"by",  "channel", "channel_type", "instance", "job",
-		"key", "le",      "owner_uid",    "quantile", "session",
+		"by", "channel",  "channel_type", "instance", "job",     "key",
+		"le", "overflow", "owner_uid",    "quantile", "session",
 	};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(reserved); i++)
 		if (strcmp(name, reserved[i]) == 0)
 			return true;
-	return starts_with(name, "__") || starts_with(name, FIELD_PREFIX);
+	return !*name || (*name >= '0' && *name <= '9') || starts_with(name, "__") ||
+	       starts_with(name, FIELD_PREFIX);
 }
 
-/*
- * Prometheus ignores the order of labels and those that are empty, so without `by` it would take
- * k{a="1",b=""}, k{b="",a="1"} and k{a="1"} for one series.
- */
-static char *metric_labels(const struct exported_channel *out, const struct tally_metric *metric)
+static bool is_among(const char *name, const char *const *names, size_t count)
 {
-	char *labels = labels_with(out->labels, "key", tally_metric_get_name(metric));
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(name, names[i]) == 0)
+			return true;
+	return false;
+}
+
+/* A typed key or a snapshot file can have label names that no field has, or one name twice. */
+static const char **label_names(struct page *page, const struct tally_metric *metric)
+{
+	size_t count = tally_metric_get_label_count(metric);
+	const char **names = page_allocate(page, const char *, count);
+
+	for (size_t i = 0; i < count; i++) {
+		names[i] = make_legal(
+			page_printf(page, "%s", tally_metric_get_label_at_index(metric, i)));
+		if (is_reserved_label(names[i]))
+			names[i] = page_printf(page, FIELD_PREFIX "%s", names[i]);
+		while (is_among(names[i], names, i))
+			names[i] = page_printf(page, FIELD_PREFIX "%s", names[i]);
+	}
+	return names;
+}
+
+/* ---- Labels */
+
+/*
+ * These tell a metric from every other of its channel. Prometheus ignores the order of labels and
+ * those that are empty, so without `by` it would take k{a="1",b=""} and k{a="1"} for one series.
+ */
+static const struct label *with_identity(struct page *page, const struct label *labels,
+					 const struct tally_metric *metric)
+{
 	AUTO_FREE char *by = NULL;
 
 	for (size_t i = 0; i < tally_metric_get_label_count(metric); i++)
 		text_join(&by, ",", tally_metric_get_label_at_index(metric, i));
-	if (by)
-		labels_add(&labels, "by", by);
-	return labels;
+	labels = page_label(page, labels, "key", tally_metric_get_name(metric));
+	return by ? page_label(page, labels, "by", by) : labels;
 }
 
-static char *series_labels(const char *common, const struct tally_series *series)
+/* Only a channel's second and later metrics in a family need to say which they are. */
+static struct outlet open_outlet(const struct exported_metric *exported, const char *ending,
+				 enum family_type type)
 {
-	const struct tally_metric *metric = tally_series_get_metric(series);
-	char *labels = must(strdup(common));
+	const struct exported_channel *out = exported->out;
+	struct family_spec spec = exported->spec;
+	struct outlet outlet = { .labels = out->rule_labels };
 
-	for (size_t i = 0; i < tally_metric_get_label_count(metric); i++) {
-		const char *field = tally_metric_get_label_at_index(metric, i);
-		AUTO_FREE char *name =
-			text_format("%s%s", is_reserved_label(field) ? FIELD_PREFIX : "", field);
+	spec.name = page_printf(out->page, "%s%s", spec.name, ending);
+	spec.type = type;
+	outlet.family = page_family(out->page, &spec);
+	if (outlet.family->last_source == out->rule_labels)
+		outlet.labels = with_identity(out->page, outlet.labels, exported->metric);
+	outlet.family->last_source = out->rule_labels;
+	return outlet;
+}
 
-		labels_add(&labels, name, tally_series_get_label_value_at_index(series, i));
-	}
+/* Here and below, a NULL @series is the one of a metric with no labels, before its first event. */
+static const struct label *series_labels(const struct exported_metric *exported,
+					 const struct outlet *outlet,
+					 const struct tally_series *series)
+{
+	const struct label *labels = outlet->labels;
+	struct page *page = exported->out->page;
+
+	if (tally_series_is_overflow(series))
+		return page_label(page, labels, "overflow", "true");
+	for (size_t i = 0; series && i < tally_metric_get_label_count(exported->metric); i++)
+		labels = page_label(page, labels, exported->label_names[i],
+				    tally_series_get_label_value_at_index(series, i));
 	return labels;
 }
 
 /* ---- Values */
 
-/* NULL past the last. */
-static const struct key *key_at(const struct exported_channel *out,
-				const struct tally_series *series, size_t position)
+static size_t series_count(const struct tally_metric *metric)
 {
-	uint64_t index;
-
-	if (tally_map_key_get_position(tally_series_get_key_at_index(series, position), &index))
-		return NULL;
-	return &out->channel->keys[index];
+	return tally_metric_get_series_count(metric) ?: !tally_metric_get_label_count(metric);
 }
 
-/* Likewise; a series' buckets come first. */
-static const struct key *bucket_at(const struct exported_channel *out,
-				   const struct tally_series *series, size_t position)
+/* Past INT64_MAX a counter goes on up, and at 2^64 it is a counter reset. */
+static long double exported_value(const struct exported_metric *exported, const struct total *total)
 {
-	const struct key *key = key_at(out, series, position);
+	bool is_past = exported->spec.type == FAMILY_COUNTER && total->value < 0 && total->overflow;
+	long double value = total_real(total) + (is_past ? 0x1p64L : 0);
 
-	return key && key->kind == TALLY_MAP_KEY_KIND_HISTOGRAM_BUCKET ? key : NULL;
+	return in_base_unit(exported->unit,
+			    exported->spec.type == FAMILY_COUNTER ? fmaxl(value, 0) : value);
 }
 
-static const struct total *total_of(const struct exported_channel *out, const struct key *key)
+/* A minimum of 0 would be false, so a statistic has no sample until it has had an event. */
+static void add_values(const struct exported_metric *exported)
 {
-	return &out->totals[key - out->channel->keys];
-}
+	const struct exported_channel *out = exported->out;
+	struct outlet outlet = open_outlet(exported, "", exported->spec.type);
+	struct total none = { .is_unset =
+				      kind_is_statistic(tally_metric_get_kind(exported->metric)) };
 
-static bool can_fall(const struct exported_channel *out, const struct key *key)
-{
-	return out->lets_totals_fall || key->can_fall || total_of(out, key)->overflow;
-}
+	for (size_t i = 0; i < series_count(exported->metric); i++) {
+		const struct tally_series *series =
+			tally_metric_get_series_at_index(exported->metric, i);
+		const struct key *key = series_key_at(out, series, 0);
+		const struct total *total = key ? key_total(out, key) : &none;
 
-static struct family value_family(const char *name, bool is_gauge, const char *help)
-{
-	if (is_gauge)
-		return (struct family){ name, "gauge",
-					help ?: "The total of a Tally key that can fall." };
-	return (struct family){ name, "counter", help ?: "The total of a Tally key." };
-}
-
-static void add_value(const struct exported_channel *out, const struct key *key, const char *name,
-		      const char *help, const char *labels)
-{
-	AUTO_FREE char *full_name = family_name(name, can_fall(out, key) ? "_value" : "_total");
-	struct family family = value_family(full_name, can_fall(out, key), help);
-
-	if (key->quality != TALLY_MAP_KEY_QUALITY_NOT_COUNTED)
-		exposition_add(out->exposition, &family, labels, total_of(out, key)->value);
-}
-
-static void add_keys(const struct exported_channel *out, const struct tally_series *series,
-		     const char *common_labels)
-{
-	const struct tally_metric *metric = tally_series_get_metric(series);
-	const struct key *key;
-
-	for (size_t i = 0; (key = key_at(out, series, i)); i++) {
-		bool has_family = key->kind == TALLY_MAP_KEY_KIND_COUNTER &&
-				  tally_metric_get_label_count(metric);
-		AUTO_FREE char *labels = has_family ? series_labels(common_labels, series)
-						    : labels_with(out->labels, "key", key->text);
-
-		if (has_family)
-			add_value(out, key, tally_metric_get_name(metric),
-				  tally_metric_get_description(metric), labels);
-		else
-			add_value(out, key, GENERIC_NAME, NULL, labels);
+		if (!total->is_unset && !(key && key->quality == TALLY_MAP_KEY_QUALITY_NOT_COUNTED))
+			family_add(out->page, outlet.family,
+				   series_labels(exported, &outlet, series),
+				   exported_value(exported, total), NULL);
 	}
 }
 
-/* ---- Histograms */
-
-struct histogram {
-	const struct exported_channel *out;
-	const char *name;
-	const char *help; /* may be NULL */
-	int64_t *bounds;  /* that all its series share */
-	size_t bound_count;
-};
-
-/* Nobody knows on which side of such a bound the bucket's samples lie. */
-static void remove_bounds_inside(struct histogram *histogram, const struct key *bucket)
+/* Text 0.0.4 has no type for a histogram that can fall, so its parts go one by one. */
+static void add_falling_histogram(const struct exported_metric *exported,
+				  const struct histogram_shape *shape)
 {
-	size_t kept = 0;
+	struct page *page = exported->out->page;
+	struct outlet buckets = open_outlet(exported, "_buckets", FAMILY_UNTYPED);
+	struct outlet sums = open_outlet(exported, "_sum_value", FAMILY_GAUGE);
+	struct outlet counts = open_outlet(exported, "_count_value", FAMILY_GAUGE);
+	char bound[NUMBER_TEXT_SIZE];
 
-	for (size_t i = 0; i < histogram->bound_count; i++)
-		if (histogram->bounds[i] < bucket->lowest ||
-		    histogram->bounds[i] >= bucket->highest)
-			histogram->bounds[kept++] = histogram->bounds[i];
-	histogram->bound_count = kept;
-}
+	for (size_t i = 0; i < series_count(exported->metric); i++) {
+		const struct tally_series *series =
+			tally_metric_get_series_at_index(exported->metric, i);
+		const struct label *labels = series_labels(exported, &buckets, series);
+		const struct distribution *distribution = distribution_of(shape, series);
 
-/* The text format has no type for a histogram that can fall, so its parts go one by one. */
-static void add_part(const struct histogram *histogram, bool falls, const char *suffix,
-		     const char *labels, const struct total *total)
-{
-	bool is_bucket = strcmp(suffix, "_bucket") == 0;
-	AUTO_FREE char *value = text_format("%" PRId64, total->value);
-	AUTO_FREE char *part =
-		text_format("%s%s%s", histogram->name, suffix, is_bucket ? "s" : "_value");
-	struct family family = { histogram->name, "histogram",
-				 histogram->help ?: "The samples of a Tally histogram." };
-
-	if (falls && is_bucket)
-		family = (struct family){ part, "untyped",
-					  histogram->help ?: "Cumulative buckets that can fall." };
-	else if (falls)
-		family = value_family(part, true, histogram->help);
-	exposition_add_text(histogram->out->exposition, &family, falls ? "" : suffix, labels,
-			    total->overflow ? "NaN" : value);
-}
-
-static void add_buckets(const struct histogram *histogram, const struct tally_series *series,
-			const char *common_labels)
-{
-	const struct exported_channel *out = histogram->out;
-	AUTO_FREE char *labels = series_labels(common_labels, series);
-	struct total below = { 0 };
-	const struct key *key;
-	bool falls = false;
-	size_t next = 0;
-
-	/* Negative samples lower any Prometheus histogram's sum, so only the buckets decide. */
-	for (size_t i = 0; (key = bucket_at(out, series, i)); i++)
-		falls |= can_fall(out, key);
-	for (size_t i = 0; i <= histogram->bound_count; i++) {
-		bool is_last = i == histogram->bound_count;
-		int64_t bound = is_last ? INT64_MAX : histogram->bounds[i];
-		AUTO_FREE char *bucket_labels =
-			is_last ? text_format("%s,le=\"+Inf\"", labels)
-				: text_format("%s,le=\"%" PRId64 "\"", labels, bound);
-
-		for (; (key = bucket_at(out, series, next)) && key->highest <= bound; next++)
-			total_add(&below,
-				  &(struct entry){ .value = total_of(out, key)->value,
-						   .overflow = total_of(out, key)->overflow });
-		add_part(histogram, falls, "_bucket", bucket_labels, &below);
+		for (size_t j = 0; j < shape->bound_count; j++)
+			family_add(page, buckets.family,
+				   page_label(page, labels, "le",
+					      sample_number_text(bound, distribution->bounds[j])),
+				   distribution->cumulative[j], NULL);
+		family_add(page, sums.family, series_labels(exported, &sums, series),
+			   histogram_sum(shape, series), NULL);
+		family_add(page, counts.family, series_labels(exported, &counts, series),
+			   distribution->cumulative[shape->bound_count - 1], NULL);
 	}
-	/* It has no sum if a user took that key's spelling first. */
-	key = key_at(out, series, next);
-	if (key && key->kind == TALLY_MAP_KEY_KIND_HISTOGRAM_SUM)
-		add_part(histogram, falls, "_sum", labels, total_of(out, key));
-	add_part(histogram, falls, "_count", labels, &below);
 }
 
-static void add_histogram(const struct exported_channel *out, const struct tally_metric *metric,
-			  const char *labels)
+static void add_histogram(const struct exported_metric *exported)
 {
-	size_t declared = tally_metric_get_bound_count(metric);
-	AUTO_FREE char *name = histogram_name(tally_metric_get_name(metric));
-	AUTO_FREE int64_t *bounds = allocate(declared, sizeof(*bounds));
-	struct histogram histogram = { out, name, tally_metric_get_description(metric), bounds,
-				       declared };
+	const struct histogram_shape *shape =
+		histogram_shape_of(exported->out, exported->metric, exported->unit);
+
+	if (exported->out->lets_totals_fall) {
+		add_falling_histogram(exported, shape);
+		return;
+	}
+
+	struct outlet outlet = open_outlet(exported, "", FAMILY_HISTOGRAM);
+
+	for (size_t i = 0; i < series_count(exported->metric); i++) {
+		const struct tally_series *series =
+			tally_metric_get_series_at_index(exported->metric, i);
+
+		family_add(exported->out->page, outlet.family,
+			   series_labels(exported, &outlet, series), histogram_sum(shape, series),
+			   distribution_of(shape, series));
+	}
+}
+
+/* Only the sum and the count of such samples are kept. */
+static const struct distribution *without_buckets(struct page *page, uint64_t count)
+{
+	static const page_number infinity = INFINITY;
+	struct distribution *distribution = page_allocate(page, struct distribution, 1);
+
+	distribution->bounds = &infinity;
+	distribution->bound_count = 1;
+	distribution->cumulative = page_allocate(page, uint64_t, 1);
+	*distribution->cumulative = count;
+	return distribution;
+}
+
+/* A family of its own: folded into a live series, rate() would count it a second time. */
+static void add_expired(struct exported_metric exported, const struct expired *expired)
+{
+	const struct exported_channel *out = exported.out;
+	bool is_histogram = exported.spec.type == FAMILY_HISTOGRAM;
+
+	page_add(out->page, &expired_series_family,
+		 with_identity(out->page, out->labels, exported.metric), expired->series_count);
+	if (kind_is_statistic(tally_metric_get_kind(exported.metric)))
+		return;
+	exported.spec.help = page_printf(out->page, "What the series of %s had when they left.",
+					 tally_metric_get_name(exported.metric));
+	exported.spec.is_native = false;
+
+	struct outlet outlet = open_outlet(&exported, "_expired", exported.spec.type);
+
+	family_add(out->page, outlet.family, outlet.labels,
+		   is_histogram && expired->total.overflow
+			   ? NAN
+			   : exported_value(&exported, &expired->total),
+		   is_histogram ? without_buckets(out->page, (uint64_t)expired->sample_count)
+				: NULL);
+}
+
+/* ---- Metrics */
+
+/* Release 0.1.0 let a negative amount into any sum, and recorded that only in the key. */
+static bool has_fallen(const struct exported_channel *out, const struct tally_metric *metric)
+{
 	const struct tally_series *series;
-	const struct key *bucket;
 
-	for (size_t i = 0; i < declared; i++)
-		bounds[i] = tally_metric_get_bound_at_index(metric, i);
-	for (size_t i = 0; (series = tally_metric_get_series_at_index(metric, i)); i++)
-		for (size_t j = 0; (bucket = bucket_at(out, series, j)); j++)
-			if (total_of(out, bucket)->value)
-				remove_bounds_inside(&histogram, bucket);
-	exposition_add(out->exposition, &omitted_family, labels,
-		       (int64_t)(declared - histogram.bound_count));
 	for (size_t i = 0; (series = tally_metric_get_series_at_index(metric, i)); i++) {
-		if (bucket_at(out, series, 0))
-			add_buckets(&histogram, series, labels);
-		else
-			add_keys(out, series, labels);
+		const struct key *key = series_key_at(out, series, 0);
+
+		if (key && key->can_fall)
+			return true;
 	}
+	return false;
 }
 
-void add_metric(const struct exported_channel *out, const struct tally_metric *metric)
+static enum family_type family_type(const struct exported_channel *out,
+				    const struct tally_metric *metric)
 {
-	bool is_histogram = tally_metric_get_kind(metric) == TALLY_METRIC_KIND_HISTOGRAM;
-	AUTO_FREE char *labels = is_histogram || tally_metric_get_label_count(metric)
-					 ? metric_labels(out, metric)
-					 : NULL;
+	enum tally_metric_kind kind = tally_metric_get_kind(metric);
 
-	if (is_histogram)
-		add_histogram(out, metric, labels);
-	for (size_t i = 0; !is_histogram && i < tally_metric_get_series_count(metric); i++)
-		add_keys(out, tally_metric_get_series_at_index(metric, i), labels);
+	if (kind == TALLY_METRIC_KIND_HISTOGRAM)
+		return FAMILY_HISTOGRAM;
+	if (kind != TALLY_METRIC_KIND_COUNTER || out->lets_totals_fall || has_fallen(out, metric))
+		return FAMILY_GAUGE;
+	return FAMILY_COUNTER;
+}
+
+static struct exported_metric describe(const struct exported_channel *out,
+				       const struct tally_metric *metric)
+{
+	enum tally_metric_kind kind = tally_metric_get_kind(metric);
+	struct exported_metric exported = {
+		.out = out,
+		.metric = metric,
+		.unit = unit_find(tally_metric_get_unit(metric)),
+		.label_names = label_names(out->page, metric),
+		.spec.type = family_type(out, metric),
+		.spec.is_native = !tally_metric_has_listed_bounds(metric),
+		.spec.is_of_ordinary_user = out->is_of_ordinary_user,
+	};
+
+	exported.spec.help =
+		tally_metric_get_description(metric)
+			?: page_printf(out->page, "The %s %s.", tally_metric_kind_name(kind),
+				       tally_metric_get_name(metric));
+	exported.spec.unit = unit_ending(&exported);
+	exported.spec.name = family_name(&exported);
+	return exported;
+}
+
+void add_metrics(const struct exported_channel *out)
+{
+	const struct tally_map_key_set *set = out->channel->key_set;
+
+	for (size_t i = 0; i < tally_map_key_set_get_metric_count(set); i++) {
+		struct exported_metric exported =
+			describe(out, tally_map_key_set_get_metric_at_index(set, i));
+
+		if (exported.spec.type == FAMILY_HISTOGRAM)
+			add_histogram(&exported);
+		else
+			add_values(&exported);
+	}
+	/* Last, so that a metric that is called x_expired keeps its labels. */
+	for (size_t i = 0; i < out->channel->expired_count; i++)
+		add_expired(describe(out, out->channel->expired[i].metric),
+			    &out->channel->expired[i]);
 }

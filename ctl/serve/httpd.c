@@ -11,7 +11,7 @@ int httpd_load(struct httpd *httpd)
 {
 	void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
 
-	if (library && BIND(start_daemon) && BIND(stop_daemon) &&
+	if (library && BIND(start_daemon) && BIND(stop_daemon) && BIND(get_connection_values) &&
 	    BIND(create_response_from_buffer) && BIND(add_response_header) &&
 	    BIND(queue_response) && BIND(destroy_response))
 		return EXIT_OK;

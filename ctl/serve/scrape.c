@@ -7,59 +7,80 @@
 #include "ctl/metrics/session.h"
 #include "ctl/show/health.h"
 
-static const struct family up_family = { "tallyd_up", "gauge",
-					 "Whether the session daemon answered this scrape." };
-static const struct family start_family = { "tallyd_start_time_seconds", "gauge",
-					    "When the session daemon started, in Unix time." };
-static const struct family build_family = { "tallyd_build_info", "gauge",
-					    "1, with the session daemon's release as a label." };
-static const struct family consumer_build_family = {
-	"tallyd_consumer_build_info", "gauge", "1, with the consumer daemon's release as a label."
+static const struct family_spec up_family = {
+	"tallyd_up", FAMILY_GAUGE, .help = "Whether the session daemon answered this scrape."
 };
-static const struct family used_family = { "tallyd_limit_used", "gauge",
-					   "How much of a limit is used." };
-static const struct family limit_family = { "tallyd_limit", "gauge",
-					    "The most that a limit grants." };
-static const struct family refusals_family = { "tallyd_limit_refusals_total", "counter",
-					       "How often a limit has been in the way." };
-static const struct family found_family = { "tallyd_session_found", "gauge",
-					    "Whether a session that was asked for exists." };
-static const struct family channel_family = { "tallyd_channel_up", "gauge",
-					      "Whether this scrape could read the channel." };
+static const struct family_spec start_family = {
+	"tallyd_start_time_seconds", FAMILY_GAUGE,
+	.help = "When the session daemon started, in Unix time.", .unit = "seconds"
+};
+static const struct family_spec build_family = {
+	"tallyd_build_info", FAMILY_GAUGE,
+	.help = "1, with the session daemon's release as a label."
+};
+static const struct family_spec consumer_build_family = {
+	"tallyd_consumer_build_info", FAMILY_GAUGE,
+	.help = "1, with the consumer daemon's release as a label."
+};
+static const struct family_spec used_family = { "tallyd_limit_used", FAMILY_GAUGE,
+						.help = "How much of a limit is used." };
+static const struct family_spec limit_family = { "tallyd_limit", FAMILY_GAUGE,
+						 .help = "The most that a limit grants." };
+static const struct family_spec refusals_family = {
+	"tallyd_limit_refusals", FAMILY_COUNTER, .help = "How often a limit has been in the way."
+};
+static const struct family_spec found_family = {
+	"tallyd_session_found", FAMILY_GAUGE, .help = "Whether a session that was asked for exists."
+};
+static const struct family_spec channel_family = {
+	"tallyd_channel_up", FAMILY_GAUGE, .help = "Whether this scrape could read the channel."
+};
 
 static const struct {
 	enum tally_health_figure figure;
-	struct family family;
+	struct family_spec family;
 } health_metrics[] = {
 	{ TALLY_HEALTH_CONSUMER_UP,
-	  { "tallyd_consumer_up", "gauge", "Whether a consumer daemon is connected." } },
+	  { "tallyd_consumer_up", FAMILY_GAUGE,
+	    .help = "Whether a consumer daemon is connected." } },
 	{ TALLY_HEALTH_CONSUMER_RESTARTS,
-	  { "tallyd_consumer_restarts_total", "counter", "Consumer daemons lost and replaced." } },
+	  { "tallyd_consumer_restarts", FAMILY_COUNTER,
+	    .help = "Consumer daemons lost and replaced." } },
 	{ TALLY_HEALTH_SESSIOND_RESTARTS,
-	  { "tallyd_sessiond_restarts_total", "counter",
-	    "Session daemons that took over from an earlier one." } },
+	  { "tallyd_sessiond_restarts", FAMILY_COUNTER,
+	    .help = "Session daemons that took over from an earlier one." } },
 	{ TALLY_HEALTH_GAPS,
-	  { "tallyd_gaps_total", "counter", "Times that neither daemon held the counts." } },
+	  { "tallyd_gaps", FAMILY_COUNTER, .help = "Times that neither daemon held the counts." } },
 	{ TALLY_HEALTH_JOURNAL_UP,
-	  { "tallyd_journal_up", "gauge", "Whether the journals have every change." } },
+	  { "tallyd_journal_up", FAMILY_GAUGE,
+	    .help = "Whether the journals have every change." } },
 	{ TALLY_HEALTH_JOURNAL_BYTES,
-	  { "tallyd_journal_bytes", "gauge", "The size of the journals." } },
-	{ TALLY_HEALTH_PROCESSES, { "tallyd_processes", "gauge", "Attached processes." } },
-	{ TALLY_HEALTH_SESSIONS, { "tallyd_sessions", "gauge", "Sessions." } },
-	{ TALLY_HEALTH_CHANNELS, { "tallyd_channels", "gauge", "Map channels." } },
-	{ TALLY_HEALTH_TRIGGERS, { "tallyd_triggers", "gauge", "Triggers." } },
+	  { "tallyd_journal_bytes", FAMILY_GAUGE, .help = "The size of the journals.",
+	    .unit = "bytes" } },
+	{ TALLY_HEALTH_PROCESSES,
+	  { "tallyd_processes", FAMILY_GAUGE, .help = "Attached processes." } },
+	{ TALLY_HEALTH_SESSIONS, { "tallyd_sessions", FAMILY_GAUGE, .help = "Sessions." } },
+	{ TALLY_HEALTH_CHANNELS, { "tallyd_channels", FAMILY_GAUGE, .help = "Map channels." } },
+	{ TALLY_HEALTH_TRIGGERS, { "tallyd_triggers", FAMILY_GAUGE, .help = "Triggers." } },
 	{ TALLY_HEALTH_SEGMENT_BYTES,
-	  { "tallyd_segment_bytes", "gauge", "Shared memory that user channels have touched." } },
+	  { "tallyd_segment_bytes", FAMILY_GAUGE,
+	    .help = "Shared memory that user channels have touched.", .unit = "bytes" } },
 	{ TALLY_HEALTH_SESSIOND_MEMORY,
-	  { "tallyd_sessiond_memory_bytes", "gauge", "Resident memory of the session daemon." } },
+	  { "tallyd_sessiond_memory_bytes", FAMILY_GAUGE,
+	    .help = "Resident memory of the session daemon.", .unit = "bytes" } },
 	{ TALLY_HEALTH_CONSUMER_MEMORY,
-	  { "tallyd_consumer_memory_bytes", "gauge", "Resident memory of the consumer daemon." } },
+	  { "tallyd_consumer_memory_bytes", FAMILY_GAUGE,
+	    .help = "Resident memory of the consumer daemon.", .unit = "bytes" } },
 };
 
 struct pass {
 	struct scraper *scraper;
 	struct tally *handle;
-	struct exposition *exposition;
+	struct page *page;
+};
+
+struct sessions {
+	ARRAY(const struct tally_session_info *);
 };
 
 static bool is_unreachable(enum tally_error error)
@@ -67,28 +88,25 @@ static bool is_unreachable(enum tally_error error)
 	return exit_status_of(error) == EXIT_UNREACHABLE;
 }
 
-static void add_release(const struct pass *pass, const struct family *family, const char *release)
+static void add_release(const struct pass *pass, const struct family_spec *family,
+			const char *release)
 {
-	AUTO_FREE char *labels = release ? labels_with(NULL, "release", release) : NULL;
-
-	if (labels)
-		exposition_add(pass->exposition, family, labels, 1);
+	if (release)
+		page_add(pass->page, family, page_label(pass->page, NULL, "release", release), 1);
 }
 
 static void add_quota(const struct pass *pass, const struct tally_quota *quota)
 {
-	AUTO_FREE char *labels = labels_with(NULL, "limit", tally_quota_get_name(quota));
+	const struct label *labels =
+		page_label(pass->page, NULL, "limit", tally_quota_get_name(quota));
 	AUTO_FREE char *uid = text_format("%" PRIu32, tally_quota_get_uid(quota));
 
-	labels_add(&labels, "scope", quota_scope_text(quota));
+	labels = page_label(pass->page, labels, "scope", quota_scope_text(quota));
 	if (tally_quota_get_scope(quota) == TALLY_QUOTA_SCOPE_USER)
-		labels_add(&labels, "uid", uid);
-	exposition_add(pass->exposition, &used_family, labels,
-		       (int64_t)tally_quota_get_used(quota));
-	exposition_add(pass->exposition, &limit_family, labels,
-		       (int64_t)tally_quota_get_limit(quota));
-	exposition_add(pass->exposition, &refusals_family, labels,
-		       (int64_t)tally_quota_get_refusals(quota));
+		labels = page_label(pass->page, labels, "uid", uid);
+	page_add(pass->page, &used_family, labels, tally_quota_get_used(quota));
+	page_add(pass->page, &limit_family, labels, tally_quota_get_limit(quota));
+	page_add(pass->page, &refusals_family, labels, tally_quota_get_refusals(quota));
 }
 
 static enum tally_error add_health(const struct pass *pass)
@@ -104,11 +122,10 @@ static enum tally_error add_health(const struct pass *pass)
 	for (size_t i = 0; i < tally_health_get_quota_count(health); i++)
 		add_quota(pass, tally_health_get_quota_at_index(health, i));
 	if (tally_health_get(health, TALLY_HEALTH_START_TIME, &value))
-		exposition_add_seconds(pass->exposition, &start_family, NULL, value);
+		page_add(pass->page, &start_family, NULL, value / 1e9L);
 	for (size_t i = 0; i < ARRAY_LENGTH(health_metrics); i++) {
 		if (tally_health_get(health, health_metrics[i].figure, &value))
-			exposition_add(pass->exposition, &health_metrics[i].family, NULL,
-				       (int64_t)value);
+			page_add(pass->page, &health_metrics[i].family, NULL, value);
 	}
 	return TALLY_OK;
 }
@@ -119,13 +136,13 @@ static enum tally_error add_channel(const struct pass *pass,
 				    const struct tally_map_channel *channel)
 {
 	AUTO(reading) reading = NULL;
-	AUTO_FREE char *labels = channel_labels(session, channel);
+	const struct label *labels = channel_labels(pass->page, session, channel);
 	int status =
 		reading_of_channel(pass->scraper->client, channel, TALLY_SNAPSHOT_TOTALS, &reading);
 
-	exposition_add(pass->exposition, &channel_family, labels, !status);
+	page_add(pass->page, &channel_family, labels, !status);
 	if (!status)
-		metrics_add_channels(pass->exposition, reading);
+		metrics_add_channels(pass->page, reading);
 	return status == EXIT_UNREACHABLE ? tally_errno(pass->handle) : TALLY_OK;
 }
 
@@ -135,59 +152,100 @@ static enum tally_error add_session(const struct pass *pass,
 {
 	enum tally_error error = TALLY_OK;
 
-	metrics_add_session(pass->exposition, session);
+	metrics_add_session(pass->page, session);
 	for (size_t i = 0; !error && i < tally_session_info_get_channel_count(session); i++)
 		error = add_channel(pass, session,
 				    tally_session_info_get_channel_at_index(session, i));
 	return error;
 }
 
-static enum tally_error add_named_session(const struct pass *pass, const char *name)
+/* Who comes first gets a name that two want: administrators, and then the older session. */
+static int compare_sessions(const void *left, const void *right)
 {
-	AUTO(tally_session_info) session = NULL;
-	AUTO_FREE char *labels = labels_with(NULL, "session", name);
+	const struct tally_session_info *a = *(const struct tally_session_info *const *)left;
+	const struct tally_session_info *b = *(const struct tally_session_info *const *)right;
+
+	return COMPARE(tally_session_info_is_of_administrator(b),
+		       tally_session_info_is_of_administrator(a))
+		       ?: COMPARE(tally_session_info_get_id(a), tally_session_info_get_id(b));
+}
+
+static enum tally_error add_sessions(const struct pass *pass, struct sessions *sessions)
+{
+	enum tally_error error = TALLY_OK;
+
+	array_sort(sessions, compare_sessions);
+	for (size_t i = 0; !error && i < sessions->count; i++)
+		if (!i || compare_sessions(&sessions->items[i - 1], &sessions->items[i]))
+			error = add_session(pass, sessions->items[i]);
+	return error;
+}
+
+static enum tally_error find_session(const struct pass *pass, const char *name,
+				     struct sessions *sessions)
+{
+	struct tally_session_info *session = NULL;
 	enum tally_error error = tally_get_session(pass->handle, name, &session);
 
 	if (is_unreachable(error))
 		return error;
-	exposition_add(pass->exposition, &found_family, labels, !error);
-	return error ? TALLY_OK : add_session(pass, session);
+	page_add(pass->page, &found_family, page_label(pass->page, NULL, "session", name), !error);
+	if (!error)
+		must_append(sessions, session);
+	return TALLY_OK;
+}
+
+static enum tally_error add_named_sessions(const struct pass *pass)
+{
+	struct sessions sessions = { 0 };
+	enum tally_error error = TALLY_OK;
+
+	for (char *const *name = pass->scraper->sessions; !error && *name; name++)
+		error = find_session(pass, *name, &sessions);
+	if (!error)
+		error = add_sessions(pass, &sessions);
+	array_for_each (session, &sessions)
+		tally_session_info_destroy((struct tally_session_info *)*session);
+	free(sessions.items);
+	return error;
 }
 
 static enum tally_error add_all_sessions(const struct pass *pass)
 {
-	AUTO(tally_session_info_set) sessions = NULL;
-	enum tally_error error = tally_list_sessions(pass->handle, &sessions);
+	AUTO(tally_session_info_set) set = NULL;
+	struct sessions sessions = { 0 };
+	enum tally_error error = tally_list_sessions(pass->handle, &set);
 
-	for (size_t i = 0; !error && i < tally_session_info_set_get_count(sessions); i++)
-		error = add_session(pass, tally_session_info_set_get_at_index(sessions, i));
+	for (size_t i = 0; !error && i < tally_session_info_set_get_count(set); i++)
+		must_append(&sessions, tally_session_info_set_get_at_index(set, i));
+	if (!error)
+		error = add_sessions(pass, &sessions);
+	free(sessions.items);
 	return error;
 }
 
-static enum tally_error read_daemon(struct scraper *scraper, struct exposition *exposition)
+static enum tally_error read_daemon(struct scraper *scraper, struct page *page)
 {
-	struct pass pass = { scraper, scraper->client->handle, exposition };
+	struct pass pass = { scraper, scraper->client->handle, page };
 	enum tally_error error = tally_connect(pass.handle);
 
 	if (!error)
 		error = add_health(&pass);
-	if (!error && !*scraper->sessions)
-		return add_all_sessions(&pass);
-	for (char *const *name = scraper->sessions; !error && *name; name++)
-		error = add_named_session(&pass, *name);
-	return error;
+	if (error)
+		return error;
+	return *scraper->sessions ? add_named_sessions(&pass) : add_all_sessions(&pass);
 }
 
-void scrape(struct scraper *scraper, FILE *stream)
+struct page *scrape(struct scraper *scraper)
 {
-	AUTO(exposition) exposition = exposition_new();
-	enum tally_error error = read_daemon(scraper, exposition);
+	struct page *page = page_new();
+	enum tally_error error = read_daemon(scraper, page);
 
 	if (error && !scraper->is_down)
 		WARN("%s", tally_errmsg(scraper->client->handle, error));
 	else if (!error && scraper->is_down)
 		complain("the session daemon answers again");
 	scraper->is_down = error;
-	exposition_add(exposition, &up_family, NULL, !error);
-	exposition_write(exposition, stream);
+	page_add(page, &up_family, NULL, !error);
+	return page;
 }

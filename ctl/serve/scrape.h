@@ -1,9 +1,8 @@
 /* One reading of the daemon. It never fails: what could not be read is itself a metric. */
 #pragma once
 
-#include <stdio.h>
-
 #include "ctl/client/client.h"
+#include "ctl/metrics/page.h"
 
 struct scraper {
 	struct client *client;
@@ -11,4 +10,5 @@ struct scraper {
 	bool is_down;          /* as of the last scrape, so that only changes are logged */
 };
 
-void scrape(struct scraper *scraper, FILE *stream);
+/* The caller frees the page. */
+struct page *scrape(struct scraper *scraper);

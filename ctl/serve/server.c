@@ -1,17 +1,21 @@
 #include "ctl/serve/server.h"
 
 #include <string.h>
+#include <zlib.h>
 
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
+#include "ctl/metrics/writers.h"
+#include "ctl/serve/accept.h"
 #include "ctl/serve/httpd.h"
 
 #define CONNECTION_LIMIT 64u
 /* So that one client cannot take them all. */
 #define CONNECTION_LIMIT_PER_ADDRESS 16u
 
-#define PLAIN_TYPE "text/plain; charset=utf-8"
-#define METRICS_TYPE "text/plain; version=0.0.4; charset=utf-8"
+/* For deflateInit2(), which has no names for them. */
+#define WITH_GZIP_HEADER 16
+#define DEFAULT_MEMORY_LEVEL 8
 
 struct server {
 	struct httpd httpd;
@@ -19,15 +23,43 @@ struct server {
 	struct MHD_Daemon *daemon;
 };
 
-/* Takes @body over. */
-static enum MHD_Result respond(const struct httpd *httpd, struct MHD_Connection *connection,
-			       unsigned int status, const char *type, char *body)
-{
-	struct MHD_Response *response =
-		must(httpd->create_response_from_buffer(strlen(body), body, MHD_RESPMEM_MUST_FREE));
+/* Of those that a client likes equally, it gets the first. So does one that likes none. */
+static const struct page_format {
+	const char *type;
+	void (*write)(const struct page *page, FILE *stream);
+} formats[] = {
+	{ "text/plain; version=0.0.4; charset=utf-8", page_write_text },
+	{ "application/openmetrics-text; version=1.0.0; charset=utf-8", page_write_openmetrics },
+	{ "application/vnd.google.protobuf; proto=io.prometheus.client.MetricFamily; "
+	  "encoding=delimited",
+	  page_write_protobuf },
+};
 
-	httpd->add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+/* A request's headers of these names, each as one list, or NULL. */
+struct wishes {
+	char *types;
+	char *encodings;
+};
+
+struct body {
+	char *data;
+	size_t size;
+	const char *type;
+	bool is_gzip;
+};
+
+/* Takes the body's data over. */
+static enum MHD_Result respond(const struct httpd *httpd, struct MHD_Connection *connection,
+			       unsigned int status, struct body body)
+{
+	struct MHD_Response *response = must(
+		httpd->create_response_from_buffer(body.size, body.data, MHD_RESPMEM_MUST_FREE));
+
+	httpd->add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, body.type);
 	httpd->add_response_header(response, "X-Content-Type-Options", "nosniff");
+	httpd->add_response_header(response, MHD_HTTP_HEADER_VARY, "Accept, Accept-Encoding");
+	if (body.is_gzip)
+		httpd->add_response_header(response, MHD_HTTP_HEADER_CONTENT_ENCODING, "gzip");
 	if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
 		httpd->add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
 
@@ -40,23 +72,85 @@ static enum MHD_Result respond(const struct httpd *httpd, struct MHD_Connection 
 static enum MHD_Result point_to_metrics(const struct httpd *httpd,
 					struct MHD_Connection *connection, unsigned int status)
 {
-	return respond(httpd, connection, status, PLAIN_TYPE,
-		       text_format("Tally's metrics are at GET /metrics\n"));
+	char *text = text_format("Tally's metrics are at GET /metrics\n");
+
+	return respond(httpd, connection, status,
+		       (struct body){ text, strlen(text), .type = "text/plain; charset=utf-8" });
+}
+
+static enum MHD_Result note_header(void *context, enum MHD_ValueKind kind, const char *name,
+				   const char *value)
+{
+	struct wishes *wishes = context;
+
+	(void)kind;
+	if (value && strcasecmp(name, MHD_HTTP_HEADER_ACCEPT) == 0)
+		text_join(&wishes->types, ",", value);
+	if (value && strcasecmp(name, MHD_HTTP_HEADER_ACCEPT_ENCODING) == 0)
+		text_join(&wishes->encodings, ",", value);
+	return MHD_YES;
+}
+
+static const struct page_format *choose_format(const char *header)
+{
+	const struct page_format *best = formats;
+
+	for (size_t i = 1; i < ARRAY_LENGTH(formats); i++)
+		if (accept_weight(header, formats[i].type, 0) >
+		    accept_weight(header, best->type, 0))
+			best = &formats[i];
+	return best;
+}
+
+static bool prefers_gzip(const char *header)
+{
+	double weight = accept_weight(header, "gzip", 0);
+
+	return weight > 0 && weight >= accept_weight(header, "identity", 0);
+}
+
+/* At the fastest level, since a page repeats itself so much that the others gain little. */
+static void compress_body(struct body *body)
+{
+	z_stream stream = { .next_in = (Bytef *)body->data, .avail_in = (uInt)body->size };
+
+	must_have(deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + WITH_GZIP_HEADER,
+			       DEFAULT_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) == Z_OK);
+	stream.avail_out = (uInt)deflateBound(&stream, body->size);
+
+	Bytef *packed = stream.next_out = must(malloc(stream.avail_out));
+
+	must_have(deflate(&stream, Z_FINISH) == Z_STREAM_END);
+	free(body->data);
+	*body = (struct body){ (char *)packed, stream.total_out, body->type, .is_gzip = true };
+	deflateEnd(&stream);
+}
+
+static struct body write_body(struct scraper *scraper, const struct page_format *format)
+{
+	AUTO(page) page = scrape(scraper);
+	struct body body = { .type = format->type };
+	FILE *stream = must(open_memstream(&body.data, &body.size));
+
+	format->write(page, stream);
+	must_have(!ferror(stream) && fclose(stream) == 0);
+	return body;
 }
 
 static enum MHD_Result send_metrics(const struct server *server, struct MHD_Connection *connection)
 {
-	char *body = NULL;
-	size_t size;
-	FILE *stream = must(open_memstream(&body, &size));
+	struct wishes wishes = { 0 };
 
-	scrape(server->scraper, stream);
+	server->httpd.get_connection_values(connection, MHD_HEADER_KIND, note_header, &wishes);
 
-	bool is_whole = !ferror(stream);
+	struct body body = write_body(server->scraper, choose_format(wishes.types));
 
-	is_whole &= fclose(stream) == 0;
-	return respond(&server->httpd, connection, MHD_HTTP_OK, METRICS_TYPE,
-		       must(is_whole ? body : NULL));
+	/* zlib counts in 32 bits. */
+	if (prefers_gzip(wishes.encodings) && body.size <= INT32_MAX)
+		compress_body(&body);
+	free(wishes.types);
+	free(wishes.encodings);
+	return respond(&server->httpd, connection, MHD_HTTP_OK, body);
 }
 
 /* Called once with the headers, then with each piece of a body, and once more at the end. */

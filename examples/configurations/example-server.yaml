@@ -20,14 +20,19 @@ triggers:
           channel: web
           key: requests
           by: [route, status]
+          description: Requests that were answered
       - incr-map-value:
           channel: web
           key: bytes
           amount: bytes
+          unit: bytes
+          description: Size of the responses
       - incr-map-value:
           channel: web
           key: latency_us
           histogram: latency_us
+          unit: us
+          description: Time taken to answer a request
 
   - name: shop-errors
     condition:
@@ -39,3 +44,4 @@ triggers:
         channel: web
         key: errors
         by: route
+        description: Requests that were answered with an error

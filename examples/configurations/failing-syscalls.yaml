@@ -22,3 +22,4 @@ triggers:
         channel: failures
         key: '{event_name}'
         by: [$ctx.procname, errno]
+        description: System calls that failed

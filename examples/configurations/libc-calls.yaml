@@ -21,6 +21,7 @@ triggers:
         channel: calls
         key: '{event_name}'
         by: $ctx.procname
+        description: Calls of a function of libc
 
   - name: libc-failures
     condition:
@@ -35,3 +36,4 @@ triggers:
         channel: calls
         key: '{event_name}:failed'
         by: [$ctx.procname, errno]
+        description: Calls of a function of libc that failed

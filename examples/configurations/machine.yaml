@@ -14,14 +14,19 @@ triggers:
       event-rule-matches:
         type: kernel:pmu
         name: page-faults
-    action: &count
+    action:
       incr-map-value:
         channel: kernel
         key: '{event_name}'
+        description: Page faults of the whole machine
 
   - name: machine-context-switches
     condition:
       event-rule-matches:
         type: kernel:pmu
         name: context-switches
-    action: *count
+    action:
+      incr-map-value:
+        channel: kernel
+        key: '{event_name}'
+        description: Context switches of the whole machine

@@ -20,3 +20,5 @@ triggers:
         key: '{event_name}'
         histogram: duration
         buckets: [1000, 10000, 100000, 1000000, 10000000, 100000000, 1000000000]
+        unit: ns
+        description: Time from the entry of a system call to its exit

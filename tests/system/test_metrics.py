@@ -93,7 +93,7 @@ class Declarations(Metrics):
         self.count("open", "app:ping", "--by=$ctx.procname", "--amount=-1")
         self.emit("item", 1)
         self.assertEqual(self.metrics()["open"]["kind"], "gauge")
-        self.assertIn("# TYPE tally_open_value gauge\n", self.prometheus())
+        self.assertIn("# TYPE tally_open gauge\n", self.prometheus())
 
     def test_a_typed_key_joins_the_metric_that_it_spells(self):
         self.add_value('k{colour="black"}', 5)
@@ -114,7 +114,7 @@ class Declarations(Metrics):
         self.count_latency()
         self.emit("item", 1, "value", 1)
         self.assertIn('# HELP tally_k_total A "\\\\" é\n', self.prometheus())
-        self.assertIn("# HELP tally_h Time to answer\n", self.prometheus())
+        self.assertIn("# HELP tally_h_seconds Time to answer\n", self.prometheus())
 
     def test_tables_give_the_unit(self):
         self.count("k", "app:ping", "--unit=pings")

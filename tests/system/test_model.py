@@ -11,6 +11,7 @@ import dataclasses
 import json
 import math
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -19,7 +20,7 @@ import operations
 import reference
 from reference import Key, Site, Value
 from restarts import RestartTest
-from test_prometheus import Page
+from test_prometheus import COMPACT_BOUNDS, Page
 
 FIRST_SEED, _, LAST_SEED = os.environ.get("TALLY_MODEL_SEEDS", "1-6").partition("-")
 STEPS = int(os.environ.get("TALLY_MODEL_STEPS", "200"))
@@ -36,6 +37,11 @@ SITES = {
     "lost": Site("disk:lost", "CRIT"),
     "long": Site("app:event_with_a_long_name"),
 }
+
+
+def exported_bounds(bounds):
+    is_default = bounds == set(reference.DEFAULT_BOUNDS)
+    return set(map(json.loads, COMPACT_BOUNDS[:-1])) if is_default else bounds
 
 
 def events_of(step, count, *values):
@@ -298,29 +304,33 @@ class ModelTest(RestartTest):
         self.read_totals(session)
         page = Page(self.ctl("export-maps", f"--session={session}", "--format=prometheus"))
         for name, channel in self.model.sessions[session].channels.items():
-            # {(key, labels): {(family, le): value}}
+            # {(family, fields): {(sample, le): value}}
             series = collections.defaultdict(dict)
-            for family, labels, value in page.samples:
-                if family.startswith("tally_") and labels["channel"] == name:
-                    fields = labels["by"].split(",") if labels.get("by") else []
-                    key = Key(labels["key"], tuple((field, harness.unescaped(labels[field]))
-                                                   for field in fields))
-                    series[key][family, labels.get("le")] = value
+            for sample, labels, value in page.rule_samples():
+                if labels["channel"] == name:
+                    fields = tuple((field, harness.unescaped(text)) for field, text in labels.items()
+                                   if field not in ("session", "channel", "key", "by", "le"))
+                    family = re.sub("_(total|buckets?|(count|sum)(_value)?)$", "", sample)
+                    series[family, fields][sample, labels.get("le")] = value
             totals = channel.totals()
-            self.assertCountEqual(series, {key.with_part(None) for key in totals}, name)
-            for key, samples in series.items():
-                check = self.check_counter if key in totals else self.check_histogram
-                check(channel, totals, key, samples)
+            keys = {(self.family_of(key), key.labels): key.with_part(None) for key in totals}
+            self.assertLessEqual(set(keys), set(series), name)
+            for (family, fields), samples in series.items():
+                if key := keys.get((family, fields)):
+                    check = self.check_counter if key in totals else self.check_histogram
+                    check(channel, totals, key, samples)
+                else:
+                    self.assertFalse(fields or any(samples.values()), f"{family} is not declared")
 
     @staticmethod
     def family_of(key):
         return "tally_" + "".join(letter if letter.isalnum() else "_" for letter in key.name)
 
     def check_counter(self, channel, totals, key, samples):
-        family = self.family_of(key) if key.labels else "tally_key"
-        falls = channel.can_fall() or totals[key].overflow or key in channel.signed
-        self.assertIn(samples, [{(f"{family}_{suffix}", None): totals[key].number}
-                                for suffix in (["value"] if falls else ["value", "total"])], key)
+        family, number = self.family_of(key), totals[key].number
+        gauge, counter = {(family, None): number}, {(f"{family}_total", None): number % 2**64}
+        self.assertIn(samples, [gauge] if channel.can_fall() or key in channel.signed else
+                      [gauge, counter], key)
 
     def check_histogram(self, channel, totals, key, samples):
         family, total = self.family_of(key), totals[key.with_part("sum")]
@@ -329,14 +339,18 @@ class ModelTest(RestartTest):
         occupied = [other for other, value in totals.items()
                     if other.is_bucket() and value.number and other.name == key.name and
                     list(dict(other.labels)) == list(dict(key.labels))]
-        bounds = {int(le) for _, le in samples if le not in (None, "+Inf")}
+        bounds = {json.loads(le) for _, le in samples if le not in (None, "+Inf")}
         own = [other for other in occupied if other.labels == key.labels]
         self.assertFalse([(str(other), bound) for other in own for bound in bounds
-                          if other.part.is_cut_by(bound)], "a bound cuts through a bucket")
+                          if other.part.is_cut_by(math.floor(bound))], "a bound cuts through a bucket")
         if declared := self.model.declared_bounds(channel, key):
-            least, most = ({bound for bound in each if not
-                            any(other.part.is_cut_by(bound) for other in occupied)}
+            least, most = ({bound for bound in exported_bounds(each) if not
+                            any(other.part.is_cut_by(math.floor(bound)) for other in occupied)}
                            for each in declared)
+            # Which of the two it is may be open, too.
+            if declared[1] == set(reference.DEFAULT_BOUNDS):
+                most |= declared[1]
+                least = least if declared[0] == declared[1] else least & most
             self.assertTrue(least <= bounds <= most, f"{key} has {bounds}, for {least} to {most}")
 
         count = totals[key.with_part("count")].number

@@ -254,7 +254,7 @@ class Pretended(PmuTest):
     def test_an_event_that_has_not_had_its_turn_is_not_counted(self):
         self.assertEqual(self.totals("k"), {"cycles": None})
         self.assertRegex(self.ctl("show-maps"), r"(?s)cycles.*not counted.*has not had its turn")
-        self.assertEqual(self.metric("tally_key_total"), {})
+        self.assertEqual(self.metric("tally_cycles_total"), {})
         self.assertEqual(self.metric("tallyd_key_estimate"), {})
 
     def test_every_format_has_the_raw_count_and_marks_the_estimate(self):
@@ -278,8 +278,8 @@ class Pretended(PmuTest):
         seen = []
         for figures in (100, 4000, 1000), (101, 8000, 4000):
             self.pretend(*figures)
-            seen.append([self.metric(name)["cycles"] / CPUS
-                         for name in ("tally_key_total", "tallyd_key_estimate")])
+            seen.append([sum(self.metric(name).values()) / CPUS
+                         for name in ("tally_cycles_total", "tallyd_key_estimate")])
         self.assertEqual(seen, [[100, 400], [101, 202]])
 
     def test_a_clear_forgets_that_the_pmu_was_shared(self):

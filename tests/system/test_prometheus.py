@@ -16,8 +16,11 @@ import harness
 import tracing
 
 LABEL = re.compile(r'([a-zA-Z_]\w*)="((?:[^"\\\n]|\\[\\"n])*)"')
-SAMPLE = re.compile(rf"(\w+)(?:\{{((?:{LABEL.pattern},?)+)\}})? (?P<value>-?[\d.]+|NaN)")
-POWERS_OF_TWO = ["-1", "0", *(str(2**power) for power in range(63)), "+Inf"]
+SAMPLE = re.compile(rf"(\w+)(?:\{{((?:{LABEL.pattern},?)+)\}})? "
+                    r"(?P<value>-?[\d.]+(e[-+]\d+)?|NaN)")
+# Those of a default histogram with no unit.
+COMPACT_BOUNDS = ["0", *(str(2**power) for power in range(-8, 33)
+                         if power % 2 == 0 or 2 <= power <= 20), "+Inf"]
 
 
 def unquote(value):
@@ -56,16 +59,22 @@ class Page:
                 sums[labels.get(label)] += value
         return dict(sums)
 
+    def rule_types(self):
+        return {name: kind for name, kind in self.types.items() if not name.startswith("tallyd_")}
+
+    def rule_samples(self):
+        return [sample for sample in self.samples if not sample[0].startswith("tallyd_")]
+
     def value(self, metric, **wanted):
         return self.by(None, metric, **wanted).get(None)
 
 
-def request(address, path, method="GET"):
+def request(address, path, method="GET", headers={}):
     connection = http.client.HTTPConnection(*address, timeout=harness.PATIENCE)
     try:
-        connection.request(method, path)
+        connection.request(method, path, headers=headers)
         response = connection.getresponse()
-        return response, response.read().decode()
+        return response, response.read()
     finally:
         connection.close()
 
@@ -97,7 +106,7 @@ class Metrics(harness.TallyTest):
         response, text = request(server.address, "/metrics")
         self.assertEqual(response.status, 200)
         self.assertIn("version=0.0.4", response.headers["Content-Type"])
-        return Page(text)
+        return Page(text.decode())
 
     def add_awkward_keys(self):
         for name in ("a.b", "a-b", "a_b", "A_B", "a_b_total", "x_count", "key"):
@@ -117,7 +126,7 @@ class KernelChannels(tracing.TracingTest, Metrics):
         self.emit("ping", 2)
         self.app.do("seek", 3, 0, 0)
         self.assertEqual(self.export().by("channel_type", "tally_k_total"),
-                         {"user": 2, "kernel": 3})
+                         {None: 2, "kernel": 3})
 
     def test_a_histogram_has_its_triggers_bounds_however_the_rule_spells_the_event(self):
         self.start()
@@ -132,15 +141,36 @@ class KernelChannels(tracing.TracingTest, Metrics):
 
 
 class Keys(Metrics):
-    def test_fields_become_labels_and_other_keys_go_to_one_metric(self):
+    def test_a_metric_is_a_family_and_its_fields_are_labels(self):
         self.count_pings()
         self.count("app:items", "app:item", "--by=colour")
         self.emit("item", 4, "ping", 3)
         page = self.export()
-        self.assertEqual(page.by("colour", "tally_app_items_total", session="s", channel="c"),
-                         {"red": 2, "green": 1, "blue": 1})
-        self.assertEqual(page.by("key", "tally_key_total"), {"pings": 3})
-        self.assertEqual(page.types["tally_app_items_total"], "counter")
+        place = {"session": "s", "channel": "c"}
+        self.assertCountEqual(page.rule_samples(), [
+            ("tally_pings_total", place, 3),
+            *(("tally_app_items_total", place | {"colour": colour}, value)
+              for colour, value in {"red": 2, "green": 1, "blue": 1}.items())])
+        self.assertEqual(page.rule_types(),
+                         {"tally_app_items_total": "counter", "tally_pings_total": "counter"})
+
+    def test_names_end_in_the_base_unit_and_values_are_scaled_to_it(self):
+        self.session()
+        for name, unit in (("wait_us", "us"), ("busy", "ms"), ("bytes", "B"), ("heap_kib", "KiB"),
+                           ("full", "%"), ("sent_total", "packets"), ("cpu_seconds", "ns")):
+            self.count(name, "app:sample", "--amount=u", f"--unit={unit}")
+        self.count("lag", "app:sample", "--histogram=u", "--unit=us", "--buckets=10,2500")
+        self.emit("sample", 1, 0, 30, 0, "")
+        page = self.export()
+        self.assertEqual(page.by("le", "tally_lag_seconds_bucket"),
+                         {"1e-05": 0, "0.0025": 1, "+Inf": 1})
+        self.assertEqual({name: value for name, labels, value in page.rule_samples()
+                          if "le" not in labels}, {
+            "tally_wait_seconds_total": 30e-6, "tally_busy_seconds_total": 0.03,
+            "tally_bytes_total": 30, "tally_heap_bytes_total": 30720,
+            "tally_full_ratio_total": 0.3, "tally_sent_packets_total": 30,
+            "tally_cpu_seconds_total": 30e-9, "tally_lag_seconds_sum": 30e-6,
+            "tally_lag_seconds_count": 1})
 
     def test_any_bytes_stay_distinct_and_harmless(self):
         texts = ['"', "\\", "\n", "\\n", "\x1b[2J", "\udcff", "\\xff", "\udced\udca0\udc80",
@@ -151,7 +181,7 @@ class Keys(Metrics):
         self.ctl("add-value", "--channel=c", '--key=k{text="\udcff\n')
         page = self.export()
         self.assertCountEqual(map(harness.unescaped, page.by("text", "tally_k_total")), texts)
-        self.assertEqual(page.by("key", "tally_key_total"), {'k{text="\\xff\n': 1})
+        self.assertEqual(page.value("tally_k_text_____total"), 1)
         self.assertIn("中文", page.text)
         self.assertNotRegex(page.text, "[\x1b\x9b]")
 
@@ -160,9 +190,9 @@ class Keys(Metrics):
         self.add_awkward_keys()
         page = self.export()
         self.assertEqual(page.by("key", "tally_a_b_total"),
-                         dict.fromkeys(["a.b", "a-b", "a_b", "A_B", "a_b_total"], 1))
-        self.assertEqual(page.by("key", "tally_x_count"), {"x": 1})
-        self.assertEqual(page.by("key", "tally_x_count_total"), {"x_count": 1})
+                         dict.fromkeys([None, "a-b", "a_b", "A_B", "a_b_total"], 1))
+        self.assertEqual(page.value("tally_x_count"), 1)
+        self.assertEqual(page.by("key", "tally_x_count_total"), {None: 1, "x_count": 1})
         self.assertEqual(page.types["tally_x_count_samples"], "histogram")
 
     def test_no_key_renames_another(self):
@@ -170,10 +200,10 @@ class Keys(Metrics):
         self.count("a b", "app:sample", "--by=text", rule=["--filter=s == 1"])
         self.count("x", "app:sample", "--by=u", "--histogram=s", rule=["--filter=s == 1"])
         self.emit("value", 1)
-        before = [sample for sample in self.export().samples if sample[0].startswith("tally_")]
+        before = self.export().rule_samples()
         self.add_awkward_keys()
         after = self.export().samples
-        self.assertEqual(len(before), 1 + len(POWERS_OF_TWO) + 2)
+        self.assertEqual(len(before), 1 + len(COMPACT_BOUNDS) + 2)
         self.assertEqual([sample for sample in before if sample not in after], [])
 
     def test_the_order_of_fields_and_empty_ones_keep_keys_apart(self):
@@ -182,7 +212,7 @@ class Keys(Metrics):
             self.count("k", "app:sample", *(f"--by={field}" for field in fields))
         self.emit("value", 1)
         self.assertEqual(self.export().by("by", "tally_k_total"),
-                         {"s": 1, "s,text": 1, "text,s": 1})
+                         {None: 1, "s,text": 1, "text,s": 1})
 
     def test_fields_give_way_to_labels_that_have_a_meaning(self):
         self.session()
@@ -215,22 +245,38 @@ class Keys(Metrics):
         self.count("h", "app:sample", "--histogram=s", "--buckets=5", channel="forgets")
         self.launch("ping", 1, "value", 3)
         page = self.export()
-        self.assertEqual(page.by("channel", "tally_key_value"),
-                         {"c": -2, "forgets": 1, "narrow": 1})
+        self.assertEqual(page.by("channel", "tally_k"), {"c": -2, "forgets": 1, "narrow": 1})
         self.assertEqual(page.by("le", "tally_h_buckets"), {"5": 1, "+Inf": 1})
-        self.assertEqual({name: kind for name, kind in page.types.items() if "tally_" in name},
-                         {"tally_key_value": "gauge", "tally_h_buckets": "untyped",
+        self.assertEqual(page.rule_types(),
+                         {"tally_k": "gauge", "tally_h_buckets": "untyped",
                           "tally_h_count_value": "gauge", "tally_h_sum_value": "gauge"})
 
-    def test_a_sum_by_label_is_a_counter_unless_its_amount_can_be_negative(self):
+    def test_a_family_has_the_kind_that_was_declared(self):
         self.session()
-        for name, amount in ("unsigned", "u"), ("signed", "s"), ("up", 2), ("down", -2):
-            self.count(name, "app:sample", "--by=text", f"--amount={amount}")
+        self.count("up", "app:sample", "--by=text", "--amount=2")
+        self.count("down", "app:sample", "--by=text", "--amount=-2")
+        self.count("level_total", "app:sample", "--by=text", "--amount=s", "--gauge")
         self.emit("sample", 1, 3, 4, 0, "a")
-        types = self.export().types
-        self.assertEqual({name: kind for name, kind in types.items() if "tally_" in name},
-                         {"tally_unsigned_total": "counter", "tally_up_total": "counter",
-                          "tally_signed_value": "gauge", "tally_down_value": "gauge"})
+        self.assertEqual(self.export().rule_types(), {
+            "tally_up_total": "counter", "tally_down": "gauge", "tally_level_total_value": "gauge"})
+
+    def test_a_counter_past_int64_max_is_still_a_counter_and_goes_on_up(self):
+        self.session()
+        self.count("k", "app:sample", "--amount=u")
+        self.emit("sample", 2, 0, 2**63 - 1, 0, "")
+        page = self.export()
+        self.assertEqual(page.rule_types(), {"tally_k_total": "counter"})
+        self.assertEqual(page.value("tally_k_total"), 2**64 - 2)
+
+    def test_of_a_gauge_and_a_histogram_with_one_name_the_later_gives_way(self):
+        self.session()
+        gauge, histogram = ["--amount=s", "--gauge"], ["--histogram=s"]
+        for name, options in ("x", gauge), ("x", histogram), ("y", histogram), ("y", gauge):
+            self.count(name, "app:sample", *options)
+            self.emit("value", 1)
+        self.assertEqual(self.export().rule_types(), {
+            "tally_x": "gauge", "tally_x_samples": "histogram",
+            "tally_y": "histogram", "tally_y_value": "gauge"})
 
     def test_a_wrap_is_still_marked_after_its_process_has_died(self):
         self.session("--value-type=signed-int-32", "--buffer-ownership=process")
@@ -243,10 +289,10 @@ class Keys(Metrics):
         page = Page(self.execute("tallyctl", "run", "--format=prometheus", "--user=app:ping",
                                  "--user=none:*", "--pmu=cycles", "--", "workload", "ping",
                                  2).stderr)
-        self.assertEqual(page.value("tally_key_total", key="app:ping"), 2)
+        self.assertEqual(page.value("tally_app_ping_total"), 2)
         if not page.value("tallyd_key_quality", key="cycles", quality="not-counted"):
             self.skipTest("needs a machine that cannot count cycles")
-        self.assertEqual(page.by("key", "tally_key_total"), {"app:ping": 2})
+        self.assertEqual(list(page.rule_types()), ["tally_app_ping_total"])
 
 
 class Histograms(Metrics):
@@ -254,14 +300,14 @@ class Histograms(Metrics):
         super().setUp()
         self.session()
 
-    def test_buckets_are_cumulative_and_negative_samples_stay_apart(self):
+    def test_buckets_are_cumulative_and_the_first_has_the_negative_samples(self):
         self.count("h", "app:sample", "--histogram=s")
         self.emit(*values(-5, 0, 1, 256, 257, 268))
         page = self.export()
         buckets = page.by("le", "tally_h_bucket")
-        self.assertEqual(list(buckets), POWERS_OF_TWO)
-        self.assertEqual([buckets[le] for le in ("-1", "0", "128", "256", "512", "+Inf")],
-                         [1, 2, 3, 4, 6, 6])
+        self.assertEqual(list(buckets), COMPACT_BOUNDS)
+        self.assertEqual([buckets[le] for le in ("0", "0.25", "128", "256", "512", "+Inf")],
+                         [2, 2, 3, 4, 6, 6])
         self.assertEqual((page.value("tally_h_count"), page.value("tally_h_sum")), (6, 777))
 
     def test_every_series_has_all_the_bounds_of_its_own_trigger(self):
@@ -290,7 +336,6 @@ class Histograms(Metrics):
         self.emit(*values(30, 60, 150))
         page = self.export()
         self.assertEqual(page.by("le", "tally_h_bucket"), {"10": 1, "200": 6, "+Inf": 6})
-        self.assertEqual(page.value("tallyd_omitted_bounds"), 1)
         self.ctl("clear")
         self.assertEqual(list(self.export().by("le", "tally_h_bucket")),
                          ["10", "50", "200", "+Inf"])
@@ -302,6 +347,23 @@ class Histograms(Metrics):
         page = Page(self.ctl("--from=file", "export-maps", "--format=prometheus"))
         self.assertEqual(page.by("le", "tally_h_bucket"),
                          {"1": 0, "10": 0, "100": 1, "1000": 1, "+Inf": 1})
+
+    def test_default_bounds_are_few_and_depend_on_the_unit_alone(self):
+        for unit, base in (("ns", "seconds"), ("us", "seconds"), ("ms", "seconds"),
+                           ("s", "seconds"), ("B", "bytes"), ("MB", "bytes"), ("%", "ratio")):
+            self.count(f"h{len(self.export().rule_types())}", "app:sample", "--histogram=s",
+                       "--by=text", f"--unit={unit}")
+            self.emit(*values(1, text="low"), *values(2**40, text="high"))
+            page = self.export()
+            name = f"tally_h{len(page.rule_types()) - 1}_{base}_bucket"
+            low, high = (list(page.by("le", name, text=text)) for text in ("low", "high"))
+            self.assertEqual(low, high)
+            self.assertIn(len(low), range(16, 33), unit)
+
+    def test_bounds_that_are_one_double_are_one_bucket(self):
+        self.count("h", "app:sample", "--histogram=s", f"--buckets={2**60},{2**60 + 1}")
+        self.emit(*values(2**60, 2**60 + 1))
+        self.assertEqual(self.export().by("le", "tally_h_bucket"), {str(2**60 + 1): 2, "+Inf": 2})
 
     def test_a_sum_that_has_wrapped_is_not_a_number(self):
         self.count("h", "app:sample", "--histogram=s")
@@ -345,7 +407,7 @@ class Serve(Metrics):
             self.count("h", "app:sample", "--histogram=s", f"--buckets={bound}", user=user)
         self.emit("value", 1, user=harness.ALICE)
         page = self.scrape(self.serve())
-        self.assertEqual(page.by("le", "tally_h_bucket", owner_uid="0"), {"5": 1, "+Inf": 1})
+        self.assertEqual(page.by("le", "tally_h_bucket"), {"5": 1, "7": 1, "+Inf": 2})
         self.assertEqual(page.by("le", "tally_h_bucket", owner_uid=str(harness.ALICE)),
                          {"7": 1, "+Inf": 1})
 

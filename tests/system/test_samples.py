@@ -4,6 +4,7 @@ Each data/release-VERSION/ has files that make_samples.py had that release write
 the release's own outputs for each. JSON may gain members, and tables may gain columns.
 """
 
+import collections
 import contextlib
 import csv
 import io
@@ -16,7 +17,7 @@ from pathlib import Path
 import features
 import harness
 from test_journal import BOOT_ID, SAMPLE_BOOT_ID, JournalTest, from_boot
-from test_prometheus import Page
+from test_prometheus import COMPACT_BOUNDS, Page
 
 DATA = Path(__file__).parent / "data"
 READS = {
@@ -51,11 +52,54 @@ def with_members_of(old, new, ignored):
     return new
 
 
-def samples_of(text):
-    """With their families' types. They are text, since NaN does not equal itself."""
-    page = Page(text)
-    return [*(f"{name} {sorted(labels.items())} {value}" for name, labels, value in page.samples),
-            *page.types.items()]
+def renamed(name, labels):
+    """The name of 0.1.0's sample or family, by the mapping in CHANGELOG.md."""
+    if name in ("tally_key_total", "tally_key_value"):
+        stem = re.sub("[^a-z0-9]", "_", labels["key"].lower())
+        name = name.replace("key", stem)
+    return name if name.endswith(("_sum_value", "_count_value")) else name.removesuffix("_value")
+
+
+def mapped(page):
+    """Yields the samples of a page of 0.1.0, each with its type, as CHANGELOG.md maps them."""
+    default = {(name, labels["key"]) for name, labels, _ in page.samples
+               if labels.get("le") == str(2**62)}
+    for name, labels, value in page.samples:
+        kind = type_of(page, name)
+        if name.startswith("tallyd_"):
+            if name not in ("tallyd_omitted_bounds", "tallyd_channel_keys"):
+                yield name, kind, labels, value
+            continue
+        # A counter that has wrapped is no gauge. The other channels have 32 bits.
+        if name == "tally_key_value" and page.value("tallyd_key_overflow", key=labels["key"],
+                                                    channel="c"):
+            name, kind, value = "tally_key_total", "counter", value % 2**64
+        kept = {label: text for label, text in labels.items()
+                if label not in ("key", "by", "owner_uid") and
+                (label, text) != ("channel_type", "user")}
+        if (name, labels["key"]) not in default or labels["le"] in COMPACT_BOUNDS:
+            yield renamed(name, labels), kind, kept, value
+        # An integer that is at most a fraction is at most 0.
+        if (name, labels["key"]) in default and labels["le"] == "0":
+            yield from ((name, kind, kept | {"le": bound}, value)
+                        for bound in COMPACT_BOUNDS if "." in bound)
+
+
+def type_of(page, name):
+    return page.types.get(name) or page.types[name.rpartition("_")[0]]
+
+
+def series_counts(page):
+    """What tallyd_channel_keys counts, worked out from a page of 0.1.0."""
+    series = {frozenset((label, text) for label, text in labels.items() if label != "le")
+              for name, labels, _ in page.samples if name.startswith("tally_")}
+    return collections.Counter(dict(labels)["channel"] for labels in series)
+
+
+def as_text(samples):
+    """Since NaN does not equal itself."""
+    return [f"{name} {kind} {sorted(labels.items())} {value}"
+            for name, kind, labels, value in samples]
 
 
 class ReleaseSamples:
@@ -91,7 +135,14 @@ class ReleaseSamples:
             self.assertCountEqual(new.execute(f"SELECT {columns} FROM {table}"), rows, table)
 
     def check_prom(self, old, new, _):
-        self.assertCountEqual(samples_of(new), samples_of(old))
+        old, new = Page(old), Page(new)
+        reasons = old.by("reason", "tallyd_drops_total")
+        self.assertEqual(new.by("channel", "tallyd_channel_keys"), series_counts(old))
+        self.assertCountEqual(
+            as_text((name, type_of(new, name), labels, value) for name, labels, value in new.samples
+                    if name != "tallyd_channel_keys" and
+                    (value or name != "tallyd_drops_total" or labels["reason"] in reasons)),
+            as_text(mapped(old)))
 
     def test_a_snapshot_reads_as_it_did(self):
         self.check_outputs("snapshot", READS | METRICS, f"--from={self.folder}/snapshot.tally")
