@@ -36,6 +36,7 @@ system_tests = [
   'reused_pids',
   'run',
   'samples',
+  'scrapes',
   'shortcuts',
   'strain',
   'supervision',

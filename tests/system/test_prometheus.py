@@ -1,4 +1,4 @@
-"""The Prometheus format and `serve`, as promtool and a real Prometheus see them."""
+"""The Prometheus format and `serve`, as a reader of the text and promtool see them."""
 
 import collections
 import contextlib
@@ -10,7 +10,6 @@ import re
 import signal
 import socket
 import urllib.parse
-from pathlib import Path
 
 import harness
 import tracing
@@ -18,6 +17,7 @@ import tracing
 LABEL = re.compile(r'([a-zA-Z_]\w*)="((?:[^"\\\n]|\\[\\"n])*)"')
 SAMPLE = re.compile(rf"(\w+)(?:\{{((?:{LABEL.pattern},?)+)\}})? "
                     r"(?P<value>-?[\d.]+(e[-+]\d+)?|NaN)")
+OPENMETRICS = {"Accept": "application/openmetrics-text"}
 # Those of a default histogram with no unit.
 COMPACT_BOUNDS = ["0", *(str(2**power) for power in range(-8, 33)
                          if power % 2 == 0 or 2 <= power <= 20), "+Inf"]
@@ -50,6 +50,16 @@ class Page:
                 assert len(labels) == len(pairs) and series not in seen, f"duplicate: {line}"
                 seen.add(series)
                 self.samples.append((found[1], labels, json.loads(found["value"])))
+        if text.endswith("# EOF\n"):
+            self.check_openmetrics_names()
+
+    def check_openmetrics_names(self):
+        endings = {"counter": ["_total", "_created"], "gauge": [], "unknown": [],
+                   "histogram": ["_bucket", "_count", "_sum", "_created"]}
+        names = collections.Counter(name + ending for name, kind in self.types.items()
+                                    for ending in ("", *endings[kind]))
+        assert max(names.values()) == 1, f"families clash: {names.most_common(1)}"
+        assert {sample[0] for sample in self.samples} <= set(names), "a sample has no family"
 
     def by(self, label, metric, **wanted):
         """Like sum by (label) (metric{wanted})."""
@@ -79,15 +89,12 @@ def request(address, path, method="GET", headers={}):
         connection.close()
 
 
-def listening_ports(pid):
-    held = harness.held_open(pid).values()
-    rows = map(str.split, Path(f"/proc/{pid}/net/tcp").read_text().splitlines()[1:])
-    return {int(row[1].split(":")[1], 16) for row in rows
-            if row[3] == "0A" and f"socket:[{row[9]}]" in held}
-
-
 def values(*samples, text=""):
     return [word for sample in samples for word in ("sample", 1, sample, 0, 0, text)]
+
+
+def doubles(*samples):
+    return [word for sample in samples for word in ("sample", 1, 0, 0, sample, "")]
 
 
 class Metrics(harness.TallyTest):
@@ -223,6 +230,56 @@ class Keys(Metrics):
                                              field_session="2", field___name__="3",
                                              field_field_le="4"), 1)
 
+    def test_a_typed_key_gives_no_label_twice(self):
+        self.session()
+        for key in 'k{a="1",a="2"}', 'k{overflow="no"}', 'k{0="1"}':
+            self.execute("tallyctl", "add-value", "--channel=c", f"--key={key}", status=None)
+        self.assertEqual(self.export().value("tally_k_total", field_overflow="no"), 1)
+
+    def test_a_metric_with_no_labels_is_at_zero_before_its_first_event(self):
+        self.session()
+        self.count("events", "app:sample")
+        self.count("level", "app:sample", "--amount=s", "--gauge")
+        self.count("h", "app:sample", "--histogram=s", "--buckets=5")
+        self.count("least", "app:sample", "--min=s")
+        self.count("labelled", "app:sample", "--by=text")
+        self.assertCountEqual([(name, value) for name, _, value in self.export().rule_samples()], [
+            (f"tally_{name}", 0)
+            for name in ("events_total", "level", "h_bucket", "h_bucket", "h_sum", "h_count")])
+
+    def test_statistics_are_gauges_and_doubles_keep_their_fractions(self):
+        self.session()
+        for option in "min", "max", "set", "amount":
+            self.count(option, "app:sample", f"--{option}=d", "--unit=ms")
+        self.emit(*doubles(2.5, 0.25, 1.5))
+        page = self.export()
+        self.assertEqual({name: (page.types[name], value) for name, _, value in page.rule_samples()},
+                         {"tally_min_seconds": ("gauge", 0.00025),
+                          "tally_max_seconds": ("gauge", 0.0025),
+                          "tally_set_seconds": ("gauge", 0.0015),
+                          "tally_amount_seconds_total": ("counter", 0.00425)})
+
+    def test_what_finds_no_room_is_in_the_overflow_series(self):
+        self.session()
+        self.count("k", "app:item", "--by=n", "--max-series=2")
+        self.emit("item", 5)
+        page = self.export()
+        self.assertIn(("tally_k_total", {"session": "s", "channel": "c", "overflow": "true"}, 3),
+                      page.samples)
+        self.assertEqual((page.value("tally_k_total"), page.value("tallyd_channel_keys")), (5, 2))
+
+    def test_what_has_left_is_a_family_of_its_own(self):
+        self.session("--expire-after=100ms")
+        self.count("k", "app:sample", "--by=text", "--amount=s", "--unit=ms")
+        self.count("h", "app:sample", "--by=text", "--histogram=s")
+        self.count("peak", "app:sample", "--by=text", "--max=s")
+        self.emit(*values(5, 20, text="a"), *values(100, text="b"))
+        self.eventually(lambda: self.export().by("key", "tallyd_expired_series_total"),
+                        {"k": 2, "h": 2, "peak": 2})
+        self.assertEqual({name: value for name, _, value in self.export().rule_samples()},
+                         {"tally_k_seconds_expired_total": 0.125, "tally_h_expired_bucket": 3,
+                          "tally_h_expired_count": 3, "tally_h_expired_sum": 125})
+
     def test_drops_are_counted_from_zero(self):
         self.session("--max-key-count=8")
         self.count("k", "app:item", "--by=n")
@@ -348,6 +405,17 @@ class Histograms(Metrics):
         self.assertEqual(page.by("le", "tally_h_bucket"),
                          {"1": 0, "10": 0, "100": 1, "1000": 1, "+Inf": 1})
 
+    def test_bounds_below_one_are_exact_for_doubles(self):
+        samples = [-0.5, 0, 2**-9, 2**-8, 0.06, 0.25, 0.2500001, 1, 1.5]
+        self.count("h", "app:sample", "--histogram=d")
+        self.count("listed", "app:sample", "--histogram=d", "--buckets=0.1,0.25,1")
+        self.emit(*doubles(*samples))
+        page = self.export()
+        for name, bounds in ("h", COMPACT_BOUNDS), ("listed", ["0.1", "0.25", "1", "+Inf"]):
+            self.assertEqual(page.by("le", f"tally_{name}_bucket"),
+                             {le: sum(sample <= float(le) for sample in samples) for le in bounds})
+            self.assertAlmostEqual(page.value(f"tally_{name}_sum"), sum(samples))
+
     def test_default_bounds_are_few_and_depend_on_the_unit_alone(self):
         for unit, base in (("ns", "seconds"), ("us", "seconds"), ("ms", "seconds"),
                            ("s", "seconds"), ("B", "bytes"), ("MB", "bytes"), ("%", "ratio")):
@@ -410,6 +478,35 @@ class Serve(Metrics):
         self.assertEqual(page.by("le", "tally_h_bucket"), {"5": 1, "7": 1, "+Inf": 2})
         self.assertEqual(page.by("le", "tally_h_bucket", owner_uid=str(harness.ALICE)),
                          {"7": 1, "+Inf": 1})
+
+    def test_an_ordinary_user_changes_nothing_of_an_administrator_s(self):
+        def page():
+            return Page(request(server.address, "/metrics", headers=OPENMETRICS)[1].decode())
+
+        kinds = {"counter": [], "gauge": ["--amount=s", "--gauge"], "histogram": ["--histogram=s"],
+                 "listed": ["--histogram=s", "--buckets=5"]}
+        # Hers is the older session, and has the same name.
+        self.session(user=harness.ALICE)
+        self.session()
+        for kind, options in kinds.items():
+            self.count(kind, "app:sample", *options, "--description=Mine")
+        self.emit("value", 1)
+        server = self.serve()
+        before = page()
+        for kind, options in kinds.items():
+            self.channel(kind, user=harness.ALICE)
+            for name in *kinds, "counter_total", "histogram_count", "histogram_bucket":
+                self.count(name, "app:sample", *options, channel=kind, user=harness.ALICE)
+        self.emit("value", 1, user=harness.ALICE)
+        self.emit("value", 1)
+        after = page()
+        self.assertEqual([sample[:2] for sample in after.rule_samples()
+                          if "owner_uid" not in sample[1]],
+                         [sample[:2] for sample in before.rule_samples()])
+        self.assertLessEqual({line for line in before.text.split("\n") if line.startswith("#")},
+                             set(after.text.split("\n")))
+        self.assertEqual(len({(labels["channel"], name) for name, labels, _ in after.rule_samples()
+                              if "owner_uid" in labels and labels.get("le") == "+Inf"}), 14)
 
     def test_it_outlives_the_daemon_and_says_so(self):
         def state():
@@ -495,66 +592,3 @@ class Serve(Metrics):
         self.assertEqual(result.stderr.strip().split("\n"),
                          [f"{name} metric names should not contain abbreviated units"
                           for name in ("tally_a_b_total", "tally_a_b_total_samples")])
-
-
-@harness.needs("prometheus")
-class RealPrometheus(Metrics):
-    def start_machine(self, name):
-        """A daemon with its exporter. Gives the environment that reaches it, and the target."""
-        env = {"TALLY_RUNDIR": str(self.dir / name), "TALLY_STATEDIR": str(self.dir / f"{name}.d")}
-        self.start_daemon(env=env)
-        self.session("--buffer-ownership=process", env=env)
-        self.count("requests", "http:request", "--by=route", env=env)
-        self.count("latency", "http:request", "--by=route", "--histogram=latency",
-                   "--buckets=10,100,1000", env=env)
-        return env, "%s:%d" % self.serve(env=env).address
-
-    def start_prometheus(self, targets):
-        (self.dir / "prometheus.yml").write_text(json.dumps({"scrape_configs": [
-            {"job_name": "tally", "scrape_interval": "250ms",
-             "static_configs": [{"targets": targets}]}]}))
-        server = self.spawn("prometheus", "--config.file=prometheus.yml",
-                            "--storage.tsdb.path=data", "--web.listen-address=127.0.0.1:0")
-        self.eventually(lambda: len(listening_ports(server.pid)), 1)
-        self.address = ("127.0.0.1", *listening_ports(server.pid))
-
-    def start_worker(self, env, *requests):
-        worker = harness.Workload(self.spawn("requests", *requests, env=env))
-        worker.wait()
-        return worker
-
-    def query(self, expression, label=None):
-        try:
-            response, text = request(self.address, "/api/v1/query?" +
-                                     urllib.parse.urlencode({"query": expression}))
-        except ConnectionError:
-            return None
-        if response.status != 200:
-            return text
-        return {row["metric"].get(label): float(row["value"][1])
-                for row in json.loads(text)["data"]["result"]}
-
-    def assert_query(self, expression, expected, label=None):
-        """A scrape that takes longer than its interval hides the series until the next."""
-        self.eventually(lambda: self.query(expression, label), expected)
-
-    def test_two_machines_add_up_while_workers_come_and_go(self):
-        one, first_target = self.start_machine("one")
-        two, second_target = self.start_machine("two")
-        self.start_prometheus([first_target, second_target])
-        workers = []
-        for turn in range(1, 4):
-            leaving = workers
-            workers = [self.start_worker(one, 10, "/", 5, 20, "/cart", 50),
-                       self.start_worker(two, 10, "/cart", 500)]
-            for worker, leave in zip(leaving, (harness.Workload.kill, harness.Workload.finish)):
-                leave(worker)
-            self.assert_query("sum by (route) (tally_requests_total)",
-                              {"/": 10 * turn, "/cart": 30 * turn}, "route")
-        self.assert_query("sum(resets(tally_requests_total[5m])) + "
-                          "sum(resets(tally_latency_bucket[5m]))", {None: 0})
-        self.assert_query("sum by (le) (tally_latency_bucket)",
-                          {"10": 30, "100": 90, "1000": 120, "+Inf": 120}, "le")
-        for quantile, expected in ((0.5, 55), (0.875, 550)):
-            self.assert_query(f"histogram_quantile({quantile}, sum by (le) (tally_latency_bucket))",
-                              {None: expected})
