@@ -107,13 +107,15 @@ bool read_real(const char *text, double *value)
 	return end != text && !*end && !text[strspn(text, "+-.0123456789eE")] && isfinite(*value);
 }
 
-char *real_text(double value)
+char *real_text(long double value)
 {
 	char text[32];
 
+	if (value == truncl(value) && fabsl(value) < 0x1p64L)
+		return text_format("%.0Lf", value + 0);
 	for (int digits = 15; digits <= 17; digits++) {
-		snprintf(text, sizeof(text), "%.*g", digits, value);
-		if (strtod(text, NULL) == value)
+		snprintf(text, sizeof(text), "%.*g", digits, (double)value);
+		if (strtod(text, NULL) == (double)value)
 			break;
 	}
 	return must(strdup(text));

@@ -41,8 +41,9 @@ int parse_integer_at(const char *where, const char *option, const char *text, in
 /* Likewise decimal, but it may have a fraction and an exponent. It is finite. */
 bool read_real(const char *text, double *value);
 
-/* The fewest digits that read back as @value. The caller frees it. */
-char *real_text(double value);
+/* An integer in full, or the fewest digits that read back as the same double. The caller frees it.
+ */
+char *real_text(long double value);
 
 /* Such as 100ms, 3s, 15m or 2h, where a plain number is seconds. Both have it in milliseconds. */
 int parse_duration(const char *where, const char *option, const char *text, bool takes_zero,

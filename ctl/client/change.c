@@ -1,6 +1,10 @@
 #include "ctl/client/change.h"
 
+#include <sys/param.h>
+
 #include "ctl/cli/memory.h"
+
+#define NO_KEY UINT64_MAX
 
 /* The shared group's entry for one key, while the dead are taken out of it. */
 struct shared_delta {
@@ -26,23 +30,53 @@ static const struct group *find_group(const struct channel *channel, const struc
 	return bsearch(group, channel->groups, channel->group_count, sizeof(*group), group_compare);
 }
 
+/* For each key of @before, its position in @after, or NO_KEY if it has left. The order is kept. */
+static uint64_t *match_keys(const struct channel *before, const struct channel *after)
+{
+	uint64_t *positions = allocate(before->key_count, sizeof(*positions));
+
+	for (uint64_t i = 0; i < before->key_count; i++) {
+		const struct key *key = channel_find_key(after, before->keys[i].id);
+
+		positions[i] = key ? (uint64_t)(key - after->keys) : NO_KEY;
+	}
+	return positions;
+}
+
 /* Past the last one, an entry that sorts after all others. */
 static struct entry entry_at(const struct group *group, uint64_t index)
 {
 	if (group && index < group->entry_count)
 		return group_entry(group, index);
-	return (struct entry){ .key = UINT64_MAX };
+	return (struct entry){ .key = NO_KEY };
+}
+
+static void note_earlier(struct group *out, const struct group *group)
+{
+	must_have(repeated_append(out->earlier, out->earlier_count, group));
 }
 
 /* @before may be NULL. */
-static void subtract_group(const struct group *before, const struct group *after, struct group *out)
+static void subtract_group(const struct group *before, const uint64_t *positions,
+			   const struct group *after, struct group *out)
 {
 	uint64_t most = after->entry_count + (before ? before->entry_count : 0);
 
+	if (before)
+		note_earlier(out, before);
 	out->entries = allocate(most, sizeof(*out->entries));
 	out->entry_count = 0;
 	for (uint64_t i = 0, j = 0; i + j < most;) {
 		struct entry old = entry_at(before, i);
+
+		if (before && old.key != NO_KEY) {
+			old.key = positions[old.key];
+			if (old.key == NO_KEY) {
+				i++;
+				continue;
+			}
+		}
+
 		struct entry new = entry_at(after, j);
 		int order =
 			old.key != new.key ? COMPARE(old.key, new.key) : COMPARE(old.cpu, new.cpu);
@@ -59,12 +93,14 @@ static void subtract_group(const struct group *before, const struct group *after
 	}
 }
 
-static void take_out(struct shared_delta *keys, uint64_t key_count, const struct group *group)
+static void take_out(struct shared_delta *keys, const uint64_t *positions,
+		     const struct group *group)
 {
 	for (uint64_t i = 0; i < group->entry_count; i++) {
 		struct entry entry = group_entry(group, i);
 
-		if (entry.key >= key_count)
+		entry.key = positions[entry.key];
+		if (entry.key == NO_KEY)
 			continue;
 		keys[entry.key].gain -= (uint64_t)entry.value;
 		keys[entry.key].from_narrow_group |= is_narrow(group);
@@ -72,7 +108,8 @@ static void take_out(struct shared_delta *keys, uint64_t key_count, const struct
 }
 
 static void subtract_shared(const struct channel *before, const struct channel *after,
-			    const struct group *shared, struct group *out)
+			    const uint64_t *positions, const struct group *shared,
+			    struct group *out)
 {
 	AUTO_FREE struct shared_delta *keys = allocate(after->key_count, sizeof(*keys));
 
@@ -87,8 +124,10 @@ static void subtract_shared(const struct channel *before, const struct channel *
 		const struct group *group = &before->groups[i];
 
 		if (group->type == TALLY_MAP_GROUP_TYPE_SHARED ||
-		    (after->sums_dead_groups && !find_group(after, group)))
-			take_out(keys, after->key_count, group);
+		    (after->sums_dead_groups && !find_group(after, group))) {
+			take_out(keys, positions, group);
+			note_earlier(out, group);
+		}
 	}
 	out->entries = allocate(after->key_count, sizeof(*out->entries));
 	out->entry_count = 0;
@@ -118,6 +157,63 @@ static void subtract_drops(const struct channel *before, const struct channel *a
 	}
 }
 
+static void subtract_total(struct total *total, const struct total *earlier)
+{
+	total->value = wrap((uint64_t)total->value - (uint64_t)earlier->value, false);
+	total->remainder -= earlier->remainder;
+}
+
+struct expired expired_since(const struct channel *before, const struct total *totals,
+			     const struct channel *after, const struct expired *now)
+{
+	const struct expired *was = channel_find_expired(before, now->metric);
+	struct expired gain = *now;
+
+	if (was) {
+		gain.series_count -= MIN(was->series_count, gain.series_count);
+		gain.sample_count =
+			wrap((uint64_t)gain.sample_count - (uint64_t)was->sample_count, false);
+		subtract_total(&gain.total, &was->total);
+	}
+	for (uint64_t i = 0; gain.series_count && i < before->key_count; i++) {
+		const struct key *key = &before->keys[i];
+
+		if (channel_find_key(after, key->id) ||
+		    !is_same_metric(tally_series_get_metric(key->owner), now->metric))
+			continue;
+		if (key->kind == TALLY_MAP_KEY_KIND_HISTOGRAM_COUNT)
+			gain.sample_count = wrap(
+				(uint64_t)gain.sample_count - (uint64_t)totals[i].value, false);
+		else if (!key_counts_samples(key))
+			subtract_total(&gain.total, &totals[i]);
+	}
+	gain.total.overflow = false;
+	gain.total.is_unset = kind_is_level(tally_metric_get_kind(now->metric));
+	/* What a dropped process had in those series never reached the expired total. */
+	if (gain.sample_count < 0 ||
+	    (tally_metric_get_kind(now->metric) == TALLY_METRIC_KIND_COUNTER &&
+	     total_real(&gain.total) < 0))
+		return (struct expired){ now->metric, .series_count = gain.series_count };
+	return gain;
+}
+
+static void subtract_expired(const struct channel *before, const struct channel *after,
+			     struct channel *out)
+{
+	AUTO_FREE struct total *totals =
+		before && after->expired_count ? channel_totals(before) : NULL;
+
+	out->expired = allocate(after->expired_count, sizeof(*out->expired));
+	out->expired_count = 0;
+	for (size_t i = 0; i < after->expired_count; i++) {
+		struct expired gain = expired_since(before ?: &(struct channel){ 0 }, totals, after,
+						    &after->expired[i]);
+
+		if (gain.series_count)
+			out->expired[out->expired_count++] = gain;
+	}
+}
+
 static struct channel subtract_channel(const struct channel *before, const struct channel *after)
 {
 	struct channel out = *after;
@@ -127,17 +223,21 @@ static struct channel subtract_channel(const struct channel *before, const struc
 	out.was_cleared = before && before->clear_count != after->clear_count;
 	if (out.was_cleared)
 		before = NULL;
+
+	AUTO_FREE uint64_t *positions = before ? match_keys(before, after) : NULL;
+
 	out.groups = allocate(after->group_count, sizeof(*out.groups));
 	for (uint64_t i = 0; i < after->group_count; i++) {
 		const struct group *group = &after->groups[i];
 
 		out.groups[i] = *group;
 		if (before && group->type == TALLY_MAP_GROUP_TYPE_SHARED)
-			subtract_shared(before, after, group, &out.groups[i]);
+			subtract_shared(before, after, positions, group, &out.groups[i]);
 		else
-			subtract_group(find_group(before, group), group, &out.groups[i]);
+			subtract_group(find_group(before, group), positions, group, &out.groups[i]);
 	}
 	subtract_drops(before, after, &out);
+	subtract_expired(before, after, &out);
 	return out;
 }
 
@@ -200,8 +300,11 @@ void change_free(struct change *change)
 	for (size_t i = 0; i < change->channel_count; i++) {
 		struct channel *channel = &change->channels[i];
 
-		for (uint64_t j = 0; j < channel->group_count; j++)
+		for (uint64_t j = 0; j < channel->group_count; j++) {
 			free(channel->groups[j].entries);
+			free(channel->groups[j].earlier);
+		}
+		free(channel->expired);
 		free(channel->groups);
 		free(channel->drops);
 	}

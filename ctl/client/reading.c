@@ -282,15 +282,30 @@ struct tally_distribution *channel_distribution(const struct channel *channel,
 	return distribution;
 }
 
-struct entry group_entry(const struct group *group, uint64_t index)
+struct entry group_value_entry(const struct group *group, uint64_t index)
 {
 	struct entry entry = { 0 };
 
-	if (group->entries)
-		return group->entries[index];
 	tally_map_values_set_get_entry_at_index(group->values, index, &entry.key, &entry.cpu,
 						&entry.value, &entry.overflow);
 	return entry;
+}
+
+struct entry group_entry(const struct group *group, uint64_t index)
+{
+	return group->entries ? group->entries[index] : group_value_entry(group, index);
+}
+
+bool group_real_value(const struct group *group, const struct key *key, long double *value)
+{
+	const struct tally_map_values_set *set = group->values;
+	double remainder = 0;
+
+	if (!group->has_details)
+		return false;
+	tally_map_values_set_get_remainder(set, key->id, &remainder);
+	return (remainder || kind_is_statistic(key->metric_kind)) &&
+	       !tally_map_key_get_real_value(key->source, &set, 1, value);
 }
 
 bool channel_counts(const struct channel *channel, const struct entry *entry)
@@ -314,6 +329,33 @@ uint64_t channel_dropped(const struct channel *channel, enum tally_map_drop_reas
 			return channel->drops[i].count;
 	}
 	return 0;
+}
+
+const struct unit *key_unit(const struct key *key)
+{
+	return key_counts_samples(key) ? NULL : unit_find(key->unit);
+}
+
+bool is_same_metric(const struct tally_metric *a, const struct tally_metric *b)
+{
+	size_t count = tally_metric_get_label_count(a);
+	bool is_same = tally_metric_get_kind(a) == tally_metric_get_kind(b) &&
+		       count == tally_metric_get_label_count(b) &&
+		       strcmp(tally_metric_get_name(a), tally_metric_get_name(b)) == 0;
+
+	for (size_t i = 0; is_same && i < count; i++)
+		is_same = strcmp(tally_metric_get_label_at_index(a, i),
+				 tally_metric_get_label_at_index(b, i)) == 0;
+	return is_same;
+}
+
+const struct expired *channel_find_expired(const struct channel *channel,
+					   const struct tally_metric *like)
+{
+	for (size_t i = 0; i < channel->expired_count; i++)
+		if (is_same_metric(channel->expired[i].metric, like))
+			return &channel->expired[i];
+	return NULL;
 }
 
 int key_compare(const struct key *a, const struct key *b)
@@ -364,8 +406,7 @@ void total_add_details(struct total *total, const struct key *key, const struct 
 		*total = statistic_of(key, sets);
 		return;
 	}
-	if (key->kind == TALLY_MAP_KEY_KIND_HISTOGRAM_BUCKET ||
-	    key->kind == TALLY_MAP_KEY_KIND_HISTOGRAM_COUNT)
+	if (key_counts_samples(key))
 		return;
 	array_for_each (set, sets) {
 		double remainder;

@@ -88,10 +88,9 @@ struct channel {
 	uint64_t clear_count;
 	bool sums_dead_groups;
 	bool drops_dead_groups;
-	double seconds;                /* 0, but in a change */
-	bool was_cleared;              /* in those seconds */
-	const struct channel *earlier; /* in a change, unless it counts from zero */
-	struct key *keys;              /* in order of ID */
+	double seconds;   /* 0, but in a change */
+	bool was_cleared; /* in those seconds */
+	struct key *keys; /* in order of ID */
 	uint64_t key_count;
 	struct group *groups; /* by type, and then by owner */
 	uint64_t group_count;
@@ -160,6 +159,12 @@ static inline bool kind_is_level(enum tally_metric_kind kind)
 
 struct entry group_entry(const struct group *group, uint64_t index);
 
+/* The same, but in a change too it is one of the group's values, and no difference. */
+struct entry group_value_entry(const struct group *group, uint64_t index);
+
+/* What @group alone has for @key. False unless that is other than the sum of its entries. */
+bool group_real_value(const struct group *group, const struct key *key, long double *value);
+
 /* Whether @entry is of a key that the channel has, and whose values mean something. */
 bool channel_counts(const struct channel *channel, const struct entry *entry);
 
@@ -170,6 +175,34 @@ uint64_t channel_dropped(const struct channel *channel, enum tally_map_drop_reas
 
 /* The order of a channel's groups, for qsort() and bsearch(). */
 int group_compare(const void *left, const void *right);
+
+static inline bool key_has_lowest(const struct key *key)
+{
+	return key->kind == TALLY_MAP_KEY_KIND_HISTOGRAM_BUCKET && !key->has_real_bounds &&
+	       key->lowest != INT64_MIN;
+}
+
+static inline bool key_has_highest(const struct key *key)
+{
+	return key->kind == TALLY_MAP_KEY_KIND_HISTOGRAM_BUCKET && !key->has_real_bounds &&
+	       key->highest != INT64_MAX;
+}
+
+static inline bool key_counts_samples(const struct key *key)
+{
+	return key->kind == TALLY_MAP_KEY_KIND_HISTOGRAM_BUCKET ||
+	       key->kind == TALLY_MAP_KEY_KIND_HISTOGRAM_COUNT;
+}
+
+/* The unit of its value, if Tally knows that. A count of samples has none. */
+const struct unit *key_unit(const struct key *key);
+
+/* Whether the two, which may be of different readings, have the same name, kind and labels. */
+bool is_same_metric(const struct tally_metric *a, const struct tally_metric *b);
+
+/* NULL if none of the series of such a metric has left. */
+const struct expired *channel_find_expired(const struct channel *channel,
+					   const struct tally_metric *like);
 
 /* By text, but with a histogram's keys together and its buckets in numeric order. */
 int key_compare(const struct key *a, const struct key *b);

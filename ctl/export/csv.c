@@ -3,6 +3,7 @@
  * row has a value. Users' text is quoted, and never holds a line break or begins a formula.
  */
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "ctl/cli/escape.h"
@@ -19,14 +20,19 @@
 static const char heading[] =
 	"version,record,session,channel,channel_type,key,value,overflow,quality,name,labels,kind,"
 	"lowest,highest,can_fall,group_type,owner_id,owner_name,value_type,cpu,"
-	"drop_reason,drop_count,note,time_enabled_ns,time_running_ns,estimate\r\n";
+	"drop_reason,drop_count,note,time_enabled_ns,time_running_ns,estimate,"
+	"metric_kind,real_value,above,up_to,expired_series,expired_count\r\n";
 
 enum {
 	CHANNEL_COLUMNS = 2,
 	KEY_COLUMNS = 10,
+	AFTER_NAME_COLUMNS = 5, /* among those */
 	GROUP_COLUMNS = 5,
 	DROP_COLUMNS = 2,
 	TIME_COLUMNS = 3,
+	METRIC_COLUMNS = 2,
+	BOUND_COLUMNS = 2,
+	EXPIRED_COLUMNS = 2,
 };
 
 struct csv {
@@ -91,6 +97,13 @@ static void add_integer_if(const struct csv *csv, bool known, int64_t integer)
 		fprintf(csv->stream, "%" PRId64, integer);
 }
 
+static void add_real_if(const struct csv *csv, bool known, long double number)
+{
+	AUTO_FREE char *digits = known && isfinite(number) ? real_text(number) : NULL;
+
+	fprintf(csv->stream, ",%s", digits ?: "");
+}
+
 static void begin_row(const struct csv *csv, const char *record)
 {
 	fprintf(csv->stream, "%d,%s", SCHEMA_VERSION, record);
@@ -106,42 +119,57 @@ static void begin_row(const struct csv *csv, const char *record)
 static void end_row(const struct csv *csv, const char *note)
 {
 	add_text(csv, note);
-	skip_cells(csv, TIME_COLUMNS);
+	skip_cells(csv, TIME_COLUMNS + METRIC_COLUMNS + BOUND_COLUMNS + EXPIRED_COLUMNS);
 	fputs("\r\n", csv->stream);
 }
 
-static void end_key_row(const struct csv *csv, const struct key *key)
+/* @real may be NULL. */
+static void end_key_row(const struct csv *csv, const struct key *key, const long double *real)
 {
 	add_text(csv, key->note);
 	add_integer_if(csv, key->time_enabled, (int64_t)key->time_enabled);
 	add_integer_if(csv, key->time_enabled, (int64_t)key->time_running);
 	add_integer_if(csv, key->has_estimate, (int64_t)key->estimate);
+	fprintf(csv->stream, ",%s", tally_metric_kind_name(key->metric_kind));
+	add_real_if(csv, real, real ? *real : 0);
+	add_real_if(csv, key->has_real_bounds, key->above);
+	add_real_if(csv, key->has_real_bounds, key->up_to);
+	skip_cells(csv, EXPIRED_COLUMNS);
 	fputs("\r\n", csv->stream);
 }
 
 static void add_key(const struct csv *csv, const struct row *row)
 {
 	const struct key *key = row->key;
-	bool is_bucket = key->kind == TALLY_MAP_KEY_KIND_HISTOGRAM_BUCKET;
 
 	add_text(csv, key->text);
-	add_integer_if(csv, row_is_counted(row), row->total.value);
+	add_integer_if(csv, row_is_counted(row) && !row->total.is_unset, row->total.value);
 	fprintf(csv->stream, ",%d", row->total.overflow);
 	add_word(csv, key_quality_words, key->quality);
 	add_text(csv, key->name);
 	add_text(csv, key->series + strlen(key->name));
 	add_word(csv, key_kind_words, key->kind);
-	add_integer_if(csv, is_bucket && key->lowest != INT64_MIN, key->lowest);
-	add_integer_if(csv, is_bucket && key->highest != INT64_MAX, key->highest);
+	add_integer_if(csv, key_has_lowest(key), key->lowest);
+	add_integer_if(csv, key_has_highest(key), key->highest);
 	fprintf(csv->stream, ",%d", key->can_fall);
 }
 
 static void write_total(const struct csv *csv, const struct row *row)
 {
+	long double real = total_real(&row->total);
+
 	begin_row(csv, "value");
 	add_key(csv, row);
 	skip_cells(csv, GROUP_COLUMNS + DROP_COLUMNS);
-	end_key_row(csv, row->key);
+	end_key_row(csv, row->key, row->total.remainder ? &real : NULL);
+}
+
+static void add_group(const struct csv *csv, const struct group *group)
+{
+	add_word(csv, group_type_words, group->type);
+	add_integer_if(csv, group->owner_name, (int64_t)group->owner_id);
+	add_text(csv, group->owner_name);
+	add_word(csv, value_type_words, group->value_type);
 }
 
 static void write_entry(const struct csv *csv, const struct group *group, const struct entry *entry)
@@ -152,13 +180,24 @@ static void write_entry(const struct csv *csv, const struct group *group, const 
 	add_key(csv,
 		&(struct row){ .key = key,
 			       .total = { .value = entry->value, .overflow = entry->overflow } });
-	add_word(csv, group_type_words, group->type);
-	add_integer_if(csv, group->owner_name, (int64_t)group->owner_id);
-	add_text(csv, group->owner_name);
-	add_word(csv, value_type_words, group->value_type);
+	add_group(csv, group);
 	add_integer_if(csv, group->type != TALLY_MAP_GROUP_TYPE_SHARED, entry->cpu);
 	skip_cells(csv, DROP_COLUMNS);
-	end_key_row(csv, key);
+	end_key_row(csv, key, NULL);
+}
+
+static void write_real_value(const struct csv *csv, const struct group *group,
+			     const struct key *key)
+{
+	long double real;
+
+	if (!group_real_value(group, key, &real))
+		return;
+	begin_row(csv, "real");
+	add_key(csv, &(struct row){ .key = key, .total.is_unset = true });
+	add_group(csv, group);
+	skip_cells(csv, 1 + DROP_COLUMNS);
+	end_key_row(csv, key, &real);
 }
 
 static void write_totals(const struct csv *csv)
@@ -186,6 +225,8 @@ static void write_entries(const struct csv *csv)
 			write_entry(csv, group, &entry);
 			has_row[entry.key] = true;
 		}
+		for (uint64_t j = 0; group->has_details && j < channel->key_count; j++)
+			write_real_value(csv, group, &channel->keys[j]);
 	}
 	for (uint64_t i = 0; i < channel->key_count; i++) {
 		if (!has_row[i])
@@ -206,6 +247,23 @@ static void write_drops(const struct csv *csv)
 	}
 }
 
+/* The metric's name stands where a key's does. */
+static void write_expired(const struct csv *csv, const struct expired *expired)
+{
+	enum tally_metric_kind kind = tally_metric_get_kind(expired->metric);
+
+	begin_row(csv, "expired");
+	fprintf(csv->stream, ",,,%d,", expired->total.overflow);
+	add_text(csv, tally_metric_get_name(expired->metric));
+	skip_cells(csv, AFTER_NAME_COLUMNS + GROUP_COLUMNS + DROP_COLUMNS + 1 + TIME_COLUMNS);
+	fprintf(csv->stream, ",%s", tally_metric_kind_name(kind));
+	add_real_if(csv, !expired->total.is_unset, total_real(&expired->total));
+	skip_cells(csv, BOUND_COLUMNS);
+	fprintf(csv->stream, ",%" PRIu64, expired->series_count);
+	add_integer_if(csv, kind == TALLY_METRIC_KIND_HISTOGRAM, expired->sample_count);
+	fputs("\r\n", csv->stream);
+}
+
 static void write_table(FILE *stream, const struct reading *reading,
 			void (*write_values)(const struct csv *csv),
 			const struct warnings *warnings)
@@ -223,6 +281,8 @@ static void write_table(FILE *stream, const struct reading *reading,
 		csv.channel = &reading->channels[i];
 		write_values(&csv);
 		write_drops(&csv);
+		for (size_t j = 0; j < csv.channel->expired_count; j++)
+			write_expired(&csv, &csv.channel->expired[j]);
 	}
 	csv.channel = NULL;
 	for (size_t i = 0; i < warnings->count; i++) {

@@ -16,6 +16,21 @@ static void write_entry(struct document *document, const struct group *group, co
 	document_add(document, record);
 }
 
+static void write_real_value(struct document *document, const struct group *group,
+			     const struct key *key)
+{
+	long double value;
+
+	if (!group_real_value(group, key, &value))
+		return;
+
+	struct json_object *record = record_new();
+
+	record_text(record, "key", key->text);
+	record_set(record, "value", real_new(value));
+	document_add(document, record);
+}
+
 static void write_group(struct document *document, const struct channel *channel,
 			const struct group *group)
 {
@@ -30,6 +45,9 @@ static void write_group(struct document *document, const struct channel *channel
 		if (channel_counts(channel, &entry))
 			write_entry(document, group, &channel->keys[entry.key], &entry);
 	}
+	document_next_list(document, "real_values");
+	for (uint64_t i = 0; group->has_details && i < channel->key_count; i++)
+		write_real_value(document, group, &channel->keys[i]);
 	document_close(document);
 }
 
@@ -43,7 +61,7 @@ static void write_channel(struct document *document, const struct channel *chann
 					       channel->key_set, i)));
 	document_next_list(document, "keys");
 	for (size_t i = 0; i < sheet->row_count; i++)
-		document_add(document, row_record(&sheet->rows[i]));
+		document_add(document, row_record(sheet, &sheet->rows[i]));
 	document_next_list(document, "groups");
 	for (uint64_t i = 0; i < channel->group_count; i++)
 		write_group(document, channel, &channel->groups[i]);

@@ -1,5 +1,6 @@
 /* The script is printable ASCII, so no key can act on the sqlite3 shell or on a terminal. */
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "ctl/cli/escape.h"
@@ -7,6 +8,7 @@
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
 #include "ctl/export/format.h"
+#include "ctl/show/histogram.h"
 
 /* Loads far faster than a statement for each row, and is within every SQLite's limits. */
 #define ROWS_PER_STATEMENT 256
@@ -28,6 +30,14 @@ static const char schema[] =
 	"CREATE TABLE key_times (channel_id INTEGER NOT NULL REFERENCES channels,\n"
 	"  key_id INTEGER NOT NULL REFERENCES keys, enabled_ns INTEGER NOT NULL,\n"
 	"  running_ns INTEGER NOT NULL, estimate INTEGER);\n"
+	"CREATE TABLE real_values (group_id INTEGER NOT NULL REFERENCES groups,\n"
+	"  key_id INTEGER NOT NULL REFERENCES keys, value NUMERIC);\n"
+	"CREATE TABLE distributions (channel_id INTEGER NOT NULL REFERENCES channels,\n"
+	"  key_id INTEGER NOT NULL REFERENCES keys, min NUMERIC, max NUMERIC,\n"
+	"  p50 NUMERIC, p90 NUMERIC, p99 NUMERIC, is_estimate INTEGER NOT NULL);\n"
+	"CREATE TABLE expired (channel_id INTEGER NOT NULL REFERENCES channels,\n"
+	"  metric TEXT NOT NULL, kind TEXT NOT NULL, series INTEGER NOT NULL,\n"
+	"  value NUMERIC, count INTEGER, has_overflow INTEGER NOT NULL);\n"
 	"CREATE VIEW vmap AS SELECT channels.name AS channel_name, channels.type AS channel_type,\n"
 	"  groups.type AS group_type, owner_id, owner_name, value_type, part_id,\n"
 	"  keys.name AS key, value, has_overflow\n"
@@ -84,6 +94,13 @@ static void add_text(FILE *stream, const char *text)
 	}
 	putc(',', stream);
 	write_single_quoted(stream, text);
+}
+
+static void add_real_if(FILE *stream, bool known, long double number)
+{
+	AUTO_FREE char *digits = known && isfinite((double)number) ? real_text(number) : NULL;
+
+	fprintf(stream, ",%s", digits ?: "NULL");
 }
 
 static int compare_uses(const void *a, const void *b)
@@ -187,6 +204,68 @@ static void write_times(struct script *script, size_t id, const struct channel *
 	}
 }
 
+static void write_real_values(struct script *script, const struct channel *channel,
+			      const struct group *group, const size_t *key_ids)
+{
+	for (uint64_t i = 0; group->has_details && i < channel->key_count; i++) {
+		long double value;
+
+		if (!group_real_value(group, &channel->keys[i], &value))
+			continue;
+		fprintf(begin_row(script, "real_values"), "%zu,%zu", script->group_count,
+			key_ids[i]);
+		add_real_if(script->stream, true, value);
+	}
+}
+
+static void add_distribution(FILE *stream, const struct tally_distribution *distribution)
+{
+	long double sample = 0;
+	bool is_estimate = false;
+	bool known = tally_distribution_get_minimum(distribution, &sample);
+
+	add_real_if(stream, known, sample);
+	known = tally_distribution_get_maximum(distribution, &sample);
+	add_real_if(stream, known, sample);
+	for (const unsigned int *percent = shown_percentiles; *percent; percent++) {
+		enum tally_precision precision =
+			tally_distribution_get_percentile(distribution, *percent, &sample);
+
+		add_real_if(stream, precision, sample);
+		is_estimate |= precision > TALLY_PRECISION_CLOSE;
+	}
+	fprintf(stream, ",%d", is_estimate);
+}
+
+static void write_distributions(struct script *script, size_t id, const struct channel *channel,
+				const size_t *key_ids)
+{
+	for (uint64_t i = 0; i < channel->key_count; i++) {
+		if (channel->keys[i].kind != TALLY_MAP_KEY_KIND_HISTOGRAM_COUNT)
+			continue;
+
+		AUTO(tally_distribution)
+		distribution = channel_distribution(channel, channel->keys[i].owner);
+
+		fprintf(begin_row(script, "distributions"), "%zu,%zu", id, key_ids[i]);
+		add_distribution(script->stream, distribution);
+	}
+}
+
+static void write_expired(struct script *script, size_t id, const struct expired *expired)
+{
+	enum tally_metric_kind kind = tally_metric_get_kind(expired->metric);
+	FILE *stream = begin_row(script, "expired");
+
+	fprintf(stream, "%zu", id);
+	add_text(stream, tally_metric_get_name(expired->metric));
+	add_text(stream, tally_metric_kind_name(kind));
+	fprintf(stream, ",%" PRIu64, expired->series_count);
+	add_real_if(stream, !expired->total.is_unset, total_real(&expired->total));
+	add_real_if(stream, kind == TALLY_METRIC_KIND_HISTOGRAM, expired->sample_count);
+	fprintf(stream, ",%d", expired->total.overflow);
+}
+
 static void write_channel(struct script *script, size_t id, const struct channel *channel,
 			  const size_t *key_ids)
 {
@@ -198,6 +277,7 @@ static void write_channel(struct script *script, size_t id, const struct channel
 	for (uint64_t i = 0; i < channel->group_count; i++) {
 		write_group(script, id, &channel->groups[i]);
 		write_entries(script, channel, &channel->groups[i], key_ids);
+		write_real_values(script, channel, &channel->groups[i], key_ids);
 	}
 	for (uint64_t i = 0; i < channel->drop_count; i++) {
 		fprintf(begin_row(script, "drops"), "%zu", id);
@@ -214,6 +294,9 @@ static void write_channel(struct script *script, size_t id, const struct channel
 		add_text(stream, key->note);
 	}
 	write_times(script, id, channel, key_ids);
+	write_distributions(script, id, channel, key_ids);
+	for (size_t i = 0; i < channel->expired_count; i++)
+		write_expired(script, id, &channel->expired[i]);
 }
 
 static void write_sqlite(FILE *stream, const struct reading *reading)

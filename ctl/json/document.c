@@ -1,5 +1,6 @@
 #include "ctl/json/document.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/scoped.h"
@@ -96,6 +97,16 @@ void record_decimal(struct json_object *record, const char *name, const char *di
 {
 	record_set(record, name,
 		   digits ? must(json_object_new_double_s(strtod(digits, NULL), digits)) : NULL);
+}
+
+struct json_object *real_new(long double number)
+{
+	if (!isfinite((double)number))
+		return NULL;
+
+	AUTO_FREE char *digits = real_text(number);
+
+	return must(json_object_new_double_s((double)number, digits));
 }
 
 void record_owner(struct json_object *record, uint64_t uid, const char *name)

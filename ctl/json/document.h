@@ -35,6 +35,9 @@ void record_instant(struct json_object *record, uint64_t nanoseconds_since_epoch
 /* Writes the number as it is spelled, so it need not fit a C type. */
 void record_decimal(struct json_object *record, const char *name, const char *digits);
 
+/* An integer in full, and any other number as the nearest double; null if it is not finite. */
+struct json_object *real_new(long double number);
+
 /* Sets "owner_uid" and "owner_name". */
 void record_owner(struct json_object *record, uint64_t uid, const char *name);
 

@@ -11,11 +11,15 @@
 
 #define BAR_WIDTH 40
 
-/* From the first bucket that has a sample to the last. Sums are floating so as not to overflow. */
+/* Enough to keep a percentile within its 2.2%. */
+#define SAMPLE_DIGITS 6
+
+const unsigned int shown_percentiles[] = { 50, 90, 99, 0 };
+
+/* From the first bucket that has a sample to the last. */
 struct buckets {
 	const struct row *first;
 	const struct row *end;
-	long double samples;
 	int64_t tallest;
 	bool overlap; /* samples were counted by different lists of buckets */
 };
@@ -42,6 +46,12 @@ static bool has_samples(const struct row *row)
 	return row->total.value || row->total.overflow;
 }
 
+static bool overlap(const struct key *below, const struct key *above)
+{
+	return above->has_real_bounds ? below->up_to > above->above
+				      : below->highest >= above->lowest;
+}
+
 static struct buckets find_buckets(const struct row *rows, size_t count)
 {
 	struct buckets buckets = { 0 };
@@ -49,41 +59,13 @@ static struct buckets find_buckets(const struct row *rows, size_t count)
 	for (const struct row *row = rows; row < rows + count; row++) {
 		if (row->key->kind != TALLY_MAP_KEY_KIND_HISTOGRAM_BUCKET || !has_samples(row))
 			continue;
-		buckets.overlap |= buckets.end && buckets.end[-1].key->highest >= row->key->lowest;
+		buckets.overlap |= buckets.end && overlap(buckets.end[-1].key, row->key);
 		buckets.first = buckets.first ? buckets.first : row;
 		buckets.end = row + 1;
-		buckets.samples += row->total.value;
 		if (row->total.value > buckets.tallest)
 			buckets.tallest = row->total.value;
 	}
 	return buckets;
-}
-
-/* Takes the samples to be spread evenly over the bucket, of which @fraction lie at or below. */
-static char *estimate_within(const struct key *bucket, long double fraction)
-{
-	if (bucket->lowest == INT64_MIN)
-		return text_format("<= %" PRId64, bucket->highest);
-	if (bucket->highest == INT64_MAX)
-		return text_format(">= %" PRId64, bucket->lowest);
-	if (bucket->lowest >= bucket->highest)
-		return text_format("%" PRId64, bucket->lowest);
-
-	uint64_t span = (uint64_t)bucket->highest - (uint64_t)bucket->lowest;
-	long double exact = span * fraction + 0.5L;
-	uint64_t offset = exact >= span ? span : (uint64_t)exact;
-
-	return text_format("~%" PRId64, (int64_t)((uint64_t)bucket->lowest + offset));
-}
-
-static char *estimate_percentile(const struct buckets *buckets, unsigned int percent)
-{
-	long double rank = buckets->samples * percent / 100;
-	const struct row *row = buckets->first;
-
-	for (; row + 1 < buckets->end && rank > row->total.value; row++)
-		rank -= row->total.value;
-	return estimate_within(row->key, rank / row->total.value);
 }
 
 static void add_statistic(char **line, const char *name, char *value)
@@ -94,48 +76,83 @@ static void add_statistic(char **line, const char *name, char *value)
 	free(value);
 }
 
-/* A full map may have had no room for the key. */
+static char *sample_text(long double sample, const struct unit *unit)
+{
+	return unit ? quantity_text(sample, unit) : number_text(sample, SAMPLE_DIGITS);
+}
+
+/* In a snapshot of release 0.1, a full map may have had no room for the key. */
 static char *describe_part(const struct row *row)
 {
 	if (!row)
 		return text_format("dropped");
-	return text_format("%" PRId64 "%s", row->total.value,
-			   row->total.overflow ? " (overflow)" : "");
+
+	const struct unit *unit = key_unit(row->key);
+	AUTO_FREE char *text =
+		unit ? quantity_text(total_real(&row->total), unit) : total_text(&row->total);
+
+	return text_format("%s%s", text, row->total.overflow ? " (overflow)" : "");
 }
 
-static bool can_estimate(const struct buckets *buckets)
+static char *describe_mean(const struct row *sum, int64_t count)
 {
-	for (const struct row *row = buckets->first; row != buckets->end; row++) {
-		if (row->total.overflow || row->total.value < 0)
-			return false;
+	long double mean = total_real(&sum->total) / count;
+
+	if (key_unit(sum->key) || sum->total.remainder)
+		return sample_text(mean, key_unit(sum->key));
+	return text_format("%.1Lf", mean);
+}
+
+static void add_samples(char **line, const struct tally_distribution *distribution,
+			const struct unit *unit)
+{
+	static const char *const marks[] = {
+		[TALLY_PRECISION_CLOSE] = "",
+		[TALLY_PRECISION_ESTIMATE] = "~",
+		[TALLY_PRECISION_AT_MOST] = "<= ",
+		[TALLY_PRECISION_AT_LEAST] = ">= ",
+	};
+	long double sample;
+
+	if (tally_distribution_get_minimum(distribution, &sample))
+		add_statistic(line, "min", sample_text(sample, unit));
+	if (tally_distribution_get_maximum(distribution, &sample))
+		add_statistic(line, "max", sample_text(sample, unit));
+	for (const unsigned int *percent = shown_percentiles; *percent; percent++) {
+		enum tally_precision precision =
+			tally_distribution_get_percentile(distribution, *percent, &sample);
+
+		if (!precision)
+			return;
+
+		AUTO_FREE char *number = sample_text(sample, unit);
+		AUTO_FREE char *text = text_format("p%u %s%s", *percent, marks[precision], number);
+
+		text_join(line, ", ", text);
 	}
-	return buckets->first && !buckets->overlap;
 }
 
-static char *describe(const struct row *rows, size_t row_count, const struct buckets *buckets,
-		      double seconds)
+static char *describe(const struct sheet *sheet, const struct item *item,
+		      const struct buckets *buckets)
 {
-	const struct row *count = find_part(rows, row_count, TALLY_MAP_KEY_KIND_HISTOGRAM_COUNT);
-	const struct row *sum = find_part(rows, row_count, TALLY_MAP_KEY_KIND_HISTOGRAM_SUM);
+	const struct row *count =
+		find_part(item->rows, item->row_count, TALLY_MAP_KEY_KIND_HISTOGRAM_COUNT);
+	const struct row *sum =
+		find_part(item->rows, item->row_count, TALLY_MAP_KEY_KIND_HISTOGRAM_SUM);
+	AUTO(tally_distribution) distribution = sheet_distribution(sheet, item->rows->key);
 	char *line = NULL;
 
 	add_statistic(&line, "count", describe_part(count));
-	if (count && seconds)
+	if (count && sheet->seconds)
 		add_statistic(&line, "rate",
-			      text_format("%.2f/s", (double)count->total.value / seconds));
+			      text_format("%.2f/s", (double)count->total.value / sheet->seconds));
 	add_statistic(&line, "sum", describe_part(sum));
 	if (count && sum && count->total.value > 0 && !count->total.overflow &&
 	    !sum->total.overflow)
-		add_statistic(
-			&line, "mean",
-			text_format("%.1Lf", (long double)sum->total.value / count->total.value));
-	if (can_estimate(buckets)) {
-		add_statistic(&line, "p50", estimate_percentile(buckets, 50));
-		add_statistic(&line, "p90", estimate_percentile(buckets, 90));
-		add_statistic(&line, "p99", estimate_percentile(buckets, 99));
-	} else if (buckets->overlap) {
+		add_statistic(&line, "mean", describe_mean(sum, count->total.value));
+	add_samples(&line, distribution, unit_find(item->rows->key->unit));
+	if (buckets->overlap)
 		text_join(&line, "; ", "no percentiles until a clear, as the buckets overlap");
-	}
 	return line;
 }
 
@@ -157,10 +174,13 @@ static void add_bar(struct table *table, const struct row *row, int64_t tallest,
 /* Empty buckets may have no key, or be left from other bounds, so they show as one gap. */
 static void add_gap(struct table *table, const struct key *below, const struct key *above)
 {
-	if (below->highest >= above->lowest || below->highest + 1 == above->lowest)
+	if (above->has_real_bounds ? below->up_to == above->above
+				   : below->highest + 1 == above->lowest)
 		return;
 	table_add_row(table);
-	if (below->highest + 2 == above->lowest)
+	if (above->has_real_bounds)
+		table_add_cell(table, "[%g..%g]", below->up_to, above->above);
+	else if (below->highest + 2 == above->lowest)
 		table_add_cell(table, "[%" PRId64 "]", below->highest + 1);
 	else
 		table_add_cell(table, "[%" PRId64 "..%" PRId64 "]", below->highest + 1,
@@ -180,6 +200,9 @@ static int bar_width(const struct buckets *buckets, size_t columns)
 	int count = (int)strlen("COUNT");
 
 	for (const struct row *row = buckets->first; row != buckets->end; row++) {
+		if (row->key->has_real_bounds)
+			bound = MAX(bound,
+				    (int)(strlen(row->key->text) - strlen(row->key->series)) / 2);
 		if (row->key->lowest != INT64_MIN)
 			bound = MAX(bound, digits(row->key->lowest));
 		if (row->key->highest != INT64_MAX)
@@ -212,14 +235,15 @@ static void print_statistics(FILE *stream, const char *name, const char *statist
 	putc('\n', stream);
 }
 
-void show_histogram(FILE *stream, struct terminal terminal, const struct row *rows, size_t count,
-		    double seconds)
+void show_histogram(FILE *stream, struct terminal terminal, const struct sheet *sheet,
+		    const struct item *item)
 {
-	struct buckets buckets = find_buckets(rows, count);
+	const struct row *rows = item->rows;
+	struct buckets buckets = find_buckets(rows, item->row_count);
 	const char *unit = rows->key->unit;
 	AUTO_FREE char *title = unit ? text_format("%s (%s)", rows->key->series, unit) : NULL;
 	AUTO_FREE char *name = escape_cell(title ?: rows->key->series);
-	AUTO_FREE char *statistics = describe(rows, count, &buckets, seconds);
+	AUTO_FREE char *statistics = describe(sheet, item, &buckets);
 	AUTO(table) table = table_new((const char *[]){ ">BUCKET", ">COUNT", "", NULL });
 	int width = bar_width(&buckets, terminal.columns);
 

@@ -5,12 +5,12 @@
 #include "ctl/cli/terminal.h"
 #include "ctl/show/sheet.h"
 
-/*
- * Draws the @count rows of one histogram as bars, under a line of statistics. @seconds is the time
- * in which they were counted, or 0 for totals.
- */
-void show_histogram(FILE *stream, struct terminal terminal, const struct row *rows, size_t count,
-		    double seconds);
+/* Draws one histogram of a filled @sheet as bars, under a line of statistics. */
+void show_histogram(FILE *stream, struct terminal terminal, const struct sheet *sheet,
+		    const struct item *item);
+
+/* The percentiles that every summary of a histogram has. It ends with 0. */
+extern const unsigned int shown_percentiles[];
 
 /* How many samples it has had. */
 int64_t histogram_sample_count(const struct row *rows, size_t count);

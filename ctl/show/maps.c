@@ -14,6 +14,7 @@
 #include "ctl/client/vocabulary.h"
 #include "ctl/json/maps.h"
 #include "ctl/show/histogram.h"
+#include "ctl/show/room.h"
 #include "ctl/show/session.h"
 
 /* What a filled sheet shows, in order. */
@@ -43,6 +44,8 @@ const char *drop_reason_text(enum tally_map_drop_reason reason)
 		{ "unreadable field", .value = TALLY_MAP_DROP_REASON_UNREADABLE_FIELD },
 		{ "unknown entry", .value = TALLY_MAP_DROP_REASON_UNKNOWN_ENTRY },
 		{ "quota", .value = TALLY_MAP_DROP_REASON_QUOTA },
+		{ "negative amount", .value = TALLY_MAP_DROP_REASON_NEGATIVE_AMOUNT },
+		{ "not finite", .value = TALLY_MAP_DROP_REASON_NOT_FINITE },
 		{ 0 },
 	};
 
@@ -65,6 +68,10 @@ char *drop_text(const struct channel *channel, const struct drop *drop)
 		hint = text_format(" ('tallyctl status --limits' shows which)");
 	if (drop->reason == TALLY_MAP_DROP_REASON_OUTDATED_RULES)
 		hint = text_format(" (a failed attach left earlier rules counting)");
+	if (drop->reason == TALLY_MAP_DROP_REASON_NEGATIVE_AMOUNT)
+		hint = text_format(" (a counter never falls; add --gauge)");
+	if (drop->reason == TALLY_MAP_DROP_REASON_NOT_FINITE)
+		hint = text_format(" (NaN or infinity; a --filter can leave them out)");
 	return text_format("Dropped %" PRIu64 " %s%s: %s%s", drop->count, unit,
 			   plural(drop->count, "s"), drop_reason_text(drop->reason),
 			   hint ? hint : "");
@@ -79,7 +86,8 @@ struct footnotes {
 static bool is_zero(const struct item *item)
 {
 	for (const struct row *row = item->rows; row < item->rows + item->row_count; row++) {
-		if (row->total.value || row->total.overflow || !row_is_counted(row))
+		if (row->total.value || row->total.remainder || row->total.overflow ||
+		    !row_is_counted(row))
 			return false;
 	}
 	return true;
@@ -136,10 +144,12 @@ static char *describe_row(const struct row *row, struct footnotes *footnotes)
 	const struct key *key = row->key;
 	char *note = NULL;
 
-	if (key->unit && row_is_counted(row))
-		note = strcmp(key->unit, "ns") == 0
-			       ? text_format("%.3f ms", (double)row->total.value / 1e6)
-			       : text_format("%s", key->unit);
+	if (key_unit(key) && row_is_counted(row) && !row->total.is_unset)
+		note = quantity_text(total_real(&row->total), key_unit(key));
+	else if (key->unit && row_is_counted(row) && !key_counts_samples(key))
+		note = text_format("%s", key->unit);
+	if (kind_is_statistic(key->metric_kind))
+		text_join(&note, ", ", tally_metric_kind_name(key->metric_kind));
 	if (row->total.overflow)
 		text_join(&note, ", ", "overflow");
 	if (key->quality != TALLY_MAP_KEY_QUALITY_EXACT) {
@@ -152,17 +162,26 @@ static char *describe_row(const struct row *row, struct footnotes *footnotes)
 	return note;
 }
 
+static void add_rate(struct table *table, const struct row *row, double seconds)
+{
+	long double rate = total_real(&row->total) / seconds;
+	AUTO_FREE char *text = key_unit(row->key) ? quantity_text(rate, key_unit(row->key))
+						  : text_format("%.2Lf", rate);
+
+	table_add_text(table, text);
+}
+
 /* Gives how many there were. */
 static size_t show_counters(FILE *stream, const struct items *items, double seconds)
 {
 	AUTO(table)
-	table = table_new(
-		(const char *[]){ "KEY", seconds ? ">DELTA" : ">VALUE", ">RATE/s", "NOTE", NULL });
+	table = table_new((const char *[]){ "KEY", seconds ? ">DELTA" : ">VALUE", ">RATE/s",
+					    ">LEVEL", "NOTE", NULL });
 	AUTO_FREE const char **texts = allocate(items->count, sizeof(*texts));
 	struct footnotes footnotes = { .texts = texts };
 	size_t shown = 0;
 
-	table_style_column(table, 3, STYLE_WARNING);
+	table_style_column(table, 4, STYLE_WARNING);
 	for (size_t i = 0; i < items->count; i++) {
 		const struct row *row = items->list[i].rows;
 
@@ -171,14 +190,16 @@ static size_t show_counters(FILE *stream, const struct items *items, double seco
 
 		char value[VALUE_TEXT_SIZE];
 		AUTO_FREE char *note = describe_row(row, &footnotes);
+		bool is_level = seconds && kind_is_level(row->key->metric_kind);
 
 		table_add_row(table);
 		table_add_text(table, row->key->text);
-		table_add_text(table, row_value_in(value, row));
-		if (seconds && row_is_counted(row))
-			table_add_cell(table, "%.2f", (double)row->total.value / seconds);
+		table_add_text(table, is_level ? "" : row_value_in(value, row));
+		if (seconds && !is_level && row_is_counted(row))
+			add_rate(table, row, seconds);
 		else
 			table_add_text(table, "");
+		table_add_text(table, is_level ? row_value_in(value, row) : "");
 		table_add_text(table, note ? note : "");
 		shown++;
 	}
@@ -199,8 +220,7 @@ static void show_sheet(FILE *stream, const struct sheet *sheet)
 			continue;
 		if (shown++)
 			putc('\n', stream);
-		show_histogram(stream, terminal_of(stream), items.list[i].rows,
-			       items.list[i].row_count, sheet->seconds);
+		show_histogram(stream, terminal_of(stream), sheet, &items.list[i]);
 	}
 	if (items.left_out)
 		print_line(stream, "(%zu more)", items.left_out);
@@ -307,17 +327,27 @@ static void show_table(void *context, const struct sheet *sheet, const struct gr
 void show_channel(FILE *stream, const struct channel *channel, const struct selection *selection,
 		  const char *title)
 {
+	struct notices notices = { 0 };
+
 	if (!for_each_table(channel, selection, show_table, &(struct heading){ stream, title })) {
 		putc('\n', stream);
 		print_line(stream, "%s has none of the selected owners.", title);
 	}
-	if (channel->drop_count)
+	notices_add_room(&notices, channel, selection);
+	if (channel->drop_count || notices.count)
 		putc('\n', stream);
 	for (size_t i = 0; i < channel->drop_count; i++) {
 		AUTO_FREE char *text = drop_text(channel, &channel->drops[i]);
 
 		print_styled(stream, STYLE_WARNING, "%s", text);
 	}
+	array_for_each (notice, &notices) {
+		if (notice->is_warning)
+			print_styled(stream, STYLE_WARNING, "%s", notice->text);
+		else
+			print_line(stream, "%s", notice->text);
+	}
+	notices_clear(&notices);
 }
 
 void show_maps(FILE *stream, const struct reading *reading, const struct selection *selection)
@@ -350,7 +380,7 @@ static void print_table(void *document, const struct sheet *sheet, const struct 
 	document_open(document, record, "keys");
 	for (size_t i = 0; i < items.count; i++) {
 		for (size_t j = 0; j < items.list[i].row_count; j++)
-			document_add(document, row_record(&items.list[i].rows[j]));
+			document_add(document, row_record(sheet, &items.list[i].rows[j]));
 	}
 	document_close(document);
 	free(items.list);

@@ -10,25 +10,33 @@
 
 struct row {
 	const struct key *key;
-	struct total total;
-	bool in_histogram; /* false for a part that was selected without the whole */
+	struct total total; /* of a level, how it stands, in a change too */
+	int64_t change;     /* of a gauge, in a change */
+	bool in_histogram;  /* false for a part that was selected without the whole */
 };
 
 /* A counter, or a whole histogram: what is sorted, and what --limit counts. */
 struct item {
 	const struct row *rows;
 	size_t row_count;
-	int64_t value;
+	long double value;
 };
 
 struct sheet {
+	const struct channel *channel;
 	const struct selection *selection;
 	struct row *rows; /* in the order of key_compare() */
 	size_t row_count;
-	struct row **row_of_key; /* by index; NULL for a key that is not selected */
+	struct row **row_of_key; /* by position; NULL for a key that is not selected */
 	const struct key *keys;
 	size_t key_count;
 	double seconds; /* 0 unless the totals are changes */
+	bool has_levels;
+
+	/* What it was last filled from. */
+	const struct group *groups;
+	size_t group_count;
+	int cpu;
 };
 
 struct sheet *sheet_new(const struct channel *channel, const struct selection *selection);
@@ -44,15 +52,21 @@ struct sheet *sheet_of_totals(const struct channel *channel);
 /* The item that begins at the row @index. */
 struct item sheet_item_at(const struct sheet *sheet, size_t index);
 
-/* Leaves only the item that has the key of index @key, or no rows if it is not selected. */
+/* Leaves only the item that has the key at the position @key, or no rows if it is not selected. */
 void sheet_keep_item(struct sheet *sheet, size_t key);
 
+/* The samples behind the rows of @key's histogram. The caller destroys it. */
+struct tally_distribution *sheet_distribution(const struct sheet *sheet, const struct key *key);
+
 bool row_is_counted(const struct row *row);
+
+/* A total with its fraction, if it has one, or "-". The caller frees it. */
+char *total_text(const struct total *total);
 
 /* What a table shows as its value. The caller frees it. */
 char *row_value_text(const struct row *row);
 
-#define VALUE_TEXT_SIZE sizeof("-9223372036854775808")
+#define VALUE_TEXT_SIZE 32
 
 /* The same, somewhere in @buffer or constant. */
 const char *row_value_in(char buffer[VALUE_TEXT_SIZE], const struct row *row);

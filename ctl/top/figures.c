@@ -1,6 +1,7 @@
 #include "ctl/top/figures.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -9,6 +10,7 @@
 #include "ctl/cli/memory.h"
 
 #define SPARK_LEVELS 8
+#define FRACTION_DIGITS 6
 
 static double magnitude(double number)
 {
@@ -42,6 +44,17 @@ char *figure_exact(int64_t number)
 		text[end++] = digits[i];
 	}
 	return text;
+}
+
+char *figure_total(long double number, const struct unit *unit, bool exact)
+{
+	if (unit)
+		return quantity_text(number, unit);
+	if (!exact)
+		return figure_short((double)number);
+	if (number != truncl(number) || number < INT64_MIN || number > INT64_MAX)
+		return number_text(number, FRACTION_DIGITS);
+	return figure_exact((int64_t)number);
 }
 
 char *figure_sparkline(const struct history *history, int width)

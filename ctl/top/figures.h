@@ -9,6 +9,9 @@ char *figure_short(double number);
 /* Exact, with commas between the thousands. */
 char *figure_exact(int64_t number);
 
+/* With its fraction or in its @unit, if it has either; otherwise as one of those two. */
+char *figure_total(long double number, const struct unit *unit, bool exact);
+
 /* The last @width rates, the latest on the right, from zero to the largest among them. */
 char *figure_sparkline(const struct history *history, int width);
 

@@ -53,15 +53,16 @@ static struct pair pair_of_subject(const struct source *source, const struct sub
 {
 	for (size_t i = 0; i < source->reading->channel_count; i++) {
 		const struct channel *channel = &source->reading->channels[i];
+		const struct key *key = channel_find_key(channel, subject->key_id);
 
-		if (channel->id != subject->channel_id || subject->key_index >= channel->key_count)
+		if (channel->id != subject->channel_id || !key)
 			continue;
 
 		struct pair pair = pair_open(source, i);
 
-		sheet_keep_item(pair.totals, subject->key_index);
+		sheet_keep_item(pair.totals, key - channel->keys);
 		if (pair.changes)
-			sheet_keep_item(pair.changes, subject->key_index);
+			sheet_keep_item(pair.changes, key - channel->keys);
 		return pair;
 	}
 	return (struct pair){ 0 };
@@ -101,8 +102,10 @@ static void add_line(struct lines *lines, const struct pair *pair, size_t row,
 		.subject = subject,
 		.channel = pair->now,
 		.key = item.rows->key,
-		.total.value = item.value,
-		.has_rate = pair->change && row_is_counted(item.rows),
+		.total = item.rows->in_histogram ? (struct total){ .value = (int64_t)item.value }
+						 : item.rows->total,
+		.has_rate = pair->change && row_is_counted(item.rows) &&
+			    !kind_is_level(item.rows->key->metric_kind),
 	};
 
 	line.label = label;
@@ -125,7 +128,7 @@ static void add_keys(struct lines *lines, const struct source *source, size_t in
 		const struct key *key = item.rows->key;
 		struct subject subject = {
 			.channel_id = pair.now->id,
-			.key_index = key - pair.now->keys,
+			.key_id = key->id,
 			.is_histogram = item.rows->in_histogram,
 			.cpu = EVERY_CPU,
 		};
@@ -234,6 +237,8 @@ void lines_continue(struct lines *lines, const struct lines *earlier)
 			line->history = earlier->items[j].history;
 		if (line->has_rate)
 			remember(&line->history, line->rate);
+		else if (kind_is_level(line->key->metric_kind) && !line->total.is_unset)
+			remember(&line->history, (double)total_real(&line->total));
 	}
 }
 

@@ -19,7 +19,7 @@ enum depth {
 /* What a line stands for. It means the same in every reading of one session. */
 struct subject {
 	uint64_t channel_id;
-	uint64_t key_index; /* of a histogram, any one of its keys */
+	uint64_t key_id; /* of a histogram, any one of its keys */
 	bool is_histogram;
 	enum tally_map_group_type owner_type;
 	uint64_t owner; /* a UID, or else a group's ID */
@@ -28,7 +28,7 @@ struct subject {
 };
 
 struct history {
-	float rates[HISTORY_LENGTH]; /* the latest first */
+	float rates[HISTORY_LENGTH]; /* the latest first; of a level, its values */
 	size_t count;
 };
 
@@ -38,7 +38,7 @@ struct line {
 	const struct channel *channel;
 	const struct key *key;
 	struct total total; /* of a histogram, its samples */
-	int64_t delta;
+	long double delta;
 	double rate;
 	bool has_rate;
 	struct history history;
@@ -61,6 +61,12 @@ void lines_clear(struct lines *lines);
 
 /* Gives each line the history that it had in @earlier, and adds its rate. */
 void lines_continue(struct lines *lines, const struct lines *earlier);
+
+/* The unit of its total and its rate, if Tally knows that. */
+static inline const struct unit *line_unit(const struct line *line)
+{
+	return line->subject.is_histogram ? NULL : key_unit(line->key);
+}
 
 /* By channel and key, or owner, or CPU. 0 for two lines about the same thing. */
 int line_compare(const struct line *a, const struct line *b);

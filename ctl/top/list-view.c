@@ -28,6 +28,7 @@ enum column {
 struct layout {
 	int widths[COLUMN_COUNT]; /* 0 for a column that is left out */
 	bool exact_totals;
+	int short_total_width;
 };
 
 static bool is_counted(const struct line *line)
@@ -43,6 +44,8 @@ static const char *note_of(const struct line *line)
 		return "overflow";
 	if (line->key->quality != TALLY_MAP_KEY_QUALITY_EXACT)
 		return "partial";
+	if (kind_is_level(line->key->metric_kind))
+		return tally_metric_kind_name(line->key->metric_kind);
 	return line->subject.is_histogram && line->subject.depth == DEPTH_KEYS ? "hist" : "";
 }
 
@@ -51,10 +54,32 @@ static void widen(int *width, size_t wanted)
 	*width = MAX(*width, (int)wanted);
 }
 
+static char *total_of(const struct line *line, bool exact)
+{
+	if (!is_counted(line) || line->total.is_unset)
+		return text_format("-");
+	return figure_total(total_real(&line->total), line_unit(line), exact);
+}
+
+/* Unlike plain integers, these have no widest that can be told without writing them. */
+static void measure_quantity(struct layout *layout, const struct line *line)
+{
+	AUTO_FREE char *total = total_of(line, true);
+
+	widen(&layout->widths[COLUMN_TOTAL], strlen(total));
+	if (!line_unit(line))
+		return;
+
+	AUTO_FREE char *rate = quantity_text(line->rate, line_unit(line));
+
+	widen(&layout->short_total_width, strlen(total));
+	widen(&layout->widths[COLUMN_RATE], MAX(strlen(rate), strlen("1.23 MiB")));
+}
+
 /* From all lines, and not only those on the screen, so that scrolling moves no column. */
 static struct layout measure(const struct lines *lines)
 {
-	struct layout layout = { .exact_totals = true };
+	struct layout layout = { .exact_totals = true, .short_total_width = RATE_WIDTH };
 	int *widths = layout.widths;
 	int64_t extremes[2] = { 0, 0 };
 
@@ -70,6 +95,10 @@ static struct layout measure(const struct lines *lines)
 			widen(&widths[COLUMN_CHANNEL],
 			      MAX(strlen("CHANNEL"),
 				  strnlen(line->channel->name, LONGEST_CHANNEL)));
+		if (line_unit(line) || line->total.remainder) {
+			measure_quantity(&layout, line);
+			continue;
+		}
 		extremes[0] = MIN(extremes[0], line->total.value);
 		extremes[1] = MAX(extremes[1], line->total.value);
 	}
@@ -114,7 +143,7 @@ static struct layout lay_out(const struct lines *lines)
 	give_up(&layout, COLUMN_TREND);
 	if (excess(&layout) > 0) {
 		layout.exact_totals = false;
-		widths[COLUMN_TOTAL] = RATE_WIDTH;
+		widths[COLUMN_TOTAL] = layout.short_total_width;
 	}
 	shrink(&layout, COLUMN_NAME, SHORTEST_NAME);
 	give_up(&layout, COLUMN_CHANNEL);
@@ -168,13 +197,6 @@ static void draw_headings(const struct model *model, int row, const struct layou
 	draw_filled_row(row, layout, cells, TEXT_HEADING);
 }
 
-static char *total_of(const struct line *line, bool exact)
-{
-	if (!is_counted(line))
-		return text_format("-");
-	return exact ? figure_exact(line->total.value) : figure_short((double)line->total.value);
-}
-
 static void draw_line(const struct model *model, const struct line *line, int row,
 		      const struct layout *layout)
 {
@@ -184,7 +206,8 @@ static void draw_line(const struct model *model, const struct line *line, int ro
 	AUTO_FREE char *channel = escape_cell(line->channel->name);
 	AUTO_FREE char *name = escape_cell(line->label);
 	AUTO_FREE char *total = total_of(line, layout->exact_totals);
-	AUTO_FREE char *rate = has_rate ? figure_short(line->rate) : text_format("-");
+	AUTO_FREE char *rate =
+		has_rate ? figure_total(line->rate, line_unit(line), false) : text_format("-");
 	AUTO_FREE char *trend = figure_sparkline(&line->history, layout->widths[COLUMN_TREND]);
 	const char *const cells[] = { channel, name, total, rate, note_of(line), trend };
 	const enum text_style styles[COLUMN_COUNT] = {

@@ -34,7 +34,7 @@ static int compare_shown(const void *left, const void *right, void *context)
 	int order = model->order == ORDER_RATE ? COMPARE(b->rate, a->rate) : 0;
 
 	if (!order && model->order != ORDER_NAME)
-		order = COMPARE(b->total.value, a->total.value);
+		order = COMPARE(total_real(&b->total), total_real(&a->total));
 	if (!order)
 		order = line_compare(a, b);
 	return model->reversed ? -order : order;
@@ -43,7 +43,8 @@ static int compare_shown(const void *left, const void *right, void *context)
 /* The search is for what is on the screen, so \x1b finds an escape. */
 static bool is_shown(const struct model *model, const struct level *level, const struct line *line)
 {
-	if (model->hides_zeros && !line->total.value && !line->total.overflow && !line->delta)
+	if (model->hides_zeros && !total_real(&line->total) && !line->total.overflow &&
+	    !line->delta)
 		return false;
 	if (!*level->search)
 		return true;
@@ -100,11 +101,33 @@ static void empty_level(struct level *level)
 	level->follows = false;
 }
 
-static void free_source(struct source *source)
+/* Frees all that goes with the reading of @source, and keeps that for the next change. */
+static void retire_source(struct model *model, struct source *source)
 {
 	if (source->change)
 		change_free(source->change);
-	reading_free(source->reading);
+	if (model->earlier)
+		reading_free(model->earlier);
+	model->earlier = source->reading;
+}
+
+static void refill_notices(struct model *model)
+{
+	const struct source *source = &model->source;
+
+	notices_clear(&model->notices);
+	for (size_t i = 0; i < source->reading->channel_count; i++) {
+		const struct channel *channel = &source->reading->channels[i];
+		size_t first = model->notices.count;
+
+		if (selects_channel(source->selection, channel->type, channel->name))
+			notices_add_room(&model->notices, channel, source->selection);
+		for (size_t j = first; j < model->notices.count; j++) {
+			AUTO_FREE char *text = model->notices.items[j].text;
+
+			model->notices.items[j].text = text_format("%s: %s", channel->name, text);
+		}
+	}
 }
 
 struct model *model_new(const struct selection *selection, double interval, struct reading *reading)
@@ -114,6 +137,7 @@ struct model *model_new(const struct selection *selection, double interval, stru
 	model->source = (struct source){ .selection = selection, .reading = reading };
 	model->interval = interval;
 	refill(model, DEPTH_KEYS);
+	refill_notices(model);
 	return model;
 }
 
@@ -170,7 +194,8 @@ void model_update(struct model *model, struct reading *reading)
 		model->source.change = change_between(earlier.reading, reading, model->interval);
 	for (enum depth depth = 0; depth <= model->depth; depth++)
 		refill(model, depth);
-	free_source(&earlier);
+	refill_notices(model);
+	retire_source(model, &earlier);
 	model_set_problem(model, NULL);
 }
 
@@ -183,7 +208,9 @@ void model_set_problem(struct model *model, char *problem)
 void model_free(struct model *model)
 {
 	start_over(model);
-	free_source(&model->source);
+	retire_source(model, &model->source);
+	reading_free(model->earlier);
+	notices_clear(&model->notices);
 	free(model->problem);
 	free(model);
 }

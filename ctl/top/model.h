@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "ctl/show/room.h"
 #include "ctl/top/lines.h"
 
 #define SEARCH_SIZE 128
@@ -29,7 +30,9 @@ struct level {
 struct model {
 	struct source source;
 	double interval;
-	char *problem; /* why the reading is out of date, or NULL */
+	char *problem;           /* why the reading is out of date, or NULL */
+	struct notices notices;  /* about the room of the channels, whose names they begin with */
+	struct reading *earlier; /* which the change borrows from, or NULL */
 	struct level levels[DEPTH_COUNT];
 	enum depth depth;
 	enum order order;

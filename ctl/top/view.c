@@ -39,26 +39,33 @@ static void describe_histogram(FILE *stream, const struct model *model, const st
 {
 	AUTO(sheet) sheet = subject_sheet(&model->source, &line->subject, model->recent_histogram);
 
-	if (sheet)
-		show_histogram(stream, (struct terminal){ .columns = COLS }, sheet->rows,
-			       sheet->row_count, sheet->seconds);
+	if (!sheet)
+		return;
+
+	struct item item = sheet_item_at(sheet, 0);
+
+	show_histogram(stream, (struct terminal){ .columns = COLS }, sheet, &item);
 }
 
 static void describe_counter(FILE *stream, const struct line *line)
 {
+	enum tally_metric_kind kind = line->key->metric_kind;
 	AUTO_FREE char *name = escape_cell(line->label);
-	AUTO_FREE char *total = figure_exact(line->total.value);
-	AUTO_FREE char *delta = figure_exact(line->delta);
+	AUTO_FREE char *total = figure_total(total_real(&line->total), line_unit(line), true);
+	AUTO_FREE char *delta = figure_total(line->delta, line_unit(line), true);
 	double peak = line->rate;
 
 	for (size_t i = 0; i < line->history.count; i++)
 		peak = MAX(peak, line->history.rates[i]);
 
-	AUTO_FREE char *peak_text = figure_short(peak);
+	AUTO_FREE char *peak_text = figure_total(peak, line_unit(line), false);
 
 	fprintf(stream, "%s\n", name);
 	if (line->key->quality != TALLY_MAP_KEY_QUALITY_NOT_COUNTED)
-		fprintf(stream, "total %s%s", total, line->total.overflow ? " (overflow)" : "");
+		fprintf(stream, "%s %s%s",
+			kind_is_level(kind) ? tally_metric_kind_name(kind) : "total",
+			line->total.is_unset ? "-" : total,
+			line->total.overflow ? " (overflow)" : "");
 	if (line->has_rate)
 		fprintf(stream, ", change %s%s, peak %s/s", line->delta > 0 ? "+" : "", delta,
 			peak_text);
@@ -204,11 +211,15 @@ static int draw_warnings(const struct model *model, int top, int most)
 			if (count < most)
 				draw_drop(model, i, &channel->drops[j], top + count);
 	}
+	array_for_each (notice, &model->notices)
+		if (count++ < most)
+			screen_print(top + count - 1, 0,
+				     notice->is_warning ? TEXT_WARNING : TEXT_FAINT, "%s",
+				     notice->text);
 	if (count > most && most > 1) {
 		screen_fill_row(top + most - 1, TEXT_PLAIN);
 		screen_print(top + most - 1, 0, TEXT_WARNING,
-			     "%d more kinds of drops; `tallyctl show-maps` lists them",
-			     count - most + 1);
+			     "%d more notices; `tallyctl show-maps` lists them", count - most + 1);
 	}
 	return MIN(count, most);
 }

@@ -127,7 +127,7 @@ static void put_real(const struct option_reader *reader, double value)
 	AUTO_FREE char *digits = real_text(value);
 
 	if (reader->record)
-		put_member(reader, must(json_object_new_double_s(value, digits)));
+		put_member(reader, real_new(value));
 	else
 		describe_number(reader->section, reader->option->name, digits);
 }

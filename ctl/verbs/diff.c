@@ -40,10 +40,34 @@ static void add_key(struct table *table, const struct key_difference *key)
 	table_add_text(table, key->key->text);
 	add_value(table, key->a);
 	add_value(table, key->b);
-	if (!change)
-		return;
-	table_add_text(table, change);
-	table_add_text(table, caveat(*caveat(key->b) ? key->b : key->a));
+	table_add_text(table, change ?: "");
+	if (key->has_left)
+		table_add_text(table, key->b ? "expired and returned" : "expired");
+	else if (kind_is_statistic(key->key->metric_kind))
+		table_add_text(table, tally_metric_kind_name(key->key->metric_kind));
+	else if (change)
+		table_add_text(table, caveat(*caveat(key->b) ? key->b : key->a));
+}
+
+static void add_expired_side(struct table *table, const struct expired *expired)
+{
+	struct total amount = expired_amount(expired);
+	AUTO_FREE char *text = total_text(&amount);
+
+	table_add_text(table, expired->series_count ? text : "-");
+}
+
+static void add_expired(struct table *table, const struct expired_difference *expired)
+{
+	AUTO_FREE char *change = total_change_text(&expired->change, "+");
+
+	table_add_row(table);
+	table_add_text(table, tally_metric_get_name(expired->a.metric));
+	add_expired_side(table, &expired->a);
+	add_expired_side(table, &expired->b);
+	table_add_text(table, change ?: "");
+	table_add_cell(table, "%+" PRId64,
+		       (int64_t)(expired->b.series_count - expired->a.series_count));
 }
 
 static void add_drop(struct table *table, const struct drop_difference *drop)
@@ -60,8 +84,11 @@ static void add_drop(struct table *table, const struct drop_difference *drop)
 static void show_channel_difference(const struct channel_difference *channel)
 {
 	static const char *const key_headings[] = { "KEY", ">A", ">B", ">CHANGE", "NOTE", NULL };
+	static const char *const expired_headings[] = { "EXPIRED", ">A",      ">B",
+							">CHANGE", ">SERIES", NULL };
 	static const char *const drop_headings[] = { "DROPPED", ">A", ">B", ">CHANGE", NULL };
 	AUTO(table) keys = table_new(key_headings);
+	AUTO(table) expired = table_new(expired_headings);
 	AUTO(table) drops = table_new(drop_headings);
 	AUTO_FREE char *title = channel_title(channel->channel);
 
@@ -69,12 +96,15 @@ static void show_channel_difference(const struct channel_difference *channel)
 		add_key(keys, &channel->keys[i]);
 	for (size_t i = 0; i < channel->drop_count; i++)
 		add_drop(drops, &channel->drops[i]);
+	array_for_each (each, &channel->expired)
+		add_expired(expired, each);
 	putchar('\n');
 	if (channel->only_in)
 		print_line(stdout, "%s, only in %s", title, channel->only_in);
 	else
 		print_line(stdout, "%s", title);
 	table_print(keys, stdout, "");
+	table_print(expired, stdout, "");
 	table_print(drops, stdout, "");
 }
 

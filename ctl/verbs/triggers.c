@@ -182,6 +182,8 @@ static const struct word finding_words[] = {
 	{ "uncountable", .value = TALLY_FINDING_TYPE_UNCOUNTABLE },
 	{ "unknown-key", .value = TALLY_FINDING_TYPE_UNKNOWN_KEY },
 	{ "narrow-process", .value = TALLY_FINDING_TYPE_NARROW_PROCESS },
+	{ "negative-amount", .value = TALLY_FINDING_TYPE_NEGATIVE_AMOUNT },
+	{ "other-declaration", .value = TALLY_FINDING_TYPE_OTHER_DECLARATION },
 	{ 0 },
 };
 
