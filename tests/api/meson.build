@@ -6,6 +6,7 @@ endforeach
 # From the libraries' objects, because --wrap does not reach into a shared library.
 api = executable('api',
   'configurations.c',
+  'distributions.c',
   'fixture.c',
   'handles.c',
   'kernel-rules.c',
@@ -29,7 +30,7 @@ api = executable('api',
     libtally_lttng.extract_all_objects(recursive: false),
   ],
   include_directories: lttng_include,
-  dependencies: [check, rules, kernel_listing, kernel_pmu, tally, zlib, dependency('threads')],
+  dependencies: [check, rules, kernel_listing, kernel_pmu, libm, tally, zlib, dependency('threads')],
   c_args: [
     '-DTEST_BUILD="@0@"'.format(meson.project_build_root()),
     '-DTEST_DATA="@0@"'.format(meson.current_source_dir() / 'data'),

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "libctl/control/call.h"
+#include "proto/cells.h"
 #include "proto/feature-bits.h"
 #include "proto/fixed-limits.h"
 #include "proto/frame.h"
@@ -157,6 +158,18 @@ TEST(WITH_FOLDER, a_request_is_not_sent_to_a_daemon_that_would_ignore_a_part_of_
 		TALLY_ERR_UNSUPPORTED, "lacks the feature 'metrics'");
 	REFUSED(call_for_status(fixture.handle, REQUEST(APPLY, apply, &apply)),
 		TALLY_ERR_UNSUPPORTED, "lacks the feature 'metrics'");
+	action.unit = "";
+	action.is_gauge = true;
+	REFUSED(call_for_status(fixture.handle, REQUEST(APPLY, apply, &apply)),
+		TALLY_ERR_UNSUPPORTED, "lacks the feature 'statistics'");
+	action.is_gauge = false;
+	action.max_series = 1;
+	REFUSED(call_for_status(fixture.handle, REQUEST(APPLY, apply, &apply)),
+		TALLY_ERR_UNSUPPORTED, "lacks the feature 'expiry'");
+	action.max_series = 0;
+	action.unit = "ns";
+	REFUSED(tally_clear_session_keys(fixture.handle, "s"), TALLY_ERR_UNSUPPORTED,
+		"lacks the feature 'expiry'");
 	ck_assert_int_eq(peer->requests, 0);
 	action.unit = "";
 	peer_answer(peer, (Rpc__Reply)RPC__REPLY__INIT);
@@ -253,6 +266,80 @@ TEST(WITH_FOLDER, a_snapshot_that_contradicts_itself_is_refused)
 	SPOILED_SNAPSHOT_IS_REFUSED(sample.overflows[0] = 3, "no value");
 	SPOILED_SNAPSHOT_IS_REFUSED(sample.group.n_overflows = 2,
 				    "flags of a group are out of order");
+}
+
+/* Gives the sample's two keys a detail each, and the IDs 4 and 9. */
+static void add_details(struct sample *sample, uint32_t keys[2], uint32_t details[2],
+			uint64_t ids[2])
+{
+	static int64_t cells[] = { 1, 1 };
+	Rpc__Group *group = &sample->group;
+
+	group->n_detail_keys = group->n_details = group->n_detail_values = group->n_detail_tags = 2;
+	group->detail_keys = keys;
+	group->details = details;
+	group->detail_values = group->detail_tags = cells;
+	sample->values.n_key_ids = 2;
+	sample->values.key_ids = ids;
+}
+
+TEST(WITH_FOLDER, a_snapshot_whose_details_or_ids_are_inconsistent_is_refused)
+{
+	AUTO(peer) peer = peer_open();
+	struct tally_snapshot *snapshot;
+	struct sample sample;
+	uint32_t keys[] = { 0, 1 }, late[] = { 0, 2 }, twice[] = { 1, 1 };
+	uint32_t details[] = { CELL_MINIMUM, CELL_MINIMUM };
+	uint64_t ids[] = { 4, 9 }, same[] = { 4, 4 };
+
+	SPOILED_SNAPSHOT_IS_REFUSED(add_details(&sample, late, details, ids), "to no key");
+	SPOILED_SNAPSHOT_IS_REFUSED(add_details(&sample, twice, details, ids),
+				    "details of a group");
+	SPOILED_SNAPSHOT_IS_REFUSED(add_details(&sample, keys, keys, ids), "number of a CPU");
+	SPOILED_SNAPSHOT_IS_REFUSED(add_details(&sample, keys, details, same), "IDs of the keys");
+	SPOILED_SNAPSHOT_IS_REFUSED(
+		(add_details(&sample, keys, details, ids), sample.group.n_detail_tags = 1),
+		"differ in length");
+	SPOILED_SNAPSHOT_IS_REFUSED(
+		(add_details(&sample, keys, details, ids), sample.values.n_key_ids = 1),
+		"IDs than keys");
+	SPOILED_SNAPSHOT_IS_REFUSED(
+		(sample.values.n_overflow_series = 1, sample.values.overflow_series = keys),
+		"is no series");
+	SPOILED_SNAPSHOT_IS_REFUSED(sample.key[0].has_real_bounds = true,
+				    "bounds are out of order");
+}
+
+TEST(WITH_FOLDER, values_are_found_by_a_key_s_index_and_entries_give_its_position)
+{
+	AUTO(peer) peer = peer_open();
+	AUTO(tally_snapshot) snapshot = NULL;
+	AUTO(tally_map_key_set) keys = NULL;
+	AUTO(tally_map_group_set) groups = NULL;
+	AUTO(tally_map_values_set) values = NULL;
+	uint32_t details[] = { CELL_MINIMUM, CELL_MINIMUM };
+	struct sample sample;
+	uint64_t position;
+	int64_t total;
+
+	sample_init(&sample);
+	add_details(&sample, (uint32_t[]){ 0, 1 }, details, (uint64_t[]){ 1, 9 });
+	peer_answer(peer, REPLY(SNAPSHOT, snapshot, &sample.snapshot));
+	OK(tally_take_snapshot(fixture.handle, "s", 0, &snapshot));
+	OK(tally_map_channel_get_keys(channel_of(snapshot, 0), &keys));
+	OK(tally_map_channel_get_groups(channel_of(snapshot, 0), &groups));
+	OK(tally_map_group_get_values(group_at(groups, 0), &values));
+
+	ck_assert_uint_eq(GET(uint64_t, tally_map_key_get_index, key_in(keys, "b")), 9);
+	ck_assert_uint_eq(GET(uint64_t, tally_map_key_get_position, key_in(keys, "b")), 1);
+	ck_assert_int_eq(total_in(channel_of(snapshot, 0), "a"), 7);
+	ck_assert_int_eq(total_in(channel_of(snapshot, 0), "b"), -5);
+	for (uint64_t gone = 0; gone <= 10; gone += 2)
+		ck_assert_int_eq(tally_map_values_set_get_total(values, gone, &total, NULL),
+				 TALLY_MAP_VALUES_SET_STATUS_INVALID_PARAMETER);
+	OK(tally_map_values_set_get_entry_at_index(values, 2, &position, NULL, NULL, NULL));
+	ck_assert_uint_eq(position, 1);
+	ck_assert_uint_eq(GET(uint64_t, tally_map_values_set_get_key_index, values, position), 9);
 }
 
 TEST(WITH_FOLDER, a_reply_without_what_was_asked_for_is_refused)

@@ -86,11 +86,12 @@ class Intervals(harness.TallyTest):
 
     def test_a_gauge_that_falls_is_no_clear(self):
         self.session()
-        self.count("pings", "app:sample", "--amount=s")
-        self.emit("value", 5)
+        self.count("pings", "app:sample", "--amount=s", "--gauge")
+        self.emit("value", 7)
         with self.interval():
             self.emit("value", -5)
-        self.assertEqual(self.deltas(), [-5])
+        self.assertRegex(self.text, r"KEY +LEVEL\npings +2\n")
+        self.assertNotIn("clear", self.text)
 
     def test_histograms_and_drops_are_those_of_the_interval(self):
         self.session("--max-key-count=3")

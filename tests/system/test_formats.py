@@ -244,6 +244,7 @@ class Listings(Formats):
         self.assertEqual(session["channels"], [{
             "name": "c", "type": "user", "value_type": "signed-int-32", "max_key_count": 4096,
             "update_policy": "per-event", "buffer_ownership": "process",
+            "min_idle_ms": 900000, "expire_after_ms": None,
             "dead_process_policy": "sum-into-shared"}])
 
     def test_status_has_the_daemons_health(self):
@@ -269,7 +270,8 @@ class Listings(Formats):
             "type": "incr-map-value", "session": "s", "channel": "c", "channel_type": "user",
             "key": "k", "by": ["text"], "amount": None, "amount_field": None, "histogram": "s",
             "buckets": [-1, HIGHEST - 1], "unit": "ns", "description": "Time: spent",
-            "rate_policy": None}])
+            "min": None, "max": None, "set": None, "gauge": False, "max_series": None,
+            "expire_after_ms": None, "rate_policy": None}])
 
     def test_a_threshold_trigger_is_listed_in_full(self):
         self.ctl("add-trigger", "--condition=map-value-ge", "-s", "s", "-c", "c", "-k", "k\n",

@@ -416,7 +416,8 @@ tally_distribution_get_percentile(const struct tally_distribution *distribution,
 
 	long double count = count_samples(&distribution->visible);
 	/* A double such as 99.9 is a little more than it says, which must not cost a whole rank. */
-	long double rank = count * percent / 100 * (1 - 0x1p-52L);
+	long double slack = count * percent / 100 * 0x1p-52L;
+	long double rank = count * percent / 100 - slack;
 
 	if ((rank <= 1 && tally_distribution_get_minimum(distribution, value)) ||
 	    (rank > count - 1 && tally_distribution_get_maximum(distribution, value)))
@@ -427,7 +428,7 @@ tally_distribution_get_percentile(const struct tally_distribution *distribution,
 	long double fine_share = count_samples(&fine) / bucket->count;
 
 	if (fabsl(fine_share - 1) > SKEW)
-		return estimate(distribution, bucket, rank / bucket->count, value);
+		return estimate(distribution, bucket, (rank + 2 * slack) / bucket->count, value);
 	rank *= fine_share;
 	*value = represent(fine_range(distribution, find_rank(&fine, &rank)->cell));
 
