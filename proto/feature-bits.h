@@ -51,7 +51,7 @@ enum attach_feature {
 	ATTACH_FEATURE_TWO_AREAS = 1 << 1,
 };
 
-#define ATTACH_FEATURES ATTACH_FEATURE_SKIPPING
+#define ATTACH_FEATURES (ATTACH_FEATURE_SKIPPING | ATTACH_FEATURE_TWO_AREAS)
 
 /* Between the two daemons: consumer.proto and tracer.proto. */
 enum consumer_feature {
@@ -67,7 +67,8 @@ enum consumer_feature {
 	CONSUMER_FEATURE_ROTATING_TRACERS = 1 << 3,
 };
 
-#define CONSUMER_FEATURES (CONSUMER_FEATURE_SCHEMAS | CONSUMER_FEATURE_SKIPPING)
+#define CONSUMER_FEATURES \
+	(CONSUMER_FEATURE_SCHEMAS | CONSUMER_FEATURE_SKIPPING | CONSUMER_FEATURE_ROTATING_SEGMENTS)
 
 /*
  * What a daemon leaves to its successor: the state of a counter or of a tracer, and the packets in

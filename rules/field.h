@@ -23,7 +23,7 @@ enum field_type {
 struct field_traits {
 	const char *name; /* as listings show it */
 	char letter;      /* in a site's description (proto/site.h) */
-	bool is_integer;  /* only an integer can be an amount or a histogram's sample */
+	bool is_integer;  /* in the kernel, only an integer can be an amount or a sample */
 	bool can_be_label;
 	bool can_be_negative;
 };

@@ -43,13 +43,18 @@ static void bind_field(const struct site *site, const char *name, bool takes_str
 		       struct operand *operand, struct bound_action *bound)
 {
 	bool found = find_operand(site, name, operand);
+	/* BPF has no doubles. */
+	bool takes_doubles = !takes_strings && !site->provider;
 
-	if (bound->drops || (found && field_type_suits(operand->type, takes_strings)))
+	if (bound->drops || (found && (field_type_suits(operand->type, takes_strings) ||
+				       (takes_doubles && operand->type == FIELD_DOUBLE))))
 		return;
 	bound->drops = true;
 	bound->drop_reason = found ? DROP_WRONG_FIELD_TYPE : DROP_MISSING_FIELD;
 	bound->bad_field = name;
-	bound->needed_type = takes_strings ? "an integer or a string" : "an integer";
+	bound->needed_type = takes_strings   ? "an integer or a string"
+			     : takes_doubles ? "a number"
+					     : "an integer";
 }
 
 void action_bind(const struct action *action, const struct site *site, struct bound_action *bound)

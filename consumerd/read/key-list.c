@@ -39,7 +39,9 @@ static bool are_equal(ProtobufCBinaryData a, ProtobufCBinaryData b)
 static bool is_same(const Consumer__FieldKey *a, const Consumer__FieldKey *b)
 {
 	return a->schema == b->schema && a->kind == b->kind && a->name_length == b->name_length &&
-	       a->lowest == b->lowest && a->highest == b->highest && are_equal(a->text, b->text) &&
+	       a->lowest == b->lowest && a->highest == b->highest &&
+	       a->is_overflow == b->is_overflow && a->has_real_bounds == b->has_real_bounds &&
+	       a->above == b->above && a->up_to == b->up_to && are_equal(a->text, b->text) &&
 	       are_equal(a->labels, b->labels);
 }
 

@@ -170,7 +170,10 @@ static size_t count_readings(const Consumer__Read *request)
 	return count;
 }
 
-struct packet *read_reply_new(struct registry *registry, uint64_t id, const Consumer__Read *request)
+/* With @is_whole, it is a rehearsal: that drains nothing, and gives only a reply that is cut short.
+ */
+static struct packet *make_reply(struct registry *registry, uint64_t id,
+				 const Consumer__Read *request, bool *is_whole)
 {
 	size_t count = count_readings(request) + 1;
 	AUTO_FREE Consumer__Reading *room = reallocarray(NULL, count, sizeof(*room));
@@ -188,7 +191,7 @@ struct packet *read_reply_new(struct registry *registry, uint64_t id, const Cons
 	for (size_t i = 0; i < request->n_slot_maps; i++)
 		registry_visit(registry, &request->slot_maps[i]->source, 1, set_slot_map,
 			       request->slot_maps[i]);
-	draft.options = (struct read_options){ request->drains_extremes && !request->only_keys,
+	draft.options = (struct read_options){ request->drains_extremes && !is_whole,
 					       request->live_tokens, request->n_live_tokens };
 	registry_visit(registry, request->sources, request->n_sources, read_source, &draft);
 	draft.options.drains_extremes = false;
@@ -202,10 +205,29 @@ struct packet *read_reply_new(struct registry *registry, uint64_t id, const Cons
 	if (!fits(&draft.reply, LIMIT_REPLY))
 		draft.reply.n_keys = 0;
 
-	struct packet *packet = packet_new(&draft.reply.base);
+	if (is_whole)
+		*is_whole = !draft.reply.only_keys && !draft.reply.error;
+
+	struct packet *packet = is_whole && *is_whole ? NULL : packet_new(&draft.reply.base);
 
 	for (size_t i = 0; i < draft.room_used; i++)
 		reading_clear(&room[i]);
 	key_list_clear(&draft.keys);
 	return packet;
+}
+
+/* What is drained has to be sent, so a reply that a limit could cut short is rehearsed first. */
+struct packet *read_reply_new(struct registry *registry, uint64_t id, const Consumer__Read *request)
+{
+	Consumer__Read unlimited = *request;
+	bool is_whole = false;
+
+	if (!request->drains_extremes ||
+	    !(request->only_keys || request->key_budget || request->cell_limit))
+		return make_reply(registry, id, request, NULL);
+
+	struct packet *packet = make_reply(registry, id, request, &is_whole);
+
+	unlimited.key_budget = unlimited.cell_limit = 0;
+	return is_whole ? make_reply(registry, id, &unlimited, NULL) : packet;
 }

@@ -126,8 +126,10 @@ static int add_segment(struct job *job)
 	/* The kernel drops a descriptor that there is no room for. */
 	int err = job->fd < 0
 			  ? -EMFILE
-			  : segment_source_new(take_fd(&job->fd), job->peer->cpu_count,
-					       request->max_key_count, &host->mappings, &source);
+			  : segment_source_new(
+				    take_fd(&job->fd), job->peer->cpu_count, request->max_key_count,
+				    segment_format_of(request->has_two_areas, request->is_large),
+				    &host->mappings, &source);
 
 	return add_or_fail(host, request->source, source, err);
 }

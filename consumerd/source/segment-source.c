@@ -1,294 +1,27 @@
-/*
- * Reads the cells of a segment, and keeps its file as a source.
- *
- * A plane is an array of rows, by block and then CPU, and a reading is sorted by slot and then CPU.
- * So the touched rows of one block are gathered from all planes, and then given out column by
- * column.
- */
+/* Keeps a segment's file as a source, and rotates its areas. */
 #include "consumerd/source/segment-source.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/scoped.h"
 #include "consumerd/source/segment-view.h"
+#include "proto/cells.h"
 
 /* Keeping a mapping saves its page faults at the next read, but address space is finite. */
-#define LARGEST_KEPT_MAPPING (1ULL << 30)
+#define LARGEST_KEPT_MAPPING (sizeof(void *) == 8 ? 2ULL << 30 : 1ULL << 30)
 
 /* A file that shrank would kill its readers with SIGBUS. */
 #define REQUIRED_SEALS (F_SEAL_SHRINK | F_SEAL_GROW)
 
-#define NO_ROW UINT64_MAX
+/* For a restartable sequence that had compared the epoch, and is running, to make its add. */
+#define GRACE_NS (1000ULL * NS_PER_MS)
 
-struct row {
-	uint32_t cpu;
-	int64_t values[SEGMENT_ROW_SLOTS];
-	int64_t wraps[SEGMENT_ROW_SLOTS]; /* only if it is mixed */
-	bool is_mixed;                    /* of several planes, or of the wraps */
-};
-
-/* A place among the rows of one plane that are not in holes. */
-struct cursor {
-	uint64_t plane_offset;
-	uint64_t row;            /* NO_ROW after the last */
-	uint64_t extent_end;     /* a row number too */
-	uint64_t to_next_extent; /* in bytes, from the start of this one; 0 in the last */
-};
-
-struct scan {
-	const struct segment_view *view;
-	struct cursor cursors[PLANE_COUNT];
-	struct row *rows; /* those of the current block that are not all 0 */
-	size_t row_count;
-	bool needs_every_key; /* a cell without one is an error, and not just left out */
-	size_t next_key;      /* the keys before it end before the current slot */
-};
-
-/* Moves to the first touched row from @row on. */
-static void cursor_seek(struct cursor *cursor, const struct segment_view *view, uint64_t row)
-{
-	const struct segment_layout *layout = view->layout;
-
-	if (row >= cursor->extent_end) {
-		uint64_t offset = cursor->plane_offset + (row << SEGMENT_ROW_SHIFT);
-		const struct extent *extent = extents_from(view->extents, offset);
-
-		if (!extent) {
-			cursor->row = NO_ROW;
-			return;
-		}
-		if (extent->start > offset)
-			row = (extent->start - cursor->plane_offset) >> SEGMENT_ROW_SHIFT;
-		cursor->extent_end = (extent->end - cursor->plane_offset) >> SEGMENT_ROW_SHIFT;
-		cursor->to_next_extent = extent + 1 < view->extents->items + view->extents->count
-						 ? extent[1].start - extent->start
-						 : 0;
-	}
-	uint64_t row_count = (uint64_t)layout->slot_count / SEGMENT_ROW_SLOTS * layout->cpu_count;
-
-	cursor->row = row < row_count ? row : NO_ROW;
-}
-
-static const int64_t *cursor_cells(const struct cursor *cursor, const struct segment_view *view)
-{
-	return (const int64_t *)(view->memory + cursor->plane_offset +
-				 (cursor->row << SEGMENT_ROW_SHIFT));
-}
-
-static bool is_blank(const int64_t *cells)
-{
-	int64_t any = 0;
-
-#pragma GCC unroll 16
-	for (size_t i = 0; i < SEGMENT_ROW_SLOTS; i++)
-		any |= __atomic_load_n(&cells[i], __ATOMIC_RELAXED);
-	return !any;
-}
-
-/*
- * Moves to the first row from @row on that is not all 0.
- *
- * With many CPUs, the touched pages lie apart, where the processor does not fetch ahead by itself,
- * and most of their rows are those of other CPUs. A prefetch makes no page, even in a hole.
- */
-static void cursor_seek_values(struct cursor *cursor, const struct segment_view *view, uint64_t row)
-{
-	for (cursor_seek(cursor, view, row); cursor->row != NO_ROW;
-	     cursor_seek(cursor, view, cursor->row + 1)) {
-		const int64_t *cells = cursor_cells(cursor, view);
-		const int64_t *ahead = cells + cursor->to_next_extent / sizeof(*cells);
-
-		__builtin_prefetch(ahead);
-		__builtin_prefetch(ahead + SEGMENT_ROW_SLOTS / 2);
-		if (!is_blank(cells))
-			return;
-	}
-}
-
-static uint64_t next_row(const struct scan *scan)
-{
-	uint64_t lowest = NO_ROW;
-
-	for (size_t plane = 0; plane < PLANE_COUNT; plane++) {
-		if (scan->cursors[plane].row < lowest)
-			lowest = scan->cursors[plane].row;
-	}
-	return lowest;
-}
-
-static void copy_cells(int64_t *copy, const int64_t *cells)
-{
-#pragma GCC unroll 16
-	for (size_t i = 0; i < SEGMENT_ROW_SLOTS; i++)
-		copy[i] = __atomic_load_n(&cells[i], __ATOMIC_RELAXED);
-}
-
-static void mix_in(struct row *row, const int64_t *cells, enum segment_plane plane)
-{
-	for (size_t i = 0; i < SEGMENT_ROW_SLOTS; i++) {
-		struct wide sum = { row->values[i], row->is_mixed ? row->wraps[i] : 0 };
-
-		sum = wide_add(sum, plane == PLANE_WRAPS ? (struct wide){ .wraps = cells[i] }
-							 : (struct wide){ .value = cells[i] });
-		row->values[i] = sum.value;
-		row->wraps[i] = sum.wraps;
-	}
-	row->is_mixed = true;
-}
-
-static void gather_row(struct scan *scan, uint64_t number, struct row *row)
-{
-	bool any = false;
-
-	row->is_mixed = false;
-	for (enum segment_plane plane = 0; plane < PLANE_COUNT; plane++) {
-		struct cursor *cursor = &scan->cursors[plane];
-		int64_t copy[SEGMENT_ROW_SLOTS];
-
-		if (cursor->row != number)
-			continue;
-
-		const int64_t *cells = cursor_cells(cursor, scan->view);
-
-		if (!any && plane != PLANE_WRAPS) {
-			copy_cells(row->values, cells);
-		} else {
-			copy_cells(copy, cells);
-			if (!any)
-				memset(row->values, 0, sizeof(row->values));
-			mix_in(row, copy, plane);
-		}
-		any = true;
-		cursor_seek_values(cursor, scan->view, number + 1);
-	}
-}
-
-static void gather_block(struct scan *scan, uint64_t block)
-{
-	uint32_t cpu_count = scan->view->layout->cpu_count;
-	uint64_t first = block * cpu_count;
-
-	scan->row_count = 0;
-	for (uint64_t number = next_row(scan); number < first + cpu_count;
-	     number = next_row(scan)) {
-		struct row *row = &scan->rows[scan->row_count++];
-
-		row->cpu = (uint32_t)(number - first);
-		gather_row(scan, number, row);
-	}
-}
-
-/* Whether @slot means anything: one of the field area needs its key. Ask in ascending order. */
-static bool is_named(struct scan *scan, const Consumer__Reading *reading, uint32_t slot)
-{
-	if (slot < scan->view->layout->first_field_slot ||
-	    slot_map_column(scan->view->slot_map, slot))
-		return true;
-	for (; scan->next_key < reading->n_keys; scan->next_key++) {
-		const Consumer__FieldKey *key = reading->keys[scan->next_key];
-
-		if (slot < key->slot + record_slot_count(key->kind))
-			return slot >= key->slot;
-	}
-	return false;
-}
-
-static struct wide cell_of(const struct row *row, uint32_t column)
-{
-	return (struct wide){ row->values[column], row->is_mixed ? row->wraps[column] : 0 };
-}
-
-static bool column_is_zero(const struct scan *scan, uint32_t column)
-{
-	for (size_t i = 0; i < scan->row_count; i++)
-		if (!wide_is_zero(cell_of(&scan->rows[i], column)))
-			return false;
-	return true;
-}
-
-static int emit_block(struct scan *scan, uint32_t first_slot, Consumer__Reading *reading)
-{
-	for (uint32_t column = 0; column < SEGMENT_ROW_SLOTS; column++) {
-		uint32_t slot = first_slot + column;
-
-		if (!is_named(scan, reading, slot)) {
-			if (scan->needs_every_key && !column_is_zero(scan, column))
-				return -ENOKEY;
-			continue;
-		}
-		for (const struct row *row = scan->rows; row < scan->rows + scan->row_count; row++)
-			if (reading_add_cell(reading, slot, row->cpu, cell_of(row, column)))
-				return -ENOMEM;
-	}
-	return 0;
-}
-
-/* Whether the block's cells can be given out as they are, which is nearly always. */
-static bool is_plain(const struct scan *scan, uint32_t first_slot)
-{
-	const struct segment_view *view = scan->view;
-
-	for (size_t i = 0; i < scan->row_count; i++)
-		if (scan->rows[i].is_mixed)
-			return false;
-	for (uint32_t slot = first_slot; slot < first_slot + SEGMENT_ROW_SLOTS; slot++)
-		if (slot >= view->layout->first_field_slot &&
-		    !slot_map_column(view->slot_map, slot))
-			return false;
-	return true;
-}
-
-static int emit_plain_block(const struct scan *scan, uint32_t first_slot,
-			    Consumer__Reading *reading)
-{
-	const struct row *end = scan->rows + scan->row_count;
-	size_t count = reading->n_values;
-
-	if (reading_reserve_cells(reading, scan->row_count * SEGMENT_ROW_SLOTS))
-		return -ENOMEM;
-
-	uint32_t *restrict slots = reading->slots;
-	uint32_t *restrict cpus = reading->cpus;
-	int64_t *restrict values = reading->values;
-
-	/* A zero is stored too, and then overwritten, which is quicker than a branch. */
-	for (uint32_t column = 0; column < SEGMENT_ROW_SLOTS; column++) {
-		for (const struct row *row = scan->rows; row < end; row++) {
-			slots[count] = first_slot + column;
-			cpus[count] = row->cpu;
-			values[count] = row->values[column];
-			count += row->values[column] != 0;
-		}
-	}
-	reading->n_slots = reading->n_cpus = reading->n_values = count;
-	return 0;
-}
-
-int segment_view_read_cells(const struct segment_view *view, bool needs_every_key,
-			    Consumer__Reading *reading)
-{
-	AUTO_FREE struct row *rows = reallocarray(NULL, view->layout->cpu_count, sizeof(*rows));
-	struct scan scan = { .view = view, .rows = rows, .needs_every_key = needs_every_key };
-	int err = rows ? 0 : -ENOMEM;
-
-	for (enum segment_plane plane = 0; plane < PLANE_COUNT; plane++) {
-		scan.cursors[plane].plane_offset = segment_cell_offset(view->layout, plane, 0, 0);
-		cursor_seek_values(&scan.cursors[plane], view, 0);
-	}
-	while (!err && next_row(&scan) != NO_ROW) {
-		uint32_t block = (uint32_t)(next_row(&scan) / view->layout->cpu_count);
-		uint32_t first_slot = block * SEGMENT_ROW_SLOTS;
-
-		gather_block(&scan, block);
-		err = is_plain(&scan, first_slot) ? emit_plain_block(&scan, first_slot, reading)
-						  : emit_block(&scan, first_slot, reading);
-	}
-	return err;
-}
+/* Nothing says whether a frozen process lives, so its guard holds for this long. */
+#define FROZEN_GUARD_NS (600 * GRACE_NS)
 
 struct segment_source {
 	struct source source;
@@ -298,23 +31,27 @@ struct segment_source {
 	void *kept_mapping;
 	struct extents extents;
 	bool was_corrupt;
+	struct record_list records[2]; /* of each area of layout 2 */
+
+	/* The rotation's state is in the segment. A new consumer merely waits afresh. */
+	uint64_t grace;
+	uint32_t seen_epoch;
+	uint64_t seen_epoch_at;
 };
 
-static bool keep_mapping(struct segment_source *segment, void *memory)
+static void keep_mapping(struct segment_source *segment, void *memory)
 {
 	if (segment->layout.size > LARGEST_KEPT_MAPPING)
-		return false;
-	if (atomic_fetch_sub(&segment->allowance->left, 1) > 0) {
+		return;
+	if (atomic_fetch_sub(&segment->allowance->left, 1) > 0)
 		segment->kept_mapping = memory;
-		return true;
-	}
-	atomic_fetch_add(&segment->allowance->left, 1);
-	return false;
+	else
+		atomic_fetch_add(&segment->allowance->left, 1);
 }
 
 /* The keys are only walked for a cell that sessiond could not name, or while they are corrupt. */
-static int read_view(struct segment_source *segment, const struct segment_view *view,
-		     Consumer__Reading *reading)
+static int read_one_area(struct segment_source *segment, const struct segment_view *view,
+			 Consumer__Reading *reading)
 {
 	int err = view->slot_map && !segment->was_corrupt
 			  ? segment_view_read_cells(view, true, reading)
@@ -330,42 +67,245 @@ static int read_view(struct segment_source *segment, const struct segment_view *
 	return segment_view_read_cells(view, false, reading);
 }
 
-static int read_extents(struct segment_source *segment, Consumer__Reading *reading)
+static int view_open(struct segment_source *segment, struct segment_view *view)
 {
 	size_t size = segment->layout.size;
+	int protection = segment->layout.area_stride ? PROT_READ | PROT_WRITE : PROT_READ;
 	void *memory = segment->kept_mapping;
-	bool kept = memory != NULL;
 
-	if (!kept) {
-		memory = mmap(NULL, size, PROT_READ, MAP_SHARED, segment->fd, 0);
+	if (!memory) {
+		memory = mmap(NULL, size, protection, MAP_SHARED, segment->fd, 0);
 		if (memory == MAP_FAILED)
 			return -errno;
 		/* A core dump would read, and so allocate, every hole. */
 		madvise(memory, size, MADV_DONTDUMP);
-		kept = keep_mapping(segment, memory);
+		keep_mapping(segment, memory);
 	}
-	struct segment_view view = {
+	*view = (struct segment_view){
 		.fd = segment->fd,
 		.layout = &segment->layout,
 		.memory = memory,
 		.extents = &segment->extents,
 		.slot_map = segment->source.slot_map,
 	};
-	int err = read_view(segment, &view, reading);
+	return 0;
+}
 
-	if (!kept)
-		munmap(memory, size);
-	return err;
+static void view_close(const struct segment_source *segment, const struct segment_view *view)
+{
+	if (view->memory != segment->kept_mapping)
+		munmap(view->memory, segment->layout.size);
+}
+
+/* Zeros while its page is a hole. */
+static struct segment_control copy_control(const struct segment_view *view)
+{
+	const struct segment_control *control = (struct segment_control *)view->memory;
+
+	if (!extents_cover(view->extents, 0, sizeof(*control)))
+		return (struct segment_control){ 0 };
+	return (struct segment_control){
+		.epoch = __atomic_load_n(&control->epoch, __ATOMIC_SEQ_CST),
+		.first_epoch = __atomic_load_n(&control->first_epoch, __ATOMIC_RELAXED),
+	};
+}
+
+/* For how many nanoseconds this consumer has known of @epoch. */
+static uint64_t age_of(struct segment_source *segment, uint32_t epoch)
+{
+	uint64_t now = clock_now(CLOCK_MONOTONIC);
+
+	if (!segment->seen_epoch_at || segment->seen_epoch != epoch) {
+		segment->seen_epoch = epoch;
+		segment->seen_epoch_at = now;
+	}
+	return now - segment->seen_epoch_at;
+}
+
+static bool is_live(uint64_t guard, const struct read_options *options, uint64_t age)
+{
+	if (!(guard & GUARD_TOKEN_MASK))
+		return age < FROZEN_GUARD_NS;
+	for (size_t i = 0; i < options->live_token_count; i++)
+		if (!((options->live_tokens[i] ^ guard) & GUARD_TOKEN_MASK))
+			return true;
+	return !options->live_token_count;
+}
+
+/* Whether a process that lives may still write to the area of @epoch, which ended @age ago. */
+static bool is_guarded(const struct segment_view *view, const struct read_options *options,
+		       uint32_t epoch, uint64_t age)
+{
+	const struct segment_layout *layout = view->layout;
+	uint64_t header = segment_header_offset(layout, epoch & 1);
+	const struct {
+		uint64_t offset;
+		size_t count;
+	} runs[] = {
+		{ header + offsetof(struct segment_header, guards), SEGMENT_HEADER_GUARDS },
+		{ header + layout->area_stride - SEGMENT_SPARE_GUARDS * sizeof(uint64_t),
+		  SEGMENT_SPARE_GUARDS },
+		{ segment_planes_offset(layout, epoch & 1) + PLANE_ATOMIC * layout->area_plane_size,
+		  (size_t)layout->cpu_count * SEGMENT_ROW_SLOTS },
+	};
+
+	for (size_t run = 0; run < ARRAY_LENGTH(runs); run++) {
+		for (size_t i = 0; i < runs[run].count; i++) {
+			uint64_t offset = runs[run].offset + i * sizeof(uint64_t);
+
+			if (!extents_cover(view->extents, offset, sizeof(uint64_t)))
+				continue;
+
+			uint64_t guard = __atomic_load_n((uint64_t *)(view->memory + offset),
+							 __ATOMIC_SEQ_CST);
+
+			if (guard == segment_guard(guard, epoch) && is_live(guard, options, age))
+				return true;
+		}
+	}
+	return false;
+}
+
+static int punch(const struct segment_source *segment, uint64_t start, uint64_t end)
+{
+	return fallocate(segment->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)start,
+			 (off_t)(end - start)) < 0
+		       ? -errno
+		       : 0;
+}
+
+/*
+ * Gives back the pages of the area that is not open in @epoch. The segment says first that it is
+ * not to be read, so no successor finds it half wiped; and it is wiped once more before it opens.
+ */
+static int wipe(struct segment_source *segment, const struct segment_view *view, uint32_t epoch)
+{
+	const struct segment_layout *layout = &segment->layout;
+	struct segment_control *control = (struct segment_control *)view->memory;
+	Consumer__SlotMap *slot_map = segment->source.slot_map;
+	unsigned int area = ~epoch & 1;
+	uint64_t planes = segment_planes_offset(layout, area);
+
+	__atomic_store_n(&control->first_epoch, epoch, __ATOMIC_SEQ_CST);
+	record_list_clear(&segment->records[area]);
+	for (size_t i = 0; slot_map && i < slot_map->n_columns; i++)
+		if (source_slot_area(i, 0) == area)
+			slot_map->columns[i] = 0;
+
+	int err = punch(segment, segment_header_offset(layout, area),
+			area ? layout->plane_offset : segment_header_offset(layout, 1))
+			  ?: punch(segment, planes, planes + PLANE_COUNT * layout->area_plane_size);
+
+	/* The file's change time is too coarse to tell of this. */
+	extents_clear(&segment->extents);
+	return extents_refresh(&segment->extents, segment->fd) ?: err;
+}
+
+static bool is_short(const struct segment_view *view, unsigned int area)
+{
+	uint64_t offset = segment_header_offset(view->layout, area);
+	const struct segment_header *header = (struct segment_header *)(view->memory + offset);
+	const struct area_limits *limits = &view->layout->area;
+
+	return extents_cover(view->extents, offset, sizeof(*header)) &&
+	       (__atomic_load_n(&header->has_overflowed, __ATOMIC_RELAXED) ||
+		__atomic_load_n(&header->record_count, __ATOMIC_RELAXED) > limits->series / 2 ||
+		!area_has_room(header, limits, CLAIM_NEW_SERIES));
+}
+
+static int read_two_areas(struct segment_source *segment, const struct segment_view *view,
+			  const struct read_options *options, Consumer__Reading *reading)
+{
+	struct segment_control control = copy_control(view);
+	struct record_list *lists[2] = { 0 };
+	uint32_t epoch = control.epoch;
+	int err = 0;
+
+	reading->epoch = epoch;
+	reading->has_closed_area = control.first_epoch != epoch;
+	if (reading->has_closed_area && epoch && view->slot_map &&
+	    view->slot_map->first_epoch == epoch) {
+		reading->has_closed_area = false;
+		err = wipe(segment, view, epoch);
+	}
+	if (reading->has_closed_area) {
+		uint64_t age = age_of(segment, epoch);
+
+		/* The first scan has to follow the grace, and the second the last guard's end. */
+		err = extents_refresh(&segment->extents, segment->fd);
+		reading->closed_is_quiet =
+			!err && age >= segment->grace && !is_guarded(view, options, epoch - 1, age);
+		err = err ?: extents_refresh(&segment->extents, segment->fd);
+		lists[~epoch & 1] = &segment->records[~epoch & 1];
+	}
+	lists[epoch & 1] = &segment->records[epoch & 1];
+	reading->is_short = is_short(view, epoch & 1);
+	if (!err)
+		err = segment_view_read_cells(view, false, reading);
+	return err ?: segment_view_read_areas(view, lists, options->drains_extremes, reading);
 }
 
 static int read_segment(struct source *source, const struct read_options *options,
 			Consumer__Reading *reading)
 {
 	struct segment_source *segment = (struct segment_source *)source;
+	struct segment_view view;
 	int err = extents_refresh(&segment->extents, segment->fd);
 
-	(void)options;
-	return err || !segment->extents.count ? err : read_extents(segment, reading);
+	reading->can_rotate = segment->layout.area_stride != 0;
+	if (err || !segment->extents.count)
+		return err;
+	err = view_open(segment, &view);
+	if (err)
+		return err;
+	err = reading->can_rotate ? read_two_areas(segment, &view, options, reading)
+				  : read_one_area(segment, &view, reading);
+	view_close(segment, &view);
+	return err;
+}
+
+static int reclaim_view(struct segment_source *segment, const struct segment_view *view,
+			const Consumer__Reclamation *order)
+{
+	struct segment_control control = copy_control(view);
+	uint32_t epoch = control.epoch;
+	bool may_wipe = epoch && order->first_epoch == epoch;
+	bool opens = order->epoch == epoch + 1ULL && (may_wipe || control.first_epoch == epoch);
+	int err = 0;
+
+	for (unsigned int area = 0; !err && order->n_forgotten_slots && area < 2; area++)
+		if (area == (epoch & 1) || control.first_epoch != epoch)
+			err = segment_view_forget(view, area, &segment->records[area], order);
+	if (!err && (may_wipe || opens))
+		err = wipe(segment, view, epoch);
+	if (err || !opens)
+		return err;
+	__atomic_store_n(&((struct segment_control *)view->memory)->epoch, epoch + 1,
+			 __ATOMIC_SEQ_CST);
+	age_of(segment, epoch + 1);
+	return 0;
+}
+
+static int reclaim_segment(struct source *source, const Consumer__Reclamation *order)
+{
+	struct segment_source *segment = (struct segment_source *)source;
+	struct segment_view view;
+
+	if (!segment->layout.area_stride)
+		return 0;
+
+	int err = extents_refresh(&segment->extents, segment->fd) ?: view_open(segment, &view);
+
+	if (err)
+		return err;
+	err = reclaim_view(segment, &view, order);
+	view_close(segment, &view);
+	return err;
+}
+
+void segment_source_set_grace(struct source *source, uint64_t nanoseconds)
+{
+	((struct segment_source *)source)->grace = nanoseconds;
 }
 
 static int describe_segment(const struct source *source, struct fd_bundle *bundle)
@@ -385,6 +325,8 @@ static void destroy_segment(struct source *source)
 		munmap(segment->kept_mapping, segment->layout.size);
 		atomic_fetch_add(&segment->allowance->left, 1);
 	}
+	record_list_clear(&segment->records[0]);
+	record_list_clear(&segment->records[1]);
 	extents_clear(&segment->extents);
 	close(segment->fd);
 	free(segment);
@@ -406,15 +348,17 @@ static int check_file(int fd, uint64_t size)
 }
 
 int segment_source_new(int fd, uint32_t cpu_count, uint32_t max_key_count,
-		       struct mapping_allowance *allowance, struct source **out)
+		       enum segment_format format, struct mapping_allowance *allowance,
+		       struct source **out)
 {
 	static const struct source_ops ops = { .read = read_segment,
+					       .reclaim = reclaim_segment,
 					       .describe = describe_segment,
 					       .destroy = destroy_segment };
 	AUTO_CLOSE int file = fd;
 	struct segment_layout layout;
 
-	if (!segment_layout_init(&layout, cpu_count, max_key_count))
+	if (!segment_layout_init(&layout, cpu_count, max_key_count, format))
 		return -EINVAL;
 	int err = check_file(file, layout.size);
 
@@ -429,6 +373,7 @@ int segment_source_new(int fd, uint32_t cpu_count, uint32_t max_key_count,
 		.fd = take_fd(&file),
 		.layout = layout,
 		.allowance = allowance,
+		.grace = GRACE_NS,
 	};
 	*out = &segment->source;
 	return 0;

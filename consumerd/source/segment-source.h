@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "consumerd/source/source.h"
+#include "proto/segment.h"
 
 /* How many more segments may stay mapped between reads. The others are mapped for each read. */
 struct mapping_allowance {
@@ -18,4 +19,8 @@ struct mapping_allowance {
  * make no layout or the file has another size, and -EPERM if it is not sealed against resizing.
  */
 int segment_source_new(int fd, uint32_t cpu_count, uint32_t max_key_count,
-		       struct mapping_allowance *allowance, struct source **out);
+		       enum segment_format format, struct mapping_allowance *allowance,
+		       struct source **out);
+
+/* For a test that rotates more often than once a second, and itself waits for running adds. */
+void segment_source_set_grace(struct source *source, uint64_t nanoseconds);

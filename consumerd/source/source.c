@@ -8,7 +8,8 @@ static bool is_well_formed(const Consumer__SlotMap *slot_map)
 
 	return !baseline ||
 	       ((slot_map->bits == 32 || slot_map->bits == 64) &&
-		baseline->n_slots == baseline->n_values && baseline->n_cpus == baseline->n_values);
+		baseline->n_slots == baseline->n_values && baseline->n_cpus == baseline->n_values &&
+		baseline->n_wrapped == baseline->n_wraps);
 }
 
 Consumer__SlotMap *slot_map_copy(const Consumer__SlotMap *slot_map)

@@ -37,3 +37,24 @@ void add_atomically(const struct cells *cells, uintptr_t offset, int64_t amount)
 					   amount, &sum))
 		add_wraps(cells, offset, amount < 0 ? -1 : 1);
 }
+
+void add_double(const struct cells *cells, uintptr_t offset, double amount)
+{
+	cell_t *cell = find_cell(cells, PLANE_ATOMIC, offset);
+	union tally_value before = { .as_signed = cell ? PEEK(*cell) : 0 };
+	union tally_value after;
+
+	while (cell) {
+		after.as_double = before.as_double + amount;
+		/* The double just below an infinity is the largest. */
+		after.as_unsigned -= (after.as_unsigned & ~SIGN_BIT) == DOUBLE_INFINITY;
+		if (__atomic_compare_exchange_n(cell, &before.as_signed, after.as_signed, false,
+						__ATOMIC_RELAXED, __ATOMIC_RELAXED))
+			return;
+	}
+}
+
+uint64_t *add_atomic_row(const struct cells *cells, uintptr_t offset)
+{
+	return (uint64_t *)find_cell(cells, PLANE_ATOMIC, offset);
+}

@@ -37,12 +37,18 @@ static int map_segments(const struct reply *reply, const struct frame_fds *fds)
 	size_t next_fd = 1;
 
 	for (size_t i = 0; i < reply->segment_count; i++) {
-		if (mappings_find(&image.mappings, reply->group_ids[i]))
+		const struct offered_segment *segment = &reply->segments[i];
+		struct mapping *mapping = mappings_find(&image.mappings, segment->group_id);
+
+		image.notes_exit |= segment->notes_exit;
+		if (mapping) {
+			mapping->notes_exit |= segment->notes_exit;
 			continue;
+		}
 		if (next_fd >= fds->count)
 			return -EMFILE;
-		int err = mappings_add(&image.mappings, reply->group_ids[i], fds->fds[next_fd++],
-				       reply->cpu_count, reply->max_key_counts[i]);
+		int err = mappings_add(&image.mappings, segment, fds->fds[next_fd++],
+				       reply->cpu_count);
 
 		if (err)
 			return err;
@@ -185,7 +191,7 @@ static int attach(struct exchange *exchange, struct tally_module *also)
 	return err;
 }
 
-static bool should_try(void)
+bool attach_is_due(void)
 {
 	if (image_is_frozen() || attach_is_pointless())
 		return false;
@@ -199,9 +205,9 @@ bool attach_for_event(struct tally_site *site, struct tally_module *module)
 	bool attached = false;
 	bool reported = false;
 
-	if (should_try() && image_lock(&lock)) {
+	if (attach_is_due() && image_lock(&lock)) {
 		attached = attach_is_current(module);
-		if (!attached && should_try()) {
+		if (!attached && attach_is_due()) {
 			struct exchange exchange = { .waiting_site = site };
 
 			attached = attach(&exchange, module) == 0;
@@ -220,12 +226,48 @@ bool attach_for_event(struct tally_site *site, struct tally_module *module)
 	return attach_has_plan(module);
 }
 
+/* Other threads that run short wait at the lock, and so have the same answer to go by. */
+void attach_for_room(uint64_t group_id, struct segment_control *control, uint32_t epoch)
+{
+	struct image_lock lock;
+
+	if (!image_lock(&lock))
+		return;
+
+	struct mapping *mapping = mappings_find(&image.mappings, group_id);
+	bool is_answered = !mapping || mapping->asked_epoch == epoch + 1 ||
+			   LOAD(control->asked_epoch) == epoch + 1;
+
+	/* A thread that was held up may come with an epoch that is over. */
+	if (LOAD(control->epoch) == epoch &&
+	    (is_answered ||
+	     (attach_is_due() && !attach(&(struct exchange){ .short_group = group_id }, NULL)))) {
+		STORE(control->asked_epoch, epoch + 1);
+		mapping = mappings_find(&image.mappings, group_id);
+		if (mapping)
+			mapping->asked_epoch = epoch + 1;
+	}
+	image_unlock(&lock);
+}
+
 /* A private page with the plan's generation in it, which nothing will change. */
 static void stop_generation(void)
 {
 	if (mmap(&tally_pages.generation, getpagesize(), PROT_READ | PROT_WRITE,
 		 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED)
 		STORE(tally_pages.generation, image.epoch ? image.generation : GENERATION_CLOSED);
+}
+
+/* A frozen process may not be allowed to ask for its ID, and its children have its image. */
+static void mark_original(void)
+{
+	bool *mark = mmap(NULL, getpagesize(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+			  -1, 0);
+
+	if (mark == MAP_FAILED || madvise(mark, getpagesize(), MADV_WIPEONFORK) < 0)
+		return;
+	*mark = true;
+	image.is_original = mark;
 }
 
 static int attach_now(bool freeze)
@@ -241,6 +283,8 @@ static int attach_now(bool freeze)
 
 	if (freeze && !image_is_frozen()) {
 		stop_generation();
+		if (image.notes_exit)
+			mark_original();
 		mappings_share_with_children(&image.mappings);
 		plan_store_share_with_children(&image.plans);
 		image_freeze();
@@ -285,4 +329,23 @@ void tally_module_close(struct tally_module *module)
 		}
 	}
 	image_unlock(&lock);
+}
+
+/* The library is never unloaded, so this runs only at exit(). */
+__attribute__((destructor)) static void note_exit(void)
+{
+	bool is_frozen = image_is_frozen();
+	struct image_lock lock;
+
+	if (!image_is_in_use() || !image.notes_exit ||
+	    !(is_frozen ? image.is_original && *image.is_original : image_lock(&lock)))
+		return;
+	for (size_t i = 0; i < image.mappings.count; i++) {
+		struct cells cells = mapping_cells(&image.mappings.entries[i], SEGMENT_EXIT_SLOT);
+
+		if (image.mappings.entries[i].notes_exit)
+			add(tally_find_rseq_(), &cells, 0, 1);
+	}
+	if (!is_frozen)
+		image_unlock(&lock);
 }

@@ -43,3 +43,9 @@ static inline bool attach_is_pointless(void)
  * the event as missed. Then as attach_has_plan().
  */
 bool attach_for_event(struct tally_site *site, struct tally_module *module);
+
+/* Whether an attach may be tried: the process is not frozen, and not waiting after a failure. */
+bool attach_is_due(void);
+
+/* Tells the daemon that the open area of a group is short of room, unless it has been told. */
+void attach_for_room(uint64_t group_id, struct segment_control *control, uint32_t epoch);

@@ -17,6 +17,7 @@
 #include "base/wide.h"
 #include "proto/filter-bound.h"
 #include "proto/fixed-limits.h"
+#include "proto/segment.h"
 #include "rules/field.h"
 
 /* For the paths that every event takes, where a call or a taken branch shows in the total. */
@@ -34,7 +35,12 @@ typedef uint32_t operand_t;
 #define OPERAND_CONTEXT 0x200u
 #define OPERAND_STRING 0x400u
 #define OPERAND_UNSIGNED 0x800u
+#define OPERAND_DOUBLE 0x1000u
+#define OPERAND_RISES 0x2000u /* a counter's amount, which must not be negative */
 #define OPERAND_POSITION 0xffu
+
+/* A double is finite if its bits, but for the sign, are below these. */
+#define DOUBLE_INFINITY UINT64_C(0x7ff0000000000000)
 
 /* What operands read. */
 struct event {
@@ -61,16 +67,41 @@ struct overlap {
 	uint32_t key; /* a string */
 };
 
+/* Where a segment's records are, and how much room they have. */
+struct room {
+	char *records;    /* of area 0 */
+	uintptr_t stride; /* to area 1; 0 in layout 1 */
+	uint32_t link_limit;
+	uint32_t cell_limit; /* for a record's cell; in layout 1, for its first slot */
+	uint32_t first_field_slot;
+	struct area_limits limits;
+	uint32_t known_series_size;
+	const uint8_t *known_series;
+};
+
+/* How a histogram finds a sample's record. */
+enum bucketing {
+	BUCKETS_NONE,
+	BUCKETS_FINE,
+	BUCKETS_POWERS_OF_TWO, /* the default in layout 1 */
+	BUCKETS_LISTED,
+	BUCKETS_REAL,
+};
+
 /* How a step makes its key from fields. */
 struct schema {
 	uint64_t id;
-	char *segment;
-	char *records;
-	uint32_t link_limit;
-	uint32_t slot_limit; /* for the first slot of a record */
-	uint32_t max_key_count;
-	uint32_t kind; /* an enum record_kind */
-	uint32_t name; /* a string */
+	struct room room;
+	_Alignas(8)
+		uint64_t rank_flip; /* exclusive-ored with an integer sample, it gives its rank */
+	uint64_t group_id;
+	struct cells drops;
+	uint16_t kind;  /* an enum record_kind */
+	uint16_t flags; /* to be added to that */
+	uint8_t bucketing;
+	bool is_plain;      /* restartable sequences can do all that most events need */
+	uint32_t statistic; /* its detail in proto/cells.h; or 0 */
+	uint32_t name;      /* a string */
 	uint32_t label_count;
 	operand_t labels[LIMIT_LABELS];
 	uint32_t label_names[LIMIT_LABELS];
@@ -81,7 +112,8 @@ struct schema {
 };
 
 struct step {
-	struct cells cells; /* of its slot; of slot 0 with a schema */
+	struct cells cells; /* of its slot; with a schema, of slot 0 of area 0 */
+	uint32_t slot;
 	uint32_t filter;
 	uint32_t schema;
 	uint32_t skip;

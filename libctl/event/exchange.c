@@ -54,6 +54,8 @@ static uint8_t *put_process(uint8_t *out, const struct exchange *exchange)
 	out = mempcpy(put_length(out, REQUEST_NAME, length), name, length);
 	out = put_number(out, REQUEST_REPORT_ONLY, exchange->report_only);
 	out = put_number(out, REQUEST_OVER_QUOTA, image.over_quota);
+	if (exchange->short_group)
+		out = put_fixed64(out, REQUEST_SHORT_GROUPS, exchange->short_group);
 	for (size_t i = 0; i < image.mappings.count; i++)
 		out = put_fixed64(out, REQUEST_MAPPED_GROUPS, image.mappings.entries[i].group_id);
 	return out;
@@ -155,16 +157,20 @@ static int reply_parse(struct reply *reply, struct bytes bytes, struct scratch *
 		.plan = message_bytes(&message, REPLY_PLAN),
 		.retired_groups = message_bytes(&message, REPLY_RETIRED_GROUPS),
 		.segment_count = count,
-		.group_ids = scratch_alloc(scratch, count * sizeof(uint64_t)),
-		.max_key_counts = scratch_alloc(scratch, count * sizeof(uint32_t)),
+		.segments = scratch_alloc(scratch, count * sizeof(*reply->segments)),
 	};
-	if (!reply->group_ids || !reply->max_key_counts)
+	if (!reply->segments)
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++) {
 		if (!message_next(&bytes, REPLY_SEGMENTS, &message))
 			return -EPROTO;
-		reply->group_ids[i] = message_number(&message, SEGMENT_GROUP_ID);
-		reply->max_key_counts[i] = message_number(&message, SEGMENT_MAX_KEY_COUNT);
+		reply->segments[i] = (struct offered_segment){
+			.group_id = message_number(&message, SEGMENT_GROUP_ID),
+			.max_key_count = message_number(&message, SEGMENT_MAX_KEY_COUNT),
+			.format = segment_format_of(message_number(&message, SEGMENT_HAS_TWO_AREAS),
+						    message_number(&message, SEGMENT_IS_LARGE)),
+			.notes_exit = message_number(&message, SEGMENT_NOTES_EXIT),
+		};
 	}
 	return 0;
 }

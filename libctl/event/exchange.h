@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 #include "libctl/event/host.h"
+#include "libctl/event/mapping.h"
 #include "libctl/event/message.h"
 #include "libctl/event/module.h"
 #include "proto/frame.h"
@@ -20,10 +21,8 @@ struct reply {
 	struct bytes plan;
 	struct bytes retired_groups; /* packed */
 
-	/* Two parallel arrays. */
 	size_t segment_count;
-	uint64_t *group_ids;
-	uint32_t *max_key_counts;
+	struct offered_segment *segments;
 };
 
 struct exchange {
@@ -32,6 +31,7 @@ struct exchange {
 	const struct module_list *modules;
 	const struct tally_site *waiting_site;
 	bool report_only;
+	uint64_t short_group; /* or 0 */
 
 	/* What came of it. The descriptors are the caller's to close, even after a failure. */
 	struct reply reply;

@@ -1,4 +1,11 @@
+/*
+ * Most events find their record, and add to it in a restartable sequence that checks the epoch.
+ * Whatever else an event has to do, it does under a guard, from the start.
+ */
+#include "libctl/event/field-key.h"
+
 #include "libctl/event/add.h"
+#include "libctl/event/attach.h"
 #include "libctl/event/record.h"
 
 HOT bool read_word(const struct step *step, const char *text, uint64_t *word)
@@ -30,92 +37,248 @@ HOT bool push_label(struct identity *identity, const struct step *step, operand_
 	return false;
 }
 
-static bool record_spells(const struct segment_record *record, size_t word_count, const char *key)
+static __attribute__((noinline)) void drop(const struct schema *schema, enum drop_reason reason)
 {
-	const char *text = record_text(record, word_count);
-	size_t length = PEEK(record->text_length);
+	add(tally_find_rseq_(), &schema->drops,
+	    segment_slot_offset(schema->drops.cpu_count, reason), 1);
+}
 
-	for (size_t i = 0; i < length; i++)
-		if (!key[i] || key[i] != text[i])
+/* False for an amount that is a drop. */
+static bool check_amount(const struct key *key)
+{
+	operand_t operand = PEEK(key->step->operand);
+	uint64_t bits = key->amount.as_unsigned;
+	bool is_double = operand & OPERAND_DOUBLE;
+
+	if (is_double && (bits & ~SIGN_BIT) >= DOUBLE_INFINITY)
+		drop(key->schema, DROP_NOT_FINITE);
+	else if (operand & OPERAND_RISES &&
+		 (is_double ? key->amount.as_double < 0 || key->amount.as_double >= 0x1p63
+			    : bits & SIGN_BIT))
+		drop(key->schema, DROP_NEGATIVE_AMOUNT);
+	else
+		return true;
+	return false;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): it does not see the atomic store. */
+static void raise_to(uint64_t *word, uint64_t value)
+{
+	uint64_t seen = PEEK(*word);
+
+	while (seen < value && !__atomic_compare_exchange_n(word, &seen, value, false,
+							    __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+		continue;
+}
+
+/* Before the count, so that no reading has a sample that lies outside its minimum and maximum. */
+static void note_sample(const struct key *key, struct record_details *details)
+{
+	uint64_t rank = rank_of_number(key->schema->flags, key->amount.as_unsigned);
+	uint32_t statistic = key->schema->statistic;
+
+	/* Those two are good if the plan is still there. */
+	if (!__atomic_load_n(&key->schema->id, __ATOMIC_SEQ_CST))
+		return;
+	if (statistic == CELL_LAST) {
+		uint64_t now = host_nanoseconds();
+
+		__atomic_store_n(&details->maximum, key->amount.as_unsigned, __ATOMIC_RELAXED);
+		__atomic_store_n(&details->minimum, now, __ATOMIC_RELEASE);
+		return;
+	}
+	/* A word of 0 stands for none, so the other word speaks for a rank that would make it 0. */
+	if (statistic != CELL_MINIMUM || rank == UINT64_MAX)
+		raise_to(&details->maximum, rank);
+	if (statistic != CELL_MAXIMUM || rank == 0)
+		raise_to(&details->minimum, ~rank);
+}
+
+/* Counts a sample in its fine bucket. Gives the offset of the cell that is to count it, or 0. */
+static uintptr_t count_finely(const struct key *key, const struct area *area,
+			      struct record_details *details, uintptr_t offset)
+{
+	uint32_t row = PEEK(details->row);
+
+	if (row)
+		return row < area->room.cell_limit ? (row + key->place.column) * sizeof(int64_t)
+						   : 0;
+	__atomic_fetch_add((uint64_t *)details - SEGMENT_ROW_SLOTS + key->place.column, 1,
+			   __ATOMIC_RELAXED);
+	return offset;
+}
+
+/* Does what comes after @progress. False if the record is corrupt. */
+static bool add_to_record(const struct key *key, const struct area *area,
+			  const struct segment_record *record, enum progress progress)
+{
+	const struct schema *schema = key->schema;
+	const struct cells *cells = &key->step->cells;
+	bool has_two_areas = area->room.stride;
+	uint32_t first = has_two_areas ? PEEK(record->cell) : PEEK(record->slot);
+	uintptr_t count = has_two_areas ? first * sizeof(int64_t)
+					: segment_slot_offset(cells->cpu_count, first);
+	uintptr_t sum = has_two_areas ? count + sizeof(int64_t)
+				      : segment_slot_offset(cells->cpu_count, first + 1);
+	int64_t amount = key->amount.as_signed;
+
+	if (first >= area->room.cell_limit)
+		return false;
+	if (progress == ADDED_NOTHING) {
+		if (has_two_areas && schema->kind >= RECORD_BUCKET)
+			note_sample(key, record_details(record));
+		if (schema->bucketing == BUCKETS_FINE)
+			count = count_finely(key, area, record_details(record), count);
+		if (!count)
 			return false;
-	return !key[length];
+		add(tally_find_rseq_(), cells, count, 1);
+	}
+	if (record_slot_count(schema->kind) == 1)
+		return true;
+	if (progress == ADDED_WRAPPING)
+		add_wraps(cells, sum, amount < 0 ? -1 : 1);
+	else if (schema->flags & RECORD_OF_DOUBLES)
+		add_double(cells, sum, key->amount.as_double);
+	else
+		add_wide(cells, sum,
+			 (struct wide){ amount,
+					amount < 0 && key->step->operand & OPERAND_UNSIGNED });
+	return true;
 }
 
-static bool overlap_has_event(const struct new_key *key, const struct segment_record *record,
-			      size_t word_count)
+static __attribute__((noinline)) void count_guarded(struct key *key, enum progress progress)
 {
-	const struct overlap *overlaps = binding_part(key->binding, key->schema->overlaps);
+	const struct schema *schema = key->schema;
+	unsigned int refusal = REFUSED_UNTIL_ASKED;
+	struct area area;
 
-	for (uint32_t i = 0; i < PEEK(key->schema->overlap_count); i++)
-		if (record_spells(record, word_count,
-				  binding_part(key->binding, overlaps[i].key)) &&
-		    binding_filter_passes(key->binding, PEEK(overlaps[i].filter), key->event))
-			return true;
-	return false;
+	if (!check_amount(key))
+		return;
+	key->place = place_of(key->binding, schema, key->step->operand, key->amount);
+	for (bool may_ask = true; refusal == REFUSED_UNTIL_ASKED; may_ask = false) {
+		if (!area_enter(&area, key->step, schema)) {
+			refusal = DROP_MAP_FULL;
+			break;
+		}
+
+		const struct segment_record *record = record_obtain(key, &area, may_ask, &refusal);
+		bool is_counted = record && add_to_record(key, &area, record, progress);
+
+		area_leave(&area);
+		if (is_counted)
+			return;
+		if (record)
+			refusal = DROP_CORRUPT_SEGMENT;
+		if (refusal == REFUSED_UNTIL_ASKED)
+			attach_for_room(PEEK(schema->group_id), area_control(area.room.records),
+					area.epoch);
+	}
+	if (refusal < DROP_REASON_COUNT)
+		drop(schema, refusal);
 }
 
-HOT void add_to_slot(const struct step *step, uint32_t slot, struct wide amount)
+#ifdef TALLY_HAS_RSEQ_
+
+/* Whether note_sample() would change nothing. */
+HOT bool leaves_extremes(const struct schema *schema, const struct segment_record *record,
+			 uint64_t rank)
 {
-	add_wide(&step->cells, segment_slot_offset(step->cells.cpu_count, slot), amount);
+	if (schema->statistic == CELL_MAXIMUM && rank)
+		return rank <= PEEK(record_details(record)->maximum);
+	if (schema->statistic == CELL_MINIMUM && ~rank)
+		return ~rank <= PEEK(record_details(record)->minimum);
+	return record_spans(record, rank);
 }
 
-static void drop(const struct step *step, enum drop_reason reason)
+HOT enum progress count_plainly(const struct binding *binding, const struct step *step,
+				const struct schema *schema, struct identity identity,
+				union tally_value amount)
 {
-	add_to_slot(step, reason, (struct wide){ .value = 1 });
-}
-
-/* For a key that is new or has overlaps. False once the event is dropped, or is an overlap's. */
-static __attribute__((noinline)) bool settle_key(const struct new_key *key,
-						 struct identity identity, uint32_t *slot)
-{
-	enum drop_reason reason = DROP_CORRUPT_SEGMENT;
+	const struct room *room = &schema->room;
+	char *records = PEEK(room->records);
+	enum record_kind kind = PEEK(schema->kind);
+	long rseq = tally_find_rseq_();
+	struct place place = { 0 };
 	uint32_t *vacancy;
-	const struct segment_record *record = record_find(key->schema, &identity, &vacancy);
 
-	if (!record && vacancy)
-		record = record_insert(key, &identity, &reason);
-	*slot = record_slot(record);
-	if (record && *slot < key->schema->slot_limit)
-		return !overlap_has_event(key, record, identity.word_count);
-	drop(key->step, record ? DROP_CORRUPT_SEGMENT : reason);
-	return false;
+	if (UNLIKELY(!records))
+		return ADDED_NOTHING;
+	if (kind != RECORD_EVENTS) {
+		if (UNLIKELY(amount.as_signed < 0) &&
+		    step->operand & (OPERAND_UNSIGNED | OPERAND_RISES))
+			return ADDED_NOTHING;
+		if (kind == RECORD_BUCKET) {
+			place = place_of_integer(binding, schema, step->operand, amount);
+			identity_push(&identity, place.word);
+		}
+	}
+
+	const struct segment_control *control = area_control(records);
+	uint32_t epoch = __atomic_load_n(&control->epoch, __ATOMIC_ACQUIRE);
+	const struct segment_record *record =
+		record_find(room, records, epoch, &identity, &vacancy);
+
+	if (UNLIKELY(!record))
+		return ADDED_NOTHING;
+
+	uint32_t cell = PEEK(record->cell);
+	uint32_t count = cell;
+
+	if (UNLIKELY(cell >= room->cell_limit))
+		return ADDED_NOTHING;
+	if (kind >= RECORD_BUCKET) {
+		if (!leaves_extremes(schema, record, amount.as_unsigned ^ schema->rank_flip))
+			return ADDED_NOTHING;
+		if (schema->bucketing == BUCKETS_FINE) {
+			count = PEEK(record_details(record)->row);
+			if (UNLIKELY(!count || count >= room->cell_limit))
+				return ADDED_NOTHING;
+			count += place.column;
+		}
+	}
+	if (record_slot_count(kind) == 1)
+		return add_one_in_epoch(rseq, &step->cells, cell, control, epoch) ? ADDED_ALL
+										  : ADDED_NOTHING;
+	return add_pair_in_epoch(rseq, &step->cells, count, cell + 1, amount.as_signed, control,
+				 epoch);
 }
+
+#endif
 
 void field_key_count(const struct binding *binding, const struct step *step, struct event event)
 {
 	uint32_t offset = PEEK(step->schema);
 	const struct schema *schema = binding_part(binding, offset);
 	uint64_t words[IDENTITY_MAX_WORDS];
-	struct identity identity = identity_begin(schema, words);
-	struct bucket bucket = { 0 };
-	uint32_t *vacancy;
+	struct identity labels = identity_begin(schema, words);
+	union tally_value amount = { .as_signed = step_amount(step, event).value };
+	enum progress progress = ADDED_NOTHING;
 
 	if (!offset)
 		return;
 	for (uint32_t i = 0; i < schema->label_count; i++) {
-		if (!push_label(&identity, step, PEEK(schema->labels[i]), event)) {
-			drop(step, DROP_KEY_TOO_LONG);
+		if (!push_label(&labels, step, PEEK(schema->labels[i]), event)) {
+			drop(schema, DROP_KEY_TOO_LONG);
 			return;
 		}
 	}
-	if (schema->kind == RECORD_BUCKET) {
-		struct wide sample = step_amount(step, event);
+#ifdef TALLY_HAS_RSEQ_
+	if (LIKELY(PEEK(schema->is_plain)))
+		progress = count_plainly(binding, step, schema, labels, amount);
+#endif
+	if (UNLIKELY(progress != ADDED_ALL))
+		count_guarded(&(struct key){ binding, step, schema, event, amount, labels, { 0 } },
+			      progress);
+}
 
-		bucket = bucket_find(binding, schema, sample.wraps ? INT64_MAX : sample.value);
-		identity_push(&identity, bucket.highest);
-	}
+void field_key_finish(const struct binding *binding, const struct step *step,
+		      union tally_value sample, enum progress progress)
+{
+	const struct schema *schema = binding_part(binding, PEEK(step->schema));
+	uint64_t word;
+	struct key key = { binding, step, schema, { 0 }, sample, identity_begin(schema, &word),
+			   { 0 } };
 
-	uint32_t slot = record_slot(record_find(schema, &identity, &vacancy));
-
-	if (UNLIKELY(slot >= schema->slot_limit || schema->overlap_count)) {
-		uint32_t settled;
-
-		if (!settle_key(&(struct new_key){ binding, step, schema, event, bucket }, identity,
-				&settled))
-			return;
-		slot = settled;
-	}
-	add_to_slot(step, slot, (struct wide){ .value = 1 });
-	if (schema->kind != RECORD_EVENTS)
-		add_to_slot(step, slot + 1, step_amount(step, event));
+	if (PEEK(step->schema))
+		count_guarded(&key, progress);
 }

@@ -96,6 +96,14 @@ int64_t host_milliseconds(void)
 	return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+uint64_t host_nanoseconds(void)
+{
+	struct timespec now;
+
+	read_clock(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
 uint32_t host_cpu(void)
 {
 	int saved_errno = errno;

@@ -27,6 +27,9 @@ int host_attach_timeout(void);
 /* By the coarse clock. */
 int64_t host_milliseconds(void);
 
+/* By CLOCK_MONOTONIC. */
+uint64_t host_nanoseconds(void);
+
 /* libc's time(), the cheapest of its clocks. It can be set, so only compare it for equality. */
 extern time_t (*host_time)(time_t *copy) __attribute__((visibility("hidden")));
 

@@ -41,6 +41,9 @@ struct image_state {
 	bool over_quota;
 	bool has_missed;
 
+	bool notes_exit;         /* in some mapping */
+	const bool *is_original; /* once frozen: false in a child */
+
 	uint32_t lock;
 	uint64_t token;
 	struct plan_store plans;

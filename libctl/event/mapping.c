@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <sys/mman.h>
 
+#include "libctl/event/add.h"
+
 struct mapping *mappings_find(struct mappings *mappings, uint64_t group_id)
 {
 	for (size_t i = 0; i < mappings->count; i++)
@@ -29,12 +31,14 @@ static char *map_sparse(size_t size, int fd)
 	return base;
 }
 
-int mappings_add(struct mappings *mappings, uint64_t group_id, int fd, uint32_t cpu_count,
-		 uint32_t max_key_count)
+int mappings_add(struct mappings *mappings, const struct offered_segment *segment, int fd,
+		 uint32_t cpu_count)
 {
-	struct mapping mapping = { .group_id = group_id, .max_key_count = max_key_count };
+	struct mapping mapping = { .group_id = segment->group_id,
+				   .notes_exit = segment->notes_exit };
 
-	if (!segment_layout_init(&mapping.layout, cpu_count, max_key_count))
+	if (!segment_layout_init(&mapping.layout, cpu_count, segment->max_key_count,
+				 segment->format))
 		return -EPROTO;
 	if (mappings->count == MAPPINGS_MAX || mapping.layout.size > SIZE_MAX / 2)
 		return -ENOMEM;
@@ -46,6 +50,19 @@ int mappings_add(struct mappings *mappings, uint64_t group_id, int fd, uint32_t 
 	madvise(mapping.base, mapping.layout.size, MADV_DONTDUMP);
 	mappings->entries[mappings->count++] = mapping;
 	return 0;
+}
+
+struct cells mapping_cells(const struct mapping *mapping, uint32_t slot)
+{
+	const struct segment_layout *layout = &mapping->layout;
+
+	return (struct cells){
+		.first =
+			(uintptr_t)mapping->base + segment_cell_offset(layout, PLANE_RSEQ, slot, 0),
+		.plane_size = layout->plane_size,
+		.cpu_count = layout->cpu_count,
+		.cpu_limit = add_cpu_limit(layout->cpu_count),
+	};
 }
 
 void abandon_memory(void *start, size_t size)

@@ -7,15 +7,25 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "libctl/event/binding.h"
 #include "proto/segment.h"
 
 /* Room for the groups of two users, since a process may change its UID. */
 #define MAPPINGS_MAX 512
 
+/* See Segment in proto/attach.proto. */
+struct offered_segment {
+	uint64_t group_id;
+	uint32_t max_key_count;
+	enum segment_format format;
+	bool notes_exit;
+};
+
 struct mapping {
 	uint64_t group_id;
 	char *base;
-	uint32_t max_key_count;
+	uint32_t asked_epoch; /* as in the segment, where others could change it */
+	bool notes_exit;
 	struct segment_layout layout;
 };
 
@@ -26,8 +36,11 @@ struct mappings {
 
 /* Entries move when one is retired. */
 struct mapping *mappings_find(struct mappings *mappings, uint64_t group_id);
-int mappings_add(struct mappings *mappings, uint64_t group_id, int fd, uint32_t cpu_count,
-		 uint32_t max_key_count);
+int mappings_add(struct mappings *mappings, const struct offered_segment *segment, int fd,
+		 uint32_t cpu_count);
+
+/* Those of a drop reason or a fixed slot. */
+struct cells mapping_cells(const struct mapping *mapping, uint32_t slot);
 
 /* Lets go of the memory but not of its addresses, which a thread may be about to add to. */
 void mappings_retire(struct mappings *mappings, struct mapping *mapping);

@@ -14,7 +14,7 @@ struct bytes {
 };
 
 /* Fields with higher numbers are skipped. */
-#define MESSAGE_FIELDS 16
+#define MESSAGE_FIELDS 18
 
 /* By field number: the last value of each, and how many it has. */
 struct message {

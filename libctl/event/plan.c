@@ -14,7 +14,12 @@
 #include "libctl/event/image.h"
 #include "libctl/event/mapping.h"
 #include "libctl/event/shortcut.h"
+#include "proto/cells.h"
 #include "proto/feature-bits.h"
+
+_Static_assert(CELL_MINIMUM == CELL_REMAINDER + 1 && CELL_MAXIMUM == CELL_REMAINDER + 2 &&
+		       CELL_LAST == CELL_REMAINDER + 3,
+	       "in the order of Statistic in attach.proto");
 
 /* Lays parts out one after another; with no memory, it only measures. */
 struct builder {
@@ -107,7 +112,8 @@ static bool knows_operands(const struct message *step, unsigned int field)
 static bool can_count(const struct message *step)
 {
 	return step->count[STEP_LABELS] <= LIMIT_LABELS && knows_operands(step, STEP_LABELS) &&
-	       knows_operands(step, STEP_OPERAND);
+	       knows_operands(step, STEP_OPERAND) &&
+	       message_number(step, STEP_STATISTIC) <= CELL_LAST - CELL_REMAINDER;
 }
 
 static uint32_t append_filter(struct builder *builder, const struct message *step)
@@ -127,6 +133,7 @@ static operand_t build_operand(const struct message *operand, struct binding *bi
 		binding->context_mask |= 1U << index;
 	return OPERAND_PRESENT | (is_context ? OPERAND_CONTEXT : 0) |
 	       (type == FIELD_STRING ? OPERAND_STRING : 0) |
+	       (type == FIELD_DOUBLE ? OPERAND_DOUBLE : 0) |
 	       (type == FIELD_UNSIGNED ? OPERAND_UNSIGNED : 0) | index;
 }
 
@@ -143,13 +150,18 @@ static void append_labels(struct builder *builder, const struct message *step,
 	}
 }
 
-static void append_buckets(struct builder *builder, struct bytes packed, struct schema *schema)
+static void append_buckets(struct builder *builder, const struct message *step,
+			   struct schema *schema)
 {
+	struct bytes integers = message_bytes(step, STEP_BUCKETS);
+	struct bytes doubles = message_bytes(step, STEP_REAL_BUCKETS);
 	uint64_t number;
 
 	schema->buckets = append_part(builder, NULL, 0);
-	for (; take_varint(&packed, &number); schema->bucket_count++)
+	for (; take_varint(&integers, &number); schema->bucket_count++)
 		append_part(builder, &(int64_t){ zigzag_decode(number) }, sizeof(int64_t));
+	for (; take_fixed64(&doubles, &number); schema->bucket_count++)
+		append_part(builder, &number, sizeof(number));
 }
 
 static uint32_t append_filter_of(struct builder *builder, struct bytes binding, uint64_t index)
@@ -185,21 +197,65 @@ static enum record_kind record_kind_of(const struct message *from, const struct 
 {
 	if (message_number(from, STEP_HISTOGRAM))
 		return RECORD_BUCKET;
+	if (message_number(from, STEP_STATISTIC))
+		return RECORD_STATISTIC;
 	return step->operand || step->amount != 1 ? RECORD_AMOUNT : RECORD_EVENTS;
 }
 
-static struct schema schema_in(const struct mapping *mapping)
+static enum bucketing bucketing_of(const struct message *from, bool has_two_areas)
+{
+	if (!message_number(from, STEP_HISTOGRAM))
+		return BUCKETS_NONE;
+	if (message_bytes(from, STEP_REAL_BUCKETS).size)
+		return BUCKETS_REAL;
+	if (message_bytes(from, STEP_BUCKETS).size)
+		return BUCKETS_LISTED;
+	return has_two_areas ? BUCKETS_FINE : BUCKETS_POWERS_OF_TWO;
+}
+
+static struct room room_in(const struct mapping *mapping)
 {
 	const struct segment_layout *layout = &mapping->layout;
+	uint64_t last_cell = segment_area_cell(layout->cpu_count, layout->area_plane_size, 1,
+					       layout->area.slots - 1);
 
-	return (struct schema){
-		.segment = mapping->base,
+	return (struct room){
 		.records = mapping->base + layout->records_offset,
-		.link_limit =
-			(layout->records_size - SEGMENT_RECORD_MAX) / SEGMENT_RECORD_ALIGN + 1,
-		.slot_limit = layout->slot_count - 1,
-		.max_key_count = mapping->max_key_count,
+		.stride = layout->area_stride,
+		.link_limit = layout->area_stride / SEGMENT_RECORD_ALIGN + layout->area.units -
+			      SEGMENT_RECORD_MAX / SEGMENT_RECORD_ALIGN,
+		.cell_limit = layout->area_stride ? last_cell + 1 : layout->slot_count - 1,
+		.first_field_slot = layout->first_field_slot,
+		.limits = layout->area,
+		.known_series_size = layout->known_series_size,
+		.known_series = (uint8_t *)mapping->base + layout->known_series_offset,
 	};
+}
+
+/* All but its parts. */
+static struct schema schema_of(const struct message *from, const struct step *step,
+			       const struct mapping *mapping)
+{
+	uint32_t statistic = message_number(from, STEP_STATISTIC);
+	bool has_two_areas = mapping->layout.area_stride;
+	struct schema schema = {
+		.id = message_number(from, STEP_SCHEMA),
+		.room = room_in(mapping),
+		.group_id = mapping->group_id,
+		.drops = mapping_cells(mapping, 0),
+		.kind = record_kind_of(from, step),
+		.bucketing = bucketing_of(from, has_two_areas),
+		.statistic = statistic ? CELL_REMAINDER + statistic : 0,
+	};
+
+	if (has_two_areas)
+		schema.flags = (step->operand & OPERAND_UNSIGNED ? RECORD_OF_UNSIGNED : 0) |
+			       (step->operand & OPERAND_DOUBLE ? RECORD_OF_DOUBLES : 0) |
+			       (schema.bucketing == BUCKETS_REAL ? RECORD_HAS_REAL_BOUNDS : 0);
+	schema.rank_flip = rank_of_number(schema.flags, 0);
+	schema.is_plain = has_two_areas && step->cells.cpu_limit && !from->count[STEP_OVERLAPS] &&
+			  !(step->operand & OPERAND_DOUBLE) && schema.statistic != CELL_LAST;
+	return schema;
 }
 
 static uint32_t append_schema(struct builder *builder, struct bytes source,
@@ -210,23 +266,10 @@ static uint32_t append_schema(struct builder *builder, struct bytes source,
 
 	schema->name = append_string(builder, message_bytes(step, STEP_NAME));
 	append_labels(builder, step, binding, schema);
-	append_buckets(builder, message_bytes(step, STEP_BUCKETS), schema);
+	append_buckets(builder, step, schema);
 	append_overlaps(builder, source, step, schema);
 	overwrite_part(builder, part, schema, sizeof(*schema));
 	return part;
-}
-
-static struct cells cells_of(const struct mapping *mapping, uint32_t slot)
-{
-	const struct segment_layout *layout = &mapping->layout;
-
-	return (struct cells){
-		.first =
-			(uintptr_t)mapping->base + segment_cell_offset(layout, PLANE_RSEQ, slot, 0),
-		.plane_size = layout->plane_size,
-		.cpu_count = layout->cpu_count,
-		.cpu_limit = add_cpu_limit(layout->cpu_count),
-	};
 }
 
 static operand_t build_amount(const struct message *step, struct binding *binding)
@@ -246,13 +289,15 @@ static int build_step(struct builder *builder, struct bytes source, const struct
 	union filter_head head;
 	const struct mapping *mapping =
 		segment < builder->reply->segment_count
-			? mappings_find(builder->mappings, builder->reply->group_ids[segment])
+			? mappings_find(builder->mappings,
+					builder->reply->segments[segment].group_id)
 			: NULL;
 
 	if (!mapping || message_number(from, STEP_SLOT) >= mapping->layout.slot_count)
 		return -EPROTO;
 	/* A step that this library cannot run counts its events as drops. */
-	*step = (struct step){ .cells = cells_of(mapping, DROP_WRONG_FIELD_TYPE), .amount = 1 };
+	*step = (struct step){ .cells = mapping_cells(mapping, DROP_WRONG_FIELD_TYPE),
+			       .amount = 1 };
 	if (!can_test(from))
 		return 0;
 	read_filter_head(from, &head);
@@ -262,16 +307,30 @@ static int build_step(struct builder *builder, struct bytes source, const struct
 	binding->needs_fields |= message_number(from, STEP_NEEDS_FIELDS);
 	if (!can_count(from))
 		return 0;
-	step->cells = cells_of(mapping, message_number(from, STEP_SLOT));
-	step->operand = build_amount(from, binding);
+
+	operand_t operand = build_amount(from, binding);
+	bool is_sample =
+		message_number(from, STEP_HISTOGRAM) || message_number(from, STEP_STATISTIC);
+
+	if (!mapping->layout.area_stride &&
+	    (operand & OPERAND_DOUBLE || message_number(from, STEP_STATISTIC) ||
+	     from->count[STEP_REAL_BUCKETS]))
+		return 0;
+	if (operand && mapping->layout.area_stride && !is_sample &&
+	    !message_number(from, STEP_IS_GAUGE))
+		operand |= OPERAND_RISES;
+	step->slot = message_number(from, STEP_SLOT);
+	step->cells = mapping_cells(mapping, step->slot);
+	step->operand = operand;
 	step->amount = zigzag_decode(message_number(from, STEP_AMOUNT));
 
-	struct schema schema = schema_in(mapping);
+	struct schema schema = schema_of(from, step, mapping);
 
-	schema.id = message_number(from, STEP_SCHEMA);
-	schema.kind = record_kind_of(from, step);
-	if (schema.id)
+	if (schema.id) {
+		step->cells.first = (uintptr_t)mapping->base + mapping->layout.area_plane_offset;
+		step->cells.plane_size = mapping->layout.area_plane_size;
 		step->schema = append_schema(builder, source, from, binding, &schema);
+	}
 	if (binding->step_count == 1) {
 		uint32_t hints = shortcut_choose(binding, step, schema.id ? &schema : NULL,
 						 step->filter ? &head.filter : NULL);
@@ -312,7 +371,7 @@ static void *address_of(const struct builder *builder, size_t offset)
 
 static char *segment_at(const struct reply *reply, size_t index, struct mappings *mappings)
 {
-	return mappings_find(mappings, reply->group_ids[index])->base;
+	return mappings_find(mappings, reply->segments[index].group_id)->base;
 }
 
 static size_t append_segments(struct builder *builder)

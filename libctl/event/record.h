@@ -8,7 +8,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "libctl/event/area.h"
 #include "libctl/event/identity.h"
+#include "libctl/event/sample.h"
 #include "proto/segment.h"
 
 #define ROOT_BITS 9
@@ -43,23 +45,24 @@ static inline bool record_has_identity(const struct segment_record *record,
 	return true;
 }
 
-/* The record; or NULL, and the empty link where it belongs, unless the trie is corrupt. */
-HOT struct segment_record *record_find(const struct schema *schema, const struct identity *identity,
-				       uint32_t **vacancy)
+static inline struct record_details *record_details(const struct segment_record *record)
 {
-	struct segment_header *header = (struct segment_header *)PEEK(schema->segment);
-	char *records = PEEK(schema->records);
+	return (struct record_details *)record - 1;
+}
 
-	*vacancy = NULL;
-	if (!header || !records)
-		return NULL;
-	uint32_t *link = &header->roots[identity->hash >> (64 - ROOT_BITS)];
+/* The record; or NULL, and the empty link where it belongs, unless the trie is corrupt. */
+HOT struct segment_record *record_find(const struct room *room, char *records, uint32_t epoch,
+				       const struct identity *identity, uint32_t **vacancy)
+{
+	uint32_t *link =
+		&area_header(room, records, epoch)->roots[identity->hash >> (64 - ROOT_BITS)];
 	uint64_t path = identity->hash << ROOT_BITS;
 
+	*vacancy = NULL;
 	for (int depth = 0; depth < TRIE_MAX_DEPTH; depth++, path <<= CHILD_BITS) {
 		uint32_t target = __atomic_load_n(link, __ATOMIC_ACQUIRE);
 
-		if (UNLIKELY(!target || target >= schema->link_limit)) {
+		if (UNLIKELY(!target || target >= room->link_limit)) {
 			*vacancy = target ? NULL : link;
 			break;
 		}
@@ -72,29 +75,35 @@ HOT struct segment_record *record_find(const struct schema *schema, const struct
 	return NULL;
 }
 
-/* Past any limit if there is no record. */
-HOT uint32_t record_slot(const struct segment_record *record)
+/* Whether a sample of this rank leaves a minimum and a maximum as they are. */
+HOT bool record_spans(const struct segment_record *record, uint64_t rank)
 {
-	return record ? PEEK(record->slot) : UINT32_MAX;
+	return LIKELY(rank <= PEEK(record_details(record)->maximum)) &&
+	       LIKELY(~rank <= PEEK(record_details(record)->minimum));
 }
 
-/* What spells a new key out. */
-struct new_key {
+/* An event, as one step sees it. */
+struct key {
 	const struct binding *binding;
 	const struct step *step;
 	const struct schema *schema;
 	struct event event;
-	struct bucket bucket;
+	union tally_value amount;
+	struct identity labels; /* its words have room for the bucket's */
+	struct place place;
 };
 
-/* The new record, or one that another writer made first; or NULL, and why. */
-struct segment_record *record_insert(const struct new_key *key, const struct identity *identity,
-				     enum drop_reason *reason);
+/* Why there is no record: an enum drop_reason, or one of these. */
+enum {
+	REFUSED_FOR_OVERLAP = DROP_REASON_COUNT, /* the event is another step's */
+	REFUSED_UNTIL_ASKED,                     /* only with @may_ask; see attach_for_room() */
+};
+
+/* The key's record, which is made if need be; or its schema's overflow record; or NULL. */
+struct segment_record *record_obtain(const struct key *key, const struct area *area, bool may_ask,
+				     unsigned int *refusal);
 
 static inline const char *label_text(union tally_value value)
 {
 	return value.as_string ? value.as_string : "(null)";
 }
-
-/* Runs a step whose key comes from fields. A new key never waits for the daemon. */
-void field_key_count(const struct binding *binding, const struct step *step, struct event event);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "libctl/event/add.h"
+#include "libctl/event/field-key.h"
 #include "libctl/event/record.h"
 
 /* Out of line, so that the shortcuts need no stack frame. */
@@ -14,6 +15,16 @@ static __attribute__((noinline)) void emit_general(struct tally_site *site,
 }
 
 #define LABEL_HINT_BITS 6
+
+/* One for each octave of an int64_t, and then for 1 and for 0. */
+#define OCTAVE_HINTS 65
+
+static size_t bucket_hint_count(const struct schema *schema)
+{
+	uint32_t bounds = PEEK(schema->bucket_count);
+
+	return bounds ? bounds + 1 : OCTAVE_HINTS;
+}
 
 #ifdef TALLY_HAS_RSEQ_
 
@@ -40,11 +51,11 @@ HOT const struct schema *only_schema(const struct binding *binding)
 }
 
 /* Like a site's inline add, this does not look for a wrap, which would take it centuries. */
-HOT bool add_one(const struct binding *binding, uintptr_t offset, long rseq)
+HOT bool add_one(const struct binding *binding, long rseq)
 {
 	const struct cells *cells = &binding->steps[0].cells;
 
-	TALLY_RSEQ_ADD_(rseq, cells->cpu_limit, PEEK(cells->first) + offset, 1, "", refused);
+	TALLY_RSEQ_ADD_(rseq, cells->cpu_limit, PEEK(cells->first), 1, "", refused);
 	return true;
 refused:
 	return false;
@@ -70,61 +81,83 @@ SHORTCUT emit_literal(struct tally_site *site, const union tally_value *fields, 
 	if (LIKELY(read_field(binding, SHORTCUT_LITERAL, fields, &value)) &&
 	    LIKELY(text_can_overread(value.as_string, sizeof(binding->literal.bytes))) &&
 	    (!LIKELY(literal_matches(&binding->literal, value.as_string)) ||
-	     LIKELY(add_one(binding, 0, rseq))))
+	     LIKELY(add_one(binding, rseq))))
 		return;
 	emit_general(site, fields, rseq);
 }
 
-/* Of the record's first slot from slot 0; or 0 for no record. */
-HOT uintptr_t offset_of(const struct binding *binding, const struct segment_record *record)
-{
-	uint32_t slot = record_slot(record);
-
-	if (!LIKELY(slot < PEEK(only_schema(binding)->slot_limit)))
-		return 0;
-	return segment_slot_offset(binding->steps[0].cells.cpu_count, slot);
-}
-
+/*
+ * A hint has the link of a record, and above it the epoch in which that was found. What it leads to
+ * in a later epoch may be anything, but then the add is refused.
+ */
 HOT uint64_t *hint_at(const struct binding *binding, size_t index)
 {
 	return (uint64_t *)binding_part(binding, PEEK(binding->hints)) + index;
 }
 
-/*
- * A label's hint has the link of a record, and below it the offset of its cell, in cells. The add
- * can then start while the record is still being compared, instead of three loads later.
- */
-HOT uint64_t *hint_for(const struct binding *binding, const struct identity *identity)
+/* The first key to find a hint free keeps it for the epoch, so threads never fight over one. */
+static void keep_hint(const struct binding *binding, size_t index, size_t count, uint64_t new)
 {
-	return hint_at(binding, identity->hash >> (64 - LABEL_HINT_BITS));
+	uint32_t offset = PEEK(binding->hints);
+	uint64_t *hints = (uint64_t *)binding_part(binding, offset);
+	uint64_t old = PEEK(hints[index]);
+
+	if (!offset || (old && old >> 32 == new >> 32))
+		return;
+	/* Following the other old ones would bring back pages of an area that has been wiped. */
+	for (size_t i = 0; old && i < count; i++)
+		if (PEEK(hints[i]) >> 32 != new >> 32)
+			__atomic_store_n(&hints[i], 0, __ATOMIC_RELAXED);
+	__atomic_store_n(&hints[index], new, __ATOMIC_RELEASE);
 }
 
+/* A hint for @identity in the open area; or 0. */
+HOT uint64_t search(const struct room *room, char *records, const struct identity *identity)
+{
+	uint32_t epoch = __atomic_load_n(&area_control(records)->epoch, __ATOMIC_ACQUIRE);
+	uint32_t *vacancy;
+	const char *record = (char *)record_find(room, records, epoch, identity, &vacancy);
+
+	return record ? (uint64_t)epoch << 32 | (size_t)(record - records) / SEGMENT_RECORD_ALIGN
+		      : 0;
+}
+
+HOT bool count_in_record(const struct binding *binding, char *records, uint64_t hint, long rseq)
+{
+	uint32_t cell = PEEK(record_at(records, (uint32_t)hint)->cell);
+
+	return LIKELY(cell < only_schema(binding)->room.cell_limit) &&
+	       add_one_in_epoch(rseq, &binding->steps[0].cells, cell, area_control(records),
+				hint >> 32);
+}
+
+HOT size_t hint_index(const struct identity *identity)
+{
+	return identity->hash >> (64 - LABEL_HINT_BITS);
+}
+
+/* Link 0 leads to no schema's record. */
 HOT bool count_by_hint(const struct binding *binding, const struct identity *identity, long rseq)
 {
-	uint64_t hint = __atomic_load_n(hint_for(binding, identity), __ATOMIC_ACQUIRE);
-	const char *records = PEEK(only_schema(binding)->records);
+	uint64_t hint = __atomic_load_n(hint_at(binding, hint_index(identity)), __ATOMIC_ACQUIRE);
+	char *records = PEEK(only_schema(binding)->room.records);
 
 	return LIKELY(records) &&
-	       LIKELY(record_has_identity(record_at(records, hint >> 32), identity)) &&
-	       LIKELY(hint) && add_one(binding, (uint32_t)hint * sizeof(int64_t), rseq);
+	       LIKELY(record_has_identity(record_at(records, (uint32_t)hint), identity)) &&
+	       count_in_record(binding, records, hint, rseq);
 }
 
-/* The first key to find a hint free keeps it, so threads never fight over one. */
 static bool count_by_search(const struct binding *binding, const struct identity *identity,
 			    long rseq)
 {
-	uint32_t *vacancy;
-	const struct segment_record *record = record_find(only_schema(binding), identity, &vacancy);
-	uint64_t *hint = hint_for(binding, identity);
-	const char *records = PEEK(only_schema(binding)->records);
-	uintptr_t offset = offset_of(binding, record);
+	const struct room *room = &only_schema(binding)->room;
+	char *records = PEEK(room->records);
+	uint64_t hint = records ? search(room, records, identity) : 0;
 
-	if (offset && !PEEK(*hint) && offset / sizeof(int64_t) <= UINT32_MAX) {
-		uint64_t link = ((const char *)record - records) / SEGMENT_RECORD_ALIGN;
-
-		__atomic_store_n(hint, link << 32 | offset / sizeof(int64_t), __ATOMIC_RELEASE);
-	}
-	return offset && add_one(binding, offset, rseq);
+	if (!hint)
+		return false;
+	keep_hint(binding, hint_index(identity), 1U << LABEL_HINT_BITS, hint);
+	return count_in_record(binding, records, hint, rseq);
 }
 
 static __attribute__((noinline)) void search_word(struct tally_site *site,
@@ -195,60 +228,67 @@ SHORTCUT emit_integer_label(struct tally_site *site, const union tally_value *fi
 		emit_general(site, fields, rseq);
 }
 
-/* NOLINTBEGIN(readability-non-const-parameter): it does not see the atomic store. */
-static __attribute__((noinline)) void learn_bucket(struct tally_site *site,
-						   const union tally_value *fields, long rseq,
-						   const struct binding *binding, int64_t sample,
-						   uint64_t *hint)
+/* Does the rest for a sample that is new, or was interrupted, or whose hint is out of date. */
+static __attribute__((noinline)) void finish_sample(const struct binding *binding, int64_t value,
+						    size_t index, enum progress progress)
 {
+	const struct schema *schema = only_schema(binding);
+	union tally_value sample = { .as_signed = value };
 	uint64_t only_word;
-	struct identity identity = identity_begin(only_schema(binding), &only_word);
-	uint32_t *vacancy;
+	struct identity identity = identity_begin(schema, &only_word);
 
-	emit_general(site, fields, rseq);
-	identity_push(&identity, bucket_find(binding, only_schema(binding), sample).highest);
-	__atomic_store_n(hint,
-			 offset_of(binding, record_find(only_schema(binding), &identity, &vacancy)),
-			 __ATOMIC_RELAXED);
-}
-/* NOLINTEND(readability-non-const-parameter) */
+	field_key_finish(binding, &binding->steps[0], sample, progress);
+	identity_push(&identity, place_of(binding, schema, 0, sample).word);
 
-HOT uintptr_t next_slot_offset(const struct cells *cells, uintptr_t offset)
-{
-	offset += sizeof(int64_t);
-	if (!LIKELY(offset % (1U << SEGMENT_ROW_SHIFT)))
-		offset += (uintptr_t)(cells->cpu_count - 1) << SEGMENT_ROW_SHIFT;
-	return offset;
+	char *records = PEEK(schema->room.records);
+	uint64_t hint = records ? search(&schema->room, records, &identity) : 0;
+
+	if (hint)
+		keep_hint(binding, index, bucket_hint_count(schema), hint);
 }
 
-/* A bucket's hint is the offset of its cell. */
-HOT void count_sample(struct tally_site *site, const union tally_value *fields, long rseq,
-		      const struct binding *binding, int64_t sample, uint32_t bucket)
+/* Each bucket has a hint of its own. */
+HOT void count_sample(const struct binding *binding, long rseq, int64_t sample, size_t index,
+		      bool is_fine, uint32_t column)
 {
-	const struct cells *cells = &binding->steps[0].cells;
-	uint64_t *hint = hint_at(binding, bucket);
-	uintptr_t offset = PEEK(*hint);
+	const struct schema *schema = only_schema(binding);
+	uint64_t hint = __atomic_load_n(hint_at(binding, index), __ATOMIC_ACQUIRE);
+	char *records = PEEK(schema->room.records);
+	const struct segment_record *record = record_at(records, (uint32_t)hint);
+	enum progress progress = ADDED_NOTHING;
 
-	if (!LIKELY(offset))
-		learn_bucket(site, fields, rseq, binding, sample, hint);
-	else if (LIKELY(add_one(binding, offset, rseq)))
-		add(rseq, cells, next_slot_offset(cells, offset), sample);
-	else
-		emit_general(site, fields, rseq);
+	if (LIKELY(hint) && LIKELY(records) && record_spans(record, sample ^ schema->rank_flip)) {
+		size_t cell = PEEK(record->cell);
+		size_t count = is_fine ? PEEK(record_details(record)->row) : cell;
+		uint32_t limit = schema->room.cell_limit;
+
+		if (LIKELY(cell < limit) && (!is_fine || LIKELY((uint32_t)count - 1 < limit)))
+			progress = add_pair_in_epoch(rseq, &binding->steps[0].cells, count + column,
+						     cell + 1, sample, area_control(records),
+						     hint >> 32);
+	}
+	if (UNLIKELY(progress != ADDED_ALL))
+		finish_sample(binding, sample, index, progress);
 }
 
 /* A negative value may be a large unsigned one, so those take the general way. */
-SHORTCUT emit_powers_of_two(struct tally_site *site, const union tally_value *fields, long rseq)
+SHORTCUT emit_fine_buckets(struct tally_site *site, const union tally_value *fields, long rseq)
 {
 	const struct binding *binding = binding_of(site);
 	union tally_value value;
 
-	if (LIKELY(read_field(binding, SHORTCUT_POWERS_OF_TWO, fields, &value)) &&
-	    LIKELY(value.as_signed >= 0))
-		count_sample(site, fields, rseq, binding, value.as_signed,
-			     power_of_two_bucket_number(value.as_signed));
-	else
+	if (!LIKELY(read_field(binding, SHORTCUT_FINE_BUCKETS, fields, &value)) ||
+	    UNLIKELY(value.as_signed < 0)) {
 		emit_general(site, fields, rseq);
+	} else if (LIKELY(value.as_signed > 1)) {
+		unsigned int octave = fine_octave(value.as_unsigned);
+
+		count_sample(binding, rseq, value.as_signed, octave, true,
+			     fine_column(value.as_unsigned, octave));
+	} else {
+		count_sample(binding, rseq, value.as_signed, OCTAVE_HINTS - 1 - value.as_signed,
+			     true, value.as_signed * (FINE_BUCKETS_PER_OCTAVE - 1));
+	}
 }
 
 SHORTCUT emit_listed_buckets(struct tally_site *site, const union tally_value *fields, long rseq)
@@ -259,9 +299,10 @@ SHORTCUT emit_listed_buckets(struct tally_site *site, const union tally_value *f
 
 	if (LIKELY(read_field(binding, SHORTCUT_LISTED_BUCKETS, fields, &value)) &&
 	    LIKELY(value.as_signed >= 0))
-		count_sample(site, fields, rseq, binding, value.as_signed,
+		count_sample(binding, rseq, value.as_signed,
 			     listed_bucket_number(binding_part(binding, schema->buckets),
-						  PEEK(schema->bucket_count), value.as_signed));
+						  PEEK(schema->bucket_count), value.as_signed),
+			     false, 0);
 	else
 		emit_general(site, fields, rseq);
 }
@@ -275,8 +316,8 @@ tally_emit_function *shortcut_function(const struct binding *binding)
 		return emit_string_label;
 	case SHORTCUT_INTEGER_LABEL:
 		return emit_integer_label;
-	case SHORTCUT_POWERS_OF_TWO:
-		return emit_powers_of_two;
+	case SHORTCUT_FINE_BUCKETS:
+		return emit_fine_buckets;
 	case SHORTCUT_LISTED_BUCKETS:
 		return emit_listed_buckets;
 	default:
@@ -326,17 +367,18 @@ uint32_t shortcut_choose(struct binding *binding, const struct step *step,
 {
 	bool adds_one = !step->operand && step->amount == 1;
 
-	if (!step->cells.cpu_limit || binding->context_mask || (schema && schema->overlap_count))
+	if (!step->cells.cpu_limit || binding->context_mask || (schema && !schema->is_plain))
 		return 0;
 	if (filter && !schema && adds_one)
 		choose_for_filter(binding, step, filter);
 	if (filter || !schema)
 		return 0;
-	if (schema->kind == RECORD_BUCKET && !schema->label_count) {
+	if (schema->kind == RECORD_BUCKET && schema->bucketing != BUCKETS_REAL &&
+	    !schema->label_count) {
 		binding->shortcut =
-			(schema->bucket_count ? SHORTCUT_LISTED_BUCKETS : SHORTCUT_POWERS_OF_TWO) +
+			(schema->bucket_count ? SHORTCUT_LISTED_BUCKETS : SHORTCUT_FINE_BUCKETS) +
 			(step->operand & OPERAND_POSITION);
-		return schema->bucket_count ? schema->bucket_count + 1 : POWER_OF_TWO_BUCKETS;
+		return bucket_hint_count(schema);
 	}
 	if (!adds_one || schema->label_count != 1)
 		return 0;

@@ -18,7 +18,7 @@ enum shortcut {
 	/* These have their schema right after the step. */
 	SHORTCUT_STRING_LABEL = 2 << 8,
 	SHORTCUT_INTEGER_LABEL = 3 << 8,
-	SHORTCUT_POWERS_OF_TWO = 4 << 8,
+	SHORTCUT_FINE_BUCKETS = 4 << 8,
 	SHORTCUT_LISTED_BUCKETS = 5 << 8,
 };
 

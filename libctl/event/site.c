@@ -3,14 +3,27 @@
 
 #include "libctl/event/add.h"
 #include "libctl/event/attach.h"
+#include "libctl/event/field-key.h"
 #include "libctl/event/host.h"
 #include "libctl/event/module.h"
-#include "libctl/event/record.h"
 
 const struct binding no_binding;
 
 /* Stands in for values that no step should read. */
 static const union tally_value no_values[LIMIT_FIELDS];
+
+static void count_fixed(const struct step *step, struct event event)
+{
+	struct wide amount = step_amount(step, event);
+	uintptr_t offset = 0;
+
+	if (UNLIKELY(amount.value < 0) && step->operand & OPERAND_RISES) {
+		amount = (struct wide){ .value = 1 };
+		offset = segment_slot_offset(step->cells.cpu_count, DROP_NEGATIVE_AMOUNT) -
+			 segment_slot_offset(step->cells.cpu_count, step->slot);
+	}
+	add_wide(&step->cells, offset, amount);
+}
 
 static void run_steps(const struct binding *binding, struct event event)
 {
@@ -22,7 +35,7 @@ static void run_steps(const struct binding *binding, struct event event)
 		if (step->schema)
 			field_key_count(binding, step, event);
 		else
-			add_wide(&step->cells, 0, step_amount(step, event));
+			count_fixed(step, event);
 		i += step->skip;
 	}
 }

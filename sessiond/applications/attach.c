@@ -87,6 +87,8 @@ static int list_segments(struct attach_server *server, const Attach__Request *re
 		attach__segment__init(&segments[i]);
 		segments[i].group_id = group->source.id;
 		segments[i].max_key_count = plan->channels[i]->keys.limit;
+		segments[i].has_two_areas = group->has_two_areas;
+		segments[i].is_large = group_format(group) == SEGMENT_TWO_LARGE_AREAS;
 		answer->reply.segments[answer->reply.n_segments++] = &segments[i];
 		if (!has_mapped(request, group->source.id))
 			answer->fds.fds[answer->fds.count++] = group->segment_fd;
@@ -257,9 +259,14 @@ static int admit(struct application *application, const Attach__Request *request
 
 static int find_program(struct application *application, const Attach__Request *request)
 {
+	struct registry *registry = server_of(&application->peer)->registry;
+	uint64_t unserved = registry->consumer_features & CONSUMER_FEATURE_ROTATING_SEGMENTS
+				    ? 0
+				    : ATTACH_FEATURE_TWO_AREAS;
 	struct program like = {
 		.uid = application->peer.uid,
 		.word_size = request->word_size,
+		.features = request->features & ATTACH_FEATURES & ~unserved,
 		.description = request->sites.data,
 		.description_size = request->sites.len,
 	};
@@ -271,7 +278,7 @@ static int find_program(struct application *application, const Attach__Request *
 	    request->n_missed_sites != request->n_missed_counts)
 		return -EBADMSG;
 
-	int err = program_get(server_of(&application->peer)->registry, &like, &program);
+	int err = program_get(registry, &like, &program);
 
 	if (!err)
 		application->program = program;

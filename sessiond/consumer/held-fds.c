@@ -226,6 +226,8 @@ void held_fds_offer_segment(struct held_fds *held, const struct group *group)
 
 	segment.source = group->source.id;
 	segment.max_key_count = group->source.channel->keys.limit;
+	segment.has_two_areas = group->has_two_areas;
+	segment.is_large = group_format(group) == SEGMENT_TWO_LARGE_AREAS;
 	consumer_link_tell(held->consumer, &segment.base, group->segment_fd);
 }
 

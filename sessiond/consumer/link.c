@@ -168,6 +168,7 @@ static void take_greeting(struct consumer_link *link, const Consumer__Greeting *
 	snprintf(link->release, sizeof(link->release), "%s", greeting->release);
 	link->pid = greeting->pid;
 	link->instance = greeting->instance;
+	link->features = greeting->features;
 }
 
 static void dispatch(struct consumer_link *link, const Consumer__Reply *reply)

@@ -38,6 +38,7 @@ struct consumer_link {
 	char release[64];
 	uint32_t pid;
 	uint64_t instance;
+	uint64_t features;
 
 	struct fd_bundle arriving;
 	struct frame_fds received_fds;

@@ -289,6 +289,7 @@ static void on_consumer_answered(struct consumer_link *link, bool works)
 {
 	struct daemon *daemon = DAEMON_OF(link, consumer);
 
+	daemon->registry.consumer_features = link->features;
 	if (works)
 		recovery_note_consumer(&daemon->recovery, link->instance);
 	if (daemon->serving || daemon->registry.stopping)

@@ -69,11 +69,19 @@ static void free_source(struct source *source)
 	group_free(group_of(source));
 }
 
-static int create_segment(struct group *group, uint32_t cpu_count, uint32_t max_key_count)
+bool group_layout(const struct group *group, struct segment_layout *layout)
+{
+	const struct channel *channel = group->source.channel;
+
+	return segment_layout_init(layout, channel->session->registry->cpu_count,
+				   channel->keys.limit, group_format(group));
+}
+
+static int create_segment(struct group *group)
 {
 	struct segment_layout layout;
 
-	if (!segment_layout_init(&layout, cpu_count, max_key_count))
+	if (!group_layout(group, &layout))
 		return -EINVAL;
 	group->segment_fd = memfd_create("tally-segment", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	if (group->segment_fd < 0 || ftruncate(group->segment_fd, (off_t)layout.size) < 0 ||
@@ -113,15 +121,15 @@ static int create(struct channel *channel, struct process *process, unsigned int
 	AUTO(group) group = NULL;
 	int err = add_to_channel(channel, process, process->program->account, &group);
 
-	if (!err)
-		err = create_segment(group, channel->session->registry->cpu_count,
-				     channel->keys.limit);
 	if (err)
 		return err;
 	group->owner_id = channel->config.per_pid ? (uint32_t)process->pid : process->program->uid;
 	group->bits = bits;
-	*out = TAKE(group);
-	return 0;
+	group->has_two_areas = bits && program_has_two_areas(process->program);
+	err = create_segment(group);
+	if (!err)
+		*out = TAKE(group);
+	return err;
 }
 
 int group_restore(struct channel *channel, struct process *process, uint32_t owner_id,
@@ -146,18 +154,21 @@ int group_restore(struct channel *channel, struct process *process, uint32_t own
 
 static struct group *find(struct channel *channel, struct process *process, unsigned int bits)
 {
+	bool has_two_areas = bits && program_has_two_areas(process->program);
 	struct source *source;
 	struct group *group;
 
 	if (channel->config.per_pid) {
 		cds_list_for_each_entry (group, &process->groups, process_link)
-			if (group->source.channel == channel)
+			if (group->source.channel == channel &&
+			    group->has_two_areas == has_two_areas)
 				return group;
 		return NULL;
 	}
 	cds_list_for_each_entry (source, &channel->sources, link) {
 		group = group_of(source);
-		if (group->owner_id == process->program->uid && group->bits == bits)
+		if (group->owner_id == process->program->uid && group->bits == bits &&
+		    group->has_two_areas == has_two_areas)
 			return group;
 	}
 	return NULL;

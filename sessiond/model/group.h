@@ -35,6 +35,7 @@ struct group {
 
 	/* 32 or 64; or 0 for an unseen group that only counts what its process cannot. */
 	unsigned int bits;
+	bool has_two_areas; /* its segment has layout 2 */
 
 	uint64_t process_id; /* in a per-PID channel */
 	bool is_published;   /* an application may have it */
@@ -47,6 +48,15 @@ static inline struct group *group_of(struct source *source)
 {
 	return caa_container_of(source, struct group, source);
 }
+
+/* Only 64-bit programs count in 64-bit values. */
+static inline enum segment_format group_format(const struct group *group)
+{
+	return segment_format_of(group->has_two_areas, group->bits == 64);
+}
+
+/* That of its segment. False if there can be none. */
+bool group_layout(const struct group *group, struct segment_layout *layout);
 
 /* The group that @process counts in, which is new if *created. */
 int group_get(struct channel *channel, struct process *process, struct group **group,

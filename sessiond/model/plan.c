@@ -40,9 +40,15 @@ static int declare_schema(const struct plan_step *step, struct channel *channel)
 	return channel_declare_schema(channel, &metric, schema);
 }
 
+static bool needs_two_areas(const struct plan_step *step)
+{
+	return step->action && (action_statistic(step->action) || step->action->real_bucket_count ||
+				step->amount.type == FIELD_DOUBLE);
+}
+
 int plan_add(struct plan *plan, const struct trigger *trigger, const struct action *action,
 	     const struct site *site, uint32_t position, struct channel *channel,
-	     unsigned int word_size)
+	     unsigned int word_size, bool has_two_areas)
 {
 	struct plan_step step = { .site = position,
 				  .trigger_id = trigger->id,
@@ -55,6 +61,8 @@ int plan_add(struct plan *plan, const struct trigger *trigger, const struct acti
 		return err ?: plan_append(plan, step, NULL);
 	if (!channel_bits_for(channel, word_size))
 		plan_step_drop(&step, DROP_NARROW_PROCESS);
+	else if (!has_two_areas && needs_two_areas(&step))
+		plan_step_drop(&step, DROP_WRONG_FIELD_TYPE);
 	else if (!step.schema && *step.key)
 		err = place_fixed_key(&step, channel);
 	else if (step.action && !step.never_passes)
@@ -82,7 +90,7 @@ static int add_action(struct plan *plan, const struct program *program,
 			return quota_deny(program->account, RESOURCE_PLAN_STEPS, plan->steps.count,
 					  1);
 		err = plan_add(plan, trigger, action, site, sites.items[i], channel,
-			       program->word_size);
+			       program->word_size, program_has_two_areas(program));
 	}
 	return err;
 }

@@ -17,4 +17,4 @@ int plan_make(struct plan *plan, const struct program *program);
 /* Adds the step of @action for @site, which is number @position. @channel is NULL in a trial. */
 int plan_add(struct plan *plan, const struct trigger *trigger, const struct action *action,
 	     const struct site *site, uint32_t position, struct channel *channel,
-	     unsigned int word_size);
+	     unsigned int word_size, bool has_two_areas);

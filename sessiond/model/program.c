@@ -29,6 +29,8 @@ int program_compare(const void *left, const void *right)
 		return COMPARE(a->uid, b->uid);
 	if (a->word_size != b->word_size)
 		return COMPARE(a->word_size, b->word_size);
+	if (a->features != b->features)
+		return COMPARE(a->features, b->features);
 	if (a->description_size != b->description_size || !a->description_size)
 		return COMPARE(a->description_size, b->description_size);
 	return memcmp(a->description, b->description, a->description_size);
@@ -169,6 +171,7 @@ static int create(struct registry *registry, const struct program *like, struct 
 		return -ENOMEM;
 	*program = (struct program){ .uid = like->uid,
 				     .word_size = like->word_size,
+				     .features = like->features,
 				     .registry = registry,
 				     .account = account };
 	cds_list_add_tail(&program->link, &registry->programs);

@@ -11,6 +11,7 @@
 #include <urcu/list.h>
 
 #include "base/arena.h"
+#include "proto/feature-bits.h"
 #include "rules/field.h"
 #include "rules/match.h"
 #include "sessiond/model/quota.h"
@@ -41,6 +42,7 @@ struct program {
 	/* Its identity. */
 	uid_t uid;
 	unsigned int word_size;
+	uint64_t features;          /* those of its libtally that both daemons can serve */
 	const uint8_t *description; /* as in proto/site.h */
 	size_t description_size;
 
@@ -64,6 +66,11 @@ struct program {
 	struct program_plan plan;
 	struct arena arena;
 };
+
+static inline bool program_has_two_areas(const struct program *program)
+{
+	return program->features & ATTACH_FEATURE_TWO_AREAS;
+}
 
 /* Finds or makes the program with the identity of @like; -EBADMSG for a bad description. */
 int program_get(struct registry *registry, const struct program *like, struct program **program);

@@ -19,6 +19,7 @@ struct source;
 
 struct registry {
 	uint32_t cpu_count;
+	uint64_t consumer_features; /* of the latest to answer */
 	uint64_t last_id;
 	bool reuses_id;
 	struct quotas quotas;

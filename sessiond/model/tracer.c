@@ -122,7 +122,7 @@ static int add_action(struct tracer_plan *plan, const struct trigger *trigger,
 			return -ENOMEM;
 
 		int err = plan_add(&plan->plan, trigger, action, &site->site, planned->number,
-				   channel, DAEMON_WORD_SIZE);
+				   channel, DAEMON_WORD_SIZE, true);
 
 		if (err)
 			return err;

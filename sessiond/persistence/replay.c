@@ -271,6 +271,7 @@ static int restore_process(struct replay *replay, const Journal__Process *saved)
 	int err = program_get(replay->registry,
 			      &(struct program){ .uid = image->uid,
 						 .word_size = image->word_size,
+						 .features = image->features,
 						 .description = image->sites.data,
 						 .description_size = image->sites.len },
 			      &program);
@@ -327,6 +328,7 @@ static int restore_group(struct replay *replay, const Journal__Group *saved)
 	if (err)
 		return err;
 	group->segment_fd = take_fd(&bundle->fds[0]);
+	group->has_two_areas = saved->has_two_areas;
 	group->is_published = true;
 	group->published_slots = channel->keys.fixed.count;
 	sample_set_baseline(&group->source, &baseline);

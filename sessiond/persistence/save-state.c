@@ -37,6 +37,7 @@ static int save_program(const struct saving *saving, struct program *program)
 	to->id = program->journal_id;
 	to->uid = program->uid;
 	to->word_size = program->word_size;
+	to->features = program->features;
 	to->sites =
 		(ProtobufCBinaryData){ program->description_size, (uint8_t *)program->description };
 	return 0;
@@ -76,6 +77,7 @@ static int save_group(const struct saving *saving, struct source *source)
 	to->process_id = group->process_id;
 	to->owner_id = group->owner_id;
 	to->bits = group->bits;
+	to->has_two_areas = group->has_two_areas;
 	source->has_changed = false;
 	return entry_save_cells(saving->arena, &source->baseline, &to->baseline)
 		       ?: entry_save_cells(saving->arena, &source->carried, &to->carried);

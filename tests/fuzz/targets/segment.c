@@ -67,8 +67,8 @@ static void check_read(struct source *source, int fd, const struct segment_layou
 	size_t size;
 	size_t expected_size;
 
-	REQUIRE(segment_source_new(dup(fd), SEGMENT_FILE_CPUS, SEGMENT_FILE_KEYS, &none, &fresh) ==
-		0);
+	REQUIRE(segment_source_new(dup(fd), SEGMENT_FILE_CPUS, SEGMENT_FILE_KEYS, SEGMENT_ONE_AREA,
+				   &none, &fresh) == 0);
 
 	AUTO_FREE uint8_t *reading = read_packed(source, layout, &size);
 	AUTO_FREE uint8_t *expected = read_packed(fresh, layout, &expected_size);
@@ -83,9 +83,10 @@ void fuzz_one(struct bytes input)
 	struct segment_layout layout;
 	AUTO(source) source = NULL;
 
-	REQUIRE(segment_layout_init(&layout, SEGMENT_FILE_CPUS, SEGMENT_FILE_KEYS));
-	REQUIRE(segment_source_new(dup(fd), SEGMENT_FILE_CPUS, SEGMENT_FILE_KEYS, &allowance,
-				   &source) == 0);
+	REQUIRE(segment_layout_init(&layout, SEGMENT_FILE_CPUS, SEGMENT_FILE_KEYS,
+				    SEGMENT_ONE_AREA));
+	REQUIRE(segment_source_new(dup(fd), SEGMENT_FILE_CPUS, SEGMENT_FILE_KEYS, SEGMENT_ONE_AREA,
+				   &allowance, &source) == 0);
 	for (struct part part; part_take(&input, &part);) {
 		if (part.tag == TAG_WRITE)
 			segment_file_write(fd, part.bytes);

@@ -18,7 +18,7 @@ struct handmade handmade_new(uint32_t cpu_count, uint32_t max_key_count)
 		.next_link = 1,
 	};
 
-	ck_assert(segment_layout_init(&segment.layout, cpu_count, max_key_count));
+	ck_assert(segment_layout_init(&segment.layout, cpu_count, max_key_count, SEGMENT_ONE_AREA));
 	ck_assert_int_eq(ftruncate(segment.fd, segment.layout.size), 0);
 	ck_assert_int_eq(fcntl(segment.fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW), 0);
 	segment.memory =

@@ -20,7 +20,8 @@ static void set_up(void)
 	allowance.left = 1;
 	segment = handmade_new(CPUS, KEYS);
 	consumer__reading__init(&reading);
-	ck_assert(!segment_source_new(dup(segment.fd), CPUS, KEYS, &allowance, &source));
+	ck_assert(!segment_source_new(dup(segment.fd), CPUS, KEYS, SEGMENT_ONE_AREA, &allowance,
+				      &source));
 }
 
 static void tear_down(void)

@@ -20,9 +20,9 @@ static Consumer__Reading reading = CONSUMER__READING__INIT;
 static void begin(uint32_t cpu_count, uint32_t max_key_count)
 {
 	segment = handmade_new(cpu_count, max_key_count);
-	ck_assert_int_eq(
-		segment_source_new(dup(segment.fd), cpu_count, max_key_count, &allowance, &source),
-		0);
+	ck_assert_int_eq(segment_source_new(dup(segment.fd), cpu_count, max_key_count,
+					    SEGMENT_ONE_AREA, &allowance, &source),
+			 0);
 }
 
 static void end(void)
@@ -258,7 +258,7 @@ START_TEST(the_records_below_one_of_an_unknown_kind_are_read)
 START_TEST(a_link_into_a_hole_or_past_the_end_is_corrupt)
 {
 	begin(2, 4096);
-	uint32_t past_the_end = segment.layout.records_size / SEGMENT_RECORD_ALIGN;
+	uint32_t past_the_end = segment.layout.area.units;
 	uint32_t links[] = { past_the_end / 2, past_the_end - 1, past_the_end, UINT32_MAX };
 
 	add(root(0), RECORD_EVENTS, "good")->children[1] = links[_i];
@@ -286,13 +286,13 @@ START_TEST(a_chain_is_followed_up_to_the_record_limit_and_no_further)
 	begin(1, 50000);
 	uint32_t *parent = root(0);
 
-	for (uint32_t i = 0; i < segment.layout.record_limit; i++)
+	for (uint32_t i = 0; i < segment.layout.area.records; i++)
 		parent = add(parent, RECORD_EVENTS, "k")->children;
 	read_segment();
-	ck_assert(reading.n_keys == segment.layout.record_limit && !reading.corrupt);
+	ck_assert(reading.n_keys == segment.layout.area.records && !reading.corrupt);
 	add(parent, RECORD_EVENTS, "k");
 	read_segment();
-	ck_assert(reading.n_keys == segment.layout.record_limit && reading.corrupt);
+	ck_assert(reading.n_keys == segment.layout.area.records && reading.corrupt);
 }
 
 START_TEST(a_record_newer_than_the_scan_waits_for_the_next_reading)
@@ -434,11 +434,16 @@ START_TEST(a_file_of_another_size_or_without_seals_is_refused)
 
 	begin(2, 16);
 	ck_assert_int_eq(ftruncate(unsealed, segment.layout.size), 0);
-	ck_assert_int_eq(segment_source_new(unsealed, 2, 16, &allowance, &refused), -EPERM);
+	ck_assert_int_eq(
+		segment_source_new(unsealed, 2, 16, SEGMENT_ONE_AREA, &allowance, &refused),
+		-EPERM);
 	ck_assert_int_eq(fcntl(unsealed, F_GETFD), -1);
-	ck_assert_int_eq(segment_source_new(dup(segment.fd), 2, 999, &allowance, &refused),
-			 -EINVAL);
-	ck_assert_int_eq(segment_source_new(dup(segment.fd), 2, 0, &allowance, &refused), -EINVAL);
+	ck_assert_int_eq(
+		segment_source_new(dup(segment.fd), 2, 999, SEGMENT_ONE_AREA, &allowance, &refused),
+		-EINVAL);
+	ck_assert_int_eq(
+		segment_source_new(dup(segment.fd), 2, 0, SEGMENT_ONE_AREA, &allowance, &refused),
+		-EINVAL);
 	ck_assert_ptr_null(refused);
 }
 

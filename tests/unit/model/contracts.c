@@ -128,7 +128,7 @@ START_TEST(no_two_cells_overlap_and_no_two_cpus_share_a_row)
 {
 	struct segment_layout layout;
 
-	ck_assert(segment_layout_init(&layout, 3, 5));
+	ck_assert(segment_layout_init(&layout, 3, 5, SEGMENT_ONE_AREA));
 
 	AUTO_FREE uint8_t *owners = calloc(layout.size / sizeof(int64_t), 1);
 	size_t faults = 0;
@@ -151,14 +151,14 @@ START_TEST(the_layout_of_a_segment_is_as_it_was_released)
 {
 	struct segment_layout layout;
 
-	ck_assert(segment_layout_init(&layout, 6, 4096));
-	ck_assert_uint_eq(layout.record_limit, 5632);
+	ck_assert(segment_layout_init(&layout, 6, 4096, SEGMENT_ONE_AREA));
+	ck_assert_uint_eq(layout.area.records, 5632);
 	ck_assert_uint_eq(layout.first_field_slot, 4112);
 	ck_assert_uint_eq(layout.records_offset, 2176);
 	ck_assert_uint_eq(layout.plane_offset, 6492160);
 	ck_assert_uint_eq(segment_cell_offset(&layout, PLANE_ATOMIC, 35, 4), 7235608);
 	ck_assert_uint_eq(layout.size, 8716288);
-	ck_assert(segment_layout_init(&layout, 1, LIMIT_KEYS));
+	ck_assert(segment_layout_init(&layout, 1, LIMIT_KEYS, SEGMENT_ONE_AREA));
 	ck_assert_uint_eq(layout.size, 3027435520);
 }
 
