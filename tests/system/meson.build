@@ -6,6 +6,7 @@ system_tests = [
   'cli_intervals',
   'cli_maps',
   'cli_snapshots',
+  'cli_statistics',
   'cli_triggers',
   'conditions',
   'config',

@@ -93,6 +93,38 @@ class Intervals(harness.TallyTest):
         self.assertRegex(self.text, r"KEY +LEVEL\npings +2\n")
         self.assertNotIn("clear", self.text)
 
+    def test_a_maximum_is_a_level_and_a_sum_of_doubles_is_not(self):
+        self.session()
+        self.count("most", "app:sample", "--max=d")
+        self.count("sum", "app:sample", "--amount=d")
+        self.emit("sample", 1, 0, 0, 7.25, "=")
+        with self.interval():
+            self.emit("sample", 1, 0, 0, 0.5, "=")
+        self.assertRegex(self.text, r"\nmost +7.25  maximum\nsum +0.5 +[\d.]+\n")
+
+    def test_a_series_that_leaves_and_returns_is_counted_once(self):
+        self.session("--max-key-count=2", "--min-idle=0")
+        self.count("k", "app:sample", "--by=text")
+        self.emit("sample", 100, 0, 0, 0, "a", "sample", 50, 0, 0, 0, "b")
+        with self.interval():
+            for text in "bxyza":
+                self.emit("text", text)
+                self.totals()
+        deltas = dict(re.findall(r'^k{\w+="(\w+)"} +(-?\d+) ', self.text, re.MULTILINE))
+        expired = re.search(r"Expired from k: \d+ series, total (\d+)\n", self.text)[1]
+        self.assertEqual(deltas["a"], "1")
+        self.assertEqual(sum(map(int, deltas.values())) + int(expired), 5)
+
+    def test_percentiles_are_those_of_the_interval_even_if_a_process_dies(self):
+        self.session("--buffer-ownership=process")
+        self.count("h", "app:sample", "--histogram=s")
+        dying = self.launch("sample", 1000, 17, 0, 0, "=")
+        with self.interval():
+            dying.do("sample", 9, 20, 0, 0, "=", "value", 30)
+            dying.kill()
+            self.wait_for_retirement()
+        self.assertIn("mean 21.0, max 30, p50 20, p90 20, p99 30\n", self.text)
+
     def test_histograms_and_drops_are_those_of_the_interval(self):
         self.session("--max-key-count=3")
         self.count("h", "app:sample", "--histogram=s")

@@ -108,6 +108,24 @@ class Figures(Top):
         self.press("Enter")
         self.see(rf"^PID {apps[0].pid} \(workload\) +2 ")
 
+    def test_levels_have_no_rate_and_units_have_a_prefix(self):
+        self.session()
+        self.count("most", "app:sample", "--max=d")
+        self.count("sent", "app:sample", "--amount=u", "--unit=bytes")
+        self.emit("sample", 1, 0, 3565158, 0.25, "=")
+        self.top()
+        self.see(r"^sent +3.4 MiB +0 B ")
+        self.see(r"^most +0.25 +-  maximum")
+
+    def test_a_shortage_of_room_and_what_expired_are_named(self):
+        self.session()
+        self.count("few", "app:item", "--by=n", "--max-series=2")
+        self.count("brief", "app:item", "--by=colour", "--expire-after=100ms")
+        self.top()
+        self.emit("item", 6)
+        self.see("^c: Short of room: label n of few has 2 values")
+        self.see("^c: Expired from brief: 3 series, total 6")
+
     def test_a_histogram_is_one_line_with_its_bars_below(self):
         self.session()
         self.count("us", "app:sample", "--histogram=s")
