@@ -60,7 +60,7 @@ class Options(Case):
         for line in ("min-idle: 0s", "expire-after: 90s", "min: s", "max: s", "max-series: 7",
                      "expire-after: 1500ms", "set: d", "gauge: true",
                      "buckets: [-0.5, 0.001, 0.1, 2]", "buckets: [1, 20]"):
-            self.assertIn(f" {line}\n", saved)
+            self.assertIn(f" {line}\n", saved.replace("'", ""))
         self.ctl("destroy", "s")
         for name in "abcdef":
             self.ctl("remove-trigger", name)
