@@ -28,6 +28,14 @@ static inline bool index_add(struct index *index, void *object)
 	return tsearch(object, &index->root, index->compare) != NULL;
 }
 
+/* Gives the object that has its key already, or else @object. NULL if memory runs out. */
+static inline void *index_find_or_add(struct index *index, void *object)
+{
+	void **node = tsearch(object, &index->root, index->compare);
+
+	return node ? *node : NULL;
+}
+
 /* Does nothing if @object was never added. */
 static inline void index_remove(struct index *index, const void *object)
 {

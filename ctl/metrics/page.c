@@ -87,9 +87,14 @@ static bool has_no_escape(uint32_t previous, uint32_t character)
 
 static const char *as_utf8(struct page *page, const char *bytes)
 {
-	AUTO_FREE char *text = utf8_encode_bytes(bytes, has_no_escape);
+	const char *end = bytes;
 
-	return must(arena_copy(&page->arena, text, strlen(text)));
+	while (*end >= ' ' && *end <= '~' && *end != '\\')
+		end++;
+
+	AUTO_FREE char *encoded = *end ? utf8_encode_bytes(bytes, has_no_escape) : NULL;
+
+	return must(arena_copy(&page->arena, encoded ?: bytes, strlen(encoded ?: bytes)));
 }
 
 const struct label *page_label(struct page *page, const struct label *labels, const char *name,
@@ -200,9 +205,8 @@ void family_add(struct page *page, struct family *family, const struct label *la
 	struct sample *sample = page_allocate(page, struct sample, 1);
 
 	*sample = (struct sample){ labels, value, distribution, NULL };
-	if (index_find(family->samples, sample))
+	if (must(index_find_or_add(family->samples, sample)) != sample)
 		return;
-	must_have(index_add(family->samples, sample));
 	*(family->last ? &family->last->next : &family->first) = sample;
 	family->last = sample;
 	family->sample_count++;
