@@ -67,8 +67,9 @@ enum consumer_feature {
 	CONSUMER_FEATURE_ROTATING_TRACERS = 1 << 3,
 };
 
-#define CONSUMER_FEATURES \
-	(CONSUMER_FEATURE_SCHEMAS | CONSUMER_FEATURE_SKIPPING | CONSUMER_FEATURE_ROTATING_SEGMENTS)
+#define CONSUMER_FEATURES                                       \
+	(CONSUMER_FEATURE_SCHEMAS | CONSUMER_FEATURE_SKIPPING | \
+	 CONSUMER_FEATURE_ROTATING_SEGMENTS | CONSUMER_FEATURE_ROTATING_TRACERS)
 
 /*
  * What a daemon leaves to its successor: the state of a counter or of a tracer, and the packets in

@@ -56,6 +56,13 @@ int map_new_shared(const char *name, uint32_t value_size, uint32_t count)
 	return new_array(BPF_MAP_TYPE_ARRAY, name, value_size, count, BPF_F_MMAPABLE);
 }
 
+void *map_memory(int map, size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, map, 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
 int map_new_constant(const char *name, const void *data, uint32_t value_size, uint32_t count)
 {
 	size_t size = (size_t)value_size * count;
@@ -64,18 +71,13 @@ int map_new_constant(const char *name, const void *data, uint32_t value_size, ui
 	if (map < 0)
 		return map;
 
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, map, 0);
+	void *memory = map_memory(map, size);
 
-	if (memory == MAP_FAILED)
+	if (!memory)
 		return -errno;
 	memcpy(memory, data, size);
 	munmap(memory, size);
 	return take_fd(&map);
-}
-
-int map_new_hash(const char *name, uint32_t key_size, uint32_t count)
-{
-	return bpf_map_create(BPF_MAP_TYPE_HASH, name, key_size, sizeof(uint64_t), count, NULL);
 }
 
 int map_new_task_storage(const char *name, uint32_t value_size)
@@ -97,6 +99,24 @@ int map_new_task_storage(const char *name, uint32_t value_size)
 
 	return bpf_map_create(BPF_MAP_TYPE_TASK_STORAGE, name, sizeof(int), value_size, 0,
 			      &options);
+}
+
+/*
+ * The kernel runs each of them under rcu_read_lock(), even at a uprobe, and ends an update of a map
+ * of maps with synchronize_rcu(). membarrier() would refuse with nohz_full, and not wait on one
+ * CPU.
+ */
+int outwait_programs(void)
+{
+	AUTO_CLOSE int inner = map_new_array(BPF_MAP_TYPE_ARRAY, "tally_wait", sizeof(int), 1);
+
+	if (inner < 0)
+		return inner;
+	LIBBPF_OPTS(bpf_map_create_opts, options, .inner_map_fd = inner);
+	AUTO_CLOSE int outer = bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "tally_wait",
+					      sizeof(uint32_t), sizeof(int), 1, &options);
+
+	return outer < 0 ? outer : bpf_map_update_elem(outer, &(uint32_t){ 0 }, &inner, BPF_ANY);
 }
 
 #define TYPES_PATH "/sys/kernel/btf/vmlinux"

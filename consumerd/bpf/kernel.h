@@ -23,13 +23,14 @@ int map_new_shared(const char *name, uint32_t value_size, uint32_t count);
 /* With @data as its values. */
 int map_new_constant(const char *name, const void *data, uint32_t value_size, uint32_t count);
 
-/*
- * With values of 8 bytes. All of its memory is there from the start, so any context can add to it.
- */
-int map_new_hash(const char *name, uint32_t key_size, uint32_t count);
-
 /* A value for each task that is given one, which goes when the task does. */
 int map_new_task_storage(const char *name, uint32_t value_size);
+
+/* Maps a shared one. NULL, with errno, if that fails. */
+void *map_memory(int map, size_t size);
+
+/* Returns once every program that is running has finished: 0, or -errno. */
+int outwait_programs(void);
 
 /* Where the kernel keeps what programs read of a task, from its BTF. */
 enum kernel_fact {

@@ -2,15 +2,15 @@
  * What a tracer's programs and its reader agree on. Programs outlive the consumer that made them,
  * so any change here needs a feature bit; see HANDOVER_FEATURES.
  *
- * Cells are numbered like a segment's slots: one per drop reason, the fixed keys, and then two for
- * each record. A record is a key made from fields. A hash map gives its number for its identity,
- * which is its schema's ID, a word for its bucket if it has one, and its labels' raw values.
+ * The cells are numbered like a segment's slots: one per drop reason, and then the fixed keys.
+ * Keys made from fields are in the pool, which the second half of this file describes.
  */
 #pragma once
 
 #include <stdint.h>
 
 #include "base/wide.h"
+#include "proto/cells.h"
 #include "proto/fixed-limits.h"
 
 /* Of fixed keys, and again of keys from fields. Unlike a segment, kernel memory is never sparse. */
@@ -19,7 +19,10 @@
 #define LIMIT_LINKS 4096
 #define LINK_INDEX_COUNT (2 * LIMIT_LINKS)
 
-/* Hashing takes time by the byte, so identities that are sure to be short have their own map. */
+/*
+ * A series goes by its identity: its schema's ID, a spare word if it is a histogram, and its
+ * labels' raw values. One that is sure to be narrow is made on the stack.
+ */
 #define NARROW_IDENTITY_SIZE 48
 #define WIDE_IDENTITY_SIZE (8 + 8 + LIMIT_LABELS * 8 + LIMIT_KEY_LENGTH + 1 + LIMIT_LABELS)
 
@@ -34,7 +37,7 @@ struct stamp {
 };
 
 struct header {
-	/* Record numbers that programs have taken, and those that they are done with. */
+	/* The hashed records that programs have begun to add, and those that they are done with. */
 	uint64_t reserved;
 	uint64_t settled;
 
@@ -81,8 +84,14 @@ enum mark {
 enum store_map {
 	MAP_HEADER,
 	MAP_CELLS, /* a struct wide for each CPU and then each cell */
+
+	/*
+	 * Only a tracer that release 0.1 made has these. They give the number of a hashed record,
+	 * which has two more cells, for an identity whose spare word is its bucket.
+	 */
 	MAP_NARROW,
 	MAP_WIDE,
+
 	MAP_SCRATCH,
 	MAP_STAMPS,
 
@@ -94,3 +103,148 @@ enum store_map {
 	MAP_PROBE_JUMPS,
 	MAP_COUNT,
 };
+
+/*
+ * The pool is an array of blocks, and a position is an index into it:
+ *
+ *   control | area 0 | area 1
+ *   an area: its usage | roots | heap | a stripe for each CPU
+ *   a stripe: a cell for each record | how many own rows are taken | own rows
+ *
+ * Programs hand out the heap from its start, and link what they have filled into a trie with one
+ * compare-and-swap. So none ever waits for another, or for memory, and the consumer reads, fills
+ * and wipes an area without a system call.
+ */
+#define BLOCK_SIZE 32
+#define WORDS_PER_BLOCK (BLOCK_SIZE / 8)
+
+/* A link is a position in 4 bytes, or 0. Its own number is its offset in the pool, over 4. */
+#define LINKS_PER_BLOCK (BLOCK_SIZE / 4)
+
+/* As an area fills up, it refuses these in turn. */
+enum rank {
+	RANK_NEW,      /* a series that is none of the following */
+	RANK_ADMITTED, /* a record of such a series */
+	RANK_KNOWN,    /* a series that the channel has, and its records */
+	RANK_FIRST,    /* likewise for the first few of a schema */
+	RANK_HEAD,     /* a schema's head, and its records */
+	RANK_COUNT,
+};
+
+#define FIRST_SERIES_PER_SCHEMA 16
+
+/* Programs take both with one atomic add. */
+union usage {
+	struct {
+		uint32_t blocks;
+		uint32_t records;
+	};
+	uint64_t word;
+};
+
+/* The events of records that have no key, which are reported as drops. */
+struct keyless {
+	uint64_t too_long;
+	uint64_t unknown; /* their schema was lost with a consumer */
+};
+
+/* Only the consumer writes it. */
+struct control {
+	uint64_t epoch;       /* programs count in area epoch & 1 */
+	uint64_t quiet_epoch; /* no program that saw an earlier one is still running */
+	uint64_t first_epoch; /* earlier ones are not read */
+	uint64_t wiped_epoch; /* earlier ones have been wiped */
+
+	/* Of the epochs before first_epoch, by its lowest bit, so that the two change at once. */
+	struct keyless keyless[2];
+
+	uint64_t seed;       /* of the hash */
+	uint64_t can_rotate; /* every program keeps to the epoch */
+	union usage limits[RANK_COUNT];
+
+	/* The tables of proto/fine-buckets.h. */
+	_Alignas(BLOCK_SIZE) uint8_t column_guesses[BLOCK_SIZE];
+	uint64_t column_ends[FINE_BUCKETS_PER_OCTAVE];
+};
+
+/* A multiple of this many blocks keeps two CPUs off one pair of cache lines. */
+#define BLOCKS_PER_LINE 4
+#define FIRST_AREA 12
+#define ROOTS_OFFSET BLOCKS_PER_LINE
+
+_Static_assert(sizeof(struct control) <= (size_t)FIRST_AREA * BLOCK_SIZE, "it comes first");
+
+/* A key's highest bits choose its root, and then two at a time from the lowest choose a child. */
+#define TRIE_CHILDREN 4
+#define TRIE_DEPTH 24
+
+/*
+ * A series is a node whose key is the hash of its identity. The identity follows, but in place of
+ * the schema's ID it has the position of the schema's head. That is the series with no labels,
+ * whose key is the ID: the overflow series, if the schema has labels.
+ *
+ * Each series has a trie of records, whose keys are its parts. A histogram's record is followed
+ * by its minimum and maximum, and then by a row of fine buckets unless its bounds are listed.
+ */
+struct node {
+	uint64_t key;
+	uint32_t children[TRIE_CHILDREN];
+	uint32_t records; /* of a series */
+	union {
+		struct {
+			uint8_t rank;
+			uint8_t word_count;
+			uint16_t first_series_count; /* of a head */
+		};
+		uint32_t series_bits; /* those three */
+		uint32_t cell;        /* of a record: the position of CPU 0's */
+	};
+};
+
+/*
+ * The part of a listed bucket is its number. Otherwise it is this, plus or minus one more than
+ * the least power of two that is not below the sample's magnitude. Other kinds have only part 0.
+ */
+#define PART_OF_ZERO 65
+
+#define ROW_BLOCKS (FINE_BUCKETS_PER_OCTAVE / WORDS_PER_BLOCK)
+#define EXTREMES_OFFSET 1
+#define ROW_OFFSET 2
+
+/*
+ * The greatest code so far. A maximum's code is its number, with the highest bit flipped if that
+ * is signed, and a minimum's is the complement of that.
+ */
+struct extreme {
+	uint64_t code;
+	uint64_t has_zero; /* since a code of 0 would leave no trace */
+};
+
+struct extremes {
+	struct extreme minimum;
+	struct extreme maximum;
+};
+
+/*
+ * A CPU that has put this many samples in a record's shared row takes a row of its own, if it has
+ * one left. Its further samples count there, and not in its cell.
+ */
+#define SAMPLES_BEFORE_OWN_ROW 64
+#define OWN_ROWS_PER_CPU 256
+
+struct record_cell {
+	union {
+		struct wide sum;
+		struct extreme extreme;
+		struct {
+			uint64_t value;
+			uint64_t time; /* 0 if there is none */
+		} last;
+	};
+	uint64_t count;
+	uint64_t own_row; /* a position, or 0 */
+};
+
+_Static_assert(sizeof(struct node) == BLOCK_SIZE && sizeof(struct extremes) == BLOCK_SIZE &&
+		       sizeof(struct record_cell) == BLOCK_SIZE,
+	       "a program reaches each with one lookup");

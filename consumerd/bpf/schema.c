@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -37,19 +38,17 @@ const Tracer__Schema *schemas_find(const struct schemas *schemas, uint64_t id)
 		       : NULL;
 }
 
-const Tracer__Schema *schemas_claim(struct schemas *schemas, uint64_t id)
+void schemas_claim(struct schemas *schemas, uint64_t id)
 {
-	const Tracer__Schema *form = schemas_find(schemas, id);
-
-	if (form)
+	if (schemas_find(schemas, id))
 		schemas->items[position_of(schemas, id)].has_records = true;
-	return form;
 }
 
 static bool is_valid(const Tracer__Schema *form)
 {
 	if (form->kind >= RECORD_KIND_COUNT || form->n_labels > LIMIT_LABELS ||
-	    form->name.len > LIMIT_KEY_LENGTH)
+	    form->name.len > LIMIT_KEY_LENGTH ||
+	    form->statistic > TRACER__STATISTIC__STATISTIC_LAST)
 		return false;
 	for (size_t i = 0; i < form->n_labels; i++) {
 		const Tracer__Label *label = form->labels[i];
@@ -191,36 +190,64 @@ static size_t spell_key(const Tracer__Schema *schema, const char *values, char t
 	return key_spell_series(text, &metric, values);
 }
 
-static int64_t highest_in_bucket(const Tracer__Schema *schema, uint64_t bucket)
+/* The greatest integer that is not above @bound, or the nearest that there is. */
+static int64_t integer_up_to(double bound)
+{
+	if (bound >= 0x1p63)
+		return INT64_MAX;
+	if (bound <= -0x1p63)
+		return INT64_MIN;
+	return (int64_t)bound - ((double)(int64_t)bound > bound);
+}
+
+int64_t schema_highest(const Tracer__Schema *schema, uint64_t bucket)
 {
 	struct metric metric = { .bounds = schema->buckets, .bound_count = schema->n_buckets };
 	size_t count;
 	const int64_t *bounds = metric_bounds(&metric, &count);
 
+	if (schema->n_real_buckets)
+		return bucket < schema->n_real_buckets ? integer_up_to(schema->real_buckets[bucket])
+						       : INT64_MAX;
 	return bucket < count ? bounds[bucket] : INT64_MAX;
 }
 
-int schema_spell(const Tracer__Schema *schema, const uint8_t *identity, Consumer__FieldKey **out)
+static void describe_bucket(Consumer__FieldKey *key, const Tracer__Schema *schema, uint64_t bucket)
+{
+	size_t count = schema->n_real_buckets;
+	int64_t below = bucket ? schema_highest(schema, bucket - 1) : 0;
+
+	key->lowest = bucket ? below + (below < INT64_MAX) : INT64_MIN;
+	key->highest = schema_highest(schema, bucket);
+	if (!count || bucket > count)
+		return;
+	key->has_real_bounds = true;
+	key->above = bucket ? schema->real_buckets[bucket - 1] : -INFINITY;
+	key->up_to = bucket < count ? schema->real_buckets[bucket] : INFINITY;
+}
+
+int schema_spell(const Tracer__Schema *schema, const uint8_t *identity, uint64_t bucket,
+		 Consumer__FieldKey **out)
 {
 	Consumer__FieldKey key = CONSUMER__FIELD_KEY__INIT;
+	Tracer__Schema shown = *schema;
 	char values[VALUES_SIZE];
 	char text[KEY_SIZE];
 
+	if (!identity)
+		shown.n_labels = 0;
 	key.labels =
-		(ProtobufCBinaryData){ spell_values(schema, identity, values), (uint8_t *)values };
-	key.text = (ProtobufCBinaryData){ spell_key(schema, values, text), (uint8_t *)text };
+		(ProtobufCBinaryData){ spell_values(&shown, identity, values), (uint8_t *)values };
+	key.text = (ProtobufCBinaryData){ spell_key(&shown, values, text), (uint8_t *)text };
 	if (key.text.len > LIMIT_KEY_LENGTH)
 		return -ENAMETOOLONG;
+	key.is_overflow = shown.n_labels < schema->n_labels;
 	key.schema = schema->planned_as;
 	key.kind = schema->kind;
 	key.name_length = schema->name.len;
 	key.lowest = schema->can_fall ? -1 : 0;
-	if (schema->kind == RECORD_BUCKET) {
-		uint64_t bucket = word_at(identity, IDENTITY_BUCKET_OFFSET);
-
-		key.lowest = bucket ? highest_in_bucket(schema, bucket - 1) + 1 : INT64_MIN;
-		key.highest = highest_in_bucket(schema, bucket);
-	}
+	if (schema->kind == RECORD_BUCKET)
+		describe_bucket(&key, schema, bucket);
 	*out = field_key_copy(&key);
 	return *out ? 0 : -ENOMEM;
 }

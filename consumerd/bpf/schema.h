@@ -8,17 +8,19 @@
 #include "base/array.h"
 #include "consumerd/bpf/layout.h"
 #include "proto/consumer.pb-c.h"
+#include "proto/segment.h"
 
-/* After the schema's ID. */
+/* The spare word, after the schema's ID. */
 #define IDENTITY_BUCKET_OFFSET 8
 
 /* Without bounds of its own, a histogram has these: below 0, 0, 1, and the powers of two. */
-#define FIRST_POWER_BUCKET 3
+#define BUCKET_OF_ZERO 1
+#define LAST_POWER_BUCKET 65
 
 struct schema {
 	uint64_t id;
 	Tracer__Schema *form;
-	bool has_records; /* that have been found */
+	bool has_records; /* see schemas_claim() */
 };
 
 /* Zero is empty. */
@@ -31,8 +33,8 @@ int schemas_add(struct schemas *schemas, const Tracer__Schema *form, uint64_t *i
 const Tracer__Schema *schemas_find(const struct schemas *schemas, uint64_t id);
 void schemas_release(struct schemas *schemas);
 
-/* The same, for a record that has been found. */
-const Tracer__Schema *schemas_claim(struct schemas *schemas, uint64_t id);
+/* Notes that a record has it. */
+void schemas_claim(struct schemas *schemas, uint64_t id);
 
 /* Frees the others. */
 void schemas_keep(struct schemas *schemas,
@@ -50,8 +52,26 @@ bool schema_is_narrow(const Tracer__Schema *schema);
 /* Of a key's text, if all its values were empty. */
 size_t schema_least_length(const Tracer__Schema *schema);
 
-/* One allocation, without its slot. -ENAMETOOLONG if the text is over the limit. */
-int schema_spell(const Tracer__Schema *schema, const uint8_t *identity, Consumer__FieldKey **out);
+/* 0 for the default ones. */
+static inline size_t schema_bound_count(const Tracer__Schema *schema)
+{
+	return schema->n_real_buckets ?: schema->n_buckets;
+}
+
+static inline bool schema_has_fine_buckets(const Tracer__Schema *schema)
+{
+	return schema->kind == RECORD_BUCKET && !schema_bound_count(schema);
+}
+
+/* The greatest integer in a bucket, or below it if it has none. */
+int64_t schema_highest(const Tracer__Schema *schema, uint64_t bucket);
+
+/*
+ * One allocation, without its slot. -ENAMETOOLONG if the text is over the limit. No @identity
+ * stands for the series with no labels, which is the overflow series of a schema that has some.
+ */
+int schema_spell(const Tracer__Schema *schema, const uint8_t *identity, uint64_t bucket,
+		 Consumer__FieldKey **out);
 
 /* The identity, less the ID, that spells @text. False if there is none. */
 bool schema_parse(const Tracer__Schema *schema, ProtobufCBinaryData text,

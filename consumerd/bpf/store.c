@@ -11,10 +11,11 @@
 /* So that no two CPUs share a pair of cache lines. */
 #define CELLS_PER_ROW (128 / sizeof(struct wide))
 
-/* As in a segment: for lost races, and for keys that the channel turns out to have no room for. */
-#define RECORD_SLACK 1024
+/* How many more hashed records than keys release 0.1 has room for, besides an eighth. */
+#define HASHED_SLACK 1024
 
-int store_init(struct store *store, uint32_t cpu_count, uint32_t max_key_count)
+int store_init(struct store *store, uint32_t cpu_count, uint32_t max_key_count,
+	       bool has_hashed_records)
 {
 	uint32_t keys = MIN(max_key_count, LIMIT_TRACER_KEYS);
 
@@ -22,15 +23,16 @@ int store_init(struct store *store, uint32_t cpu_count, uint32_t max_key_count)
 		.cpu_count = cpu_count,
 		.max_key_count = max_key_count,
 		.first_record_cell = SEGMENT_FIRST_FIXED_SLOT + keys,
-		.record_limit = keys + keys / 8 + RECORD_SLACK,
+		.hashed_limit = has_hashed_records ? keys + keys / 8 + HASHED_SLACK : 0,
+		.pool.map = -1,
 	};
 	store->cells_per_cpu =
-		roundup(store->first_record_cell + 2 * store->record_limit, CELLS_PER_ROW);
+		roundup(store->first_record_cell + 2 * store->hashed_limit, CELLS_PER_ROW);
 	for (enum store_map map = 0; map < MAP_COUNT; map++)
 		store->maps[map] = -1;
 	if (!cpu_count || cpu_count > LIMIT_CPUS || !max_key_count || max_key_count > LIMIT_KEYS)
 		return -EINVAL;
-	return 0;
+	return pool_init(&store->pool, cpu_count, keys);
 }
 
 static size_t cells_size(const struct store *store)
@@ -40,6 +42,7 @@ static size_t cells_size(const struct store *store)
 
 void store_release(struct store *store)
 {
+	pool_release(&store->pool);
 	if (store->header)
 		munmap(store->header, sizeof(*store->header));
 	if (store->cells)
@@ -57,10 +60,6 @@ static int create_map(const struct store *store, enum store_map map)
 	case MAP_CELLS:
 		return map_new_shared("tally_cells", sizeof(struct wide),
 				      store->cpu_count * store->cells_per_cpu);
-	case MAP_NARROW:
-		return map_new_hash("tally_narrow", NARROW_IDENTITY_SIZE, store->record_limit);
-	case MAP_WIDE:
-		return map_new_hash("tally_wide", WIDE_IDENTITY_SIZE, store->record_limit);
 	case MAP_SCRATCH:
 		return map_new_array(BPF_MAP_TYPE_PERCPU_ARRAY, "tally_scratch",
 				     sizeof(struct scratch), SCRATCHES_PER_CPU);
@@ -75,6 +74,8 @@ static int create_map(const struct store *store, enum store_map map)
 int store_create(struct store *store, struct fault *fault)
 {
 	for (enum store_map map = 0; map < MAP_COUNT; map++) {
+		if (!store_has_map(store, map))
+			continue;
 		store->maps[map] = create_map(store, map);
 		if (store->maps[map] < 0)
 			return fault_from_call(fault, store->maps[map], "create a BPF map");
@@ -82,14 +83,7 @@ int store_create(struct store *store, struct fault *fault)
 
 	int err = store_open(store);
 
-	return err ? fault_from_call(fault, err, "map a BPF map") : 0;
-}
-
-static void *map_memory(int map, size_t size)
-{
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, map, 0);
-
-	return memory == MAP_FAILED ? NULL : memory;
+	return err ? fault_from_call(fault, err, "create a BPF map") : 0;
 }
 
 int store_open(struct store *store)
@@ -97,5 +91,5 @@ int store_open(struct store *store)
 	store->header = map_memory(store->maps[MAP_HEADER], sizeof(*store->header));
 	if (store->header)
 		store->cells = map_memory(store->maps[MAP_CELLS], cells_size(store));
-	return store->cells ? 0 : -errno;
+	return store->cells ? pool_open(&store->pool) : -errno;
 }

@@ -9,24 +9,33 @@
 
 #include "consumerd/bpf/kernel.h"
 #include "consumerd/bpf/layout.h"
+#include "consumerd/bpf/pool.h"
 
 struct store {
 	uint32_t cpu_count;
 	uint32_t max_key_count;
 	uint32_t first_record_cell;
-	uint32_t record_limit;
+	uint32_t hashed_limit; /* 0 unless release 0.1 made it */
 	uint32_t cells_per_cpu;
 
 	int maps[MAP_COUNT];
 	struct header *header;
 	struct wide *cells;
+	struct pool pool;
 };
 
 /* It has no maps yet, and has to be released even if this fails with -EINVAL. */
-int store_init(struct store *store, uint32_t cpu_count, uint32_t max_key_count);
+int store_init(struct store *store, uint32_t cpu_count, uint32_t max_key_count,
+	       bool has_hashed_records);
 void store_release(struct store *store);
 
-/* The first makes the maps. The second is for maps that the caller has put in. */
+static inline bool store_has_map(const struct store *store, enum store_map map)
+{
+	return store->hashed_limit || (map != MAP_NARROW && map != MAP_WIDE);
+}
+
+/* The first makes the maps. The second is for those that the caller has put in, and adds any pool.
+ */
 int store_create(struct store *store, struct fault *fault);
 int store_open(struct store *store);
 

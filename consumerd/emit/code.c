@@ -175,6 +175,17 @@ void code_atomic(struct code *code, int32_t operation, enum reg base, int offset
 	put(code, BPF_STX | BPF_ATOMIC | BPF_DW, base, value, offset, operation);
 }
 
+void code_compare_and_swap(struct code *code, unsigned int size, enum reg base, int offset,
+			   enum reg value)
+{
+	put(code, BPF_STX | BPF_ATOMIC | width(size), base, value, offset, BPF_CMPXCHG);
+}
+
+void code_atomic_add32(struct code *code, enum reg base, int offset, enum reg value)
+{
+	put(code, BPF_STX | BPF_ATOMIC | BPF_W, base, value, offset, BPF_ADD);
+}
+
 static void put_jump(struct code *code, uint8_t opcode, enum reg left, enum reg right,
 		     int32_t number, label_t label)
 {
@@ -207,9 +218,39 @@ void code_call(struct code *code, enum bpf_func_id helper)
 	put(code, BPF_JMP | BPF_CALL, 0, 0, 0, helper);
 }
 
+void code_call_own(struct code *code, int32_t function)
+{
+	put(code, BPF_JMP | BPF_CALL, 0, BPF_PSEUDO_CALL, 0, function);
+}
+
+static bool is_own_call(const struct bpf_insn *instruction)
+{
+	return instruction->code == (BPF_JMP | BPF_CALL) && instruction->src_reg == BPF_PSEUDO_CALL;
+}
+
+bool code_calls(const struct code *code, int32_t function)
+{
+	array_for_each (instruction, code)
+		if (is_own_call(instruction) && instruction->imm == function)
+			return true;
+	return false;
+}
+
+void code_link(struct code *code, const uint32_t *starts)
+{
+	for (size_t i = 0; i < code->count; i++)
+		if (is_own_call(&code->items[i]))
+			code->items[i].imm = (int32_t)(starts[code->items[i].imm] - i - 1);
+}
+
+void code_exit(struct code *code)
+{
+	put(code, BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
+	code->is_unreachable = true;
+}
+
 void code_return(struct code *code, int32_t value)
 {
 	code_set(code, R0, value);
-	put(code, BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
-	code->is_unreachable = true;
+	code_exit(code);
 }

@@ -81,6 +81,13 @@ void code_store_number(struct code *code, unsigned int size, enum reg base, int 
 /* On 8 bytes: BPF_ADD, or BPF_ADD | BPF_FETCH or BPF_XCHG, which leave the old value in @value. */
 void code_atomic(struct code *code, int32_t operation, enum reg base, int offset, enum reg value);
 
+/* On 4 or 8 bytes: stores @value if they equal R0, and leaves in R0 what they were. */
+void code_compare_and_swap(struct code *code, unsigned int size, enum reg base, int offset,
+			   enum reg value);
+
+/* An atomic add on 4 bytes. */
+void code_atomic_add32(struct code *code, enum reg base, int offset, enum reg value);
+
 /* @condition is BPF_JEQ and so on. */
 void code_goto(struct code *code, label_t label);
 void code_if(struct code *code, uint8_t condition, enum reg left, enum reg right, label_t label);
@@ -88,4 +95,12 @@ void code_if_number(struct code *code, uint8_t condition, enum reg left, int32_t
 		    label_t label);
 
 void code_call(struct code *code, enum bpf_func_id helper);
+
+/* Calls a function of the program's own, by a number that code_link() later resolves. */
+void code_call_own(struct code *code, int32_t function);
+bool code_calls(const struct code *code, int32_t function);
+void code_link(struct code *code, const uint32_t *starts);
+
+/* The first returns R0. */
+void code_exit(struct code *code);
 void code_return(struct code *code, int32_t value);

@@ -10,6 +10,7 @@ void program_release(struct program *program)
 	code_release(&program->code);
 	free(program->automata.items);
 	free(program->automata.rows.items);
+	free(program->functions.items);
 	free(program->rows);
 }
 
@@ -19,6 +20,7 @@ bool step_is_known(const Tracer__Step *step)
 
 	return features_cover(CONSUMER_FEATURES, step->required_features) &&
 	       step->n_labels <= LIMIT_LABELS &&
+	       step->statistic <= TRACER__STATISTIC__STATISTIC_LAST &&
 	       (!step->filter.len || filter_verify(step->filter.data, step->filter.len, &reason));
 }
 
@@ -89,5 +91,30 @@ void emit_increment(struct code *code, const struct store *store)
 	emit_cell_lookup(code, store, done);
 	code_set(code, R1, 1);
 	code_atomic(code, BPF_ADD, R0, offsetof(struct wide, value), R1);
+	code_place(code, done);
+}
+
+void emit_wide_addition(struct code *code)
+{
+	label_t carried = code_label(code);
+	label_t done = code_label(code);
+
+	code_op(code, BPF_MOV, R2, R1);
+	code_atomic(code, BPF_ADD | BPF_FETCH, R0, offsetof(struct wide, value), R2);
+	code_op(code, BPF_MOV, R3, R2);
+	code_op(code, BPF_ADD, R3, R1);
+
+	/* Adding an unsigned amount has wrapped if the value fell. */
+	code_set(code, R4, 0);
+	code_if(code, BPF_JSGE, R3, R2, carried);
+	code_set(code, R4, 1);
+	code_place(code, carried);
+
+	/* A negative one is that, less 2^64. */
+	code_op(code, BPF_AND, R1, R5);
+	code_op_number(code, BPF_ARSH, R1, 63);
+	code_op(code, BPF_ADD, R4, R1);
+	code_if_number(code, BPF_JEQ, R4, 0, done);
+	code_atomic(code, BPF_ADD, R0, offsetof(struct wide, wraps), R4);
 	code_place(code, done);
 }

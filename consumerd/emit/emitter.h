@@ -25,8 +25,8 @@ enum {
 	AT_INDEX = -8, /* the key of an array */
 	AT_READ = -24, /* where a helper reads to: 16 bytes */
 	AT_AMOUNT = -32,
-	AT_DURATION = -40, /* negative if unknown */
-	AT_RECORD = -48,
+	AT_DURATION = -40,   /* negative if unknown */
+	AT_WORD_COUNT = -48, /* of the identity */
 	AT_ID = -56,
 	AT_EXTENTS = -64,
 	AT_EXTENT_COUNT = -72,
@@ -35,7 +35,10 @@ enum {
 	AT_VALUES = AT_TEXTS - FILTER_LIMIT_STACK * 8,
 };
 
-_Static_assert(AT_VALUES >= -512, "the most that the kernel allows");
+/* Calls go two deep, and the kernel rounds each frame up to a multiple of this. */
+#define FUNCTION_FRAME_SIZE 32
+
+_Static_assert(AT_VALUES - 2 * FUNCTION_FRAME_SIZE >= -512, "the most that the kernel allows");
 
 /*
  * A tracepoint or a probe whose program returns 0 is hidden from every perf event on the machine,
@@ -95,6 +98,10 @@ void emit_cell_lookup(struct code *code, const struct store *store, label_t none
 
 /* Adds 1 to this CPU's cell with the number in R9. */
 void emit_increment(struct code *code, const struct store *store);
+
+/* Adds R1 to the struct wide at R0, as wide_add() would. R5 is R1's sign bit, or 0 if it has none.
+ */
+void emit_wide_addition(struct code *code);
 
 /* Goes to @fails unless the current task is in @scope. None is in NULL. */
 void emit_scope_check(struct code *code, const struct scope *scope, label_t fails);

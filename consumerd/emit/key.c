@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "consumerd/emit/fetch.h"
+#include "consumerd/emit/functions.h"
 
 #define NULL_TEXT "(null)"
 
@@ -20,10 +21,12 @@ static enum record_kind kind_of(const Tracer__Step *step)
 {
 	if (step->histogram)
 		return RECORD_BUCKET;
+	if (step->statistic)
+		return RECORD_STATISTIC;
 	return *step->amount_field || step->amount != 1 ? RECORD_AMOUNT : RECORD_EVENTS;
 }
 
-static int add_schema(struct schemas *schemas, const struct bound_step *bound, uint64_t *id)
+static int add_schema(const struct emit_env *env, const struct bound_step *bound, uint64_t *id)
 {
 	const Tracer__Step *step = bound->step;
 	Tracer__Label labels[LIMIT_LABELS];
@@ -35,7 +38,11 @@ static int add_schema(struct schemas *schemas, const struct bound_step *bound, u
 	schema.name = step->name;
 	schema.buckets = step->buckets;
 	schema.n_buckets = step->n_buckets;
-	schema.can_fall = *step->amount_field ? !amount_is_unsigned(bound) : step->amount < 0;
+	schema.real_buckets = step->real_buckets;
+	schema.n_real_buckets = step->n_real_buckets;
+	schema.statistic = step->statistic;
+	schema.can_fall = !step_never_falls(env, step) &&
+			  (*step->amount_field ? !amount_is_unsigned(bound) : step->amount < 0);
 	schema.labels = pointers;
 	schema.n_labels = step->n_labels;
 	for (size_t i = 0; i < step->n_labels; i++) {
@@ -52,7 +59,7 @@ static int add_schema(struct schemas *schemas, const struct bound_step *bound, u
 		for (size_t i = 0; i < step->n_labels; i++)
 			if (labels[i].form == TRACER__FORM__FORM_STRING)
 				labels[i].width = 0;
-	return schemas_add(schemas, &schema, id);
+	return schemas_add(env->schemas, &schema, id);
 }
 
 static struct buffer identity_of(const Tracer__Schema *schema, uint32_t offset)
@@ -75,59 +82,6 @@ static void store_word(struct code *code, const Tracer__Schema *schema, uint32_t
 	code_store(code, 8, place.base, place.offset, R0);
 }
 
-/* R0 = the bucket of R1. Above 1, that goes by the highest bit of one less. */
-static void find_power_bucket(struct code *code)
-{
-	label_t done = code_label(code);
-
-	code_set(code, R0, 0);
-	code_if_number(code, BPF_JSLT, R1, 0, done);
-	code_address(code, R0, R1, 1);
-	code_if_number(code, BPF_JLE, R1, 1, done);
-	code_op_number(code, BPF_SUB, R1, 1);
-	code_set(code, R0, FIRST_POWER_BUCKET);
-	for (int32_t shift = 32; shift; shift /= 2) {
-		code_op(code, BPF_MOV, R2, R1);
-		code_op_number(code, BPF_RSH, R2, shift);
-		code_op_number(code, BPF_NEG, R2, 0);
-		code_op_number(code, BPF_RSH, R2, 63);
-		code_op_number(code, BPF_MUL, R2, shift);
-		code_op(code, BPF_RSH, R1, R2);
-		code_op(code, BPF_ADD, R0, R2);
-	}
-	code_place(code, done);
-}
-
-static void find_listed_bucket(struct code *code, const Tracer__Schema *schema)
-{
-	label_t done = code_label(code);
-
-	for (size_t i = 0; i < schema->n_buckets; i++) {
-		code_set(code, R0, i);
-		code_set(code, R2, schema->buckets[i]);
-		code_if(code, BPF_JSLE, R1, R2, done);
-	}
-	code_set(code, R0, schema->n_buckets);
-	code_place(code, done);
-}
-
-static void store_bucket(struct code *code, const struct bound_step *bound)
-{
-	code_load(code, 8, R1, FRAME, AT_AMOUNT);
-	if (amount_is_unsigned(bound)) {
-		label_t fits = code_label(code);
-
-		code_if_number(code, BPF_JSGE, R1, 0, fits);
-		code_set(code, R1, INT64_MAX);
-		code_place(code, fits);
-	}
-	if (bound->schema->n_buckets)
-		find_listed_bucket(code, bound->schema);
-	else
-		find_power_bucket(code);
-	store_word(code, bound->schema, IDENTITY_BUCKET_OFFSET);
-}
-
 /* Copies a string to @to, and for one that adds R9 gives its size in R0. */
 static void store_text(struct emitter *emitter, const struct operand *operand, struct buffer to)
 {
@@ -145,7 +99,7 @@ static void store_text(struct emitter *emitter, const struct operand *operand, s
 	code_place(code, done);
 }
 
-/* A string that was cut short is over the limit too, so no two keys are ever merged. */
+/* Gives their size in R9. One that was cut short is over the limit too, so no keys are merged. */
 static void pack_strings(struct emitter *emitter, const struct bound_step *bound)
 {
 	const Tracer__Schema *schema = bound->schema;
@@ -174,7 +128,7 @@ void emit_identity(struct emitter *emitter, struct bound_step *bound)
 	struct code *code = emitter->code;
 	uint64_t id;
 
-	code_fail(code, add_schema(emitter->env->schemas, bound, &id));
+	code_fail(code, add_schema(emitter->env, bound, &id));
 	bound->schema = schemas_find(emitter->env->schemas, id);
 
 	const Tracer__Schema *schema = bound->schema;
@@ -187,8 +141,6 @@ void emit_identity(struct emitter *emitter, struct bound_step *bound)
 		store_word(code, schema, offset);
 	emit_parameter(emitter, R0, id);
 	store_word(code, schema, 0);
-	if (schema->kind == RECORD_BUCKET)
-		store_bucket(code, bound);
 	for (size_t i = 0; i < schema->n_labels; i++) {
 		if (bound->labels[i].type != FIELD_STRING) {
 			fetch_number(emitter, &bound->labels[i]);
@@ -199,6 +151,10 @@ void emit_identity(struct emitter *emitter, struct bound_step *bound)
 		}
 	}
 	pack_strings(emitter, bound);
+	code_op_number(code, BPF_ADD, R9,
+		       schema->n_labels ? (int32_t)schema_offset(schema, schema->n_labels) + 7 : 8);
+	code_op_number(code, BPF_RSH, R9, 3);
+	code_store(code, 8, FRAME, AT_WORD_COUNT, R9);
 }
 
 void emit_spelling_check(struct emitter *emitter, const struct bound_step *bound,
@@ -219,64 +175,92 @@ void emit_spelling_check(struct emitter *emitter, const struct bound_step *bound
 	}
 }
 
-static void call_on_identity(struct emitter *emitter, const Tracer__Schema *schema,
-			     enum bpf_func_id helper)
+/* Gives in R9 the listed bucket of AT_AMOUNT. */
+static void find_listed_bucket(struct code *code, const struct bound_step *bound)
 {
-	code_map(emitter->code, R1,
-		 emitter->env->store->maps[schema_is_narrow(schema) ? MAP_NARROW : MAP_WIDE]);
-	emit_buffer_address(emitter, R2, identity_of(schema, 0));
-	code_call(emitter->code, helper);
-}
-
-/* Adds 1 to a word of the header, and gives its old value in R2. */
-static void bump(struct emitter *emitter, uint32_t offset)
-{
-	code_map_value(emitter->code, R1, emitter->env->store->maps[MAP_HEADER], offset);
-	code_set(emitter->code, R2, 1);
-	code_atomic(emitter->code, BPF_ADD | BPF_FETCH, R1, 0, R2);
-}
-
-/* Gives in R9 the drop to count if the record is still not there afterwards. */
-static void add_record(struct emitter *emitter, const Tracer__Schema *schema)
-{
-	const struct store *store = emitter->env->store;
-	struct code *code = emitter->code;
-	label_t settle = code_label(code);
+	const Tracer__Schema *schema = bound->schema;
+	bool is_unsigned = amount_is_unsigned(bound);
 	label_t done = code_label(code);
 
-	/* Looking first keeps a full map from being written to, and so from being read anew. */
-	code_set(code, R9, DROP_MAP_FULL);
-	code_map_value(code, R1, store->maps[MAP_HEADER], offsetof(struct header, reserved));
-	code_load(code, 8, R2, R1, 0);
-	code_if_number(code, BPF_JGE, R2, (int32_t)store->record_limit, done);
-	bump(emitter, offsetof(struct header, reserved));
-	code_if_number(code, BPF_JGE, R2, (int32_t)store->record_limit, settle);
+	code_load(code, 8, R1, FRAME, AT_AMOUNT);
+	for (size_t i = 0; i < schema_bound_count(schema); i++) {
+		double real = schema->n_real_buckets ? schema->real_buckets[i] : 0;
+		int64_t highest = schema_highest(schema, i);
+		uint64_t end = highest;
 
-	code_set(code, R9, DROP_KERNEL_MISS);
-	code_store(code, 8, FRAME, AT_RECORD, R2);
-	code_address(code, R3, FRAME, AT_RECORD);
-	code_set(code, R4, BPF_NOEXIST);
-	call_on_identity(emitter, schema, BPF_FUNC_map_update_elem);
-	code_place(code, settle);
-	bump(emitter, offsetof(struct header, settled));
+		if (is_unsigned ? highest < 0 : real < -0x1p63)
+			continue;
+		if (is_unsigned && highest == INT64_MAX)
+			end = real >= 0x1p63 && real < 0x1p64 ? (uint64_t)real : UINT64_MAX;
+		code_set(code, R9, i);
+		code_set(code, R2, end);
+		code_if(code, is_unsigned ? BPF_JLE : BPF_JSLE, R1, R2, done);
+	}
+	code_set(code, R9, schema_bound_count(schema));
 	code_place(code, done);
 }
 
-void emit_record_lookup(struct emitter *emitter, const struct bound_step *bound)
+/* Gives in R9 the sample's part, above its column. */
+static void classify_sample(struct code *code, const struct bound_step *bound)
+{
+	if (schema_has_fine_buckets(bound->schema)) {
+		code_load(code, 8, R1, FRAME, AT_AMOUNT);
+		code_set(code, R2, amount_sign_bit(bound));
+		code_call_own(code, FUNCTION_CLASSIFY);
+		code_op(code, BPF_MOV, R9, R0);
+	} else {
+		find_listed_bucket(code, bound);
+		code_op_number(code, BPF_LSH, R9, COLUMN_BITS);
+	}
+}
+
+/* Gives the record in R1, or drops the step. It keeps R9. */
+static void find_record(struct emitter *emitter, const Tracer__Schema *schema)
 {
 	struct code *code = emitter->code;
-	label_t found = code_label(code);
+	uint32_t blocks = schema->kind == RECORD_BUCKET ? ROW_OFFSET : 1;
 
-	call_on_identity(emitter, bound->schema, BPF_FUNC_map_lookup_elem);
-	code_if_number(code, BPF_JNE, R0, 0, found);
-	add_record(emitter, bound->schema);
-	call_on_identity(emitter, bound->schema, BPF_FUNC_map_lookup_elem);
-	code_if_number(code, BPF_JNE, R0, 0, found);
-	code_if_number(code, BPF_JEQ, R9, DROP_MAP_FULL, emitter->drops[DROP_MAP_FULL]);
-	code_goto(code, emitter->drops[DROP_KERNEL_MISS]);
+	emit_buffer_address(emitter, R1, identity_of(schema, 0));
+	code_load(code, 8, R2, FRAME, AT_WORD_COUNT);
+	code_call_own(code,
+		      schema_is_narrow(schema) ? FUNCTION_NARROW_SERIES : FUNCTION_WIDE_SERIES);
+	code_op(code, BPF_MOV, R1, R0);
+	code_op(code, BPF_MOV, R2, R9);
+	code_op_number(code, BPF_RSH, R2, COLUMN_BITS);
+	code_set(code, R3, blocks + (schema_has_fine_buckets(schema) ? ROW_BLOCKS : 0));
+	code_call_own(code, FUNCTION_RECORD);
+	code_if_number(code, BPF_JEQ, R0, 0, emitter->drops[DROP_MAP_FULL]);
+	code_op(code, BPF_MOV, R1, R0);
+}
 
-	code_place(code, found);
-	code_load(code, 8, R9, R0, 0);
-	code_op_number(code, BPF_LSH, R9, 1);
-	code_op_number(code, BPF_ADD, R9, (int32_t)emitter->env->store->first_record_cell);
+static enum function adder_of(const struct emit_env *env, const Tracer__Schema *schema)
+{
+	if (schema->kind == RECORD_EVENTS)
+		return FUNCTION_ADD_EVENT;
+	if (schema->kind == RECORD_STATISTIC)
+		return schema->statistic == TRACER__STATISTIC__STATISTIC_LAST
+			       ? FUNCTION_ADD_LAST
+			       : FUNCTION_ADD_EXTREME;
+	if (schema->kind == RECORD_AMOUNT || !env->has_two_areas)
+		return FUNCTION_ADD_AMOUNT;
+	return schema_has_fine_buckets(schema) ? FUNCTION_ADD_FINE_SAMPLE : FUNCTION_ADD_SAMPLE;
+}
+
+void emit_record_update(struct emitter *emitter, const struct bound_step *bound)
+{
+	const Tracer__Schema *schema = bound->schema;
+	bool is_minimum = schema->statistic == TRACER__STATISTIC__STATISTIC_MINIMUM;
+	struct code *code = emitter->code;
+
+	if (schema->kind == RECORD_BUCKET)
+		classify_sample(code, bound);
+	else
+		code_set(code, R9, 0);
+	find_record(emitter, schema);
+	if (schema->kind != RECORD_EVENTS) {
+		code_load(code, 8, R2, FRAME, AT_AMOUNT);
+		code_set(code, R3, is_minimum ? ~amount_sign_bit(bound) : amount_sign_bit(bound));
+		code_op(code, BPF_MOV, R4, R9);
+	}
+	code_call_own(code, adder_of(emitter->env, schema));
 }

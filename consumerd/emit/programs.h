@@ -42,6 +42,7 @@ struct emit_env {
 	struct fault *fault;
 	const struct candidates *candidates; /* NULL if every trigger has a place */
 	bool is_trial;                       /* it is only to see whether a rule can be counted */
+	bool has_two_areas;                  /* as in the plan */
 };
 
 typedef uint16_t automaton_row_t[256];
@@ -58,9 +59,17 @@ enum {
 	STAND_IN_AUTOMATA = -3,
 };
 
+/* If a program has any, the first is its main code; see functions.h. */
+struct linked_function {
+	uint32_t start;
+	uint32_t argument_count;
+	uint32_t buffer_size; /* 0 unless the first argument is a pointer */
+};
+
 /* Zero is empty. An error in emitting it is in its code. */
 struct program {
 	struct code code;
+	ARRAY(struct linked_function) functions;
 	struct automata automata;
 	uint64_t *rows; /* for system calls, SYSCALL_ROWS rows of parameters */
 	size_t row_size;

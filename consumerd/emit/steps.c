@@ -6,6 +6,7 @@
 #include "base/scoped.h"
 #include "consumerd/emit/fetch.h"
 #include "consumerd/emit/filter.h"
+#include "consumerd/emit/functions.h"
 #include "consumerd/emit/key.h"
 
 static void emit_conditions(struct emitter *emitter, const Tracer__Step *step, label_t fails)
@@ -45,7 +46,7 @@ static bool bind_fields(struct emitter *emitter, struct bound_step *bound)
 	       bind_field(emitter, step->amount_field, false, &bound->amount);
 }
 
-/* Adds AT_AMOUNT to the cell with the number in R9, as wide_add() would. */
+/* Adds AT_AMOUNT to the cell with the number in R9. */
 static void emit_addition(struct emitter *emitter, const struct bound_step *bound)
 {
 	struct code *code = emitter->code;
@@ -53,26 +54,8 @@ static void emit_addition(struct emitter *emitter, const struct bound_step *boun
 
 	emit_cell_lookup(code, emitter->env->store, done);
 	code_load(code, 8, R1, FRAME, AT_AMOUNT);
-	code_op(code, BPF_MOV, R2, R1);
-	code_atomic(code, BPF_ADD | BPF_FETCH, R0, offsetof(struct wide, value), R2);
-	code_op(code, BPF_MOV, R3, R2);
-	code_op(code, BPF_ADD, R3, R1);
-
-	/* Adding an unsigned amount has wrapped if the value fell. */
-	label_t carried = code_label(code);
-
-	code_set(code, R4, 0);
-	code_if(code, BPF_JSGE, R3, R2, carried);
-	code_set(code, R4, 1);
-	code_place(code, carried);
-
-	/* A negative one is that, less 2^64. */
-	if (!amount_is_unsigned(bound)) {
-		code_op_number(code, BPF_ARSH, R1, 63);
-		code_op(code, BPF_ADD, R4, R1);
-	}
-	code_if_number(code, BPF_JEQ, R4, 0, done);
-	code_atomic(code, BPF_ADD, R0, offsetof(struct wide, wraps), R4);
+	code_set(code, R5, amount_sign_bit(bound));
+	emit_wide_addition(code);
 	code_place(code, done);
 }
 
@@ -116,6 +99,8 @@ static void emit_count(struct emitter *emitter, const Tracer__Binding *binding,
 		fetch_number(emitter, &bound.amount);
 	else if (has_amount)
 		code_set(code, R0, step->amount);
+	if (has_amount && step_never_falls(emitter->env, step))
+		code_if_number(code, BPF_JSLT, R0, 0, emitter->drops[DROP_NEGATIVE_AMOUNT]);
 	if (has_amount)
 		code_store(code, 8, FRAME, AT_AMOUNT, R0);
 	if (step_makes_key(step)) {
@@ -123,16 +108,14 @@ static void emit_count(struct emitter *emitter, const Tracer__Binding *binding,
 		if (!bound.schema)
 			return;
 		yield_to_overlaps(emitter, binding, &bound, done);
-		emit_record_lookup(emitter, &bound);
-		emit_increment(code, emitter->env->store);
-		code_op_number(code, BPF_ADD, R9, 1);
-	} else {
-		emit_fixed_cell(emitter, step->slot);
-		if (!has_amount)
-			emit_increment(code, emitter->env->store);
+		emit_record_update(emitter, &bound);
+		return;
 	}
+	emit_fixed_cell(emitter, step->slot);
 	if (has_amount)
 		emit_addition(emitter, &bound);
+	else
+		emit_increment(code, emitter->env->store);
 }
 
 static void emit_step(struct emitter *emitter, const Tracer__Binding *binding,
@@ -273,6 +256,7 @@ void emit_counting(struct program *program, const struct emit_env *env, struct t
 	code_fail(&program->code, emit_event(&emitter, target.binding, &(uint64_t){ 0 }));
 	code_op(&program->code, BPF_MOV, CONTEXT, R1);
 	code_append(&program->code, &body);
+	emit_functions(program, env);
 }
 
 void emit_dispatcher(struct program *program, int jumps, uint32_t index)

@@ -11,6 +11,7 @@
 #include "base/array.h"
 #include "base/scoped.h"
 #include "consumerd/emit/fetch.h"
+#include "consumerd/emit/functions.h"
 #include "kernel/catalogue/syscall-names.h"
 
 _Static_assert(SYSCALL_ROWS_PER_ABI == SYSCALL_NUMBER_LIMIT + 1, "a row for each number");
@@ -263,6 +264,7 @@ static void emit_syscalls(struct program *program, const struct emit_env *env,
 			code_fail(code, add_target(table, target, exit_epochs));
 	code_fail(code, lay_out_rows(table));
 	emit_program(code, table);
+	emit_functions(program, env);
 
 	array_for_each (shape, &table->shapes)
 		code_release(shape);

@@ -159,7 +159,12 @@ static int adopt(struct job *job)
 	int err = whole < 0 ? whole : source_adopt(bundle, &source);
 
 	fd_bundle_close(bundle);
-	return add_or_fail(job->peer->host, part->source, source, err);
+	err = add_or_fail(job->peer->host, part->source, source, err);
+
+	/* It may have gained its pool just now. */
+	if (!err && tracer_of(source) && tracer_of(source)->store.hashed_limit)
+		err = hand_over(job->peer, source);
+	return err;
 }
 
 static int open_counter(struct job *job)

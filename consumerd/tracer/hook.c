@@ -18,9 +18,11 @@ static bool is_syscall(uint32_t event_type)
 }
 
 /* The first hook is that of system calls, even if there are none. */
-static int add_hook(struct hooks *hooks, uint64_t identity)
+static int add_hook(struct hooks *hooks, const Tracer__Plan *plan, uint64_t identity)
 {
-	struct hook hook = { identity, DIGEST_START, .is_of_syscalls = !hooks->count };
+	/* No program that release 0.1 made has such a digest, so each is replaced. */
+	uint64_t digest = digest_number(DIGEST_START, plan->has_two_areas);
+	struct hook hook = { identity, digest, .is_of_syscalls = !hooks->count };
 
 	return array_append(hooks, hook) ? 0 : -ENOMEM;
 }
@@ -45,7 +47,7 @@ static int add_binding(struct hook *hook, const Tracer__Binding *binding,
 
 int hooks_gather(struct hooks *hooks, const Tracer__Plan *plan, const struct scopes *scopes)
 {
-	int err = add_hook(hooks, SYSCALL_HOOK);
+	int err = add_hook(hooks, plan, SYSCALL_HOOK);
 
 	for (size_t i = 0; !err && i < plan->n_bindings; i++) {
 		const Tracer__Binding *binding = plan->bindings[i];
@@ -57,9 +59,10 @@ int hooks_gather(struct hooks *hooks, const Tracer__Plan *plan, const struct sco
 		bool is_own = !is_syscall(binding->event->type);
 
 		if (is_own)
-			err = add_hook(hooks, digest_bytes(digest_message(DIGEST_START,
-									  &binding->event->base),
-							   location, strlen(location)));
+			err = add_hook(
+				hooks, plan,
+				digest_bytes(digest_message(DIGEST_START, &binding->event->base),
+					     location, strlen(location)));
 		if (!err)
 			err = add_binding(&hooks->items[is_own ? hooks->count - 1 : 0], binding,
 					  scopes);

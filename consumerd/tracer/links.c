@@ -1,6 +1,7 @@
 #include "consumerd/tracer/links.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <sched.h>
@@ -13,6 +14,7 @@
 #include "base/scoped.h"
 #include "base/text.h"
 #include "consumerd/bpf/kernel.h"
+#include "consumerd/emit/functions.h"
 #include "kernel/pmu/perf-call.h"
 #include "kernel/pmu/sysfs.h"
 #include "proto/segment.h"
@@ -24,6 +26,8 @@
 
 /* The verifier's log at this level has no instructions: only its complaint, and its figures. */
 #define LOG_BRIEFLY 4
+
+DEFINE_AUTO(btf, btf__free)
 
 static int refuse_size(struct fault *fault)
 {
@@ -56,6 +60,37 @@ static int add_constants(struct code *code, int stand_in, const char *name, cons
 	return *map < 0 ? *map : 0;
 }
 
+/* The ID of its type, or -errno. An error in one addition makes those that refer to it fail. */
+static int declare(struct btf *types, int word, const struct linked_function *function)
+{
+	int first = function->buffer_size
+			    ? btf__add_ptr(types, btf__add_array(types, word, word,
+								 function->buffer_size / 8))
+			    : word;
+	int prototype = btf__add_func_proto(types, word);
+	int err = 0;
+
+	for (uint32_t i = 0; !err && i < function->argument_count; i++)
+		err = btf__add_func_param(types, (char[]){ (char)('a' + i), 0 }, i ? word : first);
+	return err ?: btf__add_func(types, "tally", BTF_FUNC_GLOBAL, prototype);
+}
+
+/* The verifier checks a function once, and not at each call, if it is told its type. */
+static int declare_all(struct btf *types, const struct program *program,
+		       struct bpf_func_info *infos)
+{
+	int word = btf__add_int(types, "long", 8, BTF_INT_SIGNED);
+
+	for (size_t i = 0; i < program->functions.count; i++) {
+		int id = declare(types, word, &program->functions.items[i]);
+
+		if (id < 0)
+			return id;
+		infos[i] = (struct bpf_func_info){ program->functions.items[i].start, id };
+	}
+	return btf__load_into_kernel(types);
+}
+
 int program_load(struct program *program, struct program_kind kind, struct fault *fault)
 {
 	const struct automata *automata = &program->automata;
@@ -80,6 +115,20 @@ int program_load(struct program *program, struct program_kind kind, struct fault
 	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = kind.attach_type,
 		    .attach_btf_id = kind.hook, .log_level = LOG_BRIEFLY, .log_buf = log,
 		    .log_size = sizeof(log));
+	struct bpf_func_info infos[1 + FUNCTION_COUNT];
+	AUTO(btf) types = NULL;
+
+	if (program->functions.count) {
+		types = btf__new_empty();
+		err = types ? declare_all(types, program, infos) : -ENOMEM;
+		if (err)
+			return fault_from_call(fault, err, "load a BPF program's types");
+		options.prog_btf_fd = btf__fd(types);
+		options.func_info = infos;
+		options.func_info_cnt = program->functions.count;
+		options.func_info_rec_size = sizeof(*infos);
+	}
+
 	int fd = bpf_prog_load(kind.type, kind.name, LICENCE, code->items, code->count, &options);
 
 	return fd < 0 ? explain_refusal(fd, log, fault) : fd;

@@ -2,16 +2,26 @@
 
 #include <errno.h>
 
+#include "consumerd/tracer/rotation.h"
 #include "proto/feature-bits.h"
+
+/* Of the state. Release 0.1 writes 1, and takes no other. */
+#define VERSION_WITH_POOL 2
 
 static int read_tracer(struct source *source, const struct read_options *options,
 		       Consumer__Reading *reading)
 {
 	struct tracer *tracer = tracer_of(source);
 
-	(void)options;
 	links_count_misses(&tracer->links, &tracer->store);
-	return records_read(&tracer->records, &tracer->store, &tracer->schemas, reading);
+	return rotation_report(tracer, reading)
+		       ?: records_read(&tracer->records, &tracer->store, &tracer->schemas,
+				       options->drains_extremes, reading);
+}
+
+static int reclaim_tracer(struct source *source, const Consumer__Reclamation *order)
+{
+	return rotation_reclaim(tracer_of(source), order);
 }
 
 static void destroy_tracer(struct source *source)
@@ -24,24 +34,31 @@ static void destroy_tracer(struct source *source)
 	links_release(&tracer->links);
 	schemas_release(&tracer->schemas);
 	records_release(&tracer->records);
+	free(tracer->known_series.data);
 	free(tracer);
 }
 
-static size_t count_descriptors(size_t scope_count, size_t link_count)
+static size_t count_descriptors(const struct store *store, const Tracer__State *state)
 {
-	return MAP_COUNT + scope_count + DESCRIPTORS_PER_LINK * link_count;
+	size_t count = state->n_scopes + DESCRIPTORS_PER_LINK * state->n_links;
+
+	for (enum store_map map = 0; map < MAP_COUNT; map++)
+		count += store_has_map(store, map);
+	return count + (state->version >= VERSION_WITH_POOL);
 }
 
 static void lend_descriptors(const struct tracer *tracer, int *next)
 {
 	for (enum store_map map = 0; map < MAP_COUNT; map++)
-		*next++ = tracer->store.maps[map];
+		if (store_has_map(&tracer->store, map))
+			*next++ = tracer->store.maps[map];
 	for (size_t i = 0; i < tracer->scopes.count; i++)
 		*next++ = tracer->scopes.items[i].map;
 	for (size_t i = 0; i < tracer->links.count; i++) {
 		*next++ = tracer->links.items[i].program;
 		*next++ = tracer->links.items[i].fd;
 	}
+	*next = tracer->store.pool.map;
 }
 
 static int describe_tracer(const struct source *source, struct fd_bundle *bundle)
@@ -71,13 +88,14 @@ static int describe_tracer(const struct source *source, struct fd_bundle *bundle
 	}
 	for (size_t i = 0; i < state.n_schemas; i++)
 		state.schemas[i] = tracer->schemas.items[i].form;
-	state.version = PROTOCOL_VERSION;
+	state.version = VERSION_WITH_POOL;
+	state.has_hashed_records = tracer->store.hashed_limit;
 	state.cpu_count = tracer->store.cpu_count;
 	state.max_key_count = tracer->store.max_key_count;
 	state.update_count = tracer->store.header->update_count;
 
 	int err = fd_bundle_init_packed(bundle, CONSUMER__KIND__KIND_BPF, &state.base,
-					count_descriptors(state.n_scopes, state.n_links));
+					count_descriptors(&tracer->store, &state));
 
 	if (!err)
 		lend_descriptors(tracer, bundle->fds);
@@ -85,6 +103,7 @@ static int describe_tracer(const struct source *source, struct fd_bundle *bundle
 }
 
 static const struct source_ops ops = { .read = read_tracer,
+				       .reclaim = reclaim_tracer,
 				       .describe = describe_tracer,
 				       .destroy = destroy_tracer };
 
@@ -94,7 +113,8 @@ struct tracer *tracer_of(struct source *source)
 }
 
 /* *@out is to be destroyed even if this fails. */
-static int allocate(uint32_t cpu_count, uint32_t max_key_count, struct source **out)
+static int allocate(uint32_t cpu_count, uint32_t max_key_count, bool has_hashed_records,
+		    struct source **out)
 {
 	struct tracer *tracer = calloc(1, sizeof(*tracer));
 
@@ -102,14 +122,14 @@ static int allocate(uint32_t cpu_count, uint32_t max_key_count, struct source **
 		return -ENOMEM;
 	tracer->source.ops = &ops;
 	*out = &tracer->source;
-	return store_init(&tracer->store, cpu_count, max_key_count);
+	return store_init(&tracer->store, cpu_count, max_key_count, has_hashed_records);
 }
 
 int tracer_create(uint32_t cpu_count, uint32_t max_key_count, struct source **out,
 		  struct fault *fault)
 {
 	AUTO(source) source = NULL;
-	int err = allocate(cpu_count, max_key_count, &source);
+	int err = allocate(cpu_count, max_key_count, false, &source);
 
 	if (err)
 		return fault_from_call(fault, err, "make a tracer");
@@ -144,12 +164,18 @@ static void distrust_programs(struct header *header)
 
 static int restore(struct tracer *tracer, const Tracer__State *state, int *next)
 {
+	if (state->version >= VERSION_WITH_POOL)
+		tracer->store.pool.map =
+			take_fd(&next[count_descriptors(&tracer->store, state) - 1]);
 	for (enum store_map map = 0; map < MAP_COUNT; map++)
-		tracer->store.maps[map] = take_fd(next++);
+		if (store_has_map(&tracer->store, map))
+			tracer->store.maps[map] = take_fd(next++);
 
 	int err = store_open(&tracer->store);
 
-	if (!err && tracer->store.header->update_count != state->update_count)
+	tracer->may_lack_schemas =
+		!err && tracer->store.header->update_count != state->update_count;
+	if (tracer->may_lack_schemas)
 		distrust_programs(tracer->store.header);
 	for (size_t i = 0; !err && i < state->n_scopes; i++)
 		err = scopes_add(&tracer->scopes,
@@ -177,12 +203,15 @@ int tracer_adopt(struct fd_bundle *bundle, struct source **out)
 	if (state->version < PROTOCOL_VERSION ||
 	    !features_cover(HANDOVER_FEATURES, state->required_features))
 		return -EPROTONOSUPPORT;
-	if (state->n_links > LIMIT_LINKS ||
-	    bundle->fd_count < count_descriptors(state->n_scopes, state->n_links))
+	if (state->n_links > LIMIT_LINKS)
 		return -EBADMSG;
 
-	int err = allocate(state->cpu_count, state->max_key_count, &source);
+	int err =
+		allocate(state->cpu_count, state->max_key_count,
+			 state->has_hashed_records || state->version < VERSION_WITH_POOL, &source);
 
+	if (!err && bundle->fd_count < count_descriptors(&tracer_of(source)->store, state))
+		err = -EBADMSG;
 	if (!err)
 		err = restore(tracer_of(source), state, bundle->fds);
 	if (!err)

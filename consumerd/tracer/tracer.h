@@ -15,6 +15,13 @@ struct tracer {
 	struct scopes scopes;
 	struct links links;
 	struct records records; /* only saves work */
+
+	/* The session daemon's last filter; see proto/known-series.h. */
+	ProtobufCBinaryData known_series;
+
+	/* It was adopted after an update that was never reported, and the plan has yet to come
+	 * again. */
+	bool may_lack_schemas;
 };
 
 /* One that counts nothing yet. */
@@ -24,6 +31,7 @@ int tracer_create(uint32_t cpu_count, uint32_t max_key_count, struct source **ou
 /* NULL for another kind of source. */
 struct tracer *tracer_of(struct source *source);
 
+/* One that release 0.1 made gains a pool, and so has to be handed over before it is updated. */
 source_adopter tracer_adopt;
 
 /* Takes @links, to be closed as slowly as they like by whoever destroys it. NULL without memory. */

@@ -2,13 +2,10 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <linux/membarrier.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/array.h"
 #include "base/digest.h"
@@ -25,7 +22,7 @@
 #define MOST_FAILED_TRIALS 24
 
 /* Fewer are not worth a grace period. */
-#define MANY_SCHEMAS 1024
+#define MANY_SCHEMAS 64
 
 struct update {
 	struct tracer *tracer;
@@ -338,21 +335,23 @@ static void update_hooks(struct update *update)
 		       sizeof(update->tracer->store.header->epochs));
 }
 
-/* Digests of the names of a plan's keys, ascending. A collision only keeps a schema. */
+/* Digests of the names and schemas of a plan's steps, ascending. A collision only keeps a schema.
+ */
 struct names {
 	ARRAY(uint64_t);
 };
 
-static uint64_t digest_name(ProtobufCBinaryData name)
+static uint64_t digest_name(ProtobufCBinaryData name, uint64_t planned_as)
 {
-	return digest_bytes(DIGEST_START, name.data, name.len);
+	return digest_bytes(digest_number(DIGEST_START, planned_as), name.data, name.len);
 }
 
 static int list_names(struct names *names, const Tracer__Plan *plan)
 {
 	for (size_t i = 0; i < plan->n_bindings; i++)
 		for (size_t j = 0; j < plan->bindings[i]->n_steps; j++)
-			if (!array_append(names, digest_name(plan->bindings[i]->steps[j]->name)))
+			if (!array_append(names, digest_name(plan->bindings[i]->steps[j]->name,
+							     plan->bindings[i]->steps[j]->schema)))
 				return -ENOMEM;
 	array_sort(names, array_compare_uint64);
 	return 0;
@@ -361,7 +360,7 @@ static int list_names(struct names *names, const Tracer__Plan *plan)
 static bool is_needed(const struct schema *schema, const void *context)
 {
 	const struct names *names = context;
-	uint64_t name = digest_name(schema->form->name);
+	uint64_t name = digest_name(schema->form->name, schema->form->planned_as);
 
 	return schema->has_records || array_find(names, &name, array_compare_uint64);
 }
@@ -375,12 +374,6 @@ static bool has_many_unneeded(const struct schemas *schemas, const struct names 
 	return count >= MANY_SCHEMAS;
 }
 
-/* A program that was replaced can still be adding a record. This waits for an RCU grace period. */
-static bool outwait_old_programs(void)
-{
-	return syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) == 0;
-}
-
 /*
  * A schema is needed for as long as a program can add a record to it, or one has. This frees the
  * others, if they are many. Every program of the tracer has to be one of @plan's.
@@ -389,10 +382,15 @@ static void prune_schemas(struct tracer *tracer, const Tracer__Plan *plan)
 {
 	struct names names = { 0 };
 
+	records_claim_schemas(&tracer->records, &tracer->schemas);
+
+	/* A program that was replaced can still be adding a record. */
 	if (tracer->schemas.count >= MANY_SCHEMAS && !list_names(&names, plan) &&
-	    has_many_unneeded(&tracer->schemas, &names) && outwait_old_programs() &&
-	    !records_find_new(&tracer->records, &tracer->store, &tracer->schemas))
+	    has_many_unneeded(&tracer->schemas, &names) && !outwait_programs() &&
+	    !records_find_new(&tracer->records, &tracer->store, &tracer->schemas)) {
+		records_claim_schemas(&tracer->records, &tracer->schemas);
 		schemas_keep(&tracer->schemas, is_needed, &names);
+	}
 	free(names.items);
 }
 
@@ -404,7 +402,8 @@ int tracer_update(struct tracer *tracer, const Tracer__Plan *plan, struct kernel
 		.plan = plan,
 		.outcome = outcome,
 		.env = { &tracer->store, &tracer->schemas, &tracer->scopes, &cache->offsets,
-			 .fault = &update.fault, .is_trial = !plan->source },
+			 .fault = &update.fault, .is_trial = !plan->source,
+			 .has_two_areas = plan->has_two_areas },
 		.lookup = { .cache = cache,
 			    .queries = plan->queries,
 			    .query_count = plan->n_queries },
@@ -427,6 +426,10 @@ int tracer_update(struct tracer *tracer, const Tracer__Plan *plan, struct kernel
 	}
 	if (!err && !update.has_outdated_hooks && !update.env.is_trial)
 		prune_schemas(tracer, plan);
+	/* A hook that is outdated may be running a program of release 0.1. */
+	if (!err && (!update.has_outdated_hooks || !tracer->store.hashed_limit))
+		tracer->store.pool.control->can_rotate = plan->has_two_areas;
+	tracer->may_lack_schemas = false;
 	hooks_release(&update.hooks);
 	event_lookup_release(&update.lookup);
 	return err ? err : update.err;

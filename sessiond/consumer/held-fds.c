@@ -248,6 +248,9 @@ bool held_fds_offer_again(struct held_fds *held, struct source *source)
 
 static void refill_source(struct held_fds *held, struct source *source)
 {
+	/* A consumer of another release makes other programs from the same plan. */
+	if (source->type == SOURCE_TRACER)
+		tracer_of(source)->digest = 0;
 	if (source->type == SOURCE_SEGMENT) {
 		held_fds_offer_segment(held, group_of(source));
 	} else if (source_is_open(source) && !held_fds_offer_again(held, source)) {

@@ -109,6 +109,7 @@ Tracer__Plan *wire_tracer_plan(struct arena *arena, const struct tracer_plan *pl
 	wire->bindings = wire_new_list(arena, &tracer__binding__descriptor, plan->sites.count);
 	if (!wire->queries || !wire->scopes || !wire->bindings)
 		return NULL;
+	wire->has_two_areas = true;
 	array_for_each (trigger, &plan->triggers) {
 		wire_query(wire->queries[wire->n_queries++], *trigger);
 		if (rule_has_scope(&(*trigger)->condition.rule))

@@ -68,14 +68,22 @@ class Rules(TracingTest):
 
     def test_amounts_add_up_and_can_fall(self):
         self.start()
-        self.trace("sum", "--amount=offset")
+        self.trace("sum", "--amount=offset", "--gauge")
         self.trace("down", "--amount=-3", "--by=whence")
         self.app.do("seek", 2, 50, 0, "seek", 1, -7, 1)
         self.assertEqual(self.totals(), {"sum": 93, 'down{whence="0"}': -6, 'down{whence="1"}': -3})
 
+    def test_a_negative_amount_is_a_counter_s_drop(self):
+        self.start()
+        self.trace("sum", "--amount=offset")
+        self.trace("by", "--amount=offset", "--by=whence")
+        self.app.do("seek", 2, 50, 0, "seek", 1, -7, 1)
+        self.assertEqual((self.totals(), self.own_drops()),
+                         ({"sum": 100, 'by{whence="0"}': 100}, {"negative-amount": 2}))
+
     def overflow_after(self, value_type, *offsets):
         self.start(f"--value-type={value_type}")
-        self.trace("sum", "--amount=offset")
+        self.trace("sum", "--amount=offset", "--gauge")
         self.app.do("cpu", min(os.sched_getaffinity(0)))
         results = []
         for offset in offsets:

@@ -5,3 +5,9 @@ test('bpf',
   suite: 'unit',
   timeout: 180,
 )
+
+test('bpf-records',
+  executable('bpf-records', 'records.c', dependencies: [check, consumerd_parts, rules]),
+  suite: 'unit',
+  timeout: 180,
+)
