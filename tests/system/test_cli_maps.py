@@ -155,7 +155,7 @@ class Histograms(Maps):
     def test_buckets_are_bars_in_numeric_order_with_their_gaps(self):
         self.sample([-5, 0, 1, 256, 257, 268])
         self.assertEqual(self.show(env={"LC_ALL": "C"}).splitlines()[3:], [
-            "h: count 6, sum 777, mean 129.5, p50 1, p90 ~436, p99 ~504",
+            "h: count 6, sum 777, mean 129.5, min -5, max 268, p50 1, p90 268, p99 268",
             "      BUCKET  COUNT",
             "      [..-1]      1  " + "#" * 20,
             "         [0]      1  " + "#" * 20,
@@ -168,9 +168,10 @@ class Histograms(Maps):
         self.sample(range(1, 101), "--buckets=0,25,50,75,100")
         self.assertIn("p50 ~50, p90 ~90, p99 ~99\n", self.show())
 
-    def test_a_percentile_in_an_open_bucket_is_only_a_bound(self):
+    def test_the_extremes_close_an_open_bucket_but_a_cpu_has_only_its_bound(self):
         self.sample([1, 2, 5000], "--buckets=10")
-        self.assertRegex(self.show(), r"p50 (<= 10|~\d+), p90 >= 11, p99 >= 11\n")
+        self.assertIn("min 1, max 5000, p50 ~8, p90 5000, p99 5000\n", self.show())
+        self.assertIn("p90 >= 11, p99 >= 11\n", self.show("--per=cpu"))
 
     def rebucket(self, buckets, *values):
         self.ctl("remove-trigger", "trigger0")
