@@ -7,6 +7,8 @@ int main(void)
 	SRunner *runner = srunner_create(segment_suite());
 
 	srunner_add_suite(runner, rereading_suite());
+	srunner_add_suite(runner, statistics_suite());
+	srunner_add_suite(runner, rotation_suite());
 	srunner_add_suite(runner, sum_suite());
 	srunner_add_suite(runner, registry_suite());
 	srunner_add_suite(runner, daemon_suite());

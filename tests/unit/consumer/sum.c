@@ -5,6 +5,7 @@
 
 #include "base/scoped.h"
 #include "consumerd/read/key-list.h"
+#include "proto/cells.h"
 #include "tests/unit/consumer/handmade.h"
 #include "tests/unit/consumer/suites.h"
 
@@ -162,6 +163,46 @@ START_TEST(a_reply_lists_a_key_once_however_many_readings_have_it)
 	key_list_clear(&list);
 }
 
+/* A record with @count samples in one fine bucket, of which @maximum is the largest. */
+static void fill_bucket(Consumer__Reading *reading, uint32_t slot, int64_t count, int64_t maximum)
+{
+	fill(reading, CELLS({ slot, 0, count }, { slot, CELL_FINE_ZERO + maximum, count }));
+	ck_assert(!reading_add_cell(reading, slot, CELL_MAXIMUM,
+				    number_cell(NUMBER_SIGNED, maximum, 0)));
+}
+
+static bool add_bucket(uint32_t slot, int64_t count, int64_t maximum)
+{
+	Consumer__Reading reading = CONSUMER__READING__INIT;
+
+	fill_bucket(&reading, slot, count, maximum);
+
+	bool taken = sum_add(sum, &slot_map, &reading);
+
+	reading_clear(&reading);
+	return taken;
+}
+
+START_TEST(details_are_merged_each_in_its_own_way)
+{
+	ck_assert(add_bucket(FIELD, 3, 7) && add_bucket(FIELD + 2, 4, 2));
+	ck_assert(!add_bucket(FIELD + 1, 1, 9));
+	fill_bucket(&baseline, FIELD, 10, 7);
+	ck_assert(add_bucket(FIELD, 11, 7));
+	assert_totals("25/0=8 25/131074=4 25/131079=4 25/196610=7^1");
+}
+
+START_TEST(a_source_that_needs_rotating_is_left_out)
+{
+	Consumer__Reading reading = CONSUMER__READING__INIT;
+
+	reading.is_short = true;
+	ck_assert(!sum_add(sum, &slot_map, &reading));
+	reading.is_short = false;
+	reading.has_closed_area = true;
+	ck_assert(!sum_add(sum, &slot_map, &reading));
+}
+
 Suite *sum_suite(void)
 {
 	Suite *suite = suite_create("sum");
@@ -175,6 +216,8 @@ Suite *sum_suite(void)
 	tcase_add_test(tests, a_source_in_which_a_key_might_wrap_is_left_out_entirely);
 	tcase_add_test(tests, a_source_with_a_cell_that_has_no_place_is_left_out_entirely);
 	tcase_add_test(tests, a_reply_lists_a_key_once_however_many_readings_have_it);
+	tcase_add_test(tests, details_are_merged_each_in_its_own_way);
+	tcase_add_test(tests, a_source_that_needs_rotating_is_left_out);
 	suite_add_tcase(suite, tests);
 	return suite;
 }
