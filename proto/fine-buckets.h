@@ -12,12 +12,15 @@
 
 #include "proto/cells.h"
 
-/* The largest mantissa of each column: 2^((column + 1) / 16) times 2^63, rounded down. */
+/*
+ * A mantissa is a magnitude that is scaled to lie above 2^63, up to 2^64, less 1. This is the
+ * largest of each column: 2^((column + 1) / 16) times 2^63, rounded down, less 1.
+ */
 static const uint64_t fine_column_ends[FINE_BUCKETS_PER_OCTAVE] = {
-	0x85aac367cc487b14, 0x8b95c1e3ea8bd6e6, 0x91c3d373ab11c336, 0x9837f0518db8a96f,
-	0x9ef5326091a111ad, 0xa5fed6a9b15138ea, 0xad583eea42a14ac6, 0xb504f333f9de6484,
-	0xbd08a39f580c36be, 0xc5672a115506dadd, 0xce248c151f8480e3, 0xd744fccad69d6af4,
-	0xe0ccdeec2a94e111, 0xeac0c6e7dd24392e, 0xf5257d152486cc2c, 0xffffffffffffffff,
+	0x85aac367cc487b13, 0x8b95c1e3ea8bd6e5, 0x91c3d373ab11c335, 0x9837f0518db8a96e,
+	0x9ef5326091a111ac, 0xa5fed6a9b15138e9, 0xad583eea42a14ac5, 0xb504f333f9de6483,
+	0xbd08a39f580c36bd, 0xc5672a115506dadc, 0xce248c151f8480e2, 0xd744fccad69d6af3,
+	0xe0ccdeec2a94e110, 0xeac0c6e7dd24392d, 0xf5257d152486cc2b, 0xffffffffffffffff,
 };
 
 /* The column in which each 32nd of an octave begins. None reaches past the next column. */
