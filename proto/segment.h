@@ -91,6 +91,8 @@ struct segment_header {
 	_Alignas(128) uint32_t roots[SEGMENT_ROOTS];
 };
 
+_Static_assert(offsetof(struct segment_header, roots) == 128, "where layout 1 has them");
+
 enum record_kind {
 	RECORD_EVENTS, /* one slot: how many events */
 	RECORD_AMOUNT, /* two slots: how many events, and their sum; lowest is -1 if it can fall */
@@ -105,8 +107,9 @@ enum record_kind {
 #define RECORD_IS_MARK 0x200u     /* writers' bookkeeping: it has no text, and counts nothing */
 #define RECORD_OF_UNSIGNED 0x400u /* these two are the type of its samples */
 #define RECORD_OF_DOUBLES 0x800u  /* its sum is then a double, and only in the atomic plane */
-#define RECORD_HAS_REAL_BOUNDS 0x1000u /* lowest, exclusive, and highest are the bits of doubles \
-					*/
+#define RECORD_HAS_REAL_BOUNDS                                            \
+	0x1000u /* lowest, exclusive, and highest are the bits of doubles \
+		 */
 
 /* Exclusive-ored into the schema, which keeps these apart from its ordinary records. */
 enum schema_variant {

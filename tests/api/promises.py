@@ -12,7 +12,8 @@ RELEASED = Path(__file__).with_name("abi")
 # An application's libtally may be older than the daemon, and these are what the two share.
 ATTACH_HEADERS = ["proto/filter-bound", "proto/generation", "proto/segment", "proto/site",
                   "rules/field", "rules/filter/machine", "rules/filter/program"]
-SHARED_STRUCTS = {"filter_bound", "filter_range", "filter_test", "segment_header", "segment_record"}
+SHARED_STRUCTS = {"filter_bound", "filter_range", "filter_test", "record_details",
+                  "segment_control", "segment_header", "segment_record"}
 SHARED_CONSTANT = re.compile(r"(TALLY|CONTEXT|DROP|FIELD|FILTER|GENERATION|MACHINE|ORDER|PLANE|"
                              r"RECORD|SEGMENT|SITE)_\w+")
 # Private names, those that are meant to rise, and those that depend on the compiler.

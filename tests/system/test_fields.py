@@ -120,15 +120,22 @@ class Labels(Fields):
 class Amounts(Fields):
     def test_an_amount_is_a_constant_or_a_field_and_may_be_negative(self):
         self.count("constant", "app:sample", "--amount=-4")
-        self.count("signed", "app:sample", "--amount=s")
+        self.count("signed", "app:sample", "--amount=s", "--gauge")
         self.count("unsigned", "app:sample", "--amount=u", "--by=text")
         self.emit("sample", 2, 5, 2**40, 0, "a", "sample", 1, -30, 0, 0, "b")
         self.assertEqual(self.totals(), {"constant": -12, "signed": -20,
                                          'unsigned{text="a"}': 2**41, 'unsigned{text="b"}': 0})
 
+    def test_a_counter_drops_an_amount_that_would_make_it_fall(self):
+        self.count("signed", "app:sample", "--amount=s")
+        self.count("unsigned", "app:sample", "--amount=u")
+        self.emit("sample", 2, 5, 7, 0, "", "sample", 3, -1, 2**63, 0, "")
+        self.assertEqual((self.totals(), self.drops()),
+                         ({"signed": 10, "unsigned": 14}, {"negative-amount": 6}))
+
     def test_with_the_drop_policy_a_gauge_forgets_dead_workers(self):
         self.channel("gauge", "--buffer-ownership=process", "--dead-process-policy=drop")
-        self.count("busy", "app:sample", "--amount=s", channel="gauge")
+        self.count("busy", "app:sample", "--amount=s", "--gauge", channel="gauge")
         self.launch("value", 5, "value", -2)
         doomed = self.launch("value", 40)
         self.assertEqual(self.totals("gauge"), {"busy": 43})
@@ -254,7 +261,7 @@ class Drops(Fields):
         self.assertEqual(self.totals()['by{colour="red"}'], 1)
 
     def test_a_field_of_the_wrong_type_is_dropped(self):
-        for key, option in enumerate(["--by=d", "--amount=text", "--amount=d", "--histogram=text"]):
+        for key, option in enumerate(["--by=d", "--amount=text", "--max=text", "--histogram=text"]):
             self.count(f"k{key}", "app:sample", option)
         self.emit("sample", 5, 1, 1, 1, "a")
         self.assertEqual(self.drops(), {"wrong-field-type": 20})

@@ -49,11 +49,12 @@ class Agreement(TotalsTest):
         self.ctl("create", "s")
         for name, options in self.CHANNELS.items():
             self.channel(name, *options)
-            self.count("sum", "app:sample", "--amount=s",
-                       *self.increment("by", "--by=text", "--amount=s", channel=name),
-                       *self.increment('by{{text="a"}}', channel=name),
+            self.count("sum", "app:sample", "--amount=s", "--gauge",
+                       *self.increment("by", "--by=text", "--amount=s", "--gauge", channel=name),
+                       *self.increment('by{{text="a"}}', "--gauge", channel=name),
                        *self.increment("sizes", "--histogram=s", "--buckets=0,9", channel=name),
-                       *self.increment("unsigned", "--amount=u", channel=name), channel=name)
+                       *self.increment("unsigned", "--amount=u", "--gauge", channel=name),
+                       channel=name)
         self.ctl("start", "s")
         self.apps = [self.launch() for _ in range(4)]
         self.sum = 0
@@ -123,7 +124,7 @@ class Totals(TotalsTest):
             return row["value"], row["overflow"]
 
         self.session(PER_PID)
-        self.count("sum", "app:sample", "--amount=s")
+        self.count("sum", "app:sample", "--amount=s", "--gauge")
         for _ in range(2):
             self.launch("value", 2 ** 62)
         self.assertEqual(mark(), (-2 ** 63, True))
@@ -164,7 +165,7 @@ class Totals(TotalsTest):
     def test_a_long_table_is_laid_out_like_a_short_one(self):
         self.session()
         self.count("k", "app:item", "--by=n", "--amount=n")
-        self.count("a", "app:sample", "--by=text", "--amount=s")
+        self.count("a", "app:sample", "--by=text", "--amount=s", "--gauge")
         self.emit("item", 300, "sample", 3, 2 ** 62, 0, 0, "\x1b 語\\x",
                   "sample", 1, -7, 0, 0, "é")
         whole = self.ctl("show-maps").splitlines()

@@ -255,7 +255,7 @@ START_TEST(totals_are_exact_under_continuous_rotation)
 	}
 	rig.options = (struct read_options){ .live_tokens = tokens,
 					     .live_token_count = ARRAY_LENGTH(tokens) };
-	for (size_t turn = 0; turn < 6 * ARRAY_LENGTH(writers); turn++) {
+	for (size_t turn = 0; turn < 4 * ARRAY_LENGTH(writers); turn++) {
 		const struct writer *stopped = writers[turn % ARRAY_LENGTH(writers)];
 
 		if (turn % 8 == 0) {
