@@ -1,4 +1,4 @@
-/* These read the kernel's clocks, each as one number of nanoseconds. */
+/* These read the kernel's clocks, each as one number: of nanoseconds, unless it says otherwise. */
 #pragma once
 
 #include <stdint.h>
@@ -24,4 +24,10 @@ static inline uint64_t wall_clock_now(void)
 static inline uint64_t processor_time_now(void)
 {
 	return clock_now(CLOCK_THREAD_CPUTIME_ID);
+}
+
+/* For deadlines and idle times, in milliseconds. */
+static inline uint64_t monotonic_ms_now(void)
+{
+	return clock_now(CLOCK_MONOTONIC) / NS_PER_MS;
 }

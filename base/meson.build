@@ -4,6 +4,7 @@ base = declare_dependency(
     'arena.c',
     'array.c',
     'fault.c',
+    'hash-index.c',
     'log.c',
     'nearest.c',
     'read-file.c',

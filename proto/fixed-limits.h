@@ -11,7 +11,8 @@
 #define LIMIT_KEY_LENGTH 511
 /* With the longest suffix that names a part of a histogram. */
 #define LIMIT_SUFFIXED_KEY_LENGTH \
-	(LIMIT_KEY_LENGTH + sizeof("[-9223372036854775808..-9223372036854775808]") - 1)
+	(LIMIT_KEY_LENGTH +       \
+	 sizeof("{overflow=\"true\"}[-1.2345678901234567e-308..-1.2345678901234567e-308]") - 1)
 #define LIMIT_PATTERN_LENGTH 511
 #define LIMIT_UNIT_LENGTH 32
 #define LIMIT_DESCRIPTION_LENGTH 1024

@@ -1,7 +1,9 @@
 #include "rules/key.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "rules/field.h"
@@ -43,6 +45,46 @@ size_t key_spell_series(char text[KEY_SIZE], const struct metric *metric, const 
 	return length;
 }
 
+size_t key_spell_overflow(char text[KEY_SIZE], const struct metric *metric)
+{
+	return snprintf(text, KEY_SIZE, "%.*s" KEY_OVERFLOW_LABEL, LIMIT_KEY_LENGTH, metric->name);
+}
+
+bool key_bucket_fits(const struct metric *metric, const struct key_part *bucket)
+{
+	size_t count = metric->real_bound_count;
+	const double *real = metric->real_bounds;
+	size_t i = 0;
+
+	if (bucket->has_real_bounds != (count > 0))
+		return false;
+	if (count) {
+		while (i < count && real[i] < bucket->up_to)
+			i++;
+		return bucket->above == (i ? real[i - 1] : -INFINITY) &&
+		       bucket->up_to == (i < count ? real[i] : INFINITY);
+	}
+
+	const int64_t *bounds = metric_bounds(metric, &count);
+
+	while (i < count && bounds[i] < bucket->highest)
+		i++;
+	return bucket->lowest == (i ? bounds[i - 1] + 1 : INT64_MIN) &&
+	       bucket->highest == (i < count ? bounds[i] : INT64_MAX);
+}
+
+#define BOUND_SIZE sizeof("-1.2345678901234567e-308")
+
+/* With the fewest digits that read back as @bound; and none if it is infinite. */
+static void spell_real(char text[BOUND_SIZE], double bound)
+{
+	for (int digits = 15; digits <= 17 && isfinite(bound); digits++) {
+		snprintf(text, BOUND_SIZE, "%.*g", digits, bound);
+		if (strtod(text, NULL) == bound)
+			break;
+	}
+}
+
 void key_spell_part(char text[KEY_SIZE], size_t length, struct key_part part)
 {
 	static const char *const names[SERIES_PART_COUNT] = {
@@ -50,18 +92,23 @@ void key_spell_part(char text[KEY_SIZE], size_t length, struct key_part part)
 		[PART_SUM] = "[sum]",
 		[PART_COUNT] = "[count]",
 	};
-	char lowest[24] = "";
-	char highest[24] = "";
+	char lowest[BOUND_SIZE] = "";
+	char highest[BOUND_SIZE] = "";
 
 	if (part.type != PART_BUCKET) {
 		memcpy(text + length, names[part.type], strlen(names[part.type]) + 1);
 		return;
 	}
-	if (part.lowest != INT64_MIN)
-		snprintf(lowest, sizeof(lowest), "%" PRId64, part.lowest);
-	if (part.highest != INT64_MAX)
-		snprintf(highest, sizeof(highest), "%" PRId64, part.highest);
-	if (*lowest && part.lowest == part.highest)
+	if (part.has_real_bounds) {
+		spell_real(lowest, part.above);
+		spell_real(highest, part.up_to);
+	} else {
+		if (part.lowest != INT64_MIN)
+			snprintf(lowest, sizeof(lowest), "%" PRId64, part.lowest);
+		if (part.highest != INT64_MAX)
+			snprintf(highest, sizeof(highest), "%" PRId64, part.highest);
+	}
+	if (*lowest && strcmp(lowest, highest) == 0)
 		snprintf(text + length, KEY_SIZE - length, "[%s]", lowest);
 	else
 		snprintf(text + length, KEY_SIZE - length, "[%s..%s]", lowest, highest);

@@ -13,15 +13,29 @@
 
 #define KEY_SIZE (LIMIT_SUFFIXED_KEY_LENGTH + 1)
 
+#define KEY_OVERFLOW_LABEL "{overflow=\"true\"}"
+
 struct key_part {
 	enum series_part type;
+	bool has_real_bounds;
+
 	/* A bucket's inclusive bounds. INT64_MIN and INT64_MAX stand for none. */
 	int64_t lowest;
 	int64_t highest;
+
+	/* With real bounds, those are the integers between these, which may be infinite. */
+	double above;
+	double up_to;
 };
+
+/* Whether @bucket is one of those that the bounds of @metric make. */
+bool key_bucket_fits(const struct metric *metric, const struct key_part *bucket);
 
 /* Writes NAME{LABELS}, and gives its length. Past LIMIT_KEY_LENGTH, @text is of no use. */
 size_t key_spell_series(char text[KEY_SIZE], const struct metric *metric, const char *values);
+
+/* Likewise NAME{overflow="true"}, which always fits. */
+size_t key_spell_overflow(char text[KEY_SIZE], const struct metric *metric);
 
 /* Puts @part after the series, which is the first @length bytes of @text. */
 void key_spell_part(char text[KEY_SIZE], size_t length, struct key_part part);

@@ -17,6 +17,9 @@ void metric_to_message(Rpc__Metric *message, const struct metric *metric)
 						      (uint8_t *)metric->description };
 	message->bounds = (int64_t *)metric->bounds;
 	message->n_bounds = metric->bound_count;
+	message->real_bounds = (double *)metric->real_bounds;
+	message->n_real_bounds = metric->real_bound_count;
+	message->max_series = metric->max_series;
 }
 
 const char *metric_message_fault(const Rpc__Metric *message)
@@ -58,6 +61,9 @@ int metric_from_message(struct metric *metric, const Rpc__Metric *message, struc
 		.description = copy_text(arena, message->description),
 		.bounds = message->bounds,
 		.bound_count = message->n_bounds,
+		.real_bounds = message->real_bounds,
+		.real_bound_count = message->n_real_bounds,
+		.max_series = message->max_series,
 	};
 	return metric->name && metric->description ? 0 : -ENOMEM;
 }

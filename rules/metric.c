@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/digest.h"
 #include "base/scoped.h"
 #include "proto/cells.h"
 
@@ -75,6 +76,15 @@ int metric_compare(const struct metric *a, const struct metric *b)
 	for (size_t i = 0; !order && i < a->label_count; i++)
 		order = strcmp(a->labels[i], b->labels[i]);
 	return order;
+}
+
+uint64_t metric_form(const struct metric *metric)
+{
+	uint64_t form = digest_number(metric_kinds[metric->kind].detail, metric->bound_count);
+
+	form = digest_bytes(form, metric->bounds, metric->bound_count * sizeof(*metric->bounds));
+	return digest_bytes(form, metric->real_bounds,
+			    metric->real_bound_count * sizeof(*metric->real_bounds));
 }
 
 const int64_t *metric_bounds(const struct metric *metric, size_t *count)

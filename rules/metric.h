@@ -83,6 +83,12 @@ struct metric action_metric(const struct action *action, const char *name);
  */
 int metric_compare(const struct metric *a, const struct metric *b);
 
+/*
+ * A digest of what makes two declarations of one metric agree: the bounds, and the kind, in which a
+ * counter and a gauge are alike.
+ */
+uint64_t metric_form(const struct metric *metric);
+
 /* Its own, or else the default ones: -1, 0 and the powers of two. */
 const int64_t *metric_bounds(const struct metric *metric, size_t *count);
 

@@ -57,7 +57,7 @@ typedef int command_function(const struct command_call *call);
 /* sessions.c */
 command_function command_create_session, command_destroy_session, command_start_session,
 	command_stop_session, command_list_sessions, command_add_channel, command_remove_channel,
-	command_read, command_clear_session, command_add_value;
+	command_read, command_clear_session, command_clear_keys, command_add_value;
 
 /* triggers.c */
 command_function command_add_trigger, command_remove_trigger, command_list_triggers,

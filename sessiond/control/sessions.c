@@ -157,6 +157,15 @@ int command_clear_session(const struct command_call *call)
 			     call->reply);
 }
 
+int command_clear_keys(const struct command_call *call)
+{
+	struct read_order order = { .purpose = READ_TO_CLEAR,
+				    .reset = true,
+				    .forgets_series = true };
+
+	return reader_submit(call->control->reader, call->session, &order, call->reply);
+}
+
 int command_add_value(const struct command_call *call)
 {
 	const Rpc__AddValue *request = call->request->add_value;
@@ -175,7 +184,12 @@ int command_add_value(const struct command_call *call)
 	int err = planner_refresh_realm(call->registry, call->session->owner.realm);
 
 	if (!err)
-		err = channel_add_shared(channel, request->key, request->amount, NULL);
+		err = channel_add_shared(channel, request->key, request->amount, NULL, NULL);
+	if (err == -ENOSPC && channel->keys.drop_reason == DROP_WRONG_FIELD_TYPE)
+		return refuse(call->refusal, REFUSAL_INVALID,
+			      "'%s' is a minimum, a maximum or a last value, so nothing can be "
+			      "added to it",
+			      request->key);
 	if (err == -ENOSPC && channel->keys.drop_reason != DROP_MAP_FULL)
 		return -EDQUOT;
 	if (err == -ENOSPC)

@@ -11,6 +11,7 @@
 #include "sessiond/kernel-sources/event-check.h"
 #include "sessiond/messages/tracer.h"
 #include "sessiond/model/counter.h"
+#include "sessiond/model/idle.h"
 
 /* Has the consumer open a session's unopened counters, one at a time. */
 struct open_job {
@@ -242,6 +243,7 @@ static int prepare(struct trace_job *trace, struct channel *channel, struct trac
 
 	uint64_t digest = digest_message(DIGEST_START, &wire->base);
 
+	idle_watch(channel);
 	if (err || digest == tracer->digest)
 		return err;
 	wire->source = tracer->source.id;

@@ -14,6 +14,7 @@
 #include "sessiond/model/model.h"
 #include "sessiond/persistence/recovery.h"
 #include "sessiond/plans/planner.h"
+#include "sessiond/rules/read-timer.h"
 #include "supervisor/supervisor.h"
 
 #define LAST_READING_MS 10000
@@ -34,6 +35,7 @@ struct daemon {
 	struct generation_file generations;
 	struct reader reader;
 	struct rules rules;
+	struct read_timer read_timer;
 	struct reaper reaper;
 	struct attach_server attach;
 	struct control control;
@@ -281,6 +283,7 @@ static void begin_serving(struct daemon *daemon)
 	if (daemon->consumer.needs_refill)
 		connection_close(&daemon->consumer.connection);
 	rules_resume(&daemon->rules);
+	read_timer_advance(&daemon->read_timer, 0);
 	supervisor_report_ready(&daemon->supervisor, &daemon->loop);
 	daemon->options.started(daemon->options.context, NULL);
 }
@@ -319,6 +322,14 @@ static void on_fds_received(struct consumer_link *link, struct fd_bundle *bundle
 static void on_source_removed(struct registry *registry, struct source *source)
 {
 	journal_note_source_removal(&DAEMON_OF(registry, registry)->journal, source);
+}
+
+static void on_read_wanted(struct registry *registry, uint64_t at)
+{
+	struct daemon *daemon = DAEMON_OF(registry, registry);
+
+	if (daemon->serving)
+		read_timer_advance(&daemon->read_timer, at);
 }
 
 static void on_journal_room(struct journal *journal)
@@ -375,6 +386,7 @@ static void init_parts(struct daemon *daemon)
 
 	model_init(registry, daemon->options.cpu_count);
 	registry->source_removed = on_source_removed;
+	registry->read_wanted = on_read_wanted;
 	init_limits(daemon);
 	scheduler_init(&daemon->scheduler, loop);
 	held_fds_init(&daemon->held, registry, &daemon->consumer);
@@ -384,6 +396,7 @@ static void init_parts(struct daemon *daemon)
 					      CDS_LIST_HEAD_INIT(daemon->queues.all) };
 	daemon->reader = (struct reader){ .queues = &daemon->queues, .journal = &daemon->journal };
 	rules_init(&daemon->rules, loop, &daemon->reader, &daemon->generations);
+	read_timer_init(&daemon->read_timer, loop, &daemon->rules);
 	reaper_init(&daemon->reaper, loop, &daemon->rules);
 	daemon->attach = (struct attach_server){
 		.registry = registry,

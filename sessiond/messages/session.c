@@ -13,11 +13,24 @@ Rpc__ValueType wire_value_type(unsigned int bits)
 			  : RPC__VALUE_TYPE__VALUE_TYPE_SIGNED_INT_64;
 }
 
-void wire_metric(Rpc__Metric *wire, const struct channel_metric *metric)
+int wire_metric(Rpc__Metric *wire, struct arena *arena, const struct channel_metric *metric)
 {
+	const struct expired *expired = &metric->expired;
+
 	metric_to_message(wire, &metric->metric);
 	wire->has_unknown_bounds =
 		!metric->is_declared && metric_has_part(&metric->metric, PART_BUCKET);
+	if (!metric_has_expired(metric))
+		return 0;
+	wire->expired = wire_new(arena, &rpc__expired__descriptor);
+	if (!wire->expired)
+		return -ENOMEM;
+	wire->expired->series = expired->series;
+	wire->expired->value = expired->value.number;
+	wire->expired->remainder = expired->remainder;
+	wire->expired->samples = expired->samples.number;
+	wire->expired->overflow = expired->value.overflow || expired->samples.overflow;
+	return 0;
 }
 
 void wire_channel(Rpc__Channel *wire, const struct channel *channel)

@@ -5,7 +5,7 @@
 #include "proto/control.pb-c.h"
 #include "sessiond/model/channel.h"
 
-void wire_metric(Rpc__Metric *wire, const struct channel_metric *metric);
+int wire_metric(Rpc__Metric *wire, struct arena *arena, const struct channel_metric *metric);
 void wire_channel(Rpc__Channel *wire, const struct channel *channel);
 int wire_session(Rpc__Session *wire, struct arena *arena, const struct session *session);
 

@@ -69,6 +69,45 @@ void cells_keep(cells_t *cells, bool (*is_kept)(const struct cell *cell, const v
 	cells->count = kept;
 }
 
+void cells_advance(cells_t *slice, const cells_t *cells, uint32_t first, uint32_t count)
+{
+	size_t begin = slice->items ? slice->items - cells->items : 0;
+	size_t end;
+
+	while (begin < cells->count && cells->items[begin].index < first)
+		begin++;
+	for (end = begin; end < cells->count && cells->items[end].index - first < count;)
+		end++;
+	if (cells->count)
+		*slice = (cells_t){ cells->items + begin, end - begin, 0 };
+}
+
+cells_t cells_slice(const cells_t *cells, uint32_t first, uint32_t count)
+{
+	cells_t slice = { cells->items, 0, 0 };
+
+	for (size_t left = cells->count; left > 1; left -= left / 2)
+		if (slice.items[left / 2].index < first)
+			slice.items += left / 2;
+	cells_advance(&slice, cells, first, count);
+	return slice;
+}
+
+bool cells_counts_differ(const cells_t *a, const cells_t *b)
+{
+	for (size_t i = 0, j = 0;; i++, j++) {
+		while (i < a->count && cell_is_detail(a->items[i].cpu))
+			i++;
+		while (j < b->count && cell_is_detail(b->items[j].cpu))
+			j++;
+		if (i == a->count || j == b->count)
+			return i < a->count || j < b->count;
+		if (compare_places(&a->items[i], &b->items[j]) ||
+		    !wide_is_zero(wide_subtract(a->items[i].sum, b->items[j].sum)))
+			return true;
+	}
+}
+
 int cells_subtract(cells_t *difference, const cells_t *now, const cells_t *baseline)
 {
 	size_t i = 0;

@@ -29,6 +29,13 @@ int cells_append_all(cells_t *to, const cells_t *from);
 void cells_keep(cells_t *cells, bool (*is_kept)(const struct cell *cell, const void *context),
 		const void *context);
 
+/* These borrow the normal cells of @count indices from @first on. The second only moves forward. */
+cells_t cells_slice(const cells_t *cells, uint32_t first, uint32_t count);
+void cells_advance(cells_t *slice, const cells_t *cells, uint32_t first, uint32_t count);
+
+/* Whether two normal arrays differ in more than their details. */
+bool cells_counts_differ(const cells_t *a, const cells_t *b);
+
 /* Appends @now less @baseline. Those two have to be normal, and then so is the difference. */
 int cells_subtract(cells_t *difference, const cells_t *now, const cells_t *baseline);
 

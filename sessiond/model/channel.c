@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "sessiond/model/declaration.h"
 #include "sessiond/model/name.h"
 #include "sessiond/model/registry.h"
 
@@ -46,6 +47,26 @@ int channel_require(const struct session *session, enum channel_type type, const
 			      "session '%s' has no %s map channel named '%.300s'", session->name,
 			      channel_type_name(type), name);
 	return 0;
+}
+
+bool channel_is_target(const struct channel *channel, const struct target *target)
+{
+	return target->channel_type == channel->config.type &&
+	       strcmp(target->channel, channel->name) == 0 &&
+	       strcmp(target->session, channel->session->name) == 0;
+}
+
+void channel_read_within(struct channel *channel, uint64_t delay)
+{
+	struct registry *registry = channel->session->registry;
+	uint64_t at;
+
+	if (delay == UINT64_MAX || __builtin_add_overflow(monotonic_ms_now(), delay, &at) ||
+	    at >= channel->room.read_at)
+		return;
+	channel->room.read_at = at;
+	if (registry->read_wanted)
+		registry->read_wanted(registry, at);
 }
 
 static enum resource resource_of(const struct channel_config *config)
@@ -120,6 +141,9 @@ int channel_create(struct session *session, const char *name, const struct chann
 	channel->name = memcpy(channel + 1, name, strlen(name) + 1);
 	channel->session = session;
 	channel->config = *config;
+	channel->room = (struct channel_room){ .read_at = UINT64_MAX,
+					       .expires_at = UINT64_MAX,
+					       .shortest_expiry = UINT64_MAX };
 	keys_init(&channel->keys, config->max_key_count, session->receipt.account);
 	quota_force(&channel->receipt, session->receipt.account, resource_of(config), 1);
 	CDS_INIT_LIST_HEAD(&channel->sources);
@@ -181,6 +205,7 @@ void channel_remove_source(struct source *source)
 	cells_clear(&source->carried);
 	quota_refund(&source->baseline_receipt);
 	slot_map_forget(&source->slot_map);
+	free(source->forgotten_slots.items);
 }
 
 void channel_touch(struct channel *channel)
@@ -201,6 +226,9 @@ void channel_forget_changes(struct channel *channel)
 {
 	cds_list_del(&channel->changes.link);
 	free(channel->changes.shared.items);
+	free(channel->changes.removed_keys.items);
+	free(channel->changes.removed_metrics.items);
+	free(channel->changes.removed_schemas.items);
 	channel->changes = (struct channel_changes){ 0 };
 	CDS_INIT_LIST_HEAD(&channel->changes.link);
 }
@@ -237,55 +265,45 @@ uint64_t channel_known_drops(const struct channel *channel)
 void channel_note_drops(struct channel *channel, const uint64_t *drops, bool about_to_reset)
 {
 	channel->drops_at_last_read = about_to_reset ? 0 : sum_drops(drops);
+	channel->had_negative_amounts = !about_to_reset && drops[DROP_NEGATIVE_AMOUNT];
 }
 
-/* For the journal, which has to have a metric before a plan that feeds it goes out. */
-static void touch_if_declared(struct channel *channel, uint64_t version_before)
+/* A series that was made from fields stays one, and so can still leave. */
+static int find_shared_key(struct channel *channel, const char *text, struct key **key)
 {
-	if (channel->keys.table.version != version_before)
-		channel_touch(channel);
-}
+	struct parsed_key parsed;
+	struct series_name name;
 
-int channel_declare_key(struct channel *channel, struct key *key, struct metric declared)
-{
-	struct metric_table *table = &channel->keys.table;
-	uint64_t version = table->version;
+	key_parse(&parsed, text);
 
-	/* A user can spell the key of a histogram's part, which says nothing of that histogram. */
-	if (key->part.type != PART_VALUE) {
-		key->has_fallen |= metric_kinds[declared.kind].can_fall;
-		return 0;
-	}
+	struct series *series = series_name_init(&name, &parsed.metric, parsed.values)
+					? keys_find_series(&channel->keys, &name)
+					: NULL;
 
-	int err = metric_table_declare(table, key->series->owner, &declared);
-
-	touch_if_declared(channel, version);
-	return err;
-}
-
-int channel_declare_schema(struct channel *channel, const struct metric *declared,
-			   struct schema schema)
-{
-	struct metric_table *table = &channel->keys.table;
-	uint64_t version = table->version;
-	int err = metric_table_declare_schema(table, declared, schema, channel->keys.limit);
-
-	touch_if_declared(channel, version);
-	return err;
+	*key = series ? series->keys : NULL;
+	return series ? 0 : keys_admit_fixed(&channel->keys, text, key);
 }
 
 int channel_add_shared(struct channel *channel, const char *text, int64_t amount,
-		       const struct action *action)
+		       const struct trigger *trigger, const struct action *action)
 {
-	struct key *key = keys_find(&channel->keys, text);
-	int err = key ? 0 : keys_admit_fixed(&channel->keys, text, &key);
+	struct key *key;
+	int err = declarations_review(channel) ?: find_shared_key(channel, text, &key);
 
 	/* The caller may count a drop instead. */
 	channel_touch(channel);
-	if (!err && action)
-		err = channel_declare_key(channel, key, action_metric(action, text));
+	if (!err && action) {
+		struct metric declared = action_metric(action, text);
+
+		err = declare_metric(channel, key->series->owner, &declared, trigger, action);
+	}
 	if (err)
 		return err;
+	/* Adding 0 only has the series exist. */
+	if (key_kind(key)->detail && amount) {
+		channel->keys.drop_reason = DROP_WRONG_FIELD_TYPE;
+		return -ENOSPC;
+	}
 	channel_add_to_key(channel, key, (struct value){ .number = amount });
 	if (amount < 0)
 		key_note_fall(key);

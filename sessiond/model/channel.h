@@ -30,6 +30,26 @@ struct channel_changes {
 	ARRAY(uint32_t) shared;    /* indices of keys, with repeats */
 	bool all_shared;
 	bool has_changed_sources;
+
+	/* By ID. */
+	ARRAY(uint64_t) removed_keys;
+	ARRAY(uint64_t) removed_metrics;
+	ARRAY(uint64_t) removed_schemas;
+};
+
+/* What the next read has to do for series that come and go, and when. Times are as in idle.h. */
+struct channel_room {
+	uint64_t read_at;      /* UINT64_MAX while no read is needed */
+	uint64_t expires_at;   /* no series does sooner */
+	uint64_t first_new_id; /* of the keys that no finished read has had */
+	bool wants_whole;      /* sums were not enough for the read that is under way */
+	bool may_collect;
+	bool needs_new_plans; /* although the rules are the same */
+
+	/* What its declarations come to. */
+	uint64_t reviewed_in; /* 1 + the version of the rules */
+	uint64_t shortest_expiry;
+	bool has_labels;
 };
 
 struct channel {
@@ -41,6 +61,7 @@ struct channel {
 	struct provenance provenance;
 	struct receipt receipt;
 	struct keys keys;
+	struct channel_room room;
 	struct cds_list_head sources;
 
 	/* Of its shared group, whose values are in the keys; or of its one kernel group. */
@@ -50,6 +71,7 @@ struct channel {
 	/* Apart from those still in its sources. */
 	uint64_t drops[DROP_REASON_COUNT];
 	uint64_t drops_at_last_read; /* with those, and for all reasons */
+	bool had_negative_amounts;   /* among those */
 	uint64_t unsent_resets;      /* each would be a gap if the daemon died now */
 
 	/* Lets a reader tell a clear from a value that fell. */
@@ -72,6 +94,12 @@ struct channel *channel_find(const struct session *session, enum channel_type ty
 struct channel *channel_find_id(const struct registry *registry, uint64_t id);
 int channel_require(const struct session *session, enum channel_type type, const char *name,
 		    struct channel **channel, struct refusal *refusal);
+
+/* For a trigger of its realm. */
+bool channel_is_target(const struct channel *channel, const struct target *target);
+
+/* Asks for a read of all its sources, at the latest in so many milliseconds; or in UINT64_MAX. */
+void channel_read_within(struct channel *channel, uint64_t delay);
 
 const char *channel_type_name(enum channel_type type);
 
@@ -97,11 +125,11 @@ void channel_add_to_key(struct channel *channel, struct key *key, struct value v
 uint64_t channel_known_drops(const struct channel *channel);
 void channel_note_drops(struct channel *channel, const uint64_t *drops, bool about_to_reset);
 
-/* What an action says of a fixed key's metric, or of one made from fields. 0 or -ENOMEM. */
-int channel_declare_key(struct channel *channel, struct key *key, struct metric declared);
-int channel_declare_schema(struct channel *channel, const struct metric *declared,
-			   struct schema schema);
+struct trigger;
 
-/* Adds to a key of the shared group; -ENOSPC if the map is full. @action may be NULL. */
+/*
+ * Adds to a key of the shared group, for an action or with NULL for a user. -ENOSPC if that cannot
+ * be done, for the drop_reason of its keys.
+ */
 int channel_add_shared(struct channel *channel, const char *text, int64_t amount,
-		       const struct action *action);
+		       const struct trigger *trigger, const struct action *action);

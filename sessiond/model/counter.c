@@ -6,6 +6,7 @@
 #include "base/scoped.h"
 #include "rules/key-template.h"
 #include "rules/pattern.h"
+#include "sessiond/model/declaration.h"
 #include "sessiond/model/registry.h"
 #include "sessiond/model/trigger.h"
 
@@ -183,7 +184,8 @@ static struct counter *find(struct channel *channel, const struct counter *draft
 }
 
 /* Each of a group's events has its own key, and so its own metric. Clocks count nanoseconds. */
-static int declare(const struct counter *counter, const struct action *action)
+static int declare(const struct counter *counter, const struct trigger *trigger,
+		   const struct action *action)
 {
 	int err = 0;
 
@@ -196,7 +198,8 @@ static int declare(const struct counter *counter, const struct action *action)
 		    (pattern_matches("*-clock", event) || pattern_matches("*-clock:*", event)))
 			metric.unit = "ns";
 		if (key)
-			err = channel_declare_key(counter->source.channel, key, metric);
+			err = declare_metric(counter->source.channel, key->series->owner, &metric,
+					     trigger, action);
 	}
 	return err;
 }
@@ -227,7 +230,7 @@ static int want(struct channel *channel, struct trigger *trigger, const struct a
 
 	if (counter) {
 		counter->wanted = true;
-		return declare(counter, action);
+		return declare(counter, trigger, action);
 	}
 	draft->wanted = true;
 	draft->from_exec = rule->from_exec;
@@ -236,7 +239,7 @@ static int want(struct channel *channel, struct trigger *trigger, const struct a
 	if (err)
 		return err;
 	note_takeover(channel, counter);
-	return declare(counter, action);
+	return declare(counter, trigger, action);
 }
 
 static int want_for_trigger(struct session *session, struct trigger *trigger)

@@ -4,10 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/digest.h"
 #include "base/nearest.h"
 #include "rules/filter/bind.h"
 #include "rules/key-template.h"
 #include "sessiond/model/counter.h"
+#include "sessiond/model/declaration.h"
+#include "sessiond/model/eviction.h"
 #include "sessiond/model/plan.h"
 #include "sessiond/model/registry.h"
 #include "sessiond/model/tracer.h"
@@ -28,6 +31,7 @@ struct explainer {
 	struct allowance allowance; /* of the whole request */
 	struct bad_field bad_fields[EXPLANATION_MAX_FINDINGS];
 	size_t bad_field_count;
+	const struct channel *full_channel; /* the last that has been reported */
 	int err;
 };
 
@@ -171,22 +175,142 @@ static struct channel *check_channel(struct explainer *explainer, const struct t
 	return NULL;
 }
 
+/* Enough to tell which label has the most values. */
+#define SAMPLED_SERIES 1024
+
+static size_t count_values(const struct keys *keys, const struct channel_metric *metric,
+			   size_t label)
+{
+	uint64_t digests[SAMPLED_SERIES];
+	size_t count = 0;
+	size_t distinct = 0;
+
+	for (size_t i = 0; i < keys->series.count && count < SAMPLED_SERIES; i++) {
+		const struct series *series = keys->series.items[i];
+		const char *value = series->values;
+
+		if (series->owner != metric || series->is_overflow)
+			continue;
+		for (size_t j = 0; j < label; j++)
+			value += strlen(value) + 1;
+		digests[count++] = digest_bytes(DIGEST_START, value, strlen(value));
+	}
+	array_sort_items(digests, count, sizeof(*digests), array_compare_uint64);
+	for (size_t i = 0; i < count; i++)
+		distinct += !i || digests[i] != digests[i - 1];
+	return distinct;
+}
+
+static const char *noisiest_label(const struct keys *keys, const struct channel_metric *metric)
+{
+	size_t noisiest = 0;
+	size_t most = 0;
+
+	for (size_t i = 0; metric->metric.label_count > 1 && i < metric->metric.label_count; i++) {
+		size_t count = count_values(keys, metric, i);
+
+		noisiest = count > most ? i : noisiest;
+		most = count > most ? count : most;
+	}
+	return metric->metric.labels[noisiest];
+}
+
+static void report_full_channel(struct explainer *explainer, const struct channel *channel)
+{
+	const struct keys *keys = &channel->keys;
+	const struct channel_metric *largest = NULL;
+	const char *user = "";
+
+	array_for_each (metric, &keys->table.metrics)
+		if ((*metric)->metric.label_count &&
+		    (*metric)->series_count > (largest ? largest->series_count : 0))
+			largest = *metric;
+	if (largest)
+		user = arena_printf(
+			explainer->arena, "; the metric '%s' has %u of them, by its label '%s'",
+			largest->metric.name, largest->series_count, noisiest_label(keys, largest));
+	report(explainer, FINDING_MAP_FULL,
+	       "the map of channel '%s' is full (%u series), so new ones overflow unless others "
+	       "make way%s",
+	       channel->name, keys->limit, user ?: "");
+	explainer->full_channel = channel;
+}
+
 static void check_room(struct explainer *explainer, const struct channel *channel,
-		       const struct action *action, const char *text)
+		       const struct channel_metric *metric, const struct action *action,
+		       const char *text)
 {
 	const struct keys *keys = &channel->keys;
 
-	if (!action_has_fixed_key(action)) {
-		if (keys->all.count >= keys->limit)
+	if (!action->label_count) {
+		if (keys->fixed_series_count >= keys->limit && !(metric && metric->plain) &&
+		    !keys_find(keys, text))
 			report(explainer, FINDING_MAP_FULL,
-			       "the map of channel '%s' is full (%u keys), so new keys are "
+			       "the map of channel '%s' is full (%u keys), so the key '%s' is "
 			       "dropped",
-			       channel->name, keys->limit);
-	} else if (keys->fixed.count == keys->limit && !keys_find(keys, text)) {
+			       channel->name, keys->limit, text);
+	} else if (metric && metric_is_at_maximum(metric)) {
 		report(explainer, FINDING_MAP_FULL,
-		       "the map of channel '%s' is full (%u keys), so the key '%s' is dropped",
-		       channel->name, keys->limit, text);
+		       "the metric '%s' has its maximum of %u series, by its label '%s', so new "
+		       "ones overflow unless others make way",
+		       text, metric->series_count, noisiest_label(keys, metric));
+	} else if (keys->series_count >= keys->limit && explainer->full_channel != channel) {
+		report_full_channel(explainer, channel);
 	}
+}
+
+static void check_form(struct explainer *explainer, const struct channel_metric *metric,
+		       const struct metric *declared)
+{
+	const struct trigger *older;
+
+	if (metric->form == metric_form(declared))
+		return;
+	cds_list_for_each_entry (older, &explainer->trigger->registry->triggers, link) {
+		if (older->id != metric->declarer.trigger_id)
+			continue;
+		if (declared->kind == METRIC_HISTOGRAM)
+			report(explainer, FINDING_OTHER_DECLARATION,
+			       "trigger '%s' gave the histogram '%s' other bounds first, so those "
+			       "are used",
+			       older->name, declared->name);
+		else
+			report(explainer, FINDING_OTHER_DECLARATION,
+			       "trigger '%s' gave the metric '%s' the kind '%s' first, so this "
+			       "action's events are dropped (give it another key)",
+			       older->name, declared->name, metric_kinds[metric->metric.kind].name);
+	}
+}
+
+/* @amount is NULL without an event. */
+static void check_metric(struct explainer *explainer, struct channel *channel,
+			 const struct action *action, const char *text,
+			 const struct operand *amount)
+{
+	struct declaration declaration;
+
+	if (declarations_review(channel))
+		explainer->err = -ENOMEM;
+	declaration_init(&declaration, action, text);
+
+	const struct channel_metric *metric =
+		metric_table_find(&channel->keys.table, &declaration.metric);
+
+	check_room(explainer, channel, metric, action, text);
+	if (metric && metric_is_fed(metric))
+		check_form(explainer, metric, &declaration.metric);
+	if (!amount || action->amount_type != AMOUNT_FIELD || action->is_gauge)
+		return;
+	if (channel->had_negative_amounts)
+		report(explainer, FINDING_NEGATIVE_AMOUNT,
+		       "channel '%s' has dropped amounts that a counter cannot take; if '%s' can "
+		       "be negative, add --gauge",
+		       channel->name, action->amount_field);
+	else if (field_types[amount->type].can_be_negative)
+		report(explainer, FINDING_NEGATIVE_AMOUNT,
+		       "field '%s' is signed, and a counter drops negative amounts; if they are to "
+		       "count, add --gauge",
+		       action->amount_field);
 }
 
 static void check_filter(struct explainer *explainer, const struct site *site)
@@ -212,8 +336,7 @@ static void check_site(struct explainer *explainer, const struct site *site, uns
 {
 	check_filter(explainer, site);
 	for_each_action (action, explainer->trigger) {
-		const struct channel *channel =
-			trigger_find_channel(explainer->trigger, &action->target);
+		struct channel *channel = trigger_find_channel(explainer->trigger, &action->target);
 		struct bound_action bound;
 
 		action_bind(action, site, &bound);
@@ -232,7 +355,7 @@ static void check_site(struct explainer *explainer, const struct site *site, uns
 			       "64 bits",
 			       channel->name);
 		else if (channel)
-			check_room(explainer, channel, action, bound.key);
+			check_metric(explainer, channel, action, bound.key, &bound.amount);
 	}
 }
 
@@ -375,8 +498,8 @@ static void check_counters(struct explainer *explainer, struct channel *channel,
 		for (uint32_t slot = 0; slot < counter->spelling->count; slot++) {
 			const struct counter_member *member = counter_member_at(counter, slot);
 
-			if (member && !member->key && *member->key_text)
-				check_room(explainer, channel, action, member->key_text);
+			if (member && *member->key_text)
+				check_metric(explainer, channel, action, member->key_text, NULL);
 		}
 	}
 }
@@ -414,7 +537,7 @@ static void check_action(struct explainer *explainer, const struct action *actio
 	else if (trigger_has_traced_rule(trigger))
 		check_tracer(explainer, tracer_find(channel));
 	else if (key_template_expand(action->key_template, "", key))
-		check_room(explainer, channel, action, key);
+		check_metric(explainer, channel, action, key, NULL);
 }
 
 int explain(const struct trigger *trigger, struct arena *arena, const struct allowance *allowance,

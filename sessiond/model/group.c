@@ -8,6 +8,7 @@
 
 #include "base/scoped.h"
 #include "sessiond/model/channel.h"
+#include "sessiond/model/idle.h"
 #include "sessiond/model/process.h"
 #include "sessiond/model/registry.h"
 
@@ -180,7 +181,11 @@ int group_get(struct channel *channel, struct process *process, struct group **g
 
 	*group = find(channel, process, bits);
 	*created = !*group;
-	return *group ? 0 : create(channel, process, bits, group);
+
+	int err = *group ? 0 : create(channel, process, bits, group);
+
+	idle_watch(channel);
+	return err;
 }
 
 void group_free(struct group *group)

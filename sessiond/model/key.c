@@ -7,14 +7,12 @@
 #include "base/scoped.h"
 #include "proto/segment.h"
 
-static int compare_texts(const void *a, const void *b)
-{
-	return strcmp(((const struct key *)a)->text, ((const struct key *)b)->text);
-}
+/* Bounds what a program that makes up its own records can add to one series. */
+#define LIMIT_SERIES_KEYS (2 * LIMIT_BUCKETS)
 
 void keys_init(struct keys *keys, uint32_t limit, struct account *account)
 {
-	*keys = (struct keys){ .limit = limit, .by_text.compare = compare_texts };
+	*keys = (struct keys){ .limit = limit };
 	metric_table_init(&keys->table, account);
 }
 
@@ -29,15 +27,44 @@ void keys_destroy(struct keys *keys)
 {
 	quota_refund(&keys->receipt);
 	quota_refund(&keys->journal_receipt);
-	index_destroy(&keys->by_text, key_free);
-	free(keys->all.items);
+	hash_index_destroy(&keys->by_text);
+	array_destroy(&keys->all, key_free);
+	array_destroy(&keys->series, free);
 	free(keys->fixed.items);
 	metric_table_destroy(&keys->table);
 }
 
+/* NULL after the last. */
+static struct series *next_spelled(const struct keys *keys, struct hash_search *search,
+				   const char *text, size_t length)
+{
+	for (uint32_t index; (index = hash_index_next(&keys->by_text, search)) != NO_POSITION;) {
+		struct series *series = keys->series.items[index];
+
+		if (!series->is_leaving && series->keys->series_length == length &&
+		    memcmp(series->keys->text, text, length) == 0)
+			return series;
+	}
+	return NULL;
+}
+
+static struct key *find_spelled(const struct keys *keys, const char *text, size_t series_length)
+{
+	struct hash_search search = hash_index_search(&keys->by_text, text, series_length);
+
+	for (struct series *series; (series = next_spelled(keys, &search, text, series_length));)
+		for (struct key *key = series->keys; key; key = key->next)
+			if (strcmp(key->text, text) == 0)
+				return key;
+	return NULL;
+}
+
 struct key *keys_find(const struct keys *keys, const char *text)
 {
-	return index_find(&keys->by_text, &(struct key){ .text = text });
+	const char *part = strrchr(text, '[');
+	struct key *key = part ? find_spelled(keys, text, part - text) : NULL;
+
+	return key ?: find_spelled(keys, text, strlen(text));
 }
 
 struct key *keys_find_slot(const struct keys *keys, uint32_t slot)
@@ -47,120 +74,334 @@ struct key *keys_find_slot(const struct keys *keys, uint32_t slot)
 	return position < keys->fixed.count ? keys->fixed.items[position] : NULL;
 }
 
-static uint64_t journal_bytes(const char *text)
+uint32_t keys_find_id(const struct keys *keys, uint64_t id)
 {
-	return JOURNAL_BYTES_PER_KEY + strlen(text);
+	uint32_t low = 0;
+
+	for (uint32_t high = keys->all.count; low < high;) {
+		uint32_t middle = low + (high - low) / 2;
+
+		if (keys->all.items[middle]->id < id)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
 }
 
-static bool has_room(struct keys *keys, bool is_full, size_t new_count, uint64_t bytes)
+bool series_name_init(struct series_name *name, const struct metric *metric, const char *values)
+{
+	static const char empty_values[LIMIT_LABELS];
+
+	name->metric = metric;
+	name->values = values ?: empty_values;
+	name->is_overflow = !values;
+	name->length = values ? key_spell_series(name->text, metric, values)
+			      : key_spell_overflow(name->text, metric);
+	return !values || name->length <= LIMIT_KEY_LENGTH;
+}
+
+struct series *keys_find_series(const struct keys *keys, const struct series_name *name)
+{
+	struct hash_search search = hash_index_search(&keys->by_text, name->text, name->length);
+	struct series *series;
+
+	do
+		series = next_spelled(keys, &search, name->text, name->length);
+	while (series && (series->is_overflow != name->is_overflow ||
+			  metric_compare(&series->owner->metric, name->metric)));
+	return series;
+}
+
+static uint64_t journal_bytes(size_t length)
+{
+	return JOURNAL_BYTES_PER_KEY + length;
+}
+
+static int check_quotas(const struct keys *keys, size_t count, size_t length)
 {
 	struct account *account = keys->table.account;
 
-	if (!is_full && (!new_count || (!quota_check(account, RESOURCE_KEYS, new_count) &&
-					!quota_check(account, RESOURCE_JOURNAL, bytes))))
-		return true;
-	keys->drop_reason = is_full ? DROP_MAP_FULL : DROP_QUOTA;
-	return false;
+	return quota_check(account, RESOURCE_KEYS, count)
+		       ?: quota_check(account, RESOURCE_JOURNAL, count * journal_bytes(length));
 }
 
-/* @like has the part and its spelling. NULL if memory runs out. */
-static struct key *add_key(struct keys *keys, const struct metric *metric, const char *values,
-			   struct key like)
+static void update_charge(struct keys *keys)
 {
-	struct channel_metric *owner = metric_table_get(&keys->table, metric);
-	size_t size = strlen(like.text) + 1;
-	AUTO_FREE struct key *key = malloc(sizeof(*key) + size);
-
-	if (!owner || !key || !array_reserve(&keys->all, 1))
-		return NULL;
-	*key = like;
-	key->index = keys->all.count;
-	key->text = memcpy(key + 1, like.text, size);
-	key->series = metric_table_get_series(&keys->table, owner, values);
-	if (!key->series || !index_add(&keys->by_text, key))
-		return NULL;
-	quota_force(&keys->receipt, keys->table.account, RESOURCE_KEYS, 1);
+	quota_refund(&keys->receipt);
+	quota_refund(&keys->journal_receipt);
+	quota_force(&keys->receipt, keys->table.account, RESOURCE_KEYS,
+		    keys->all.count - keys->leaving_count);
 	quota_force(&keys->journal_receipt, keys->table.account, RESOURCE_JOURNAL,
-		    journal_bytes(key->text));
-	return keys->all.items[keys->all.count++] = TAKE(key);
+		    keys->journal_bytes);
+}
+
+/* @spelling begins with the series, which has @length bytes. NULL if memory runs out. */
+static struct key *add_key(struct keys *keys, struct series *series, const char *spelling,
+			   size_t length, struct key_part part)
+{
+	char text[KEY_SIZE];
+
+	key_spell_part(memcpy(text, spelling, length), length, part);
+
+	size_t size = strlen(text) + 1;
+	struct key *key = array_reserve(&keys->all, 1) ? malloc(sizeof(*key) + size) : NULL;
+	struct key **link = &series->keys;
+
+	if (!key)
+		return NULL;
+	*key = (struct key){ .series = series,
+			     .id = keys->next_id++,
+			     .part = part,
+			     .series_length = length,
+			     .index = keys->all.count };
+	key->text = memcpy(key + 1, text, size);
+	while (*link)
+		link = &(*link)->next;
+	*link = keys->all.items[keys->all.count++] = key;
+	if (part.type == PART_COUNT)
+		series->count = key;
+	keys->journal_bytes += journal_bytes(size - 1);
+	update_charge(keys);
+	return key;
+}
+
+/* With its first key. NULL if memory runs out. */
+static struct series *add_series(struct keys *keys, const struct series_name *name,
+				 struct key_part part)
+{
+	struct channel_metric *owner = metric_table_get(&keys->table, name->metric);
+	size_t size = label_values_size(name->metric, name->values);
+	AUTO_FREE struct series *series = malloc(sizeof(*series) + size);
+
+	if (!owner || !series || !array_reserve(&keys->series, 1) ||
+	    !hash_index_reserve(&keys->by_text))
+		return NULL;
+	*series = (struct series){ owner, .index = keys->series.count,
+				   .is_overflow = name->is_overflow };
+	series->values = memcpy(series + 1, name->values, size);
+	if (!add_key(keys, series, name->text, name->length, part))
+		return NULL;
+	hash_index_add(&keys->by_text, name->text, name->length, series->index);
+	if (series->is_overflow)
+		owner->overflow = series;
+	else if (!owner->metric.label_count)
+		owner->plain = series;
+	owner->series_count += !series->is_overflow;
+	keys->series_count += !series->is_overflow;
+	return keys->series.items[keys->series.count++] = TAKE(series);
+}
+
+/* A histogram's count and sum get their IDs before its first bucket. */
+int keys_add_series(struct keys *keys, const struct series_name *name, struct series **series)
+{
+	bool has_value = metric_has_part(name->metric, PART_VALUE);
+	int err = name->is_overflow ? 0 : check_quotas(keys, has_value ? 1 : 3, name->length);
+
+	if (err)
+		return err;
+	*series = add_series(keys, name,
+			     (struct key_part){ .type = has_value ? PART_VALUE : PART_COUNT });
+	if (!*series || (!has_value && !add_key(keys, *series, name->text, name->length,
+						(struct key_part){ .type = PART_SUM })))
+		return -ENOMEM;
+	return 0;
+}
+
+static bool is_same_part(const struct key_part *a, const struct key_part *b)
+{
+	if (a->type != b->type || a->has_real_bounds != b->has_real_bounds)
+		return false;
+	return a->has_real_bounds ? a->above == b->above && a->up_to == b->up_to
+				  : a->lowest == b->lowest && a->highest == b->highest;
+}
+
+static struct key *find_part(const struct series *series, struct key_part part, size_t *others)
+{
+	struct key *key = series->keys;
+
+	for (*others = 0; key && (key->is_leaving || !is_same_part(&key->part, &part)); ++*others)
+		key = key->next;
+	return key;
+}
+
+int keys_get_part(struct keys *keys, struct series *series, struct key_part part, struct key **key)
+{
+	const struct key *first = series->keys;
+	size_t others;
+
+	*key = find_part(series, part, &others);
+	if (*key)
+		return 0;
+	if (others >= LIMIT_SERIES_KEYS ||
+	    (!series->is_overflow && check_quotas(keys, 1, first->series_length)))
+		return -EDQUOT;
+	*key = add_key(keys, series, first->text, first->series_length, part);
+	return *key ? 0 : -ENOMEM;
 }
 
 int keys_restore(struct keys *keys, const struct metric *metric, const char *values,
 		 struct key_part part, struct key **key)
 {
-	char text[KEY_SIZE];
-	size_t length = key_spell_series(text, metric, values);
+	struct series_name name;
+	size_t others;
 
-	if (length > LIMIT_KEY_LENGTH || (unsigned int)part.type >= SERIES_PART_COUNT ||
-	    !metric_has_part(metric, part.type))
+	if (!series_name_init(&name, metric, values) || (!values && !metric->label_count) ||
+	    (unsigned int)part.type >= SERIES_PART_COUNT || !metric_has_part(metric, part.type) ||
+	    (part.type != PART_BUCKET && (part.lowest || part.highest || part.has_real_bounds)))
 		return -EBADMSG;
-	key_spell_part(text, length, part);
-	if (keys_find(keys, text))
+
+	struct series *series = keys_find_series(keys, &name);
+
+	if (series && find_part(series, part, &others))
 		return -EBADMSG;
-	*key = add_key(keys, metric, values,
-		       (struct key){ .part = part, .text = text, .series_length = length });
+	if (series) {
+		*key = add_key(keys, series, name.text, name.length, part);
+	} else {
+		series = add_series(keys, &name, part);
+		*key = series ? series->keys : NULL;
+	}
 	return *key ? 0 : -ENOMEM;
+}
+
+void keys_set_fixed(struct keys *keys, struct series *series, bool is_fixed)
+{
+	for (const struct key *key = series->keys; key; key = key->next)
+		is_fixed |= key->slot != 0;
+	keys->fixed_series_count += is_fixed - series->is_fixed;
+	series->is_fixed = is_fixed;
+}
+
+int keys_give_slot(struct keys *keys, struct key *key)
+{
+	if (key->slot)
+		return 0;
+	if (keys->fixed.count == keys->limit || key->series->is_overflow)
+		return -EBADMSG;
+	if (!array_append(&keys->fixed, key))
+		return -ENOMEM;
+	key->slot = SEGMENT_FIRST_FIXED_SLOT + keys->fixed.count - 1;
+	keys_set_fixed(keys, key->series, true);
+	return 0;
+}
+
+static int admit_fixed_series(struct keys *keys, const struct metric *metric, const char *values,
+			      struct series **series)
+{
+	struct series_name name;
+
+	if (!series_name_init(&name, metric, values))
+		return -ENAMETOOLONG;
+	*series = keys_find_series(keys, &name);
+	if (*series && (*series)->is_fixed)
+		return 0;
+
+	bool is_full = keys->fixed_series_count >= keys->limit;
+	int err = is_full || *series ? 0 : keys_add_series(keys, &name, series);
+
+	if (is_full || err == -EDQUOT) {
+		keys->drop_reason = is_full ? DROP_MAP_FULL : DROP_QUOTA;
+		return -ENOSPC;
+	}
+	if (!err)
+		keys_set_fixed(keys, *series, true);
+	return err;
 }
 
 int keys_admit_fixed(struct keys *keys, const char *text, struct key **key)
 {
 	struct parsed_key parsed;
+	struct series *series;
 
-	*key = keys_find(keys, text);
-	if (*key && (*key)->slot)
-		return 0;
-	if (!has_room(keys, keys->fixed.count == keys->limit, !*key, journal_bytes(text)))
-		return -ENOSPC;
-	if (!array_reserve(&keys->fixed, 1))
-		return -ENOMEM;
-	if (!*key) {
-		key_parse(&parsed, text);
-		*key = add_key(keys, &parsed.metric, parsed.values,
-			       (struct key){ .text = text, .series_length = strlen(text) });
-	}
-	if (!*key)
-		return -ENOMEM;
-	(*key)->slot = SEGMENT_FIRST_FIXED_SLOT + keys->fixed.count;
-	keys->fixed.items[keys->fixed.count++] = *key;
-	return 0;
+	key_parse(&parsed, text);
+
+	int err = admit_fixed_series(keys, &parsed.metric, parsed.values, &series);
+
+	*key = err ? NULL : series->keys;
+	return err ?: keys_give_slot(keys, *key);
 }
 
-int keys_admit_series(struct keys *keys, const struct metric *metric, const char *values,
-		      struct key_part bucket, struct key *admitted[SERIES_PART_COUNT])
+int keys_admit_plain(struct keys *keys, const struct metric *metric)
 {
-	char texts[SERIES_PART_COUNT][KEY_SIZE];
-	struct key missing[SERIES_PART_COUNT];
-	size_t length = key_spell_series(texts[0], metric, values);
-	size_t count = 0;
-	uint64_t bytes = 0;
+	struct series *series;
 
-	if (length > LIMIT_KEY_LENGTH)
-		return -ENAMETOOLONG;
-	/* A histogram's count and sum get their indices before its first bucket. */
-	for (enum series_part type = SERIES_PART_COUNT; type-- > 0;) {
-		struct key_part part =
-			type == PART_BUCKET ? bucket : (struct key_part){ type, 0, 0 };
-		char *text = texts[count];
+	return admit_fixed_series(keys, metric, "", &series);
+}
 
-		admitted[type] = NULL;
-		if (!metric_has_part(metric, type))
-			continue;
-		key_spell_part(memmove(text, texts[0], length), length, part);
-		admitted[type] = keys_find(keys, text);
-		if (admitted[type])
-			continue;
-		missing[count++] =
-			(struct key){ .part = part, .text = text, .series_length = length };
-		bytes += journal_bytes(text);
+void keys_dismiss(struct keys *keys, struct key *key)
+{
+	struct series *series = key->series;
+	struct channel_metric *owner = series->owner;
+	bool is_last = true;
+
+	if (key->is_leaving)
+		return;
+	key->is_leaving = true;
+	keys->leaving_count++;
+	keys->journal_bytes -= journal_bytes(strlen(key->text));
+	for (key = series->keys; key && is_last; key = key->next)
+		is_last = key->is_leaving;
+	if (is_last) {
+		series->is_leaving = true;
+		keys_set_fixed(keys, series, false);
+		owner->overflow = owner->overflow == series ? NULL : owner->overflow;
+		owner->plain = owner->plain == series ? NULL : owner->plain;
+		owner->series_count -= !series->is_overflow;
+		keys->series_count -= !series->is_overflow;
 	}
-	if (count && !has_room(keys, keys->all.count + count > keys->limit, count, bytes))
-		return -ENOSPC;
-	for (size_t i = 0; i < count; i++) {
-		admitted[missing[i].part.type] = add_key(keys, metric, values, missing[i]);
-		if (!admitted[missing[i].part.type])
-			return -ENOMEM;
+	update_charge(keys);
+}
+
+void keys_dismiss_series(struct keys *keys, struct series *series)
+{
+	for (struct key *key = series->keys; key; key = key->next)
+		keys_dismiss(keys, key);
+}
+
+static void unlink_key(struct key *key)
+{
+	struct key **link = &key->series->keys;
+
+	while (*link != key)
+		link = &(*link)->next;
+	*link = key->next;
+	if (key->series->count == key)
+		key->series->count = NULL;
+}
+
+void keys_remove_dismissed(struct keys *keys, uint32_t *moved)
+{
+	size_t kept = 0;
+
+	array_for_each (each, &keys->all) {
+		struct key *key = *each;
+
+		*moved++ = key->is_leaving ? NO_POSITION : kept;
+		if (key->is_leaving) {
+			unlink_key(key);
+			key_free(key);
+		} else {
+			key->index = kept;
+			keys->all.items[kept++] = key;
+		}
 	}
-	return 0;
+	keys->all.count = kept;
+	kept = 0;
+	array_for_each (each, &keys->series) {
+		struct series *series = *each;
+
+		moved[series->index] = series->is_leaving ? NO_POSITION : kept;
+		if (series->is_leaving) {
+			free(series);
+		} else {
+			series->index = kept;
+			keys->series.items[kept++] = series;
+		}
+	}
+	keys->series.count = kept;
+	hash_index_move(&keys->by_text, moved);
+	keys->leaving_count = 0;
+	keys->removals++;
 }
 
 void key_note_fall(struct key *key)

@@ -1,10 +1,11 @@
 /*
- * A channel's keys. A key is one number that readers see: a series, or one part of it
- * (rules/key.h). It keeps its index while its channel lives, since readers cache indices. No two
- * keys are spelled alike, so where two metrics could spell one, it is the first's.
+ * A channel's series, and their keys. A key is one number that readers see: a series, or one part
+ * of it (rules/key.h). Its ID never comes to mean another key. Its index is its position among the
+ * keys, which are in the order of their IDs, and so falls when an older one leaves.
  *
- * Fixed keys, which need no field, are admitted while there are fewer than the limit of *them*, so
- * no noisy field can crowd them out. Keys from fields get whatever room all keys together leave.
+ * A fixed series needs no field, and stays. It is admitted while there are fewer than the limit of
+ * *them*, so no noisy field can crowd it out. admission.h says which others come, and eviction.h
+ * which go.
  */
 #pragma once
 
@@ -12,7 +13,7 @@
 #include <stdint.h>
 
 #include "base/array.h"
-#include "base/index.h"
+#include "base/hash-index.h"
 #include "proto/fixed-limits.h"
 #include "proto/segment.h"
 #include "rules/key.h"
@@ -27,15 +28,32 @@ struct key_times {
 	uint64_t estimate; /* of the total, had they run all the time */
 };
 
+struct series {
+	struct channel_metric *owner;
+	struct key *keys;  /* the oldest, from which the others follow */
+	struct key *count; /* of a histogram */
+	const char *values;
+	uint64_t changed_at; /* when a read last found it changed, in milliseconds; or 0 */
+	uint32_t index;
+	bool is_overflow;
+	bool is_fixed;
+	bool is_cleared; /* and has not changed since */
+	bool is_leaving;
+};
+
 struct key {
 	struct series *series;
+	struct key *next; /* of its series */
+	uint64_t id;
+	uint64_t seen; /* a digest of its total, if it `is_seen` by a read */
+	bool is_seen;
+	bool is_leaving;
 	struct key_part part;
 	const char *text;
 	uint32_t series_length; /* of the text, up to the part */
 	uint32_t index;
 	uint32_t slot;          /* 0 unless it is fixed */
 	bool has_fallen;        /* a negative amount has fed it, whatever its metric's kind */
-	struct key *count;      /* of its histogram, once it has been fed as a bucket */
 	struct value shared;    /* its value in the shared group */
 	cells_t shared_details; /* and its details there: normal, and all with the index 0 */
 
@@ -47,11 +65,21 @@ struct key {
 
 struct keys {
 	uint32_t limit;
-	ARRAY(struct key *) all;   /* by index */
-	ARRAY(struct key *) fixed; /* by slot, less SEGMENT_FIRST_FIXED_SLOT */
-	struct index by_text;
+	ARRAY(struct key *) all;       /* by index */
+	ARRAY(struct key *) fixed;     /* by slot, less SEGMENT_FIRST_FIXED_SLOT */
+	ARRAY(struct series *) series; /* by index */
+	struct hash_index by_text;     /* of the series, by their spelling */
+	uint64_t next_id;
+	uint64_t removals; /* moves whenever indices do */
+
+	/* Neither has overflow series, or those that are leaving. */
+	uint32_t series_count;
+	uint32_t fixed_series_count;
+	uint32_t leaving_count; /* of keys */
+
 	struct metric_table table;
 
+	uint64_t journal_bytes;
 	struct receipt receipt;
 	struct receipt journal_receipt;
 	enum drop_reason drop_reason; /* why the latest key was refused: a full map, or a quota */
@@ -65,22 +93,59 @@ static inline uint32_t keys_first_field_slot(const struct keys *keys)
 	return SEGMENT_FIRST_FIXED_SLOT + keys->limit;
 }
 
+/* Two metrics can spell one key, as when a user types a histogram's. This gives either. */
 struct key *keys_find(const struct keys *keys, const char *text);
 struct key *keys_find_slot(const struct keys *keys, uint32_t slot);
 
-/* These two find or add; -ENOSPC means no room, for drop_reason. A user typed @text. */
-int keys_admit_fixed(struct keys *keys, const char *text, struct key **key);
+/* The index of the first key whose ID is at least @id. */
+uint32_t keys_find_id(const struct keys *keys, uint64_t id);
+
+/* A series that a channel may or may not have. It borrows its metric and its values. */
+struct series_name {
+	const struct metric *metric;
+	const char *values;
+	bool is_overflow;
+	size_t length;
+	char text[KEY_SIZE];
+};
+
+/* Without @values, the metric's overflow series. False if it is too long to be spelled. */
+bool series_name_init(struct series_name *name, const struct metric *metric, const char *values);
+
+struct series *keys_find_series(const struct keys *keys, const struct series_name *name);
 
 /*
- * Admits all the keys that a record of this series feeds, or none, and gives them by part. @bucket
- * is the record's, if the metric has buckets. -ENAMETOOLONG if the series cannot be spelled.
+ * The first adds a series whatever the channel's limit, with all its keys but the buckets. The
+ * second finds or adds a key of one. -EDQUOT at the owner's limits, but for an overflow series.
  */
-int keys_admit_series(struct keys *keys, const struct metric *metric, const char *values,
-		      struct key_part bucket, struct key *admitted[SERIES_PART_COUNT]);
+int keys_add_series(struct keys *keys, const struct series_name *name, struct series **series);
+int keys_get_part(struct keys *keys, struct series *series, struct key_part part, struct key **key);
 
-/* For the journal: adds a key whatever the limit. -EBADMSG if there can be no such key. */
+/*
+ * These two find or add; -ENOSPC means no room, for drop_reason. The channel may then have more
+ * series than its limit, until it is next read. The first is for a @text that a user typed, and
+ * gives it a slot. The second is for a metric that has no labels, and yet is counted in records.
+ */
+int keys_admit_fixed(struct keys *keys, const char *text, struct key **key);
+int keys_admit_plain(struct keys *keys, const struct metric *metric);
+
+/* One that has a slot stays fixed. */
+void keys_set_fixed(struct keys *keys, struct series *series, bool is_fixed);
+
+/* For the journal: these ask no limit. -EBADMSG if there can be no such key, or slot. */
 int keys_restore(struct keys *keys, const struct metric *metric, const char *values,
 		 struct key_part part, struct key **key);
+int keys_give_slot(struct keys *keys, struct key *key);
+
+/* These mark what is to leave, which frees its room at once. A series takes its keys along. */
+void keys_dismiss(struct keys *keys, struct key *key);
+void keys_dismiss_series(struct keys *keys, struct series *series);
+
+/*
+ * Frees what is marked. @moved has room for an index for each key and then for each series, and
+ * gets each key's new one, or NO_POSITION.
+ */
+void keys_remove_dismissed(struct keys *keys, uint32_t *moved);
 
 static inline const struct metric *key_metric(const struct key *key)
 {

@@ -18,17 +18,6 @@ static int compare_metrics(const void *a, const void *b)
 			      &((const struct channel_metric *)b)->metric);
 }
 
-static int compare_series(const void *left, const void *right)
-{
-	const struct series *a = left;
-	const struct series *b = right;
-	size_t size = label_values_size(&a->owner->metric, a->values);
-
-	return COMPARE(a->owner->index, b->owner->index)
-		       ?: COMPARE(size, label_values_size(&b->owner->metric, b->values))
-		       ?: memcmp(a->values, b->values, size);
-}
-
 static int compare_schemas(const void *a, const void *b)
 {
 	return COMPARE(((const struct schema *)a)->id, ((const struct schema *)b)->id);
@@ -37,27 +26,22 @@ static int compare_schemas(const void *a, const void *b)
 void metric_table_init(struct metric_table *table, struct account *account)
 {
 	*table = (struct metric_table){ .metric_index.compare = compare_metrics,
-					.series_index.compare = compare_series,
 					.schema_index.compare = compare_schemas,
 					.account = account };
+}
+
+static void metric_free(struct channel_metric *metric)
+{
+	free(metric->details);
+	free(metric);
 }
 
 void metric_table_destroy(struct metric_table *table)
 {
 	index_clear(&table->metric_index);
-	index_clear(&table->series_index);
 	index_clear(&table->schema_index);
-	array_for_each (metric, &table->metrics) {
-		free((*metric)->details);
-		free(*metric);
-	}
-	array_for_each (series, &table->series)
-		free(*series);
-	array_for_each (schema, &table->schemas)
-		free(*schema);
-	free(table->metrics.items);
-	free(table->series.items);
-	free(table->schemas.items);
+	array_destroy(&table->metrics, metric_free);
+	array_destroy(&table->schemas, free);
 	quota_refund(&table->memory_receipt);
 	quota_refund(&table->journal_receipt);
 }
@@ -80,10 +64,27 @@ static const char *store(char **end, const char *text)
 	return copy;
 }
 
+struct channel_metric *metric_table_find(const struct metric_table *table,
+					 const struct metric *like)
+{
+	return index_find(&table->metric_index, &(struct channel_metric){ .metric = *like });
+}
+
+static int compare_with_id(const void *id, const void *metric)
+{
+	return COMPARE(*(const uint64_t *)id, (*(struct channel_metric *const *)metric)->id);
+}
+
+struct channel_metric *metric_table_find_id(const struct metric_table *table, uint64_t id)
+{
+	struct channel_metric **found = array_find(&table->metrics, &id, compare_with_id);
+
+	return found ? *found : NULL;
+}
+
 struct channel_metric *metric_table_get(struct metric_table *table, const struct metric *like)
 {
-	struct channel_metric *found =
-		index_find(&table->metric_index, &(struct channel_metric){ .metric = *like });
+	struct channel_metric *found = metric_table_find(table, like);
 	AUTO_FREE struct channel_metric *new =
 		found ? NULL : malloc(sizeof(*new) + names_size(like));
 
@@ -94,8 +95,9 @@ struct channel_metric *metric_table_get(struct metric_table *table, const struct
 	char *end = (char *)(labels + like->label_count);
 
 	*new = (struct channel_metric){ metric_named(store(&end, like->name)),
-					.index = table->metrics.count };
+					.id = table->next_id++, .index = table->metrics.count };
 	new->metric.kind = like->kind;
+	new->form = metric_form(&new->metric);
 	new->metric.labels = labels;
 	new->metric.label_count = like->label_count;
 	for (size_t i = 0; i < like->label_count; i++)
@@ -103,26 +105,6 @@ struct channel_metric *metric_table_get(struct metric_table *table, const struct
 	if (!array_reserve(&table->metrics, 1) || !index_add(&table->metric_index, new))
 		return NULL;
 	return table->metrics.items[table->metrics.count++] = TAKE(new);
-}
-
-struct series *metric_table_get_series(struct metric_table *table, struct channel_metric *metric,
-				       const char *values)
-{
-	struct series like = { metric, table->series.count, values };
-	size_t size = label_values_size(&metric->metric, values);
-	bool has_one_key = metric_has_part(&metric->metric, PART_VALUE);
-	struct series *found = has_one_key ? NULL : index_find(&table->series_index, &like);
-	AUTO_FREE struct series *new = found ? NULL : malloc(sizeof(*new) + size);
-
-	if (!new)
-		return found;
-	*new = like;
-	new->values = memcpy(new + 1, values, size);
-	if (!array_reserve(&table->series, 1) ||
-	    (!has_one_key && !index_add(&table->series_index, new)))
-		return NULL;
-	metric->series_count++;
-	return table->series.items[table->series.count++] = TAKE(new);
 }
 
 static bool has_room(const struct metric_table *table, uint64_t bytes)
@@ -142,16 +124,28 @@ static void set_charge(struct metric_table *table, uint64_t bytes)
 
 static size_t details_size(const struct metric *metric)
 {
-	return metric->bound_count * BOUND_BYTES + strlen(metric->unit) +
-	       strlen(metric->description);
+	return (metric->bound_count + metric->real_bound_count) * BOUND_BYTES +
+	       strlen(metric->unit) + strlen(metric->description);
+}
+
+static size_t schema_size(const struct metric *metric)
+{
+	return SCHEMA_BYTES + names_size(metric);
 }
 
 static bool have_same_details(const struct metric *a, const struct metric *b)
 {
 	return a->kind == b->kind && strcmp(a->unit, b->unit) == 0 &&
-	       strcmp(a->description, b->description) == 0 && a->bound_count == b->bound_count &&
-	       (!a->bound_count ||
-		memcmp(a->bounds, b->bounds, a->bound_count * sizeof(*a->bounds)) == 0);
+	       strcmp(a->description, b->description) == 0 && metric_form(a) == metric_form(b) &&
+	       a->max_series == b->max_series && a->expire_after == b->expire_after;
+}
+
+bool metric_table_can_set(const struct metric_table *table, const struct channel_metric *metric,
+			  const struct metric *details)
+{
+	size_t size = details_size(&metric->metric);
+
+	return details_size(details) <= size || has_room(table, details_size(details) - size);
 }
 
 int metric_table_set(struct metric_table *table, struct channel_metric *metric,
@@ -167,78 +161,40 @@ int metric_table_set(struct metric_table *table, struct channel_metric *metric,
 	if (!bounds)
 		return -ENOMEM;
 
-	char *end = (char *)(bounds + details->bound_count);
+	double *real_bounds = (double *)(bounds + details->bound_count);
+	char *end = (char *)(real_bounds + details->real_bound_count);
 
 	set_charge(table, table->declared_bytes - details_size(own) + details_size(details));
 	for (size_t i = 0; i < details->bound_count; i++)
 		bounds[i] = details->bounds[i];
+	for (size_t i = 0; i < details->real_bound_count; i++)
+		real_bounds[i] = details->real_bounds[i];
 	own->kind = details->kind;
 	own->bounds = bounds;
 	own->bound_count = details->bound_count;
+	own->real_bounds = real_bounds;
+	own->real_bound_count = details->real_bound_count;
 	own->unit = store(&end, details->unit);
 	own->description = store(&end, details->description);
+	own->max_series = details->max_series;
+	own->expire_after = details->expire_after;
+	metric->form = metric_form(own);
 	free(metric->details);
 	metric->details = bounds;
-	metric->changed_in = ++table->version;
+	metric_table_touch(table, metric);
 	return 0;
 }
 
-/* Leaves @metric the bounds that @other has too, in @common if they are not just the default. */
-static void intersect_bounds(struct metric *metric, const struct metric *other, int64_t *common)
-{
-	size_t count;
-	size_t other_count;
-	const int64_t *bounds = metric_bounds(metric, &count);
-	const int64_t *others = metric_bounds(other, &other_count);
-	size_t kept = 0;
-
-	if (bounds == others)
-		return;
-	for (size_t i = 0, j = 0; i < count && j < other_count;) {
-		int order = COMPARE(bounds[i], others[j]);
-
-		if (!order)
-			common[kept++] = bounds[i];
-		i += order <= 0;
-		j += order >= 0;
-	}
-	/* One bucket for everything, since no bounds at all would mean the default ones. */
-	if (!kept)
-		common[kept++] = INT64_MAX;
-	metric->bounds = common;
-	metric->bound_count = kept;
-}
-
-int metric_table_declare(struct metric_table *table, struct channel_metric *metric,
-			 const struct metric *declared)
-{
-	const struct metric *own = &metric->metric;
-	uint64_t version = table->account->rules_version + 1;
-	struct metric merged = *declared;
-	int64_t common[LIMIT_BUCKETS];
-
-	if (metric_kinds[own->kind].can_fall)
-		merged.kind = own->kind;
-	if (metric->declared_in == version) {
-		merged.unit = *own->unit ? own->unit : merged.unit;
-		merged.description = *own->description ? own->description : merged.description;
-		intersect_bounds(&merged, own, common);
-	}
-	if (details_size(&merged) > details_size(own) &&
-	    !has_room(table, details_size(&merged) - details_size(own)))
-		return 0;
-	if (metric_table_set(table, metric, &merged))
-		return -ENOMEM;
-	if (!metric->is_declared)
-		metric->changed_in = ++table->version;
-	metric->is_declared = true;
-	metric->declared_in = version;
-	return 0;
-}
-
-const struct schema *metric_table_find_schema(const struct metric_table *table, uint64_t id)
+struct schema *metric_table_find_schema(const struct metric_table *table, uint64_t id)
 {
 	return index_find(&table->schema_index, &(struct schema){ .id = id });
+}
+
+bool metric_table_can_add_schema(const struct metric_table *table, const struct metric *declared,
+				 uint32_t max_key_count)
+{
+	return table->schemas.count < max_key_count + LIMIT_SPARE_SCHEMAS &&
+	       has_room(table, schema_size(declared) + details_size(declared));
 }
 
 int metric_table_add_schema(struct metric_table *table, struct schema schema)
@@ -250,27 +206,44 @@ int metric_table_add_schema(struct metric_table *table, struct schema schema)
 	*new = schema;
 	if (!index_add(&table->schema_index, new))
 		return -ENOMEM;
+	new->added_in = ++table->version;
 	table->schemas.items[table->schemas.count++] = TAKE(new);
-	table->version++;
-	set_charge(table, table->declared_bytes + SCHEMA_BYTES + names_size(&schema.owner->metric));
+	schema.owner->schema_count++;
+	set_charge(table, table->declared_bytes + schema_size(&schema.owner->metric));
 	return 0;
 }
 
-int metric_table_declare_schema(struct metric_table *table, const struct metric *declared,
-				struct schema schema, uint32_t max_key_count)
+void metric_table_remove_unused(struct metric_table *table)
 {
-	const struct schema *known = metric_table_find_schema(table, schema.id);
+	uint64_t bytes = table->declared_bytes;
+	size_t kept = 0;
 
-	/* An ID is a digest, which names that are chosen for it could share. */
-	if (known)
-		return metric_compare(&known->owner->metric, declared)
-			       ? 0
-			       : metric_table_declare(table, known->owner, declared);
-	if (table->schemas.count >= max_key_count + LIMIT_SPARE_SCHEMAS ||
-	    !has_room(table, SCHEMA_BYTES + names_size(declared) + details_size(declared)))
-		return 0;
-	schema.owner = metric_table_get(table, declared);
-	if (!schema.owner || metric_table_add_schema(table, schema))
-		return -ENOMEM;
-	return metric_table_declare(table, schema.owner, declared);
+	array_for_each (each, &table->schemas) {
+		struct schema *schema = *each;
+
+		if (!schema->is_unused) {
+			table->schemas.items[kept++] = schema;
+			continue;
+		}
+		bytes -= schema_size(&schema->owner->metric);
+		schema->owner->schema_count--;
+		index_remove(&table->schema_index, schema);
+		free(schema);
+	}
+	table->schemas.count = kept;
+	kept = 0;
+	array_for_each (each, &table->metrics) {
+		struct channel_metric *metric = *each;
+
+		if (!metric->is_unused) {
+			metric->index = kept;
+			table->metrics.items[kept++] = metric;
+			continue;
+		}
+		bytes -= details_size(&metric->metric);
+		index_remove(&table->metric_index, metric);
+		metric_free(metric);
+	}
+	table->metrics.count = kept;
+	set_charge(table, bytes);
 }

@@ -1,9 +1,9 @@
 /*
- * A channel's metrics and their series; rules/metric.h says what those are. A metric outlives the
- * action that declared it, so whoever reads the channel needs no trigger to understand its values.
+ * A channel's metrics; rules/metric.h says what those are. A metric outlives the action that
+ * declared it, so whoever reads the channel needs no trigger to understand its values.
  *
  * The table also has the schemas of the records that applications and BPF programs make: a record
- * names its schema, and the schema names the metric.
+ * names its schema, and the schema names the metric. declaration.h fills and empties the table.
  */
 #pragma once
 
@@ -11,79 +11,123 @@
 #include "base/index.h"
 #include "proto/fixed-limits.h"
 #include "rules/metric.h"
+#include "sessiond/model/cells.h"
 #include "sessiond/model/quota.h"
 
 /* Beyond the channel's maximum of keys. Applications choose their events, and so some metrics. */
 #define LIMIT_SPARE_SCHEMAS 16384
 
+/* What a metric's series had counted when they left, as Expired in control.proto. */
+struct expired {
+	uint64_t series;
+	struct value value;
+	double remainder;
+	struct value samples;
+};
+
+/* One action of one trigger. */
+struct declarer {
+	uint64_t trigger_id; /* 0 for none */
+	uint32_t action;
+	uint32_t trigger_rank;
+};
+
 struct channel_metric {
 	struct metric metric;
+	uint64_t form; /* metric_form() of that */
+	uint64_t id;   /* for the journal; they ascend as the indices do */
 	uint32_t index;
-	uint32_t series_count;
+	uint32_t schema_count;
+
+	uint32_t series_count;   /* apart from its overflow series, and those that are leaving */
+	struct series *overflow; /* once that has counted */
+	struct series *plain;    /* its one series, if it has no labels */
+	struct expired expired;
 
 	/* False if it is known only from a key or a record, so that its bounds are not. */
 	bool is_declared;
+	struct declarer declarer; /* the oldest action that feeds it */
 	uint64_t declared_in; /* 1 + the version of the rules; 0 if an earlier daemon saw that */
-	uint64_t changed_in;  /* the table's version */
-	void *details;        /* holds the bounds, the unit and the description */
-};
 
-struct series {
-	struct channel_metric *owner;
-	uint32_t index;
-	const char *values;
+	/* Its kind or its bounds have changed, and its series still have what they counted before.
+	 */
+	bool starts_afresh;
+	bool had_sums; /* and not minima, maxima or last values */
+
+	bool is_unused;      /* so metric_table_remove_unused() frees it */
+	uint64_t changed_in; /* the table's version */
+	void *details;       /* holds the bounds, the unit and the description */
 };
 
 struct schema {
 	uint64_t id;
 	struct channel_metric *owner;
+	uint64_t form;                     /* metric_form() of the metric that it was planned for */
 	uint8_t label_types[LIMIT_LABELS]; /* each an enum field_type */
+
+	uint64_t added_in;     /* the table's version */
+	uint64_t declared_in;  /* as a metric's */
+	uint64_t unused_since; /* or 0 */
+	bool is_unused;
 };
 
 struct metric_table {
-	/* By index. These only grow. */
-	ARRAY(struct channel_metric *) metrics;
-	ARRAY(struct series *) series;
+	ARRAY(struct channel_metric *) metrics; /* by index */
 	ARRAY(struct schema *) schemas;
-	uint64_t version; /* moves when a metric changes, or gains a schema */
+	uint64_t next_id;
+	uint64_t version;  /* moves when a metric changes, or gains a schema */
+	bool start_afresh; /* some of its metrics do */
 
 	struct index metric_index;
-	struct index series_index; /* of those that have several keys */
 	struct index schema_index;
 
-	/* For what actions have declared. A series, and a metric that came with it, is its keys'.
-	 */
+	/* For what actions have declared. A metric that came with a series is its keys'. */
 	struct account *account;
 	uint64_t declared_bytes;
 	struct receipt memory_receipt;
 	struct receipt journal_receipt;
 };
 
+static inline bool metric_is_fed(const struct channel_metric *metric)
+{
+	return metric->declarer.trigger_id;
+}
+
+static inline bool metric_has_expired(const struct channel_metric *metric)
+{
+	const struct expired *expired = &metric->expired;
+
+	return expired->series || expired->value.number || expired->value.overflow ||
+	       expired->samples.number || expired->remainder != 0;
+}
+
+/* Has the journal save it again. */
+static inline void metric_table_touch(struct metric_table *table, struct channel_metric *metric)
+{
+	metric->changed_in = ++table->version;
+}
+
 void metric_table_init(struct metric_table *table, struct account *account);
 void metric_table_destroy(struct metric_table *table);
+
+struct channel_metric *metric_table_find(const struct metric_table *table,
+					 const struct metric *like);
+struct channel_metric *metric_table_find_id(const struct metric_table *table, uint64_t id);
+struct schema *metric_table_find_schema(const struct metric_table *table, uint64_t id);
 
 /* Finds the metric that is @like, or adds an undeclared one. NULL if memory runs out. */
 struct channel_metric *metric_table_get(struct metric_table *table, const struct metric *like);
 
-/* For a new key: the series that its other keys have, or a new one. NULL if memory runs out. */
-struct series *metric_table_get_series(struct metric_table *table, struct channel_metric *metric,
-				       const char *values);
+/* Whether the owner's limits allow what the next two do. */
+bool metric_table_can_set(const struct metric_table *table, const struct channel_metric *metric,
+			  const struct metric *details);
+bool metric_table_can_add_schema(const struct metric_table *table, const struct metric *declared,
+				 uint32_t max_key_count);
 
-/*
- * Takes what an action says about @metric. Under one version of the rules, the first unit and
- * description stand, and the bounds are those that all actions have. A later version starts over,
- * but a gauge stays one. Without room in the owner's limits, nothing changes. 0 or -ENOMEM.
- */
-int metric_table_declare(struct metric_table *table, struct channel_metric *metric,
-			 const struct metric *declared);
-
-/* Likewise for a metric that is made from fields, together with the schema of its records. */
-int metric_table_declare_schema(struct metric_table *table, const struct metric *declared,
-				struct schema schema, uint32_t max_key_count);
-
-const struct schema *metric_table_find_schema(const struct metric_table *table, uint64_t id);
-
-/* These two are for the journal, and ask no limit. 0 or -ENOMEM. */
+/* The first sets all but its name and labels. 0 or -ENOMEM. */
 int metric_table_set(struct metric_table *table, struct channel_metric *metric,
 		     const struct metric *details);
 int metric_table_add_schema(struct metric_table *table, struct schema schema);
+
+/* Frees the schemas and metrics that are marked so. Nothing else may refer to them. */
+void metric_table_remove_unused(struct metric_table *table);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "sessiond/model/declaration.h"
 #include "sessiond/model/registry.h"
 
 /* That take about as long as making a step does. */
@@ -13,31 +14,90 @@ bool trigger_counts_program(const struct trigger *trigger, const struct program 
 	       realm_covers(trigger->owner.realm, program->uid);
 }
 
+/* Where a step is being placed. */
+struct placing {
+	struct plan *plan;
+	struct channel *channel;
+	const struct trigger *trigger;
+	const struct site *site;
+};
+
 /* The key exists even if the site lacks the action's amount, and so only counts drops. */
-static int place_fixed_key(struct plan_step *step, struct channel *channel)
+static int place_fixed_key(const struct placing *placing, struct plan_step *step)
 {
+	struct channel *channel = placing->channel;
 	const char *labels[LIMIT_LABELS];
 	struct key *key;
 	int err = keys_admit_fixed(&channel->keys, step->key, &key);
 
+	channel_touch(channel);
 	if (err == -ENOSPC && step->action)
 		plan_step_drop(step, channel->keys.drop_reason);
 	if (err || !step->action)
 		return err == -ENOSPC ? 0 : err;
+
+	struct metric declared = plan_step_metric(step, labels);
+
 	step->slot = key->slot;
 	step->metric = key_metric(key);
-	return channel_declare_key(channel, key, plan_step_metric(step, labels));
+	err = declare_metric(channel, key->series->owner, &declared, placing->trigger,
+			     step->action);
+	if (key_kind(key)->detail)
+		plan_step_drop(step, DROP_WRONG_FIELD_TYPE);
+	return err;
 }
 
-static int declare_schema(const struct plan_step *step, struct channel *channel)
+/* Binds the step again, as if its action had the bounds of @metric. */
+static int adopt_bounds(const struct placing *placing, struct plan_step *step,
+			const struct metric *metric)
 {
-	const char *labels[LIMIT_LABELS];
-	struct metric metric = plan_step_metric(step, labels);
-	struct schema schema = { .id = step->schema };
+	struct arena *arena = &placing->plan->arena;
+	struct action *action = arena_copy(arena, step->action, sizeof(*action));
 
-	for (size_t i = 0; i < metric.label_count; i++)
+	if (!action)
+		return -ENOMEM;
+	action->bucket_count = metric->bound_count;
+	action->buckets = arena_copy(arena, metric->bounds, metric->bound_count * sizeof(int64_t));
+	action->real_bucket_count = metric->real_bound_count;
+	action->real_buckets =
+		arena_copy(arena, metric->real_bounds, metric->real_bound_count * sizeof(double));
+	step->action = action;
+	return action->buckets && action->real_buckets
+		       ? plan_bind(placing->plan, step, placing->site)
+		       : -ENOMEM;
+}
+
+static int place_records(const struct placing *placing, struct plan_step *step)
+{
+	struct channel *channel = placing->channel;
+	const char *labels[LIMIT_LABELS];
+	struct metric declared = plan_step_metric(step, labels);
+	struct schema schema = { 0 };
+	int err = declare_record_metric(channel, &declared, placing->trigger, step->action,
+					&schema.owner);
+
+	if (!err && !declared.label_count) {
+		err = keys_admit_plain(&channel->keys, &declared);
+		channel_touch(channel);
+	}
+	if (err == -ENOSPC) {
+		plan_step_drop(step, channel->keys.drop_reason);
+		return 0;
+	}
+	if (err || !schema.owner || !schema.owner->is_declared)
+		return err;
+	schema.form = schema.owner->form;
+	if (schema.form != metric_form(&declared) && declared.kind != METRIC_HISTOGRAM) {
+		plan_step_drop(step, DROP_WRONG_FIELD_TYPE);
+		return 0;
+	}
+	if (schema.form != metric_form(&declared) &&
+	    adopt_bounds(placing, step, &schema.owner->metric))
+		return -ENOMEM;
+	schema.id = step->schema;
+	for (size_t i = 0; i < declared.label_count; i++)
 		schema.label_types[i] = step->labels[i].type;
-	return channel_declare_schema(channel, &metric, schema);
+	return declare_schema(channel, schema);
 }
 
 static bool needs_two_areas(const struct plan_step *step)
@@ -55,7 +115,8 @@ int plan_add(struct plan *plan, const struct trigger *trigger, const struct acti
 				  .rule = &trigger->condition.rule,
 				  .action = action,
 				  .per_event = channel && channel->config.per_event };
-	int err = plan_bind(plan, &step, site);
+	struct placing placing = { plan, channel, trigger, site };
+	int err = plan_bind(plan, &step, site) ?: channel ? declarations_review(channel) : 0;
 
 	if (err || !channel)
 		return err ?: plan_append(plan, step, NULL);
@@ -64,9 +125,9 @@ int plan_add(struct plan *plan, const struct trigger *trigger, const struct acti
 	else if (!has_two_areas && needs_two_areas(&step))
 		plan_step_drop(&step, DROP_WRONG_FIELD_TYPE);
 	else if (!step.schema && *step.key)
-		err = place_fixed_key(&step, channel);
+		err = place_fixed_key(&placing, &step);
 	else if (step.action && !step.never_passes)
-		err = declare_schema(&step, channel);
+		err = place_records(&placing, &step);
 	return err ?: plan_append(plan, step, channel);
 }
 

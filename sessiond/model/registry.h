@@ -42,6 +42,9 @@ struct registry {
 
 	/* Optional. A group still has its segment. */
 	void (*source_removed)(struct registry *registry, struct source *source);
+
+	/* Optional. A channel has moved its `read_at` forward, to @at. */
+	void (*read_wanted)(struct registry *registry, uint64_t at);
 };
 
 /* For an object of any kind. It never repeats, even in a later daemon. */

@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/scoped.h"
 #include "proto/cells.h"
 #include "sessiond/model/counter.h"
 #include "sessiond/model/group.h"
+#include "sessiond/model/idle.h"
 #include "sessiond/model/key-times.h"
 #include "sessiond/model/registry.h"
 #include "sessiond/model/tracer.h"
@@ -44,23 +46,13 @@ static int add_field_cell(const struct sink *sink, uint32_t column, const struct
 	struct column_keys keys = column_keys(&sink->channel->keys, column);
 	int err = feed(sink, keys.key, *cell);
 
-	if (cell_is_detail(cell->cpu))
-		return err;
-	if (column == COLUMN_MAP_FULL)
-		sink->drops[sink->channel->keys.drop_reason] += cell->sum.value;
-	return err ? err : feed(sink, keys.also, *cell);
+	return err || cell_is_detail(cell->cpu) ? err : feed(sink, keys.also, *cell);
 }
 
-static int learn_keys(const struct reading *reading)
+int sample_add_cell(struct channel *channel, uint32_t column, const struct cell *cell,
+		    cells_t *values)
 {
-	struct source *source = reading->source;
-	int err = 0;
-
-	for (size_t i = 0; !err && i < reading->key_count; i++)
-		err = slot_map_learn(&source->slot_map, &source->channel->keys,
-				     reading->key_slots[i], &reading->keys[reading->key_numbers[i]],
-				     source->type != SOURCE_SEGMENT);
-	return err;
+	return add_field_cell(&(struct sink){ channel, values, NULL }, column, cell);
 }
 
 static bool outlives_its_end(const struct source *source)
@@ -69,14 +61,19 @@ static bool outlives_its_end(const struct source *source)
 	       source->is_cut_short;
 }
 
-int sample_learn_keys(const struct reading *reading)
+bool reading_feeds_keys(const struct reading *reading, const struct channel *channel)
 {
 	struct source *source = reading->source;
 
-	if (!group_of(source)->bits || (source->ended && !outlives_its_end(source)))
-		return 0;
-	channel_touch(source->channel);
-	return learn_keys(reading);
+	return source && source->channel == channel && source->type != SOURCE_COUNTER &&
+	       !reading->is_unopened && source_bits(source) &&
+	       (!reading->is_last || outlives_its_end(source));
+}
+
+unsigned int source_bits(struct source *source)
+{
+	return source->type == SOURCE_SEGMENT ? group_of(source)->bits
+					      : channel_bits_for(source->channel, DAEMON_WORD_SIZE);
 }
 
 static int add_segment_cells(const struct sink *sink, const struct reading *reading,
@@ -84,7 +81,7 @@ static int add_segment_cells(const struct sink *sink, const struct reading *read
 {
 	struct keys *keys = &sink->channel->keys;
 	struct slot_map *slot_map = &reading->source->slot_map;
-	int err = sink->values ? learn_keys(reading) : 0;
+	int err = 0;
 
 	sink->drops[DROP_CORRUPT_SEGMENT] += reading->corrupt;
 	for (size_t i = 0; !err && i < cells->count; i++) {
@@ -107,9 +104,14 @@ static int add_counter_cells(const struct sink *sink, const struct counter *coun
 
 		if (!member)
 			continue;
-		if (!member->key && !cell_is_detail(cell->cpu))
-			sink->drops[member->drop_reason] += cell->sum.value;
-		if (member->key && sink->values &&
+
+		/* An older action may have made its metric a minimum, or the like. */
+		bool is_counted = member->key && !key_kind(member->key)->detail;
+
+		if (!is_counted && !cell_is_detail(cell->cpu))
+			sink->drops[member->key ? DROP_WRONG_FIELD_TYPE : member->drop_reason] +=
+				cell->sum.value;
+		if (is_counted && sink->values &&
 		    !array_append(sink->values,
 				  (struct cell){ member->key->index, cell->cpu, cell->sum }))
 			return -ENOMEM;
@@ -352,6 +354,72 @@ void sample_set_baseline(struct source *source, cells_t *cells)
 	channel_touch_source(source);
 }
 
+/* Of the first cell after @slice; past all indices if there is none. */
+static uint64_t index_after(const cells_t *slice, const cells_t *cells)
+{
+	size_t next = cells->count ? slice->items - cells->items + slice->count : 0;
+
+	return next < cells->count ? cells->items[next].index : UINT64_MAX;
+}
+
+static bool is_extreme(const struct cell *cell)
+{
+	return cell_is_number(cell->cpu) && cell->cpu != CELL_REMAINDER;
+}
+
+int slot_take_prepare(struct slot_take *take, const struct reading *reading,
+		      bool (*is_taken)(const struct source *source, uint32_t slot))
+{
+	struct source *source = reading->source;
+	cells_t now = { 0 };
+	cells_t old = { 0 };
+	size_t extreme_count = 0;
+
+	*take = (struct slot_take){ 0 };
+	if (!array_reserve(&take->baseline, source->baseline.count))
+		return -ENOMEM;
+	for (uint64_t slot = 0; slot <= UINT32_MAX;) {
+		cells_advance(&now, &reading->cells, slot, 1);
+		cells_advance(&old, &source->baseline, slot, 1);
+
+		bool takes = (now.count || old.count) && is_taken(source, slot);
+
+		if (cells_append_all(&take->baseline, takes ? &now : &old) ||
+		    (takes && cells_subtract(&take->cells, &now, &old)))
+			return -ENOMEM;
+		slot = MIN(index_after(&now, &reading->cells),
+			   index_after(&old, &source->baseline));
+	}
+	array_for_each (cell, &take->cells)
+		extreme_count += is_extreme(cell);
+	if (!array_reserve(&source->forgotten_slots, extreme_count))
+		return -ENOMEM;
+	if (source->type != SOURCE_TRACER)
+		return 0;
+	/* That must never be older than the baseline. */
+	tracer_of(source)->last_reading.count = 0;
+	return cells_append_all(&tracer_of(source)->last_reading, &reading->cells);
+}
+
+void slot_take_commit(struct slot_take *take, const struct reading *reading)
+{
+	struct source *source = reading->source;
+	uint32_t last = 0;
+
+	array_for_each (cell, &take->cells)
+		if (is_extreme(cell) && cell->index != last)
+			last = source->forgotten_slots.items[source->forgotten_slots.count++] =
+				cell->index;
+	if (take->cells.count)
+		sample_set_baseline(source, &take->baseline);
+}
+
+void slot_take_destroy(struct slot_take *take)
+{
+	cells_clear(&take->cells);
+	cells_clear(&take->baseline);
+}
+
 int sample_check_reset(const struct session *session, const struct reading *readings, size_t count)
 {
 	uint64_t before = 0;
@@ -399,6 +467,13 @@ void sample_reset(struct sample *sample, struct reading *readings, size_t count)
 		(*key)->has_counted = false;
 		key_set_note(*key, NULL);
 	}
+	array_for_each (metric, &channel->keys.table.metrics) {
+		if (metric_has_expired(*metric))
+			metric_table_touch(&channel->keys.table, *metric);
+		(*metric)->expired = (struct expired){ 0 };
+	}
+	channel->room.may_collect = true;
+	idle_note_clear(channel);
 	memset(channel->drops, 0, sizeof(channel->drops));
 	channel->clear_count++;
 	if (channel->config.type != CHANNEL_KERNEL)

@@ -41,10 +41,17 @@ struct sum_reading {
  */
 int sample_retire(struct reading *reading);
 
-/* Only has a segment's new keys join its channel, as taking or retiring it would. */
-int sample_learn_keys(const struct reading *reading);
+/* Whether it is of @channel, and what its records have counted is wanted. */
+bool reading_feeds_keys(const struct reading *reading, const struct channel *channel);
 
-/* From those of the readings that are of @channel. Keys made from fields join the channel. */
+/* How wide its values are; 0 for a group that only counts drops. */
+unsigned int source_bits(struct source *source);
+
+/* Appends to @values what one cell of a slot with that @column adds to the keys. 0 or -ENOMEM. */
+int sample_add_cell(struct channel *channel, uint32_t column, const struct cell *cell,
+		    cells_t *values);
+
+/* From those of the readings that are of @channel, whose records it has met (admission.h). */
 int sample_take(struct sample *sample, struct channel *channel, const struct reading *readings,
 		size_t count);
 
@@ -54,6 +61,18 @@ void sample_destroy(struct sample *sample);
 
 /* Takes @cells. The session's owner pays for their place in the journal. */
 void sample_set_baseline(struct source *source, cells_t *cells);
+
+/* Takes what some slots of a source have counted, by making their cells its baseline. */
+struct slot_take {
+	cells_t cells; /* what they had counted since the old one; normal */
+	cells_t baseline;
+};
+
+/* The first changes no value, and the second cannot fail. It has to be destroyed in any case. */
+int slot_take_prepare(struct slot_take *take, const struct reading *reading,
+		      bool (*is_taken)(const struct source *source, uint32_t slot));
+void slot_take_commit(struct slot_take *take, const struct reading *reading);
+void slot_take_destroy(struct slot_take *take);
 
 /* Whether that owner could pay for all of @readings as baselines: 0 or -EDQUOT. */
 int sample_check_reset(const struct session *session, const struct reading *readings, size_t count);

@@ -1,164 +1,83 @@
 #include "sessiond/model/slot-map.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
 
-#include "base/scoped.h"
-#include "rules/field.h"
-
-static uint32_t column_of(const struct key *key)
+static bool begins_dead_record(uint32_t column)
 {
-	return COLUMN_FIRST_KEY + 2 * key->index;
+	return column == COLUMN_DEAD || column == COLUMN_REFUSED;
 }
 
-/* Each value takes a byte of a key besides its own, so those of a key that fits also fit here. */
-#define VALUES_SIZE (LIMIT_KEY_LENGTH + sizeof("-9223372036854775808"))
-
-/* Spells the values in an application's record; proto/segment.h has their form. */
-static bool decode_identity(const struct schema *schema, const struct field_key *record,
-			    char values[VALUES_SIZE])
+void slot_map_put(struct slot_map *slot_map, uint32_t position, uint32_t column)
 {
-	size_t label = 0;
-	size_t size = 0;
+	uint32_t *old = &slot_map->columns.items[position];
 
-	for (size_t offset = 0; label < schema->owner->metric.label_count; offset += 8) {
-		enum field_type type = schema->label_types[label];
-		uint64_t word;
-
-		if (offset + sizeof(word) > record->labels_size || size > LIMIT_KEY_LENGTH)
-			return false;
-		memcpy(&word, record->labels + offset, sizeof(word));
-		if (type == FIELD_SIGNED) {
-			size += snprintf(values + size, VALUES_SIZE - size, "%" PRId64, word) + 1;
-		} else if (type == FIELD_UNSIGNED) {
-			size += snprintf(values + size, VALUES_SIZE - size, "%" PRIu64, word) + 1;
-		} else {
-			for (int i = 0; i < 8 && (values[size++] = (char)word); i++)
-				word >>= 8;
-		}
-		label += !values[size - 1];
-	}
-	return true;
-}
-
-/* The consumer has spelled a tracer's values, since only it knows how they read. */
-static const char *find_values(const struct schema *schema, const struct field_key *record,
-			       bool is_kernel, char buffer[VALUES_SIZE])
-{
-	const struct metric *metric = &schema->owner->metric;
-
-	if (metric_has_part(metric, PART_BUCKET) != (record->kind == RECORD_BUCKET))
-		return NULL;
-	if (!is_kernel)
-		return decode_identity(schema, record, buffer) ? buffer : NULL;
-	if (label_values_measure(metric->label_count, record->labels, record->labels_size) ==
-	    SIZE_MAX)
-		return NULL;
-	return metric->label_count ? (const char *)record->labels : "";
-}
-
-/*
- * A record also spells its own key. That is all there is to go by if its schema is not in the
- * table: for want of room, or because it is from a state journal of version 1, which had none.
- */
-static int admit_undeclared(struct keys *keys, const struct field_key *record,
-			    struct key_part bucket, struct key **admitted)
-{
-	struct parsed_key parsed;
-
-	key_parse_named(&parsed, record->text, record->name_length);
-	parsed.metric.kind = record->kind == RECORD_BUCKET ? METRIC_HISTOGRAM : METRIC_COUNTER;
-
-	int err = keys_admit_series(keys, &parsed.metric, parsed.values, bucket, admitted);
-
-	if (!err && record->kind == RECORD_AMOUNT && record->lowest < 0)
-		key_note_fall(admitted[PART_VALUE]);
-	return err;
-}
-
-/* A series' keys join together or not at all, so they always agree. @columns stay if it fails. */
-static int admit_record(struct keys *keys, const struct field_key *record, bool is_kernel,
-			struct record_columns *columns)
-{
-	const struct schema *schema = metric_table_find_schema(&keys->table, record->schema);
-	struct key_part bucket = { PART_BUCKET, record->lowest, record->highest };
-	struct key *parts[SERIES_PART_COUNT];
-	char buffer[VALUES_SIZE];
-	const char *values = schema ? find_values(schema, record, is_kernel, buffer) : NULL;
-	int err = values ? keys_admit_series(keys, &schema->owner->metric, values, bucket, parts)
-			 : -ENAMETOOLONG;
-
-	if (err == -ENAMETOOLONG)
-		err = admit_undeclared(keys, record, bucket, parts);
-	if (err)
-		return err;
-	columns->amount = column_of(parts[PART_SUM] ?: parts[PART_VALUE]);
-	if (parts[PART_BUCKET]) {
-		parts[PART_BUCKET]->count = parts[PART_COUNT];
-		columns->events = column_of(parts[PART_BUCKET]) + 1;
-	} else {
-		columns->events = record->kind == RECORD_EVENTS ? columns->amount : COLUMN_IGNORED;
-	}
-	return 0;
-}
-
-static bool extend(struct slot_map *slot_map, size_t count)
-{
-	while (slot_map->columns.count < count)
-		if (!array_append(&slot_map->columns, COLUMN_UNKNOWN))
-			return false;
-	return true;
-}
-
-static int find_columns(struct keys *keys, struct field_key *record, bool is_kernel)
-{
-	if (record->admitted_to == keys)
-		return 0;
-	record->columns = (struct record_columns){ COLUMN_MAP_FULL, COLUMN_MAP_FULL_AMOUNT };
-
-	int err = admit_record(keys, record, is_kernel, &record->columns);
-
-	record->admitted_to = err ? NULL : keys;
-	return err;
-}
-
-int slot_map_learn(struct slot_map *slot_map, struct keys *keys, uint32_t slot,
-		   struct field_key *record, bool is_kernel)
-{
-	size_t position = slot - keys_first_field_slot(keys);
-
-	if (slot < keys_first_field_slot(keys))
-		return -EPROTO;
-	if (!extend(slot_map, position + record_slot_count(record->kind)))
-		return -ENOMEM;
-
-	int err = find_columns(keys, record, is_kernel);
-
-	if (err && err != -ENOSPC)
-		return err;
-	if (err && !slot_map->has_refusals) {
-		slot_map->has_refusals = true;
-		slot_map->refused_at = keys->all.count;
-	}
-	slot_map->columns.items[position] = record->columns.events;
-	if (record->kind != RECORD_EVENTS)
-		slot_map->columns.items[position + 1] = record->columns.amount;
-	slot_map->state = SLOT_MAP_STALE;
-	return 0;
-}
-
-void slot_map_review(struct slot_map *slot_map, const struct keys *keys)
-{
-	if (!slot_map->has_refusals ||
-	    (slot_map->refused_at == keys->all.count && keys->drop_reason == DROP_MAP_FULL))
+	if (*old == column)
 		return;
-	array_for_each (column, &slot_map->columns)
-		if (*column == COLUMN_MAP_FULL || *column == COLUMN_MAP_FULL_AMOUNT)
-			*column = COLUMN_UNKNOWN;
-	slot_map->has_refusals = false;
+	slot_map->dead_count += begins_dead_record(column) - begins_dead_record(*old);
+	slot_map->has_refusals |= column == COLUMN_REFUSED;
 	slot_map->state = SLOT_MAP_STALE;
+	*old = column;
+}
+
+int slot_map_set(struct slot_map *slot_map, uint32_t position, const struct field_key *record,
+		 struct record_columns columns)
+{
+	size_t slot_count = record_slot_count(record->kind);
+
+	while (slot_map->columns.count < position + slot_count) {
+		if (!array_reserve(&slot_map->schemas, 1) ||
+		    !array_append(&slot_map->columns, COLUMN_UNKNOWN))
+			return -ENOMEM;
+		slot_map->schemas.items[slot_map->schemas.count++] = 0;
+	}
+	slot_map->schemas.items[position] = (uint32_t)record->schema;
+	slot_map_put(slot_map, position, columns.events);
+	if (slot_count > 1)
+		slot_map_put(slot_map, position + 1, columns.amount);
+	return 0;
+}
+
+void slot_map_review(struct slot_map *slot_map, bool all_dead)
+{
+	uint32_t lowest = all_dead ? COLUMN_DEAD : COLUMN_REFUSED;
+
+	if (all_dead ? !slot_map->dead_count : !slot_map->has_refusals)
+		return;
+	for (uint32_t i = 0; i < slot_map->columns.count; i++)
+		if (slot_map->columns.items[i] >= lowest &&
+		    slot_map->columns.items[i] <= COLUMN_REFUSED_AMOUNT)
+			slot_map_put(slot_map, i, COLUMN_UNKNOWN);
+	slot_map->has_refusals = false;
+}
+
+void slot_map_move(struct slot_map *slot_map, const uint32_t *moved)
+{
+	uint32_t before = COLUMN_UNKNOWN;
+
+	for (uint32_t i = 0; i < slot_map->columns.count; i++) {
+		uint32_t column = slot_map->columns.items[i];
+		bool is_second = before == COLUMN_IGNORED ||
+				 (before >= COLUMN_FIRST_KEY && (before - COLUMN_FIRST_KEY) % 2);
+
+		before = column;
+		if (column < COLUMN_FIRST_KEY)
+			continue;
+
+		uint32_t index = moved[(column - COLUMN_FIRST_KEY) / 2];
+
+		/* A record dies whole, also if the key of only one of its slots has left. */
+		if (is_second &&
+		    (index == NO_POSITION || slot_map->columns.items[i - 1] == COLUMN_DEAD)) {
+			slot_map_put(slot_map, i - 1, COLUMN_DEAD);
+			slot_map_put(slot_map, i, COLUMN_DEAD_AMOUNT);
+		} else if (index == NO_POSITION) {
+			slot_map_put(slot_map, i, COLUMN_DEAD);
+		} else {
+			slot_map_put(slot_map, i,
+				     COLUMN_FIRST_KEY + 2 * index +
+					     (column - COLUMN_FIRST_KEY) % 2);
+		}
+	}
 }
 
 void slot_map_outdate_baseline(struct slot_map *slot_map)
@@ -170,5 +89,6 @@ void slot_map_outdate_baseline(struct slot_map *slot_map)
 void slot_map_forget(struct slot_map *slot_map)
 {
 	free(slot_map->columns.items);
+	free(slot_map->schemas.items);
 	*slot_map = (struct slot_map){ 0 };
 }

@@ -2,6 +2,9 @@
  * A source keeps each series that it makes from fields as a record, with slots for its cells. Its
  * slot map says which of the channel's keys each of those slots feeds, so that a record is sent and
  * looked up just once. It is a cache: zero is empty, and what it lacks the consumer sends again.
+ *
+ * A record is dead if it feeds no key, because its series was evicted or refused. All that it has
+ * counted is then in its source's baseline. If it counts again, it is met as a new one.
  */
 #pragma once
 
@@ -14,8 +17,15 @@
 /* Where a slot's cells go. A column means the same in all of a channel's sources. */
 enum column {
 	COLUMN_UNKNOWN,
-	COLUMN_MAP_FULL, /* the events of a key that the channel has no room for */
-	COLUMN_MAP_FULL_AMOUNT,
+
+	/* The first and the second slot of a dead record. */
+	COLUMN_DEAD,
+	COLUMN_DEAD_AMOUNT,
+
+	/* The same for one that the latest read refused. It is likely to count again. */
+	COLUMN_REFUSED,
+	COLUMN_REFUSED_AMOUNT,
+
 	COLUMN_IGNORED, /* the events of a key that counts their amounts */
 	COLUMN_FIRST_KEY,
 };
@@ -28,11 +38,13 @@ enum slot_map_state {
 };
 
 struct slot_map {
-	ARRAY(uint32_t) columns; /* by slot, less the field area's first */
+	/* By slot, less the field area's first. Only slot_map_put() may change a column. */
+	ARRAY(uint32_t) columns;
+	ARRAY(uint32_t) schemas; /* the low half of the ID, for the first slot of a known record */
 	enum slot_map_state state;
 
+	size_t dead_count; /* of records */
 	bool has_refusals;
-	size_t refused_at; /* how many keys the channel had at the first */
 };
 
 /* Where a record's two slots go. */
@@ -46,15 +58,17 @@ struct field_key {
 	enum record_kind kind;
 	const char *text;
 	uint32_t name_length;
-	int64_t lowest;
-	int64_t highest;
+	struct key_part bucket; /* with only its bounds */
 	uint64_t schema;
 	const uint8_t *labels;
 	size_t labels_size;
+	bool is_overflow;
 
-	/* Spares those others the lookup. */
+	/* Spares those others the lookup, while the keys have had that many removals. */
 	const struct keys *admitted_to;
+	uint64_t removals;
 	struct record_columns columns;
+	enum drop_reason drop_reason; /* why it was last found to have no room */
 
 	const struct keys *reckoned_for; /* so that its room in the journal is taken once */
 };
@@ -65,12 +79,18 @@ struct column_keys {
 	struct key *also;
 };
 
-/* Admits the record's keys to the channel if it has room, and notes where its slots go. */
-int slot_map_learn(struct slot_map *slot_map, struct keys *keys, uint32_t slot,
-		   struct field_key *record, bool is_kernel);
+/* Notes where the slots of @record go, of which the first is at @position. 0 or -ENOMEM. */
+int slot_map_set(struct slot_map *slot_map, uint32_t position, const struct field_key *record,
+		 struct record_columns columns);
 
-/* Forgets refusals that may no longer hold: the channel may since have got those very keys. */
-void slot_map_review(struct slot_map *slot_map, const struct keys *keys);
+/* For a position that it has. */
+void slot_map_put(struct slot_map *slot_map, uint32_t position, uint32_t column);
+
+/* Has the consumer send the refused records again, and with @all_dead the other dead ones too. */
+void slot_map_review(struct slot_map *slot_map, bool all_dead);
+
+/* After keys have left, as keys_remove_dismissed() says. The records that fed those are dead. */
+void slot_map_move(struct slot_map *slot_map, const uint32_t *moved);
 
 void slot_map_outdate_baseline(struct slot_map *slot_map);
 void slot_map_forget(struct slot_map *slot_map);
@@ -84,7 +104,12 @@ static inline uint32_t slot_map_column(const struct slot_map *slot_map, const st
 						  : COLUMN_UNKNOWN;
 }
 
-/* Each key has two columns: one for itself alone, and one that feeds its histogram's count too. */
+/* Each key has two columns: one for itself alone, and the next, which feeds its count too. */
+static inline uint32_t column_of(const struct key *key)
+{
+	return COLUMN_FIRST_KEY + 2 * key->index;
+}
+
 static inline uint32_t column_count(const struct keys *keys)
 {
 	return COLUMN_FIRST_KEY + 2 * (uint32_t)keys->all.count;
@@ -97,5 +122,6 @@ static inline struct column_keys column_keys(const struct keys *keys, uint32_t c
 
 	struct key *key = keys->all.items[(column - COLUMN_FIRST_KEY) / 2];
 
-	return (struct column_keys){ key, (column - COLUMN_FIRST_KEY) % 2 ? key->count : NULL };
+	return (struct column_keys){ key,
+				     (column - COLUMN_FIRST_KEY) % 2 ? key->series->count : NULL };
 }

@@ -31,6 +31,8 @@ struct source {
 	bool has_changed; /* in that or its baseline, since the journal last looked */
 
 	struct slot_map slot_map;
+	ARRAY(uint32_t)
+	forgotten_slots; /* of dead records, whose extremes the consumer still has */
 	void (*free)(struct source *source); /* frees the group, counter or tracer that it is in */
 
 	/* Nothing writes to it any more, so its next reading is its last. */
@@ -54,6 +56,9 @@ struct reading {
 	size_t key_count;
 	struct field_key *keys; /* shared by all the readings of one reply */
 	bool corrupt;
+
+	/* Some dead record has counted again, and only the next reading will say which it is. */
+	bool has_unknown_counts;
 
 	bool misses_a_cpu;
 	bool may_miss_threads;

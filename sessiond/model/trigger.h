@@ -30,6 +30,7 @@ struct trigger {
 	struct traced *traced;
 	char *tracing_failure;
 
+	uint32_t rank; /* among its realm's, oldest first; kept by declarations_review() */
 	uint64_t firing_count;
 	uint64_t scope_started_at; /* tells the process with its rule's PID from a later one */
 

@@ -1,6 +1,8 @@
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
+#include "base/scoped.h"
 #include "proto/message.h"
 #include "rules/metric-message.h"
 #include "sessiond/model/trigger.h"
@@ -15,8 +17,10 @@ static int take_metric(struct replay *replay, struct metric_table *table,
 
 	if (!message || metric_message_fault(message) ||
 	    (unsigned int)message->kind >= METRIC_KIND_COUNT || message->n_labels > LIMIT_LABELS ||
-	    message->n_bounds > LIMIT_BUCKETS)
+	    message->n_bounds + message->n_real_bounds > LIMIT_BUCKETS || from->id == UINT64_MAX)
 		return -EBADMSG;
+	if (from->id > table->next_id)
+		table->next_id = from->id;
 
 	struct channel_metric *metric = metric_from_message(&details, message, &replay->arena)
 						? NULL
@@ -24,17 +28,32 @@ static int take_metric(struct replay *replay, struct metric_table *table,
 
 	if (!metric)
 		return -ENOMEM;
-	metric->is_declared = !message->has_unknown_bounds;
-	return metric->index == from->index ? metric_table_set(table, metric, &details) : -EBADMSG;
+	if (metric->id != from->id)
+		return -EBADMSG;
+
+	const Rpc__Expired *expired = message->expired;
+
+	metric->is_declared = from->is_declared;
+	metric->declarer = (struct declarer){ from->trigger_id, .action = from->action_index };
+	details.expire_after = from->expire_after;
+	metric->starts_afresh = from->starts_afresh;
+	metric->had_sums = from->had_sums;
+	metric->expired = (struct expired){ 0 };
+	if (expired)
+		metric->expired = (struct expired){ expired->series,
+						    { expired->value, expired->overflow },
+						    expired->remainder,
+						    { .number = expired->samples } };
+	return metric_table_set(table, metric, &details);
 }
 
 static int take_schema(struct metric_table *table, const Journal__Schema *from)
 {
-	struct schema schema = { .id = from->id };
+	struct schema schema = { from->id, metric_table_find_id(table, from->metric),
+				 .form = from->form };
 
-	if (from->metric >= table->metrics.count || from->label_types.len > LIMIT_LABELS)
+	if (!schema.owner || from->label_types.len > LIMIT_LABELS)
 		return -EBADMSG;
-	schema.owner = table->metrics.items[from->metric];
 	for (size_t i = 0; i < from->label_types.len; i++)
 		schema.label_types[i] = from->label_types.data[i];
 	return metric_table_find_schema(table, from->id) ? 0
@@ -43,18 +62,21 @@ static int take_schema(struct metric_table *table, const Journal__Schema *from)
 
 static int take_key(struct keys *keys, const Journal__Key *from)
 {
-	struct key_part part = { (enum series_part)from->part, from->lowest, from->highest };
+	struct key_part part = { (enum series_part)from->part,
+				 from->has_real_bounds,
+				 from->lowest,
+				 from->highest,
+				 from->above,
+				 from->up_to };
 	const char *values = from->label_values.len ? (const char *)from->label_values.data : "";
+	const struct channel_metric *owner = metric_table_find_id(&keys->table, from->metric);
+	size_t size = from->label_values.len;
 	struct key *key;
 
-	if (from->metric >= keys->table.metrics.count)
+	if (!owner || label_values_measure(owner->metric.label_count, values, size) != size)
 		return -EBADMSG;
 
-	const struct metric *metric = &keys->table.metrics.items[from->metric]->metric;
-	size_t size = from->label_values.len;
-	int err = label_values_measure(metric->label_count, values, size) == size
-			  ? keys_restore(keys, metric, values, part, &key)
-			  : -EBADMSG;
+	int err = keys_restore(keys, &owner->metric, from->is_overflow ? NULL : values, part, &key);
 
 	if (!err && from->has_fallen)
 		key_note_fall(key);
@@ -71,32 +93,103 @@ static int take_spelled_key(struct replay *replay, struct keys *keys, const Rpc_
 
 	if (!err)
 		err = keys_restore(keys, &parsed.metric, parsed.values,
-				   (struct key_part){ (enum series_part)from->kind, from->lowest,
-						      from->highest },
+				   (struct key_part){ (enum series_part)from->kind,
+						      .lowest = from->lowest,
+						      .highest = from->highest },
 				   &key);
 	if (!err && from->can_fall)
 		key_note_fall(key);
 	return err;
 }
 
+/* What was added and removed between two entries is unknown here, which is no fault. */
+static int remove_keys(struct keys *keys, const Journal__Channel *from)
+{
+	if (!from->n_removed_keys)
+		return 0;
+
+	AUTO_FREE uint32_t *moved =
+		calloc(keys->all.count + keys->series.count + 1, sizeof(*moved));
+
+	if (!moved)
+		return -ENOMEM;
+	for (size_t i = 0; i < from->n_removed_keys; i++) {
+		uint32_t index = keys_find_id(keys, from->removed_keys[i]);
+		struct key *key = array_at(&keys->all, index);
+
+		if (key && key->id == from->removed_keys[i] && !key->slot)
+			keys_dismiss(keys, key);
+	}
+	keys_remove_dismissed(keys, moved);
+	return 0;
+}
+
+static void remove_metrics(struct metric_table *table, const Journal__Channel *from)
+{
+	for (size_t i = 0; i < from->n_removed_schemas; i++) {
+		struct schema *schema = metric_table_find_schema(table, from->removed_schemas[i]);
+
+		if (schema)
+			schema->is_unused = true;
+	}
+	if (from->n_removed_schemas)
+		metric_table_remove_unused(table);
+	for (size_t i = 0; i < from->n_removed_metrics; i++) {
+		struct channel_metric *metric =
+			metric_table_find_id(table, from->removed_metrics[i]);
+
+		if (metric)
+			metric->is_unused =
+				!metric->series_count && !metric->overflow && !metric->schema_count;
+	}
+	if (from->n_removed_metrics)
+		metric_table_remove_unused(table);
+}
+
+static int take_metrics(struct replay *replay, struct metric_table *table,
+			const Journal__Channel *from)
+{
+	int err = 0;
+
+	remove_metrics(table, from);
+	for (size_t i = 0; !err && i < from->n_metrics; i++)
+		err = take_metric(replay, table, from->metrics[i]);
+	for (size_t i = 0; !err && i < from->n_schemas; i++)
+		err = take_schema(table, from->schemas[i]);
+	if (from->n_metrics) {
+		table->start_afresh = false;
+		array_for_each (metric, &table->metrics)
+			table->start_afresh |= (*metric)->starts_afresh;
+	}
+	return err;
+}
+
 static int take_keys(struct replay *replay, struct keys *keys, const Journal__Channel *from)
 {
-	int err = from->first_key > keys->all.count ? -EBADMSG : 0;
-	size_t known = keys->all.count - from->first_key;
-	struct key *key;
+	uint64_t id = from->first_key;
+	int err = remove_keys(keys, from) ?: take_metrics(replay, &keys->table, from);
 
-	for (size_t i = 0; !err && i < from->n_metrics; i++)
-		err = take_metric(replay, &keys->table, from->metrics[i]);
-	for (size_t i = 0; !err && i < from->n_schemas; i++)
-		err = take_schema(&keys->table, from->schemas[i]);
-	for (size_t i = known; !err && i < from->n_keys; i++)
+	if (!err && !replay_can_follow(from->next_key))
+		err = -EBADMSG;
+	for (size_t i = 0; !err && i < from->n_keys; i++, id++) {
+		id += from->keys[i]->skipped_ids;
+		if (id < keys->next_id)
+			continue;
+		if (id >= from->next_key)
+			return -EBADMSG;
+		keys->next_id = id;
 		err = take_key(keys, from->keys[i]);
-	for (size_t i = known; !err && i < from->n_spelled_keys; i++)
-		err = take_spelled_key(replay, keys, from->spelled_keys[i]);
+	}
+	for (size_t i = 0; !err && i < from->n_spelled_keys; i++, id++)
+		if (id >= keys->next_id)
+			err = id > keys->next_id
+				      ? -EBADMSG
+				      : take_spelled_key(replay, keys, from->spelled_keys[i]);
+	if (!err)
+		keys->next_id = MAX(keys->next_id, from->next_key);
 	for (size_t i = 0; !err && i < from->n_fixed_keys; i++)
 		err = from->fixed_keys[i] < keys->all.count
-			      ? keys_admit_fixed(keys, keys->all.items[from->fixed_keys[i]]->text,
-						 &key)
+			      ? keys_give_slot(keys, keys->all.items[from->fixed_keys[i]])
 			      : -EBADMSG;
 	return err;
 }
@@ -141,6 +234,7 @@ static int take_channel(struct replay *replay, const Journal__Channel *from)
 
 	int err = take_keys(replay, &channel->keys, from);
 
+	channel->room.first_new_id = channel->keys.next_id;
 	if (!err)
 		err = take_values(channel, from);
 	if (err || !from->kernel)

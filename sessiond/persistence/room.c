@@ -100,11 +100,9 @@ static uint64_t room_for_share(const struct share *share)
 {
 	const struct keys *keys = &share->channel->keys;
 	uint64_t quota = account_limit(share->channel->receipt.account, RESOURCE_JOURNAL);
-	uint64_t new_keys = MIN(MIN(share->key_count, quota / JOURNAL_BYTES_PER_KEY),
-				keys->limit - MIN(keys->limit, keys->all.count));
+	uint64_t new_keys = MIN(share->key_count, quota / JOURNAL_BYTES_PER_KEY);
 
-	return share->other_bytes +
-	       MIN(MIN(share->key_bytes, quota), new_keys * (KEY_BYTES + KEY_SIZE)) +
+	return share->other_bytes + MIN(share->key_bytes, quota) +
 	       MIN(share->retired_cells, keys->all.count + new_keys) * CELL_BYTES;
 }
 

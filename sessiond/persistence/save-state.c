@@ -90,40 +90,71 @@ static int save_metric(struct arena *arena, const struct channel_metric *metric,
 
 	if (!to)
 		return -ENOMEM;
-	to->index = metric->index;
+	to->id = metric->id;
+	to->is_declared = metric->is_declared;
+	to->trigger_id = metric->declarer.trigger_id;
+	to->action_index = metric->declarer.action;
+	to->expire_after = metric->metric.expire_after;
+	to->starts_afresh = metric->starts_afresh;
+	to->had_sums = metric->starts_afresh && metric->had_sums;
 	to->metric = wire_new(arena, &rpc__metric__descriptor);
-	if (to->metric)
-		wire_metric(to->metric, metric);
-	return to->metric ? 0 : -ENOMEM;
+	return to->metric ? wire_metric(to->metric, arena, metric) : -ENOMEM;
+}
+
+static int save_schema(struct arena *arena, struct schema *schema, Journal__Channel *channel)
+{
+	Journal__Schema *to = entry_add(arena, channel, schemas, &journal__schema__descriptor);
+
+	if (!to)
+		return -ENOMEM;
+	to->id = schema->id;
+	to->metric = schema->owner->id;
+	to->form = schema->form;
+	to->label_types =
+		(ProtobufCBinaryData){ schema->owner->metric.label_count, schema->label_types };
+	return 0;
 }
 
 static int save_metrics(struct arena *arena, const struct channel *channel, Journal__Channel *to)
 {
 	const struct metric_table *table = &channel->keys.table;
 	struct journalled_channel *saved = channel->journalled;
+	size_t first = table->metrics.count;
 
-	for (size_t i = saved->metrics_version == table->version ? saved->metric_count : 0;
-	     i < table->metrics.count; i++) {
+	while (first && (saved->metrics_version != table->version ||
+			 table->metrics.items[first - 1]->id >= saved->next_metric_id))
+		first--;
+	for (size_t i = first; i < table->metrics.count; i++) {
 		const struct channel_metric *metric = table->metrics.items[i];
 
-		if ((i >= saved->metric_count || metric->changed_in > saved->metrics_version) &&
+		if ((metric->id >= saved->next_metric_id ||
+		     metric->changed_in > saved->metrics_version) &&
 		    save_metric(arena, metric, to))
 			return -ENOMEM;
 	}
-	saved->metric_count = table->metrics.count;
-	saved->metrics_version = table->version;
-	for (; saved->schema_count < table->schemas.count; saved->schema_count++) {
-		struct schema *schema = table->schemas.items[saved->schema_count];
-		Journal__Schema *wire = entry_add(arena, to, schemas, &journal__schema__descriptor);
-
-		if (!wire)
+	for (first = table->schemas.count;
+	     first && table->schemas.items[first - 1]->added_in > saved->metrics_version;)
+		first--;
+	for (size_t i = first; i < table->schemas.count; i++)
+		if (save_schema(arena, table->schemas.items[i], to))
 			return -ENOMEM;
-		wire->id = schema->id;
-		wire->metric = schema->owner->index;
-		wire->label_types = (ProtobufCBinaryData){ schema->owner->metric.label_count,
-							   schema->label_types };
-	}
+	saved->next_metric_id = table->next_id;
+	saved->metrics_version = table->version;
 	return 0;
+}
+
+/* A copy, since the changes are forgotten before the entry is written. */
+#define save_ids(arena, to, changes, name)                                         \
+	((to)->n_##name = (changes)->name.count,                                   \
+	 !(to)->n_##name || ((to)->name = arena_copy(arena, (changes)->name.items, \
+						     (to)->n_##name * sizeof(uint64_t))))
+
+static bool save_removals(struct arena *arena, const struct channel_changes *changes,
+			  Journal__Channel *to)
+{
+	return save_ids(arena, to, changes, removed_keys) &&
+	       save_ids(arena, to, changes, removed_metrics) &&
+	       save_ids(arena, to, changes, removed_schemas);
 }
 
 static int save_keys(struct arena *arena, const struct channel *channel, Journal__Channel *to)
@@ -131,21 +162,28 @@ static int save_keys(struct arena *arena, const struct channel *channel, Journal
 	const struct keys *keys = &channel->keys;
 	struct journalled_channel *saved = channel->journalled;
 
-	to->first_key = saved->key_count;
-	for (; saved->key_count < keys->all.count; saved->key_count++) {
-		const struct key *key = keys->all.items[saved->key_count];
+	to->first_key = saved->next_key_id;
+	for (size_t i = keys_find_id(keys, saved->next_key_id); i < keys->all.count; i++) {
+		const struct key *key = keys->all.items[i];
 		Journal__Key *wire = entry_add(arena, to, keys, &journal__key__descriptor);
 
 		if (!wire)
 			return -ENOMEM;
-		wire->metric = key->series->owner->index;
+		wire->skipped_ids = key->id - saved->next_key_id;
+		saved->next_key_id = key->id + 1;
+		wire->metric = key->series->owner->id;
 		wire->label_values.data = (uint8_t *)key->series->values;
 		wire->label_values.len = label_values_size(key_metric(key), key->series->values);
+		wire->is_overflow = key->series->is_overflow;
 		wire->part = (Rpc__KeyKind)key->part.type;
 		wire->lowest = key->part.lowest;
 		wire->highest = key->part.highest;
+		wire->has_real_bounds = key->part.has_real_bounds;
+		wire->above = key->part.above;
+		wire->up_to = key->part.up_to;
 		wire->has_fallen = key->has_fallen;
 	}
+	to->next_key = saved->next_key_id = keys->next_id;
 	to->fixed_keys = arena_new(arena, uint32_t, keys->fixed.count - saved->slot_count);
 	if (!to->fixed_keys)
 		return -ENOMEM;
@@ -241,7 +279,8 @@ static int save_channel(const struct saving *saving, struct channel *channel)
 
 	bool from_zero = saving->whole || channel->journalled->clear_count != channel->clear_count;
 
-	if (save_metrics(saving->arena, channel, to) || save_keys(saving->arena, channel, to) ||
+	if ((!saving->whole && !save_removals(saving->arena, &channel->changes, to)) ||
+	    save_metrics(saving->arena, channel, to) || save_keys(saving->arena, channel, to) ||
 	    save_shared(saving->arena, channel, from_zero, to) ||
 	    save_sources(saving, channel, from_zero, to))
 		return -ENOMEM;
@@ -252,7 +291,8 @@ static int save_channel(const struct saving *saving, struct channel *channel)
 	memcpy(drops, channel->drops, sizeof(drops));
 	drops[DROP_DAEMON_GAP] += channel->unsent_resets;
 	if (!from_zero && !to->n_metrics && !to->n_schemas && !to->n_keys && !to->n_fixed_keys &&
-	    !to->n_shared && !to->kernel && memcmp(saved->drops, drops, sizeof(drops)) == 0)
+	    !to->n_shared && !to->kernel && !to->n_removed_keys && !to->n_removed_metrics &&
+	    !to->n_removed_schemas && memcmp(saved->drops, drops, sizeof(drops)) == 0)
 		saving->entry->n_channels--;
 	to->id = channel->id;
 	to->clear_count = saved->clear_count = channel->clear_count;

@@ -8,10 +8,9 @@
 
 /* How much of a channel has been saved. */
 struct journalled_channel {
-	size_t metric_count;
+	uint64_t next_metric_id;
 	uint64_t metrics_version;
-	size_t schema_count;
-	size_t key_count;
+	uint64_t next_key_id;
 	size_t slot_count;
 	uint64_t clear_count;
 	uint64_t drops[DROP_REASON_COUNT];

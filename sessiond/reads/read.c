@@ -5,6 +5,9 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "sessiond/model/admission.h"
+#include "sessiond/model/declaration.h"
+#include "sessiond/model/idle.h"
 #include "sessiond/persistence/room.h"
 #include "sessiond/plans/planner.h"
 #include "sessiond/reads/snapshot.h"
@@ -12,14 +15,19 @@
 /* More than a frame's header and a reply add to a snapshot. */
 #define ENVELOPE_BYTES 64
 
+/* Neither an error nor a refusal: the readings are not enough. */
+#define ASK_AGAIN (REFUSED + 1)
+
 struct read_job {
 	struct job job;
 	struct reader *reader;
 	struct read_order order;
 	struct read_request request;
+	bool has_asked_for_woken;
 
 	/* What came of it. */
 	readings_t readings;
+	ARRAY(struct admission) admissions;
 	ARRAY(struct sample) samples;
 	struct refusal refusal;
 };
@@ -55,6 +63,80 @@ static int make_journal_room(struct read_job *read)
 	/* A kernel source cannot wait, since it would go on counting. */
 	array_for_each (reading, &read->readings)
 		reading->is_last &= reading->source->type != SOURCE_SEGMENT;
+	return 0;
+}
+
+/*
+ * Each channel can ask once for whole readings, and the read once for the records that have woken.
+ * Any that wake after that have counted since the read began, and can wait for the next.
+ */
+static int learn_records(struct read_job *read, const struct session *session,
+			 const Consumer__Reply *reply)
+{
+	uint64_t now = monotonic_ms_now();
+	bool needs_whole = false;
+	bool has_woken = false;
+	struct channel *channel;
+
+	cds_list_for_each_entry (channel, &session->channels, link) {
+		const struct channel_order *asked =
+			read_request_find_channel(&read->request, channel);
+
+		if (!asked)
+			continue;
+
+		struct admission admission = { channel, read->readings.items, read->readings.count,
+					       asked->is_whole, .now = now };
+		int err = admission_learn(&admission);
+
+		if (err || !array_append(&read->admissions, admission))
+			return err ?: -ENOMEM;
+		if (admission.needs_whole || read_request_has_woken(&read->request, reply, channel))
+			needs_whole = channel->room.wants_whole = true;
+		has_woken |= admission.has_woken;
+	}
+	if (!needs_whole && (!has_woken || read->has_asked_for_woken || read->order.reset))
+		return 0;
+	read->has_asked_for_woken |= !needs_whole;
+	return ASK_AGAIN;
+}
+
+static int settle_records(struct read_job *read)
+{
+	array_for_each (admission, &read->admissions) {
+		int err = admission_settle(admission, read->order.forgets_series);
+
+		if (err)
+			return err;
+	}
+	return 0;
+}
+
+/* NULL unless it has all the channel's groups. */
+static const struct sample *full_sample_of(const struct read_job *read,
+					   const struct admission *admission)
+{
+	array_for_each (sample, &read->samples)
+		if (sample->channel == admission->channel)
+			return !read->order.group_id || admission->is_whole ? sample : NULL;
+	return NULL;
+}
+
+static int note_changes(const struct read_job *read)
+{
+	array_for_each (admission, &read->admissions) {
+		const struct sample *sample = full_sample_of(read, admission);
+		struct channel *channel = admission->channel;
+
+		if (!sample)
+			idle_note_new_keys(channel, admission->now);
+		else if (idle_note_sample(sample, admission->now))
+			return -ENOMEM;
+		else
+			declarations_collect(channel, admission->now);
+		channel->room.first_new_id = channel->keys.next_id;
+		idle_plan_next_read(channel, sample, admission->now);
+	}
 	return 0;
 }
 
@@ -157,7 +239,9 @@ static int merge(struct read_job *read, const Consumer__Reply *reply)
 	if (!err)
 		err = make_journal_room(read);
 	if (!err)
-		err = take_samples(read, session, reply);
+		err = learn_records(read, session, reply) ?: settle_records(read);
+	if (!err)
+		err = take_samples(read, session, reply) ?: note_changes(read);
 	if (!err && order->purpose == READ_TO_SHOW) {
 		/* Resetting for a client that has gone would lose what nobody has seen. */
 		if (connection_is_abandoned(&read->job.reply->peer->connection))
@@ -181,19 +265,34 @@ static bool is_worth_logging(const struct read_job *read, int err)
 	return err < 0 ? err != -EDQUOT : err && read->refusal.reason == REFUSAL_SYSTEM;
 }
 
+static void forget_readings(struct read_job *read)
+{
+	array_for_each (reading, &read->readings)
+		cells_clear(&reading->cells);
+	read->readings.count = 0;
+	read->admissions.count = 0;
+	read_request_destroy(&read->request);
+}
+
+static void ask(struct read_job *read, const Consumer__Reply *keys);
+
 static void finish(struct read_job *read, int err)
 {
+	if (err == ASK_AGAIN) {
+		forget_readings(read);
+		ask(read, NULL);
+		return;
+	}
 	if (err && read->order.purpose >= READ_TO_CLEAR)
 		reply_refuse(read->job.reply, err, &read->refusal);
 	else if (is_worth_logging(read, err))
 		log_warning("a read failed: %s", err < 0 ? strerror(-err) : read->refusal.message);
-	array_for_each (reading, &read->readings)
-		cells_clear(&reading->cells);
+	forget_readings(read);
 	array_for_each (sample, &read->samples)
 		sample_destroy(sample);
+	free(read->admissions.items);
 	free(read->readings.items);
 	free(read->samples.items);
-	read_request_destroy(&read->request);
 	job_done(&read->job);
 }
 

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "proto/message.h"
+#include "sessiond/model/admission.h"
+#include "sessiond/model/declaration.h"
 
 /* A few milliseconds of work. A segment's keys come together, so a round can have more. */
 #define KEYS_PER_ROUND 32768
@@ -44,7 +46,6 @@ static int add_slot_map(struct read_request *request, struct source *source,
 	const struct keys *keys = &source->channel->keys;
 	struct slot_map *slot_map = &source->slot_map;
 
-	slot_map_review(slot_map, keys);
 	if (source->type != SOURCE_SEGMENT || slot_map->state >= needed)
 		return 0;
 
@@ -132,36 +133,85 @@ static bool wants_sums(const struct read_order *order)
 }
 
 static int ask_for_source(struct read_request *request, const struct read_order *order,
-			  struct source *source)
+			  struct source *source, bool is_summed)
 {
 	struct wanted wanted = { source->id, source->ended, source_is_open(source) };
 
-	if (wants_sums(order) && source_can_be_summed(source))
+	/* These two cannot come back for a dead record that has counted again. */
+	slot_map_review(&source->slot_map, source->ended || order->reset);
+	if (is_summed)
 		return ask_for_summed(request, source);
 	if (!array_append(&request->wanted, wanted))
 		return -ENOMEM;
 	return wanted.is_asked ? ask_for_whole(request, source) : 0;
 }
 
+/* Ended groups come first, so a death costs the same however many live. */
+static bool ends_the_ended(const struct source *source)
+{
+	return !source->ended && source->type == SOURCE_SEGMENT;
+}
+
+/* A reset drains the extremes of all that it reads, so it leaves other channels alone. */
+static bool concerns(const struct read_order *order, const struct channel *channel)
+{
+	const struct source *source;
+
+	if (order->reset || read_order_covers(order, channel))
+		return read_order_covers(order, channel);
+	cds_list_for_each_entry (source, &channel->sources, link)
+		if (source->ended || ends_the_ended(source))
+			return source->ended;
+	return false;
+}
+
+static int ask_for_channel(struct read_request *request, const struct read_order *order,
+			   struct channel *channel)
+{
+	struct channel_order asked = { channel->id, .is_whole = true };
+	struct source *source;
+
+	if (declarations_review(channel))
+		return -ENOMEM;
+
+	bool needs_whole = admission_needs_whole(channel, monotonic_ms_now());
+
+	/* Like a retirement, making room is never refused for its size. */
+	if (needs_whole && (wants_sums(order) || order->group_id))
+		request->wire.cell_limit = 0;
+	cds_list_for_each_entry (source, &channel->sources, link) {
+		bool is_needed = needs_whole || needs(order, source);
+		bool is_summed = !needs_whole && wants_sums(order) && source_can_be_summed(source);
+
+		asked.is_whole &= is_needed && !is_summed;
+		if (is_needed && ask_for_source(request, order, source, is_summed))
+			return -ENOMEM;
+		if (!is_needed && !read_order_covers(order, channel) && ends_the_ended(source))
+			break;
+	}
+	return array_append(&request->channels, asked) ? 0 : -ENOMEM;
+}
+
 int read_request_fill(struct read_request *request, const struct read_order *order,
 		      const struct session *session, bool is_first)
 {
 	struct channel *channel;
-	struct source *source;
 
 	request->wire.drains_extremes = order->reset;
 	request->wire.key_budget = is_first && wants_sums(order) ? KEYS_PER_ROUND : 0;
-	cds_list_for_each_entry (channel, &session->channels, link) {
-		cds_list_for_each_entry (source, &channel->sources, link) {
-			/* Ended groups come first, so a death costs the same however many live. */
-			if (order->purpose == READ_TO_RETIRE && !source->ended &&
-			    source->type == SOURCE_SEGMENT)
-				break;
-			if (needs(order, source) && ask_for_source(request, order, source))
-				return -ENOMEM;
-		}
-	}
+	cds_list_for_each_entry (channel, &session->channels, link)
+		if (concerns(order, channel) && ask_for_channel(request, order, channel))
+			return -ENOMEM;
 	return 0;
+}
+
+const struct channel_order *read_request_find_channel(const struct read_request *request,
+						      const struct channel *channel)
+{
+	array_for_each (asked, &request->channels)
+		if (asked->channel_id == channel->id)
+			return asked;
+	return NULL;
 }
 
 Consumer__Read *read_request_wire(struct read_request *request)
@@ -196,6 +246,7 @@ void read_request_confirm(const struct read_request *request, const struct regis
 
 void read_request_destroy(struct read_request *request)
 {
+	free(request->channels.items);
 	free(request->wanted.items);
 	free(request->whole.items);
 	free(request->summed.items);
@@ -221,8 +272,9 @@ static int decode_keys(const Consumer__Reply *wire, struct arena *arena, struct 
 			.kind = key->kind,
 			.text = arena_copy(arena, key->text.data, key->text.len),
 			.name_length = key->name_length,
-			.lowest = key->lowest,
-			.highest = key->highest,
+			.bucket = { PART_BUCKET, key->has_real_bounds, key->lowest, key->highest,
+				    key->above, key->up_to },
+			.is_overflow = key->is_overflow,
 			.schema = key->schema,
 			.labels = key->labels.data,
 			.labels_size = key->labels.len,
@@ -304,7 +356,7 @@ static int learn_keys(const struct registry *registry, const Consumer__Reading *
 	int err = link_keys(wire, &reading, keys);
 
 	if (!err)
-		err = sample_learn_keys(&reading);
+		err = admission_learn_keys(&reading);
 	if (err || !next->whole.count)
 		return err;
 	return add_slot_map(next, source,
@@ -380,6 +432,23 @@ int read_request_decode(struct read_request *request, const Consumer__Reply *rep
 		first_err = first_err ? first_err : err;
 	}
 	return first_err;
+}
+
+bool read_request_has_woken(const struct read_request *request, const Consumer__Reply *reply,
+			    const struct channel *channel)
+{
+	for (size_t i = 0; i < request->sums.count && i < reply->n_sums; i++) {
+		const struct sum_order *order = &request->sums.items[i];
+		const Consumer__Reading *sum = reply->sums[i];
+		uint32_t first = order->wire.fixed_slot_count;
+
+		for (size_t j = 0; order->channel_id == channel->id && j < sum->n_slots &&
+				   j < sum->n_cpus && sum->slots[j] < first + COLUMN_IGNORED;
+		     j++)
+			if (sum->slots[j] >= first && !cell_is_detail(sum->cpus[j]))
+				return true;
+	}
+	return false;
 }
 
 int read_request_add_sum(const struct read_request *request, const Consumer__Reply *reply,

@@ -22,6 +22,7 @@ struct read_order {
 	bool omit_values;
 	bool totals; /* only the sum over groups and CPUs is wanted */
 	bool reset;
+	bool forgets_series; /* with the reset */
 };
 
 bool read_order_covers(const struct read_order *order, const struct channel *channel);
@@ -38,8 +39,15 @@ struct sum_order {
 	Consumer__Sum wire;
 };
 
+/* A channel that the order covers, or that has sources to retire. */
+struct channel_order {
+	uint64_t channel_id;
+	bool is_whole; /* every one of its sources is read, and none is summed */
+};
+
 /* Zero is empty. It borrows from the sources until it is sent. */
 struct read_request {
+	ARRAY(struct channel_order) channels;
 	ARRAY(struct wanted) wanted; /* the sources to read whole */
 	ARRAY(uint64_t) whole;       /* of those, the ones that the consumer has */
 	ARRAY(uint64_t) summed;
@@ -54,6 +62,10 @@ typedef ARRAY(struct reading) readings_t;
 /* If it @is_first and meets many new keys, the consumer may reply with only those. */
 int read_request_fill(struct read_request *request, const struct read_order *order,
 		      const struct session *session, bool is_first);
+
+/* NULL if the request has nothing to do with it. */
+const struct channel_order *read_request_find_channel(const struct read_request *request,
+						      const struct channel *channel);
 
 /* NULL if memory runs out. */
 Consumer__Read *read_request_wire(struct read_request *request);
@@ -71,6 +83,10 @@ int read_request_next_round(struct read_request *next, const struct registry *re
 /* The readings borrow from @request and @reply. */
 int read_request_decode(struct read_request *request, const Consumer__Reply *reply,
 			struct held_fds *held, readings_t *readings, struct refusal *refusal);
+
+/* Whether a dead record of one of the channel's summed groups has counted again. */
+bool read_request_has_woken(const struct read_request *request, const Consumer__Reply *reply,
+			    const struct channel *channel);
 
 /* Adds the groups of the sample's channel that the consumer summed, if there are any. */
 int read_request_add_sum(const struct read_request *request, const Consumer__Reply *reply,

@@ -29,33 +29,56 @@ static int fill_quality(Rpc__Key *wire, struct arena *arena, const struct key *k
 	return wire->note ? 0 : -ENOMEM;
 }
 
-/* Leaves out the metrics that have no series yet. */
-static int fill_series(Rpc__ChannelValues *wire, struct arena *arena,
-		       const struct metric_table *table)
+static bool is_listed(const struct channel_metric *metric)
 {
+	return metric->series_count || metric->overflow || metric_has_expired(metric) ||
+	       (metric_is_fed(metric) && !metric->metric.label_count);
+}
+
+static int fill_series(Rpc__ChannelValues *wire, struct arena *arena, const struct keys *keys)
+{
+	const struct metric_table *table = &keys->table;
 	uint32_t *positions = arena_new(arena, uint32_t, table->metrics.count);
 	size_t size = 0;
 
-	array_for_each (series, &table->series)
+	array_for_each (series, &keys->series)
 		size += label_values_size(&(*series)->owner->metric, (*series)->values);
 	wire->metrics = wire_new_list(arena, &rpc__metric__descriptor, table->metrics.count);
-	wire->series_metrics = arena_new(arena, uint32_t, table->series.count);
+	wire->series_metrics = arena_new(arena, uint32_t, keys->series.count);
+	wire->overflow_series = arena_new(arena, uint32_t, table->metrics.count);
 	wire->label_values.data = arena_new(arena, uint8_t, size);
-	if (!positions || !wire->metrics || !wire->series_metrics || !wire->label_values.data)
+	if (!positions || !wire->metrics || !wire->series_metrics || !wire->overflow_series ||
+	    !wire->label_values.data)
 		return -ENOMEM;
 	array_for_each (metric, &table->metrics) {
 		positions[(*metric)->index] = wire->n_metrics;
-		if ((*metric)->series_count)
-			wire_metric(wire->metrics[wire->n_metrics++], *metric);
+		if (is_listed(*metric) &&
+		    wire_metric(wire->metrics[wire->n_metrics++], arena, *metric))
+			return -ENOMEM;
 	}
-	array_for_each (each, &table->series) {
+	array_for_each (each, &keys->series) {
 		const struct series *series = *each;
 
 		size = label_values_size(&series->owner->metric, series->values);
 		memcpy(wire->label_values.data + wire->label_values.len, series->values, size);
 		wire->label_values.len += size;
 		wire->series_metrics[wire->n_series_metrics++] = positions[series->owner->index];
+		if (series->is_overflow)
+			wire->overflow_series[wire->n_overflow_series++] = series->index;
 	}
+	return 0;
+}
+
+/* They go without saying until a key has left. */
+static int fill_key_ids(Rpc__ChannelValues *wire, struct arena *arena, const struct keys *keys)
+{
+	if (keys->next_id == keys->all.count)
+		return 0;
+	wire->key_ids = arena_new(arena, uint64_t, keys->all.count);
+	if (!wire->key_ids)
+		return -ENOMEM;
+	array_for_each (key, &keys->all)
+		wire->key_ids[wire->n_key_ids++] = (*key)->id;
 	return 0;
 }
 
@@ -72,6 +95,9 @@ static int fill_keys(Rpc__ChannelValues *wire, struct arena *arena, const struct
 		to->kind = (Rpc__KeyKind)key->part.type;
 		to->lowest = key->part.lowest;
 		to->highest = key->part.highest;
+		to->has_real_bounds = key->part.has_real_bounds;
+		to->above = key->part.above;
+		to->up_to = key->part.up_to;
 		to->can_fall = key->has_fallen || metric_kinds[key_metric(key)->kind].can_fall;
 		to->text = wire_bytes(key->text);
 		to->name_length = strlen(key_metric(key)->name);
@@ -79,7 +105,7 @@ static int fill_keys(Rpc__ChannelValues *wire, struct arena *arena, const struct
 		if (fill_quality(to, arena, key))
 			return -ENOMEM;
 	}
-	return fill_series(wire, arena, &keys->table);
+	return fill_series(wire, arena, keys);
 }
 
 static int fill_drops(Rpc__ChannelValues *wire, struct arena *arena, const uint64_t *drops)
@@ -246,6 +272,7 @@ static int fill_channel(Rpc__ChannelValues *wire, struct arena *arena, const str
 	wire->key_count = channel->keys.all.count;
 	wire->groups = wire_new_list(arena, &rpc__group__descriptor, sample->groups.count + 1);
 	if (!wire->groups || (!options->omit_keys && fill_keys(wire, arena, &channel->keys)) ||
+	    fill_key_ids(wire, arena, &channel->keys) ||
 	    (!only && fill_drops(wire, arena, sample->drops)))
 		return -ENOMEM;
 	if (options->totals)

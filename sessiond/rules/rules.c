@@ -11,6 +11,9 @@
 
 #define CHECK_INTERVAL_MS 250
 
+/* One review serves all the changes of that long. */
+#define REVIEW_DELAY_MS 1000
+
 /* Something that has happened, and may meet a condition. */
 struct occurrence {
 	enum condition_type type;
@@ -31,7 +34,7 @@ static void increment(const struct trigger *trigger, const struct action *action
 	if (!channel->session->started && (occurrence->type != CONDITION_SESSION_STOPPED ||
 					   occurrence->session != channel->session))
 		return;
-	if (channel_add_shared(channel, key, action->amount, action))
+	if (channel_add_shared(channel, key, action->amount, trigger, action))
 		channel->drops[channel->keys.drop_reason]++;
 }
 
@@ -159,13 +162,9 @@ static struct channel *watched_channel(const struct trigger *trigger)
 /* With no look-up, since this is asked of every trigger for every channel. */
 static bool watches(const struct trigger *trigger, const struct channel *channel)
 {
-	const struct target *target = &trigger->condition.target;
-
 	return trigger->condition.type == CONDITION_MAP_VALUE_GE &&
 	       trigger->owner.realm == channel->session->owner.realm &&
-	       target->channel_type == channel->config.type &&
-	       strcmp(target->channel, channel->name) == 0 &&
-	       strcmp(target->session, channel->session->name) == 0;
+	       channel_is_target(channel, &trigger->condition.target);
 }
 
 /* Each channel once, however many triggers watch it. */
@@ -275,6 +274,20 @@ void rules_init(struct rules *rules, uv_loop_t *loop, struct reader *reader,
 	reader->context = rules;
 }
 
+/* A read reviews a channel's declarations, and finds how soon the next one is needed. */
+static void review_soon(struct registry *registry, const realm_t *realm)
+{
+	struct session *session;
+	struct channel *channel;
+
+	cds_list_for_each_entry (session, &registry->sessions, link)
+		cds_list_for_each_entry (channel, &session->channels, link)
+			if ((!realm || session->owner.realm == *realm) &&
+			    (channel->keys.table.schemas.count ||
+			     channel->keys.series_count > channel->keys.fixed_series_count))
+				channel_read_within(channel, REVIEW_DELAY_MS);
+}
+
 void rules_changed(struct rules *rules, realm_t realm, struct pending_reply *reply)
 {
 	/* It exists, since it has paid for whatever changed. */
@@ -287,12 +300,14 @@ void rules_changed(struct rules *rules, realm_t realm, struct pending_reply *rep
 	if (realm == REALM_ADMINISTRATORS)
 		kernel_sources_update(rules->reader, reply);
 	thresholds_update_timer(rules);
+	review_soon(rules->registry, &realm);
 }
 
 void rules_resume(struct rules *rules)
 {
 	kernel_sources_update(rules->reader, NULL);
 	thresholds_update_timer(rules);
+	review_soon(rules->registry, NULL);
 	reader_retire_all(rules->reader);
 }
 

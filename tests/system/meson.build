@@ -35,6 +35,7 @@ system_tests = [
   'reloads',
   'resets',
   'reused_pids',
+  'room',
   'run',
   'samples',
   'scrapes',

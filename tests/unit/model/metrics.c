@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "base/scoped.h"
+#include "sessiond/model/admission.h"
+#include "sessiond/model/declaration.h"
 #include "sessiond/model/plan.h"
 #include "tests/unit/model/fixture.h"
 
@@ -87,11 +89,11 @@ static struct key *learn(const uint64_t *identity, size_t size, const char *text
 {
 	char *labels[] = { "s", "i" };
 	struct channel *channel = add_channel(64, 8);
-	struct slot_map slot_map = { 0 };
+	struct process *process = add_process(1, 64);
 	struct plan plan = { 0 };
 
 	add_trigger((struct action){ .key_template = "k", .labels = labels, .label_count = 2 });
-	ck_assert_int_eq(plan_make(&plan, add_process(1, 64)->program), 0);
+	ck_assert_int_eq(plan_make(&plan, process->program), 0);
 
 	struct field_key record = { RECORD_EVENTS,
 				    text,
@@ -100,10 +102,14 @@ static struct key *learn(const uint64_t *identity, size_t size, const char *text
 				    .labels = (const uint8_t *)identity,
 				    .labels_size = size };
 
-	ck_assert_int_eq(slot_map_learn(&slot_map, &channel->keys,
-					keys_first_field_slot(&channel->keys), &record, false),
-			 0);
-	slot_map_forget(&slot_map);
+	struct reading reading = { .source = &add_group(channel, process)->source,
+				   .key_slots =
+					   (uint32_t[]){ keys_first_field_slot(&channel->keys) },
+				   .key_numbers = (uint32_t[]){ 0 },
+				   .keys = &record,
+				   .key_count = 1 };
+
+	ck_assert_int_eq(admission_learn_keys(&reading), 0);
 	plan_destroy(&plan);
 	return channel->keys.all.items[0];
 }
@@ -129,6 +135,7 @@ START_TEST(values_that_never_end_are_not_followed)
 START_TEST(applications_cannot_have_metrics_declared_without_end)
 {
 	struct channel *channel = add_channel(64, 1);
+	struct trigger *trigger = add_trigger((struct action){ .key_template = "{event_name}" });
 
 	for (uint64_t id = 1; id < 2 * (uint64_t)LIMIT_SPARE_SCHEMAS; id++) {
 		char name[32];
@@ -136,8 +143,11 @@ START_TEST(applications_cannot_have_metrics_declared_without_end)
 		snprintf(name, sizeof(name), "%u", (unsigned int)id);
 
 		struct metric metric = metric_named(name);
+		struct schema schema = { .id = id };
 
-		if (channel_declare_schema(channel, &metric, (struct schema){ .id = id }))
+		if (declare_record_metric(channel, &metric, trigger, trigger->actions,
+					  &schema.owner) ||
+		    (schema.owner && declare_schema(channel, schema)))
 			ck_abort();
 	}
 	ck_assert_uint_eq(channel->keys.table.metrics.count, 1 + LIMIT_SPARE_SCHEMAS);

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "base/scoped.h"
-#include "sessiond/model/sample.h"
+#include "sessiond/model/admission.h"
 #include "sessiond/model/totals.h"
 #include "tests/unit/model/fixture.h"
 
@@ -47,12 +47,14 @@ START_TEST(slots_that_were_never_handed_out_count_for_nothing)
 	ck_assert_int_eq(sample_total(&sample, key), 2);
 }
 
-START_TEST(a_bucket_without_room_stays_out_of_the_sum_and_the_count)
+START_TEST(a_histogram_is_one_series_however_many_buckets_it_has)
 {
-	struct channel *channel = add_channel(64, 3);
-	uint32_t slot = SEGMENT_FIRST_FIXED_SLOT + 3;
-	struct field_key buckets[] = { { RECORD_BUCKET, "h", 1, .lowest = 3, .highest = 4 },
-				       { RECORD_BUCKET, "h", 1, .lowest = 5, .highest = 8 } };
+	struct channel *channel = add_channel(64, 1);
+	uint32_t slot = SEGMENT_FIRST_FIXED_SLOT + 1;
+	struct field_key buckets[] = {
+		{ RECORD_BUCKET, "h", 1, .bucket = { PART_BUCKET, .lowest = 3, .highest = 4 } },
+		{ RECORD_BUCKET, "h", 1, .bucket = { PART_BUCKET, .lowest = 5, .highest = 8 } }
+	};
 	struct cell cells[] = { { slot, 0, { .value = 2 } },
 				{ slot + 1, 0, { .value = 7 } },
 				{ slot + 2, 0, { .value = 5 } },
@@ -63,24 +65,28 @@ START_TEST(a_bucket_without_room_stays_out_of_the_sum_and_the_count)
 				   .key_numbers = (uint32_t[]){ 0, 1 },
 				   .keys = buckets,
 				   .key_count = ARRAY_LENGTH(buckets) };
+	struct admission admission = { channel, &reading, 1, .is_whole = true };
 	AUTO_SAMPLE sample;
 
+	ck_assert_int_eq(admission_learn(&admission), 0);
+	ck_assert_int_eq(admission_settle(&admission, false), 0);
 	ck_assert_int_eq(sample_take(&sample, channel, &reading, 1), 0);
 	ck_assert_int_eq(sample_total(&sample, keys_find(&channel->keys, "h[3..4]")), 2);
-	ck_assert_int_eq(sample_total(&sample, keys_find(&channel->keys, "h[count]")), 2);
-	ck_assert_int_eq(sample_total(&sample, keys_find(&channel->keys, "h[sum]")), 7);
-	ck_assert_uint_eq(sample.drops[DROP_MAP_FULL], 5);
+	ck_assert_int_eq(sample_total(&sample, keys_find(&channel->keys, "h[count]")), 7);
+	ck_assert_int_eq(sample_total(&sample, keys_find(&channel->keys, "h[sum]")), 37);
+	ck_assert_uint_eq(sample.drops[DROP_MAP_FULL], 0);
 }
 
 START_TEST(keys_from_fields_never_crowd_out_a_fixed_one)
 {
 	struct channel *channel = add_channel(64, 1);
 	struct metric noise = metric_named("noise");
-	struct key *parts[SERIES_PART_COUNT];
+	struct series_name name;
+	struct series *series;
 	struct key *key;
 
-	ck_assert_int_eq(
-		keys_admit_series(&channel->keys, &noise, "", (struct key_part){ 0 }, parts), 0);
+	ck_assert(series_name_init(&name, &noise, ""));
+	ck_assert_int_eq(keys_add_series(&channel->keys, &name, &series), 0);
 	ck_assert_uint_eq(fixed_key(channel, "k")->index, 1);
 	ck_assert_int_ne(keys_admit_fixed(&channel->keys, "second", &key), 0);
 }
@@ -123,7 +129,7 @@ TCase *samples_case(void)
 
 	tcase_add_test(cases, a_32_bit_wrap_reaches_the_shared_group_with_its_flag);
 	tcase_add_test(cases, slots_that_were_never_handed_out_count_for_nothing);
-	tcase_add_test(cases, a_bucket_without_room_stays_out_of_the_sum_and_the_count);
+	tcase_add_test(cases, a_histogram_is_one_series_however_many_buckets_it_has);
 	tcase_add_test(cases, keys_from_fields_never_crowd_out_a_fixed_one);
 	tcase_add_test(cases, read_and_reset_intervals_add_up_to_the_total);
 	return cases;

@@ -1,0 +1,355 @@
+#include "sessiond/model/declaration.h"
+
+#include <errno.h>
+
+#include "base/scoped.h"
+#include "rules/field.h"
+#include "rules/key-template.h"
+#include "sessiond/model/idle.h"
+#include "sessiond/model/registry.h"
+
+/* So many metrics stay, the newest, although only their expired totals are left. */
+#define LIMIT_EXPIRED_METRICS 256
+
+/* In which an event that began under the old rules has long made its record. */
+#define SCHEMA_GRACE_MS 1000
+
+typedef ARRAY(struct trigger *) triggers_t;
+
+static uint64_t current_version(const struct channel *channel)
+{
+	return channel->keys.table.account->rules_version + 1;
+}
+
+void declaration_init(struct declaration *declaration, const struct action *action,
+		      const char *text)
+{
+	struct parsed_key *parsed = &declaration->parsed;
+	struct metric *metric = &declaration->metric;
+
+	*metric = action_metric(action, text);
+	metric->labels = parsed->labels;
+	metric->label_count = action->label_count;
+	for (size_t i = 0; i < action->label_count; i++)
+		parsed->labels[i] = field_label(action->labels[i]);
+	if (action_has_fixed_key(action)) {
+		key_parse(parsed, text);
+		metric->name = parsed->metric.name;
+		metric->label_count = parsed->metric.label_count;
+	}
+}
+
+static bool is_older(struct declarer a, struct declarer b)
+{
+	return a.trigger_rank != b.trigger_rank ? a.trigger_rank < b.trigger_rank
+						: a.action < b.action;
+}
+
+/* Until it is declared, a histogram has whatever bounds its buckets allow. */
+static bool changes_form(const struct keys *keys, const struct channel_metric *metric,
+			 const struct metric *declared)
+{
+	if (metric->is_declared || !metric_has_part(declared, PART_BUCKET))
+		return metric->form != metric_form(declared);
+	if (metric->series_count || metric->overflow)
+		array_for_each (key, &keys->all)
+			if ((*key)->series->owner == metric && (*key)->part.type == PART_BUCKET &&
+			    !key_bucket_fits(declared, &(*key)->part))
+				return true;
+	return false;
+}
+
+static struct metric merge(const struct metric *older, const struct metric *younger)
+{
+	struct metric merged = *older;
+
+	merged.unit = *older->unit ? older->unit : younger->unit;
+	merged.description = *older->description ? older->description : younger->description;
+	merged.max_series = older->max_series ?: younger->max_series;
+	merged.expire_after = older->expire_after ?: younger->expire_after;
+	return merged;
+}
+
+static void start_afresh(struct channel *channel, struct channel_metric *metric, bool had_sums)
+{
+	/* A plan may have gone out with the younger action's form. */
+	channel->room.needs_new_plans |= metric->declared_in == current_version(channel);
+	if (!metric->starts_afresh && (metric->series_count || metric->overflow)) {
+		metric->starts_afresh = channel->keys.table.start_afresh = true;
+		metric->had_sums = had_sums;
+	}
+	if (metric->starts_afresh || channel->room.needs_new_plans)
+		channel_read_within(channel, 0);
+}
+
+static int declare(struct channel *channel, struct channel_metric *metric,
+		   const struct metric *declared, struct declarer by)
+{
+	struct metric_table *table = &channel->keys.table;
+	const struct metric *own = &metric->metric;
+	uint64_t version = table->version;
+	bool leads = !metric_is_fed(metric) || !is_older(metric->declarer, by);
+	bool differs = changes_form(&channel->keys, metric, declared);
+	bool had_sums = !metric_kinds[own->kind].detail;
+	struct metric merged = *declared;
+
+	if (differs && !leads)
+		return 0;
+	if (!differs && metric->declared_in == current_version(channel))
+		merged = leads ? merge(declared, own) : merge(own, declared);
+	if (!differs && (own->kind == METRIC_GAUGE || declared->kind == METRIC_GAUGE))
+		merged.kind = METRIC_GAUGE;
+	if (!metric_table_can_set(table, metric, &merged))
+		return 0;
+	if (metric_table_set(table, metric, &merged))
+		return -ENOMEM;
+	if (differs)
+		start_afresh(channel, metric, had_sums);
+	if (differs || !metric->is_declared ||
+	    (leads && (metric->declarer.trigger_id != by.trigger_id ||
+		       metric->declarer.action != by.action)))
+		metric_table_touch(table, metric);
+	if (leads)
+		metric->declarer = by;
+	metric->is_declared = true;
+	metric->declared_in = current_version(channel);
+	idle_note_metric(channel, metric);
+	/* The journal has to have a metric before a plan that feeds it goes out. */
+	if (table->version != version)
+		channel_touch(channel);
+	return 0;
+}
+
+static struct declarer declarer_of(const struct trigger *trigger, const struct action *action)
+{
+	return (struct declarer){ trigger->id, action - trigger->actions, trigger->rank };
+}
+
+int declare_metric(struct channel *channel, struct channel_metric *metric,
+		   const struct metric *declared, const struct trigger *trigger,
+		   const struct action *action)
+{
+	return declarations_review(channel)
+		       ?: declare(channel, metric, declared, declarer_of(trigger, action));
+}
+
+int declare_record_metric(struct channel *channel, const struct metric *declared,
+			  const struct trigger *trigger, const struct action *action,
+			  struct channel_metric **metric)
+{
+	struct metric_table *table = &channel->keys.table;
+
+	if (declarations_review(channel))
+		return -ENOMEM;
+	*metric = metric_table_find(table, declared);
+	if (!*metric && !metric_table_can_add_schema(table, declared, channel->keys.limit))
+		return 0;
+	*metric = *metric ?: metric_table_get(table, declared);
+	return *metric ? declare(channel, *metric, declared, declarer_of(trigger, action))
+		       : -ENOMEM;
+}
+
+int declare_schema(struct channel *channel, struct schema schema)
+{
+	struct metric_table *table = &channel->keys.table;
+	struct schema *known = metric_table_find_schema(table, schema.id);
+
+	schema.declared_in = current_version(channel);
+	if (known) {
+		known->declared_in = schema.declared_in;
+		known->unused_since = 0;
+		return 0;
+	}
+	if (!metric_table_can_add_schema(table, &schema.owner->metric, channel->keys.limit))
+		return 0;
+	channel_touch(channel);
+	return metric_table_add_schema(table, schema);
+}
+
+static bool feeds(const struct action *action, const struct channel *channel)
+{
+	return action->type == ACTION_INCREMENT && channel_is_target(channel, &action->target);
+}
+
+/* Oldest first. This also ranks them. */
+static int find_feeders(const struct channel *channel, triggers_t *feeders)
+{
+	struct trigger *trigger;
+	uint32_t rank = 0;
+
+	cds_list_for_each_entry (trigger, &channel->session->registry->triggers, link) {
+		bool is_feeder = false;
+
+		if (trigger->owner.realm != channel->session->owner.realm)
+			continue;
+		trigger->rank = rank++;
+		for_each_action (action, trigger)
+			is_feeder |= feeds(action, channel);
+		if (is_feeder && !array_append(feeders, trigger))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+	return COMPARE((*(struct trigger *const *)a)->id, (*(struct trigger *const *)b)->id);
+}
+
+static int review_declarers(struct channel *channel, const triggers_t *feeders)
+{
+	size_t count = feeders->count;
+	AUTO_FREE struct trigger **by_id = calloc(count + 1, sizeof(void *));
+	struct trigger like;
+	const struct trigger *wanted = &like;
+
+	if (!by_id)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++)
+		by_id[i] = feeders->items[i];
+	array_sort_items(by_id, count, sizeof(void *), compare_ids);
+	array_for_each (metric, &channel->keys.table.metrics) {
+		struct declarer *declarer = &(*metric)->declarer;
+
+		like.id = declarer->trigger_id;
+
+		struct trigger **found =
+			bsearch(&wanted, by_id, count, sizeof(void *), compare_ids);
+
+		if (found)
+			declarer->trigger_rank = (*found)->rank;
+		else
+			*declarer = (struct declarer){ 0 };
+	}
+	return 0;
+}
+
+static int declare_without_event(struct channel *channel, const struct trigger *trigger,
+				 const struct action *action)
+{
+	struct key_template_error error;
+	char text[LIMIT_KEY_LENGTH + 1];
+	struct declaration declaration;
+	struct channel_metric *metric;
+
+	if (!feeds(action, channel) || !key_template_check(action->key_template, false, &error) ||
+	    !key_template_expand(action->key_template, "", text))
+		return 0;
+	declaration_init(&declaration, action, text);
+	return declare_record_metric(channel, &declaration.metric, trigger, action, &metric);
+}
+
+int declarations_review(struct channel *channel)
+{
+	struct keys *keys = &channel->keys;
+	triggers_t feeders = { 0 };
+
+	if (channel->room.reviewed_in == current_version(channel))
+		return 0;
+	channel->room.reviewed_in = current_version(channel);
+
+	int err = find_feeders(channel, &feeders) ?: review_declarers(channel, &feeders);
+
+	array_for_each (trigger, &feeders)
+		for_each_action (action, *trigger)
+			err = err ?: declare_without_event(channel, *trigger, action);
+	free(feeders.items);
+	/* One that has yet to be admitted as a fixed series waits until it is planned. */
+	array_for_each (metric, &keys->table.metrics)
+		if ((*metric)->plain)
+			keys_set_fixed(keys, (*metric)->plain,
+				       metric_is_fed(*metric) &&
+					       ((*metric)->plain->is_fixed ||
+						keys->fixed_series_count < keys->limit));
+	idle_review(channel);
+	channel->room.may_collect = true;
+	channel->room.reviewed_in = err ? 0 : channel->room.reviewed_in;
+	return err;
+}
+
+static int compare_low_halves(const void *a, const void *b)
+{
+	return COMPARE((uint32_t)(*(struct schema *const *)a)->id,
+		       (uint32_t)(*(struct schema *const *)b)->id);
+}
+
+/* Unmarks those of the sorted @schemas that the source has records of. */
+static void keep_schemas_of(const struct slot_map *slot_map, struct schema **schemas, size_t count)
+{
+	struct schema like = { 0 };
+	const struct schema *wanted = &like;
+
+	for (size_t i = 0; i < slot_map->schemas.count; i++) {
+		uint32_t id = slot_map->schemas.items[i];
+
+		if (!id || id == like.id || slot_map->columns.items[i] == COLUMN_UNKNOWN)
+			continue;
+		like.id = id;
+
+		struct schema **found =
+			bsearch(&wanted, schemas, count, sizeof(void *), compare_low_halves);
+
+		if (!found)
+			continue;
+		while (found > schemas && (uint32_t)found[-1]->id == id)
+			found--;
+		for (; found < schemas + count && (uint32_t)(*found)->id == id; found++)
+			(*found)->is_unused = false;
+	}
+}
+
+static void collect_schemas(struct channel *channel, uint64_t now)
+{
+	struct metric_table *table = &channel->keys.table;
+	AUTO_FREE struct schema **outdated = calloc(table->schemas.count + 1, sizeof(void *));
+	const struct source *source;
+	size_t count = 0;
+
+	array_for_each (each, &table->schemas) {
+		struct schema *schema = *each;
+
+		if (!outdated || schema->declared_in == current_version(channel))
+			continue;
+		channel->room.may_collect = true;
+		schema->unused_since = schema->unused_since ?: now;
+		schema->is_unused = now - schema->unused_since >= SCHEMA_GRACE_MS;
+		if (schema->is_unused)
+			outdated[count++] = schema;
+	}
+	if (!count)
+		return;
+	array_sort_items(outdated, count, sizeof(void *), compare_low_halves);
+	cds_list_for_each_entry (source, &channel->sources, link)
+		keep_schemas_of(&source->slot_map, outdated, count);
+	/* Those that stay are looked at again after another grace. */
+	for (size_t i = 0; i < count; i++) {
+		outdated[i]->unused_since = now;
+		outdated[i]->is_unused =
+			outdated[i]->is_unused &&
+			array_append(&channel->changes.removed_schemas, outdated[i]->id);
+	}
+	metric_table_remove_unused(table);
+	channel_touch(channel);
+}
+
+void declarations_collect(struct channel *channel, uint64_t now)
+{
+	struct metric_table *table = &channel->keys.table;
+	size_t expired_count = 0;
+
+	if (!channel->room.may_collect || channel->keys.leaving_count)
+		return;
+	channel->room.may_collect = false;
+	collect_schemas(channel, now);
+	for (size_t i = table->metrics.count; i-- > 0;) {
+		struct channel_metric *metric = table->metrics.items[i];
+
+		if (metric_is_fed(metric) || metric->series_count || metric->overflow ||
+		    metric->schema_count ||
+		    (metric_has_expired(metric) && ++expired_count <= LIMIT_EXPIRED_METRICS))
+			continue;
+		metric->is_unused = array_append(&channel->changes.removed_metrics, metric->id);
+		channel_touch(channel);
+	}
+	metric_table_remove_unused(table);
+}

@@ -1,0 +1,205 @@
+#include "sessiond/model/idle.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+#include "base/scoped.h"
+#include "sessiond/model/registry.h"
+
+/* A series may seem to have changed so much of the shortest time that matters too late. */
+#define READS_PER_PERIOD 16
+#define SHORTEST_INTERVAL_MS 100
+
+/* A BPF program cannot ask for room, as an application can. */
+#define TRACER_INTERVAL_MS 1000
+
+/* All that moves when a key counts. */
+struct activity {
+	uint64_t sum;
+	double remainder;
+};
+
+static void add_cell(struct activity *activity, const struct cell *cell)
+{
+	if (cell->cpu == CELL_REMAINDER)
+		activity->remainder += (double)cell_number(cell->sum);
+	else if (!cell_is_detail(cell->cpu) || cell->cpu == CELL_EVENTS)
+		activity->sum += cell->sum.value;
+}
+
+/* The remainder is rounded, since it depends a little on the order of the additions. */
+static uint64_t digest_of(const struct key *key, struct activity activity)
+{
+	array_for_each (cell, &key->shared_details)
+		add_cell(&activity, cell);
+
+	double billionths = activity.remainder * 1e9 + (activity.remainder < 0 ? -0.5 : 0.5);
+	int64_t rounded = billionths > -9e18 && billionths < 9e18 ? (int64_t)billionths : 0;
+
+	return activity.sum + key->shared.number + rounded * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+static void note_key(struct key *key, struct activity activity, uint64_t now)
+{
+	uint64_t digest = digest_of(key, activity);
+
+	if (key->is_seen && key->seen == digest)
+		return;
+	key->is_seen = true;
+	key->seen = digest;
+	key->series->changed_at = now;
+	key->series->is_cleared = false;
+}
+
+static bool has_field_series(const struct channel *channel)
+{
+	return channel->keys.series_count > channel->keys.fixed_series_count;
+}
+
+static uint64_t expiry_of(const struct channel *channel, const struct channel_metric *metric)
+{
+	return metric->metric.expire_after ?: channel->config.expire_after ?: UINT64_MAX;
+}
+
+static uint64_t later_by(uint64_t time, uint64_t duration)
+{
+	return time + MIN(duration, UINT64_MAX - time);
+}
+
+uint64_t series_expires_at(const struct channel *channel, const struct series *series)
+{
+	return series_can_leave(series) && series->changed_at
+		       ? later_by(series->changed_at, expiry_of(channel, series->owner))
+		       : UINT64_MAX;
+}
+
+static void find_next_expiry(struct channel *channel)
+{
+	struct channel_room *room = &channel->room;
+
+	room->expires_at = UINT64_MAX;
+	if (room->shortest_expiry != UINT64_MAX)
+		array_for_each (series, &channel->keys.series)
+			room->expires_at =
+				MIN(room->expires_at, series_expires_at(channel, *series));
+}
+
+int idle_note_sample(const struct sample *sample, uint64_t now)
+{
+	const struct keys *keys = &sample->channel->keys;
+
+	if (!has_field_series(sample->channel))
+		return 0;
+
+	AUTO_FREE struct activity *activities = calloc(keys->all.count, sizeof(*activities));
+
+	if (!activities)
+		return -ENOMEM;
+	array_for_each (group, &sample->groups)
+		array_for_each (cell, &group->values)
+			add_cell(&activities[cell->index], cell);
+	array_for_each (cell, &sample->summed)
+		add_cell(&activities[cell->index], cell);
+	for (size_t i = 0; i < keys->all.count; i++)
+		note_key(keys->all.items[i], activities[i], now);
+	return 0;
+}
+
+/* Whatever the other sources have for such a key is a change, which the next read finds. */
+void idle_note_new_keys(struct channel *channel, uint64_t now)
+{
+	const struct keys *keys = &channel->keys;
+	struct channel_room *room = &channel->room;
+
+	if (!has_field_series(channel))
+		return;
+	for (size_t i = keys_find_id(keys, room->first_new_id); i < keys->all.count; i++)
+		note_key(keys->all.items[i], (struct activity){ 0 }, now);
+	room->expires_at = MIN(room->expires_at, later_by(now, room->shortest_expiry));
+}
+
+void idle_note_clear(struct channel *channel)
+{
+	array_for_each (each, &channel->keys.all) {
+		struct key *key = *each;
+
+		if (key->seen && key_outlives_clear(key))
+			continue;
+		key->seen = 0;
+		key->series->is_cleared = true;
+	}
+}
+
+bool series_is_stale(const struct channel *channel, const struct series *series, uint64_t now)
+{
+	uint64_t idle = series->changed_at ? now - series->changed_at : 0;
+
+	/* One that this very read has admitted would only make way for another of its age. */
+	return series_can_leave(series) && series->keys->id < channel->room.first_new_id &&
+	       (series_is_spare(series) || idle >= channel->config.min_idle);
+}
+
+void idle_note_metric(struct channel *channel, const struct channel_metric *metric)
+{
+	struct channel_room *room = &channel->room;
+	uint64_t expiry = expiry_of(channel, metric);
+
+	room->has_labels |= metric->metric.label_count && metric_is_fed(metric);
+	if (expiry < room->shortest_expiry) {
+		room->shortest_expiry = expiry;
+		find_next_expiry(channel);
+	}
+}
+
+void idle_review(struct channel *channel)
+{
+	struct channel_room *room = &channel->room;
+
+	room->has_labels = false;
+	room->shortest_expiry = channel->config.expire_after ?: UINT64_MAX;
+	array_for_each (metric, &channel->keys.table.metrics) {
+		room->has_labels |= (*metric)->metric.label_count && metric_is_fed(*metric);
+		room->shortest_expiry = MIN(room->shortest_expiry, expiry_of(channel, *metric));
+	}
+	find_next_expiry(channel);
+}
+
+/* UINT64_MAX if no time matters. */
+static uint64_t interval_of(const struct channel *channel)
+{
+	uint64_t period =
+		MIN(channel->config.min_idle ?: UINT64_MAX, channel->room.shortest_expiry);
+
+	return period == UINT64_MAX ? period : MAX(period / READS_PER_PERIOD, SHORTEST_INTERVAL_MS);
+}
+
+void idle_watch(struct channel *channel)
+{
+	const struct cds_list_head *processes = &channel->session->registry->processes;
+
+	if (!channel->room.has_labels || !channel->session->started ||
+	    cds_list_empty(&channel->sources))
+		return;
+	if (channel->config.type == CHANNEL_KERNEL)
+		channel_read_within(channel, MIN(interval_of(channel), TRACER_INTERVAL_MS));
+	else if (processes->next != processes)
+		channel_read_within(channel, interval_of(channel));
+}
+
+void idle_plan_next_read(struct channel *channel, bool has_seen_all, uint64_t now)
+{
+	struct channel_room *room = &channel->room;
+
+	if (has_seen_all || room->expires_at <= now)
+		find_next_expiry(channel);
+	if (has_seen_all)
+		room->read_at = UINT64_MAX;
+	else if (has_field_series(channel))
+		channel_read_within(channel, interval_of(channel));
+	if (room->needs_new_plans)
+		channel_read_within(channel, 0);
+	if (room->expires_at != UINT64_MAX)
+		channel_read_within(channel, MAX(room->expires_at - MIN(room->expires_at, now),
+						 interval_of(channel)));
+	idle_watch(channel);
+}

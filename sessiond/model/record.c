@@ -1,0 +1,130 @@
+#include "sessiond/model/record.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "rules/field.h"
+
+/* Spells the values in an application's record; proto/segment.h has their form. */
+static bool decode_identity(const struct schema *schema, const struct field_key *record,
+			    char values[VALUES_SIZE])
+{
+	size_t label = 0;
+	size_t size = 0;
+
+	for (size_t offset = 0; label < schema->owner->metric.label_count; offset += 8) {
+		enum field_type type = schema->label_types[label];
+		uint64_t word;
+
+		if (offset + sizeof(word) > record->labels_size || size > LIMIT_KEY_LENGTH)
+			return false;
+		memcpy(&word, record->labels + offset, sizeof(word));
+		if (type == FIELD_SIGNED) {
+			size += snprintf(values + size, VALUES_SIZE - size, "%" PRId64, word) + 1;
+		} else if (type == FIELD_UNSIGNED) {
+			size += snprintf(values + size, VALUES_SIZE - size, "%" PRIu64, word) + 1;
+		} else {
+			for (int i = 0; i < 8 && (values[size++] = (char)word); i++)
+				word >>= 8;
+		}
+		label += !values[size - 1];
+	}
+	return true;
+}
+
+/* The consumer has spelled a tracer's values, since only it knows how they read. */
+static const char *find_values(const struct schema *schema, const struct field_key *record,
+			       bool is_kernel, char buffer[VALUES_SIZE])
+{
+	size_t label_count = schema->owner->metric.label_count;
+
+	if (!label_count)
+		return "";
+	if (!is_kernel)
+		return decode_identity(schema, record, buffer) ? buffer : NULL;
+	return label_values_measure(label_count, record->labels, record->labels_size) == SIZE_MAX
+		       ? NULL
+		       : (const char *)record->labels;
+}
+
+static bool name_by_schema(const struct schema *schema, const struct field_key *record,
+			   bool is_kernel, struct record_series *series)
+{
+	const struct metric *metric = &schema->owner->metric;
+
+	series->owner = schema->owner;
+	if (metric_has_part(metric, PART_BUCKET) != (record->kind == RECORD_BUCKET))
+		return false;
+	if (record->is_overflow && metric->label_count)
+		return series_name_init(&series->name, metric, NULL);
+
+	const char *values = find_values(schema, record, is_kernel, series->values);
+
+	return values && series_name_init(&series->name, metric, values);
+}
+
+/*
+ * A record also spells its own key. That is all there is to go by if its schema is not in the
+ * table: for want of room, or because it is from a state journal of version 1, which had none.
+ */
+static void name_by_text(const struct keys *keys, const struct field_key *record,
+			 struct record_series *series)
+{
+	struct parsed_key *parsed = &series->parsed;
+
+	key_parse_named(parsed, record->text, record->name_length);
+	parsed->metric.kind = record->kind == RECORD_BUCKET ? METRIC_HISTOGRAM : METRIC_COUNTER;
+	series->owner = metric_table_find(&keys->table, &parsed->metric);
+	/* It is spelled as the text is, which fits. */
+	(void)series_name_init(&series->name, &parsed->metric, parsed->values);
+}
+
+static bool suits(const struct channel_metric *owner, const struct field_key *record)
+{
+	if (record->kind == RECORD_BUCKET)
+		return !owner || !owner->is_declared ||
+		       key_bucket_fits(&owner->metric, &record->bucket);
+	return (record->kind == RECORD_STATISTIC) ==
+	       (owner && metric_kinds[owner->metric.kind].detail);
+}
+
+void record_find_series(const struct keys *keys, const struct field_key *record, bool is_kernel,
+			struct record_series *series)
+{
+	const struct schema *schema = metric_table_find_schema(&keys->table, record->schema);
+
+	if (!schema || !name_by_schema(schema, record, is_kernel, series)) {
+		schema = NULL;
+		name_by_text(keys, record, series);
+	}
+	/* Nothing says which labels its metric has. */
+	if (record->is_overflow && !schema)
+		series->owner = NULL;
+	series->is_outdated = !suits(series->owner, record) ||
+			      (schema ? schema->form != series->owner->form : record->is_overflow);
+}
+
+int record_find_columns(struct keys *keys, const struct field_key *record, struct series *series,
+			struct record_columns *columns)
+{
+	struct key *count;
+	struct key *sum;
+	struct key *bucket;
+
+	if (record->kind != RECORD_BUCKET) {
+		columns->amount = column_of(series->keys);
+		columns->events = record->kind == RECORD_AMOUNT ? COLUMN_IGNORED : columns->amount;
+		return 0;
+	}
+
+	int err = keys_get_part(keys, series, (struct key_part){ .type = PART_COUNT }, &count);
+
+	if (!err)
+		err = keys_get_part(keys, series, (struct key_part){ .type = PART_SUM }, &sum);
+	if (!err)
+		err = keys_get_part(keys, series, record->bucket, &bucket);
+	if (!err)
+		*columns = (struct record_columns){ column_of(bucket) + 1, column_of(sum) };
+	return err;
+}
