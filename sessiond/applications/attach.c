@@ -10,6 +10,7 @@
 #include "proto/message.h"
 #include "proto/rundir.h"
 #include "sessiond/model/plan.h"
+#include "sessiond/model/rotation.h"
 #include "sessiond/plans/planner.h"
 
 /* The report socket's, among the descriptors that the consumer keeps. The registry's are higher. */
@@ -238,6 +239,22 @@ static void count_missed(struct miss *miss, uint32_t site, uint64_t count)
 	}
 }
 
+/* For a process that has run short of room in some of the groups that it is given. */
+static void make_room(const Attach__Request *request, const struct answer *answer)
+{
+	for (size_t i = 0; i < answer->reply.n_segments; i++) {
+		struct source *source = &answer->groups[i]->source;
+
+		for (size_t j = 0; j < request->n_short_groups && j < FRAME_MAX_FDS; j++) {
+			if (request->short_groups[j] != source->id)
+				continue;
+			known_series_publish(source);
+			source->rotation.is_wanted = true;
+			channel_read_within(source->channel, 0);
+		}
+	}
+}
+
 static int admit(struct application *application, const Attach__Request *request,
 		 struct answer *answer)
 {
@@ -254,6 +271,8 @@ static int admit(struct application *application, const Attach__Request *request
 	err = planner_refresh(program);
 	if (!err)
 		err = fill_answer(answer, &application->peer, request, process);
+	if (!err)
+		make_room(request, answer);
 	return err ? err : journal_answer(server->journal, process, answer);
 }
 

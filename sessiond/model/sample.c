@@ -219,6 +219,8 @@ static void keep_tracer_reading(struct tracer *tracer)
 	cells_clear(&tracer->last_reading);
 	sample_set_baseline(&tracer->source, &(cells_t){ 0 });
 	slot_map_forget(&tracer->source.slot_map);
+	tracer->source.rotation = (struct rotation){ 0 };
+	tracer->source.first_epoch = 0;
 	tracer->is_open = false;
 	tracer->digest = 0;
 }
@@ -365,6 +367,21 @@ static uint64_t index_after(const cells_t *slice, const cells_t *cells)
 static bool is_extreme(const struct cell *cell)
 {
 	return cell_is_number(cell->cpu) && cell->cpu != CELL_REMAINDER;
+}
+
+void sample_keep_extremes(const struct reading *reading)
+{
+	struct source *source = reading->source;
+	struct channel *channel = source->channel;
+
+	array_for_each (cell, &reading->cells)
+		if (is_extreme(cell))
+			(void)sample_add_cell(
+				channel,
+				slot_map_column(&source->slot_map, &channel->keys, cell->index),
+				cell, &source->carried);
+	cells_normalize(&source->carried);
+	channel_touch_source(source);
 }
 
 int slot_take_prepare(struct slot_take *take, const struct reading *reading,

@@ -83,5 +83,8 @@ int sample_check_reset(const struct session *session, const struct reading *read
  */
 void sample_reset(struct sample *sample, struct reading *readings, size_t count);
 
+/* Has the source carry the reading's minima and maxima, for when it no longer has them itself. */
+void sample_keep_extremes(const struct reading *reading);
+
 /* The consumer has lost an open counter. Keeps what was last read, and has it opened again. */
 void sample_keep_last_reading(struct source *source);

@@ -18,6 +18,18 @@ enum source_type {
 	SOURCE_TRACER,
 };
 
+/* Where it stands with its two areas (rotation.h), as of its latest reading. */
+struct rotation {
+	bool can_rotate;
+	uint64_t epoch;
+	bool is_short;
+	bool has_closed_area;
+	bool closed_is_quiet;
+
+	bool is_wanted;          /* as soon as the closed area has been wiped */
+	uint64_t filter_version; /* of the keys, when it last got their filter */
+};
+
 struct source {
 	uint64_t id; /* first, for the index */
 	enum source_type type;
@@ -28,8 +40,10 @@ struct source {
 
 	/* What it has counted that its cells no longer show. By key index, and normal. */
 	cells_t carried;
-	bool has_changed; /* in that or its baseline, since the journal last looked */
+	uint64_t first_epoch; /* what earlier ones counted is carried */
+	bool has_changed;     /* in that or its baseline, since the journal last looked */
 
+	struct rotation rotation;
 	struct slot_map slot_map;
 	ARRAY(uint32_t)
 	forgotten_slots; /* of dead records, whose extremes the consumer still has */

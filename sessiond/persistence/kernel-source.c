@@ -104,6 +104,7 @@ static int save_source(struct arena *arena, struct source *source, Journal__Kern
 	to->id = source->id;
 	to->kind = kind->kind;
 	to->ended = source->ended;
+	to->first_epoch = source->first_epoch;
 	return entry_save_cells(arena, &source->baseline, &to->baseline)
 		       ?: entry_save_cells(arena, &source->carried, &to->carried);
 }
@@ -184,6 +185,7 @@ int kernel_restore_source(struct channel *channel, const Journal__KernelSource *
 	if (err)
 		return err;
 	source->ended = saved->ended;
+	source->first_epoch = saved->first_epoch;
 	sample_set_baseline(source, &baseline);
 	return entry_restore_cells(saved->carried, channel->keys.all.count, &source->carried);
 }

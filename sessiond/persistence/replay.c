@@ -330,6 +330,7 @@ static int restore_group(struct replay *replay, const Journal__Group *saved)
 	group->segment_fd = take_fd(&bundle->fds[0]);
 	group->has_two_areas = saved->has_two_areas;
 	group->is_published = true;
+	group->source.first_epoch = saved->first_epoch;
 	group->published_slots = channel->keys.fixed.count;
 	sample_set_baseline(&group->source, &baseline);
 	return entry_restore_cells(saved->carried, channel->keys.all.count, &group->source.carried);

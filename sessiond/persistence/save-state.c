@@ -77,6 +77,7 @@ static int save_group(const struct saving *saving, struct source *source)
 	to->process_id = group->process_id;
 	to->owner_id = group->owner_id;
 	to->bits = group->bits;
+	to->first_epoch = source->first_epoch;
 	to->has_two_areas = group->has_two_areas;
 	source->has_changed = false;
 	return entry_save_cells(saving->arena, &source->baseline, &to->baseline)

@@ -8,8 +8,10 @@
 #include "sessiond/model/admission.h"
 #include "sessiond/model/declaration.h"
 #include "sessiond/model/idle.h"
+#include "sessiond/model/rotation.h"
 #include "sessiond/persistence/room.h"
 #include "sessiond/plans/planner.h"
+#include "sessiond/reads/reclaim.h"
 #include "sessiond/reads/snapshot.h"
 
 /* More than a frame's header and a reply add to a snapshot. */
@@ -24,6 +26,7 @@ struct read_job {
 	struct read_order order;
 	struct read_request request;
 	bool has_asked_for_woken;
+	bool has_reset;
 
 	/* What came of it. */
 	readings_t readings;
@@ -109,6 +112,9 @@ static int settle_records(struct read_job *read)
 		if (err)
 			return err;
 	}
+	array_for_each (reading, &read->readings)
+		if (!reading->is_last && rotation_carry(reading))
+			return -ENOMEM;
 	return 0;
 }
 
@@ -205,6 +211,7 @@ static void settle_channels(struct read_job *read)
 		if (read->order.reset && read->order.purpose == READ_TO_SHOW)
 			reply_note_reset(read->job.reply, sample->channel);
 	}
+	read->has_reset = read->order.reset;
 	if (read->samples.count)
 		reader->settled(reader->context);
 }
@@ -274,6 +281,21 @@ static void forget_readings(struct read_job *read)
 	read_request_destroy(&read->request);
 }
 
+/* The consumer has drained them for a reset that did not happen after all. */
+static void keep_extremes(struct read_job *read)
+{
+	struct session *session = job_session(&read->job);
+
+	if (!session)
+		return;
+	read->order.forgets_series = false;
+	if (!read->admissions.count && !learn_records(read, session, &(Consumer__Reply){ 0 }))
+		(void)settle_records(read);
+	array_for_each (reading, &read->readings)
+		if (reading->source)
+			sample_keep_extremes(reading);
+}
+
 static void ask(struct read_job *read, const Consumer__Reply *keys);
 
 static void finish(struct read_job *read, int err)
@@ -287,13 +309,18 @@ static void finish(struct read_job *read, int err)
 		reply_refuse(read->job.reply, err, &read->refusal);
 	else if (is_worth_logging(read, err))
 		log_warning("a read failed: %s", err < 0 ? strerror(-err) : read->refusal.message);
+	if (read->order.reset && !read->has_reset && read->readings.count)
+		keep_extremes(read);
+
+	readings_t readings = read->readings;
+
 	forget_readings(read);
 	array_for_each (sample, &read->samples)
 		sample_destroy(sample);
 	free(read->admissions.items);
-	free(read->readings.items);
 	free(read->samples.items);
-	job_done(&read->job);
+	reclaim_and_finish(&read->job, read->reader->journal, &readings, read->has_reset);
+	free(readings.items);
 }
 
 /* @keys is NULL at first, and then the consumer's latest reply of only keys. */

@@ -6,6 +6,8 @@
 #include "proto/message.h"
 #include "sessiond/model/admission.h"
 #include "sessiond/model/declaration.h"
+#include "sessiond/model/process.h"
+#include "sessiond/model/rotation.h"
 
 /* A few milliseconds of work. A segment's keys come together, so a round can have more. */
 #define KEYS_PER_ROUND 32768
@@ -192,6 +194,31 @@ static int ask_for_channel(struct read_request *request, const struct read_order
 	return array_append(&request->channels, asked) ? 0 : -ENOMEM;
 }
 
+/* By these the consumer tells whether a writer that was last seen in a closed area still lives. */
+static int add_live_tokens(struct read_request *request, const struct registry *registry)
+{
+	const struct process *process;
+	bool is_needed = false;
+	size_t count = 1;
+
+	array_for_each (id, &request->whole)
+		is_needed |= registry_find_source(registry, *id)->rotation.has_closed_area;
+	array_for_each (id, &request->summed)
+		is_needed |= registry_find_source(registry, *id)->rotation.has_closed_area;
+	if (!is_needed)
+		return 0;
+	cds_list_for_each_entry (process, &registry->processes, link)
+		count++;
+	request->wire.live_tokens = arena_new(&request->arena, uint64_t, count);
+	if (!request->wire.live_tokens)
+		return -ENOMEM;
+	request->wire.n_live_tokens = count;
+	count = 0;
+	cds_list_for_each_entry (process, &registry->processes, link)
+		request->wire.live_tokens[count++] = process->token;
+	return 0;
+}
+
 int read_request_fill(struct read_request *request, const struct read_order *order,
 		      const struct session *session, bool is_first)
 {
@@ -202,7 +229,7 @@ int read_request_fill(struct read_request *request, const struct read_order *ord
 	cds_list_for_each_entry (channel, &session->channels, link)
 		if (concerns(order, channel) && ask_for_channel(request, order, channel))
 			return -ENOMEM;
-	return 0;
+	return add_live_tokens(request, session->registry);
 }
 
 const struct channel_order *read_request_find_channel(const struct read_request *request,
@@ -305,16 +332,35 @@ static int decode_cells(const Consumer__Reading *wire, cells_t *cells)
 	return 0;
 }
 
+static bool is_yet_to_be_carried(const struct cell *cell, const void *source)
+{
+	return !rotation_has_carried(source, cell->index);
+}
+
+/* Until the consumer has wiped an area that is carried, it goes on reading it. */
 static int link_keys(const Consumer__Reading *wire, struct reading *reading, struct reply_keys keys)
 {
+	struct rotation *rotation = &reading->source->rotation;
+
 	if (wire->n_key_slots != wire->n_key_numbers)
 		return -EPROTO;
-	for (size_t i = 0; i < wire->n_key_numbers; i++)
+	rotation->can_rotate = wire->can_rotate;
+	rotation->epoch = wire->epoch;
+	rotation->is_short = wire->is_short;
+	rotation->has_closed_area = wire->has_closed_area;
+	rotation->closed_is_quiet = wire->closed_is_quiet;
+	if (rotation->has_closed_area)
+		cells_keep(&reading->cells, is_yet_to_be_carried, reading->source);
+	for (size_t i = 0; i < wire->n_key_numbers; i++) {
 		if (wire->key_numbers[i] >= keys.count)
 			return -EPROTO;
+		if (rotation_has_carried(reading->source, wire->key_slots[i]))
+			continue;
+		wire->key_slots[reading->key_count] = wire->key_slots[i];
+		wire->key_numbers[reading->key_count++] = wire->key_numbers[i];
+	}
 	reading->key_slots = wire->key_slots;
 	reading->key_numbers = wire->key_numbers;
-	reading->key_count = wire->n_key_slots;
 	reading->keys = keys.items;
 	return 0;
 }

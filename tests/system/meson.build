@@ -36,6 +36,7 @@ system_tests = [
   'resets',
   'reused_pids',
   'room',
+  'rotation',
   'run',
   'samples',
   'scrapes',
