@@ -17,10 +17,8 @@ class Rotation(restarts.RestartTest):
 
     def metric_total(self, name):
         channel = json.loads(self.ctl("export-maps", "--format=json"))["channels"][0]
-        expired = next(metric.get("expired") for metric in channel["metrics"]
-                       if metric["name"] == name)
-        return (sum(key["value"] for key in channel["keys"] if key["name"] == name)
-                + (expired["value"] if expired else 0))
+        return sum(each["value"] for each in channel["keys"] + channel["expired"]
+                   if each["name"] == name)
 
 
 class Segments(Rotation):
