@@ -108,7 +108,7 @@ enum store_map {
  * The pool is an array of blocks, and a position is an index into it:
  *
  *   control | area 0 | area 1
- *   an area: its usage | roots | heap | a stripe for each CPU
+ *   an area: its usage | roots of series | roots of records | heap | a stripe for each CPU
  *   a stripe: a cell for each record | how many own rows are taken | own rows
  *
  * Programs hand out the heap from its start, and link what they have filled into a trie with one
@@ -183,13 +183,13 @@ _Static_assert(sizeof(struct control) <= (size_t)FIRST_AREA * BLOCK_SIZE, "it co
  * the schema's ID it has the position of the schema's head. That is the series with no labels,
  * whose key is the ID: the overflow series, if the schema has labels.
  *
- * Each series has a trie of records, whose keys are its parts. A histogram's record is followed
- * by its minimum and maximum, and then by a row of fine buckets unless its bounds are listed.
+ * A record is one part of a series, and a node whose key is the two, times KEY_FACTOR. That of a
+ * histogram is followed by its minimum and maximum, and then by a row of fine buckets unless its
+ * bounds are listed.
  */
 struct node {
 	uint64_t key;
 	uint32_t children[TRIE_CHILDREN];
-	uint32_t records; /* of a series */
 	union {
 		struct {
 			uint8_t rank;
@@ -197,9 +197,25 @@ struct node {
 			uint16_t first_series_count; /* of a head */
 		};
 		uint32_t series_bits; /* those three */
-		uint32_t cell;        /* of a record: the position of CPU 0's */
 	};
+	uint32_t cell; /* of a record: the position of CPU 0's */
 };
+
+/* It is odd, so no two products are the same, and multiplying by its inverse undoes it. */
+#define KEY_FACTOR UINT64_C(0x9e3779b97f4a7c15)
+#define KEY_FACTOR_INVERSE UINT64_C(0xf1de83e19937733d)
+
+#define PART_BITS 8
+
+static inline uint32_t record_series(const struct node *record)
+{
+	return (uint32_t)(record->key * KEY_FACTOR_INVERSE >> PART_BITS);
+}
+
+static inline uint8_t record_part(const struct node *record)
+{
+	return (uint8_t)(record->key * KEY_FACTOR_INVERSE);
+}
 
 /*
  * The part of a listed bucket is its number. Otherwise it is this, plus or minus one more than

@@ -45,12 +45,13 @@ int pool_init(struct pool *pool, uint32_t cpu_count, uint32_t key_count)
 {
 	*pool = (struct pool){ .cpu_count = cpu_count, .root_bits = 10, .map = -1 };
 	set_limits(pool->limits, cpu_count, key_count);
-	while (1U << pool->root_bits < 2 * key_count)
+	while (1U << pool->root_bits < pool->limits[RANK_HEAD].records)
 		pool->root_bits++;
 
 	union usage all = pool->limits[RANK_HEAD];
 
-	pool->heap_offset = ROOTS_OFFSET + (1U << pool->root_bits) / LINKS_PER_BLOCK;
+	pool->record_roots_offset = ROOTS_OFFSET + (1U << pool->root_bits) / LINKS_PER_BLOCK;
+	pool->heap_offset = pool->record_roots_offset + (1U << pool->root_bits) / LINKS_PER_BLOCK;
 	pool->stripes_offset = roundup(pool->heap_offset + all.blocks, BLOCKS_PER_LINE);
 	pool->stripe_size =
 		roundup(all.records + 1 + OWN_ROWS_PER_CPU * ROW_BLOCKS, BLOCKS_PER_LINE);
@@ -117,9 +118,10 @@ static int visit_trie(const struct pool *pool, const uint32_t *root, node_visito
 	return err;
 }
 
-int pool_visit_series(const struct pool *pool, uint64_t epoch, node_visitor *visit, void *context)
+static int visit_tries(const struct pool *pool, uint32_t position, node_visitor *visit,
+		       void *context)
 {
-	const uint32_t *roots = pool_at(pool, pool_area(pool, epoch) + ROOTS_OFFSET);
+	const uint32_t *roots = pool_at(pool, position);
 	int err = 0;
 
 	for (uint32_t i = 0; !err && i < 1U << pool->root_bits; i++)
@@ -128,10 +130,15 @@ int pool_visit_series(const struct pool *pool, uint64_t epoch, node_visitor *vis
 	return err;
 }
 
-int pool_visit_records(const struct pool *pool, const struct node *series, node_visitor *visit,
-		       void *context)
+int pool_visit_series(const struct pool *pool, uint64_t epoch, node_visitor *visit, void *context)
 {
-	return visit_trie(pool, &series->records, visit, context);
+	return visit_tries(pool, pool_area(pool, epoch) + ROOTS_OFFSET, visit, context);
+}
+
+int pool_visit_records(const struct pool *pool, uint64_t epoch, node_visitor *visit, void *context)
+{
+	return visit_tries(pool, pool_area(pool, epoch) + pool->record_roots_offset, visit,
+			   context);
 }
 
 static uint64_t *words_of(const struct node *series)

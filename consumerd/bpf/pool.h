@@ -11,10 +11,11 @@
 
 struct pool {
 	uint32_t cpu_count;
-	uint32_t root_bits;
+	uint32_t root_bits; /* there are as many roots of records as of series */
 	union usage limits[RANK_COUNT];
 
 	/* In blocks. The offsets are from the start of an area. */
+	uint32_t record_roots_offset;
 	uint32_t heap_offset;
 	uint32_t stripes_offset;
 	uint32_t stripe_size;
@@ -51,8 +52,7 @@ static inline struct record_cell *pool_cell(const struct pool *pool, const struc
 /* These stop at the first visit that gives an error. Heads are visited too. */
 typedef int node_visitor(struct node *node, void *context);
 int pool_visit_series(const struct pool *pool, uint64_t epoch, node_visitor *visit, void *context);
-int pool_visit_records(const struct pool *pool, const struct node *series, node_visitor *visit,
-		       void *context);
+int pool_visit_records(const struct pool *pool, uint64_t epoch, node_visitor *visit, void *context);
 
 uint64_t pool_schema_id(const struct pool *pool, const struct node *series);
 

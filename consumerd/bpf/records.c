@@ -36,7 +36,6 @@ struct walk {
 	bool has_unknown_schemas;
 
 	uint64_t epoch;
-	const struct node *series;
 };
 
 static void list_clear(struct record_list *list)
@@ -89,7 +88,7 @@ static int learn(struct walk *walk, struct record *record, uint64_t id, const ui
 	if (!schema)
 		return 0;
 	if (record->node)
-		bucket = bucket_of(schema, record->node->key);
+		bucket = bucket_of(schema, record_part(record->node));
 	else
 		memcpy(&bucket, identity + IDENTITY_BUCKET_OFFSET, sizeof(bucket));
 
@@ -106,6 +105,7 @@ static int visit_record(struct node *node, void *context)
 	struct walk *walk = context;
 	const struct pool *pool = &walk->store->pool;
 	uint32_t number = node->cell - pool_area(pool, walk->epoch) - pool->stripes_offset;
+	const struct node *series = pool_at(pool, record_series(node));
 	uint8_t identity[WIDE_IDENTITY_SIZE];
 
 	if (number >= pool->limits[RANK_HEAD].records)
@@ -118,16 +118,7 @@ static int visit_record(struct node *node, void *context)
 	if (is_learnt(record))
 		return 0;
 	record->node = node;
-	return learn(walk, record, pool_schema_id(pool, walk->series),
-		     pool_identity(walk->series, identity));
-}
-
-static int visit_series(struct node *series, void *context)
-{
-	struct walk *walk = context;
-
-	walk->series = series;
-	return pool_visit_records(&walk->store->pool, series, visit_record, walk);
+	return learn(walk, record, pool_schema_id(pool, series), pool_identity(series, identity));
 }
 
 static int visit_hashed(struct walk *walk, const uint8_t *identity, uint64_t number)
@@ -195,7 +186,7 @@ int records_find_new(struct records *records, const struct store *store,
 	int err = find_hashed(&walk);
 
 	for (walk.epoch = control->first_epoch; !err && walk.epoch <= control->epoch; walk.epoch++)
-		err = pool_visit_series(&store->pool, walk.epoch, visit_series, &walk);
+		err = pool_visit_records(&store->pool, walk.epoch, visit_record, &walk);
 	return err;
 }
 
@@ -445,9 +436,9 @@ static int read_fine_buckets(const struct node *node, uint64_t columns[FINE_BUCK
 
 	add_row((const uint64_t *)(node + ROW_OFFSET), columns);
 	for (int i = 0; !err && i < FINE_BUCKETS_PER_OCTAVE; i++) {
-		int column = node->key < PART_OF_ZERO ? FINE_BUCKETS_PER_OCTAVE - 1 - i : i;
+		int column = record_part(node) < PART_OF_ZERO ? FINE_BUCKETS_PER_OCTAVE - 1 - i : i;
 
-		err = reading_add_cell(reading, slot, fine_cell_of((int)node->key, column),
+		err = reading_add_cell(reading, slot, fine_cell_of(record_part(node), column),
 				       (struct wide){ .value = (int64_t)columns[column] });
 	}
 	return err;

@@ -2,8 +2,6 @@
  */
 #include "consumerd/emit/functions.h"
 
-#define HASH_FACTOR 0x9e3779b97f4a7c15
-
 #define IDENTITY R6
 #define SERIES R7
 #define WORD R8 /* which of the identity's */
@@ -13,14 +11,14 @@
  * each loop over the words once for every length that the loop before could have ended at.
  */
 enum {
-	AT_LENGTH = -12, /* of the identity, in words */
+	AT_LENGTH = -12, /* of the identity, in words; or of the record, in blocks */
 	AT_HEAD = -16,
 	AT_RANK = -20,
 	AT_AREA = -24,
-	AT_HASH = -32,
+	AT_KEY = -32,
 };
 
-_Static_assert(AT_HASH >= -FUNCTION_FRAME_SIZE, "it fits");
+_Static_assert(AT_KEY >= -FUNCTION_FRAME_SIZE, "it fits");
 
 struct word_loop {
 	label_t again;
@@ -64,13 +62,14 @@ static void reach_kept_word(const struct function_body *body)
 	emit_item(body, 8, R9);
 }
 
-/* Each round is one to one, so identities that differ only in their schema never collide. */
+/* Gives it in R0. Each round is one to one, so identities that differ only in their schema never
+ * collide. */
 static void hash_identity(const struct function_body *body, uint32_t capacity)
 {
 	struct code *code = body->code;
 
 	code_set(code, R0, body->pool->control->seed);
-	code_set(code, R2, HASH_FACTOR);
+	code_set(code, R2, KEY_FACTOR);
 
 	struct word_loop loop = begin_words(code, 0, capacity);
 
@@ -83,26 +82,56 @@ static void hash_identity(const struct function_body *body, uint32_t capacity)
 		code_op(code, BPF_XOR, R0, R1);
 	}
 	end_words(code, loop);
-	code_store(code, 8, FRAME, AT_HASH, R0);
 }
 
-/* Gives in R0 the series with the key at that address. With @links, SERIES is a fresh one. */
-static void follow_key(const struct function_body *body, enum reg base, int offset, bool links)
+/* Turns the position of some roots, in R1, into the link of the key in R2. */
+static void choose_root(const struct function_body *body)
+{
+	code_op_number(body->code, BPF_MUL, R1, LINKS_PER_BLOCK);
+	code_op(body->code, BPF_MOV, R3, R2);
+	code_op_number(body->code, BPF_RSH, R3, 64 - (int32_t)body->pool->root_bits);
+	code_op(body->code, BPF_ADD, R1, R3);
+}
+
+/* Gives the key at that address in R2, and its root in R1. */
+static void load_series_key(const struct function_body *body, enum reg base, int offset)
+{
+	code_load(body->code, 8, R2, base, offset);
+	code_load(body->code, 4, R1, FRAME, AT_AREA);
+	code_op_number(body->code, BPF_ADD, R1, ROOTS_OFFSET);
+	choose_root(body);
+}
+
+/*
+ * Gives in R0 the node with the key in R2 under the link in R1, or 0. Most are right there, which
+ * saves a call. It spoils R9, and leaves the link in R8 and the key at AT_KEY.
+ */
+static void find_node(const struct function_body *body)
 {
 	struct code *code = body->code;
+	label_t done = code_label(code);
 
-	code_load(code, 8, R2, base, offset);
-	code_load(code, 4, R1, FRAME, AT_AREA);
-	code_op_number(code, BPF_ADD, R1, ROOTS_OFFSET);
-	code_op_number(code, BPF_MUL, R1, LINKS_PER_BLOCK);
-	code_op(code, BPF_MOV, R3, R2);
-	code_op_number(code, BPF_RSH, R3, 64 - (int32_t)body->pool->root_bits);
-	code_op(code, BPF_ADD, R1, R3);
-	if (links)
-		code_op(code, BPF_MOV, R3, SERIES);
-	else
-		code_set(code, R3, 0);
+	code_store(code, 8, FRAME, AT_KEY, R2);
+	code_op(code, BPF_MOV, R8, R1);
+	emit_item(body, 4, R8);
+	code_load(code, 4, R9, R0, 0);
+	emit_block(body, R9);
+	code_load(code, 8, R1, R0, offsetof(struct node, key));
+	code_load(code, 8, R2, FRAME, AT_KEY);
+	code_op(code, BPF_MOV, R0, R9);
+	code_if(code, BPF_JEQ, R1, R2, done);
+	code_op(code, BPF_MOV, R1, R8);
+	code_set(code, R3, 0);
 	code_call_own(code, FUNCTION_FOLLOW);
+	code_place(code, done);
+}
+
+/* Links SERIES under the key at that address. Gives in R0 the series that then has the key. */
+static void link_series(const struct function_body *body, enum reg base, int offset)
+{
+	load_series_key(body, base, offset);
+	code_op(body->code, BPF_MOV, R3, SERIES);
+	code_call_own(body->code, FUNCTION_FOLLOW);
 }
 
 /* Takes R2 blocks at the rank in R3, as SERIES, and gives their address in R0. */
@@ -121,7 +150,9 @@ static void find_head(const struct function_body *body)
 	struct code *code = body->code;
 	label_t found = code_label(code);
 
-	follow_key(body, IDENTITY, 0, false);
+	load_series_key(body, IDENTITY, 0);
+	code_set(code, R3, 0);
+	code_call_own(code, FUNCTION_FOLLOW);
 	code_if_number(code, BPF_JNE, R0, 0, found);
 	code_set(code, R2, 2);
 	code_set(code, R3, RANK_HEAD);
@@ -133,7 +164,7 @@ static void find_head(const struct function_body *body)
 	code_address(code, R1, SERIES, 1);
 	emit_block(body, R1);
 	code_store(code, 8, R0, 0, SERIES);
-	follow_key(body, IDENTITY, 0, true);
+	link_series(body, IDENTITY, 0);
 	code_if_number(code, BPF_JEQ, R0, 0, body->none);
 	code_place(code, found);
 }
@@ -159,7 +190,7 @@ static void fill_series(const struct function_body *body, uint32_t capacity)
 	struct code *code = body->code;
 	label_t ranked = code_label(code);
 
-	code_load(code, 8, R1, FRAME, AT_HASH);
+	code_load(code, 8, R1, FRAME, AT_KEY);
 	code_store(code, 8, R0, offsetof(struct node, key), R1);
 	code_load(code, 4, R1, FRAME, AT_LENGTH);
 	code_store(code, 1, R0, offsetof(struct node, word_count), R1);
@@ -195,7 +226,7 @@ static void make_series(const struct function_body *body, uint32_t capacity, lab
 	code_op_number(code, BPF_RSH, R2, __builtin_ctz(WORDS_PER_BLOCK));
 	allocate_series(body, no_room);
 	fill_series(body, capacity);
-	follow_key(body, FRAME, AT_HASH, true);
+	link_series(body, FRAME, AT_KEY);
 	code_if_number(code, BPF_JEQ, R0, 0, no_room);
 	code_if(code, BPF_JNE, R0, SERIES, found);
 
@@ -236,6 +267,7 @@ static void confirm_series(const struct function_body *body, uint32_t capacity)
 static void emit_series(const struct function_body *body, uint32_t capacity)
 {
 	struct code *code = body->code;
+	label_t has_key = code_label(code);
 	label_t missing = code_label(code);
 	label_t found = code_label(code);
 	label_t head = code_label(code);
@@ -252,10 +284,17 @@ static void emit_series(const struct function_body *body, uint32_t capacity)
 	code_store(code, 4, FRAME, AT_AREA, R1);
 
 	code_load(code, 4, R1, FRAME, AT_LENGTH);
-	code_if_number(code, BPF_JEQ, R1, 1, missing);
+	code_load(code, 8, R0, IDENTITY, 0);
+	code_if_number(code, BPF_JEQ, R1, 1, has_key);
 	hash_identity(body, capacity);
-	follow_key(body, FRAME, AT_HASH, false);
+	code_place(code, has_key);
+	code_store(code, 8, FRAME, AT_KEY, R0);
+	load_series_key(body, FRAME, AT_KEY);
+	find_node(body);
 	code_if_number(code, BPF_JEQ, R0, 0, missing);
+	code_load(code, 4, R1, FRAME, AT_LENGTH);
+	code_if_number(code, BPF_JNE, R1, 1, found);
+	code_exit(code);
 	code_place(code, found);
 	confirm_series(body, capacity);
 
@@ -280,39 +319,48 @@ void emit_wide_series(const struct function_body *body)
 	emit_series(body, WIDE_IDENTITY_SIZE / 8);
 }
 
-/* Gives in R0 the record of SERIES for the part in R6. R3 is a fresh one, or 0. */
-static void follow_part(struct code *code)
+/* Gives in R2 the key of the record of SERIES for the part in R6, and its root in R1. */
+static void make_record_key(const struct function_body *body)
 {
-	code_op(code, BPF_MOV, R1, SERIES);
-	code_op_number(code, BPF_MUL, R1, LINKS_PER_BLOCK);
-	code_op_number(code, BPF_ADD, R1, offsetof(struct node, records) / 4);
-	code_op(code, BPF_MOV, R2, R6);
-	code_call_own(code, FUNCTION_FOLLOW);
+	struct code *code = body->code;
+
+	code_op(code, BPF_MOV, R2, SERIES);
+	code_op_number(code, BPF_LSH, R2, PART_BITS);
+	code_op(code, BPF_OR, R2, R6);
+	code_set(code, R1, KEY_FACTOR);
+	code_op(code, BPF_MUL, R2, R1);
+	emit_area_of(body, R1, SERIES);
+	code_op_number(code, BPF_ADD, R1, (int32_t)body->pool->record_roots_offset);
+	choose_root(body);
 }
 
-/* Returns that record, unless there is no room for it. R8 is the usage of one. */
+/* Returns that record, unless there is no room for it. */
 static void try_record(const struct function_body *body)
 {
 	struct code *code = body->code;
 	label_t found = code_label(code);
 	label_t no_room = code_label(code);
 
-	code_set(code, R3, 0);
-	follow_part(code);
+	make_record_key(body);
+	find_node(body);
 	code_if_number(code, BPF_JNE, R0, 0, found);
 	emit_block(body, SERIES);
 	code_load(code, 1, R3, R0, offsetof(struct node, rank));
 	code_op(code, BPF_MOV, R1, SERIES);
-	code_op(code, BPF_MOV, R2, R8);
+	code_load(code, 4, R4, FRAME, AT_LENGTH);
+	code_set(code, R2, (union usage){ .records = 1 }.word);
+	code_op(code, BPF_ADD, R2, R4);
 	code_call_own(code, FUNCTION_ALLOCATE);
 	code_if_number(code, BPF_JEQ, R0, 0, no_room);
 	code_op(code, BPF_MOV, R9, R0);
 	emit_block(body, R9);
-	code_store(code, 8, R0, offsetof(struct node, key), R6);
+	code_load(code, 8, R2, FRAME, AT_KEY);
+	code_store(code, 8, R0, offsetof(struct node, key), R2);
 	code_op32(code, BPF_MOV, R3, R9);
 	code_op_number(code, BPF_RSH, R9, 32);
 	code_store(code, 4, R0, offsetof(struct node, cell), R9);
-	follow_part(code);
+	code_op(code, BPF_MOV, R1, R8);
+	code_call_own(code, FUNCTION_FOLLOW);
 	code_place(code, found);
 	code_exit(code);
 	code_place(code, no_room);
@@ -325,8 +373,7 @@ void emit_record(const struct function_body *body)
 	code_if_number(code, BPF_JEQ, R1, 0, body->none);
 	code_op(code, BPF_MOV, SERIES, R1);
 	code_op(code, BPF_MOV, R6, R2);
-	code_set(code, R8, (union usage){ .records = 1 }.word);
-	code_op(code, BPF_ADD, R8, R3);
+	code_store(code, 4, FRAME, AT_LENGTH, R3);
 	try_record(body);
 	if (!body->env->has_two_areas)
 		return;
