@@ -22,6 +22,7 @@ PARTS = {
     "memory": "parts.memory",
     "syscalls": "parts.syscalls",
     "scale": "scale",
+    "soak": "parts.soak",
 }
 
 
@@ -33,6 +34,8 @@ def parse_options():
     parser.add_argument("--quick", action="store_true", help="few rounds, for rough figures")
     parser.add_argument("--tenfold", action="store_true",
                         help="scale also measures at ten times the usual sizes")
+    parser.add_argument("--soak-percent", type=int, metavar="N",
+                        help="the soak's size; by default 100, or 1 with --quick")
     options = parser.parse_intermixed_args()
     for part in options.parts:
         if part not in PARTS:

@@ -5,6 +5,7 @@
  *   item N                N times app:item, with n = 0, 1, 2... and colour = red, green, blue...
  *   sample N S U D TEXT   N times app:sample, with the fields s, u, d and text
  *   value S, text TEXT    app:sample once, with that field
+ *   value_each FIRST N    app:sample once for each of N values of s
  *   lazy N                N times app:lazy; prints how often its field, calls, was evaluated
  *   slow N, lost N        N times disk:slow at the level WARNING, or disk:lost at CRIT
  *   long N                N times an event whose name is longer than {event_name}
@@ -48,6 +49,16 @@ static void sample(char **arguments)
 static void sample_value(char **arguments)
 {
 	sample((char *[]){ "1", arguments[0], "0", "0", "=" });
+}
+
+static void sample_each(char **arguments)
+{
+	for (long long i = 0; i < word_number(arguments[1]); i++) {
+		char value[24];
+
+		snprintf(value, sizeof(value), "%lld", word_number(arguments[0]) + i);
+		sample_value((char *[]){ value });
+	}
 }
 
 static void sample_text(char **arguments)
@@ -95,8 +106,17 @@ static void freeze(char **arguments)
 }
 
 const struct step event_steps[] = {
-	{ "ping", ping, 1, 0 },          { "item", item, 1, 0 },        { "sample", sample, 5, 0 },
-	{ "value", sample_value, 1, 0 }, { "text", sample_text, 1, 0 }, { "lazy", lazy, 1, 0 },
-	{ "slow", slow, 1, 0 },          { "lost", lost, 1, 0 },        { "long", long_name, 1, 0 },
-	{ "attach", attach, 0, 0 },      { "freeze", freeze, 0, 0 },    { 0 },
+	{ "ping", ping, 1, 0 },
+	{ "item", item, 1, 0 },
+	{ "sample", sample, 5, 0 },
+	{ "value", sample_value, 1, 0 },
+	{ "text", sample_text, 1, 0 },
+	{ "lazy", lazy, 1, 0 },
+	{ "slow", slow, 1, 0 },
+	{ "lost", lost, 1, 0 },
+	{ "long", long_name, 1, 0 },
+	{ "attach", attach, 0, 0 },
+	{ "freeze", freeze, 0, 0 },
+	{ "value_each", sample_each, 2, 0 },
+	{ 0 },
 };
