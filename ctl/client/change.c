@@ -209,7 +209,7 @@ static void subtract_expired(const struct channel *before, const struct channel 
 		struct expired gain = expired_since(before ?: &(struct channel){ 0 }, totals, after,
 						    &after->expired[i]);
 
-		if (gain.series_count)
+		if (!expired_is_empty(&gain))
 			out->expired[out->expired_count++] = gain;
 	}
 }

@@ -51,6 +51,12 @@ struct expired metric_expired(const struct tally_metric *metric)
 	};
 }
 
+bool expired_is_empty(const struct expired *expired)
+{
+	return !expired->series_count && !expired->sample_count && !expired->total.value &&
+	       expired->total.remainder == 0 && !expired->total.overflow;
+}
+
 static void load_expired(struct channel *channel)
 {
 	ARRAY(struct expired) list = { 0 };
@@ -58,9 +64,10 @@ static void load_expired(struct channel *channel)
 	for (size_t i = 0; i < tally_map_key_set_get_metric_count(channel->key_set); i++) {
 		const struct tally_metric *metric =
 			tally_map_key_set_get_metric_at_index(channel->key_set, i);
+		struct expired expired = metric_expired(metric);
 
-		if (tally_metric_get_expired_series_count(metric))
-			must_append(&list, metric_expired(metric));
+		if (!expired_is_empty(&expired))
+			must_append(&list, expired);
 	}
 	channel->expired = list.items;
 	channel->expired_count = list.count;

@@ -96,7 +96,7 @@ struct channel {
 	uint64_t group_count;
 	struct drop *drops;
 	uint64_t drop_count;
-	struct expired *expired; /* for each metric that has lost a series */
+	struct expired *expired; /* for each metric whose expired total is not empty */
 	size_t expired_count;
 	struct tally_map_key_set *key_set;
 	struct tally_map_group_set *group_set;
@@ -142,8 +142,11 @@ struct total *channel_totals(const struct channel *channel);
 struct tally_distribution *channel_distribution(const struct channel *channel,
 						const struct tally_series *series);
 
-/* All zeros, but for the metric, if no series has left. */
+/* All zeros, but for the metric, if nothing has expired. */
 struct expired metric_expired(const struct tally_metric *metric);
+
+/* It can have counts and no series: those of a form that changed before any read had met them. */
+bool expired_is_empty(const struct expired *expired);
 
 /* A minimum, a maximum or a last value, which is one event's number and no sum. */
 static inline bool kind_is_statistic(enum tally_metric_kind kind)

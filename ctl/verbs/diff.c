@@ -54,7 +54,7 @@ static void add_expired_side(struct table *table, const struct expired *expired)
 	struct total amount = expired_amount(expired);
 	AUTO_FREE char *text = total_text(&amount);
 
-	table_add_text(table, expired->series_count ? text : "-");
+	table_add_text(table, expired_is_empty(expired) ? "-" : text);
 }
 
 static void add_expired(struct table *table, const struct expired_difference *expired)

@@ -193,6 +193,15 @@ class Scenes:
             self.assertEqual(self.expired(name)[1:], (10, 3))
             self.ctl("remove-trigger", "t")
 
+    def test_samples_that_no_read_met_under_the_old_bounds_are_shown_as_expired(self):
+        self.begin()
+        self.rule("h", f"--histogram={self.field}", "--buckets=5,10", name="t")
+        self.send([1, 7])
+        self.ctl("remove-trigger", "t")
+        self.rule("h", f"--histogram={self.field}", "--buckets=5,20")
+        self.send([2])
+        self.assertEqual(self.sql("SELECT metric, value, count FROM expired"), [("h", 8, 2)])
+
     def test_totals_are_exact_through_churn_and_killed_daemons(self):
         self.begin("--max-key-count=24", "--min-idle=0")
         self.rule("k", "--amount=3")
