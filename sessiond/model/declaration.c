@@ -93,10 +93,14 @@ static int declare(struct channel *channel, struct channel_metric *metric,
 	bool had_sums = !metric_kinds[own->kind].detail;
 	struct metric merged = *declared;
 
-	if (differs && !leads)
+	if (differs && !leads && declared->kind != METRIC_HISTOGRAM)
 		return 0;
-	if (!differs && metric->declared_in == current_version(channel))
+	if (differs && !leads) {
+		merged = merge(own, declared);
+		differs = false;
+	} else if (!differs && metric->declared_in == current_version(channel)) {
 		merged = leads ? merge(declared, own) : merge(own, declared);
+	}
 	if (!differs && (own->kind == METRIC_GAUGE || declared->kind == METRIC_GAUGE))
 		merged.kind = METRIC_GAUGE;
 	if (!metric_table_can_set(table, metric, &merged))

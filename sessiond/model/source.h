@@ -44,6 +44,8 @@ struct source {
 	bool has_changed;     /* in that or its baseline, since the journal last looked */
 
 	struct rotation rotation;
+	bool is_summed; /* by the consumer, in the latest read */
+
 	struct slot_map slot_map;
 	ARRAY(uint32_t)
 	forgotten_slots; /* of dead records, whose extremes the consumer still has */

@@ -73,9 +73,23 @@ static int ask_for_whole(struct read_request *request, struct source *source)
 	return add_slot_map(request, source, SLOT_MAP_HAS_COLUMNS);
 }
 
+/* The consumer knows nothing of what a group carries, so cannot tell whether that has it wrap. */
+static bool may_wrap_with_carried(struct source *source)
+{
+	const struct keys *keys = &source->channel->keys;
+
+	array_for_each (cell, &source->carried)
+		if (!cell_is_detail(cell->cpu) &&
+		    (group_of(source)->bits == 32 || cell->sum.wraps || cell->sum.value < 0 ||
+		     key_kind(keys->all.items[cell->index])->can_fall))
+			return true;
+	return false;
+}
+
 static bool source_can_be_summed(struct source *source)
 {
-	return source->type == SOURCE_SEGMENT && !source->ended && group_of(source)->bits;
+	return source->type == SOURCE_SEGMENT && !source->ended && group_of(source)->bits &&
+	       !may_wrap_with_carried(source);
 }
 
 static bool begin_sum(struct read_request *request, const struct channel *channel)
@@ -141,6 +155,7 @@ static int ask_for_source(struct read_request *request, const struct read_order 
 
 	/* These two cannot come back for a dead record that has counted again. */
 	slot_map_review(&source->slot_map, source->ended || order->reset);
+	source->is_summed = is_summed;
 	if (is_summed)
 		return ask_for_summed(request, source);
 	if (!array_append(&request->wanted, wanted))
@@ -467,6 +482,7 @@ int read_request_decode(struct read_request *request, const Consumer__Reply *rep
 		struct reading *reading = &readings->items[readings->count++];
 		int err = 0;
 
+		source->is_summed = false;
 		*reading = (struct reading){ .source = source, .is_last = wanted->is_last };
 		if (wanted->is_asked && reply->readings[position]->lacks_slot_map)
 			source->slot_map.state = SLOT_MAP_STALE;
@@ -497,6 +513,22 @@ bool read_request_has_woken(const struct read_request *request, const Consumer__
 	return false;
 }
 
+static int add_carried(const struct read_request *request, const struct sum_order *order,
+		       struct sample *sample)
+{
+	const struct registry *registry = sample->channel->session->registry;
+
+	for (size_t i = 0; i < order->wire.n_sources; i++) {
+		struct source *source =
+			registry_find_source(registry, request->summed.items[order->first + i]);
+
+		if (source && source->is_summed &&
+		    cells_append_all(&sample->summed, &source->carried))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
 int read_request_add_sum(const struct read_request *request, const Consumer__Reply *reply,
 			 struct sample *sample)
 {
@@ -513,7 +545,7 @@ int read_request_add_sum(const struct read_request *request, const Consumer__Rep
 						: decode_cells(reply->sums[i], &cells);
 		struct sum_reading sum = { order->wire.fixed_slot_count, cells };
 
-		return err ? err : sample_add_sum(sample, &sum);
+		return err ?: sample_add_sum(sample, &sum) ?: add_carried(request, order, sample);
 	}
 	return 0;
 }

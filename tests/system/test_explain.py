@@ -102,7 +102,7 @@ class Explain(harness.TallyTest):
         self.ctl("add-map-channel", "--type=user", "--max-key-count=3", "d")
         self.ctl("start")
         self.ctl("add-trigger", "--condition=event-rule-matches", "--type=user", "--name=app:item",
-                 "--action=incr-map-value", "--channel=d", "--key=h", "--histogram=n")
+                 "--action=incr-map-value", "--channel=d", "--key=h", "--histogram=n", "--by=n")
         self.app.do("item", 10)
         self.assertRegex(self.ctl("explain"), "(?s)'c' is full.*'d' is full")
 

@@ -7,6 +7,8 @@ import harness
 
 LONGEST_KEY = 511
 
+OVERFLOW = 'k{overflow="true"}'
+
 
 class Fields(harness.TallyTest):
     channel_options = ()
@@ -207,14 +209,14 @@ class Drops(Fields):
     def test_ten_keys_in_a_map_of_eight_are_eight_keys_and_two_drops(self):
         self.count("k", "app:item", "--by=n")
         self.emit("item", 10)
-        self.assertEqual(self.totals(), {f'k{{n="{n}"}}': 1 for n in range(8)})
+        self.assertEqual(self.totals(), {f'k{{n="{n}"}}': 1 for n in range(8)} | {OVERFLOW: 2})
         self.assertEqual(self.drops(), {"map-full": 2})
         self.assertRegex(self.ctl("show-maps"), r"(?im)^.*\b2\b.*full|full.*\b2\b")
 
     def test_a_full_map_goes_on_counting_its_keys(self):
         self.count("k", "app:item", "--by=n")
         self.emit("item", 500, "item", 500)
-        self.assertEqual(self.totals(), {f'k{{n="{n}"}}': 2 for n in range(8)})
+        self.assertEqual(self.totals(), {f'k{{n="{n}"}}': 2 for n in range(8)} | {OVERFLOW: 984})
         self.assertEqual(self.drops(), {"map-full": 984})
 
     def test_a_fixed_key_that_does_not_fit_is_dropped(self):
@@ -228,7 +230,7 @@ class Drops(Fields):
         self.count("k", "app:ping", "--by=$ctx.vpid", channel="p")
         self.emit("children", 5, "ping", 10)
         self.wait_for_retirement()
-        self.assertEqual(list(self.totals("p").values()), [10] * 3)
+        self.assertEqual(sorted(self.totals("p").values()), [10, 10, 10, 20])
         self.assertEqual(self.drops("p"), {"map-full": 20})
 
     def test_a_noisy_field_does_not_crowd_out_a_later_fixed_key(self):

@@ -344,8 +344,10 @@ class FullDisk(JournalTest):
         self.session(PER_PID, user=harness.ALICE)
         self.count("k" * 400, "app:item", "--by=n", user=harness.ALICE)
         self.emit("item", 4000, user=harness.ALICE)
-        kept = sum(self.totals(user=harness.ALICE).values())
-        self.assertEqual(self.drops(user=harness.ALICE), {"quota": 4000 - kept})
+        totals = self.totals(user=harness.ALICE)
+        self.assertEqual(sum(totals.values()), 4000)
+        self.assertEqual(self.drops(user=harness.ALICE),
+                         {"quota": totals["k" * 400 + '{overflow="true"}']})
         self.count_pings(user=harness.BOB)
         self.emit("ping", 3, user=harness.BOB)
         self.assertEqual((self.totals(user=harness.BOB), self.log()), ({"pings": 3}, ""))

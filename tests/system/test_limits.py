@@ -213,7 +213,9 @@ class Drops(Limited):
         self.session()
         self.count("items", "app:item", "--by=n")
         self.emit("item", 5)
-        self.assertEqual((len(self.totals()), self.drops()), (3, {"quota": 2}))
+        self.assertEqual(self.totals(), {f'items{{n="{n}"}}': 1 for n in range(3)} |
+                         {'items{overflow="true"}': 2})
+        self.assertEqual(self.drops(), {"quota": 2})
         self.count("pings", "app:ping")
         self.emit("ping", 20)
         self.assertEqual(self.drops(), {"quota": 22})

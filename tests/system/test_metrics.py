@@ -33,7 +33,7 @@ class Declarations(Metrics):
     def test_each_kind_comes_from_its_action(self):
         self.count("events", "app:sample")
         self.count("bytes", "app:sample", "--amount=u", "--by=$ctx.procname", "--by=s")
-        self.count("signed", "app:sample", "--amount=s", "--by=text")
+        self.count("signed", "app:sample", "--amount=s", "--gauge", "--by=text")
         self.count("down", "app:sample", "--amount=-1")
         self.count("h", "app:sample", "--histogram=s")
         self.emit("value", 1)
@@ -75,18 +75,12 @@ class Declarations(Metrics):
             self.restart()
         self.assertEqual(self.totals(), {"k": 3})
 
-    def test_actions_that_share_it_give_the_first_unit_and_the_common_bounds(self):
+    def test_actions_that_share_it_give_the_first_unit_and_the_first_bounds(self):
         self.count("h", "app:sample", "--histogram=s", "--buckets=1,10,100", "--unit=ms")
         self.count("h", "app:item", "--histogram=n", "--buckets=10,50,100", *DETAILS)
         self.emit("value", 5)
         self.assertEqual(self.metrics()["h"],
-                         {**LATENCY, "labels": [], "unit": "ms", "bounds": [10, 100]})
-
-    def test_actions_with_no_bound_in_common_leave_one_bucket(self):
-        self.count("h", "app:sample", "--histogram=s", "--buckets=3")
-        self.count("h", "app:item", "--histogram=n")
-        self.emit("value", 5)
-        self.assertEqual(self.metrics()["h"]["bounds"], [])
+                         {**LATENCY, "labels": [], "unit": "ms"})
 
     def test_a_sum_that_one_action_can_lower_is_a_gauge_before_it_does(self):
         self.count("open", "app:item", "--by=$ctx.procname")

@@ -69,7 +69,8 @@ class Scenes:
             self.assertEqual(self.series("k"),
                              dict.fromkeys("0123", 5 + 5 * times) | {"true": 30 * times})
             self.assertEqual(self.own_drops(), {"map-full": 6 * times})
-        self.assertIn("k" + OVERFLOW, self.totals())
+        for _ in range(3):
+            self.assertRegex(self.ctl("show-maps"), f"k{OVERFLOW} +90\\b")
 
     def test_a_histogram_is_one_series_and_overflows_with_its_buckets(self):
         self.begin("--max-key-count=1")

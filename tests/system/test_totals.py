@@ -134,12 +134,13 @@ class Totals(TotalsTest):
     def test_a_refused_key_counts_once_the_channel_has_it(self):
         self.session(PER_PID, "--max-key-count=1")
         self.count("k", "app:sample", "--by=text")
-        self.launch("text", "a", "text", "b", "text", "b")
-        self.assertEqual(self.shown(), {'k{text="a"}': 1})
+        app = self.launch("text", "a", "text", "b", "text", "b")
+        self.assertEqual(self.shown(), {'k{text="a"}': 1, 'k{overflow="true"}': 2})
         self.assertEqual(self.channels()["c"][1], [{"reason": "map-full", "count": 2}])
         self.ctl("add-value", "--channel=c", '--key=k{text="b"}', "--amount=10")
-        self.assertEqual(self.shown(), {'k{text="a"}': 1, 'k{text="b"}': 12})
-        self.assertEqual(self.drops(), {})
+        app.do("text", "b")
+        self.assertEqual(self.shown(), {'k{text="b"}': 11, 'k{overflow="true"}': 2})
+        self.assertEqual(self.drops(), {"map-full": 2})
 
     def test_either_new_daemon_learns_the_keys_and_the_baselines_again(self):
         self.session(PER_PID)
@@ -159,7 +160,7 @@ class Totals(TotalsTest):
         for _ in range(7):
             self.launch("item", 12_000)
         rows, drops = self.channels()["c"]
-        self.assertEqual((len(rows), {row["value"] for row in rows}), (11_000, {7}))
+        self.assertEqual((len(rows), {row["value"] for row in rows}), (11_001, {7, 7000}))
         self.assertEqual(drops, [{"reason": "map-full", "count": 7000}])
 
     def test_a_long_table_is_laid_out_like_a_short_one(self):

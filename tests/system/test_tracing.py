@@ -133,7 +133,8 @@ class Rules(TracingTest):
         self.trace("k", "--by=offset", name="noisy")
         self.app.do("seek_each", 0, 3000, "seek_each", 0, 3000)
         self.assertEqual((self.totals(), self.own_drops()),
-                         ({f'k{{offset="{n}"}}': 2 for n in range(8)}, {"map-full": 5984}))
+                         ({f'k{{offset="{n}"}}': 2 for n in range(8)} | {'k{overflow="true"}': 5984},
+                          {"map-full": 5984}))
         self.assertIn("is full", self.execute("tallyctl", "explain", "noisy", status=None).stdout)
 
     def test_missing_and_mistyped_fields_are_drops_and_are_explained(self):
