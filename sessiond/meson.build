@@ -26,6 +26,7 @@ sessiond_model = declare_dependency(
     'model/rotation.c',
     'model/sample.c',
     'model/session.c',
+    'model/shared-group.c',
     'model/site-index.c',
     'model/slot-map.c',
     'model/totals.c',

@@ -6,6 +6,7 @@
 #include "sessiond/messages/session.h"
 #include "sessiond/model/channel.h"
 #include "sessiond/model/name.h"
+#include "sessiond/model/shared-group.h"
 #include "sessiond/plans/planner.h"
 
 static int reply_with_session(const struct command_call *call, const struct session *session)
@@ -184,7 +185,7 @@ int command_add_value(const struct command_call *call)
 	int err = planner_refresh_realm(call->registry, call->session->owner.realm);
 
 	if (!err)
-		err = channel_add_shared(channel, request->key, request->amount, NULL, NULL);
+		err = shared_group_add(channel, request->key, request->amount, NULL, NULL);
 	if (err == -ENOSPC && channel->keys.drop_reason == DROP_WRONG_FIELD_TYPE)
 		return refuse(call->refusal, REFUSAL_INVALID,
 			      "'%s' is a minimum, a maximum or a last value, so nothing can be "

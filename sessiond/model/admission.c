@@ -418,7 +418,7 @@ static int update_idle_times(const struct admission *admission)
 {
 	struct sample sample;
 	int err = sample_take(&sample, admission->channel, admission->readings, admission->count)
-			  ?: idle_note_sample(&sample, admission->now);
+			  ?: sample_note_changes(&sample, admission->now);
 
 	sample_destroy(&sample);
 	return err;

@@ -124,12 +124,3 @@ void channel_add_to_key(struct channel *channel, struct key *key, struct value v
 /* For all reasons together, as far as is known without a read. */
 uint64_t channel_known_drops(const struct channel *channel);
 void channel_note_drops(struct channel *channel, const uint64_t *drops, bool about_to_reset);
-
-struct trigger;
-
-/*
- * Adds to a key of the shared group, for an action or with NULL for a user. -ENOSPC if that cannot
- * be done, for the drop_reason of its keys.
- */
-int channel_add_shared(struct channel *channel, const char *text, int64_t amount,
-		       const struct trigger *trigger, const struct action *action);

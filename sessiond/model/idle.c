@@ -1,9 +1,7 @@
 #include "sessiond/model/idle.h"
 
-#include <errno.h>
 #include <sys/param.h>
 
-#include "base/scoped.h"
 #include "sessiond/model/registry.h"
 
 /* A series may seem to have changed so much of the shortest time that matters too late. */
@@ -13,13 +11,7 @@
 /* A BPF program cannot ask for room, as an application can. */
 #define TRACER_INTERVAL_MS 1000
 
-/* All that moves when a key counts. */
-struct activity {
-	uint64_t sum;
-	double remainder;
-};
-
-static void add_cell(struct activity *activity, const struct cell *cell)
+void activity_add(struct activity *activity, const struct cell *cell)
 {
 	if (cell->cpu == CELL_REMAINDER)
 		activity->remainder += (double)cell_number(cell->sum);
@@ -31,7 +23,7 @@ static void add_cell(struct activity *activity, const struct cell *cell)
 static uint64_t digest_of(const struct key *key, struct activity activity)
 {
 	array_for_each (cell, &key->shared_details)
-		add_cell(&activity, cell);
+		activity_add(&activity, cell);
 
 	double billionths = activity.remainder * 1e9 + (activity.remainder < 0 ? -0.5 : 0.5);
 	int64_t rounded = billionths > -9e18 && billionths < 9e18 ? (int64_t)billionths : 0;
@@ -49,11 +41,6 @@ static void note_key(struct key *key, struct activity activity, uint64_t now)
 	key->seen = digest;
 	key->series->changed_at = now;
 	key->series->is_cleared = false;
-}
-
-static bool has_field_series(const struct channel *channel)
-{
-	return channel->keys.series_count > channel->keys.fixed_series_count;
 }
 
 static uint64_t expiry_of(const struct channel *channel, const struct channel_metric *metric)
@@ -84,25 +71,10 @@ static void find_next_expiry(struct channel *channel)
 				MIN(room->expires_at, series_expires_at(channel, *series));
 }
 
-int idle_note_sample(const struct sample *sample, uint64_t now)
+void idle_note_activities(struct channel *channel, const struct activity *activities, uint64_t now)
 {
-	const struct keys *keys = &sample->channel->keys;
-
-	if (!has_field_series(sample->channel))
-		return 0;
-
-	AUTO_FREE struct activity *activities = calloc(keys->all.count, sizeof(*activities));
-
-	if (!activities)
-		return -ENOMEM;
-	array_for_each (group, &sample->groups)
-		array_for_each (cell, &group->values)
-			add_cell(&activities[cell->index], cell);
-	array_for_each (cell, &sample->summed)
-		add_cell(&activities[cell->index], cell);
-	for (size_t i = 0; i < keys->all.count; i++)
-		note_key(keys->all.items[i], activities[i], now);
-	return 0;
+	for (size_t i = 0; i < channel->keys.all.count; i++)
+		note_key(channel->keys.all.items[i], activities[i], now);
 }
 
 /* Whatever the other sources have for such a key is a change, which the next read finds. */
@@ -111,7 +83,7 @@ void idle_note_new_keys(struct channel *channel, uint64_t now)
 	const struct keys *keys = &channel->keys;
 	struct channel_room *room = &channel->room;
 
-	if (!has_field_series(channel))
+	if (!keys_have_field_series(&channel->keys))
 		return;
 	for (size_t i = keys_find_id(keys, room->first_new_id); i < keys->all.count; i++)
 		note_key(keys->all.items[i], (struct activity){ 0 }, now);
@@ -194,7 +166,7 @@ void idle_plan_next_read(struct channel *channel, bool has_seen_all, uint64_t no
 		find_next_expiry(channel);
 	if (has_seen_all)
 		room->read_at = UINT64_MAX;
-	else if (has_field_series(channel))
+	else if (keys_have_field_series(&channel->keys))
 		channel_read_within(channel, interval_of(channel));
 	if (room->needs_new_plans)
 		channel_read_within(channel, 0);

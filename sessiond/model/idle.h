@@ -8,10 +8,18 @@
  */
 #pragma once
 
-#include "sessiond/model/sample.h"
+#include "sessiond/model/channel.h"
 
-/* From a sample of all the channel's groups. 0 or -ENOMEM. */
-int idle_note_sample(const struct sample *sample, uint64_t now);
+/* All that moves when a key counts. */
+struct activity {
+	uint64_t sum;
+	double remainder;
+};
+
+void activity_add(struct activity *activity, const struct cell *cell);
+
+/* By key index, over all the channel's groups but the shared one. */
+void idle_note_activities(struct channel *channel, const struct activity *activities, uint64_t now);
 
 /* After a read of only some sources, which dates only the keys that it has admitted. */
 void idle_note_new_keys(struct channel *channel, uint64_t now);

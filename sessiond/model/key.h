@@ -93,6 +93,11 @@ static inline uint32_t keys_first_field_slot(const struct keys *keys)
 	return SEGMENT_FIRST_FIXED_SLOT + keys->limit;
 }
 
+static inline bool keys_have_field_series(const struct keys *keys)
+{
+	return keys->series_count > keys->fixed_series_count;
+}
+
 /* Two metrics can spell one key, as when a user types a histogram's. This gives either. */
 struct key *keys_find(const struct keys *keys, const char *text);
 struct key *keys_find_slot(const struct keys *keys, uint32_t slot);

@@ -346,6 +346,26 @@ void sample_destroy(struct sample *sample)
 	free(sample->groups.items);
 }
 
+int sample_note_changes(const struct sample *sample, uint64_t now)
+{
+	const struct keys *keys = &sample->channel->keys;
+
+	if (!keys_have_field_series(keys))
+		return 0;
+
+	AUTO_FREE struct activity *activities = calloc(keys->all.count, sizeof(*activities));
+
+	if (!activities)
+		return -ENOMEM;
+	array_for_each (group, &sample->groups)
+		array_for_each (cell, &group->values)
+			activity_add(&activities[cell->index], cell);
+	array_for_each (cell, &sample->summed)
+		activity_add(&activities[cell->index], cell);
+	idle_note_activities(sample->channel, activities, now);
+	return 0;
+}
+
 void sample_set_baseline(struct source *source, cells_t *cells)
 {
 	quota_refund(&source->baseline_receipt);

@@ -59,6 +59,9 @@ int sample_take(struct sample *sample, struct channel *channel, const struct rea
 int sample_add_sum(struct sample *sample, const struct sum_reading *sum);
 void sample_destroy(struct sample *sample);
 
+/* Dates the series that have changed (idle.h), from a sample of all the groups. 0 or -ENOMEM. */
+int sample_note_changes(const struct sample *sample, uint64_t now);
+
 /* Takes @cells. The session's owner pays for their place in the journal. */
 void sample_set_baseline(struct source *source, cells_t *cells);
 

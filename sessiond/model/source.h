@@ -47,8 +47,10 @@ struct source {
 	bool is_summed; /* by the consumer, in the latest read */
 
 	struct slot_map slot_map;
-	ARRAY(uint32_t)
-	forgotten_slots; /* of dead records, whose extremes the consumer still has */
+
+	/* Of dead records, whose extremes the consumer still has. */
+	ARRAY(uint32_t) forgotten_slots;
+
 	void (*free)(struct source *source); /* frees the group, counter or tracer that it is in */
 
 	/* Nothing writes to it any more, so its next reading is its last. */

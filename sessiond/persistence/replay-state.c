@@ -166,7 +166,7 @@ static int take_metrics(struct replay *replay, struct metric_table *table,
 
 static int take_keys(struct replay *replay, struct keys *keys, const Journal__Channel *from)
 {
-	uint64_t id = from->first_key;
+	uint64_t id = from->n_spelled_keys ? from->first_key : from->first_key_id;
 	int err = remove_keys(keys, from) ?: take_metrics(replay, &keys->table, from);
 
 	if (!err && !replay_can_follow(from->next_key))

@@ -163,7 +163,7 @@ static int save_keys(struct arena *arena, const struct channel *channel, Journal
 	const struct keys *keys = &channel->keys;
 	struct journalled_channel *saved = channel->journalled;
 
-	to->first_key = saved->next_key_id;
+	to->first_key_id = saved->next_key_id;
 	for (size_t i = keys_find_id(keys, saved->next_key_id); i < keys->all.count; i++) {
 		const struct key *key = keys->all.items[i];
 		Journal__Key *wire = entry_add(arena, to, keys, &journal__key__descriptor);

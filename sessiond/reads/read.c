@@ -136,7 +136,7 @@ static int note_changes(const struct read_job *read)
 
 		if (!sample)
 			idle_note_new_keys(channel, admission->now);
-		else if (idle_note_sample(sample, admission->now))
+		else if (sample_note_changes(sample, admission->now))
 			return -ENOMEM;
 		else
 			declarations_collect(channel, admission->now);

@@ -5,8 +5,8 @@
 #include "rules/key-template.h"
 #include "rules/pattern.h"
 #include "sessiond/kernel-sources/update.h"
+#include "sessiond/model/shared-group.h"
 #include "sessiond/model/totals.h"
-#include "sessiond/model/trigger.h"
 #include "sessiond/rules/notifications.h"
 
 #define CHECK_INTERVAL_MS 250
@@ -34,7 +34,7 @@ static void increment(const struct trigger *trigger, const struct action *action
 	if (!channel->session->started && (occurrence->type != CONDITION_SESSION_STOPPED ||
 					   occurrence->session != channel->session))
 		return;
-	if (channel_add_shared(channel, key, action->amount, trigger, action))
+	if (shared_group_add(channel, key, action->amount, trigger, action))
 		channel->drops[channel->keys.drop_reason]++;
 }
 
@@ -284,7 +284,7 @@ static void review_soon(struct registry *registry, const realm_t *realm)
 		cds_list_for_each_entry (channel, &session->channels, link)
 			if ((!realm || session->owner.realm == *realm) &&
 			    (channel->keys.table.schemas.count ||
-			     channel->keys.series_count > channel->keys.fixed_series_count))
+			     keys_have_field_series(&channel->keys)))
 				channel_read_within(channel, REVIEW_DELAY_MS);
 }
 

@@ -1,0 +1,47 @@
+#include "sessiond/model/shared-group.h"
+
+#include <errno.h>
+
+#include "sessiond/model/declaration.h"
+
+/* A series that was made from fields stays one, and so can still leave. */
+static int find_shared_key(struct channel *channel, const char *text, struct key **key)
+{
+	struct parsed_key parsed;
+	struct series_name name;
+
+	key_parse(&parsed, text);
+
+	struct series *series = series_name_init(&name, &parsed.metric, parsed.values)
+					? keys_find_series(&channel->keys, &name)
+					: NULL;
+
+	*key = series ? series->keys : NULL;
+	return series ? 0 : keys_admit_fixed(&channel->keys, text, key);
+}
+
+int shared_group_add(struct channel *channel, const char *text, int64_t amount,
+		     const struct trigger *trigger, const struct action *action)
+{
+	struct key *key;
+	int err = declarations_review(channel) ?: find_shared_key(channel, text, &key);
+
+	/* The caller may count a drop instead. */
+	channel_touch(channel);
+	if (!err && action) {
+		struct metric declared = action_metric(action, text);
+
+		err = declare_metric(channel, key->series->owner, &declared, trigger, action);
+	}
+	if (err)
+		return err;
+	/* Adding 0 only has the series exist. */
+	if (key_kind(key)->detail && amount) {
+		channel->keys.drop_reason = DROP_WRONG_FIELD_TYPE;
+		return -ENOSPC;
+	}
+	channel_add_to_key(channel, key, (struct value){ .number = amount });
+	if (amount < 0)
+		key_note_fall(key);
+	return 0;
+}
