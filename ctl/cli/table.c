@@ -1,5 +1,6 @@
 #include "ctl/cli/table.h"
 
+#include <stdint.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -15,8 +16,8 @@
 /* Zero is empty. */
 struct cell {
 	size_t start; /* in the table's texts */
-	size_t length;
-	size_t width;
+	uint32_t length;
+	uint32_t width;
 };
 
 struct column {

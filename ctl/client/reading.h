@@ -6,26 +6,27 @@
 #include "ctl/client/units.h"
 
 struct key {
-	const struct tally_map_key
-		*source; /* these two are NULL for one that the daemon refused to count */
+	/* These two are NULL for one that the daemon refused to count. */
+	const struct tally_map_key *source;
 	const struct tally_series *owner;
-	uint64_t id; /* the same in every reading, unlike its position */
-	enum tally_metric_kind metric_kind;
+
+	uint64_t id;      /* the same in every reading, unlike its position */
 	const char *unit; /* of its metric, or NULL */
 	const char *text;
 	const char *name;   /* the text up to the labels */
 	const char *series; /* what the keys of a histogram have in common */
-	enum tally_map_key_kind kind;
+	const char *note;
 	int64_t lowest; /* of a bucket */
 	int64_t highest;
-	bool has_real_bounds; /* then the next two stand for those */
-	double above;
+	double above; /* with has_real_bounds, these stand for those */
 	double up_to;
-	enum tally_map_key_quality quality;
-	const char *note;
 	uint64_t time_enabled; /* 0 unless it counts PMU events */
 	uint64_t time_running;
 	uint64_t estimate;
+	enum tally_metric_kind metric_kind;
+	enum tally_map_key_kind kind;
+	enum tally_map_key_quality quality;
+	bool has_real_bounds;
 	bool has_estimate;
 	bool can_fall;
 };
@@ -62,14 +63,14 @@ struct drop {
 };
 
 struct total {
-	int64_t value;
-	bool overflow;         /* of one of its entries, or of their sum */
-	bool is_unset;         /* a minimum, maximum or last value that has had no event */
 	long double remainder; /* what has to be added to the value for the real one */
+	int64_t value;
+	bool overflow; /* of one of its entries, or of their sum */
+	bool is_unset; /* a minimum, maximum or last value that has had no event */
 
 	/* For total_add(). */
 	bool has_marked_entry;
-	int64_t wraps;
+	int32_t wraps;
 };
 
 /* What a metric's series had counted when they left. */

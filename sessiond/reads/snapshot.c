@@ -35,6 +35,15 @@ static bool is_listed(const struct channel_metric *metric)
 	       (metric_is_fed(metric) && !metric->metric.label_count);
 }
 
+/* Its one key says all that there is to say of it. */
+static bool is_plain(const struct channel_metric *owner)
+{
+	const struct metric *metric = &owner->metric;
+
+	return metric->kind == METRIC_COUNTER && !metric->label_count && !*metric->unit &&
+	       !*metric->description && owner->series_count == 1 && !metric_has_expired(owner);
+}
+
 static int fill_series(Rpc__ChannelValues *wire, struct arena *arena, const struct keys *keys)
 {
 	const struct metric_table *table = &keys->table;
@@ -43,7 +52,7 @@ static int fill_series(Rpc__ChannelValues *wire, struct arena *arena, const stru
 
 	array_for_each (series, &keys->series)
 		size += label_values_size(&(*series)->owner->metric, (*series)->values);
-	wire->metrics = wire_new_list(arena, &rpc__metric__descriptor, table->metrics.count);
+	wire->metrics = arena_new(arena, Rpc__Metric *, table->metrics.count);
 	wire->series_metrics = arena_new(arena, uint32_t, keys->series.count);
 	wire->overflow_series = arena_new(arena, uint32_t, table->metrics.count);
 	wire->label_values.data = arena_new(arena, uint8_t, size);
@@ -51,9 +60,14 @@ static int fill_series(Rpc__ChannelValues *wire, struct arena *arena, const stru
 	    !wire->label_values.data)
 		return -ENOMEM;
 	array_for_each (metric, &table->metrics) {
+		if (!is_listed(*metric) || is_plain(*metric))
+			continue;
+
+		Rpc__Metric *message = wire_new(arena, &rpc__metric__descriptor);
+
 		positions[(*metric)->index] = wire->n_metrics;
-		if (is_listed(*metric) &&
-		    wire_metric(wire->metrics[wire->n_metrics++], arena, *metric))
+		wire->metrics[wire->n_metrics++] = message;
+		if (!message || wire_metric(message, arena, *metric))
 			return -ENOMEM;
 	}
 	array_for_each (each, &keys->series) {
@@ -62,7 +76,8 @@ static int fill_series(Rpc__ChannelValues *wire, struct arena *arena, const stru
 		size = label_values_size(&series->owner->metric, series->values);
 		memcpy(wire->label_values.data + wire->label_values.len, series->values, size);
 		wire->label_values.len += size;
-		wire->series_metrics[wire->n_series_metrics++] = positions[series->owner->index];
+		wire->series_metrics[wire->n_series_metrics++] =
+			is_plain(series->owner) ? wire->n_metrics : positions[series->owner->index];
 		if (series->is_overflow)
 			wire->overflow_series[wire->n_overflow_series++] = series->index;
 	}

@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "libctl/control/map/inferred-metrics.h"
+#include "libctl/control/map/verify.h"
 #include "libctl/control/real.h"
 #include "proto/message.h"
 #include "rules/metric-message.h"
@@ -12,8 +13,11 @@
 static int take_series(struct tally_map_key_set *set, const Rpc__ChannelValues *values)
 {
 	const char *next = values->label_values.len ? (const char *)values->label_values.data : "";
+	size_t plain_count = 0;
 
-	set->metrics = arena_new(&set->arena, struct tally_metric, values->n_metrics);
+	for (size_t i = 0; i < values->n_series_metrics; i++)
+		plain_count += values->series_metrics[i] == values->n_metrics;
+	set->metrics = arena_new(&set->arena, struct tally_metric, values->n_metrics + plain_count);
 	set->series = arena_new(&set->arena, struct tally_series, values->n_series_metrics);
 	if (!set->metrics || !set->series)
 		return -ENOMEM;
@@ -26,12 +30,23 @@ static int take_series(struct tally_map_key_set *set, const Rpc__ChannelValues *
 			return -ENOMEM;
 	}
 	for (size_t i = 0; i < set->series_count; i++) {
-		set->series[i].owner = &set->metrics[values->series_metrics[i]];
+		size_t position = values->series_metrics[i];
+
+		if (position == values->n_metrics) {
+			position = set->metric_count++;
+			set->metrics[position].metric = metric_named("");
+		}
+		set->series[i].owner = &set->metrics[position];
 		set->series[i].values = next;
 		next += label_values_size(&set->series[i].owner->metric, next);
 	}
-	for (size_t i = 0; i < set->count; i++)
-		set->keys[i].series = &set->series[set->keys[i].message->series];
+	for (size_t i = 0; i < set->count; i++) {
+		struct tally_map_key *key = &set->keys[i];
+
+		key->series = &set->series[key->message->series];
+		if (!key->series->owner->message)
+			key->series->owner->metric.name = key->series_text;
+	}
 	for (size_t i = 0; i < values->n_overflow_series; i++)
 		set->series[values->overflow_series[i]].is_overflow = true;
 	return 0;
@@ -76,7 +91,7 @@ static int link_members(struct tally_map_key_set *set)
 
 int key_set_add_metrics(struct tally_map_key_set *set, const Rpc__ChannelValues *values)
 {
-	int err = values->n_metrics ? take_series(set, values) : infer_series(set);
+	int err = lists_series(values) ? take_series(set, values) : infer_series(set);
 
 	if (!err)
 		err = link_members(set);

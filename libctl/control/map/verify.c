@@ -69,13 +69,14 @@ static const char *verify_series(const Rpc__ChannelValues *channel)
 	size_t label_count = 0;
 
 	for (size_t i = 0; i < channel->n_series_metrics; i++) {
-		if (channel->series_metrics[i] >= channel->n_metrics)
+		if (channel->series_metrics[i] > channel->n_metrics)
 			return "a series belongs to no metric";
-		label_count += channel->metrics[channel->series_metrics[i]]->n_labels;
+		if (channel->series_metrics[i] < channel->n_metrics)
+			label_count += channel->metrics[channel->series_metrics[i]]->n_labels;
 	}
 	if (label_values_measure(label_count, values.data, values.len) != values.len)
 		return "the series have more or fewer values than labels";
-	for (size_t i = 0; channel->n_metrics && i < channel->n_keys; i++)
+	for (size_t i = 0; lists_series(channel) && i < channel->n_keys; i++)
 		if (channel->keys[i]->series >= channel->n_series_metrics)
 			return "a key belongs to no series";
 	for (size_t i = 0; i < channel->n_overflow_series; i++)

@@ -33,3 +33,9 @@ static inline uint64_t key_id_at(const Rpc__ChannelValues *channel, size_t posit
 {
 	return channel->n_key_ids ? channel->key_ids[position] : position;
 }
+
+/* A snapshot of release 0.1 does not. */
+static inline bool lists_series(const Rpc__ChannelValues *channel)
+{
+	return channel->n_metrics || channel->n_series_metrics;
+}
