@@ -30,7 +30,7 @@ static bool fill_reclamation(Consumer__Reclamation *wire, struct arena *arena,
 	wire->n_forgotten_slots = source->forgotten_slots.count;
 	wire->first_epoch = source->first_epoch;
 	wire->epoch = source->rotation.epoch + step.opens_next;
-	if (source->type != SOURCE_TRACER || !step.opens_next)
+	if (source->type != SOURCE_TRACER || (!step.opens_next && !step.wipes))
 		return true;
 
 	AUTO_FREE uint8_t *filter = known_series_of(source, &wire->known_series.len);

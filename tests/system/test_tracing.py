@@ -3,6 +3,7 @@
 import collections
 import json
 import os
+import re
 
 import features
 from harness import ALICE, not_under_tsan
@@ -110,6 +111,28 @@ class Rules(TracingTest):
             "h[257..512]": 2, f"h[{2**62 + 1}..]": 1, "h[count]": 9, "h[sum]": 2**62 + 783,
             "b[..0]": 2, "b[1..256]": 4, "b[257..]": 2, "b[count]": 8, "b[sum]": 782})
 
+    def test_extremes_start_afresh_at_a_clear_and_the_last_value_stays(self):
+        self.start()
+        for kind in ("min", "max", "set"):
+            self.trace(kind, f"--{kind}=offset")
+        self.trace("by", "--max=offset", "--by=whence")
+        for cpu, offset in zip(sorted(os.sched_getaffinity(0)) * 3, (-4, 900, 30)):
+            self.app.do("cpu", cpu, "seek", 1, offset, 0)
+        self.assertEqual(self.totals(), {"min": -4, "max": 900, "set": 30, 'by{whence="0"}': 900})
+        self.ctl("clear", "s")
+        self.assertEqual(self.counted(), {"set": 30})
+        self.app.do("seek", 1, 5, 0, "seek", 1, 7, 0)
+        self.assertEqual(self.totals(), {"min": 5, "max": 7, "set": 7, 'by{whence="0"}': 7})
+
+    def test_percentiles_are_close_with_no_option(self):
+        self.start()
+        self.trace("h", "--histogram=offset")
+        self.app.do("seek_each", 1, 10000)
+        shown = self.ctl("show-maps", "s")
+        for percentile in (50, 90, 99):
+            found = re.search(rf"p{percentile} ([\d,]+)", shown)[1].replace(",", "")
+            self.assertAlmostEqual(int(found) / (100 * percentile), 1, delta=0.022)
+
     def count_overlapping_rules(self, policy):
         self.start(f"--update-policy={policy}")
         self.trace("k", "--amount=100", rule=["--filter=offset == 1"])
@@ -132,9 +155,9 @@ class Rules(TracingTest):
         self.start("--max-key-count=8")
         self.trace("k", "--by=offset", name="noisy")
         self.app.do("seek_each", 0, 3000, "seek_each", 0, 3000)
+        first = {f'k{{offset="{n}"}}': 2 for n in range(8)}
         self.assertEqual((self.totals(), self.own_drops()),
-                         ({f'k{{offset="{n}"}}': 2 for n in range(8)} | {'k{overflow="true"}': 5984},
-                          {"map-full": 5984}))
+                         (first | {'k{overflow="true"}': 5984}, {"map-full": 5984}))
         self.assertIn("is full", self.execute("tallyctl", "explain", "noisy", status=None).stdout)
 
     def test_missing_and_mistyped_fields_are_drops_and_are_explained(self):

@@ -15,6 +15,7 @@ import release
 import sandbox
 import test_kernel
 import test_model
+import tracing
 from reference import Key
 from release import RELEASE, ReleaseTest, needs_release
 from sandbox import SERVICES, SOCKETS
@@ -279,6 +280,65 @@ class SeparateDaemons(Counting, ReleaseTest):
         self.replace_consumer()
         self.wait_for_retirement(living=1)
         self.check_that_nothing_is_lost()
+
+
+@needs_release
+class OldTracer(tracing.TracingTest, ReleaseTest):
+    def total(self, name):
+        channel = json.loads(self.ctl("export-maps", "s", "--format=json"))["channels"][0]
+        return sum(each["value"] for each in channel["keys"] + channel["expired"]
+                   if each["name"] == name)
+
+    def replace_consumer(self, consumer):
+        def is_up():
+            return json.loads(self.ctl("status", "--format=json"))["health"]["consumer_up"]
+
+        consumer.kill()
+        consumer.wait(harness.PATIENCE)
+        self.eventually(is_up, False)
+        successor = self.start_consumer()
+        self.eventually(is_up)
+        return successor
+
+    def has_room(self):
+        """Whether a new series gets past the tracer. It goes again, with all the others."""
+        self.ctl("clear", "--keys", "s")
+        self.app.do("seek_each", 10**6, 40)
+        return len([key for key in self.counted() if key.startswith("k{offset")]) == 40
+
+    def test_it_counts_on_exactly_while_it_gains_statistics_and_room_that_comes_back(self):
+        consumer = self.start_consumer(env=RELEASE)
+        self.start_daemon("--external-consumer", env=RELEASE)
+        self.app = self.launch()
+        for words in (["create", "s"],
+                      ["add-map-channel", "--type=kernel", "--max-key-count=64", "c"],
+                      ["start", "s"], self.trigger("fixed"), self.trigger("k", "--by=offset")):
+            self.ctl(*words, env=RELEASE)
+        self.app.do("seek", 100, 1, 0)
+        self.ctl("clear", "s", env=RELEASE)
+        self.app.do("seek_each", 0, 40)
+
+        self.app.begin("during", "seek", 1, 1, 0, "await")
+        self.stop_daemon()
+        self.start_daemon("--external-consumer")
+        consumer = self.replace_consumer(consumer)
+        self.trace("top", "--max=offset")
+        expected = {f'k{{offset="{n}"}}': 1 for n in range(40)}
+        expected['k{offset="1"}'] += int(self.app.resume())
+        calls = sum(expected.values())
+
+        # Each flood has the channel refuse series, for which the tracer is rotated.
+        for epoch in range(1, 4):
+            self.app.do("seek_each", 10000 * epoch, 5000)
+            calls += 5000
+            self.totals()
+            consumer = self.replace_consumer(consumer)
+            totals = self.totals()
+            self.assertEqual({key: totals[key] for key in expected}, expected)
+            self.assertEqual((totals["fixed"], self.total("k")), (calls, calls))
+        self.assertEqual(totals["top"], 34999)
+        self.app.do("seek_each", 50000, 5000)
+        self.eventually(self.has_room)
 
 
 @needs_release
