@@ -5,7 +5,7 @@
 #include <tally/error.h>
 
 /** These headers' API, as 10000 * major + 100 * minor of the release that last added to it. */
-#define TALLY_VERSION 100
+#define TALLY_VERSION 200
 
 /** Do not connect. Descriptors, filters, key templates and triggers can still be built. */
 #define TALLY_O_NODEV 0x1
