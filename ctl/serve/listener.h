@@ -1,3 +1,4 @@
+/* The TCP socket on which `serve` waits for scrapes. */
 #pragma once
 
 /* @address is a numeric ADDRESS:PORT, with IPv6 in brackets. The caller frees *@url. */

@@ -1,3 +1,4 @@
+/* One series of a histogram, drawn for people: a line of statistics, and a bar for each bucket. */
 #pragma once
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* A session as the library hands it out: a view of the reply that described it. */
 #pragma once
 
 #include <tally/session.h>

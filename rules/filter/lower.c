@@ -5,10 +5,10 @@
 #include "rules/filter/machine.h"
 
 /* What became of a test. Only an uncertain one is fit to be run. */
-enum filter_verdict {
-	VERDICT_UNCERTAIN,
-	VERDICT_FALSE,
-	VERDICT_TRUE,
+enum range_outcome {
+	OUTCOME_UNCERTAIN,
+	OUTCOME_FALSE,
+	OUTCOME_TRUE,
 };
 
 static void invert(struct filter_range *range)
@@ -18,8 +18,8 @@ static void invert(struct filter_range *range)
 }
 
 /* Makes a range test pass the values that stand to @constant in one of the @orders. */
-static enum filter_verdict make_range_test(struct filter_test *test, unsigned int orders,
-					   int64_t constant)
+static enum range_outcome make_range_test(struct filter_test *test, unsigned int orders,
+					  int64_t constant)
 {
 	/* ==, <= and >= are never empty, which a range cannot be. The rest are their opposites. */
 	bool opposite = !(orders & ORDER_EQUAL);
@@ -31,10 +31,10 @@ static enum filter_verdict make_range_test(struct filter_test *test, unsigned in
 	test->range.low = low;
 	test->range.span = high - low;
 	if (test->range.span == UINT64_MAX)
-		return opposite ? VERDICT_FALSE : VERDICT_TRUE;
+		return opposite ? OUTCOME_FALSE : OUTCOME_TRUE;
 	if (opposite)
 		invert(&test->range);
-	return VERDICT_UNCERTAIN;
+	return OUTCOME_UNCERTAIN;
 }
 
 /* Makes a string test match @pattern, if that is a short literal with at most stars after it. */
@@ -244,12 +244,12 @@ static bool is_integer(const struct filter_term *term, enum term_shape shape)
 /* For a top term whose test reads an integer field. */
 static void become_range(struct filter_lowering *lowering, unsigned int orders, int64_t constant)
 {
-	enum filter_verdict verdict = make_range_test(&top(lowering)->test, orders, constant);
+	enum range_outcome outcome = make_range_test(&top(lowering)->test, orders, constant);
 
-	if (verdict == VERDICT_UNCERTAIN)
+	if (outcome == OUTCOME_UNCERTAIN)
 		become_integer(lowering, SHAPE_TEST);
 	else
-		become_constant(lowering, TERM_INTEGER, verdict == VERDICT_TRUE);
+		become_constant(lowering, TERM_INTEGER, outcome == OUTCOME_TRUE);
 }
 
 /* Makes the top term poison, or an integer that is 0 when it is false. */

@@ -11,7 +11,7 @@ struct filter_iterator filter_iterate(const uint8_t *program, size_t size)
 		return (struct filter_iterator){ .fault = "it is empty" };
 	if (size > FILTER_LIMIT_PROGRAM)
 		return (struct filter_iterator){ .fault = "it is too long" };
-	if (program[0] != FILTER_FORMAT_VERSION)
+	if (!program[0] || program[0] > FILTER_FORMAT_VERSION)
 		return (struct filter_iterator){ .fault = "its format version is unknown" };
 	return (struct filter_iterator){ .next = program + 1, .end = program + size };
 }

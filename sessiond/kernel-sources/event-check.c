@@ -25,7 +25,7 @@ static enum refusal_reason reason_for(const Consumer__Reply *reply)
 	}
 }
 
-int event_check_verdict(const Consumer__Reply *reply, struct refusal *refusal)
+int event_check_result(const Consumer__Reply *reply, struct refusal *refusal)
 {
 	if (!reply)
 		return refuse(refusal, REFUSAL_SYSTEM, "the consumer is not running");
@@ -47,7 +47,7 @@ static void on_tried(void *context, const Consumer__Reply *reply)
 {
 	struct event_check *check = context;
 
-	check->done(check, event_check_verdict(reply, check->refusal));
+	check->done(check, event_check_result(reply, check->refusal));
 }
 
 /* Gives the trigger its events, and has the consumer load its programs. 0 if a reply is to come. */
@@ -67,14 +67,14 @@ static int try_programs(struct event_check *check, const Consumer__Reply *found)
 	if (tracer__plan__get_packed_size(wire) > LIMIT_TRACER_PLAN)
 		return refuse(check->refusal, REFUSAL_UNCOUNTABLE, TRACER_PLAN_TOO_LARGE);
 	return consumer_link_call(check->consumer, &wire->base, on_tried, check)
-		       ? event_check_verdict(NULL, check->refusal)
+		       ? event_check_result(NULL, check->refusal)
 		       : 0;
 }
 
 static void on_found(void *context, const Consumer__Reply *reply)
 {
 	struct event_check *check = context;
-	int err = event_check_verdict(reply, check->refusal) ?: try_programs(check, reply);
+	int err = event_check_result(reply, check->refusal) ?: try_programs(check, reply);
 
 	if (err)
 		check->done(check, err);

@@ -28,4 +28,4 @@ int kernel_events_find(struct consumer_link *consumer, const struct trigger *tri
 		       consumer_callback *done, void *context);
 
 /* What the consumer's reply to that means. */
-int event_check_verdict(const Consumer__Reply *reply, struct refusal *refusal);
+int event_check_result(const Consumer__Reply *reply, struct refusal *refusal);

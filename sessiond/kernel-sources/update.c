@@ -180,7 +180,7 @@ static void on_events(void *context, const Consumer__Reply *reply)
 		if (trigger->id != trace->trigger_id || trigger->traced)
 			continue;
 
-		int err = event_check_verdict(reply, &refusal)
+		int err = event_check_result(reply, &refusal)
 				  ?: wire_parse_events(reply->events, trigger);
 
 		trigger->condition.rule.from_exec &= !has_lost_scope(trigger);

@@ -7,7 +7,7 @@ The manual leaves open just when a key joins its channel, and so which keys get 
 channel therefore has *candidates* for keys. Channel.admit() is told which of them the daemon has
 taken, and checks that the manual allows that choice. All values and drops follow from it exactly.
 
-Triggers and channels are described by dictionaries in the form of docs/configuration.md.
+Triggers and channels are described by dictionaries in the form of docs/reference/configuration.md.
 """
 
 import collections

@@ -55,7 +55,7 @@ def command_line(options):
 
 
 def description(key):
-    """What docs/formats.md says of a key, beside its value."""
+    """What docs/reference/formats.md says of a key, beside its value."""
     members = {"name": key.name, "labels": dict(key.labels), "kind": "counter"}
     if key.is_bucket():
         return members | {"kind": "histogram-bucket", **key.part._asdict()}

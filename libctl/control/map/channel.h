@@ -1,3 +1,4 @@
+/* A map channel as the library hands it out: a live one, or one frozen in a snapshot. */
 #pragma once
 
 #include <tally/map-channel.h>

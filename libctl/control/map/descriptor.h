@@ -1,3 +1,4 @@
+/* A descriptor holds the properties of a map channel that is yet to be made. */
 #pragma once
 
 #include <tally/map-channel-descriptor.h>

@@ -1,3 +1,4 @@
+/* A set of values is one group's maps, as they were in one reading. */
 #pragma once
 
 #include <tally/map-values.h>
