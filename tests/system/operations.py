@@ -19,7 +19,7 @@ FILTERS = ["s >= 0", "s < 3 && u != 1", "n > 1", 'text == "a*"', 'text != "a"', 
 TEMPLATES = ["k", "k", "l", "{event_name}", "{provider_name}/k", "{{k}}"]
 LABELS = [["text"], ["text"], ["colour"], ["s"], ["text", "u"], ["u", "text"], ["$ctx.procname"],
           ["d"]]
-AMOUNTS = [1, 2, -3, 2**30, "s", "u", "u", "n", "text"]
+AMOUNTS = [2, -3, 2**30, 2**31 - 1, 2**32 + 5, "s", "u", "u", "n", "text"]
 BUCKETS = [None, None, [0], [1, 4], [2, 4, 100], [-5, 1, 10]]
 TEXTS = ["a", "a", "ab", "b", "", None, 'q"\\\n', "\udcff", "x" * 600]
 INTEGERS = [0, 1, 1, 2, 3, 4, 5, 100, 101, 2**31 - 1, 2**40]
@@ -93,7 +93,7 @@ class Generator:
         return (session := self.session()) and [*session, how]
 
     def add_channel(self):
-        options = self.some(value_type=(0.5, ["signed-int-32", "signed-int-64"]),
+        options = self.some(value_type=(0.5, ["signed-int-32"] * 3 + ["signed-int-64"]),
                             update_policy=(0.5, ["per-rule-match"]),
                             max_key_count=(0.4, [1, 3, 6, 12]), buffer_ownership=(0.6, ["process"]))
         if "buffer-ownership" in options:
@@ -114,7 +114,7 @@ class Generator:
 
     def rule(self):
         return {"name": self.pick(GLOBS)} | self.some(
-            filter=(0.25, FILTERS), exclude_name=(0.1, [["*ping"], ["disk:l*", "app:item"]]),
+            filter=(0.35, FILTERS), exclude_name=(0.1, [["*ping"], ["disk:l*", "app:item"]]),
             log_level=(0.08, ["WARNING", "WARNING..", "DEBUG_LINE"]))
 
     def action(self):

@@ -21,7 +21,9 @@ from reference import Key, Site, Value
 from restarts import RestartTest
 from test_prometheus import Page
 
-FIRST_SEED, _, LAST_SEED = os.environ.get("TALLY_MODEL_SEEDS", "1-6").partition("-")
+# Under a sanitizer, each takes several times as long.
+SEEDS = os.environ.get("TALLY_MODEL_SEEDS", "11-12" if harness.SANITIZERS else "1-10")
+FIRST_SEED, _, LAST_SEED = SEEDS.partition("-")
 STEPS = int(os.environ.get("TALLY_MODEL_STEPS", "200"))
 REPLAY = os.environ.get("TALLY_MODEL_REPLAY")
 
@@ -103,6 +105,7 @@ class ModelTest(RestartTest):
                 self.perform(json.loads(done[-1]))
         except Exception as error:
             raise AssertionError("\n".join([f"{title} failed at the last of:", *done])) from error
+        self.assertTrue(done, f"{title} has no operations")
 
     # ---- The configuration
 
