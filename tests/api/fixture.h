@@ -8,15 +8,13 @@
 
 #include "base/scoped.h"
 #include "ctl/client/objects.h"
+#include "tests/patience.h"
 
 #define USER TALLY_MAP_CHANNEL_TYPE_USER
 #define KERNEL TALLY_MAP_CHANNEL_TYPE_KERNEL
 #define PER_UID TALLY_MAP_CHANNEL_BUFFER_OWNERSHIP_PER_UID
 #define PER_PID TALLY_MAP_CHANNEL_BUFFER_OWNERSHIP_PER_PID
 #define BAD_ENUM 99
-
-/* Milliseconds after which anything that a test waits for is taken to hang. */
-#define PATIENCE 30000
 
 struct fixture {
 	char root[256]; /* of every test's folder; main() removes it, even after a failure */

@@ -16,7 +16,7 @@ void register_test(enum setting setting, const TTest *test)
 					  setting == WITH_DAEMON ? set_up_daemon : set_up_folder,
 					  tear_down);
 		/* That is for one wait, and a test may wait for a thousand forks under ASan. */
-		tcase_set_timeout(cases[setting], 4 * PATIENCE / 1000.0);
+		tcase_set_timeout(cases[setting], TEST_TIMEOUT_SECONDS);
 	}
 	tcase_add_test(cases[setting], test);
 }

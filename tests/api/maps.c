@@ -197,7 +197,7 @@ TEST(WITH_DAEMON, sampling_a_group_that_has_died_is_an_error)
 	ck_assert_int_eq(waitpid(child, &status, WUNTRACED), child);
 	OK(tally_map_channel_user_get_group_by_pid(channel, child, &groups));
 	OK(kill(child, SIGKILL));
-	OK(tally_subscription_next(exits, PATIENCE, &exited));
+	OK(tally_subscription_next(exits, PATIENCE_MS, &exited));
 	ck_assert_int_eq(tally_notification_get_pid(exited), child);
 	ck_assert_str_eq(tally_notification_get_process_name(exited), "api");
 	ck_assert_int_eq(waitpid(child, &status, 0), child);

@@ -209,7 +209,7 @@ TEST(WITH_DAEMON, notifications_survive_every_failed_allocation)
 	install("t", trigger_on(condition), action);
 	STARVE(tally_subscribe(fixture.handle, NULL, 0, &subscription));
 	STARVE_ON(NULL, subscribe_anew_and_fire(&subscription),
-		  tally_subscription_next(subscription, PATIENCE, &notification));
+		  tally_subscription_next(subscription, PATIENCE_MS, &notification));
 }
 
 TEST(WITH_DAEMON, configurations_and_health_survive_any_failed_allocation)

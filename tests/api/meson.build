@@ -43,7 +43,7 @@ test('api', api,
   depends: [broken_libraries, sessiond, consumerd],
   priority: 1,
   suite: 'api',
-  timeout: 300,
+  timeout: test_timeout,
 )
 
 test('interface', python,
@@ -56,5 +56,5 @@ test('interface', python,
   depends: [libtally_lttng, sessiond, consumerd, tallyctl],
   protocol: 'tap',
   suite: 'api',
-  timeout: 180,
+  timeout: test_timeout,
 )

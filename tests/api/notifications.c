@@ -42,8 +42,8 @@ TEST(WITH_DAEMON, the_descriptor_is_readable_for_as_long_as_notifications_wait)
 		OK(tally_start_session(fixture.handle, "s"));
 	}
 	for (int i = 0; i < 2; i++) {
-		ck_assert(is_readable(subscription, PATIENCE));
-		OK(tally_subscription_next(subscription, PATIENCE, &notification));
+		ck_assert(is_readable(subscription, PATIENCE_MS));
+		OK(tally_subscription_next(subscription, PATIENCE_MS, &notification));
 		ck_assert_str_eq(tally_notification_get_trigger_name(notification), "t");
 		ck_assert_int_eq(tally_notification_get_condition_type(notification),
 				 TALLY_CONDITION_TYPE_SESSION_STOPPED);
@@ -103,7 +103,7 @@ TEST(WITH_DAEMON, a_child_cannot_take_its_parent_s_notifications)
 		      TALLY_ERR_DISCONNECTED);
 	ck_assert_int_eq(waitpid(child, &status, 0), child);
 	ck_assert_int_eq(status, 0);
-	OK(tally_subscription_next(subscription, PATIENCE, &notification));
+	OK(tally_subscription_next(subscription, PATIENCE_MS, &notification));
 }
 
 TEST(WITH_FOLDER, a_notification_that_a_time_out_interrupts_is_not_lost)

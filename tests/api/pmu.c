@@ -344,7 +344,7 @@ static void overflow_three_times(struct tally_pmu_context *context)
 		ck_assert(!is_readable(context, 0) &&
 			  !tally_pmu_context_has_overflowed(context, 1));
 		burst(NULL);
-		ck_assert(is_readable(context, PATIENCE));
+		ck_assert(is_readable(context, PATIENCE_MS));
 		ck_assert(tally_pmu_context_has_overflowed(context, 1));
 		ck_assert(!tally_pmu_context_has_overflowed(context, 0));
 		OK(tally_pmu_context_rearm(context));
@@ -401,7 +401,7 @@ TEST(WITH_FOLDER, a_child_that_destroys_its_copy_leaves_the_parents_overflows)
 	}
 	ck_assert(waitpid(child, &status, 0) == child && status == 0);
 	burst(NULL);
-	ck_assert(is_readable(context, PATIENCE));
+	ck_assert(is_readable(context, PATIENCE_MS));
 }
 
 TEST(WITH_FOLDER, one_uncountable_set_leaves_the_whole_context_detached)

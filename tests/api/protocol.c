@@ -48,7 +48,7 @@ static void add_unknown_field(void *message)
 /* The status of the real daemon's reply. */
 static Rpc__Status ask(int fd, Rpc__Request *request)
 {
-	int64_t deadline = frame_deadline_in(PATIENCE);
+	int64_t deadline = frame_deadline_in(PATIENCE_MS);
 	uint8_t header[FRAME_HEADER_SIZE];
 	uint8_t body[4096];
 	uint32_t length;

@@ -127,8 +127,8 @@ TEST(WITH_FOLDER, writing_to_a_command_that_has_gone_raises_no_signal)
 	char byte = 0;
 
 	OK(vector->connect("true", &connection, -1, reason, sizeof(reason)));
-	ck_assert_int_eq(vector->read("true", connection, &byte, 1, PATIENCE), 0);
-	ck_assert_int_eq(vector->write("true", connection, &byte, 1, PATIENCE), -EPIPE);
+	ck_assert_int_eq(vector->read("true", connection, &byte, 1, PATIENCE_MS), 0);
+	ck_assert_int_eq(vector->write("true", connection, &byte, 1, PATIENCE_MS), -EPIPE);
 	vector->close("true", connection);
 	assert_no_child_is_left();
 }

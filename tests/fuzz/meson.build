@@ -90,7 +90,7 @@ foreach name, target : fuzz_targets
     args: (fuzzing ? ['-runs=0'] : []) + [meson.current_source_dir() / 'corpus' / name],
     depends: pretend_consumerd,
     suite: 'fuzz',
-    timeout: 120,
+    timeout: test_timeout,
   )
 endforeach
 alias_target('fuzz-programs', fuzz_programs)

@@ -29,9 +29,12 @@ SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TALLY_TEST_BUILD", SOURCE / "build")).resolve()
 # The build's -fsanitize= list, or "".
 SANITIZERS = os.environ.get("TALLY_TEST_SANITIZERS", "")
+# A tallyctl without sanitizers, if there is one, for the commands with which most tests begin.
+PLAIN_TALLYCTL = os.environ.get("TALLY_TEST_PLAIN_TALLYCTL", "tallyctl")
 
-# Seconds after which anything that a test waits for is taken to hang.
-PATIENCE = 30
+# Seconds after which anything that a test waits for is taken to hang. It only ends a test that has
+# failed, so it is far above what a busy machine needs.
+PATIENCE = int(os.environ.get("TALLY_TEST_PATIENCE", "120"))
 
 # An application outwaits its test, so that a busy machine turns no event into a drop. These two
 # steps give a workload libtally's default of a second, for a daemon that is stopped, and undo that.
@@ -59,6 +62,11 @@ not_under_tsan = unittest.skipIf("thread" in SANITIZERS,
 def needs(*programs):
     missing = [program for program in programs if not shutil.which(program)]
     return unittest.skipIf(missing, f"needs {', '.join(missing)}")
+
+
+def repetitions(count):
+    """A tenth under a sanitizer, where each is far slower and a few find the same faults."""
+    return count // 10 if SANITIZERS else count
 
 
 def wait_readable(file, what):
@@ -421,9 +429,11 @@ class TallyTest(unittest.TestCase):
 
     def session(self, *channel_options, **options):
         """Creates and starts the session "s", with the user channel "c"."""
-        self.ctl("create", "s", **options)
-        self.channel("c", *channel_options, **options)
-        self.ctl("start", "s", **options)
+        tallyctl = PLAIN_TALLYCTL if SANITIZERS and not options else "tallyctl"
+        self.execute(tallyctl, "create", "s", **options)
+        self.execute(tallyctl, "add-map-channel", "--session=s", "--type=user", *channel_options,
+                     "c", **options)
+        self.execute(tallyctl, "start", "s", **options)
 
     @staticmethod
     def increment(key, *action_options, channel="c"):

@@ -52,8 +52,8 @@ system_tests = [
 
 # These start first, so that no CPU is idle while one of them ends.
 longest_tests = [
-  'guest', 'groups', 'limits', 'recovery', 'strain', 'systemd', 'toolchains', 'totals',
-  'tracing_events',
+  'guest', 'groups', 'limits', 'model', 'recovery', 'strain', 'systemd', 'toolchains', 'top',
+  'totals', 'tracing_events',
 ]
 
 subdir('programs')
@@ -75,6 +75,6 @@ foreach name : system_tests
     priority: name in longest_tests ? 1 : 0,
     protocol: 'tap',
     suite: 'system',
-    timeout: 300,
+    timeout: test_timeout,
   )
 endforeach

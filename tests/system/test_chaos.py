@@ -15,7 +15,9 @@ import features
 import harness
 from restarts import PER_PID, RestartTest
 
-FIRST_SEED, _, LAST_SEED = os.environ.get("TALLY_CHAOS_SEEDS", "1-2").partition("-")
+# Under a sanitizer, each takes several times as long.
+SEEDS = os.environ.get("TALLY_CHAOS_SEEDS", "3" if harness.SANITIZERS else "1-2")
+FIRST_SEED, _, LAST_SEED = SEEDS.partition("-")
 STEPS = int(os.environ.get("TALLY_CHAOS_STEPS", "30"))
 
 # Of the session "s", which is cleared and reset. The session "t" never is.

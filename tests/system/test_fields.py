@@ -289,7 +289,8 @@ class Reset(Fields):
             app.begin("during", "item", 1000, "await")
         apps[3].begin("during", "children", 1, "item", 1000, "await")
         intervals = [take() for _ in range(15)]
+        # On a busy machine, the writers need not have run in between.
+        self.eventually(lambda: intervals.append(take()) or sum(map(bool, intervals)) > 1)
         events = 1000 * sum(int(app.resume()) for app in apps)
         self.assertEqual(sum(intervals) + take(), 2 * events)
-        self.assertGreater(sum(map(bool, intervals)), 1)
         self.assertEqual(take(), 0)

@@ -43,10 +43,11 @@ class Death(harness.TallyTest):
         self.count_pings(PER_PROCESS)
         self.channel("by-user")
         self.count("pings", "app:ping", channel="by-user")
-        self.emit("threads", 12, "ping", 500_000, "children", 20, "ping", 30, "ping", 1)
+        pings = harness.repetitions(500_000)
+        self.emit("threads", 12, "ping", pings, "children", 20, "ping", 30, "ping", 1)
         self.wait_for_retirement()
-        self.assertEqual(self.by_group(), {("shared", "pings"): 6_000_601})
-        self.assertEqual(self.totals("by-user"), {"pings": 6_000_601})
+        self.assertEqual(self.by_group(), {("shared", "pings"): 12 * pings + 601})
+        self.assertEqual(self.totals("by-user"), {"pings": 12 * pings + 601})
 
     def test_every_export_is_exact_while_200_processes_exit(self):
         self.count_pings(PER_PROCESS)
@@ -83,9 +84,13 @@ class Death(harness.TallyTest):
         self.eventually(shares_a_socket)
         before = holdings()
         self.count_pings(PER_PROCESS)
-        self.emit("children", 2500, "ping", 1, "children", 2500, "both", "ping", 1, "die")
+        parent, rounds = self.launch(), harness.repetitions(50)
+        # In rounds, so that each wait is for a little work.
+        for steps in [["ping", 1]] * rounds + [["both", "ping", 1, "die"]] * rounds:
+            parent.do("children", 50, *steps)
+        parent.finish()
         self.wait_for_retirement()
-        self.assertEqual(self.totals(), {"pings": 5000})
+        self.assertEqual(self.totals(), {"pings": 100 * rounds})
         self.eventually(holdings, before)
 
     @features.needs(features.pid_namespaces)

@@ -30,7 +30,7 @@ class Workers(harness.TallyTest):
 
     @unittest.skipIf("thread" in harness.SANITIZERS, "it would step through TSan's own code")
     def test_a_kill_at_any_point_of_making_a_key_harms_no_other_writer(self):
-        trials = 40
+        trials = 10 if harness.SANITIZERS else 40
         self.session()
         self.count("k", "app:doomed", "--by=trial")
         result = self.execute("doomed", trials, status=None)

@@ -1,3 +1,4 @@
+#include "tests/patience.h"
 #include "tests/unit/filter-fixture.h"
 
 int main(void)
@@ -5,7 +6,7 @@ int main(void)
 	Suite *suite = suite_create("filter");
 	TCase *tests = tcase_create("filter");
 
-	tcase_set_timeout(tests, 60);
+	tcase_set_timeout(tests, TEST_TIMEOUT_SECONDS);
 	add_language_tests(tests);
 	add_error_tests(tests);
 	add_verifier_tests(tests);

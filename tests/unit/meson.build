@@ -26,7 +26,7 @@ test('filter',
   depends: locales,
   env: {'LOCPATH': meson.current_build_dir()},
   suite: 'unit',
-  timeout: 180,
+  timeout: test_timeout,
 )
 subdir('bpf')
 subdir('catalogue')

@@ -12,6 +12,7 @@
 #include "consumerd/tracer/tracer.h"
 #include "proto/segment.h"
 #include "rules/pattern.h"
+#include "tests/patience.h"
 #include "tests/unit/filter-reference.h"
 
 #define FILTERS 1000
@@ -234,7 +235,7 @@ int main(void)
 	TCase *tests = tcase_create("filters");
 	SRunner *runner = srunner_create(suite);
 
-	tcase_set_timeout(tests, 120);
+	tcase_set_timeout(tests, TEST_TIMEOUT_SECONDS);
 	tcase_add_test(tests, random_filters_agree_with_the_reference);
 	tcase_add_test(tests, random_patterns_match_as_in_user_space);
 	tcase_add_test(tests, integers_round_to_doubles_as_the_processor_does);

@@ -3,5 +3,5 @@ test('bpf',
     dependencies: [check, consumerd_parts, rules],
   ),
   suite: 'unit',
-  timeout: 180,
+  timeout: test_timeout,
 )

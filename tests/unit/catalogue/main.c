@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "tests/patience.h"
 #include "tests/unit/catalogue/suites.h"
 
 int main(void)
@@ -8,7 +9,7 @@ int main(void)
 	TCase *tests = tcase_create("catalogue");
 	SRunner *runner = srunner_create(suite);
 
-	tcase_set_timeout(tests, 60);
+	tcase_set_timeout(tests, TEST_TIMEOUT_SECONDS);
 	add_operand_tests(tests);
 	add_syscall_tests(tests);
 	suite_add_tcase(suite, tests);

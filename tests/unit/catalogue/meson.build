@@ -3,5 +3,5 @@ test('catalogue',
     dependencies: [check, kernel_catalogue],
   ),
   suite: 'unit',
-  timeout: 180,
+  timeout: test_timeout,
 )

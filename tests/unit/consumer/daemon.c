@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 #include "base/scoped.h"
@@ -14,6 +15,7 @@
 #include "proto/frame.h"
 #include "proto/message.h"
 #include "proto/rundir.h"
+#include "tests/patience.h"
 #include "tests/skip.h"
 #include "tests/unit/consumer/handmade.h"
 #include "tests/unit/consumer/suites.h"
@@ -21,7 +23,6 @@
 #define CPUS 2
 #define KEYS 65536
 #define LISTEN_FD 20
-#define TIMEOUT_MS 30000
 
 #define REQUEST(name, NAME, body)                                                               \
 	(&(Consumer__Request){ .base = PROTOBUF_C_MESSAGE_INIT(&consumer__request__descriptor), \
@@ -71,7 +72,7 @@ static bool reconnect(void)
 {
 	if (peer >= 0)
 		close(peer);
-	peer = rundir_connect(directory, RUNDIR_CONSUMER_SOCKET, TIMEOUT_MS);
+	peer = rundir_connect(directory, RUNDIR_CONSUMER_SOCKET, PATIENCE_MS);
 	return peer >= 0;
 }
 
@@ -408,15 +409,30 @@ START_TEST(another_user_is_hung_up_on)
 	greet();
 }
 
+/* Returns once it listens, which it tells a service manager. */
+static void start_on_its_own(void)
+{
+	AUTO_CLOSE int manager = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	char message[64] = "";
+
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s/notify", directory);
+	ck_assert_int_eq(bind(manager, (struct sockaddr *)&address, sizeof(address)), 0);
+	setenv("NOTIFY_SOCKET", address.sun_path, 1);
+	consumer = spawn(-1, NULL);
+	unsetenv("NOTIFY_SOCKET");
+	ck_assert_int_gt(recv(manager, message, sizeof(message) - 1, 0), 0);
+	ck_assert_str_eq(message, "READY=1");
+	unlink(address.sun_path);
+}
+
 START_TEST(on_its_own_it_replaces_a_stale_socket_but_not_a_live_one)
 {
 	struct stat status;
 
 	close(rundir_listen(directory, RUNDIR_CONSUMER_SOCKET, 0666));
-	consumer = spawn(-1, NULL);
-	/* Nothing signals that a socket has begun to listen. */
-	while (!reconnect())
-		usleep(1000);
+	start_on_its_own();
+	ck_assert(reconnect());
 	greet();
 	ck_assert(stat(socket_path, &status) == 0 && (status.st_mode & 0777) == 0600);
 	ck_assert_int_eq(exit_status_of(spawn(-1, NULL)), 1);
@@ -440,7 +456,7 @@ Suite *daemon_suite(void)
 	TCase *tests = tcase_create("protocol");
 
 	tcase_add_checked_fixture(tests, setup, teardown);
-	tcase_set_timeout(tests, 60);
+	tcase_set_timeout(tests, TEST_TIMEOUT_SECONDS);
 	tcase_add_test(tests, readings_come_in_the_order_asked_each_with_its_own_error);
 	tcase_add_test(tests, a_segment_that_there_is_no_descriptor_for_reads_as_that_error);
 	tcase_add_test(tests, sources_can_be_released_while_they_are_read);

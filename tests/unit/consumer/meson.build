@@ -6,5 +6,5 @@ test('consumer',
   ),
   depends: consumerd,
   suite: 'unit',
-  timeout: 180,
+  timeout: test_timeout,
 )

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "tests/patience.h"
 #include "tests/unit/consumer/suites.h"
 
 #define WORKERS 2
@@ -130,7 +131,7 @@ Suite *registry_suite(void)
 	TCase *tests = tcase_create("workers");
 
 	tcase_add_checked_fixture(tests, start_workers, NULL);
-	tcase_set_timeout(tests, 60);
+	tcase_set_timeout(tests, TEST_TIMEOUT_SECONDS);
 	tcase_add_test(tests, workers_take_turns_at_a_source);
 	tcase_add_test(tests, a_removed_source_lasts_until_its_visitor_has_left);
 	tcase_add_test(tests, the_table_grows_under_its_visitors);

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "consumerd/source/segment-source.h"
+#include "tests/patience.h"
 #include "tests/unit/consumer/handmade.h"
 #include "tests/unit/consumer/suites.h"
 
@@ -123,7 +124,7 @@ Suite *rereading_suite(void)
 	TCase *tests = tcase_create("rereading");
 
 	tcase_add_checked_fixture(tests, set_up, tear_down);
-	tcase_set_timeout(tests, 60);
+	tcase_set_timeout(tests, TEST_TIMEOUT_SECONDS);
 	tcase_add_test(tests, a_key_is_sent_until_the_slot_map_has_it);
 	tcase_add_test(tests, a_corrupt_segment_stays_marked_though_its_keys_are_known);
 	tcase_add_test(tests, a_page_that_appears_between_readings_is_read);

@@ -7,6 +7,7 @@
 #include "consumerd/read/reply.h"
 #include "consumerd/source/segment-source.h"
 #include "consumerd/source/segment-view.h"
+#include "tests/patience.h"
 #include "tests/unit/consumer/handmade.h"
 #include "tests/unit/consumer/suites.h"
 
@@ -448,7 +449,7 @@ Suite *segment_suite(void)
 	TCase *tests = tcase_create("reader");
 
 	tcase_add_checked_fixture(tests, NULL, end);
-	tcase_set_timeout(tests, 60);
+	tcase_set_timeout(tests, TEST_TIMEOUT_SECONDS);
 	tcase_add_test(tests, an_untouched_segment_reads_as_empty);
 	tcase_add_test(tests, cells_come_by_slot_and_then_cpu_with_their_planes_added);
 	tcase_add_test(tests, wraps_are_kept_beside_their_values);

@@ -5,6 +5,7 @@
 
 #include "base/scoped.h"
 #include "consumerd/read/key-list.h"
+#include "tests/patience.h"
 #include "tests/unit/consumer/handmade.h"
 #include "tests/unit/consumer/suites.h"
 
@@ -168,7 +169,7 @@ Suite *sum_suite(void)
 	TCase *tests = tcase_create("sum");
 
 	tcase_add_checked_fixture(tests, set_up, tear_down);
-	tcase_set_timeout(tests, 60);
+	tcase_set_timeout(tests, TEST_TIMEOUT_SECONDS);
 	tcase_add_test(tests, cells_are_summed_by_slot_or_column_and_by_sign);
 	tcase_add_test(tests, a_baseline_is_taken_off_even_where_the_cell_has_gone);
 	tcase_add_test(tests, a_total_keeps_its_wraps);

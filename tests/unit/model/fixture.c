@@ -4,6 +4,7 @@
 
 #include "rules/check.h"
 #include "sessiond/model/model.h"
+#include "tests/patience.h"
 
 static const struct user administrator = { 0, REALM_ADMINISTRATORS };
 
@@ -29,7 +30,7 @@ TCase *fixture_case(const char *name)
 	TCase *cases = tcase_create(name);
 
 	tcase_add_checked_fixture(cases, set_up, tear_down);
-	tcase_set_timeout(cases, 60);
+	tcase_set_timeout(cases, TEST_TIMEOUT_SECONDS);
 	return cases;
 }
 

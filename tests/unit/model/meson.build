@@ -4,5 +4,5 @@ test('model',
     dependencies: [check, sessiond_model],
   ),
   suite: 'unit',
-  timeout: 180,
+  timeout: test_timeout,
 )

@@ -4,7 +4,7 @@ test('pmu',
     dependencies: [check, consumerd_parts],
   ),
   suite: 'unit',
-  timeout: 180,
+  timeout: test_timeout,
 )
 
 test('pmu-context',
@@ -13,5 +13,5 @@ test('pmu-context',
     dependencies: [check, rules, kernel_listing, kernel_pmu, zlib],
   ),
   suite: 'unit',
-  timeout: 180,
+  timeout: test_timeout,
 )

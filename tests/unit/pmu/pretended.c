@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "tests/patience.h"
+
 #define DEVICES "/sys/bus/event_source/devices/"
 
 struct pretended_kernel kernel;
@@ -203,7 +205,7 @@ void register_test(const TTest *test, int count)
 	if (!tests) {
 		tests = tcase_create("pretended");
 		tcase_add_checked_fixture(tests, set_up, tear_down);
-		tcase_set_timeout(tests, 60);
+		tcase_set_timeout(tests, TEST_TIMEOUT_SECONDS);
 	}
 	tcase_add_loop_test(tests, test, 0, count);
 }
