@@ -8,9 +8,9 @@
 #define HAS(part) (1U << PART_##part)
 
 const struct metric_kind_info metric_kinds[METRIC_KIND_COUNT] = {
-	[METRIC_COUNTER] = { "counter", HAS(VALUE) },
-	[METRIC_GAUGE] = { "gauge", HAS(VALUE), .can_fall = true },
-	[METRIC_HISTOGRAM] = { "histogram", HAS(BUCKET) | HAS(SUM) | HAS(COUNT) },
+	[METRIC_COUNTER] = { "counter", .parts = HAS(VALUE) },
+	[METRIC_GAUGE] = { "gauge", .parts = HAS(VALUE), .can_fall = true },
+	[METRIC_HISTOGRAM] = { "histogram", .parts = HAS(BUCKET) | HAS(SUM) | HAS(COUNT) },
 };
 
 #define POWER(n) (INT64_C(1) << (n))
