@@ -10,16 +10,17 @@
 #define HAS(part) (1U << PART_##part)
 
 const struct metric_kind_info metric_kinds[METRIC_KIND_COUNT] = {
-	[METRIC_COUNTER] = { "counter", AMOUNT_FIELD, HAS(VALUE) },
-	[METRIC_GAUGE] = { "gauge", AMOUNT_FIELD, HAS(VALUE), .can_fall = true,
+	[METRIC_COUNTER] = { "counter", AMOUNT_FIELD, .parts = HAS(VALUE) },
+	[METRIC_GAUGE] = { "gauge", AMOUNT_FIELD, .parts = HAS(VALUE), .can_fall = true,
 			   .outlives_clear = true, .forgets_killed = true },
-	[METRIC_HISTOGRAM] = { "histogram", AMOUNT_HISTOGRAM, HAS(BUCKET) | HAS(SUM) | HAS(COUNT) },
-	[METRIC_MINIMUM] = { "minimum", AMOUNT_MINIMUM, HAS(VALUE), CELL_MINIMUM,
+	[METRIC_HISTOGRAM] = { "histogram", AMOUNT_HISTOGRAM,
+			       .parts = HAS(BUCKET) | HAS(SUM) | HAS(COUNT) },
+	[METRIC_MINIMUM] = { "minimum", AMOUNT_MINIMUM, .parts = HAS(VALUE), .detail = CELL_MINIMUM,
 			     .can_fall = true },
-	[METRIC_MAXIMUM] = { "maximum", AMOUNT_MAXIMUM, HAS(VALUE), CELL_MAXIMUM,
+	[METRIC_MAXIMUM] = { "maximum", AMOUNT_MAXIMUM, .parts = HAS(VALUE), .detail = CELL_MAXIMUM,
 			     .can_fall = true },
-	[METRIC_LAST] = { "last", AMOUNT_LAST, HAS(VALUE), CELL_LAST, .can_fall = true,
-			  .outlives_clear = true },
+	[METRIC_LAST] = { "last", AMOUNT_LAST, .parts = HAS(VALUE), .detail = CELL_LAST,
+			  .can_fall = true, .outlives_clear = true },
 };
 
 #define POWER(n) (INT64_C(1) << (n))

@@ -44,7 +44,7 @@ test('api', api,
   depends: [broken_libraries, sessiond, consumerd],
   priority: 1,
   suite: 'api',
-  timeout: 300,
+  timeout: test_timeout,
 )
 
 test('interface', python,
@@ -57,5 +57,5 @@ test('interface', python,
   depends: [libtally_lttng, sessiond, consumerd, tallyctl],
   protocol: 'tap',
   suite: 'api',
-  timeout: 180,
+  timeout: test_timeout,
 )

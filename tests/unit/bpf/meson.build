@@ -3,7 +3,7 @@ test('bpf',
     dependencies: [check, consumerd_parts, rules],
   ),
   suite: 'unit',
-  timeout: 180,
+  timeout: test_timeout,
 )
 
 test('bpf-records',

@@ -14,5 +14,5 @@ test('consumer',
   ),
   depends: [consumerd, writer],
   suite: 'unit',
-  timeout: 180,
+  timeout: test_timeout,
 )
