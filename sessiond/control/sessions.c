@@ -191,6 +191,10 @@ int command_add_value(const struct command_call *call)
 			      "'%s' is a minimum, a maximum or a last value, so nothing can be "
 			      "added to it",
 			      request->key);
+	if (err == -ENOSPC && channel->keys.drop_reason == DROP_NEGATIVE_AMOUNT)
+		return refuse(call->refusal, REFUSAL_INVALID,
+			      "'%s' is a counter, so it cannot fall; give its action --gauge",
+			      request->key);
 	if (err == -ENOSPC && channel->keys.drop_reason != DROP_MAP_FULL)
 		return -EDQUOT;
 	if (err == -ENOSPC)

@@ -21,6 +21,13 @@ struct sink {
 	uint64_t *drops;
 };
 
+/* Any process can write its cells, so they must not turn a declared counter into a gauge. */
+static void note_negative_cell(struct key *key)
+{
+	if (!key->series->owner->is_declared)
+		key_note_fall(key);
+}
+
 static int feed(const struct sink *sink, struct key *key, struct cell cell)
 {
 	if (!key || !sink->values)
@@ -28,7 +35,7 @@ static int feed(const struct sink *sink, struct key *key, struct cell cell)
 	if (!cell_is_detail(cell.cpu) && key_kind(key)->detail)
 		cell.cpu = CELL_EVENTS;
 	if (!cell_is_detail(cell.cpu) && cell.sum.value < 0 && !cell.sum.wraps)
-		key_note_fall(key);
+		note_negative_cell(key);
 	cell.index = key->index;
 	return array_append(sink->values, cell) ? 0 : -ENOMEM;
 }
@@ -334,7 +341,7 @@ int sample_add_sum(struct sample *sample, const struct sum_reading *sum)
 	}
 	array_for_each (cell, &sample->summed)
 		if (cell->cpu == SUM_NEGATIVE)
-			key_note_fall(sample->channel->keys.all.items[cell->index]);
+			note_negative_cell(sample->channel->keys.all.items[cell->index]);
 	return 0;
 }
 

@@ -32,7 +32,7 @@ static int fill_quality(Rpc__Key *wire, struct arena *arena, const struct key *k
 static bool is_listed(const struct channel_metric *metric)
 {
 	return metric->series_count || metric->overflow || metric_has_expired(metric) ||
-	       (metric_is_fed(metric) && !metric->metric.label_count);
+	       metric_is_fed(metric);
 }
 
 /* Its one key says all that there is to say of it. */

@@ -288,7 +288,7 @@ class Keys(Metrics):
         self.count("long", "app:sample", "--by=text")
         self.emit("text", "k" * 600 + "a", "text", "k" * 600 + "b", "text", "k" * 601)
         page = self.export()
-        self.assertEqual(len(page.by("n", "tally_k_total")), 8)
+        self.assertEqual(page.by("n", "tally_k_total"), dict.fromkeys("01234567", 1) | {None: 2})
         self.assertEqual(page.value("tallyd_drops_total", reason="map-full"), 2)
         self.assertEqual(page.value("tallyd_drops_total", reason="key-too-long"), 3)
 
@@ -316,6 +316,25 @@ class Keys(Metrics):
         self.emit("sample", 1, 3, 4, 0, "a")
         self.assertEqual(self.export().rule_types(), {
             "tally_up_total": "counter", "tally_down": "gauge", "tally_level_total_value": "gauge"})
+
+    def test_a_negative_amount_does_not_retype_a_counter(self):
+        self.count_pings()
+        self.count("items", "app:item", "--by=colour")
+        self.emit("ping", 2, "item", 1)
+        before = self.export()
+        for key in "pings", 'items{colour="red"}':
+            self.assertIn("--gauge", self.refused("add-value", "--channel=c", f"--key={key}",
+                                                  "--amount=-1"))
+        self.assertEqual(self.export().rule_samples(), before.rule_samples())
+
+    def test_a_metric_keeps_its_labels_when_an_older_one_of_its_family_first_counts(self):
+        self.session()
+        self.count("a.b", "app:item", "--by=colour")
+        self.count("a-b", "app:ping")
+        self.emit("ping", 1)
+        [before] = self.export().rule_samples()
+        self.emit("item", 1)
+        self.assertIn(before, self.export().rule_samples())
 
     def test_a_counter_past_int64_max_is_still_a_counter_and_goes_on_up(self):
         self.session()
@@ -385,17 +404,16 @@ class Histograms(Metrics):
         self.assertEqual(self.export().by("le", "tally_app_sample_bucket"),
                          {"10": 0, "100": 1, "+Inf": 1})
 
-    def test_changed_bounds_appear_only_where_they_are_true(self):
+    def test_changed_bounds_start_afresh_and_the_old_samples_have_expired(self):
         self.count("h", "app:sample", "--histogram=s", "--buckets=10,100", name="old")
         self.emit(*values(5, 20, 70))
         self.ctl("remove-trigger", "old")
         self.count("h", "app:sample", "--histogram=s", "--buckets=10,50,200")
         self.emit(*values(30, 60, 150))
         page = self.export()
-        self.assertEqual(page.by("le", "tally_h_bucket"), {"10": 1, "200": 6, "+Inf": 6})
-        self.ctl("clear")
-        self.assertEqual(list(self.export().by("le", "tally_h_bucket")),
-                         ["10", "50", "200", "+Inf"])
+        self.assertEqual(page.by("le", "tally_h_bucket"), {"10": 0, "50": 1, "200": 3, "+Inf": 3})
+        self.assertEqual((page.value("tally_h_expired_count"), page.value("tally_h_expired_sum")),
+                         (3, 95))
 
     def test_a_snapshot_file_has_the_bounds_of_the_action(self):
         self.count("h", "app:sample", "--histogram=s", "--buckets=1,10,100,1000")

@@ -280,14 +280,16 @@ class Declarations(UserRoom):
     def findings(self, name):
         return self.execute("tallyctl", "explain", name, status=None).stdout
 
-    def test_a_metric_without_labels_is_listed_before_any_process_has_its_event(self):
+    def test_a_metric_is_listed_before_any_process_has_its_event(self):
         self.session()
         self.count("k", "later:event", "--unit=bytes", name="t")
-        self.count("by", "later:event", "--by=n")
+        self.count("by", "later:event", "--by=n", name="u")
         self.count("{event_name}", "later:event")
-        self.assertEqual([(metric["name"], metric["unit"]) for metric in self.values()["metrics"]],
-                         [(b"k", b"bytes")])
+        self.assertEqual([(metric["name"], metric.get("unit"))
+                          for metric in self.values()["metrics"]],
+                         [(b"k", b"bytes"), (b"by", None)])
         self.ctl("remove-trigger", "t")
+        self.ctl("remove-trigger", "u")
         self.assertNotIn("metrics", self.values())
 
     def test_the_older_bounds_hold_for_both_actions(self):

@@ -320,24 +320,26 @@ class RealPrometheus(Metrics):
 
     def live_through_changes(self, count_of_samples):
         """Gives the latencies, in seconds, of all the requests that were made."""
-        def work(count, lowest, live):
+        def work(count, lowest, live, route="/"):
             batch = [lowest + lowest * step // 10 for step in range(count)]
-            self.start_worker(None, *(word for us in batch for word in (1, "/", us))).finish()
+            self.start_worker(None, *(word for us in batch for word in (1, route, us))).finish()
             latencies.extend(batch)
-            self.assert_query("tally_requests_total", {None: live})
+            self.assert_query(f'tally_requests_total{{route="{route}"}}', {None: live})
             self.assert_query(count_of_samples, {None: len(latencies)})
 
         latencies = []
-        self.ctl("add-value", "--channel=c", '--key=requests{route="/"}', "--amount=0")
+        self.ctl("add-value", "--channel=c", '--key=requests{route="/pay"}', "--amount=0")
         self.assert_query("tally_requests_total", {None: 0})
         self.assert_query(count_of_samples, {None: 0})
-        work(1, 100, live=1)
+        work(1, 100, live=1, route="/pay")
         self.assert_near("increase(tally_requests_total[1h])", 1, 2)
-        work(99, 150, live=100)
+        # Nothing has started this one at 0, so its first event is all that Prometheus misses.
+        work(1, 120, live=1)
+        work(98, 150, live=99)
 
         self.load_rules(**{"expire-after": "100ms"})
-        self.assert_query("tally_requests_expired_total", {None: 100})
-        self.assert_query("tally_requests_total", {})
+        self.assert_query("tally_requests_expired_total", {None: 99})
+        self.assert_query("tally_requests_total", {"/pay": 1}, "route")
         self.load_rules()
         work(60, 2000, live=60)
 
@@ -346,9 +348,9 @@ class RealPrometheus(Metrics):
         self.start_daemon()
         work(140, 30000, live=200)
 
-        self.assert_query("resets(tally_requests_total[1h])", {None: 1})
-        self.assert_near("increase(tally_requests_total[1h])", 300, 315)
-        self.assert_near("3600 * rate(tally_requests_total[1h])", 299.99, 315)
+        self.assert_query("sum(resets(tally_requests_total[1h]))", {None: 1})
+        self.assert_near("sum(increase(tally_requests_total[1h]))", 299, 315)
+        self.assert_near("3600 * sum(rate(tally_requests_total[1h]))", 298.99, 315)
         return sorted(us / 1e6 for us in latencies)
 
     def start_all(self, *options):
