@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 #include "proto/cells.h"
@@ -36,11 +37,11 @@ static inline unsigned int fine_octave(uint64_t magnitude)
 	return 63 ^ __builtin_clzll(magnitude - 1);
 }
 
-static inline unsigned int fine_column(uint64_t magnitude, unsigned int octave)
+static inline size_t fine_column(uint64_t magnitude, unsigned int octave)
 {
 	/* The octave's last magnitude shifts to 0, and so becomes the largest mantissa. */
-	uint64_t mantissa = (magnitude << (63 - octave)) - 1;
-	unsigned int guess =
+	uint64_t mantissa = (magnitude << (~octave & 63)) - 1;
+	size_t guess =
 		fine_column_guesses[(mantissa >> (63 - FINE_GUESS_BITS)) - (1 << FINE_GUESS_BITS)];
 
 	return guess + (mantissa > fine_column_ends[guess]);

@@ -181,7 +181,16 @@ static inline uint64_t number_of_rank(unsigned int kind, uint64_t rank)
  * epoch.
  */
 struct segment_control {
-	_Alignas(128) uint32_t epoch;
+	/* What a process remembers of a record, its minimum and maximum too, holds while these do.
+	 */
+	union {
+		struct {
+			uint32_t epoch;
+			uint32_t drain_count; /* rises after any minima or maxima have started
+						 afresh */
+		};
+		_Alignas(128) uint64_t stamp;
+	};
 	uint32_t first_epoch; /* the area of any earlier one is not to be read */
 	uint32_t asked_epoch; /* one more than the last in which sessiond was told of a shortage */
 };

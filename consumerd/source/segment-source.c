@@ -213,6 +213,13 @@ static bool is_short(const struct segment_view *view, unsigned int area)
 		!area_has_room(header, limits, CLAIM_NEW_SERIES));
 }
 
+static void note_drain(const struct segment_view *view)
+{
+	if (extents_cover(view->extents, 0, sizeof(struct segment_control)))
+		__atomic_fetch_add(&((struct segment_control *)view->memory)->drain_count, 1,
+				   __ATOMIC_SEQ_CST);
+}
+
 static int read_two_areas(struct segment_source *segment, const struct segment_view *view,
 			  const struct read_options *options, Consumer__Reading *reading)
 {
@@ -242,7 +249,11 @@ static int read_two_areas(struct segment_source *segment, const struct segment_v
 	reading->is_short = is_short(view, epoch & 1);
 	if (!err)
 		err = segment_view_read_cells(view, false, reading);
-	return err ?: segment_view_read_areas(view, lists, options->drains_extremes, reading);
+	if (!err)
+		err = segment_view_read_areas(view, lists, options->drains_extremes, reading);
+	if (options->drains_extremes)
+		note_drain(view);
+	return err;
 }
 
 static int read_segment(struct source *source, const struct read_options *options,
@@ -276,6 +287,8 @@ static int reclaim_view(struct segment_source *segment, const struct segment_vie
 	for (unsigned int area = 0; !err && order->n_forgotten_slots && area < 2; area++)
 		if (area == (epoch & 1) || control.first_epoch != epoch)
 			err = segment_view_forget(view, area, &segment->records[area], order);
+	if (order->n_forgotten_slots)
+		note_drain(view);
 	if (!err && (may_wipe || opens))
 		err = wipe(segment, view, epoch);
 	if (err || !opens)

@@ -76,45 +76,43 @@ enum progress {
 /* clang-format off */
 
 /*
- * A restartable sequence that runs @adds, with the offset of the CPU's row in rcx, unless the epoch
- * has ended. If it does not get to their end, it runs @refusal. The limit vouches for the addresses.
+ * A restartable sequence that runs @adds, with the offset of the CPU's row in rax, unless the
+ * segment's stamp has changed. If it is broken off, it runs @aborted. The limit, which is read
+ * last, vouches for the addresses.
  */
-#define RSEQ_IN_EPOCH(adds, refusal)				\
+#define RSEQ_UNDER_STAMP(adds, aborted)				\
 	".pushsection .data.rel.ro.tally, \"aw\"\n"		\
 	".balign 32\n"						\
 	"1: .long 0, 0\n"					\
 	".quad 2f, 3f - 2f, 4f\n"				\
 	".popsection\n"						\
-	"lea 1b(%%rip), %%rcx\n"				\
-	"mov %%rcx, %%fs:8(%[rseq])\n"				\
-	"2: mov %%fs:4(%[rseq]), %%ecx\n"			\
-	"cmp %[limit], %%ecx\n"					\
-	"jae 4f\n"						\
-	"cmp %[epoch], %[current]\n"				\
-	"jne 4f\n"						\
-	"shl $7, %%ecx\n"					\
+	"lea 1b(%%rip), %%rax\n"				\
+	"mov %%rax, %%fs:8(%[rseq])\n"				\
+	"2: mov %%fs:4(%[rseq]), %%eax\n"			\
+	"cmp %[limit], %%eax\n"					\
+	"jae %l[refused]\n"					\
+	"cmp %[stamp], %[current]\n"				\
+	"jne %l[refused]\n"					\
+	"shl $7, %%eax\n"					\
 	adds							\
 	"3:\n"							\
 	".pushsection .text.tally, \"ax\"\n"			\
 	".byte 0x0f, 0xb9, 0x3d\n"				\
 	".long 0x53053053\n"					\
-	"4: " refusal						\
+	"4: " aborted						\
+	"jmp %l[refused]\n"					\
 	".popsection\n"
 
-#define RSEQ_IN_EPOCH_INPUTS						\
+#define RSEQ_INPUTS							\
 	[rseq] "r"(rseq), [limit] "m"(cells->cpu_limit),		\
-	[epoch] "r"(epoch), [current] "m"(control->epoch)
+	[stamp] "r"(stamp), [current] "m"(control->stamp), [count] "r"(count)
 
 /* Like a site's inline add, this does not look for a wrap, which would take it centuries. */
-HOT bool add_one_in_epoch(long rseq, const struct cells *cells, uint32_t cell,
-			  const struct segment_control *control, uint32_t epoch)
+HOT bool add_one_under_stamp(long rseq, const struct cells *cells, uintptr_t count,
+			     const struct segment_control *control, uint64_t stamp)
 {
-	__asm__ goto(RSEQ_IN_EPOCH("addq $1, (%[count], %%rcx)\n", "jmp %l[refused]\n")
-		     :
-		     : RSEQ_IN_EPOCH_INPUTS,
-		       [count] "r"(PEEK(cells->first) + cell * sizeof(int64_t))
-		     : "rcx", "cc"
-		     : refused);
+	__asm__ goto(RSEQ_UNDER_STAMP("addq $1, (%[count], %%rax)\n", "")
+		     : : RSEQ_INPUTS : "rax", "cc" : refused);
 	return true;
 refused:
 	return false;
@@ -122,33 +120,21 @@ refused:
 
 /*
  * Adds 1 to one cell and @amount to another, in one sequence. The kernel does not say where it
- * broke one off. But stos both stores the count and moves rdi past it, so rdi does.
+ * broke one off, but the flags do. Subtracting -1 from the count borrows and leaves no sign. Each
+ * earlier instruction leaves no borrow, or else a sign, as a comparison of two near numbers does.
  */
-HOT enum progress add_pair_in_epoch(long rseq, const struct cells *cells, size_t count_cell,
-				    size_t sum_cell, int64_t amount,
-				    const struct segment_control *control, uint32_t epoch)
+HOT enum progress add_pair_under_stamp(long rseq, const struct cells *cells, uintptr_t count,
+				       uintptr_t sum, int64_t amount,
+				       const struct segment_control *control, uint64_t stamp)
 {
-	uintptr_t first = PEEK(cells->first);
-
-	__asm__ goto("xor %%edi, %%edi\n"
-		     RSEQ_IN_EPOCH("add %[first], %%rcx\n"
-				   "lea (%%rcx, %[count], 8), %%rdi\n"
-				   "mov (%%rdi), %%rax\n"
-				   "inc %%rax\n"
-				   "stosq\n"
-				   "add %[amount], (%%rcx, %[sum], 8)\n",
-				   "test %%rdi, %%rdi\n"
-				   "jz %l[refused]\n"
-				   "lea (%%rcx, %[count], 8), %%rax\n"
-				   "cmp %%rax, %%rdi\n"
-				   "je %l[refused]\n"
-				   "jmp %l[counted]\n")
+	__asm__ goto("xor %%eax, %%eax\n"
+		     RSEQ_UNDER_STAMP("subq $-1, (%[count], %%rax)\n"
+				      "add %[amount], (%[sum], %%rax)\n",
+				      "js %l[refused]\n"
+				      "jc %l[counted]\n")
 		     "jo %l[wrapped]\n"
-		     :
-		     : RSEQ_IN_EPOCH_INPUTS, [first] "r"(first), [count] "r"(count_cell),
-		       [sum] "r"(sum_cell), [amount] "r"(amount)
-		     : "rax", "rcx", "rdi", "cc"
-		     : refused, counted, wrapped);
+		     : : RSEQ_INPUTS, [sum] "r"(sum), [amount] "r"(amount)
+		     : "rax", "cc" : refused, counted, wrapped);
 	return ADDED_ALL;
 refused:
 	return ADDED_NOTHING;

@@ -136,10 +136,7 @@ struct binding {
 	uint32_t step_count;
 	uint32_t context_mask;
 	uint32_t needs_fields;
-	union {
-		struct literal literal;
-		uint32_t hints; /* where a shortcut remembers the cells of keys */
-	};
+	struct literal literal;
 	struct step steps[];
 };
 
@@ -169,14 +166,10 @@ static inline bool binding_filter_passes(const struct binding *binding, uint32_t
 	       filter_bound_matches(binding_part(binding, filter), event.fields, event.context);
 }
 
-static inline struct wide step_amount(const struct step *step, struct event event)
+static inline union tally_value step_amount(const struct step *step, struct event event)
 {
 	operand_t operand = PEEK(step->operand);
 
-	if (!operand)
-		return (struct wide){ .value = step->amount };
-
-	int64_t value = operand_value(operand, event).as_signed;
-
-	return (struct wide){ .value = value, .wraps = (operand & OPERAND_UNSIGNED) && value < 0 };
+	return operand ? operand_value(operand, event)
+		       : (union tally_value){ .as_signed = step->amount };
 }

@@ -172,6 +172,7 @@ static __attribute__((noinline)) void count_guarded(struct key *key, enum progre
 		if (refusal == REFUSED_UNTIL_ASKED)
 			attach_for_room(PEEK(schema->group_id), area_control(area.room.records),
 					area.epoch);
+		key->missed_in = 0;
 	}
 	if (refusal < DROP_REASON_COUNT)
 		drop(schema, refusal);
@@ -192,7 +193,7 @@ HOT bool leaves_extremes(const struct schema *schema, const struct segment_recor
 
 HOT enum progress count_plainly(const struct binding *binding, const struct step *step,
 				const struct schema *schema, struct identity identity,
-				union tally_value amount)
+				union tally_value amount, uint64_t *missed_in)
 {
 	const struct room *room = &schema->room;
 	char *records = PEEK(room->records);
@@ -214,12 +215,14 @@ HOT enum progress count_plainly(const struct binding *binding, const struct step
 	}
 
 	const struct segment_control *control = area_control(records);
-	uint32_t epoch = __atomic_load_n(&control->epoch, __ATOMIC_ACQUIRE);
+	uint64_t stamp = __atomic_load_n(&control->stamp, __ATOMIC_ACQUIRE);
 	const struct segment_record *record =
-		record_find(room, records, epoch, &identity, &vacancy);
+		record_find(room, records, (uint32_t)stamp, &identity, &vacancy);
 
-	if (UNLIKELY(!record))
+	if (UNLIKELY(!record)) {
+		*missed_in = vacancy ? (uint32_t)stamp + UINT64_C(1) : 0;
 		return ADDED_NOTHING;
+	}
 
 	uint32_t cell = PEEK(record->cell);
 	uint32_t count = cell;
@@ -236,11 +239,17 @@ HOT enum progress count_plainly(const struct binding *binding, const struct step
 			count += place.column;
 		}
 	}
+
+	uintptr_t first = PEEK(step->cells.first);
+
 	if (record_slot_count(kind) == 1)
-		return add_one_in_epoch(rseq, &step->cells, cell, control, epoch) ? ADDED_ALL
-										  : ADDED_NOTHING;
-	return add_pair_in_epoch(rseq, &step->cells, count, cell + 1, amount.as_signed, control,
-				 epoch);
+		return add_one_under_stamp(rseq, &step->cells, first + cell * sizeof(int64_t),
+					   control, stamp)
+			       ? ADDED_ALL
+			       : ADDED_NOTHING;
+	return add_pair_under_stamp(rseq, &step->cells, first + count * sizeof(int64_t),
+				    first + (cell + 1) * sizeof(int64_t), amount.as_signed, control,
+				    stamp);
 }
 
 #endif
@@ -251,8 +260,9 @@ void field_key_count(const struct binding *binding, const struct step *step, str
 	const struct schema *schema = binding_part(binding, offset);
 	uint64_t words[IDENTITY_MAX_WORDS];
 	struct identity labels = identity_begin(schema, words);
-	union tally_value amount = { .as_signed = step_amount(step, event).value };
+	union tally_value amount = step_amount(step, event);
 	enum progress progress = ADDED_NOTHING;
+	uint64_t missed_in = 0;
 
 	if (!offset)
 		return;
@@ -264,11 +274,13 @@ void field_key_count(const struct binding *binding, const struct step *step, str
 	}
 #ifdef TALLY_HAS_RSEQ_
 	if (LIKELY(PEEK(schema->is_plain)))
-		progress = count_plainly(binding, step, schema, labels, amount);
+		progress = count_plainly(binding, step, schema, labels, amount, &missed_in);
 #endif
 	if (UNLIKELY(progress != ADDED_ALL))
-		count_guarded(&(struct key){ binding, step, schema, event, amount, labels, { 0 } },
-			      progress);
+		count_guarded(
+			&(struct key){
+				binding, step, schema, event, amount, labels, { 0 }, missed_in },
+			progress);
 }
 
 void field_key_finish(const struct binding *binding, const struct step *step,
@@ -276,8 +288,11 @@ void field_key_finish(const struct binding *binding, const struct step *step,
 {
 	const struct schema *schema = binding_part(binding, PEEK(step->schema));
 	uint64_t word;
-	struct key key = { binding, step, schema, { 0 }, sample, identity_begin(schema, &word),
-			   { 0 } };
+	struct key key = { .binding = binding,
+			   .step = step,
+			   .schema = schema,
+			   .amount = sample,
+			   .labels = identity_begin(schema, &word) };
 
 	if (PEEK(step->schema))
 		count_guarded(&key, progress);

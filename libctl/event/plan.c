@@ -137,17 +137,15 @@ static operand_t build_operand(const struct message *operand, struct binding *bi
 	       (type == FIELD_UNSIGNED ? OPERAND_UNSIGNED : 0) | index;
 }
 
-static void append_labels(struct builder *builder, const struct message *step,
-			  struct binding *binding, struct schema *schema)
+static void append_label_names(struct builder *builder, const struct message *step,
+			       struct schema *schema)
 {
 	struct bytes rest = step->all;
 	struct message label;
 
-	while (message_next(&rest, STEP_LABELS, &label)) {
-		schema->labels[schema->label_count] = build_operand(&label, binding);
-		schema->label_names[schema->label_count++] =
+	for (size_t i = 0; message_next(&rest, STEP_LABELS, &label); i++)
+		schema->label_names[i] =
 			append_string(builder, message_bytes(&label, OPERAND_LABEL));
-	}
 }
 
 static void append_buckets(struct builder *builder, const struct message *step,
@@ -158,6 +156,7 @@ static void append_buckets(struct builder *builder, const struct message *step,
 	uint64_t number;
 
 	schema->buckets = append_part(builder, NULL, 0);
+	schema->bucket_count = 0;
 	for (; take_varint(&integers, &number); schema->bucket_count++)
 		append_part(builder, &(int64_t){ zigzag_decode(number) }, sizeof(int64_t));
 	for (; take_fixed64(&doubles, &number); schema->bucket_count++)
@@ -258,16 +257,31 @@ static struct schema schema_of(const struct message *from, const struct step *st
 	return schema;
 }
 
+/* The labels' operands, which a shortcut goes by, and not yet their names. */
+static void build_labels(const struct message *step, struct binding *binding, struct schema *schema)
+{
+	struct bytes rest = step->all;
+	struct message label;
+
+	while (message_next(&rest, STEP_LABELS, &label))
+		schema->labels[schema->label_count++] = build_operand(&label, binding);
+}
+
 static uint32_t append_schema(struct builder *builder, struct bytes source,
-			      const struct message *step, struct binding *binding,
-			      struct schema *schema)
+			      const struct message *from, struct binding *binding,
+			      const struct step *step, struct schema *schema)
 {
 	uint32_t part = append_part(builder, NULL, sizeof(*schema));
+	struct builder measure = { 0 };
 
-	schema->name = append_string(builder, message_bytes(step, STEP_NAME));
-	append_labels(builder, step, binding, schema);
-	append_buckets(builder, step, schema);
-	append_overlaps(builder, source, step, schema);
+	build_labels(from, binding, schema);
+	append_buckets(&measure, from, schema);
+	if (binding->step_count == 1 && !step->filter)
+		append_part(builder, NULL, shortcut_choose_for_schema(binding, step, schema));
+	schema->name = append_string(builder, message_bytes(from, STEP_NAME));
+	append_label_names(builder, from, schema);
+	append_buckets(builder, from, schema);
+	append_overlaps(builder, source, from, schema);
 	overwrite_part(builder, part, schema, sizeof(*schema));
 	return part;
 }
@@ -329,15 +343,10 @@ static int build_step(struct builder *builder, struct bytes source, const struct
 	if (schema.id) {
 		step->cells.first = (uintptr_t)mapping->base + mapping->layout.area_plane_offset;
 		step->cells.plane_size = mapping->layout.area_plane_size;
-		step->schema = append_schema(builder, source, from, binding, &schema);
+		step->schema = append_schema(builder, source, from, binding, step, &schema);
 	}
-	if (binding->step_count == 1) {
-		uint32_t hints = shortcut_choose(binding, step, schema.id ? &schema : NULL,
-						 step->filter ? &head.filter : NULL);
-
-		if (hints)
-			binding->hints = append_part(builder, NULL, hints * sizeof(uint64_t));
-	}
+	if (binding->step_count == 1 && !schema.id && step->filter)
+		shortcut_choose_for_filter(binding, step, &head.filter);
 	return 0;
 }
 

@@ -341,6 +341,8 @@ struct segment_record *record_obtain(const struct key *key, const struct area *a
 
 	if (key->schema->bucketing)
 		identity_push(&identity, key->place.word);
+	if (key->missed_in == area->epoch + UINT64_C(1))
+		return make_record(key, area, &identity, may_ask, refusal);
 
 	struct segment_record *record = find(area, &identity, &vacancy);
 

@@ -91,6 +91,8 @@ struct key {
 	union tally_value amount;
 	struct identity labels; /* its words have room for the bucket's */
 	struct place place;
+	uint64_t missed_in; /* one more than an epoch in which it has just been found to have no
+			       record */
 };
 
 /* Why there is no record: an enum drop_reason, or one of these. */

@@ -4,6 +4,7 @@
 
 #include "libctl/event/add.h"
 #include "libctl/event/field-key.h"
+#include "libctl/event/image.h"
 #include "libctl/event/record.h"
 
 /* Out of line, so that the shortcuts need no stack frame. */
@@ -19,12 +20,31 @@ static __attribute__((noinline)) void emit_general(struct tally_site *site,
 /* One for each octave of an int64_t, and then for 1 and for 0. */
 #define OCTAVE_HINTS 65
 
-static size_t bucket_hint_count(const struct schema *schema)
-{
-	uint32_t bounds = PEEK(schema->bucket_count);
+/*
+ * What a shortcut remembers of a record. It holds while the segment has the same stamp, which the
+ * add compares. A thread that finds the record takes the hint first, and only then reads the stamp.
+ * So the other members are never older than a stamp that was read before them.
+ */
+struct hint {
+	uint64_t stamp;
+	uintptr_t count; /* the address of CPU 0's cell, or row; 0 while a label's hint is empty */
+	union {
+		struct {
+			uint64_t first_word; /* of the identity */
+			const struct segment_record *record;
+		};
+		struct {
+			uintptr_t sum;
 
-	return bounds ? bounds + 1 : OCTAVE_HINTS;
-}
+			/* Samples from the first, up to before the second, change no extreme. */
+			uint64_t low;
+			uint64_t high; /* 0 while a bucket's hint is empty */
+		};
+	};
+};
+
+/* No stamp, and yet near enough to each for add_pair_under_stamp(). */
+#define HINT_TAKEN INT64_MAX
 
 #ifdef TALLY_HAS_RSEQ_
 
@@ -86,78 +106,120 @@ SHORTCUT emit_literal(struct tally_site *site, const union tally_value *fields, 
 	emit_general(site, fields, rseq);
 }
 
-/*
- * A hint has the link of a record, and above it the epoch in which that was found. What it leads to
- * in a later epoch may be anything, but then the add is refused.
- */
-HOT uint64_t *hint_at(const struct binding *binding, size_t index)
+HOT struct hint *hint_at(const struct binding *binding, size_t index)
 {
-	return (uint64_t *)binding_part(binding, PEEK(binding->hints)) + index;
+	return (struct hint *)(only_schema(binding) + 1) + index;
 }
 
-/* The first key to find a hint free keeps it for the epoch, so threads never fight over one. */
-static void keep_hint(const struct binding *binding, size_t index, size_t count, uint64_t new)
+/* Also where it is not to be read, in a plan that has turned to zeros. */
+HOT const struct segment_control *control_of(const struct binding *binding)
 {
-	uint32_t offset = PEEK(binding->hints);
-	uint64_t *hints = (uint64_t *)binding_part(binding, offset);
-	uint64_t old = PEEK(hints[index]);
-
-	if (!offset || (old && old >> 32 == new >> 32))
-		return;
-	/* Following the other old ones would bring back pages of an area that has been wiped. */
-	for (size_t i = 0; old && i < count; i++)
-		if (PEEK(hints[i]) >> 32 != new >> 32)
-			__atomic_store_n(&hints[i], 0, __ATOMIC_RELAXED);
-	__atomic_store_n(&hints[index], new, __ATOMIC_RELEASE);
+	return area_control(PEEK(only_schema(binding)->room.records));
 }
 
-/* A hint for @identity in the open area; or 0. */
-HOT uint64_t search(const struct room *room, char *records, const struct identity *identity)
-{
-	uint32_t epoch = __atomic_load_n(&area_control(records)->epoch, __ATOMIC_ACQUIRE);
-	uint32_t *vacancy;
-	const char *record = (char *)record_find(room, records, epoch, identity, &vacancy);
+/* A record in the open area, and the addresses that a hint has of it. */
+struct finding {
+	uint64_t stamp;
+	const struct segment_record *record; /* NULL if there is none, or it is corrupt */
+	uintptr_t cell;
+};
 
-	return record ? (uint64_t)epoch << 32 | (size_t)(record - records) / SEGMENT_RECORD_ALIGN
-		      : 0;
+/* 0 for none, or one that is out of bounds. */
+HOT uintptr_t address_of(const struct binding *binding, uint32_t cell)
+{
+	uintptr_t first = PEEK(binding->steps[0].cells.first);
+
+	return cell && cell < PEEK(only_schema(binding)->room.cell_limit)
+		       ? first + cell * sizeof(int64_t)
+		       : 0;
 }
 
-HOT bool count_in_record(const struct binding *binding, char *records, uint64_t hint, long rseq)
-{
-	uint32_t cell = PEEK(record_at(records, (uint32_t)hint)->cell);
-
-	return LIKELY(cell < only_schema(binding)->room.cell_limit) &&
-	       add_one_in_epoch(rseq, &binding->steps[0].cells, cell, area_control(records),
-				hint >> 32);
-}
-
-HOT size_t hint_index(const struct identity *identity)
-{
-	return identity->hash >> (64 - LABEL_HINT_BITS);
-}
-
-/* Link 0 leads to no schema's record. */
-HOT bool count_by_hint(const struct binding *binding, const struct identity *identity, long rseq)
-{
-	uint64_t hint = __atomic_load_n(hint_at(binding, hint_index(identity)), __ATOMIC_ACQUIRE);
-	char *records = PEEK(only_schema(binding)->room.records);
-
-	return LIKELY(records) &&
-	       LIKELY(record_has_identity(record_at(records, (uint32_t)hint), identity)) &&
-	       count_in_record(binding, records, hint, rseq);
-}
-
-static bool count_by_search(const struct binding *binding, const struct identity *identity,
-			    long rseq)
+HOT struct finding search(const struct binding *binding, const struct identity *identity)
 {
 	const struct room *room = &only_schema(binding)->room;
 	char *records = PEEK(room->records);
-	uint64_t hint = records ? search(room, records, identity) : 0;
+	struct finding finding = { 0 };
+	uint32_t *vacancy;
 
-	if (!hint)
+	if (UNLIKELY(!records))
+		return finding;
+	finding.stamp = LOAD(area_control(records)->stamp);
+	finding.record = record_find(room, records, (uint32_t)finding.stamp, identity, &vacancy);
+	if (LIKELY(finding.record))
+		finding.cell = address_of(binding, PEEK(finding.record->cell));
+	if (UNLIKELY(!finding.cell))
+		finding.record = NULL;
+	return finding;
+}
+
+static bool take_hint(struct hint *hint, uint64_t stamp)
+{
+	return stamp != HINT_TAKEN && __sync_bool_compare_and_swap(&hint->stamp, stamp, HINT_TAKEN);
+}
+
+HOT struct hint *hint_for(const struct binding *binding, const struct identity *identity)
+{
+	return hint_at(binding, identity->hash >> (64 - LABEL_HINT_BITS));
+}
+
+/* The record is not looked at under an old stamp, which could bring back a page that was wiped. */
+HOT bool count_by_hint(const struct binding *binding, const struct identity *identity, long rseq)
+{
+	const struct hint *hint = hint_for(binding, identity);
+	const struct segment_control *control = control_of(binding);
+	uint64_t stamp = LOAD(hint->stamp);
+	uintptr_t count = LOAD(hint->count);
+
+	if (UNLIKELY(!count) || UNLIKELY(PEEK(hint->first_word) != identity->words[0]))
 		return false;
-	keep_hint(binding, hint_index(identity), 1U << LABEL_HINT_BITS, hint);
-	return count_in_record(binding, records, hint, rseq);
+	if (identity->word_count > 1) {
+		const struct segment_record *record = PEEK(hint->record);
+
+		if (UNLIKELY(!PEEK(binding->shortcut)) || UNLIKELY(stamp != PEEK(control->stamp)))
+			return false;
+#pragma GCC unroll 4
+		for (size_t i = 1; i < identity->word_count; i++)
+			if (UNLIKELY(((const uint64_t *)(record + 1))[i] != identity->words[i]))
+				return false;
+	}
+	return add_one_under_stamp(rseq, &binding->steps[0].cells, count, control, stamp);
+}
+
+static __attribute__((noinline)) void learn_label(const struct binding *binding,
+						  const struct identity *identity, uint64_t stamp)
+{
+	struct hint *hint = hint_for(binding, identity);
+
+	if (!take_hint(hint, stamp))
+		return;
+
+	struct finding finding = search(binding, identity);
+
+	/* An empty hint's stamp is the first epoch's too, so another key may just have got it. */
+	if (finding.record && (finding.stamp != stamp || !PEEK(hint->count))) {
+		STORE(hint->first_word, identity->words[0]);
+		STORE(hint->record, finding.record);
+		STORE(hint->count, finding.cell);
+		stamp = finding.stamp;
+	}
+	STORE(hint->stamp, stamp);
+}
+
+/* The first key to find a hint free or out of date keeps it, so threads never fight over one. */
+static bool count_by_search(const struct binding *binding, const struct identity *identity,
+			    long rseq)
+{
+	const struct hint *hint = hint_for(binding, identity);
+	const struct segment_control *control = control_of(binding);
+	struct finding finding = search(binding, identity);
+	uint64_t stamp = PEEK(hint->stamp);
+
+	if (!finding.record)
+		return false;
+	if (UNLIKELY(stamp != finding.stamp || !PEEK(hint->count)))
+		learn_label(binding, identity, stamp);
+	return add_one_under_stamp(rseq, &binding->steps[0].cells, finding.cell, control,
+				   finding.stamp);
 }
 
 static __attribute__((noinline)) void search_word(struct tally_site *site,
@@ -183,23 +245,50 @@ HOT void count_word(struct tally_site *site, const union tally_value *fields, lo
 		search_word(site, fields, rseq, binding, word);
 }
 
-static __attribute__((noinline)) void count_words(struct tally_site *site,
-						  const union tally_value *fields, long rseq,
-						  const struct binding *binding, const char *text)
+/* The next of @text. Says whether that goes on. */
+HOT bool push_word(struct identity *identity, const char *text)
+{
+	uint64_t word;
+	bool goes_on = text_read_word(text + identity->word_count * sizeof(word), &word);
+
+	identity_push(identity, word);
+	return goes_on;
+}
+
+static __attribute__((noinline)) void search_words(struct tally_site *site,
+						   const union tally_value *fields, long rseq,
+						   const struct binding *binding, const char *text)
 {
 	uint64_t words[SHORT_LABEL_WORDS];
 	struct identity identity = identity_begin(only_schema(binding), words);
 	bool goes_on = true;
 
-	while (goes_on && identity.word_count < SHORT_LABEL_WORDS) {
-		uint64_t word;
-
-		goes_on = text_read_word(text + identity.word_count * sizeof(word), &word);
-		identity_push(&identity, word);
-	}
-	if (goes_on || !(LIKELY(count_by_hint(binding, &identity, rseq)) ||
-			 count_by_search(binding, &identity, rseq)))
+	while (goes_on && identity.word_count < SHORT_LABEL_WORDS)
+		goes_on = push_word(&identity, text);
+	if (goes_on || !count_by_search(binding, &identity, rseq))
 		emit_general(site, fields, rseq);
+}
+
+/* Unrolled, so that the identity stays in registers, and its length takes one branch in all. */
+static __attribute__((noinline)) void count_words(struct tally_site *site,
+						  const union tally_value *fields, long rseq,
+						  const struct binding *binding, const char *text,
+						  uint64_t first_word)
+{
+	uint64_t words[SHORT_LABEL_WORDS];
+	struct identity identity = identity_begin(only_schema(binding), words);
+	bool is_counted;
+
+	identity_push(&identity, first_word);
+	/* NOLINTNEXTLINE(bugprone-branch-clone): each has another length */
+	if (!push_word(&identity, text))
+		is_counted = count_by_hint(binding, &identity, rseq);
+	else if (!push_word(&identity, text))
+		is_counted = count_by_hint(binding, &identity, rseq);
+	else
+		is_counted = !push_word(&identity, text) && count_by_hint(binding, &identity, rseq);
+	if (UNLIKELY(!is_counted))
+		search_words(site, fields, rseq, binding, text);
 }
 
 SHORTCUT emit_string_label(struct tally_site *site, const union tally_value *fields, long rseq)
@@ -214,7 +303,7 @@ SHORTCUT emit_string_label(struct tally_site *site, const union tally_value *fie
 	else if (LIKELY(!text_read_word(value.as_string, &word)))
 		count_word(site, fields, rseq, binding, word);
 	else
-		count_words(site, fields, rseq, binding, value.as_string);
+		count_words(site, fields, rseq, binding, value.as_string, word);
 }
 
 SHORTCUT emit_integer_label(struct tally_site *site, const union tally_value *fields, long rseq)
@@ -228,47 +317,78 @@ SHORTCUT emit_integer_label(struct tally_site *site, const union tally_value *fi
 		emit_general(site, fields, rseq);
 }
 
-/* Does the rest for a sample that is new, or was interrupted, or whose hint is out of date. */
-static __attribute__((noinline)) void finish_sample(const struct binding *binding, int64_t value,
-						    size_t index, enum progress progress)
+/* Keeps the hint as it is if the record has no row for each CPU, or no extremes just now. */
+static void learn_bucket(const struct binding *binding, union tally_value sample, struct hint *hint)
 {
 	const struct schema *schema = only_schema(binding);
-	union tally_value sample = { .as_signed = value };
 	uint64_t only_word;
 	struct identity identity = identity_begin(schema, &only_word);
+	uint64_t stamp = PEEK(hint->stamp);
 
-	field_key_finish(binding, &binding->steps[0], sample, progress);
+	if (!take_hint(hint, stamp))
+		return;
 	identity_push(&identity, place_of(binding, schema, 0, sample).word);
 
-	char *records = PEEK(schema->room.records);
-	uint64_t hint = records ? search(&schema->room, records, &identity) : 0;
+	struct finding finding = search(binding, &identity);
 
-	if (hint)
-		keep_hint(binding, index, bucket_hint_count(schema), hint);
+	if (finding.record) {
+		const struct record_details *details = record_details(finding.record);
+		uint64_t zero = schema->rank_flip;
+		uint64_t minimum = ~PEEK(details->minimum);
+		uint64_t maximum = PEEK(details->maximum);
+		uintptr_t count = schema->bucketing == BUCKETS_FINE
+					  ? address_of(binding, PEEK(details->row))
+					  : finding.cell;
+
+		if (count && minimum <= maximum && maximum >= zero) {
+			STORE(hint->count, count);
+			STORE(hint->sum, finding.cell + sizeof(int64_t));
+			STORE(hint->low, minimum > zero ? minimum - zero : 0);
+			STORE(hint->high,
+			      (maximum - zero < SIGN_BIT ? maximum - zero + 1 : SIGN_BIT));
+			stamp = finding.stamp;
+		}
+	}
+	STORE(hint->stamp, stamp);
 }
 
-/* Each bucket has a hint of its own. */
-HOT void count_sample(const struct binding *binding, long rseq, int64_t sample, size_t index,
-		      bool is_fine, uint32_t column)
+/* Does the rest for a sample that is extreme, or was interrupted, or whose hint is out of date. */
+static __attribute__((noinline)) void finish_sample(const struct binding *binding, uint64_t value,
+						    struct hint *hint, enum progress progress)
 {
-	const struct schema *schema = only_schema(binding);
-	uint64_t hint = __atomic_load_n(hint_at(binding, index), __ATOMIC_ACQUIRE);
-	char *records = PEEK(schema->room.records);
-	const struct segment_record *record = record_at(records, (uint32_t)hint);
+	union tally_value sample = { .as_unsigned = value };
+
+	field_key_finish(binding, &binding->steps[0], sample, progress);
+	learn_bucket(binding, sample, hint);
+}
+
+/* Keeps plain loads in order. Unlike atomic ones, compilers fold those into other instructions. */
+#define THEN() __atomic_signal_fence(__ATOMIC_SEQ_CST)
+
+/* Each bucket has a hint of its own. */
+HOT void count_sample(const struct binding *binding, long rseq, uint64_t sample, size_t index,
+		      size_t column)
+{
+	struct hint *hint = hint_at(binding, index);
+	uint64_t stamp = hint->stamp;
 	enum progress progress = ADDED_NOTHING;
 
-	if (LIKELY(hint) && LIKELY(records) && record_spans(record, sample ^ schema->rank_flip)) {
-		size_t cell = PEEK(record->cell);
-		size_t count = is_fine ? PEEK(record_details(record)->row) : cell;
-		uint32_t limit = schema->room.cell_limit;
+	THEN();
+	if (LIKELY(sample < hint->high)) {
+		THEN();
+		if (LIKELY(sample >= hint->low)) {
+			uintptr_t count = hint->count;
+			uintptr_t sum = hint->sum;
+			const struct segment_control *control = control_of(binding);
 
-		if (LIKELY(cell < limit) && (!is_fine || LIKELY((uint32_t)count - 1 < limit)))
-			progress = add_pair_in_epoch(rseq, &binding->steps[0].cells, count + column,
-						     cell + 1, sample, area_control(records),
-						     hint >> 32);
+			THEN();
+			progress = add_pair_under_stamp(rseq, &binding->steps[0].cells,
+							count + column * sizeof(int64_t), sum,
+							(int64_t)sample, control, stamp);
+		}
 	}
 	if (UNLIKELY(progress != ADDED_ALL))
-		finish_sample(binding, sample, index, progress);
+		finish_sample(binding, sample, hint, progress);
 }
 
 /* A negative value may be a large unsigned one, so those take the general way. */
@@ -276,18 +396,18 @@ SHORTCUT emit_fine_buckets(struct tally_site *site, const union tally_value *fie
 {
 	const struct binding *binding = binding_of(site);
 	union tally_value value;
+	bool is_ours = read_field(binding, SHORTCUT_FINE_BUCKETS, fields, &value);
 
-	if (!LIKELY(read_field(binding, SHORTCUT_FINE_BUCKETS, fields, &value)) ||
-	    UNLIKELY(value.as_signed < 0)) {
-		emit_general(site, fields, rseq);
-	} else if (LIKELY(value.as_signed > 1)) {
-		unsigned int octave = fine_octave(value.as_unsigned);
+	if (LIKELY(is_ours) && LIKELY(value.as_signed > 1)) {
+		size_t octave = fine_octave(value.as_unsigned);
 
-		count_sample(binding, rseq, value.as_signed, octave, true,
+		count_sample(binding, rseq, value.as_unsigned, octave,
 			     fine_column(value.as_unsigned, octave));
+	} else if (is_ours && value.as_signed >= 0) {
+		count_sample(binding, rseq, value.as_unsigned, OCTAVE_HINTS - 1 - value.as_unsigned,
+			     value.as_unsigned * (FINE_BUCKETS_PER_OCTAVE - 1));
 	} else {
-		count_sample(binding, rseq, value.as_signed, OCTAVE_HINTS - 1 - value.as_signed,
-			     true, value.as_signed * (FINE_BUCKETS_PER_OCTAVE - 1));
+		emit_general(site, fields, rseq);
 	}
 }
 
@@ -299,10 +419,10 @@ SHORTCUT emit_listed_buckets(struct tally_site *site, const union tally_value *f
 
 	if (LIKELY(read_field(binding, SHORTCUT_LISTED_BUCKETS, fields, &value)) &&
 	    LIKELY(value.as_signed >= 0))
-		count_sample(binding, rseq, value.as_signed,
+		count_sample(binding, rseq, value.as_unsigned,
 			     listed_bucket_number(binding_part(binding, schema->buckets),
 						  PEEK(schema->bucket_count), value.as_signed),
-			     false, 0);
+			     0);
 	else
 		emit_general(site, fields, rseq);
 }
@@ -335,12 +455,19 @@ tally_emit_function *shortcut_function(const struct binding *binding)
 
 #endif
 
-static void choose_for_filter(struct binding *binding, const struct step *step,
-			      const struct filter_bound *filter)
+static bool adds_one(const struct step *step)
+{
+	return !step->operand && step->amount == 1;
+}
+
+void shortcut_choose_for_filter(struct binding *binding, const struct step *step,
+				const struct filter_bound *filter)
 {
 	const struct filter_test *test = filter->tests;
 	uint32_t field = test->head & FILTER_TEST_INDEX;
 
+	if (!step->cells.cpu_limit || binding->context_mask || !adds_one(step))
+		return;
 	if (filter_bound_only_range(filter)) {
 		binding->range = (struct tally_range){
 			.mask = test->range.mask,
@@ -362,28 +489,23 @@ static void choose_for_filter(struct binding *binding, const struct step *step,
 	}
 }
 
-uint32_t shortcut_choose(struct binding *binding, const struct step *step,
-			 const struct schema *schema, const struct filter_bound *filter)
+size_t shortcut_choose_for_schema(struct binding *binding, const struct step *step,
+				  const struct schema *schema)
 {
-	bool adds_one = !step->operand && step->amount == 1;
-
-	if (!step->cells.cpu_limit || binding->context_mask || (schema && !schema->is_plain))
-		return 0;
-	if (filter && !schema && adds_one)
-		choose_for_filter(binding, step, filter);
-	if (filter || !schema)
+	if (!schema->is_plain || binding->context_mask)
 		return 0;
 	if (schema->kind == RECORD_BUCKET && schema->bucketing != BUCKETS_REAL &&
 	    !schema->label_count) {
 		binding->shortcut =
 			(schema->bucket_count ? SHORTCUT_LISTED_BUCKETS : SHORTCUT_FINE_BUCKETS) +
 			(step->operand & OPERAND_POSITION);
-		return bucket_hint_count(schema);
+		return (schema->bucket_count ? schema->bucket_count + 1 : OCTAVE_HINTS) *
+		       sizeof(struct hint);
 	}
-	if (!adds_one || schema->label_count != 1)
+	if (!adds_one(step) || schema->label_count != 1)
 		return 0;
 	binding->shortcut = (schema->labels[0] & OPERAND_STRING ? SHORTCUT_STRING_LABEL
 								: SHORTCUT_INTEGER_LABEL) +
 			    (schema->labels[0] & OPERAND_POSITION);
-	return 1U << LABEL_HINT_BITS;
+	return sizeof(struct hint) << LABEL_HINT_BITS;
 }

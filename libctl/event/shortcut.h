@@ -15,18 +15,20 @@ enum shortcut {
 	SHORTCUT_NONE = 0,
 	SHORTCUT_LITERAL = 1 << 8,
 
-	/* These have their schema right after the step. */
+	/* These have their schema right after the step, and their hints right after that. */
 	SHORTCUT_STRING_LABEL = 2 << 8,
 	SHORTCUT_INTEGER_LABEL = 3 << 8,
 	SHORTCUT_FINE_BUCKETS = 4 << 8,
 	SHORTCUT_LISTED_BUCKETS = 5 << 8,
 };
 
-/*
- * For a binding with just this step; @schema and @filter may be NULL. Fills in its range, or its
- * shortcut, or neither. Returns how many words of hints it needs.
+/* These are for a binding with just this step. This one fills in its range or its shortcut, if any.
  */
-uint32_t shortcut_choose(struct binding *binding, const struct step *step,
-			 const struct schema *schema, const struct filter_bound *filter);
+void shortcut_choose_for_filter(struct binding *binding, const struct step *step,
+				const struct filter_bound *filter);
+
+/* For a step without a filter. Returns how many bytes of hints it needs. */
+size_t shortcut_choose_for_schema(struct binding *binding, const struct step *step,
+				  const struct schema *schema);
 
 tally_emit_function *shortcut_function(const struct binding *binding);

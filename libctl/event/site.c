@@ -12,44 +12,61 @@ const struct binding no_binding;
 /* Stands in for values that no step should read. */
 static const union tally_value no_values[LIMIT_FIELDS];
 
-static void count_fixed(const struct step *step, struct event event)
+/* A negative value may be a large unsigned one. */
+static __attribute__((noinline)) void count_negative(const struct step *step, int64_t amount)
 {
-	struct wide amount = step_amount(step, event);
-	uintptr_t offset = 0;
+	uint32_t cpu_count = step->cells.cpu_count;
 
-	if (UNLIKELY(amount.value < 0) && step->operand & OPERAND_RISES) {
-		amount = (struct wide){ .value = 1 };
-		offset = segment_slot_offset(step->cells.cpu_count, DROP_NEGATIVE_AMOUNT) -
-			 segment_slot_offset(step->cells.cpu_count, step->slot);
-	}
-	add_wide(&step->cells, offset, amount);
+	if (step->operand & OPERAND_RISES)
+		add_wide(&step->cells,
+			 segment_slot_offset(cpu_count, DROP_NEGATIVE_AMOUNT) -
+				 segment_slot_offset(cpu_count, step->slot),
+			 (struct wide){ .value = 1 });
+	else
+		add_wide(&step->cells, 0,
+			 (struct wide){ amount, !!(step->operand & OPERAND_UNSIGNED) });
 }
 
-static void run_steps(const struct binding *binding, struct event event)
+HOT void count_fixed(const struct step *step, struct event event)
 {
-	for (uint32_t i = 0; i < binding->step_count; i++) {
-		const struct step *step = &binding->steps[i];
+	int64_t amount = step_amount(step, event).as_signed;
 
+	if (UNLIKELY(amount < 0))
+		count_negative(step, amount);
+	else
+		add(tally_find_rseq_(), &step->cells, 0, amount);
+}
+
+HOT void run_steps(const struct binding *binding, struct event event)
+{
+	const struct step *end = binding->steps + PEEK(binding->step_count);
+
+	for (const struct step *step = binding->steps; step < end; step++) {
 		if (!binding_filter_passes(binding, PEEK(step->filter), event))
 			continue;
 		if (step->schema)
 			field_key_count(binding, step, event);
 		else
 			count_fixed(step, event);
-		i += step->skip;
+		step += step->skip;
 	}
+}
+
+static __attribute__((noinline)) void run_with_context(const struct binding *binding,
+						       const union tally_value *fields)
+{
+	struct context context;
+
+	context_read(&context, binding->context_mask);
+	run_steps(binding, (struct event){ fields, context.values });
 }
 
 static void run_general(const struct binding *binding, const union tally_value *fields)
 {
-	struct event event = { .fields = fields, .context = no_values };
-	struct context context;
-
-	if (binding->context_mask) {
-		context_read(&context, binding->context_mask);
-		event.context = context.values;
-	}
-	run_steps(binding, event);
+	if (binding->context_mask)
+		run_with_context(binding, fields);
+	else
+		run_steps(binding, (struct event){ fields, no_values });
 }
 
 static __attribute__((noinline)) int hit(struct tally_site *site, struct tally_module *module)
