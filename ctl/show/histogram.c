@@ -13,6 +13,7 @@
 
 /* Enough to keep a percentile within its 2.2%. */
 #define SAMPLE_DIGITS 6
+#define ESTIMATE_DIGITS 3
 
 const unsigned int shown_percentiles[] = { 50, 90, 99, 0 };
 
@@ -125,7 +126,9 @@ static void add_samples(char **line, const struct tally_distribution *distributi
 		if (!precision)
 			return;
 
-		AUTO_FREE char *number = sample_text(sample, unit);
+		AUTO_FREE char *number = precision == TALLY_PRECISION_ESTIMATE && !unit
+						 ? number_text(sample, ESTIMATE_DIGITS)
+						 : sample_text(sample, unit);
 		AUTO_FREE char *text = text_format("p%u %s%s", *percent, marks[precision], number);
 
 		text_join(line, ", ", text);

@@ -136,7 +136,7 @@ class Statistics(Case):
     def test_bounds_that_are_not_integers_give_estimates_inside_their_buckets(self):
         self.count("h", "app:sample", "--histogram=d", "--buckets=0.1,0.25,0.5,1")
         self.emit(*real(0.05), *real(0.6), *real(0.7), *real(0.9))
-        self.assertIn("min 0.05, max 0.9, p50 ~0.633333, p90 0.9, p99 0.9\n", self.show())
+        self.assertIn("min 0.05, max 0.9, p50 ~0.633, p90 0.9, p99 0.9\n", self.show())
         self.assertEqual([(key["above"], key["up_to"], key["value"])
                           for key in self.keys().values() if "up_to" in key],
                          [(None, 0.1, 1), (0.5, 1, 3)])
