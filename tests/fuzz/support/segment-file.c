@@ -4,16 +4,14 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "proto/segment.h"
 #include "tests/fuzz/support/parts.h"
 
-int segment_file_create(void)
+int segment_file_create(enum segment_format format)
 {
 	int fd = memfd_create("segment", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	struct segment_layout layout;
 
-	REQUIRE(segment_layout_init(&layout, SEGMENT_FILE_CPUS, SEGMENT_FILE_KEYS,
-				    SEGMENT_ONE_AREA));
+	REQUIRE(segment_layout_init(&layout, SEGMENT_FILE_CPUS, SEGMENT_FILE_KEYS, format));
 	REQUIRE(ftruncate(fd, (off_t)layout.size) == 0);
 	REQUIRE(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0);
 	return fd;

@@ -58,7 +58,7 @@ static void request(int socket, struct bytes message, int fd)
 static void play(struct bytes input)
 {
 	AUTO_CLOSE int socket = talk_connect(RUNDIR_CONSUMER_SOCKET);
-	AUTO_CLOSE int segment = segment_file_create();
+	AUTO_CLOSE int segment = segment_file_create(SEGMENT_ONE_AREA);
 
 	for (struct part part; part_take(&input, &part);) {
 		if (part.tag == TAG_REQUEST || part.tag == TAG_REQUEST_WITH_SEGMENT)
