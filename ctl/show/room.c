@@ -7,7 +7,7 @@
 #include "ctl/cli/message.h"
 #include "ctl/show/sheet.h"
 
-/* A channel this full is short of room once it has dropped an event, or a series has left. */
+/* A channel this full is short of room once a series has left, even if none has overflowed. */
 #define NEARLY_FULL 0.9
 
 /* The largest metric is not the cause if it has less of the channel's series than this. */
@@ -97,9 +97,9 @@ static void add_shortages(struct notices *notices, const struct channel *channel
 		largest = usage.series_count > largest.series_count ? usage : largest;
 	}
 	bool is_nearly_full = (double)used >= NEARLY_FULL * (double)channel->max_key_count;
-	bool is_short = channel_dropped(channel, TALLY_MAP_DROP_REASON_MAP_FULL)
-				? has_overflowed || is_nearly_full
-				: is_nearly_full && channel->expired_count;
+	bool is_short =
+		(has_overflowed && channel_dropped(channel, TALLY_MAP_DROP_REASON_MAP_FULL)) ||
+		(is_nearly_full && channel->expired_count);
 
 	if (is_short && largest.metric &&
 	    (double)largest.series_count >= LARGE_SHARE * (double)used)

@@ -126,12 +126,13 @@ class Intervals(harness.TallyTest):
         self.assertIn("mean 21.0, max 30, p50 20, p90 20, p99 30\n", self.text)
 
     def test_histograms_and_drops_are_those_of_the_interval(self):
-        self.session("--max-key-count=3")
-        self.count("h", "app:sample", "--histogram=s")
-        self.emit("value", 1, "value", 1, "value", 99)
+        self.session("--max-key-count=1")
+        self.count("h", "app:sample", "--histogram=s", "--by=text")
+        self.emit("sample", 2, 1, 0, 0, "a", "sample", 1, 99, 0, 0, "b")
         with self.interval():
-            self.emit("value", 1, "value", 99, "value", 99)
-        self.assertRegex(self.text, r"h: count 1, rate [\d.]+/s, sum 1,")
+            self.emit("sample", 1, 1, 0, 0, "a", "sample", 2, 99, 0, 0, "b")
+        self.assertRegex(self.text, r'h{text="a"}: count 1, rate [\d.]+/s, sum 1,')
+        self.assertRegex(self.text, r'h{overflow="true"}: count 2, rate [\d.]+/s, sum 198,')
         self.assertIn("Dropped 2 events: map full", self.text)
 
     def test_bad_options_are_refused(self):

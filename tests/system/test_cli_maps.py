@@ -178,17 +178,18 @@ class Histograms(Maps):
         self.count("h", "app:sample", "--histogram=s", f"--buckets={buckets}")
         self.emit(*[word for value in values for word in ("value", value)])
 
-    def test_overlapping_buckets_give_no_percentiles(self):
+    def test_the_samples_of_earlier_bounds_are_expired_and_give_no_percentile(self):
         self.sample([900], "--buckets=1000")
         self.rebucket("10,100", 50)
-        self.assertIn("mean 475.0; no percentiles", self.show())
+        self.assertIn("count 1, sum 50, mean 50.0, min 50, max 50, p50 50,", self.show())
+        self.assertRegex(self.show(), r"Expired from h: \d+ series, count 1, sum 900\n")
 
     def test_empty_buckets_of_earlier_bounds_are_not_shown(self):
         self.sample([3, 40, 200])
         self.ctl("clear")
         self.rebucket("0,100,1000", 50, 500)
-        self.assertEqual([line.split()[:2] for line in self.show().splitlines()[5:]],
-                         [["[1..100]", "1"], ["[101..1000]", "1"]])
+        self.assertEqual(re.findall(r"(\[\S*\]) +(\d+)", self.show()),
+                         [("[1..100]", "1"), ("[101..1000]", "1")])
 
     def test_a_cpu_that_does_not_exist_is_refused(self):
         self.sample([1])

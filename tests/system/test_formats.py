@@ -128,7 +128,7 @@ class Exports(Formats):
         self.count("k", "app:item", "--by=n")
         self.emit("item", 10)
         channel = self.channel_json()
-        self.assertEqual(len(channel["keys"]), 8)
+        self.assertEqual(sorted(key["value"] for key in channel["keys"]), [1] * 8 + [2])
         self.assertEqual(channel["drops"], [{"reason": "map-full", "count": 2}])
         self.assertEqual([pick(row, "channel", "drop_reason", "drop_count", "value")
                           for row in self.csv() if row["record"] == "drop"],
