@@ -42,6 +42,7 @@ struct channel_room {
 	uint64_t read_at;      /* UINT64_MAX while no read is needed */
 	uint64_t expires_at;   /* no series does sooner */
 	uint64_t first_new_id; /* of the keys that no finished read has had */
+	bool is_restored;      /* from the journal, and not yet read whole */
 	bool wants_whole;      /* sums were not enough for the read that is under way */
 	bool may_collect;
 	bool needs_new_plans; /* although the rules are the same */

@@ -37,10 +37,11 @@ static void note_key(struct key *key, struct activity activity, uint64_t now)
 
 	if (key->is_seen && key->seen == digest)
 		return;
+	if (key->is_seen || digest)
+		key->series->is_cleared = false;
 	key->is_seen = true;
 	key->seen = digest;
 	key->series->changed_at = now;
-	key->series->is_cleared = false;
 }
 
 static uint64_t expiry_of(const struct channel *channel, const struct channel_metric *metric)
@@ -73,6 +74,13 @@ static void find_next_expiry(struct channel *channel)
 
 void idle_note_activities(struct channel *channel, const struct activity *activities, uint64_t now)
 {
+	/* The journal does not say which have not counted since a clear, but they are still at 0.
+	 */
+	if (channel->room.is_restored && channel->clear_count)
+		array_for_each (series, &channel->keys.series)
+			(*series)->is_cleared |= !(*series)->keys->is_seen &&
+						 (*series)->keys->id < channel->room.first_new_id;
+	channel->room.is_restored = false;
 	for (size_t i = 0; i < channel->keys.all.count; i++)
 		note_key(channel->keys.all.items[i], activities[i], now);
 }

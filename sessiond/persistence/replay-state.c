@@ -235,6 +235,7 @@ static int take_channel(struct replay *replay, const Journal__Channel *from)
 	int err = take_keys(replay, &channel->keys, from);
 
 	channel->room.first_new_id = channel->keys.next_id;
+	channel->room.is_restored = true;
 	if (!err)
 		err = take_values(channel, from);
 	if (err || !from->kernel)

@@ -162,6 +162,16 @@ class Scenes:
         self.send([1, 2, 3])
         self.assertEqual(self.series("k"), {"1": 1, "2": 1, "true": 1})
 
+    def test_cleared_series_still_make_way_after_a_restart(self):
+        self.begin("--max-key-count=2")
+        self.rule("k")
+        self.send([0, 1])
+        self.ctl("clear")
+        self.send([1])
+        self.restart()
+        self.send([2, 3])
+        self.assertEqual(self.series("k"), {"1": 1, "2": 1, "true": 1})
+
     def test_clearing_the_keys_forgets_the_series_from_fields(self):
         self.begin("--max-key-count=3")
         self.rule("all", labelled=False)
