@@ -55,9 +55,10 @@ static int fill_series(Rpc__ChannelValues *wire, struct arena *arena, const stru
 	wire->metrics = arena_new(arena, Rpc__Metric *, table->metrics.count);
 	wire->series_metrics = arena_new(arena, uint32_t, keys->series.count);
 	wire->overflow_series = arena_new(arena, uint32_t, table->metrics.count);
+	wire->metric_ranks = arena_new(arena, uint32_t, table->metrics.count);
 	wire->label_values.data = arena_new(arena, uint8_t, size);
 	if (!positions || !wire->metrics || !wire->series_metrics || !wire->overflow_series ||
-	    !wire->label_values.data)
+	    !wire->metric_ranks || !wire->label_values.data)
 		return -ENOMEM;
 	array_for_each (metric, &table->metrics) {
 		if (!is_listed(*metric) || is_plain(*metric))
@@ -67,6 +68,7 @@ static int fill_series(Rpc__ChannelValues *wire, struct arena *arena, const stru
 
 		positions[(*metric)->index] = wire->n_metrics;
 		wire->metrics[wire->n_metrics++] = message;
+		wire->metric_ranks[wire->n_metric_ranks++] = (*metric)->index;
 		if (!message || wire_metric(message, arena, *metric))
 			return -ENOMEM;
 	}
@@ -78,6 +80,8 @@ static int fill_series(Rpc__ChannelValues *wire, struct arena *arena, const stru
 		wire->label_values.len += size;
 		wire->series_metrics[wire->n_series_metrics++] =
 			is_plain(series->owner) ? wire->n_metrics : positions[series->owner->index];
+		if (is_plain(series->owner))
+			wire->metric_ranks[wire->n_metric_ranks++] = series->owner->index;
 		if (series->is_overflow)
 			wire->overflow_series[wire->n_overflow_series++] = series->index;
 	}

@@ -336,6 +336,14 @@ class Keys(Metrics):
         self.emit("item", 1)
         self.assertIn(before, self.export().rule_samples())
 
+    def test_a_plain_counter_keeps_its_labels_when_its_family_gains_a_metric(self):
+        self.count_pings()
+        self.emit("ping", 1)
+        [before] = self.export().rule_samples()
+        self.count("pings", "app:item", "--by=colour")
+        self.emit("item", 1)
+        self.assertIn(before, self.export().rule_samples())
+
     def test_a_counter_past_int64_max_is_still_a_counter_and_goes_on_up(self):
         self.session()
         self.count("k", "app:sample", "--amount=u")

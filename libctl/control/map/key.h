@@ -16,6 +16,7 @@ struct tally_metric {
 	bool has_unknown_bounds;
 	const struct tally_series **series;
 	size_t series_count;
+	size_t rank; /* lower for an older one */
 };
 
 struct tally_series {
@@ -41,6 +42,7 @@ struct tally_map_key_set {
 	struct tally_map_key *keys;
 	size_t count;
 	struct tally_metric *metrics;
+	const struct tally_metric **ranked; /* the same, oldest first */
 	size_t metric_count;
 	struct tally_series *series;
 	size_t series_count;

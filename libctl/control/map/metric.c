@@ -89,12 +89,32 @@ static int link_members(struct tally_map_key_set *set)
 	return 0;
 }
 
+static int compare_ranks(const void *a, const void *b)
+{
+	return COMPARE((*(const struct tally_metric *const *)a)->rank,
+		       (*(const struct tally_metric *const *)b)->rank);
+}
+
+static int rank_metrics(struct tally_map_key_set *set, const Rpc__ChannelValues *values)
+{
+	set->ranked = arena_new(&set->arena, const struct tally_metric *, set->metric_count);
+	if (!set->ranked)
+		return -ENOMEM;
+	for (size_t i = 0; i < set->metric_count; i++) {
+		set->metrics[i].rank =
+			values->n_metric_ranks == set->metric_count ? values->metric_ranks[i] : i;
+		set->ranked[i] = &set->metrics[i];
+	}
+	array_sort_items(set->ranked, set->metric_count, sizeof(void *), compare_ranks);
+	return 0;
+}
+
 int key_set_add_metrics(struct tally_map_key_set *set, const Rpc__ChannelValues *values)
 {
 	int err = lists_series(values) ? take_series(set, values) : infer_series(set);
 
 	if (!err)
-		err = link_members(set);
+		err = link_members(set) ?: rank_metrics(set, values);
 	for (size_t i = 0; !err && i < set->metric_count; i++)
 		if (set->metrics[i].has_unknown_bounds)
 			err = infer_bounds(&set->metrics[i], &set->arena);
@@ -109,7 +129,7 @@ size_t tally_map_key_set_get_metric_count(const struct tally_map_key_set *set)
 const struct tally_metric *
 tally_map_key_set_get_metric_at_index(const struct tally_map_key_set *set, size_t index)
 {
-	return set && index < set->metric_count ? &set->metrics[index] : NULL;
+	return set && index < set->metric_count ? set->ranked[index] : NULL;
 }
 
 const struct tally_series *tally_series_of_key(const struct tally_map_key *key)

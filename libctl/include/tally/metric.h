@@ -29,7 +29,7 @@ enum tally_metric_kind {
 /** How many metrics the channel has. One that has had no event may have no series. */
 TALLY_API size_t tally_map_key_set_get_metric_count(const struct tally_map_key_set *set);
 
-/** Unlike a key's, a metric's index may differ in the channel's next set. */
+/** Oldest first. Unlike a key's, a metric's index may differ in the channel's next set. */
 TALLY_API const struct tally_metric *
 tally_map_key_set_get_metric_at_index(const struct tally_map_key_set *set, size_t index);
 
