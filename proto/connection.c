@@ -53,6 +53,11 @@ int connection_check_room(const struct connection *connection, const ProtobufCMe
 	return check_room(connection, frame_size(message));
 }
 
+int connection_check_packet(const struct connection *connection, const struct packet *packet)
+{
+	return check_room(connection, packet->size);
+}
+
 static void update_meter(struct connection *connection)
 {
 	if (connection->meter)

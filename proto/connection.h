@@ -109,6 +109,7 @@ void connection_deliver(struct connection *connection);
 
 /* The meter's answer to buffering @message. Sending does not ask. */
 int connection_check_room(const struct connection *connection, const ProtobufCMessage *message);
+int connection_check_packet(const struct connection *connection, const struct packet *packet);
 
 /*
  * A connection that cannot send closes. @fds, which may be NULL, stay the caller's. A frame with

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/arena.h"
 #include "consumerd/read/key-list.h"
 #include "consumerd/read/sum.h"
 #include "consumerd/source/source.h"
@@ -145,6 +146,7 @@ static void cut_short(struct draft *draft)
 	Consumer__Reply *reply = &draft->reply;
 
 	if (!request->only_keys && !reply->n_postponed &&
+	    !(request->key_batch_size && is_over(draft->key_count, request->key_budget)) &&
 	    !is_over(draft->cell_count, request->cell_limit))
 		return;
 	reply->n_sums = 0;
@@ -159,6 +161,33 @@ static void cut_short(struct draft *draft)
 		return;
 	reply->error = E2BIG;
 	reply->n_readings = reply->n_keys = reply->n_postponed = 0;
+}
+
+/* Without the memory, they stay as they are. */
+static void batch_keys(Consumer__Reply *reply, size_t batch_size, struct arena *arena)
+{
+	if (!reply->only_keys || !batch_size || reply->n_keys <= batch_size)
+		return;
+
+	size_t count = (reply->n_keys + batch_size - 1) / batch_size;
+	ProtobufCBinaryData *batches = arena_new(arena, ProtobufCBinaryData, count);
+
+	for (size_t i = 0; batches && i < count; i++) {
+		Consumer__Reply batch = CONSUMER__REPLY__INIT;
+
+		batch.keys = reply->keys + i * batch_size;
+		batch.n_keys = i + 1 < count ? batch_size : reply->n_keys - i * batch_size;
+		batches[i].data =
+			arena_new(arena, uint8_t, consumer__reply__get_packed_size(&batch));
+		if (!batches[i].data)
+			return;
+		batches[i].len = consumer__reply__pack(&batch, batches[i].data);
+	}
+	if (!batches)
+		return;
+	reply->key_batches = batches;
+	reply->n_key_batches = count;
+	reply->n_keys = 0;
 }
 
 static size_t count_readings(const Consumer__Read *request)
@@ -205,6 +234,9 @@ static struct packet *make_reply(struct registry *registry, uint64_t id,
 	if (!fits(&draft.reply, LIMIT_REPLY))
 		draft.reply.n_keys = 0;
 
+	AUTO_ARENA arena = { 0 };
+
+	batch_keys(&draft.reply, request->key_batch_size, &arena);
 	if (is_whole)
 		*is_whole = !draft.reply.only_keys && !draft.reply.error;
 

@@ -205,8 +205,10 @@ static void on_frame(struct connection *connection, const uint8_t *message, size
 		connection_close(connection);
 		return;
 	}
+	link->kept_reply = NULL;
 	dispatch(link, reply);
-	consumer__reply__free_unpacked(reply, NULL);
+	if (link->kept_reply != reply)
+		consumer__reply__free_unpacked(reply, NULL);
 }
 
 static void on_closed(struct connection *connection);

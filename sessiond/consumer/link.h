@@ -47,6 +47,7 @@ struct consumer_link {
 	bool connected;
 	bool is_greeted; /* on this connection */
 	bool is_corked;
+	const Consumer__Reply *kept_reply;
 	bool stopping;
 	unsigned int failures; /* since one last answered a call */
 	int last_error;        /* of the latest attempt to reconnect */
@@ -80,6 +81,14 @@ bool consumer_link_has_backlog(const struct consumer_link *link);
 
 /* Before closing a descriptor that was told. */
 void consumer_link_withdraw(struct consumer_link *link, int fd);
+
+/* In a callback: its reply lasts until the caller gives it to message_free(). */
+static inline Consumer__Reply *consumer_link_keep_reply(struct consumer_link *link,
+							const Consumer__Reply *reply)
+{
+	link->kept_reply = reply;
+	return (Consumer__Reply *)reply;
+}
 
 /* Unless it fails, @callback is called once, and later. */
 int consumer_link_call(struct consumer_link *link, ProtobufCMessage *body,

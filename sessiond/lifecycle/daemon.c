@@ -394,7 +394,7 @@ static void init_parts(struct daemon *daemon)
 	recovery_init(&daemon->recovery, &daemon->journal);
 	daemon->queues = (struct job_queues){ registry, &daemon->consumer, &daemon->held,
 					      CDS_LIST_HEAD_INIT(daemon->queues.all) };
-	daemon->reader = (struct reader){ .queues = &daemon->queues, .journal = &daemon->journal };
+	reader_init(&daemon->reader, &daemon->queues, &daemon->journal, loop);
 	rules_init(&daemon->rules, loop, &daemon->reader, &daemon->generations);
 	read_timer_init(&daemon->read_timer, loop, &daemon->rules);
 	reaper_init(&daemon->reaper, loop, &daemon->rules);

@@ -413,14 +413,26 @@ static int refuse_waiting(const struct reading *reading)
 	return err;
 }
 
-/* Nothing is judged idle but by these very readings. */
-static int update_idle_times(const struct admission *admission)
+static bool makes_room(const struct admission *admission)
+{
+	const struct channel *channel = admission->channel;
+
+	return admission->is_whole && (admission->has_waiting || must_evict(&channel->keys) ||
+				       admission->now >= channel->room.expires_at);
+}
+
+int admission_date_series(struct admission *admission)
 {
 	struct sample sample;
+
+	if (admission->has_dated || !makes_room(admission))
+		return 0;
+
 	int err = sample_take(&sample, admission->channel, admission->readings, admission->count)
 			  ?: sample_note_changes(&sample, admission->now);
 
 	sample_destroy(&sample);
+	admission->has_dated = !err;
 	return err;
 }
 
@@ -429,7 +441,7 @@ static int make_room(struct admission *admission)
 	struct channel *channel = admission->channel;
 	struct victims victims = { .channel = channel, .now = admission->now };
 	struct series *victim;
-	int err = update_idle_times(admission);
+	int err = admission_date_series(admission);
 
 	if (!err && admission->now >= channel->room.expires_at)
 		dismiss_expired(channel, admission->now);
@@ -451,8 +463,7 @@ int admission_settle(struct admission *admission, bool forgets)
 	int err = 0;
 
 	channel->room.wants_whole = false;
-	if (admission->is_whole &&
-	    (admission->has_waiting || admission_needs_whole(channel, admission->now)))
+	if (makes_room(admission))
 		err = make_room(admission);
 	for (size_t i = 0; !err && admission->has_waiting && i < admission->count; i++)
 		if (reading_feeds_keys(&admission->readings[i], channel))

@@ -23,12 +23,17 @@ struct admission {
 	bool has_waiting; /* records for which there is no room as it is */
 	bool needs_whole; /* so it cannot be settled from these readings */
 	bool has_woken;   /* dead records that have counted again, which the next reading names */
+
+	bool has_dated;
 };
 
 /* Whether its next read has to be of all its sources, and not of their sum. */
 bool admission_needs_whole(const struct channel *channel, uint64_t now);
 
 int admission_learn(struct admission *admission);
+
+/* Nothing is judged idle but by these very readings. Settling does this if it is yet to be done. */
+int admission_date_series(struct admission *admission);
 
 /* With @forgets, every series that is not fixed then leaves, which takes whole readings. */
 int admission_settle(struct admission *admission, bool forgets);

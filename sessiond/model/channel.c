@@ -159,6 +159,7 @@ void channel_free(struct channel *channel)
 
 	cds_list_for_each_entry_safe (source, next, &channel->sources, link)
 		source->free(source);
+	channel->session->disruptions++;
 	cds_list_del(&channel->link);
 	channel_forget_changes(channel);
 	free(channel->journalled);
@@ -197,6 +198,7 @@ void channel_remove_source(struct source *source)
 
 	if (registry->source_removed)
 		registry->source_removed(registry, source);
+	source->channel->session->disruptions++;
 	channel_touch(source->channel);
 	index_remove(&registry->sources, source);
 	cds_list_del(&source->link);

@@ -72,6 +72,7 @@ static struct metric merge(const struct metric *older, const struct metric *youn
 
 static void start_afresh(struct channel *channel, struct channel_metric *metric, bool had_sums)
 {
+	channel->session->disruptions++;
 	/* A plan may have gone out with the younger action's form. */
 	channel->room.needs_new_plans |= metric->declared_in == current_version(channel);
 	if (!metric->starts_afresh && (metric->series_count || metric->overflow)) {

@@ -9,6 +9,9 @@
 /* That no larger metric can keep from a smaller one. */
 #define OWED_SERIES 16
 
+/* In keys. The others wait for the next read, which then follows at once. */
+#define MOST_EXPIRED_AT_ONCE 65536
+
 struct victim_cursor {
 	bool has_stale;
 	bool has_any;
@@ -188,9 +191,12 @@ void dismiss_outdated(struct channel *channel)
 
 void dismiss_expired(struct channel *channel, uint64_t now)
 {
-	array_for_each (series, &channel->keys.series)
-		if (series_expires_at(channel, *series) <= now)
-			keys_dismiss_series(&channel->keys, *series);
+	struct keys *keys = &channel->keys;
+
+	for (size_t i = 0; i < keys->series.count && keys->leaving_count < MOST_EXPIRED_AT_ONCE;
+	     i++)
+		if (series_expires_at(channel, keys->series.items[i]) <= now)
+			keys_dismiss_series(keys, keys->series.items[i]);
 }
 
 void dismiss_all(struct channel *channel)

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/digest.h"
 #include "base/nearest.h"
 #include "rules/filter/bind.h"
 #include "rules/key-template.h"
@@ -178,10 +177,15 @@ static struct channel *check_channel(struct explainer *explainer, const struct t
 /* Enough to tell which label has the most values. */
 #define SAMPLED_SERIES 1024
 
+static int compare_values(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
 static size_t count_values(const struct keys *keys, const struct channel_metric *metric,
 			   size_t label)
 {
-	uint64_t digests[SAMPLED_SERIES];
+	const char *values[SAMPLED_SERIES];
 	size_t count = 0;
 	size_t distinct = 0;
 
@@ -193,11 +197,11 @@ static size_t count_values(const struct keys *keys, const struct channel_metric 
 			continue;
 		for (size_t j = 0; j < label; j++)
 			value += strlen(value) + 1;
-		digests[count++] = digest_bytes(DIGEST_START, value, strlen(value));
+		values[count++] = value;
 	}
-	array_sort_items(digests, count, sizeof(*digests), array_compare_uint64);
+	array_sort_items(values, count, sizeof(*values), compare_values);
 	for (size_t i = 0; i < count; i++)
-		distinct += !i || digests[i] != digests[i - 1];
+		distinct += !i || strcmp(values[i], values[i - 1]) != 0;
 	return distinct;
 }
 

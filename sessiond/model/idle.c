@@ -178,8 +178,9 @@ void idle_plan_next_read(struct channel *channel, bool has_seen_all, uint64_t no
 		channel_read_within(channel, interval_of(channel));
 	if (room->needs_new_plans)
 		channel_read_within(channel, 0);
-	if (room->expires_at != UINT64_MAX)
-		channel_read_within(channel, MAX(room->expires_at - MIN(room->expires_at, now),
-						 interval_of(channel)));
+	if (room->expires_at <= now)
+		channel_read_within(channel, SHORTEST_INTERVAL_MS);
+	else if (room->expires_at != UINT64_MAX)
+		channel_read_within(channel, MAX(room->expires_at - now, interval_of(channel)));
 	idle_watch(channel);
 }

@@ -234,6 +234,7 @@ static void keep_tracer_reading(struct tracer *tracer)
 
 void sample_keep_last_reading(struct source *source)
 {
+	source->channel->session->disruptions++;
 	if (source->type == SOURCE_TRACER) {
 		keep_tracer_reading(tracer_of(source));
 		return;

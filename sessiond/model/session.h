@@ -23,6 +23,7 @@ struct session {
 	struct user owner;
 	uint64_t created_at;
 	bool started;
+	uint64_t disruptions; /* moves when readings that are in hand may no longer be of use */
 	struct provenance provenance;
 	struct cds_list_head channels;
 	struct receipt receipt; /* whose account also pays for its channels and their keys */

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <zlib.h>
@@ -317,24 +318,67 @@ bool journal_file_is_bloated(const struct journal_file *file, bool is_full)
 	return file->current.size > 2 * file->compact_size + SLACK;
 }
 
-static int write_next(struct journal_file *file, const uint8_t *record, size_t size)
+int journal_file_create_next(const struct journal_file *file)
+{
+	/* A child process may still be writing to the last one. */
+	unlinkat(file->directory_fd, next_name(file), 0);
+
+	/* It has every user's names and values. */
+	int fd = openat(file->directory_fd, next_name(file),
+			O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
+
+	return fd < 0 ? -errno : fd;
+}
+
+static int write_first(struct journal_copy *copy, enum journal_type type, const uint8_t *record,
+		       size_t size)
 {
 	uint8_t header[JOURNAL_HEADER_SIZE];
 
-	/* It has every user's names and values. */
-	file->next = (struct journal_copy){
-		.fd = openat(file->directory_fd, next_name(file),
-			     O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600),
-	};
-	int err = file->next.fd < 0 ? -errno : 0;
+	journal_pack_header(type, header);
+	return write_to(copy, header, sizeof(header)) ?: write_to(copy, record, size);
+}
 
-	journal_pack_header(file->type, header);
-	if (!err)
-		err = write_to(&file->next, header, sizeof(header));
-	if (!err)
-		err = write_to(&file->next, record, size);
+static int write_next(struct journal_file *file, const uint8_t *record, size_t size)
+{
+	int fd = journal_file_create_next(file);
+
+	file->next = (struct journal_copy){ .fd = fd < 0 ? -1 : fd };
+
+	int err = fd < 0 ? fd : write_first(&file->next, file->type, record, size);
+
 	if (err)
 		journal_file_end_rewrite(file, false);
+	return err;
+}
+
+int journal_write_first(int fd, enum journal_type type, const ProtobufCMessage *entry)
+{
+	AUTO_FREE uint8_t *record = NULL;
+	size_t size;
+
+	return journal_pack_record(entry, &record, &size)
+		       ?: write_first(&(struct journal_copy){ .fd = fd }, type, record, size);
+}
+
+int journal_file_adopt_rewrite(struct journal_file *file, int fd, uint64_t offset)
+{
+	uint8_t buffer[64 * KIB];
+
+	file->next = (struct journal_copy){ .fd = fd };
+
+	int err = measure(&file->next);
+	uint64_t compact_size = file->next.size;
+
+	for (ssize_t got = 0; !err && offset < file->current.size; offset += got) {
+		got = pread(file->current.fd, buffer,
+			    MIN(sizeof(buffer), file->current.size - offset), (off_t)offset);
+		err = got > 0 ? write_to(&file->next, buffer, got) : got ? -errno : -EIO;
+	}
+	if (err)
+		journal_file_end_rewrite(file, false);
+	else
+		file->compact_size = compact_size;
 	return err;
 }
 

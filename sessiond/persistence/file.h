@@ -111,3 +111,11 @@ int journal_file_begin_rewrite(struct journal_file *file, const ProtobufCMessage
 int journal_file_install(const struct journal_file *file, bool durably, bool *is_installed);
 void journal_file_end_rewrite(struct journal_file *file, bool is_installed);
 int journal_file_sync(const struct journal_file *file);
+
+/*
+ * A rewrite can also begin elsewhere: the first gives its descriptor, and the second writes to
+ * that. The third takes the descriptor, and adds what the file has gained from @offset on.
+ */
+int journal_file_create_next(const struct journal_file *file);
+int journal_write_first(int fd, enum journal_type type, const ProtobufCMessage *entry);
+int journal_file_adopt_rewrite(struct journal_file *file, int fd, uint64_t offset);

@@ -2,10 +2,17 @@
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/log.h"
 
 #define RETRY_MS 250
+
+/* A journal of this size is compacted in some tens of milliseconds at most. */
+#define LARGEST_COMPACTED_AT_ONCE (2 << 20)
+
+/* A few seconds of a restart. */
+#define MOST_REPLAYED_KEYS 100000000
 
 static void on_retry(uv_timer_t *timer);
 static void commit_configuration(struct journal *journal);
@@ -174,6 +181,8 @@ static int rewrite_state(struct journal *journal)
 	Journal__State entry;
 	int err = state_save(&journal->saved, journal->registry, true, &arena, &entry);
 
+	journal->compaction.is_overtaken = true;
+	journal->saved.replayed_keys = 0;
 	if (err)
 		fall_behind(journal, &journal->state, err);
 	else
@@ -190,17 +199,82 @@ static int rewrite_state(struct journal *journal)
 	return 0;
 }
 
+static void postpone_compaction(struct journal *journal)
+{
+	journal->compaction_failed = true;
+	retry_soon(journal);
+}
+
+static int write_whole_state(struct background *background)
+{
+	struct journal *journal =
+		caa_container_of(background, struct journal, compaction.background);
+	AUTO_ARENA arena = { 0 };
+	Journal__State entry;
+
+	journal->saved.has_named_programs = true;
+	return state_save(&journal->saved, journal->registry, true, &arena, &entry)
+		       ?: journal_write_first(background->fd, JOURNAL_STATE, &entry.base);
+}
+
+static void on_compacted(struct background *background, int err)
+{
+	struct journal *journal =
+		caa_container_of(background, struct journal, compaction.background);
+	struct compaction *compaction = &journal->compaction;
+
+	compaction->is_running = false;
+	if (compaction->is_overtaken) {
+		close(background->fd);
+	} else if (err || journal->state.behind) {
+		close(background->fd);
+		journal_file_end_rewrite(&journal->state, false);
+		postpone_compaction(journal);
+	} else if (journal_file_adopt_rewrite(&journal->state, background->fd,
+					      compaction->offset) ||
+		   finish_rewrite(&journal->state, false)) {
+		postpone_compaction(journal);
+	}
+}
+
+static int begin_compaction(struct journal *journal)
+{
+	struct compaction *compaction = &journal->compaction;
+	int fd = journal_file_create_next(&journal->state);
+
+	if (fd < 0)
+		return fd;
+	*compaction = (struct compaction){ { fd, write_whole_state, .done = on_compacted },
+					   .offset = journal->state.current.size };
+	state_name_programs(&journal->saved, journal->registry);
+
+	int err = background_start(&compaction->background, journal->retry.loop);
+
+	/* The entries that follow go into both files, and so can rely on the programs of neither.
+	 */
+	journal->saved.last_id_at_rewrite = journal->registry->last_id;
+	journal->saved.replayed_keys = 0;
+	compaction->is_running = !err;
+	if (err)
+		close(fd);
+	return err;
+}
+
 /* For a journal that has all the changes so far. Compacts it if that is due, or may help. */
 static int reserve_state(struct journal *journal, uint64_t size)
 {
 	int err = journal_file_reserve(&journal->state, size, false);
+	bool is_due = journal_file_is_bloated(&journal->state, err) ||
+		      journal->saved.replayed_keys > MOST_REPLAYED_KEYS;
 
-	if (journal->compaction_failed || !journal_file_is_bloated(&journal->state, err))
+	if (journal->compaction_failed || !is_due)
 		return err;
-	if (rewrite_state(journal)) {
-		journal->compaction_failed = true;
-		retry_soon(journal);
-	}
+	if (!err && (journal->compaction.is_running || journal->registry->stopping ||
+		     (journal->state.current.size > LARGEST_COMPACTED_AT_ONCE &&
+		      !begin_compaction(journal))))
+		return 0;
+	if (rewrite_state(journal))
+		postpone_compaction(journal);
 	return journal_file_reserve(&journal->state, size, false);
 }
 

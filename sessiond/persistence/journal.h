@@ -10,6 +10,7 @@
 #pragma once
 
 #include "sessiond/consumer/held-fds.h"
+#include "sessiond/persistence/background.h"
 #include "sessiond/persistence/file.h"
 #include "sessiond/persistence/save-configuration.h"
 #include "sessiond/persistence/save-state.h"
@@ -47,6 +48,14 @@ struct configuration_journal {
 	struct cds_list_head syncing;
 };
 
+/* A large state journal is rewritten in the background, while it goes on taking entries. */
+struct compaction {
+	struct background background;
+	uint64_t offset; /* of the first entry that the rewrite lacks */
+	bool is_running;
+	bool is_overtaken; /* by a rewrite that could not wait */
+};
+
 struct journal {
 	struct registry *registry;
 	struct held_fds *held;
@@ -57,6 +66,7 @@ struct journal {
 
 	struct journal_file state;
 	struct saved_state saved;
+	struct compaction compaction;
 	bool compaction_failed;
 	uint64_t room_awaited; /* by a retirement; or 0 */
 	uv_timer_t retry;

@@ -23,17 +23,13 @@ static bool is_same(ProtobufCBinaryData bytes, const uint8_t *old, size_t old_si
 	return bytes.len == old_size && (!old_size || memcmp(bytes.data, old, old_size) == 0);
 }
 
-static int save_program(const struct saving *saving, struct program *program)
+static int save_program(const struct saving *saving, const struct program *program)
 {
-	if (program->journal_id > saving->saved->last_id_at_rewrite)
-		return 0;
-
 	Journal__Program *to =
 		entry_add(saving->arena, saving->entry, programs, &journal__program__descriptor);
 
 	if (!to)
 		return -ENOMEM;
-	program->journal_id = registry_next_id(saving->registry);
 	to->id = program->journal_id;
 	to->uid = program->uid;
 	to->word_size = program->word_size;
@@ -43,12 +39,31 @@ static int save_program(const struct saving *saving, struct program *program)
 	return 0;
 }
 
+/* Whether it has needed a new ID, under which it has to be saved. */
+static bool name_program(const struct saved_state *saved, struct program *program)
+{
+	if (program->journal_id > saved->last_id_at_rewrite)
+		return false;
+	program->journal_id = registry_next_id(program->registry);
+	return true;
+}
+
+void state_name_programs(struct saved_state *saved, struct registry *registry)
+{
+	struct process *process;
+
+	saved->last_id_at_rewrite = registry->last_id;
+	cds_list_for_each_entry (process, &registry->processes, link)
+		name_program(saved, process->program);
+}
+
 static int save_process(const struct saving *saving, const struct process *process)
 {
 	Journal__Process *to =
 		entry_add(saving->arena, saving->entry, processes, &journal__process__descriptor);
 
-	if (!to || save_program(saving, process->program))
+	if (!to || (name_program(saving->saved, process->program) &&
+		    save_program(saving, process->program)))
 		return -ENOMEM;
 	to->id = process->id;
 	to->program_id = process->program->journal_id;
@@ -289,6 +304,7 @@ static int save_channel(const struct saving *saving, struct channel *channel)
 	struct journalled_channel *saved = channel->journalled;
 	uint64_t drops[DROP_REASON_COUNT];
 
+	saving->saved->replayed_keys += to->n_removed_keys ? channel->keys.all.count : 0;
 	memcpy(drops, channel->drops, sizeof(drops));
 	drops[DROP_DAEMON_GAP] += channel->unsent_resets;
 	if (!from_zero && !to->n_metrics && !to->n_schemas && !to->n_keys && !to->n_fixed_keys &&
@@ -353,11 +369,17 @@ static int save_triggers(const struct saving *saving)
 static int save_everything(const struct saving *saving)
 {
 	struct registry *registry = saving->registry;
+	struct program *program;
 	struct process *process;
 	struct session *session;
 	struct channel *channel;
 
-	saving->saved->last_id_at_rewrite = registry->last_id;
+	if (!saving->saved->has_named_programs)
+		state_name_programs(saving->saved, registry);
+	cds_list_for_each_entry (program, &registry->programs, link)
+		if (program->journal_id > saving->saved->last_id_at_rewrite &&
+		    save_program(saving, program))
+			return -ENOMEM;
 	cds_list_for_each_entry (process, &registry->processes, link)
 		if (save_process(saving, process))
 			return -ENOMEM;

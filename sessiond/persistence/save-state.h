@@ -29,7 +29,9 @@ struct saved_state {
 	size_t deferred_removals;      /* so many of those need no entry of their own */
 
 	uint64_t last_id_at_rewrite;
-	uint8_t *triggers; /* the last Triggers message */
+	bool has_named_programs; /* for the next whole entry */
+	uint64_t replayed_keys;  /* that a replay would go over, for the entries that remove any */
+	uint8_t *triggers;       /* the last Triggers message */
 	size_t triggers_size;
 };
 
@@ -43,6 +45,9 @@ bool state_has_changed(const struct saved_state *saved, const struct registry *r
 int state_save(struct saved_state *saved, struct registry *registry, bool whole,
 	       struct arena *arena, Journal__State *entry);
 bool state_entry_is_empty(const Journal__State *entry);
+
+/* Gives the running programs the IDs that a whole entry has them under. */
+void state_name_programs(struct saved_state *saved, struct registry *registry);
 
 /* For when no entry is wanted, or only a whole one. */
 void state_forget_changes(struct saved_state *saved, struct registry *registry);

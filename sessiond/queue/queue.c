@@ -108,6 +108,10 @@ void job_done(struct job *job)
 {
 	struct queue *queue = job->queue;
 
+	if (job->holds) {
+		job->holds--;
+		return;
+	}
 	if (!job->only_retires)
 		touch_session(job);
 	if (job->reply)

@@ -31,6 +31,8 @@ struct job {
 	struct pending_reply *reply; /* is held until the job is done; may be NULL */
 	bool only_retires;           /* which tells the journal by itself what it changed */
 
+	unsigned int holds; /* each takes one more job_done() */
+
 	/* job_submit() sets the rest. */
 	struct job_queues *queues;
 	uint64_t session_id;

@@ -27,6 +27,26 @@ int reply_send(struct pending_reply *pending, ProtobufCMessage *body)
 	return send_reply(pending, &reply);
 }
 
+struct packet *reply_pack(const struct pending_reply *pending, ProtobufCMessage *body)
+{
+	Rpc__Reply reply = RPC__REPLY__INIT;
+
+	reply.id = pending->request_id;
+	wire_set_body(&reply.base, body);
+	return packet_new(&reply.base);
+}
+
+int reply_send_packet(struct pending_reply *pending, struct packet *packet)
+{
+	int err = connection_check_packet(&pending->peer->connection, packet);
+
+	if (err)
+		free(packet);
+	else
+		connection_send_packet(&pending->peer->connection, packet);
+	return err;
+}
+
 void reply_refuse(struct pending_reply *pending, int err, const struct refusal *refusal)
 {
 	Rpc__Reply reply = RPC__REPLY__INIT;

@@ -23,6 +23,10 @@ struct pending_reply {
 /* With no @body, a bare success. Returns 0, or -EDQUOT for a reply that there is no room for. */
 int reply_send(struct pending_reply *pending, ProtobufCMessage *body);
 
+/* The same in two steps. The first gives NULL if memory runs out; the second takes @packet. */
+struct packet *reply_pack(const struct pending_reply *pending, ProtobufCMessage *body);
+int reply_send_packet(struct pending_reply *pending, struct packet *packet);
+
 /* @err is REFUSED or -errno. */
 void reply_refuse(struct pending_reply *pending, int err, const struct refusal *refusal);
 

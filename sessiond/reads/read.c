@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "proto/message.h"
 #include "sessiond/model/admission.h"
 #include "sessiond/model/declaration.h"
 #include "sessiond/model/idle.h"
@@ -12,10 +13,10 @@
 #include "sessiond/persistence/room.h"
 #include "sessiond/plans/planner.h"
 #include "sessiond/reads/reclaim.h"
-#include "sessiond/reads/snapshot.h"
+#include "sessiond/reads/send.h"
 
-/* More than a frame's header and a reply add to a snapshot. */
-#define ENVELOPE_BYTES 64
+/* With more cells than this, each step of a read has a turn of the loop to itself. */
+#define MOST_CELLS_AT_ONCE 131072
 
 /* Neither an error nor a refusal: the readings are not enough. */
 #define ASK_AGAIN (REFUSED + 1)
@@ -27,6 +28,13 @@ struct read_job {
 	struct read_request request;
 	bool has_asked_for_woken;
 	bool has_reset;
+
+	/* While it goes on in steps. */
+	Consumer__Reply *reply;
+	size_t next_step; /* or the next batch of keys */
+	struct cds_list_head paused_link;
+	uint64_t paused_at; /* what disruptions_of() gave */
+	bool was_disrupted; /* so it pauses no more, and is sure to end */
 
 	/* What came of it. */
 	readings_t readings;
@@ -104,6 +112,14 @@ static int learn_records(struct read_job *read, const struct session *session,
 	return ASK_AGAIN;
 }
 
+static int date_series(struct read_job *read)
+{
+	array_for_each (admission, &read->admissions)
+		if (admission_date_series(admission))
+			return -ENOMEM;
+	return 0;
+}
+
 static int settle_records(struct read_job *read)
 {
 	array_for_each (admission, &read->admissions) {
@@ -112,6 +128,11 @@ static int settle_records(struct read_job *read)
 		if (err)
 			return err;
 	}
+	return 0;
+}
+
+static int carry_closed_areas(struct read_job *read)
+{
 	array_for_each (reading, &read->readings)
 		if (!reading->is_last && rotation_carry(reading))
 			return -ENOMEM;
@@ -176,26 +197,20 @@ static int take_samples(struct read_job *read, const struct session *session,
 	return 0;
 }
 
-static int send_snapshot(struct read_job *read, const struct session *session)
+static int show(struct read_job *read, const struct session *session)
 {
 	const struct read_order *order = &read->order;
-	struct snapshot_options options = { order->group_id, order->omit_keys, order->omit_values,
-					    order->totals };
-	AUTO_ARENA arena = { 0 };
-	Rpc__Snapshot *snapshot =
-		wire_snapshot(&arena, session, read->samples.items, read->samples.count, &options);
+	struct snapshot_order snapshot = {
+		session,
+		read->samples.items,
+		read->samples.count,
+		{ order->group_id, order->omit_keys, order->omit_values, order->totals },
+		order->reset,
+	};
 
-	if (!snapshot)
-		return -ENOMEM;
-	if (order->group_id && !snapshot->channels[0]->n_groups)
-		return refuse(&read->refusal, REFUSAL_NO_GROUP, "the group's process has died");
-	if (rpc__snapshot__get_packed_size(snapshot) > LIMIT_REPLY - ENVELOPE_BYTES)
-		return refuse(
-			&read->refusal, REFUSAL_LIMIT,
-			"the snapshot is over the limit of 2 GiB; read one channel at a time");
 	if (order->reset && !array_reserve(&read->job.reply->reset_channels, read->samples.count))
 		return -ENOMEM;
-	return reply_send(read->job.reply, &snapshot->base);
+	return send_snapshot(&read->job, &snapshot, &read->refusal);
 }
 
 /* What a threshold's actions add belongs after the reset, so those run last. */
@@ -216,14 +231,13 @@ static void settle_channels(struct read_job *read)
 		reader->settled(reader->context);
 }
 
-/* Retires, replies and resets, as the order says. @reply is NULL if the consumer gave none. */
-static int merge(struct read_job *read, const Consumer__Reply *reply)
+/* @reply is NULL if the consumer gave none. */
+static int check_reply(struct read_job *read, const Consumer__Reply *reply)
 {
-	struct job_queues *queues = read->job.queues;
-	const struct read_order *order = &read->order;
+	struct registry *registry = read->job.queues->registry;
 	struct session *session = job_session(&read->job);
 
-	if (queues->registry->stopping && order->purpose != READ_TO_RETIRE)
+	if (registry->stopping && read->order.purpose != READ_TO_RETIRE)
 		return refuse(&read->refusal, REFUSAL_BUSY, "the daemon is stopping");
 	if (!session)
 		return refuse(&read->refusal, REFUSAL_NO_SESSION, "the session has been destroyed");
@@ -233,28 +247,36 @@ static int merge(struct read_job *read, const Consumer__Reply *reply)
 	if (!reply || reply->error)
 		return refuse(&read->refusal, REFUSAL_SYSTEM, "the consumer cannot read: %s",
 			      reply ? reply->message : "it is not running");
-	read_request_confirm(&read->request, queues->registry);
+	read_request_confirm(&read->request, registry);
+	return 0;
+}
 
+static int decode(struct read_job *read, const struct session *session,
+		  const Consumer__Reply *reply)
+{
 	/* The rules may have changed while the consumer read. */
 	int err = admit_fixed_keys(read, session);
 
 	if (!err)
-		err = read_request_decode(&read->request, reply, queues->held, &read->readings,
-					  &read->refusal);
-	if (!err && order->reset)
+		err = read_request_decode(&read->request, reply, read->job.queues->held,
+					  &read->readings, &read->refusal);
+	if (!err && read->order.reset)
 		err = sample_check_reset(session, read->readings.items, read->readings.count);
-	if (!err)
-		err = make_journal_room(read);
-	if (!err)
-		err = learn_records(read, session, reply) ?: settle_records(read);
-	if (!err)
-		err = take_samples(read, session, reply) ?: note_changes(read);
-	if (!err && order->purpose == READ_TO_SHOW) {
+	return err ?: make_journal_room(read);
+}
+
+/* Replies and resets, as the order says. */
+static int conclude(struct read_job *read, const struct session *session)
+{
+	const struct read_order *order = &read->order;
+	int err = 0;
+
+	if (order->purpose == READ_TO_SHOW) {
 		/* Resetting for a client that has gone would lose what nobody has seen. */
 		if (connection_is_abandoned(&read->job.reply->peer->connection))
 			return 0;
-		err = send_snapshot(read, session);
-	} else if (!err && order->purpose == READ_TO_CLEAR) {
+		err = show(read, session);
+	} else if (order->purpose == READ_TO_CLEAR) {
 		read->job.reply->journal_need = NEED_STATE;
 		err = reply_send(read->job.reply, NULL);
 	}
@@ -262,6 +284,52 @@ static int merge(struct read_job *read, const Consumer__Reply *reply)
 		return err;
 	settle_channels(read);
 	return 0;
+}
+
+/* What a read does with its reply. After each but the last, it could also begin again. */
+enum step {
+	STEP_DECODE,
+	STEP_LEARN,
+	STEP_DATE,
+	STEP_SETTLE,
+	STEP_CARRY,
+	STEP_SAMPLE,
+	STEP_NOTE,
+	STEP_CONCLUDE,
+	STEP_COUNT,
+};
+
+static int take_step(struct read_job *read, const Consumer__Reply *reply)
+{
+	const struct session *session = job_session(&read->job);
+
+	switch (read->next_step++) {
+	case STEP_DECODE:
+		return decode(read, session, reply);
+	case STEP_LEARN:
+		return learn_records(read, session, reply);
+	case STEP_DATE:
+		return date_series(read);
+	case STEP_SETTLE:
+		return settle_records(read);
+	case STEP_CARRY:
+		return carry_closed_areas(read);
+	case STEP_SAMPLE:
+		return take_samples(read, session, reply);
+	case STEP_NOTE:
+		return note_changes(read);
+	default:
+		return conclude(read, session);
+	}
+}
+
+static int merge(struct read_job *read, const Consumer__Reply *reply)
+{
+	int err = check_reply(read, reply);
+
+	for (read->next_step = 0; !err && read->next_step < STEP_COUNT;)
+		err = take_step(read, reply);
+	return err;
 }
 
 /* A daemon that stops leaves its reads to the next one, which reports what it does not find. */
@@ -276,6 +344,10 @@ static void forget_readings(struct read_job *read)
 {
 	array_for_each (reading, &read->readings)
 		cells_clear(&reading->cells);
+	array_for_each (sample, &read->samples)
+		sample_destroy(sample);
+	message_free(TAKE(read->reply));
+	read->samples.count = 0;
 	read->readings.count = 0;
 	read->admissions.count = 0;
 	read_request_destroy(&read->request);
@@ -315,8 +387,6 @@ static void finish(struct read_job *read, int err)
 	readings_t readings = read->readings;
 
 	forget_readings(read);
-	array_for_each (sample, &read->samples)
-		sample_destroy(sample);
 	free(read->admissions.items);
 	free(read->samples.items);
 	reclaim_and_finish(&read->job, read->reader->journal, &readings, read->has_reset);
@@ -343,7 +413,8 @@ static int prepare(struct read_job *read, const struct session *session,
 	/* A retirement is never refused, since nothing else frees a group. */
 	if (read->order.purpose != READ_TO_RETIRE)
 		request->wire.cell_limit = limit ? limit : 1;
-	return read_request_fill(request, &read->order, session, !keys);
+	return read_request_fill(request, &read->order, session,
+				 !keys && !session->registry->stopping);
 }
 
 static void on_reply(void *context, const Consumer__Reply *reply);
@@ -362,15 +433,119 @@ static void ask(struct read_job *read, const Consumer__Reply *keys)
 		finish(read, merge(read, NULL));
 }
 
+/* A new fixed key may leave its channel with too many. */
+static uint64_t disruptions_of(const struct session *session)
+{
+	const struct channel *channel;
+	uint64_t digest = session->disruptions << 32;
+
+	cds_list_for_each_entry (channel, &session->channels, link)
+		digest += channel->keys.next_id;
+	return digest;
+}
+
+static void on_next_turn(uv_idle_t *idle);
+
+static void pause_read(struct read_job *read)
+{
+	read->paused_at = disruptions_of(job_session(&read->job));
+	cds_list_add_tail(&read->paused_link, &read->reader->paused);
+	uv_idle_start(&read->reader->next_turn, on_next_turn);
+}
+
+/* Sources go by their IDs here, so nothing can disrupt it. */
+static void learn_next_batch(struct read_job *read)
+{
+	int err = read_request_learn_batch(read->job.queues->registry, read->reply,
+					   read->next_step++);
+
+	if (err) {
+		finish(read, err);
+	} else if (read->next_step < read->reply->n_key_batches) {
+		pause_read(read);
+	} else {
+		AUTO_MESSAGE Consumer__Reply *reply = TAKE(read->reply);
+
+		ask(read, reply);
+	}
+}
+
+static void resume(struct read_job *read)
+{
+	const struct session *session = job_session(&read->job);
+	bool is_over = !session || read->job.queues->registry->stopping;
+
+	if (!is_over && read->reply->only_keys) {
+		learn_next_batch(read);
+	} else if (is_over || read->paused_at != disruptions_of(session)) {
+		read->was_disrupted = true;
+		finish(read, ASK_AGAIN);
+	} else {
+		int err = take_step(read, read->reply);
+
+		if (err || read->next_step == STEP_COUNT)
+			finish(read, err);
+		else
+			pause_read(read);
+	}
+}
+
+static void on_next_turn(uv_idle_t *idle)
+{
+	struct reader *reader = idle->data;
+	struct read_job *read = cds_list_first_entry(&reader->paused, struct read_job, paused_link);
+
+	cds_list_del(&read->paused_link);
+	if (cds_list_empty(&reader->paused))
+		uv_idle_stop(idle);
+	resume(read);
+}
+
+/* A reset cannot begin again, since the consumer has drained its extremes. */
+static bool goes_in_steps(const struct read_job *read, const Consumer__Reply *reply)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < reply->n_readings; i++)
+		count += reply->readings[i]->n_values;
+	for (size_t i = 0; i < reply->n_sums; i++)
+		count += reply->sums[i]->n_values;
+	array_for_each (asked, &read->request.channels)
+		count += asked->key_count;
+	return count > MOST_CELLS_AT_ONCE && !read->order.reset && !read->was_disrupted;
+}
+
 static void on_reply(void *context, const Consumer__Reply *reply)
 {
 	struct read_job *read = context;
+	struct job_queues *queues = read->job.queues;
 
-	if (reply && reply->only_keys && job_session(&read->job) &&
-	    !read->job.queues->registry->stopping)
-		ask(read, reply);
-	else
+	if (!reply || reply->error || !job_session(&read->job)) {
 		finish(read, merge(read, reply));
+	} else if (reply->only_keys && queues->registry->stopping) {
+		finish(read, ASK_AGAIN);
+	} else if (reply->only_keys && !reply->n_key_batches) {
+		ask(read, reply);
+	} else if (!reply->only_keys &&
+		   (queues->registry->stopping || !goes_in_steps(read, reply))) {
+		finish(read, merge(read, reply));
+	} else {
+		read_request_confirm(&read->request, queues->registry);
+		if (reply->only_keys)
+			read_request_destroy(&read->request);
+		read->reply = consumer_link_keep_reply(queues->consumer, reply);
+		read->next_step = 0;
+		pause_read(read);
+	}
+}
+
+void reader_init(struct reader *reader, struct job_queues *queues, struct journal *journal,
+		 uv_loop_t *loop)
+{
+	*reader = (struct reader){ .queues = queues, .journal = journal };
+	CDS_INIT_LIST_HEAD(&reader->paused);
+	uv_idle_init(loop, &reader->next_turn);
+	reader->next_turn.data = reader;
 }
 
 static void start(struct job *job)

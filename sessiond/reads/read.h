@@ -18,7 +18,14 @@ struct reader {
 	void (*sampled)(void *context, const struct sample *sample, bool about_to_reset);
 	void (*settled)(void *context);
 	void *context;
+
+	/* Large reads go on in steps, between which the loop serves others. */
+	struct cds_list_head paused;
+	uv_idle_t next_turn;
 };
+
+void reader_init(struct reader *reader, struct job_queues *queues, struct journal *journal,
+		 uv_loop_t *loop);
 
 /* @reply, which may be NULL unless the purpose is to answer it, is held until the read is done. */
 int reader_submit(struct reader *reader, const struct session *session,

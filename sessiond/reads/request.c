@@ -9,8 +9,9 @@
 #include "sessiond/model/process.h"
 #include "sessiond/model/rotation.h"
 
-/* A few milliseconds of work. A segment's keys come together, so a round can have more. */
+/* A source's keys come together, so a round can have more. A batch is a few milliseconds' work. */
 #define KEYS_PER_ROUND 32768
+#define KEYS_PER_BATCH 8192
 
 struct reply_keys {
 	struct field_key *items;
@@ -206,6 +207,8 @@ static int ask_for_channel(struct read_request *request, const struct read_order
 		if (!is_needed && !read_order_covers(order, channel) && ends_the_ended(source))
 			break;
 	}
+	if (needs_whole || read_order_covers(order, channel))
+		asked.key_count = channel->keys.all.count;
 	return array_append(&request->channels, asked) ? 0 : -ENOMEM;
 }
 
@@ -240,10 +243,14 @@ int read_request_fill(struct read_request *request, const struct read_order *ord
 	struct channel *channel;
 
 	request->wire.drains_extremes = order->reset;
-	request->wire.key_budget = is_first && wants_sums(order) ? KEYS_PER_ROUND : 0;
-	cds_list_for_each_entry (channel, &session->channels, link)
-		if (concerns(order, channel) && ask_for_channel(request, order, channel))
+	cds_list_for_each_entry (channel, &session->channels, link) {
+		if (!concerns(order, channel))
+			continue;
+		if (is_first && (wants_sums(order) || channel->keys.limit > KEYS_PER_ROUND))
+			request->wire.key_budget = KEYS_PER_ROUND;
+		if (ask_for_channel(request, order, channel))
 			return -ENOMEM;
+	}
 	return add_live_tokens(request, session->registry);
 }
 
@@ -261,6 +268,7 @@ Consumer__Read *read_request_wire(struct read_request *request)
 	Consumer__Read *wire = &request->wire;
 
 	wire->base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&consumer__read__descriptor);
+	wire->key_batch_size = KEYS_PER_BATCH;
 	wire->n_sources = request->whole.count;
 	wire->sources = request->whole.items;
 	wire->n_slot_maps = request->slot_maps.count;
@@ -423,6 +431,51 @@ static int learn_keys(const struct registry *registry, const Consumer__Reading *
 	return add_slot_map(next, source,
 			    source_can_be_summed(source) ? SLOT_MAP_HAS_BASELINE
 							 : SLOT_MAP_HAS_COLUMNS);
+}
+
+/* Leaves @part the records of @wire whose keys are among the @count from @first on. */
+static bool select_keys(const Consumer__Reading *wire, uint32_t first, size_t count,
+			struct arena *arena, Consumer__Reading *part)
+{
+	size_t most = 0;
+
+	for (size_t i = 0; i < wire->n_key_numbers; i++)
+		most += wire->key_numbers[i] - first < count;
+	*part = *wire;
+	part->key_slots = arena_new(arena, uint32_t, most);
+	part->key_numbers = arena_new(arena, uint32_t, most);
+	part->n_key_slots = part->n_key_numbers = 0;
+	if (!part->key_slots || !part->key_numbers)
+		return false;
+	for (size_t i = 0; part->n_key_slots < most && i < wire->n_key_slots; i++) {
+		if (wire->key_numbers[i] - first >= count)
+			continue;
+		part->key_slots[part->n_key_slots++] = wire->key_slots[i];
+		part->key_numbers[part->n_key_numbers++] = wire->key_numbers[i] - first;
+	}
+	return true;
+}
+
+int read_request_learn_batch(const struct registry *registry, Consumer__Reply *reply, size_t number)
+{
+	AUTO_ARENA arena = { 0 };
+	ProtobufCBinaryData bytes = reply->key_batches[number];
+	const Consumer__Reply *batch =
+		wire_unpack(&arena, &consumer__reply__descriptor, bytes.data, bytes.len);
+	struct reply_keys keys;
+	int err = batch ? decode_keys(batch, &arena, &keys) : -EPROTO;
+
+	for (size_t i = 0; !err && i < reply->n_readings; i++) {
+		Consumer__Reading *wire = reply->readings[i];
+		Consumer__Reading part;
+
+		err = select_keys(wire, number * KEYS_PER_BATCH, keys.count, &arena, &part)
+			      ? learn_keys(registry, &part, keys, &(struct read_request){ 0 })
+			      : -ENOMEM;
+		if (number + 1 == reply->n_key_batches)
+			wire->n_key_slots = wire->n_key_numbers = 0;
+	}
+	return err;
 }
 
 int read_request_next_round(struct read_request *next, const struct registry *registry,

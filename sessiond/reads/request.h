@@ -42,7 +42,8 @@ struct sum_order {
 /* A channel that the order covers, or that has sources to retire. */
 struct channel_order {
 	uint64_t channel_id;
-	bool is_whole; /* every one of its sources is read, and none is summed */
+	size_t key_count; /* that the read goes over, whatever the consumer finds */
+	bool is_whole;    /* every one of its sources is read, and none is summed */
 };
 
 /* Zero is empty. It borrows from the sources until it is sent. */
@@ -79,6 +80,10 @@ void read_request_confirm(const struct read_request *request, const struct regis
  */
 int read_request_next_round(struct read_request *next, const struct registry *registry,
 			    const Consumer__Reply *reply);
+
+/* Before that, if it has its keys in batches: learns one. The last leaves @reply without keys. */
+int read_request_learn_batch(const struct registry *registry, Consumer__Reply *reply,
+			     size_t number);
 
 /* The readings borrow from @request and @reply. */
 int read_request_decode(struct read_request *request, const Consumer__Reply *reply,

@@ -22,6 +22,7 @@ PARTS = {
     "memory": "parts.memory",
     "syscalls": "parts.syscalls",
     "scale": "scale",
+    "stalls": "parts.stalls",
     "soak": "parts.soak",
 }
 
