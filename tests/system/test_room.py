@@ -3,6 +3,7 @@
 import collections
 import json
 import random
+import re
 import time
 
 import restarts
@@ -393,3 +394,42 @@ class Declarations(UserRoom):
         values = wire.Peer(self).must(read=read)["snapshot"]["channels"][0]
         self.assertEqual([key["text"] for key in values["keys"]], [b'k{s="1"}', b"plain"])
         self.assertEqual(self.expired("k"), (1, 1, 0))
+
+
+class ManySeries(UserRoom):
+    """Enough for batches of keys, reads in steps, and snapshots and compactions in a child."""
+
+    COUNT = 70_000
+
+    def begin(self):
+        self.session(restarts.PER_PID, f"--max-key-count={self.COUNT}")
+        self.count("k", "app:item", "--by=n", name="t")
+
+    def check(self, value):
+        shown = re.findall(r'^k{n="(\d+)"} +(\d+)$', self.ctl("show-maps"), re.MULTILINE)
+        self.assertEqual({int(n) for n, total in shown if int(total) == value},
+                         set(range(self.COUNT)))
+
+    def test_they_outlive_a_compaction_and_the_daemon(self):
+        self.begin()
+        journal = self.rundir / "state.journal"
+        app = self.launch("item", self.COUNT)
+        self.check(1)
+        sizes = [journal.stat().st_size]
+        while len(sizes) < 2 or sizes[-1] >= sizes[-2]:
+            self.emit("item", self.COUNT)
+            self.check(len(sizes) + 1)
+            sizes.append(journal.stat().st_size)
+        self.restart()
+        app.do("item", self.COUNT)
+        self.check(len(sizes) + 1)
+
+    def test_they_all_expire(self):
+        self.begin()
+        self.launch("item", self.COUNT)
+        self.check(1)
+        self.ctl("remove-trigger", "t")
+        self.count("k", "app:item", "--by=n", "--expire-after=1ms")
+        self.eventually(lambda: 'k{n="' in self.ctl("show-maps"), False)
+        self.restart()
+        self.assertEqual(self.expired("k"), (self.COUNT, self.COUNT, 0))

@@ -103,7 +103,8 @@ def measure_expiry(table, series):
                 rig.count("key", "crowd:key", "--by=number", "--expire-after=1s")
                 while key_count(rig):
                     time.sleep(0.5)
-            [metric] = wire.Peer(rig).must(read={"session": "s"})["snapshot"]["channels"][0]["metrics"]
+            [values] = wire.Peer(rig).must(read={"session": "s"})["snapshot"]["channels"]
+            [metric] = values["metrics"]
             check_total("the expired total", metric["expired"],
                         {"series": series, "value": 2 * series})
 
