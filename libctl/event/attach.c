@@ -113,7 +113,7 @@ static int apply(const struct exchange *exchange)
 	struct plan *plan = plan_store_find(&image.plans, reply, &image.mappings);
 
 	if (!plan)
-		err = plan_build(&plan, reply, &image.mappings);
+		err = plan_build(&plan, &image.plans, reply, &image.mappings);
 	if (err)
 		return err;
 	plan_store_use(&image.plans, plan);

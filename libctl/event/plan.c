@@ -435,8 +435,41 @@ static int build(struct builder *builder, const struct message *source)
 	return 0;
 }
 
+/* What one page table maps, with pages of 4 KiB. */
+#define BLOCK_SIZE ((size_t)2 << 20)
+
+static char *reserve_block(void)
+{
+	char *start = mmap(NULL, 2 * BLOCK_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (start == MAP_FAILED)
+		return NULL;
+
+	size_t before = BLOCK_SIZE - (uintptr_t)start % BLOCK_SIZE;
+
+	munmap(start, before);
+	if (before < BLOCK_SIZE)
+		munmap(start + before + BLOCK_SIZE, BLOCK_SIZE - before);
+	return start + before;
+}
+
+/* Where in the store's block a plan is to be, or NULL for anywhere. */
+static char *place_plan(struct plan_store *store, size_t size)
+{
+	if (!store->has_displaced || size > BLOCK_SIZE / 4)
+		return NULL;
+	size = (size + TALLY_PAGE_SIZE_ - 1) & -(size_t)TALLY_PAGE_SIZE_;
+	if (!store->block || store->block_used + size > BLOCK_SIZE) {
+		store->block = reserve_block();
+		store->block_used = 0;
+	}
+	store->block_used += size;
+	return store->block ? store->block + store->block_used - size : NULL;
+}
+
 /* Builds it twice: to learn its size, and then in its own memory. */
-int plan_build(struct plan **plan, const struct reply *reply, struct mappings *mappings)
+int plan_build(struct plan **plan, struct plan_store *store, const struct reply *reply,
+	       struct mappings *mappings)
 {
 	struct builder builder = { .reply = reply, .mappings = mappings };
 	struct message source;
@@ -444,13 +477,18 @@ int plan_build(struct plan **plan, const struct reply *reply, struct mappings *m
 
 	if (err)
 		return err;
-	builder.memory = mmap(NULL, builder.size, PROT_READ | PROT_WRITE,
-			      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	char *place = place_plan(store, builder.size);
+
+	builder.memory = mmap(place, builder.size, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | (place ? MAP_FIXED : 0), -1, 0);
 	if (builder.memory == MAP_FAILED)
 		return -ENOMEM;
 	madvise(builder.memory, builder.size, MADV_WIPEONFORK);
 	*plan = (struct plan *)builder.memory;
-	return build(&builder, &source);
+	err = build(&builder, &source);
+	(*plan)->block = place ? store->block : NULL;
+	return err;
 }
 
 static bool plan_is_built_from(const struct plan *plan, const struct reply *reply,
@@ -545,6 +583,20 @@ static bool is_too_full(const struct plan_store *store)
 	       (store->count > PLANS_ALWAYS_KEPT && bytes > BYTES_KEPT);
 }
 
+static void displace_oldest(struct plan_store *store)
+{
+	struct plan *oldest = store->plans[--store->count];
+	bool ends_block = oldest->block && oldest->block != store->block;
+
+	for (size_t i = 0; i < store->count; i++)
+		ends_block &= store->plans[i]->block != oldest->block;
+	if (ends_block)
+		abandon_memory(oldest->block, BLOCK_SIZE);
+	else
+		abandon_memory(oldest, oldest->size);
+	store->has_displaced = true;
+}
+
 void plan_store_use(struct plan_store *store, struct plan *plan)
 {
 	size_t position = 0;
@@ -557,11 +609,8 @@ void plan_store_use(struct plan_store *store, struct plan *plan)
 		store->plans[position] = store->plans[position - 1];
 	store->plans[0] = plan;
 
-	while (is_too_full(store)) {
-		struct plan *oldest = store->plans[--store->count];
-
-		abandon_memory(oldest, oldest->size);
-	}
+	while (is_too_full(store))
+		displace_oldest(store);
 }
 
 void plan_store_share_with_children(const struct plan_store *store)

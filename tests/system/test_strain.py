@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import json
 import os
 import resource
 import select
@@ -72,6 +73,24 @@ class Hosts(harness.TallyTest):
         settled = mappings_after(130)
         self.assertLess(mappings_after(60), settled + 10)
         self.assertEqual(self.totals(), {"pings": 1})
+
+    def test_retired_plans_do_not_pile_up_as_page_tables(self):
+        def kibibytes_after(edits):
+            for number in edits:
+                action = {"session": "s", "channel": "c", "key": "h", "histogram": "$ctx.cpu_id",
+                          "buckets": list(range(number, number + 128))}
+                self.ctl("load", "-", input=json.dumps({"version": 1, "triggers": [{
+                    "name": "t", "condition": {"event-rule-matches": {"type": "user", "name": "*"}},
+                    "action": [{"incr-map-value": action}] * 32}]}))
+                app.do("ping", 1)
+            return int(Path(f"/proc/{app.pid}/status").read_text().split("VmPTE:")[1].split()[0])
+
+        if harness.SANITIZERS:
+            self.skipTest("the sanitizers make mappings of their own")
+        self.session("--update-policy=per-rule-match")
+        app = self.launch()
+        settled = kibibytes_after(range(100))
+        self.assertLessEqual(kibibytes_after(range(100, 300)), settled + 12)
 
 
 class Limits(harness.TallyTest):
