@@ -280,8 +280,8 @@ static __attribute__((noinline)) void count_words(struct tally_site *site,
 	bool is_counted;
 
 	identity_push(&identity, first_word);
-	/* NOLINTNEXTLINE(bugprone-branch-clone): each has another length */
 	if (!push_word(&identity, text))
+		/* NOLINTNEXTLINE(bugprone-branch-clone): each has another length */
 		is_counted = count_by_hint(binding, &identity, rseq);
 	else if (!push_word(&identity, text))
 		is_counted = count_by_hint(binding, &identity, rseq);
