@@ -73,10 +73,15 @@ enum consumer_feature {
 
 /*
  * What a daemon leaves to its successor: the state of a counter or of a tracer, and the packets in
- * systemd's descriptor store. Nobody is there to answer, so these only say what they require, which
- * is nothing so far. Release 0.1 looks only at their version, so raise that along with a bit.
+ * systemd's descriptor store. Nobody is there to answer, so these only say what they require.
+ * Release 0.1 looks only at their version, so raise that along with a bit.
  */
-#define HANDOVER_FEATURES 0
+enum handover_feature {
+	/* A tracer has its records in a pool; see consumerd/bpf/layout.h. */
+	HANDOVER_FEATURE_POOL = 1 << 0,
+};
+
+#define HANDOVER_FEATURES HANDOVER_FEATURE_POOL
 
 static inline bool features_cover(uint64_t features, uint64_t required)
 {

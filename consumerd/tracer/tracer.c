@@ -89,6 +89,7 @@ static int describe_tracer(const struct source *source, struct fd_bundle *bundle
 	for (size_t i = 0; i < state.n_schemas; i++)
 		state.schemas[i] = tracer->schemas.items[i].form;
 	state.version = VERSION_WITH_POOL;
+	state.required_features = HANDOVER_FEATURE_POOL;
 	state.has_hashed_records = tracer->store.hashed_limit;
 	state.cpu_count = tracer->store.cpu_count;
 	state.max_key_count = tracer->store.max_key_count;
