@@ -286,6 +286,7 @@ static struct wide number_of(const Tracer__Schema *schema, uint64_t bits, uint64
 	return number_cell(schema->can_fall ? NUMBER_SIGNED : NUMBER_UNSIGNED, bits, time);
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): the exchange writes it */
 static uint64_t take_word(uint64_t *word, bool drains)
 {
 	return drains && LOAD(*word) ? __atomic_exchange_n(word, 0, __ATOMIC_SEQ_CST) : LOAD(*word);
