@@ -216,8 +216,11 @@ static int count_traced_option(const struct counting *counting, const struct eve
 	if (!is_traced_and_used(option, counting->arguments))
 		return EXIT_OK;
 
+	/* The default has a key for every event that a channel can attach to. */
+	bool makes_keys = arguments_find(counting->arguments, "by") ||
+			  arguments_find(counting->arguments, "histogram");
 	int status = add_channel(counting, TALLY_MAP_CHANNEL_TYPE_KERNEL, option->spec.name,
-				 MAX_TRACED_KEYS);
+				 makes_keys ? MAX_TRACED_KEYS : 0);
 
 	FOR_EACH_ARGUMENT (use, counting->arguments, option->spec.name)
 		status = status ? status : count_traced_use(counting, option, use);
