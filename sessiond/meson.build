@@ -8,6 +8,7 @@ sessiond_model = declare_dependency(
     'model/declaration.c',
     'model/eviction.c',
     'model/explain.c',
+    'model/gauge.c',
     'model/group.c',
     'model/idle.c',
     'model/key-times.c',

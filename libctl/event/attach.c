@@ -185,9 +185,16 @@ static int attach(struct exchange *exchange, struct tally_module *also)
 
 	if (generation == GENERATION_CLOSED)
 		drop_plan();
+	bool ran_without_plan = LOAD(image.ran_without_plan);
 	int err = run_exchange(exchange, also);
 
 	note_outcome(err, generation);
+	/* With no daemon, the events that follow do not come by here. */
+	if (err ? image.no_daemon : ran_without_plan)
+		STORE(image.ran_without_plan, err != 0);
+	if (!err)
+		image.gauges = exchange->reply.gauges;
+	image.shares_gauges |= err == -EMFILE || err == -ENOMEM;
 	return err;
 }
 
@@ -223,7 +230,10 @@ bool attach_for_event(struct tally_site *site, struct tally_module *module)
 		__atomic_fetch_add(&site->missed, 1, __ATOMIC_RELAXED);
 		STORE(image.has_missed, true);
 	}
-	return attach_has_plan(module);
+	if (attach_has_plan(module))
+		return true;
+	STORE(image.ran_without_plan, true);
+	return false;
 }
 
 /* Other threads that run short wait at the lock, and so have the same answer to go by. */
@@ -279,6 +289,8 @@ static int attach_now(bool freeze)
 		return freeze ? 0 : -EPERM;
 	if (!image_lock(&lock))
 		return -EDEADLK;
+	image.shares_gauges |= freeze;
+
 	int err = image_is_frozen() ? -EPERM : attach(&exchange, NULL);
 
 	if (freeze && !image_is_frozen()) {

@@ -54,6 +54,9 @@ static uint8_t *put_process(uint8_t *out, const struct exchange *exchange)
 	out = mempcpy(put_length(out, REQUEST_NAME, length), name, length);
 	out = put_number(out, REQUEST_REPORT_ONLY, exchange->report_only);
 	out = put_number(out, REQUEST_OVER_QUOTA, image.over_quota);
+	out = put_number(out, REQUEST_SHARES_GAUGES, image.shares_gauges);
+	out = put_number(out, REQUEST_RAN_WITHOUT_PLAN, LOAD(image.ran_without_plan));
+	out = put_number(out, REQUEST_GAUGES, image.gauges);
 	if (exchange->short_group)
 		out = put_fixed64(out, REQUEST_SHORT_GROUPS, exchange->short_group);
 	for (size_t i = 0; i < image.mappings.count; i++)
@@ -154,6 +157,7 @@ static int reply_parse(struct reply *reply, struct bytes bytes, struct scratch *
 		.generation = message_number(&message, REPLY_GENERATION),
 		.generation_page = message_number(&message, REPLY_GENERATION_PAGE),
 		.cpu_count = message_number(&message, REPLY_CPU_COUNT),
+		.gauges = message_number(&message, REPLY_GAUGES),
 		.plan = message_bytes(&message, REPLY_PLAN),
 		.retired_groups = message_bytes(&message, REPLY_RETIRED_GROUPS),
 		.segment_count = count,

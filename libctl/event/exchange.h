@@ -18,6 +18,7 @@ struct reply {
 	uint64_t generation;
 	uint32_t generation_page;
 	uint32_t cpu_count;
+	uint64_t gauges;
 	struct bytes plan;
 	struct bytes retired_groups; /* packed */
 

@@ -41,6 +41,11 @@ struct image_state {
 	bool over_quota;
 	bool has_missed;
 
+	/* As in Request in proto/attach.proto. */
+	bool shares_gauges;
+	bool ran_without_plan;
+	uint64_t gauges;
+
 	bool notes_exit;         /* in some mapping */
 	const bool *is_original; /* once frozen: false in a child */
 

@@ -9,6 +9,7 @@
 #include "proto/fixed-limits.h"
 #include "proto/message.h"
 #include "proto/rundir.h"
+#include "sessiond/model/gauge.h"
 #include "sessiond/model/plan.h"
 #include "sessiond/model/rotation.h"
 #include "sessiond/plans/planner.h"
@@ -37,6 +38,7 @@ struct answer {
 	Attach__Reply reply;
 	struct frame_fds fds;
 	struct group *groups[FRAME_MAX_FDS]; /* of the reply's segments */
+	bool shares_gauges; /* it has no gauge group where its plan calls for one */
 	struct arena arena;
 };
 
@@ -82,6 +84,12 @@ static int list_segments(struct attach_server *server, const Attach__Request *re
 
 		if (err)
 			return err;
+		if (i >= plan->ordinary_count)
+			group = gauge_group_get(group, process, !request->shares_gauges, &created);
+
+		bool is_repeated = i >= plan->ordinary_count && !group->host_id;
+
+		answer->shares_gauges |= is_repeated;
 		answer->groups[i] = group;
 		if (created)
 			held_fds_offer_segment(server->journal->held, group);
@@ -90,8 +98,9 @@ static int list_segments(struct attach_server *server, const Attach__Request *re
 		segments[i].max_key_count = plan->channels[i]->keys.limit;
 		segments[i].has_two_areas = group->has_two_areas;
 		segments[i].is_large = group_format(group) == SEGMENT_TWO_LARGE_AREAS;
+		segments[i].notes_exit = group->host_id != 0;
 		answer->reply.segments[answer->reply.n_segments++] = &segments[i];
-		if (!has_mapped(request, group->source.id))
+		if (!is_repeated && !has_mapped(request, group->source.id))
 			answer->fds.fds[answer->fds.count++] = group->segment_fd;
 	}
 	return 0;
@@ -135,6 +144,7 @@ static int fill_answer(struct answer *answer, struct peer *peer, const Attach__R
 	answer->reply.generation = generation_file_current(server->generations, program->uid);
 	answer->reply.generation_page = generation_page_of(program->uid);
 	answer->reply.features = ATTACH_FEATURES;
+	answer->reply.gauges = gauges_digest(&program->plan);
 	answer->reply.cpu_count = program->registry->cpu_count;
 	answer->reply.plan = (ProtobufCBinaryData){ program->plan.size, program->plan.bytes };
 	answer->fds.fds[answer->fds.count++] = server->generations->read_only_fd;
@@ -255,12 +265,27 @@ static void make_room(const Attach__Request *request, const struct answer *answe
 	}
 }
 
+/* By the sites that it had so far, since those of a module that it has just loaded missed nothing.
+ */
+static void note_missed_gauges(const struct application *application,
+			       const Attach__Request *request)
+{
+	struct process *process =
+		process_find(application->program->registry, application->peer.pid, request->token);
+
+	if (process && process->token == request->token && !planner_refresh(process->program))
+		gauges_note_changes(process);
+}
+
 static int admit(struct application *application, const Attach__Request *request,
 		 struct answer *answer)
 {
 	struct attach_server *server = server_of(&application->peer);
 	struct program *program = application->program;
 	struct process *process;
+
+	note_missed_gauges(application, request);
+
 	int err = program->is_over_quota ? -EDQUOT
 					 : reaper_watch_peer(server->reaper, &application->peer,
 							     request->token, program, &process);
@@ -271,6 +296,11 @@ static int admit(struct application *application, const Attach__Request *request
 	err = planner_refresh(program);
 	if (!err)
 		err = fill_answer(answer, &application->peer, request, process);
+	if (!err)
+		err = gauges_note_attach(
+			process,
+			(struct gauge_history){ request->gauges, request->ran_without_plan },
+			!answer->shares_gauges);
 	if (!err)
 		make_room(request, answer);
 	return err ? err : journal_answer(server->journal, process, answer);

@@ -11,6 +11,7 @@
 #include "sessiond/kernel-sources/event-check.h"
 #include "sessiond/messages/tracer.h"
 #include "sessiond/model/counter.h"
+#include "sessiond/model/gauge.h"
 #include "sessiond/model/idle.h"
 
 /* Has the consumer open a session's unopened counters, one at a time. */
@@ -230,6 +231,7 @@ static int prepare(struct trace_job *trace, struct channel *channel, struct trac
 	struct tracer *tracer = tracer_find(channel);
 	int err = tracer_plan_make(plan, channel);
 
+	gauges_plan_kernel(&plan->plan, channel);
 	if (err || (!tracer && !plan->triggers.count))
 		return err;
 

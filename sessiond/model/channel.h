@@ -75,6 +75,8 @@ struct channel {
 	bool had_negative_amounts;   /* among those */
 	uint64_t unsent_resets;      /* each would be a gap if the daemon died now */
 
+	bool has_lost_values; /* when this daemon started */
+
 	/* Lets a reader tell a clear from a value that fell. */
 	uint64_t clear_count;
 

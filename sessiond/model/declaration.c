@@ -1,6 +1,7 @@
 #include "sessiond/model/declaration.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "base/scoped.h"
 #include "rules/field.h"
@@ -83,6 +84,54 @@ static void start_afresh(struct channel *channel, struct channel_metric *metric,
 		channel_read_within(channel, 0);
 }
 
+static bool feeds(const struct action *action, const struct channel *channel)
+{
+	return action->type == ACTION_INCREMENT && channel_is_target(channel, &action->target);
+}
+
+/* A key with a placeholder may spell any name that begins as it does. */
+static bool may_declare(const struct action *action, const struct metric *metric)
+{
+	const char *template = action->key_template;
+	struct key_template_error error;
+	char text[LIMIT_KEY_LENGTH + 1];
+	struct declaration declaration;
+
+	if (!key_template_check(template, false, &error) ||
+	    !key_template_expand(template, "", text))
+		return !strncmp(template, metric->name, strcspn(template, "{}"));
+	declaration_init(&declaration, action, text);
+	return !metric_compare(&declaration.metric, metric);
+}
+
+/* Whether any current action makes it one, although that may have yet to be planned. */
+static bool is_still_gauge(const struct channel *channel, struct channel_metric *metric)
+{
+	const struct trigger *trigger;
+
+	if (metric->gauge.declared_in == current_version(channel))
+		return true;
+	cds_list_for_each_entry (trigger, &channel->session->registry->triggers, link) {
+		if (trigger->owner.realm != channel->session->owner.realm)
+			continue;
+		for_each_action (action, trigger) {
+			if (action->is_gauge && feeds(action, channel) &&
+			    may_declare(action, &metric->metric)) {
+				metric->gauge.declared_in = current_version(channel);
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
+/* Whether it has values that a counter cannot go on from. Those of 0.1.0's signed sums can. */
+static bool has_gauge_values(const struct channel_metric *metric)
+{
+	return metric->is_declared ? metric->metric.kind == METRIC_GAUGE
+				   : metric->plain && metric->plain->keys->shared.number < 0;
+}
+
 static int declare(struct channel *channel, struct channel_metric *metric,
 		   const struct metric *declared, struct declarer by)
 {
@@ -102,14 +151,22 @@ static int declare(struct channel *channel, struct channel_metric *metric,
 	} else if (!differs && metric->declared_in == current_version(channel)) {
 		merged = leads ? merge(declared, own) : merge(own, declared);
 	}
-	if (!differs && (own->kind == METRIC_GAUGE || declared->kind == METRIC_GAUGE))
+	if (!differs && declared->kind == METRIC_GAUGE) {
 		merged.kind = METRIC_GAUGE;
+	} else if (!differs && declared->kind == METRIC_COUNTER) {
+		merged.kind = own->kind == METRIC_GAUGE && is_still_gauge(channel, metric)
+				      ? METRIC_GAUGE
+				      : METRIC_COUNTER;
+		differs = merged.kind == METRIC_COUNTER && has_gauge_values(metric);
+	}
 	if (!metric_table_can_set(table, metric, &merged))
 		return 0;
 	if (metric_table_set(table, metric, &merged))
 		return -ENOMEM;
-	if (differs)
+	if (differs) {
+		metric->gauge = (struct gauge_state){ 0 };
 		start_afresh(channel, metric, had_sums);
+	}
 	if (differs || !metric->is_declared ||
 	    (leads && (metric->declarer.trigger_id != by.trigger_id ||
 		       metric->declarer.action != by.action)))
@@ -169,11 +226,6 @@ int declare_schema(struct channel *channel, struct schema schema)
 		return 0;
 	channel_touch(channel);
 	return metric_table_add_schema(table, schema);
-}
-
-static bool feeds(const struct action *action, const struct channel *channel)
-{
-	return action->type == ACTION_INCREMENT && channel_is_target(channel, &action->target);
 }
 
 /* Oldest first. This also ranks them. */

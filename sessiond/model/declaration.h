@@ -26,7 +26,7 @@ void declaration_init(struct declaration *declaration, const struct action *acti
 /*
  * Takes what an action says about @metric, unless an older one says otherwise, or the owner's
  * limits have no room. Under one version of the rules, the oldest unit and description stand, and
- * likewise for its limits. A gauge stays one. 0 or -ENOMEM.
+ * likewise for its limits. A sum is a gauge while any action makes it one. 0 or -ENOMEM.
  */
 int declare_metric(struct channel *channel, struct channel_metric *metric,
 		   const struct metric *declared, const struct trigger *trigger,

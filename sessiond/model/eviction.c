@@ -240,14 +240,16 @@ static void expire_cell(struct key *key, const struct cell *cell, unsigned int b
 		expired_add(&owner->expired, key->part.type, cell, bits);
 }
 
-/* A fixed slot counts only sums, so it has nothing old once its metric is a sum again. */
+/* A fixed slot counts only sums, so it has nothing old if its metric was none and is one again. */
 static struct column_keys keys_at(const struct source *source, uint32_t slot)
 {
 	const struct keys *keys = &source->channel->keys;
 	struct key *key = keys_find_slot(keys, slot);
 
+	if (key && !key_kind(key)->detail && !key->series->owner->had_sums)
+		return (struct column_keys){ 0 };
 	if (key)
-		return (struct column_keys){ key_kind(key)->detail ? key : NULL, NULL };
+		return (struct column_keys){ key, NULL };
 	return column_keys(keys, slot_map_column(&source->slot_map, keys, slot));
 }
 

@@ -93,13 +93,13 @@ static int create_segment(struct group *group)
 
 /* It has no segment yet. */
 static int add_to_channel(struct channel *channel, struct process *process, struct account *account,
-			  struct group **out)
+			  uint64_t host_id, struct group **out)
 {
 	AUTO(group) group = malloc(sizeof(*group));
 
 	if (!group)
 		return -ENOMEM;
-	*group = (struct group){ .segment_fd = -1 };
+	*group = (struct group){ .segment_fd = -1, .host_id = host_id };
 	CDS_INIT_LIST_HEAD(&group->process_link);
 	int err = channel_add_source(channel, &group->source, SOURCE_SEGMENT, free_source);
 
@@ -107,7 +107,7 @@ static int add_to_channel(struct channel *channel, struct process *process, stru
 		err = charge(group, account);
 	if (err)
 		return err;
-	if (channel->config.per_pid && process) {
+	if ((channel->config.per_pid || host_id) && process) {
 		group->process_id = process->id;
 		memcpy(group->owner_name, process->name, sizeof(group->owner_name));
 		cds_list_add(&group->process_link, &process->groups);
@@ -117,10 +117,10 @@ static int add_to_channel(struct channel *channel, struct process *process, stru
 }
 
 static int create(struct channel *channel, struct process *process, unsigned int bits,
-		  struct group **out)
+		  uint64_t host_id, struct group **out)
 {
 	AUTO(group) group = NULL;
-	int err = add_to_channel(channel, process, process->program->account, &group);
+	int err = add_to_channel(channel, process, process->program->account, host_id, &group);
 
 	if (err)
 		return err;
@@ -133,21 +133,26 @@ static int create(struct channel *channel, struct process *process, unsigned int
 	return err;
 }
 
+int group_create_beside(const struct group *host, struct process *process, struct group **out)
+{
+	return create(host->source.channel, process, host->bits, host->source.id, out);
+}
+
 int group_restore(struct channel *channel, struct process *process, uint32_t owner_id,
-		  unsigned int bits, struct group **out)
+		  unsigned int bits, uint64_t host_id, struct group **out)
 {
 	struct account *account = process ? process->program->account : channel->receipt.account;
 
 	if (!channel->config.per_pid)
 		account = account_of_uid(&channel->session->registry->quotas, owner_id);
 
-	int err = add_to_channel(channel, process, account, out);
+	int err = add_to_channel(channel, process, account, host_id, out);
 
 	if (err)
 		return err;
 	(*out)->owner_id = owner_id;
 	(*out)->bits = bits;
-	(*out)->source.ended = channel->config.per_pid && !process;
+	(*out)->source.ended = (channel->config.per_pid || host_id) && !process;
 	if ((*out)->source.ended)
 		cds_list_move(&(*out)->source.link, &channel->sources);
 	return 0;
@@ -161,7 +166,7 @@ static struct group *find(struct channel *channel, struct process *process, unsi
 
 	if (channel->config.per_pid) {
 		cds_list_for_each_entry (group, &process->groups, process_link)
-			if (group->source.channel == channel &&
+			if (group->source.channel == channel && !group->host_id &&
 			    group->has_two_areas == has_two_areas)
 				return group;
 		return NULL;
@@ -169,7 +174,7 @@ static struct group *find(struct channel *channel, struct process *process, unsi
 	cds_list_for_each_entry (source, &channel->sources, link) {
 		group = group_of(source);
 		if (group->owner_id == process->program->uid && group->bits == bits &&
-		    group->has_two_areas == has_two_areas)
+		    !group->host_id && group->has_two_areas == has_two_areas)
 			return group;
 	}
 	return NULL;
@@ -182,7 +187,7 @@ int group_get(struct channel *channel, struct process *process, struct group **g
 	*group = find(channel, process, bits);
 	*created = !*group;
 
-	int err = *group ? 0 : create(channel, process, bits, group);
+	int err = *group ? 0 : create(channel, process, bits, 0, group);
 
 	idle_watch(channel);
 	return err;

@@ -37,7 +37,11 @@ struct group {
 	unsigned int bits;
 	bool has_two_areas; /* its segment has layout 2 */
 
-	uint64_t process_id; /* in a per-PID channel */
+	/* Of a gauge group (gauge.h), which keeps its balance once its process counts elsewhere. */
+	uint64_t host_id;
+	bool keeps_balance;
+
+	uint64_t process_id; /* in a per-PID channel, and of a gauge group */
 	bool is_published;   /* an application may have it */
 	size_t published_slots;
 
@@ -62,9 +66,12 @@ bool group_layout(const struct group *group, struct segment_layout *layout);
 int group_get(struct channel *channel, struct process *process, struct group **group,
 	      bool *created);
 
+/* A gauge group. */
+int group_create_beside(const struct group *host, struct process *process, struct group **out);
+
 /* For the journal: one without a segment so far. A per-PID one without a @process has ended. */
 int group_restore(struct channel *channel, struct process *process, uint32_t owner_id,
-		  unsigned int bits, struct group **out);
+		  unsigned int bits, uint64_t host_id, struct group **out);
 
 /* Measures the @count groups that were measured longest ago, so the work does not grow with them.
  */

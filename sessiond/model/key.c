@@ -408,6 +408,8 @@ void key_note_fall(struct key *key)
 {
 	struct metric *metric = &key->series->owner->metric;
 
+	if (key_is_declared_counter(key))
+		return;
 	key->has_fallen = true;
 	if (metric->kind == METRIC_COUNTER && !metric->label_count)
 		metric->kind = METRIC_GAUGE;

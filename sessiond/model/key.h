@@ -168,7 +168,12 @@ static inline bool key_outlives_clear(const struct key *key)
 	return key_kind(key)->outlives_clear && key->series->owner->is_declared;
 }
 
-/* A counter that has no other series becomes a gauge. */
+static inline bool key_is_declared_counter(const struct key *key)
+{
+	return key_metric(key)->kind == METRIC_COUNTER && key->series->owner->is_declared;
+}
+
+/* A counter that no action has declared, and that has no other series, becomes a gauge. */
 void key_note_fall(struct key *key);
 
 void key_set_note(struct key *key, const char *note);

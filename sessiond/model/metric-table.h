@@ -12,6 +12,7 @@
 #include "proto/fixed-limits.h"
 #include "rules/metric.h"
 #include "sessiond/model/cells.h"
+#include "sessiond/model/gauge-state.h"
 #include "sessiond/model/quota.h"
 
 /* Beyond the channel's maximum of keys. Applications choose their events, and so some metrics. */
@@ -43,6 +44,7 @@ struct channel_metric {
 	struct series *overflow; /* once that has counted */
 	struct series *plain;    /* its one series, if it has no labels */
 	struct expired expired;
+	struct gauge_state gauge;
 
 	/* False if it is known only from a key or a record, so that its bounds are not. */
 	bool is_declared;

@@ -108,6 +108,7 @@ void process_free(struct process *process)
 	process->program->process_count--;
 	program_put(process->program);
 	auto_close(&process->pidfd);
+	free(process->gauges.list.items);
 	free(process);
 }
 

@@ -21,7 +21,8 @@ struct process {
 	struct cds_list_head link;
 	struct program *program;
 	char name[CONTEXT_PROCNAME_SIZE + 1];
-	struct cds_list_head groups; /* its per-PID ones */
+	struct cds_list_head groups; /* its per-PID ones, and its gauge groups */
+	struct gauge_feeds gauges;
 	struct receipt receipt;
 	struct receipt descriptor_receipt;
 	struct receipt journal_receipt;

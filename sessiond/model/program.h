@@ -14,6 +14,7 @@
 #include "proto/feature-bits.h"
 #include "rules/field.h"
 #include "rules/match.h"
+#include "sessiond/model/gauge-state.h"
 #include "sessiond/model/quota.h"
 #include "sessiond/model/site-index.h"
 
@@ -35,6 +36,10 @@ struct program_plan {
 	/* In the order in which it numbers the segments. They last until the rules change. */
 	struct channel **channels;
 	size_t channel_count;
+	size_t ordinary_count; /* the others come again, for gauge groups */
+
+	struct gauge_feed *gauges; /* ascending */
+	size_t gauge_count;
 	struct arena arena;
 };
 

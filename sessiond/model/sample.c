@@ -8,6 +8,7 @@
 #include "base/scoped.h"
 #include "proto/cells.h"
 #include "sessiond/model/counter.h"
+#include "sessiond/model/gauge.h"
 #include "sessiond/model/group.h"
 #include "sessiond/model/idle.h"
 #include "sessiond/model/key-times.h"
@@ -62,10 +63,12 @@ int sample_add_cell(struct channel *channel, uint32_t column, const struct cell 
 	return add_field_cell(&(struct sink){ channel, values, NULL }, column, cell);
 }
 
-static bool outlives_its_end(const struct source *source)
+static bool outlives_its_end(struct source *source)
 {
-	return source->type != SOURCE_SEGMENT || source->channel->config.sums_dead_groups ||
-	       source->is_cut_short;
+	const struct channel_config *config = &source->channel->config;
+
+	return source->type != SOURCE_SEGMENT || config->sums_dead_groups || source->is_cut_short ||
+	       (group_of(source)->host_id && !config->per_pid);
 }
 
 bool reading_feeds_keys(const struct reading *reading, const struct channel *channel)
@@ -184,17 +187,27 @@ static int fold(const struct reading *reading)
 	AUTO_CELLS values = { 0 };
 	bool keeps = outlives_its_end(source);
 	int err = add_reading(&(struct sink){ channel, keeps ? &values : NULL, drops }, reading);
+	cells_t *heir = is_kernel ? &channel->ended_counters : NULL;
 
 	cells_normalize(&values);
+	if (!is_kernel && group_of(source)->host_id) {
+		struct group *host = gauge_group_host(group_of(source));
+
+		gauge_group_settle(reading, &values);
+		if (host && !host->source.ended && values.count) {
+			heir = &host->source.carried;
+			channel_touch_source(&host->source);
+		}
+	}
 	if (!err)
-		err = is_kernel ? cells_append_all(&channel->ended_counters, &values)
-				: reserve_shared_details(channel, &values);
+		err = heir ? cells_append_all(heir, &values)
+			   : reserve_shared_details(channel, &values);
 	if (err)
 		return err;
 	for (size_t i = 0; i < DROP_REASON_COUNT; i++)
 		channel->drops[i] += drops[i];
-	if (is_kernel)
-		cells_normalize(&channel->ended_counters);
+	if (heir)
+		cells_normalize(heir);
 	else
 		add_to_shared_group(channel, &values, group_of(source)->bits);
 	cells_clear(&source->carried);
@@ -309,6 +322,7 @@ int sample_take(struct sample *sample, struct channel *channel, const struct rea
 	int err = 0;
 
 	*sample = (struct sample){ .channel = channel };
+	gauges_review(channel);
 	memcpy(sample->drops, channel->drops, sizeof(sample->drops));
 	if (kernel) {
 		struct group_sample *global =
@@ -497,6 +511,7 @@ void sample_reset(struct sample *sample, struct reading *readings, size_t count)
 			cells_clear(&readings[i].source->carried);
 		}
 	}
+	gauges_clear(sample);
 	array_for_each (group, &sample->groups) {
 		cells_keep(&group->values, outlives_clear, channel);
 		if (!group->values.count)

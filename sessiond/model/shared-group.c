@@ -40,8 +40,7 @@ int shared_group_add(struct channel *channel, const char *text, int64_t amount,
 		channel->keys.drop_reason = DROP_WRONG_FIELD_TYPE;
 		return -ENOSPC;
 	}
-	if (amount < 0 && key->series->owner->is_declared && !key->has_fallen &&
-	    key_metric(key)->kind == METRIC_COUNTER) {
+	if (amount < 0 && key_is_declared_counter(key)) {
 		channel->keys.drop_reason = DROP_NEGATIVE_AMOUNT;
 		return -ENOSPC;
 	}

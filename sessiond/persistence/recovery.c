@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/scoped.h"
 #include "sessiond/consumer/fd-store.h"
+#include "sessiond/model/gauge.h"
 #include "sessiond/model/trigger.h"
 
 void recovery_init(struct recovery *recovery, struct journal *journal)
@@ -197,9 +198,10 @@ static void mark_all_channels(struct recovery *recovery)
 	struct channel *channel;
 
 	cds_list_for_each_entry (session, &recovery->registry->sessions, link)
-		cds_list_for_each_entry (channel, &session->channels, link)
-			if (!channel->drops[DROP_DAEMON_GAP])
-				channel->drops[DROP_DAEMON_GAP] = 1;
+		cds_list_for_each_entry (channel, &session->channels, link) {
+			channel->drops[DROP_DAEMON_GAP] = channel->drops[DROP_DAEMON_GAP] ?: 1;
+			gauges_note_loss(channel);
+		}
 }
 
 /* With entries missing, a slot or a baseline could be wrong, so no source is of any use. */

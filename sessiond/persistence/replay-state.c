@@ -36,6 +36,8 @@ static int take_metric(struct replay *replay, struct metric_table *table,
 	metric->is_declared = from->is_declared;
 	metric->declarer = (struct declarer){ from->trigger_id, .action = from->action_index };
 	details.expire_after = from->expire_after;
+	metric->gauge.has_missed = from->has_missed;
+	metric->gauge.stopped_trigger = from->stopped_trigger;
 	metric->starts_afresh = from->starts_afresh;
 	metric->had_sums = from->had_sums;
 	metric->expired = (struct expired){ 0 };

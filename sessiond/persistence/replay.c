@@ -7,6 +7,7 @@
 #include "proto/message.h"
 #include "sessiond/messages/session.h"
 #include "sessiond/messages/trigger.h"
+#include "sessiond/model/gauge.h"
 #include "sessiond/model/group.h"
 #include "sessiond/model/process.h"
 #include "sessiond/model/sample.h"
@@ -249,6 +250,7 @@ static void note_gap(struct replay *replay, struct channel *channel)
 		return;
 	channel->mark = replay->gap_mark;
 	channel->drops[DROP_DAEMON_GAP]++;
+	gauges_note_loss(channel);
 	replay->gaps++;
 }
 
@@ -286,6 +288,15 @@ static int restore_process(struct replay *replay, const Journal__Process *saved)
 	process->pidfd = take_fd(&bundle->fds[0]);
 	process->has_one_user = saved->has_one_user;
 	process_set_name(process, saved->name.data, saved->name.len);
+	process->gauges.is_known = saved->knows_gauges;
+	for (size_t i = 0; i < saved->n_gauges; i++) {
+		const Journal__GaugeFeed *feed = saved->gauges[i];
+
+		if (!array_append(&process->gauges.list,
+				  (struct gauge_feed){ feed->gauge, feed->sites, feed->is_apart,
+						       feed->is_late }))
+			return -ENOMEM;
+	}
 	return 0;
 }
 
@@ -323,12 +334,13 @@ static int restore_group(struct replay *replay, const Journal__Group *saved)
 		return err;
 	registry_reuse_id(registry, saved->id);
 	err = group_restore(channel, find_process(replay, saved->process_id), saved->owner_id,
-			    saved->bits, &group);
+			    saved->bits, saved->host_id, &group);
 	registry_end_reuse(registry, last_id);
 	if (err)
 		return err;
 	group->segment_fd = take_fd(&bundle->fds[0]);
 	group->has_two_areas = saved->has_two_areas;
+	group->keeps_balance = saved->keeps_balance;
 	group->is_published = true;
 	group->source.first_epoch = saved->first_epoch;
 	group->published_slots = channel->keys.fixed.count;

@@ -71,6 +71,18 @@ static int save_process(const struct saving *saving, const struct process *proce
 	to->token = process->token;
 	to->has_one_user = process->has_one_user;
 	to->name = wire_bytes(process->name);
+	to->knows_gauges = process->gauges.is_known;
+	array_for_each (feed, &process->gauges.list) {
+		Journal__GaugeFeed *wire =
+			entry_add(saving->arena, to, gauges, &journal__gauge_feed__descriptor);
+
+		if (!wire)
+			return -ENOMEM;
+		wire->gauge = feed->gauge;
+		wire->sites = feed->sites;
+		wire->is_apart = feed->is_apart;
+		wire->is_late = feed->is_late;
+	}
 	return 0;
 }
 
@@ -92,6 +104,8 @@ static int save_group(const struct saving *saving, struct source *source)
 	to->process_id = group->process_id;
 	to->owner_id = group->owner_id;
 	to->bits = group->bits;
+	to->host_id = group->host_id;
+	to->keeps_balance = group->keeps_balance;
 	to->first_epoch = source->first_epoch;
 	to->has_two_areas = group->has_two_areas;
 	source->has_changed = false;
@@ -111,6 +125,8 @@ static int save_metric(struct arena *arena, const struct channel_metric *metric,
 	to->trigger_id = metric->declarer.trigger_id;
 	to->action_index = metric->declarer.action;
 	to->expire_after = metric->metric.expire_after;
+	to->has_missed = metric->gauge.has_missed;
+	to->stopped_trigger = metric->gauge.stopped_trigger;
 	to->starts_afresh = metric->starts_afresh;
 	to->had_sums = metric->starts_afresh && metric->had_sums;
 	to->metric = wire_new(arena, &rpc__metric__descriptor);

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "sessiond/messages/plan.h"
+#include "sessiond/model/gauge.h"
 
 /* Of one ordinary user's programs, ahead of their attaching. */
 #define PLANNING_PER_ROUND_NS 50000000
@@ -38,6 +39,8 @@ static int remake(struct program *program)
 	int err = plan_make(&plan, program);
 	bool is_too_much_work = err == -EDQUOT;
 
+	if (!err)
+		err = gauges_plan(&plan, &program->plan, program_has_two_areas(program));
 	if (!err)
 		err = wire_plan(&program->plan, &plan);
 	if (!err)

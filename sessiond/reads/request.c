@@ -130,7 +130,7 @@ static bool has_levels(const struct channel *channel)
 	return false;
 }
 
-static bool needs(const struct read_order *order, const struct source *source)
+static bool needs(const struct read_order *order, struct source *source)
 {
 	const struct channel *channel = source->channel;
 
@@ -139,6 +139,7 @@ static bool needs(const struct read_order *order, const struct source *source)
 	if (!read_order_covers(order, channel))
 		return false;
 	return !order->group_id || order->group_id == source->id ||
+	       (source->type == SOURCE_SEGMENT && order->group_id == group_of(source)->host_id) ||
 	       (order->group_id == channel->own_group_id &&
 		(source->type != SOURCE_SEGMENT || has_levels(channel)));
 }

@@ -6,17 +6,26 @@
 #include "base/scoped.h"
 #include "proto/message.h"
 #include "sessiond/messages/session.h"
+#include "sessiond/model/gauge.h"
 #include "sessiond/model/group.h"
 #include "sessiond/model/key-times.h"
 #include "sessiond/model/registry.h"
 #include "sessiond/model/totals.h"
 
-static int fill_quality(Rpc__Key *wire, struct arena *arena, const struct key *key)
+static int fill_quality(Rpc__Key *wire, struct arena *arena, const struct channel *channel,
+			const struct key *key)
 {
 	wire->time_enabled = key->times.enabled;
 	wire->time_running = key->times.running;
-	if (!key->note && !key_is_multiplexed(key))
+	if (!key->note && !key_is_multiplexed(key)) {
+		const char *note = gauge_note(channel, key);
+
+		if (note) {
+			wire->quality = RPC__KEY_QUALITY__KEY_QUALITY_PARTIAL;
+			wire->note = wire_string(note);
+		}
 		return 0;
+	}
 	wire->quality = key_has_run(key) ? RPC__KEY_QUALITY__KEY_QUALITY_PARTIAL
 					 : RPC__KEY_QUALITY__KEY_QUALITY_NOT_COUNTED;
 	wire->note = key->note;
@@ -101,8 +110,10 @@ static int fill_key_ids(Rpc__ChannelValues *wire, struct arena *arena, const str
 	return 0;
 }
 
-static int fill_keys(Rpc__ChannelValues *wire, struct arena *arena, const struct keys *keys)
+static int fill_keys(Rpc__ChannelValues *wire, struct arena *arena, const struct channel *channel)
 {
+	const struct keys *keys = &channel->keys;
+
 	wire->keys = wire_new_list(arena, &rpc__key__descriptor, keys->all.count);
 	if (!wire->keys)
 		return -ENOMEM;
@@ -117,11 +128,12 @@ static int fill_keys(Rpc__ChannelValues *wire, struct arena *arena, const struct
 		to->has_real_bounds = key->part.has_real_bounds;
 		to->above = key->part.above;
 		to->up_to = key->part.up_to;
-		to->can_fall = key->has_fallen || metric_kinds[key_metric(key)->kind].can_fall;
+		to->can_fall = key_kind(key)->can_fall ||
+			       (key->has_fallen && !key_is_declared_counter(key));
 		to->text = wire_bytes(key->text);
 		to->name_length = strlen(key_metric(key)->name);
 		to->series_length = key->series_length;
-		if (fill_quality(to, arena, key))
+		if (fill_quality(to, arena, channel, key))
 			return -ENOMEM;
 	}
 	return fill_series(wire, arena, keys);
@@ -280,6 +292,64 @@ static int fill_total_group(Rpc__Group *wire, struct arena *arena, const struct 
 	return fill_details(wire, arena, &details);
 }
 
+static int compare_hosts(const void *left, const void *right)
+{
+	const struct group_sample *a = left;
+	const struct group_sample *b = right;
+
+	return COMPARE(a->group->host_id, b->group->host_id);
+}
+
+/* The sorted @guests are gauge groups, whose values are shown as their hosts'. */
+static int fill_host(Rpc__Group *wire, struct arena *arena, const struct sample *whole,
+		     const struct group_sample *sample, const struct group_sample *guests,
+		     size_t count, bool omit_values)
+{
+	struct group like = { .host_id = id_of(whole->channel, sample) };
+	const struct group_sample *guest = bsearch(&(struct group_sample){ .group = &like }, guests,
+						   count, sizeof(*guests), compare_hosts);
+	AUTO_CELLS values = { 0 };
+
+	if (!guest || omit_values)
+		return fill_group(wire, arena, whole, sample, omit_values);
+	while (guest > guests && guest[-1].group->host_id == like.host_id)
+		guest--;
+	for (; guest < guests + count && guest->group->host_id == like.host_id; guest++)
+		if (cells_append_all(&values, &guest->values))
+			return -ENOMEM;
+	if (cells_append_all(&values, &sample->values))
+		return -ENOMEM;
+	cells_normalize(&values);
+	return fill_group(wire, arena, whole,
+			  &(struct group_sample){ sample->group, sample->bits, values }, false);
+}
+
+static bool is_guest(const struct group_sample *sample)
+{
+	return sample->group && gauge_group_host(sample->group);
+}
+
+static int fill_groups(Rpc__ChannelValues *wire, struct arena *arena, const struct sample *sample,
+		       const struct snapshot_options *options)
+{
+	AUTO_FREE struct group_sample *guests = calloc(sample->groups.count + 1, sizeof(*guests));
+	uint64_t only = options->group_id;
+	size_t count = 0;
+
+	if (!guests)
+		return -ENOMEM;
+	array_for_each (group, &sample->groups)
+		if (is_guest(group))
+			guests[count++] = *group;
+	array_sort_items(guests, count, sizeof(*guests), compare_hosts);
+	array_for_each (group, &sample->groups)
+		if ((!only || only == id_of(sample->channel, group)) && !is_guest(group) &&
+		    fill_host(wire->groups[wire->n_groups++], arena, sample, group, guests, count,
+			      options->omit_values))
+			return -ENOMEM;
+	return 0;
+}
+
 static int fill_channel(Rpc__ChannelValues *wire, struct arena *arena, const struct sample *sample,
 			const struct snapshot_options *options)
 {
@@ -290,17 +360,14 @@ static int fill_channel(Rpc__ChannelValues *wire, struct arena *arena, const str
 	wire->clear_count = channel->clear_count;
 	wire->key_count = channel->keys.all.count;
 	wire->groups = wire_new_list(arena, &rpc__group__descriptor, sample->groups.count + 1);
-	if (!wire->groups || (!options->omit_keys && fill_keys(wire, arena, &channel->keys)) ||
+	if (!wire->groups || (!options->omit_keys && fill_keys(wire, arena, channel)) ||
 	    fill_key_ids(wire, arena, &channel->keys) ||
 	    (!only && fill_drops(wire, arena, sample->drops)))
 		return -ENOMEM;
 	if (options->totals)
 		return fill_total_group(wire->groups[wire->n_groups++], arena, sample);
-	array_for_each (group, &sample->groups)
-		if ((!only || only == id_of(channel, group)) &&
-		    fill_group(wire->groups[wire->n_groups++], arena, sample, group,
-			       options->omit_values))
-			return -ENOMEM;
+	if (fill_groups(wire, arena, sample, options))
+		return -ENOMEM;
 	if (channel->config.type == CHANNEL_USER && (!only || only == channel->own_group_id))
 		return fill_shared_group(wire->groups[wire->n_groups++], arena, sample,
 					 options->omit_values);

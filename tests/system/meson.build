@@ -18,6 +18,7 @@ system_tests = [
   'feature_bits',
   'fields',
   'formats',
+  'gauges',
   'groups',
   'guest',
   'install',

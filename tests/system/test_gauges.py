@@ -1,0 +1,426 @@
+"""A gauge is right or says that it is not, a counter never falls, and levels hold end to end."""
+
+import json
+import re
+import subprocess
+
+import harness
+import release
+import restarts
+import tracing
+import wire
+
+BEGIN = ("ping", 1)
+END = ("item", 1)
+
+
+class Gauges(restarts.RestartTest):
+    def keys(self):
+        [channel] = json.loads(self.ctl("export-maps", "--format=json"))["channels"]
+        return {key["key"]: key for key in channel["keys"]}
+
+    def state(self, name="g"):
+        key = self.keys()[name]
+        return key["value"], key["quality"]
+
+    def kind(self, name="g"):
+        [channel] = json.loads(self.ctl("export-maps", "--format=json"))["channels"]
+        [kind] = [metric["kind"] for metric in channel["metrics"] if metric["name"] == name]
+        return kind
+
+    def add_gauge(self):
+        self.count("g", "app:ping", name="up")
+        self.count("g", "app:item", "--amount=-1", name="down")
+
+    def restart_gently(self):
+        self.stop_daemon()
+        self.start_daemon()
+
+    def survives_restarts(self, probe, expected):
+        self.assertEqual(probe(), expected)
+        for restart in self.restart, self.kill_consumer:
+            restart()
+            self.assertEqual(probe(), expected)
+
+
+class Deaths(Gauges):
+    ownership = []
+    group_type = "user-per-user"
+
+    def setUp(self):
+        super().setUp()
+        self.session(*self.ownership)
+        self.add_gauge()
+
+    def wait_for_the_dead(self):
+        """Until no segment is left but a UID's."""
+        self.eventually(lambda: sum("tally-segment" in target for target in
+                                    harness.held_open(self.daemon.pid).values()),
+                        0 if self.ownership else 1)
+
+    def test_work_dies_with_its_worker_and_counters_stay(self):
+        self.count("begun", "app:ping")
+        workers = [self.launch("ping", count, *END) for count in (3, 11)]
+        self.assertEqual(self.totals(), {"g": 12, "begun": 14})
+        workers[1].kill()
+        self.eventually(self.totals, {"g": 2, "begun": 14})
+        workers[0].do("item", 2)
+        self.assertEqual(self.state(), (0, "exact"))
+
+    def test_an_exec_ends_the_work(self):
+        worker = self.launch("ping", 5)
+        worker.do("exec")
+        worker.do(*BEGIN)
+        self.eventually(self.state, (1, "exact"))
+
+    def test_an_orderly_exit_and_a_debt_stay(self):
+        self.emit("ping", 7)
+        self.launch("item", 2).kill()
+        self.wait_for_the_dead()
+        self.survives_restarts(self.state, (5, "exact"))
+
+    def test_each_series_has_its_own_balance(self):
+        self.count("by", "app:sample", "--amount=s", "--gauge", "--by=u")
+        self.count("real", "app:sample", "--amount=d", "--gauge")
+        worker = self.launch("sample", 1, 4, 1, 0.25, "", "sample", 1, -3, 2, 0.125, "")
+        self.assertEqual(self.totals(), {"g": 0, 'by{u="1"}': 4, 'by{u="2"}': -3, "real": 0})
+        self.assertIn("0.375", self.ctl("show-maps"))
+        worker.kill()
+        self.eventually(self.totals, {"g": 0, 'by{u="1"}': 0, 'by{u="2"}': -3, "real": 0})
+        self.assertNotIn("0.375", self.ctl("show-maps"))
+
+    def test_a_program_that_only_raises_hands_its_work_on(self):
+        self.count("queued", "app:sample")
+        self.count("queued", "other:taken", "--amount=-1")
+        self.launch("value", 0, "value", 0).kill()
+        self.wait_for_the_dead()
+        self.assertEqual((self.state("queued"), self.kind("queued")), ((2, "exact"), "gauge"))
+
+    def test_it_is_shown_in_its_owners_group(self):
+        self.launch("ping", 3)
+        peer = wire.Peer(self)
+        [channel] = peer.must(read={"session": "s"})["snapshot"]["channels"]
+        own, _shared = channel["groups"]
+        self.assertEqual(self.by_group()[self.group_type, "g"], 3)
+        alone = peer.must(read={"session": "s", "channel_id": channel["channel_id"],
+                                "group_id": own["id"]})
+        self.assertEqual(alone["snapshot"]["channels"][0]["groups"], [own])
+
+    def test_a_balance_outlives_clears_and_restarts_but_not_its_worker(self):
+        kept, killed = self.launch("ping", 2), self.launch("ping", 30)
+        self.ctl("clear")
+        self.survives_restarts(self.state, (32, "exact"))
+        self.assertRegex(self.ctl("show-maps", "--reset"), r"\ng +32\b")
+        self.assertRegex(self.ctl("export-maps", "--format=prometheus"), r"\ntally_g\S* 32\n")
+        with self.daemon_killed():
+            killed.kill()
+        self.eventually(self.state, (2, "exact"))
+        kept.do("item", 2)
+        self.assertEqual(self.state(), (0, "exact"))
+
+    def test_a_frozen_process_counts_in_its_ordinary_group(self):
+        worker = self.launch("ping", 2, "freeze", "item", 2, *BEGIN)
+        self.restart()
+        worker.kill()
+        self.wait_for_the_dead()
+        self.assertEqual(self.state(), (1, "exact"))
+
+
+class DeathsPerProcess(Deaths):
+    ownership = [restarts.PER_PID]
+    group_type = "user-per-process"
+
+
+class Limits(Gauges):
+    def test_the_policy_for_the_dead_holds_after_an_orderly_exit(self):
+        self.session(restarts.PER_PID, "--dead-process-policy=drop")
+        self.add_gauge()
+        self.emit("ping", 2)
+        self.wait_for_retirement()
+        self.assertEqual(self.state(), (0, "exact"))
+
+    def test_a_balance_is_dropped_from_a_segment_that_ran_out_of_room(self):
+        self.session("--max-key-count=8")
+        self.count("g", "app:sample", "--amount=s", "--gauge", "--by=u")
+        self.count("noise", "app:item", "--amount=n", "--gauge", "--by=n")
+        worker = self.launch()
+        for times in range(1, 4):
+            worker.do("value", 5, "item", 5000)
+            self.assertEqual(self.totals()['g{u="0"}'], 5 * times)
+        self.restart()
+        worker.kill()
+        self.eventually(lambda: self.totals().get('g{u="0"}', 0), 0)
+
+    def test_without_groups_to_spare_it_counts_in_the_ordinary_one(self):
+        self.stop_daemon()
+        self.start_daemon("--limit=user.groups=2", "--limit=admin.groups=2")
+        self.session()
+        self.add_gauge()
+        for _ in range(4):
+            self.launch("ping", 2, *END)
+        self.assertEqual((self.state(), self.drops()), ((4, "exact"), {}))
+
+
+class MidFlight(Gauges):
+    def test_a_late_rule_is_partial_until_its_process_is_gone_and_it_is_cleared(self):
+        self.session()
+        late = self.launch("ping", 2)
+        self.add_gauge()
+        self.survives_restarts(self.state, (0, "partial"))
+        late.do("item", 2)
+        punctual = self.launch("ping", 5)
+        self.ctl("clear")
+        self.survives_restarts(self.state, (3, "partial"))
+        self.assertIn("then clear", self.keys()["g"]["note"])
+        table = self.execute("tallyctl", "show-maps", stderr=subprocess.STDOUT).stdout
+        self.assertIn("then clear", table)
+        late.finish()
+        self.survives_restarts(self.state, (3, "partial"))
+        self.ctl("clear")
+        self.survives_restarts(self.state, (5, "exact"))
+        punctual.do("item", 5)
+        self.assertEqual(self.state(), (0, "exact"))
+
+    def test_a_late_process_that_never_counted_leaves_no_mark(self):
+        self.session()
+        late = self.launch(*BEGIN)
+        self.add_gauge()
+        self.assertEqual(self.state(), (0, "partial"))
+        late.kill()
+        self.eventually(self.state, (0, "exact"))
+
+    def test_the_second_half_of_a_gauge_can_be_late(self):
+        self.session()
+        self.count("g", "app:ping")
+        self.launch(*BEGIN, *END)
+        self.count("g", "app:item", "--amount=-1")
+        self.assertEqual(self.state(), (1, "partial"))
+
+    def test_events_while_the_session_is_stopped_mark_it(self):
+        self.session()
+        self.add_gauge()
+        worker = self.launch(*BEGIN)
+        self.ctl("stop")
+        worker.do(*END)
+        worker.finish()
+        self.ctl("start")
+        self.assertEqual(self.state(), (1, "partial"))
+
+    def test_events_without_a_daemon_mark_it(self):
+        self.session()
+        self.add_gauge()
+        self.stop_daemon()
+        worker = self.launch(*BEGIN)
+        self.start_daemon()
+        worker.do("attach", *END)
+        self.assertEqual(self.state(), (-1, "partial"))
+
+    def test_a_rule_that_comes_after_a_gentle_restart_is_late_too(self):
+        self.session()
+        worker = self.launch(*BEGIN)
+        self.restart_gently()
+        self.add_gauge()
+        worker.do(*END)
+        self.assertEqual(self.state(), (-1, "partial"))
+
+    def test_values_that_are_lost_with_both_daemons_mark_it(self):
+        self.session()
+        self.add_gauge()
+        worker = self.launch(*BEGIN)
+        self.kill_both()
+        self.start_daemon()
+        self.assertEqual(self.state(), (0, "partial"))
+        worker.do(*END)
+        self.ctl("clear")
+        self.assertEqual(self.state(), (-1, "partial"))
+
+    def test_changes_that_miss_no_event_do_not_mark_it(self):
+        self.session()
+        worker = self.launch()
+        self.add_gauge()
+
+        def edit():
+            self.count("g", "app:item", "--amount=-1", rule=["--filter=n >= 0"])
+            self.ctl("remove-trigger", "down")
+
+        def pause():
+            self.ctl("stop")
+            self.ctl("start")
+
+        changes = [edit, pause, lambda: self.count("other", "app:sample"), self.restart,
+                   self.kill_consumer, self.restart_gently]
+        for done, change in enumerate(changes):
+            worker.do("ping", 2, *END)
+            change()
+            self.assertEqual(self.state(), (done + 1, "exact"))
+        worker.do("item", len(changes))
+        self.assertEqual(self.state(), (0, "exact"))
+
+
+class Counters(Gauges):
+    def setUp(self):
+        super().setUp()
+        self.session()
+
+    def refused_value(self, key, amount):
+        return self.refused("add-value", "--session=s", "--channel=c", f"--key={key}",
+                            f"--amount={amount}")
+
+    def test_add_value_lowers_no_declared_counter_and_moves_no_level(self):
+        self.count("k", "app:ping")
+        self.count("by", "app:item", "--by=n")
+        self.count("most", "app:sample", "--max=s")
+        self.add_value("k", 3)
+        for key in "k", 'by{n="1"}':
+            self.assertIn("--gauge", self.refused_value(key, -1))
+        self.assertIn("a maximum", self.refused_value("most", 1))
+        self.assertEqual((self.totals()["k"], self.kind("k")), (3, "counter"))
+
+    def test_add_value_lowers_a_gauge_and_a_key_of_its_own(self):
+        self.add_gauge()
+        self.add_value("g", -2)
+        self.add_value("own", -3)
+        self.assertEqual(self.totals(), {"g": -2, "own": -3})
+        self.ctl("clear")
+        self.assertEqual(self.totals(), {"g": -2, "own": 0})
+
+    @release.needs_release
+    def test_the_last_releases_library_turns_no_counter_into_a_gauge(self):
+        self.count("k", "app:sample", "--amount=s")
+        self.add_gauge()
+        self.launch("value", -5, "ping", 2, *END,
+                    env={"LD_PRELOAD": str(release.library_folder() / "libtally.so")})
+        self.survives_restarts(
+            lambda: (self.state("k"), self.kind("k"), self.keys()["k"]["can_fall"], self.state()),
+            ((-5, "exact"), "counter", False, (1, "exact")))
+
+    def test_a_corrected_rule_gives_a_counter_that_starts_afresh(self):
+        for key, labels in ("g", []), ("by", ["--by=u"]):
+            self.count(key, "app:sample", "--amount=s", "--gauge", *labels, name=key)
+        worker = self.launch("value", -5)
+        self.assertEqual(self.totals(), {"g": -5, 'by{u="0"}': -5})
+        for key, labels in ("g", []), ("by", ["--by=u"]):
+            self.ctl("remove-trigger", key)
+            self.assertEqual(self.kind(key), "gauge")
+            self.count(key, "app:sample", "--amount=s", *labels)
+        self.assertEqual(self.totals(), {"g": 0})
+        worker.do("value", 2, "value", -1)
+        worker.kill()
+        self.survives_restarts(
+            lambda: (self.state(), self.state('by{u="0"}'), self.kind(), self.kind("by")),
+            ((2, "exact"), (2, "exact"), "counter", "counter"))
+
+    def test_a_gauge_stays_one_while_an_action_that_is_not_planned_makes_it_so(self):
+        self.count("app", "app:ping")
+        self.count("{provider_name}", "app:item", "--amount=-1")
+        self.emit("ping", 3, *END)
+        self.count("other", "app:sample")
+        self.survives_restarts(lambda: (self.totals()["app"], self.kind("app")), (2, "gauge"))
+
+
+class LevelScenes:
+    """self.send() emits some values, of which the channel keeps three levels."""
+
+    def levels(self):
+        totals = self.totals()
+        return totals["least"], totals["most"], totals["last"]
+
+    def add_levels(self, add, field):
+        for key, option in ("least", "min"), ("most", "max"), ("last", "set"):
+            add(key, f"--{option}={field}")
+
+    def test_levels_merge_and_survive_restarts(self):
+        self.send(5, 9, 3)
+        self.send(7, 4)
+        self.survives_restarts(self.levels, (3, 9, 4))
+        self.send(2, 8)
+        self.assertEqual(self.levels(), (2, 9, 8))
+
+    def test_a_clear_and_a_reset_leave_only_the_last_value(self):
+        for clear in ["clear"], ["show-maps", "--reset"]:
+            self.send(1, 90, 40)
+            self.ctl(*clear)
+            self.survives_restarts(self.levels, (0, 0, 40))
+            self.send(30, 20)
+            self.assertEqual(self.levels(), (20, 30, 20))
+
+
+class UserLevels(LevelScenes, Gauges):
+    ownership = []
+
+    def setUp(self):
+        super().setUp()
+        self.session(*self.ownership)
+        self.add_levels(lambda key, option: self.count(key, "app:sample", option), "s")
+
+    def send(self, *values):
+        self.launch(*(word for value in values for word in ("value", value)))
+
+
+class LevelsPerProcess(UserLevels):
+    ownership = [restarts.PER_PID]
+
+    def test_each_owner_has_its_own(self):
+        self.send(11, 12)
+        self.send(21, 22)
+        table = self.ctl("show-maps", "--per=owner")
+        self.assertEqual(sorted(re.findall(r"\nmost +(\d+)", table)), ["12", "22"])
+
+    def test_a_threshold_is_on_the_maximum_and_not_on_a_sum(self):
+        self.ctl("add-trigger", "--condition=map-value-ge", "--session=s", "--channel=c",
+                 "--key=most", "--threshold=10", *self.increment("fired"))
+        self.send(6)
+        self.send(7)
+        self.totals()
+        self.assertFalse(self.totals().get("fired"))
+        self.send(10)
+        self.eventually(lambda: self.totals().get("fired"), 1)
+
+
+class LevelsOfTheDead(UserLevels):
+    ownership = [restarts.PER_PID]
+
+    def send(self, *values):
+        self.emit(*(word for value in values for word in ("value", value)))
+        self.wait_for_retirement()
+
+
+class KernelLevels(LevelScenes, Gauges, tracing.TracingTest):
+    def setUp(self):
+        super().setUp()
+        self.start()
+        self.add_levels(self.trace, "offset")
+
+    def send(self, *values):
+        self.app.do(*(word for value in values for word in ("seek", 1, value, 0)))
+
+
+class KernelGauges(Gauges, tracing.TracingTest):
+    def add_kernel_gauge(self, *scope):
+        self.start()
+        self.trace("g", "--amount=offset", "--gauge", name="t",
+                   scope=[f"--pid={self.app.pid}", *scope])
+
+    def test_a_rule_that_waits_for_an_exec_is_exact_until_it_is_paused(self):
+        self.add_kernel_gauge("--from-exec")
+        self.app.do("exec")
+        self.app.do("seek", 1, 5, 0)
+        self.ctl("clear")
+        self.app.do("seek", 1, -2, 0)
+        self.survives_restarts(self.state, (3, "exact"))
+        self.ctl("stop")
+        self.assertEqual(self.state(), (3, "exact"))
+        self.restart()
+        self.ctl("start")
+        self.assertEqual(self.state(), (3, "partial"))
+
+    def test_any_other_is_partial_until_it_is_removed_and_cleared(self):
+        self.add_kernel_gauge()
+        self.app.do("seek", 1, -2, 0)
+        self.ctl("clear")
+        self.survives_restarts(self.state, (-2, "partial"))
+        self.assertIn("--from-exec", self.keys()["g"]["note"])
+        self.ctl("remove-trigger", "t")
+        self.assertEqual(self.state(), (-2, "partial"))
+        self.ctl("clear")
+        self.assertEqual(self.state(), (0, "exact"))
