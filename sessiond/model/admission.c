@@ -341,10 +341,11 @@ static int find_routes(const struct reading *reading, routes_t *routes)
 	return 0;
 }
 
-static bool is_refused_slot(const struct source *source, uint32_t slot)
+static bool is_refused_slot(const struct source *source, uint32_t slot, const void *unused)
 {
 	uint32_t column = column_at(source, slot);
 
+	(void)unused;
 	return column == COLUMN_REFUSED || column == COLUMN_REFUSED_AMOUNT;
 }
 
@@ -397,7 +398,7 @@ static int refuse_waiting(const struct reading *reading)
 	int err = find_routes(reading, &routes);
 
 	if (!err && routes.count)
-		err = slot_take_prepare(&take, reading, is_refused_slot);
+		err = slot_take_prepare(&take, reading, is_refused_slot, NULL);
 	array_for_each (route, &routes)
 		err = err ?: add_to_overflow(route, &take.cells, &values);
 	if (!err && routes.count)

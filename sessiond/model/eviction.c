@@ -253,13 +253,34 @@ static struct column_keys keys_at(const struct source *source, uint32_t slot)
 	return column_keys(keys, slot_map_column(&source->slot_map, keys, slot));
 }
 
-/* The two slots of a record feed one series, so either tells. */
-static bool is_evicted_slot(const struct source *source, uint32_t slot)
+/* By key index. Looking at the keys themselves, again and again, would miss every cache. */
+static bool *find_losers(struct keys *keys)
 {
-	bool is_ignored =
-		slot_map_column(&source->slot_map, &source->channel->keys, slot) == COLUMN_IGNORED;
+	bool *loses = calloc(keys->all.count + 1, sizeof(*loses));
+	size_t left = keys->table.start_afresh ? keys->all.count : keys->leaving_count;
 
-	return loses_its_values(keys_at(source, slot + is_ignored).key);
+	for (size_t i = 0; loses && left && i < keys->all.count; i++) {
+		const struct key *key = keys->all.items[i];
+
+		loses[i] = key->is_leaving || (keys->table.start_afresh && loses_its_values(key));
+		left -= loses[i];
+		if (loses[i])
+			metric_table_touch(&keys->table, key->series->owner);
+	}
+	return loses;
+}
+
+/* The two slots of a record feed one series, so either tells. */
+static bool is_evicted_slot(const struct source *source, uint32_t slot, const void *loses)
+{
+	const struct keys *keys = &source->channel->keys;
+	uint32_t column = slot_map_column(&source->slot_map, keys, slot);
+
+	if (column == COLUMN_IGNORED)
+		column = slot_map_column(&source->slot_map, keys, slot + 1);
+	if (column >= COLUMN_FIRST_KEY)
+		return ((const bool *)loses)[(column - COLUMN_FIRST_KEY) / 2];
+	return loses_its_values(keys_at(source, slot).key);
 }
 
 static void expire_slots(struct source *source, const cells_t *cells)
@@ -276,11 +297,11 @@ static void expire_slots(struct source *source, const cells_t *cells)
 	}
 }
 
-static int evict_from_reading(const struct reading *reading)
+static int evict_from_reading(const struct reading *reading, const bool *loses)
 {
 	struct source *source = reading->source;
 	struct slot_take take;
-	int err = slot_take_prepare(&take, reading, is_evicted_slot);
+	int err = slot_take_prepare(&take, reading, is_evicted_slot, loses);
 
 	if (!err) {
 		expire_slots(source, &take.cells);
@@ -369,22 +390,21 @@ int evict(struct channel *channel, const struct reading *readings, size_t count)
 
 	AUTO_FREE uint32_t *moved =
 		reallocarray(NULL, keys->all.count + keys->series.count + 1, sizeof(*moved));
+	AUTO_FREE bool *loses = find_losers(keys);
 
-	if (!moved || !array_reserve(&channel->changes.removed_keys, keys->leaving_count))
+	if (!moved || !loses || !array_reserve(&channel->changes.removed_keys, keys->leaving_count))
 		return -ENOMEM;
-	array_for_each (key, &keys->all)
-		if (loses_its_values(*key))
-			metric_table_touch(&keys->table, (*key)->series->owner);
 	for (size_t i = 0; i < count; i++)
-		if (reading_feeds_keys(&readings[i], channel) && evict_from_reading(&readings[i]))
+		if (reading_feeds_keys(&readings[i], channel) &&
+		    evict_from_reading(&readings[i], loses))
 			return -ENOMEM;
 	cds_list_for_each_entry (source, &channel->sources, link)
 		expire_kept_cells(keys, &source->carried, source_bits(source));
 	expire_kept_cells(keys, &channel->ended_counters,
 			  channel_bits_for(channel, DAEMON_WORD_SIZE));
-	array_for_each (key, &keys->all)
-		if (loses_its_values(*key))
-			expire_shared(channel, *key);
+	for (size_t i = 0; i < keys->all.count; i++)
+		if (loses[i])
+			expire_shared(channel, keys->all.items[i]);
 	remove_keys(channel, moved);
 	array_for_each (metric, &keys->table.metrics)
 		(*metric)->starts_afresh = false;

@@ -427,7 +427,9 @@ void sample_keep_extremes(const struct reading *reading)
 }
 
 int slot_take_prepare(struct slot_take *take, const struct reading *reading,
-		      bool (*is_taken)(const struct source *source, uint32_t slot))
+		      bool (*is_taken)(const struct source *source, uint32_t slot,
+				       const void *context),
+		      const void *context)
 {
 	struct source *source = reading->source;
 	cells_t now = { 0 };
@@ -441,7 +443,7 @@ int slot_take_prepare(struct slot_take *take, const struct reading *reading,
 		cells_advance(&now, &reading->cells, slot, 1);
 		cells_advance(&old, &source->baseline, slot, 1);
 
-		bool takes = (now.count || old.count) && is_taken(source, slot);
+		bool takes = (now.count || old.count) && is_taken(source, slot, context);
 
 		if (cells_append_all(&take->baseline, takes ? &now : &old) ||
 		    (takes && cells_subtract(&take->cells, &now, &old)))

@@ -73,7 +73,9 @@ struct slot_take {
 
 /* The first changes no value, and the second cannot fail. It has to be destroyed in any case. */
 int slot_take_prepare(struct slot_take *take, const struct reading *reading,
-		      bool (*is_taken)(const struct source *source, uint32_t slot));
+		      bool (*is_taken)(const struct source *source, uint32_t slot,
+				       const void *context),
+		      const void *context);
 void slot_take_commit(struct slot_take *take, const struct reading *reading);
 void slot_take_destroy(struct slot_take *take);
 
