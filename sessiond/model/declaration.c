@@ -46,18 +46,39 @@ static bool is_older(struct declarer a, struct declarer b)
 						: a.action < b.action;
 }
 
-/* Until it is declared, a histogram has whatever bounds its buckets allow. */
+static bool overlaps_another(const struct key *bucket)
+{
+	for (const struct key *key = bucket->series->keys; key; key = key->next)
+		if (key != bucket && key->part.type == PART_BUCKET &&
+		    key->part.lowest <= bucket->part.highest &&
+		    key->part.highest >= bucket->part.lowest)
+			return true;
+	return false;
+}
+
+/*
+ * Until it is declared, a histogram has whatever bounds its buckets allow. One that release 0.1 had
+ * filled under several stays whole: it shows no percentiles, and so no false ones.
+ */
 static bool changes_form(const struct keys *keys, const struct channel_metric *metric,
 			 const struct metric *declared)
 {
 	if (metric->is_declared || !metric_has_part(declared, PART_BUCKET))
 		return metric->form != metric_form(declared);
-	if (metric->series_count || metric->overflow)
-		array_for_each (key, &keys->all)
-			if ((*key)->series->owner == metric && (*key)->part.type == PART_BUCKET &&
-			    !key_bucket_fits(declared, &(*key)->part))
-				return true;
-	return false;
+	if (!metric->series_count && !metric->overflow)
+		return false;
+
+	bool has_misfit = false;
+
+	array_for_each (key, &keys->all) {
+		if ((*key)->series->owner != metric || (*key)->part.type != PART_BUCKET ||
+		    key_bucket_fits(declared, &(*key)->part))
+			continue;
+		if (overlaps_another(*key))
+			return false;
+		has_misfit = true;
+	}
+	return has_misfit;
 }
 
 static struct metric merge(const struct metric *older, const struct metric *younger)

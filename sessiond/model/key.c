@@ -225,6 +225,14 @@ static struct key *find_part(const struct series *series, struct key_part part, 
 	return key;
 }
 
+bool keys_have_part(const struct keys *keys, const struct series_name *name, struct key_part part)
+{
+	struct series *series = keys_find_series(keys, name);
+	size_t others;
+
+	return series && find_part(series, part, &others);
+}
+
 int keys_get_part(struct keys *keys, struct series *series, struct key_part part, struct key **key)
 {
 	const struct key *first = series->keys;

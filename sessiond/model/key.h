@@ -118,6 +118,7 @@ struct series_name {
 bool series_name_init(struct series_name *name, const struct metric *metric, const char *values);
 
 struct series *keys_find_series(const struct keys *keys, const struct series_name *name);
+bool keys_have_part(const struct keys *keys, const struct series_name *name, struct key_part part);
 
 /*
  * The first adds a series whatever the channel's limit, with all its keys but the buckets. The

@@ -80,11 +80,15 @@ static void name_by_text(const struct keys *keys, const struct field_key *record
 	(void)series_name_init(&series->name, &parsed->metric, parsed->values);
 }
 
-static bool suits(const struct channel_metric *owner, const struct field_key *record)
+static bool suits(const struct keys *keys, const struct record_series *series,
+		  const struct field_key *record)
 {
+	const struct channel_metric *owner = series->owner;
+
 	if (record->kind == RECORD_BUCKET)
 		return !owner || !owner->is_declared ||
-		       key_bucket_fits(&owner->metric, &record->bucket);
+		       key_bucket_fits(&owner->metric, &record->bucket) ||
+		       keys_have_part(keys, &series->name, record->bucket);
 	return (record->kind == RECORD_STATISTIC) ==
 	       (owner && metric_kinds[owner->metric.kind].detail);
 }
@@ -101,7 +105,7 @@ void record_find_series(const struct keys *keys, const struct field_key *record,
 	/* Nothing says which labels its metric has. */
 	if (record->is_overflow && !schema)
 		series->owner = NULL;
-	series->is_outdated = !suits(series->owner, record) ||
+	series->is_outdated = !suits(keys, series, record) ||
 			      (schema ? schema->form != series->owner->form : record->is_overflow);
 }
 
