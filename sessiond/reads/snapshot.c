@@ -329,6 +329,23 @@ static bool is_guest(const struct group_sample *sample)
 	return sample->group && gauge_group_host(sample->group);
 }
 
+/* Then a UID's gauge groups stand by themselves, so that each wraps as it does in the totals. */
+static bool may_wrap_in_host(const struct sample *sample)
+{
+	long double share = 0; /* of the range */
+
+	array_for_each (group, &sample->groups) {
+		long double range = group->bits == 32 ? INT32_MAX : INT64_MAX;
+
+		array_for_each (cell, &group->values)
+			if (!cell_is_detail(cell->cpu) &&
+			    key_kind(sample->channel->keys.all.items[cell->index])->forgets_killed)
+				share += cell->sum.wraps ? 1
+							 : __builtin_fabsl(cell->sum.value / range);
+	}
+	return share >= 1;
+}
+
 static int fill_groups(Rpc__ChannelValues *wire, struct arena *arena, const struct sample *sample,
 		       const struct snapshot_options *options)
 {
@@ -341,9 +358,12 @@ static int fill_groups(Rpc__ChannelValues *wire, struct arena *arena, const stru
 	array_for_each (group, &sample->groups)
 		if (is_guest(group))
 			guests[count++] = *group;
+	if (count && !only && !sample->channel->config.per_pid && may_wrap_in_host(sample))
+		count = 0;
 	array_sort_items(guests, count, sizeof(*guests), compare_hosts);
 	array_for_each (group, &sample->groups)
-		if ((!only || only == id_of(sample->channel, group)) && !is_guest(group) &&
+		if ((!only || only == id_of(sample->channel, group)) &&
+		    !(count && is_guest(group)) &&
 		    fill_host(wire->groups[wire->n_groups++], arena, sample, group, guests, count,
 			      options->omit_values))
 			return -ENOMEM;

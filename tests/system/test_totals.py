@@ -69,8 +69,8 @@ class Agreement(TotalsTest):
         choice = self.random.random()
         if choice < 0.08:
             self.ctl("clear", "s")
-            self.sum = 0
         elif choice < 0.16:
+            self.sum -= max(wrap(self.apps[0].balance, 64), 0)
             self.apps.pop(0).kill()
             self.wait_for_retirement(living=3 * sum(app.has_counted for app in self.apps))
             self.apps.append(self.launch())
@@ -84,6 +84,7 @@ class Agreement(TotalsTest):
     def launch(self):
         app = super().launch()
         app.has_counted = False
+        app.balance = 0
         return app
 
     def count_some(self, app, wildness):
@@ -93,6 +94,7 @@ class Agreement(TotalsTest):
                    self.amount(wildness) % 2 ** 64 if wildness > 0.2 else 1, 0,
                    self.random.choice("abcde"))
             self.sum += amount
+            app.balance += amount
         app.has_counted = True
 
     def check(self, seed, wildness):
