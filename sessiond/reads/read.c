@@ -519,16 +519,15 @@ static void on_reply(void *context, const Consumer__Reply *reply)
 {
 	struct read_job *read = context;
 	struct job_queues *queues = read->job.queues;
+	bool is_stopping = queues->registry->stopping;
 
-	if (!reply || reply->error || !job_session(&read->job)) {
+	if (!reply || reply->error || !job_session(&read->job) ||
+	    (!reply->only_keys && (is_stopping || !goes_in_steps(read, reply)))) {
 		finish(read, merge(read, reply));
-	} else if (reply->only_keys && queues->registry->stopping) {
+	} else if (is_stopping) {
 		finish(read, ASK_AGAIN);
 	} else if (reply->only_keys && !reply->n_key_batches) {
 		ask(read, reply);
-	} else if (!reply->only_keys &&
-		   (queues->registry->stopping || !goes_in_steps(read, reply))) {
-		finish(read, merge(read, reply));
 	} else {
 		read_request_confirm(&read->request, queues->registry);
 		if (reply->only_keys)
