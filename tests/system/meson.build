@@ -42,6 +42,7 @@ system_tests = [
   'samples',
   'scrapes',
   'shortcuts',
+  'soak',
   'strain',
   'supervision',
   'systemd',
