@@ -3,17 +3,18 @@
 It shares nothing with the daemons, and is as slow and obvious as it can be: it remembers every
 increment, and works the values out when it is read. test_model.py holds the daemons to it.
 
-The manual leaves open just when a key joins its channel, and so which keys get the last room. A
-channel therefore has *candidates* for keys. Channel.admit() is told which of them the daemon has
-taken, and checks that the manual allows that choice. All values and drops follow from it exactly.
+The model itself has room for everything. Which series get the last room, and just when one leaves,
+is the daemon's choice, so audit.py judges what the daemon shows against what the model was given.
 
 Triggers and channels are described by dictionaries in the form of docs/reference/configuration.md.
 """
 
 import collections
 import dataclasses
+import functools
 import itertools
 import json
+import math
 import operator
 import re
 from typing import NamedTuple
@@ -26,6 +27,9 @@ LEVELS = ["EMERG", "ALERT", "CRIT", "ERR", "WARNING", "NOTICE", "INFO", "DEBUG_S
 COMPARISONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le,
                ">": operator.gt, ">=": operator.ge}
 SHARED = ("shared", None)
+# By the option that declares each: its name, and its value from those of its events.
+STATISTICS = {"min": ("minimum", min), "max": ("maximum", max),
+              "set": ("last", operator.itemgetter(-1))}
 
 
 class Site(NamedTuple):
@@ -45,10 +49,6 @@ class Bucket(NamedTuple):
             return str(self.lowest)
         return "..".join("" if bound is None else str(bound) for bound in self)
 
-    def is_cut_by(self, bound):
-        return ((self.lowest is None or self.lowest <= bound) and
-                (self.highest is None or bound < self.highest))
-
 
 class Key(NamedTuple):
     """@labels are (name, value) pairs. In a histogram, @part is "count", "sum" or a Bucket."""
@@ -66,13 +66,12 @@ class Key(NamedTuple):
     def is_bucket(self):
         return isinstance(self.part, Bucket)
 
-    def with_companions(self):
-        """A bucket does not join a channel without its count and its sum."""
-        return {self, *map(self.with_part, ("count", "sum") if self.part else ())}
+    def metric(self):
+        return self.name, tuple(name for name, _ in self.labels)
 
 
 class Value(NamedTuple):
-    number: int = 0
+    number: float = 0
     overflow: bool = False
 
     def __add__(self, other):
@@ -130,14 +129,29 @@ def bounds_of(action):
     return action.get("buckets", DEFAULT_BOUNDS)
 
 
+def kind_of(action):
+    """counter, gauge, histogram, or one of STATISTICS."""
+    amount = action.get("amount", 1)
+    falls = action.get("gauge") or (isinstance(amount, int) and amount < 0)
+    return next((kind for kind in ("histogram", *STATISTICS) if kind in action),
+                "gauge" if falls else "counter")
+
+
+def form_of(action):
+    """A metric starts afresh when this changes."""
+    return kind_of(action), action.get("buckets")
+
+
 def bucket_of(sample, bounds):
+    sample = min(math.ceil(sample), -1) if sample < 0 and bounds is DEFAULT_BOUNDS else sample
     return Bucket(max((bound + 1 for bound in bounds if bound < sample), default=None),
                   min((bound for bound in bounds if bound >= sample), default=None))
 
 
 def amount_of(action):
     """A number, or the name of the field that has it."""
-    return action.get("histogram", action.get("amount", 1))
+    return next((action[option] for option in ("amount", "histogram", *STATISTICS)
+                 if option in action), 1)
 
 
 def unusable_field(action, site):
@@ -145,7 +159,7 @@ def unusable_field(action, site):
     types = site.types | {"$ctx.procname": "string"}
     needs = [(field, ("int", "uint", "string")) for field in action.get("by", [])]
     if isinstance(amount_of(action), str):
-        needs.append((amount_of(action), ("int", "uint")))
+        needs.append((amount_of(action), ("int", "uint", "double")))
     for field, usable in needs:
         if field not in types:
             return "missing-field"
@@ -166,173 +180,189 @@ def increment_of(action, site, fields):
     amount = amount_of(action)
     if isinstance(amount, str):
         amount = fields[amount]
+    if not math.isfinite(amount):
+        raise Dropped("not-finite")
+    if kind_of(action) == "counter" and not 0 <= amount < 2**63:
+        raise Dropped("negative-amount")
     if "histogram" in action:
         key = key.with_part(bucket_of(amount, bounds_of(action)))
     return key, amount
 
 
 def needs_no_field(action):
-    return "by" not in action and "histogram" not in action
-
-
-def may_be_negative(action, site):
-    amount = action.get("amount", 1)
-    return site.types[amount] == "int" if isinstance(amount, str) else amount < 0
+    return "by" not in action and kind_of(action) in ("counter", "gauge")
 
 
 # ---- Values
 
-class Group:
-    def __init__(self, owner, bits):
-        # (type, ID), or None once its values have been discarded.
-        self.owner = owner
-        self.bits = bits
-        # {(CPU, key): [the amount of each increment]}
-        self.increments = collections.defaultdict(list)
-        self.signed = set()
+@dataclasses.dataclass(eq=False)
+class Increment:
+    key: Key
+    amount: float
+    kind: str
+    time: int
+    cpu: int = None
+    # Its group, which is (type, ID, anything that tells it from an earlier one of that ID).
+    group: tuple = (*SHARED, None)
+    is_retired: bool = True
+    # For as long as its death can take it back.
+    process: object = None
+    is_from_field: bool = False
+    # It may have been discarded: that depends on a choice, such as whether it had expired before.
+    is_doubtful: bool = False
 
-    def values(self, keys):
-        """{(CPU, key): Value}, for those of its keys that the channel has."""
-        counts = collections.Counter()
-        for (cpu, key), amounts in self.increments.items():
-            if key in keys and key.is_bucket():
-                counts[cpu, key] += len(amounts)
-                counts[cpu, key.with_part("count")] += len(amounts)
-                counts[cpu, key.with_part("sum")] += sum(amounts)
-            elif key in keys:
-                counts[cpu, key] += sum(amounts)
-        half = 2**(self.bits - 1)
-        return {place: Value((count + half) % (2 * half) - half, not -half <= count < half)
-                for place, count in counts.items()}
+    def parts(self):
+        """{key: what it adds to that}"""
+        if not self.key.is_bucket():
+            return {self.key: self.amount}
+        return {self.key: 1, self.key.with_part("count"): 1, self.key.with_part("sum"): self.amount}
 
 
 class Channel:
-    def __init__(self, options):
+    def __init__(self, options, clock):
+        self.clock = clock
         self.capacity = options.get("max-key-count", 4096)
         self.bits = 32 if options.get("value-type") == "signed-int-32" else 64
         self.per_event = options.get("update-policy") != "per-rule-match"
         self.per_process = options.get("buffer-ownership") == "process"
         self.forgets_the_dead = options.get("dead-process-policy") == "drop"
-        # The keys that it has by the last read, and has or lacks by the answers to add-value.
-        self.keys = set()
+        self.waits_for_idle = options.get("min-idle") != 0
+        self.expires = "expire-after" in options
+        # The keys that it has or lacks by the answers to add-value.
         self.accepted = set()
         self.refused = set()
-        # The candidates that need no field: the first moment at which each may have been offered to
-        # the channel, and that by which it must have been. A moment is (time, the trigger's age).
+        # The keys that need no field: the first moment at which each may have been offered to the
+        # channel, and that by which it must have been. A moment is (time, the trigger's age).
         self.offered = {}
         self.due = {}
-        # The candidates that groups have made from fields, and those that a read must have found.
+        # The other series that it may have, and all of those that it ever may have had.
         self.made = set()
-        self.found = set()
-        # The keys that an amount that may be negative has fed.
-        self.signed = set()
+        self.ever_made = set()
+        # By metric: the latest action to decide its form, and the metrics whose form has changed.
+        self.declared = {}
+        self.reformed = set()
+        # Those that have been without an action, so that even a series with no labels may leave.
+        self.orphaned = set()
+        self.increments = []
         self.living = {}
         self.clear()
 
-    def clear(self):
-        self.read(self.living.values())
-        self.shared = Group(SHARED, 64)
-        self.living = {}
-        self.retired = []
+    def clear(self, forgets_keys=False):
+        may_lose = functools.cache(self.may_lose)
+        for each in self.increments:
+            # The clear of a partial gauge keeps only the balances of the living.
+            each.is_doubtful |= bool(may_lose(each.key.metric()) or
+                                     each.kind == "gauge" and not each.process or
+                                     forgets_keys and each.key.metric() in self.orphaned)
+        self.increments = [each for each in self.increments if each.kind in ("gauge", "set") and
+                           not (forgets_keys and each.key.labels)]
+        if forgets_keys:
+            self.made = {key for key in self.made if not key.labels}
+        self.cleared_at = next(self.clock)
         self.dropped = collections.Counter()
+        # Of keys that may have had no room, which is as good a reason.
+        self.dropped_or_full = collections.Counter()
         # The numbers of gaps that it may report.
         self.gaps = range(1)
 
-    def groups(self):
-        return [self.shared, *self.living.values(), *self.retired]
+    def is_short_of_room(self):
+        return len(self.made) + len(self.offered) > self.capacity
 
-    def owner_for(self, process):
-        if self.per_process:
-            return ("user-per-process", process.pid)
-        return ("user-per-user", process.uid)
+    def is_crowded(self):
+        """Even the series without labels may not fit."""
+        return sum(not key.labels for key in [*self.made, *self.offered]) > self.capacity
+
+    def may_expire(self, metric):
+        return ((metric[1] or metric in self.orphaned) and
+                (self.expires or "expire-after" in self.declared.get(metric, {})))
+
+    def may_overflow(self, metric):
+        limit = self.declared.get(metric, {}).get("max-series", math.inf)
+        return self.is_short_of_room() or sum(key.metric() == metric for key in self.made) > limit
+
+    def may_lose(self, metric):
+        """Whether the manual lets any of the metric's counts be elsewhere than in their series."""
+        if Key(metric[0]) in self.offered and not metric[1] and metric not in self.reformed:
+            return self.is_crowded()
+        return metric in self.reformed or self.may_expire(metric) or self.may_overflow(metric)
+
+    def declare(self, metric, action):
+        if form_of(self.declared.get(metric, action)) != form_of(action):
+            self.reformed.add(metric)
+        self.declared[metric] = action
+
+    def make(self, series):
+        self.made.add(series)
+        self.ever_made.add(series)
 
     def count(self, process, actions, site, fields):
         """One event, for the actions that match it, the oldest first."""
-        owner = self.owner_for(process)
-        group = self.living.setdefault(owner, Group(owner, self.bits))
+        owner = (("user-per-process", process.pid) if self.per_process else
+                 ("user-per-user", process.uid))
+        group = self.living.setdefault(owner, (*owner, next(self.clock)))
         given = set()
         for action in actions:
+            metric = metric_name(action, site), label_names(action)
             # An action that lacks a field gives no key, and so stands in no other's way.
-            turn = (metric_name(action, site), label_names(action), "histogram" in action,
-                    unusable_field(action, site))
+            turn = metric, unusable_field(action, site)
             if self.per_event and turn in given:
                 continue
             given.add(turn)
+            if "histogram" in action:
+                action = action | {"buckets": bounds_of(self.declared[metric])}
             try:
                 key, amount = increment_of(action, site, fields)
             except Dropped as reason:
-                self.dropped[str(reason)] += 1
+                may_lack_room = "by" not in action and self.is_crowded()
+                (self.dropped_or_full if may_lack_room else self.dropped)[str(reason)] += 1
                 continue
-            group.increments[process.cpu, key].append(amount)
+            self.increments.append(Increment(key, amount, kind_of(action), next(self.clock),
+                                             process.cpu, group, False, process,
+                                             isinstance(amount_of(action), str)))
             if not needs_no_field(action):
-                self.made |= key.with_companions()
-            if may_be_negative(action, site):
-                group.signed.add(key)
+                self.make(key.with_part(None))
 
-    def read(self, groups):
-        """A key made from fields joins the channel when it is first read."""
-        for group in groups:
-            self.found |= self.made & {key for _, key in group.increments}
-            self.signed |= group.signed
+    def end(self, process, in_good_order):
+        """A program that can both raise and lower a gauge loses its balances above 0 if it dies."""
+        own = [each for each in self.increments if each.process is process]
+        steps = [each for each in own if each.kind == "gauge" and not in_good_order]
+        balances = collections.Counter()
+        for each in steps:
+            balances[each.key] += each.amount
+        may_lose = functools.cache(self.may_lose)
+        # With constant amounts, it depends on whether the program has had actions for both ways.
+        unsure = {each.key for each in steps if not each.is_from_field or each.is_doubtful or
+                  self.bits == 32 or may_lose(each.key.metric())}
+        for each in steps:
+            each.is_doubtful |= each.key in unsure
+        lost = {each for each in steps if not each.is_doubtful and balances[each.key] > 0}
+        self.increments = [each for each in self.increments if each not in lost]
+        for each in own:
+            each.process = None
 
     def retire(self, owner, keep):
-        """A group that is not kept is not read, and takes its field keys' map-full drops along."""
-        if not (group := self.living.pop(owner, None)):
-            return
-        self.retired.append(group)
-        if keep:
-            group.owner = SHARED
-            self.read([group])
-        else:
-            group.owner = None
-            group.increments = {(cpu, key): amounts for (cpu, key), amounts
-                                in group.increments.items() if key not in self.made}
+        group = self.living.pop(owner, None)
+        if not keep:
+            may_lose = functools.cache(self.may_lose)
+            self.increments = [each for each in self.increments
+                               if each.group != group or may_lose(each.key.metric())]
+        for each in self.increments:
+            each.is_doubtful |= each.group == group and not keep
+            each.is_retired |= each.group == group
 
-    def admit(self, spellings):
-        """Takes on the keys that the daemon shows, or fails if the manual forbids that choice."""
-        self.read(self.living.values())
-        candidates = {str(key): key for key in [*self.offered, *self.made]}
-        unknown = set(spellings) - set(candidates)
-        assert not unknown, f"nothing has made the keys {unknown}"
-        keys = {candidates[spelling] for spelling in spellings}
-        assert keys >= self.keys | self.accepted, f"{(self.keys | self.accepted) - keys} have gone"
-        assert not keys & self.refused, f"there was room for {keys & self.refused}"
-
-        fixed = keys & set(self.offered)
-        assert len(fixed) <= self.capacity, f"there was no room for all of {fixed}"
-        for key in set(self.due) - keys:
-            assert len(fixed) == self.capacity, f"there is room for {key}"
-            assert max(map(self.offered.get, fixed)) <= self.due[key], f"{key} was there first"
-
-        joined = keys - self.keys - fixed
-        assert not joined or len(self.keys | joined) <= self.capacity, \
-            f"there was no room for all of {joined}"
-        for key in joined:
-            assert key.with_companions() <= keys, f"{key} lacks its count or its sum"
-        for key in self.found - keys:
-            assert len(keys | key.with_companions()) > self.capacity, f"there is room for {key}"
-        self.keys = keys
-
-    def entries(self):
-        """{(owner, CPU, key): Value}, without those that are 0 and have not wrapped."""
-        entries = collections.defaultdict(Value)
-        for group in self.groups():
-            for (cpu, key), value in group.values(self.keys).items() if group.owner else ():
-                entries[group.owner, None if group.owner == SHARED else cpu, key] += value
-        return {place: value for place, value in entries.items() if value != Value()}
-
-    def totals(self):
-        """{key: Value}"""
-        totals = dict.fromkeys(self.keys, Value())
-        for (_, _, key), value in self.entries().items():
-            totals[key] += value
-        return totals
-
-    def drops(self):
-        """{reason: count}, for those above 0, without the gaps."""
-        full = sum(len(amounts) for group in self.groups()
-                   for (_, key), amounts in group.increments.items() if key not in self.keys)
-        return dict(self.dropped + collections.Counter({"map-full": full}))
+    def values(self, increments):
+        """{(owner, CPU, key): Value}, for sums. Each group's value on each CPU wraps by itself."""
+        counts = collections.Counter()
+        for each in increments:
+            for key, amount in each.parts().items():
+                counts[each.group, each.is_retired, each.cpu, key] += amount
+        values = collections.defaultdict(Value)
+        for (group, is_retired, cpu, key), count in counts.items():
+            half = 2**(63 if cpu is None else self.bits - 1)
+            fits = -half <= count < half
+            values[(SHARED, None, key) if is_retired else (group[:2], cpu, key)] += Value(
+                count if fits else (count + half) % (2 * half) - half, not fits)
+        return values
 
     def can_fall(self):
         """Whether any of its totals may, whatever feeds it."""
@@ -370,6 +400,7 @@ class Model:
         # Those that are attached.
         self.processes = set()
         self.clock = itertools.count()
+        self.reconfigured_at = 0
 
     def channels(self):
         return [channel for session in self.sessions.values()
@@ -398,45 +429,73 @@ class Model:
                 if session.started and needs_no_field(action):
                     key, moment = Key(metric_name(action, site)), (now, ages[id(rule)])
                     channel.offered[key] = min(channel.offered.get(key, moment), moment)
-                    if channel in due_in:
+                    # A sum of doubles need not exist if the daemon can tell that nothing passes.
+                    is_optional = "filter" in rule and site.types.get(amount_of(action)) == "double"
+                    if channel in due_in and not is_optional:
                         channel.due[key] = min(channel.due.get(key, moment), moment)
+
+    def feeders(self, channel):
+        """{metric: the oldest action that names it}, whether or not any event matches."""
+        found = {}
+        for _, actions in self.triggers.values():
+            for action in actions:
+                session = self.sessions.get(action["session"], Session())
+                feeds = session.channels.get(action["channel"]) is channel
+                for site in self.sites if feeds else ():
+                    found.setdefault((metric_name(action, site), label_names(action)), action)
+        return found
 
     def reconfigured(self):
         """To be called after any change to the sessions, their channels or the triggers."""
+        self.reconfigured_at = next(self.clock)
+        for channel in self.channels():
+            feeders = self.feeders(channel)
+            # An action with a placeholder feeds nothing until a process has planned it.
+            channel.orphaned |= {metric for metric, action in channel.declared.items()
+                                 if not needs_no_field(action) and
+                                 (metric not in feeders or action["key"] != metric[0])}
+            for metric, action in feeders.items():
+                channel.declare(metric, action)
+                if not metric[1] and not needs_no_field(action):
+                    channel.make(Key(metric[0]))
         self.offer_keys(due_in=[])
         for process in self.processes:
             process.counting_in.clear()
 
     def attach(self, process):
         if process.replaced:
-            self.end(process)
+            self.end(process, in_good_order=False)
         process.replaced = False
         self.processes.add(process)
         self.offer_keys(due_in=self.channels())
 
-    def emit(self, process, site, fields):
+    def emit(self, process, site, events):
+        """@events has the fields of each."""
         self.attach(process)
-        fields = fields | {"$ctx.procname": process.name}
-        matching = collections.defaultdict(list)
-        for session, channel, rule, action in self.bound_actions(site):
-            if session.started and passes_filter(rule.get("filter"), fields):
-                matching[channel].append(action)
-        for channel, actions in matching.items():
-            channel.count(process, actions, site, fields)
-            process.counting_in.add(channel)
+        bound = list(self.bound_actions(site))
+        for fields in events:
+            fields = fields | {"$ctx.procname": process.name}
+            matching = collections.defaultdict(list)
+            for session, channel, rule, action in bound:
+                if session.started and passes_filter(rule.get("filter"), fields):
+                    matching[channel].append(action)
+            for channel, actions in matching.items():
+                channel.count(process, actions, site, fields)
+                process.counting_in.add(channel)
 
     def exec(self, process):
         """The old program's group lasts until the new one attaches."""
         process.replaced = True
         process.counting_in.clear()
 
-    def end(self, process):
+    def end(self, process, in_good_order):
         self.processes.discard(process)
         for channel in self.channels():
+            channel.end(process, in_good_order)
             channel.retire(("user-per-process", process.pid), keep=not channel.forgets_the_dead)
 
     def add_value(self, channel, key, amount, was_refused):
-        """The daemon refuses it if the key has no room, as the next Channel.admit() checks."""
+        """The daemon refuses it if the key has no room, as the next audit checks."""
         moment = next(self.clock), 0
         channel.offered.setdefault(key, moment)
         channel.due.setdefault(key, moment)
@@ -444,35 +503,18 @@ class Model:
             channel.refused.add(key)
             return
         channel.accepted.add(key)
-        channel.shared.increments[None, key].append(amount)
-        if amount < 0:
-            channel.signed.add(key)
+        channel.increments.append(Increment(key, amount, "counter", next(self.clock)))
 
     def take_last_reading(self):
         """Both daemons stop. That is a gap where a living process is counting."""
         for channel in self.channels():
             for owner in list(channel.living):
                 channel.retire(owner, keep=True)
+            for each in channel.increments:
+                each.process = None
             surely = any(channel in process.counting_in for process in self.processes)
             channel.gaps = range(channel.gaps.start + surely,
                                  channel.gaps.stop + bool(self.processes))
         for process in self.processes:
             process.counting_in.clear()
         self.processes.clear()
-
-    def declared_bounds(self, channel, key):
-        """The least and the most bounds that the histogram of @key has, or None if that is open.
-
-        They are those that its actions share. An action takes part once a process has it, but need
-        not if the daemon can tell that it counts nothing.
-        """
-        metric = key.name, tuple(name for name, _ in key.labels)
-        perhaps, surely = [], []
-        for site in self.sites if self.processes else ():
-            for session, bound, rule, action in self.bound_actions(site):
-                if (bound is channel and session.started and "histogram" in action and
-                        (metric_name(action, site), label_names(action)) == metric):
-                    perhaps.append(set(bounds_of(action)))
-                    if "filter" not in rule and not unusable_field(action, site):
-                        surely.append(perhaps[-1])
-        return (set.intersection(*perhaps), set.intersection(*surely)) if surely else None

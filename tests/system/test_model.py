@@ -1,4 +1,4 @@
-"""Gives the daemons and reference.py the same random operations, and compares them at each read.
+"""Gives the daemons and reference.py the same random operations, and audit.py judges each read.
 
 More seeds, or longer runs:  TALLY_MODEL_SEEDS=1-500 TALLY_MODEL_STEPS=400 tap.py test_model
 
@@ -15,12 +15,15 @@ import re
 import signal
 from pathlib import Path
 
+import audit
 import harness
 import operations
 import reference
-from reference import Key, Site, Value
+import wire
+from reference import Bucket, Key, Site, Value
 from restarts import RestartTest
 from test_prometheus import COMPACT_BOUNDS, Page
+from test_room import varints, zigzag
 
 # Under a sanitizer, each takes several times as long.
 SEEDS = os.environ.get("TALLY_MODEL_SEEDS", "11-12" if harness.SANITIZERS else "1-10")
@@ -29,6 +32,7 @@ STEPS = int(os.environ.get("TALLY_MODEL_STEPS", "200"))
 REPLAY = os.environ.get("TALLY_MODEL_REPLAY")
 
 CPUS = sorted(os.sched_getaffinity(0))
+FINE_ZERO, FINE_ONE, FINE_END = 0x20000, 0x8000, 0x30000
 # The workload's, by the step that passes each.
 SITES = {
     "ping": Site("app:ping"),
@@ -41,33 +45,28 @@ SITES = {
 }
 
 
-def exported_bounds(bounds):
-    is_default = bounds == set(reference.DEFAULT_BOUNDS)
-    return set(map(json.loads, COMPACT_BOUNDS[:-1])) if is_default else bounds
-
-
-def events_of(step, count, *values):
-    """The site and the fields of each event in one step of the workload."""
-    for n in range(count):
-        if step == "item":
-            values = n, ("red", "green", "blue")[n % 3]
-        yield SITES[step], dict(zip(SITES[step].types, values))
+def events_of(step, *words):
+    """The site of one step of the workload, and the fields of each of its events."""
+    if step == "value_each":
+        step, events = "sample", [(words[0] + n, 0, 0.0, "") for n in range(words[1])]
+    elif step == "item":
+        events = [(n, ("red", "green", "blue")[n % 3]) for n in range(words[0])]
+    elif step == "sample":
+        events = [(words[1], words[2], float(words[3]), words[4])] * words[0]
+    else:
+        events = [()] * words[0]
+    return SITES[step], [dict(zip(SITES[step].types, values)) for values in events]
 
 
 def command_line(options):
     """tallyctl's words for a part of a configuration."""
     for name, value in options.items():
+        if value is True:
+            yield f"--{name}"
+            continue
         if name == "buckets":
             value = ",".join(map(str, value))
         yield from (f"--{name}={each}" for each in (value if isinstance(value, list) else [value]))
-
-
-def description(key):
-    """What docs/reference/formats.md says of a key, beside its value."""
-    members = {"name": key.name, "labels": dict(key.labels), "kind": "counter"}
-    if key.is_bucket():
-        return members | {"kind": "histogram-bucket", **key.part._asdict()}
-    return members | ({"kind": f"histogram-{key.part}"} if key.part else {})
 
 
 def with_original_strings(document):
@@ -78,17 +77,28 @@ def with_original_strings(document):
     return harness.unescaped(document) if isinstance(document, str) else document
 
 
-def value_of(row):
-    return Value(row["value"], row["overflow"])
+def packed(message, field):
+    return varints(b"".join(message.get(field, [])))
 
 
-def spelled(values):
-    """With the key, which is last in each place, as a string."""
-    return {(*place, str(key)): value for (*place, key), value in values.items()}
+def fine_buckets_of(values, keys):
+    """{key: {(sign, number): count}}, from a channel's message; see proto/cells.h."""
+    counts = collections.defaultdict(collections.Counter)
+    for group in values.get("groups", []):
+        for position, detail, count in zip(*(packed(group, field) for field in
+                                             ("detail_keys", "details", "detail_values"))):
+            if detail < FINE_END:
+                sign = (detail > FINE_ZERO) - (detail < FINE_ZERO)
+                number = sign and abs(detail - FINE_ZERO) - FINE_ONE
+                counts[keys[position]][sign, number] += zigzag(count)
+    return counts
 
 
 class ModelTest(RestartTest):
     """Each do_NAME method carries an operation out, in the daemons and in the model."""
+
+    # Whether it keeps to what release 0.1.0 can do and show.
+    is_portable = False
 
     def setUp(self):
         super().setUp()
@@ -96,9 +106,10 @@ class ModelTest(RestartTest):
         # {name: (harness.Workload, reference.Process)}
         self.processes = {}
         self.consumer_is_external = False
+        self.audits = {}
 
     def operations_of(self, seed):
-        return operations.Generator(seed, self).operations(STEPS)
+        return operations.Generator(seed, self, self.is_portable).operations(STEPS)
 
     def perform(self, operation):
         getattr(self, f"do_{operation[0]}")(*operation[1:])
@@ -137,7 +148,9 @@ class ModelTest(RestartTest):
     def do_add_channel(self, session, name, options):
         self.ctl("add-map-channel", f"--session={session}", "--type=user", *command_line(options),
                  name)
-        self.model.sessions[session].channels[name] = reference.Channel(options)
+        channel = reference.Channel(options, self.model.clock)
+        self.model.sessions[session].channels[name] = channel
+        self.audits[channel] = audit.Audit(self, channel)
         self.model.reconfigured()
 
     def do_remove_channel(self, session, name):
@@ -178,8 +191,7 @@ class ModelTest(RestartTest):
         """Gives them to the model, and returns them as one step of the workload."""
         process.cpu = CPUS[cpu % len(CPUS)]
         for step in steps:
-            for site, fields in events_of(*step):
-                self.model.emit(process, site, fields)
+            self.model.emit(process, *events_of(*step))
         return [*["both"] * len(steps), "cpu", process.cpu,
                 *(word for step in steps for word in step)]
 
@@ -187,12 +199,14 @@ class ModelTest(RestartTest):
         workload, process = self.processes[name]
         workload.do(*self.model_events(process, cpu, steps))
 
+    do_noise = do_emit
+
     def do_fork(self, name, call, is_killed, cpu, steps):
         workload, parent = self.processes[name]
         child = dataclasses.replace(parent, pid=None, replaced=False, counting_in=set())
         script = self.model_events(child, cpu, steps)
         workload.do(call, 1, *(["both", *script, "die"] if is_killed else script))
-        self.model.end(child)
+        self.model.end(child, in_good_order=False)
 
     def do_exec(self, name):
         workload, process = self.processes[name]
@@ -205,7 +219,7 @@ class ModelTest(RestartTest):
         if how == "exit":
             workload.finish()
         workload.kill()
-        self.model.end(process)
+        self.model.end(process, in_good_order=how == "exit")
 
     # ---- The daemons
 
@@ -239,6 +253,16 @@ class ModelTest(RestartTest):
         for channel in self.model.sessions[session].channels.values():
             channel.clear()
 
+    def do_clear_keys(self, session):
+        self.ctl("clear", "--keys", session)
+        for channel in self.model.sessions[session].channels.values():
+            channel.clear(forgets_keys=True)
+
+    def do_await_expiry(self, session):
+        self.eventually(lambda: self.read_totals(session) or [
+            str(key) for channel in self.model.sessions[session].channels.values()
+            for key in self.audits[channel].yet_to_expire()], [])
+
     def do_add_value(self, session, name, key, amount):
         result = self.execute("tallyctl", "add-value", f"--session={session}", f"--channel={name}",
                               f"--key={key}", f"--amount={amount}", status=None)
@@ -257,113 +281,113 @@ class ModelTest(RestartTest):
         channels = self.model.sessions[session].channels
         self.assertCountEqual(shown, channels)
         self.model.offer_keys(due_in=channels.values())
-        return [(channel, shown[name]) for name, channel in channels.items()]
+        return [(self.audits[channel], shown[name]) for name, channel in channels.items()]
 
-    def check_totals(self, channel, shown, rows):
-        where = f"in the channel {shown['name']}"
-        rows = {row["key"]: row for row in rows}
-        channel.admit(rows)
-        self.assertEqual({key: value_of(row) for key, row in rows.items()},
-                         {str(key): value for key, value in channel.totals().items()}, where)
-        for key in channel.keys:
-            row, expected = rows[str(key)], description(key)
-            self.assertEqual({name: row.get(name) for name in expected}, expected, where)
-            self.assertTrue(row["can_fall"] or key not in channel.signed, f"{key} {where}")
-        drops = {drop["reason"]: drop["count"] for drop in shown["drops"] if drop["count"]}
-        self.assertIn(drops.pop("daemon-gap", 0), channel.gaps, where)
-        self.assertEqual(drops, channel.drops(), where)
+    def read_snapshot(self, session):
+        """{channel: its message}, for what tallyctl does not print."""
+        peer = wire.Peer(self)
+        with peer.socket:
+            snapshot = peer.must(read={"session": session, "totals": 1})["snapshot"]
+        return {channel["name"].decode(): values for channel, values in
+                zip(snapshot["session"].get("channels", []), snapshot.get("channels", []))}
 
-    def read_totals(self, session, *options):
-        for channel, shown in self.read_channels(session, "show-maps", *options):
-            self.check_totals(channel, shown,
-                              [row for table in shown["tables"] for row in table["keys"]])
+    def audit_channels(self, session, *command):
+        channels = self.read_channels(session, *command)
+        snapshot = self.read_snapshot(session)
+        for auditor, shown in channels:
+            values = snapshot[shown["name"]]
+            keys = [os.fsdecode(key["text"]) for key in values.get("keys", [])]
+            ids = packed(values, "key_ids") or range(len(keys))
+            auditor.check(shown, dict(zip(ids, keys)))
+            if not self.is_portable and "--reset" not in command:
+                auditor.check_fine_buckets(fine_buckets_of(values, keys))
+        return channels
+
+    def read_totals(self, session):
+        self.audit_channels(session, "show-maps")
 
     def read_reset(self, session):
-        self.read_totals(session, "--reset")
-        for channel in self.model.sessions[session].channels.values():
-            channel.clear()
+        for auditor, _ in self.audit_channels(session, "show-maps", "--reset"):
+            auditor.channel.clear()
 
     def read_export(self, session):
-        for channel, shown in self.read_channels(session, "export-maps"):
-            self.check_totals(channel, shown, shown["keys"])
+        for auditor, shown in self.audit_channels(session, "export-maps"):
             entries = {((group["group_type"], group["owner_id"]), row["cpu"], row["key"]):
-                       value_of(row) for group in shown["groups"] for row in group["entries"]}
-            self.assertEqual(entries, spelled(channel.entries()), shown["name"])
+                       audit.value_of(row) for group in shown["groups"] for row in group["entries"]}
+            keys, expected = auditor.entries()
+            self.assertEqual({place: value for place, value in entries.items() if place[2] in keys},
+                             expected, shown["name"])
 
     def read_owners(self, session):
-        for channel, shown in self.read_channels(session, "show-maps", "--per=owner"):
-            rows = {((table["group_type"], table["owner_id"]), row["key"]): value_of(row)
-                    for table in shown["tables"] for row in table["keys"]}
-            channel.admit({key for _, key in rows})
+        self.read_totals(session)
+        for auditor, shown in self.read_channels(session, "show-maps", "--per=owner"):
+            keys, entries = auditor.entries()
+            rows = {((table["group_type"], table["owner_id"]), row["key"]): audit.value_of(row)
+                    for table in shown["tables"] for row in table["keys"] if row["key"] in keys}
             expected = collections.defaultdict(Value)
-            for (owner, _, key), value in channel.entries().items():
-                expected[owner, str(key)] += value
+            for (owner, _, key), value in entries.items():
+                expected[owner, key] += value
             for place in {*rows, *expected}:
                 self.assertEqual(rows.get(place), expected[place], f"{place} in {shown['name']}")
 
     # ---- Prometheus
 
     def read_prometheus(self, session):
-        self.read_totals(session)
+        """It has to agree with the totals, which have just passed their audit."""
+        channels = self.audit_channels(session, "show-maps")
         page = Page(self.ctl("export-maps", f"--session={session}", "--format=prometheus"))
-        for name, channel in self.model.sessions[session].channels.items():
+        for auditor, shown in channels:
             # {(family, fields): {(sample, le): value}}
             series = collections.defaultdict(dict)
             for sample, labels, value in page.rule_samples():
-                if labels["channel"] == name:
-                    fields = tuple((field, harness.unescaped(text)) for field, text in labels.items()
+                if labels["channel"] == shown["name"]:
+                    fields = tuple((field, harness.unescaped(text))
+                                   for field, text in labels.items()
                                    if field not in ("session", "channel", "key", "by", "le"))
                     family = re.sub("_(total|buckets?|(count|sum)(_value)?)$", "", sample)
                     series[family, fields][sample, labels.get("le")] = value
-            totals = channel.totals()
-            keys = {(self.family_of(key), key.labels): key.with_part(None) for key in totals}
-            self.assertLessEqual(set(keys), set(series), name)
+            for key, rows in auditor.series.items():
+                samples = series.pop((self.family_of(key), key.labels), {})
+                # The names of "m" depend on the kinds that it has in other channels.
+                if key.name != "m" and not auditor.channel.may_expire(key.metric()):
+                    check = self.check_number if None in rows else self.check_histogram
+                    check(auditor.channel, key, rows, samples)
             for (family, fields), samples in series.items():
-                if key := keys.get((family, fields)):
-                    check = self.check_counter if key in totals else self.check_histogram
-                    check(channel, totals, key, samples)
-                else:
+                if not re.match("tally_m(_|$)|.*_expired", family) and fields != audit.OVERFLOW:
                     self.assertFalse(fields or any(samples.values()), f"{family} is not declared")
 
     @staticmethod
     def family_of(key):
         return "tally_" + "".join(letter if letter.isalnum() else "_" for letter in key.name)
 
-    def check_counter(self, channel, totals, key, samples):
-        family, number = self.family_of(key), totals[key].number
-        gauge, counter = {(family, None): number}, {(f"{family}_total", None): number % 2**64}
-        self.assertIn(samples, [gauge] if channel.can_fall() or key in channel.signed else
-                      [gauge, counter], key)
+    def check_number(self, channel, key, rows, samples):
+        family, number = self.family_of(key), audit.value_of(rows[None]).number
+        kind = reference.kind_of(channel.declared.get(key.metric(), {}))
+        gauge = {} if number is None else {(family, None): number}
+        counter = {(f"{family}_total", None): number}
+        # To release 0.1.0, any sum of a signed field can fall.
+        may_fall = key.name == "by hand" or self.is_portable and rows[None]["can_fall"]
+        self.assertIn(samples, [gauge] if channel.can_fall() or kind != "counter" else
+                      [gauge, counter] if may_fall else [counter], key)
 
-    def check_histogram(self, channel, totals, key, samples):
-        family, total = self.family_of(key), totals[key.with_part("sum")]
+    def check_histogram(self, channel, key, rows, samples):
+        family, total = self.family_of(key), audit.value_of(rows["sum"])
         bucket, suffix = ("buckets", "_value") if channel.can_fall() else ("bucket", "")
-        # Of every series of the histogram, since they share their bounds.
-        occupied = [other for other, value in totals.items()
-                    if other.is_bucket() and value.number and other.name == key.name and
-                    list(dict(other.labels)) == list(dict(key.labels))]
         bounds = {json.loads(le) for _, le in samples if le not in (None, "+Inf")}
-        own = [other for other in occupied if other.labels == key.labels]
-        self.assertFalse([(str(other), bound) for other in own for bound in bounds
-                          if other.part.is_cut_by(math.floor(bound))], "a bound cuts through a bucket")
-        if declared := self.model.declared_bounds(channel, key):
-            least, most = ({bound for bound in exported_bounds(each) if not
-                            any(other.part.is_cut_by(math.floor(bound)) for other in occupied)}
-                           for each in declared)
-            # Which of the two it is may be open, too.
-            if declared[1] == set(reference.DEFAULT_BOUNDS):
-                most |= declared[1]
-                least = least if declared[0] == declared[1] else least & most
-            self.assertTrue(least <= bounds <= most, f"{key} has {bounds}, for {least} to {most}")
+        if action := self.model.feeders(channel).get(key.metric()):
+            declared = action.get("buckets", map(json.loads, COMPACT_BOUNDS[:-1]))
+            self.assertEqual(bounds, set(declared), key)
 
-        count = totals[key.with_part("count")].number
-        expected = {(f"{family}_{bucket}", str(bound)):
-                    sum(totals[other].number for other in own
-                        if other.part.highest is not None and other.part.highest <= bound)
-                    for bound in bounds}
-        expected |= {(f"{family}_{bucket}", "+Inf"): count,
-                     (f"{family}_count{suffix}", None): count,
-                     (f"{family}_sum{suffix}", None): total.number}
+        def count_up_to(bound):
+            return sum(row["value"] for part, row in rows.items() if isinstance(part, Bucket) and
+                       part.highest is not None and part.highest <= bound)
+
+        for bound in bounds:
+            counts = range(count_up_to(bound), count_up_to(math.ceil(bound)) + 1)
+            self.assertIn(samples.pop((f"{family}_{bucket}", str(bound))), counts, (key, bound))
+        expected = {(f"{family}_{bucket}", "+Inf"): rows["count"]["value"],
+                    (f"{family}_count{suffix}", None): rows["count"]["value"],
+                    (f"{family}_sum{suffix}", None): total.number}
         if total.overflow and math.isnan(samples[f"{family}_sum{suffix}", None]):
             del samples[f"{family}_sum{suffix}", None], expected[f"{family}_sum{suffix}", None]
         self.assertEqual(samples, expected, key)

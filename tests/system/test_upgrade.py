@@ -8,6 +8,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
+import audit
 import features
 import harness
 import reference
@@ -170,7 +171,7 @@ class Counting:
         self.assertEqual({key: row["value"] for key, row in rows.items()},
                          {str(key): value for key, value in expected.items()})
         for key in expected:
-            described = test_model.description(key)
+            described = audit.description(key)
             self.assertEqual({name: rows[str(key)][name] for name in described}, described)
 
     def check_metrics(self, processes_are_attached=True):
@@ -469,6 +470,7 @@ class RandomHistories(test_model.ModelTest):
     """The release gets the first half of each run, and today's daemons take over from it."""
 
     daemon_options = None
+    is_portable = True
 
     def with_upgrade(self, planned):
         todays = self.env
