@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include <protobuf-c/protobuf-c.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -21,24 +20,4 @@ static inline uint64_t digest_bytes(uint64_t digest, const void *data, size_t si
 static inline uint64_t digest_number(uint64_t digest, uint64_t number)
 {
 	return digest_bytes(digest, &number, sizeof(number));
-}
-
-struct digest_buffer {
-	ProtobufCBuffer buffer;
-	uint64_t digest;
-};
-
-static inline void digest_append(ProtobufCBuffer *buffer, size_t size, const uint8_t *data)
-{
-	struct digest_buffer *sink = (struct digest_buffer *)buffer;
-
-	sink->digest = digest_bytes(sink->digest, data, size);
-}
-
-static inline uint64_t digest_message(uint64_t digest, const ProtobufCMessage *message)
-{
-	struct digest_buffer sink = { .buffer.append = digest_append, .digest = digest };
-	size_t size = protobuf_c_message_pack_to_buffer(message, &sink.buffer);
-
-	return digest_number(sink.digest, size);
 }

@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/digest.h"
 #include "base/scoped.h"
 #include "consumerd/source/reading.h"
 #include "kernel/catalogue/syscall-names.h"
+#include "proto/message-digest.h"
 #include "proto/message.h"
 #include "proto/segment.h"
 #include "rules/key.h"

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "base/digest.h"
 #include "base/scoped.h"
 #include "consumerd/tracer/links.h"
 #include "consumerd/tracer/scope.h"
+#include "proto/message-digest.h"
 
 #define SYSCALL_HOOK 1
 

@@ -12,7 +12,7 @@
 #include "base/scoped.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
-#include "proto/fixed-limits.h"
+#include "rules/key.h"
 
 void guess_offer(struct guess *guess, const char *name)
 {

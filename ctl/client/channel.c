@@ -4,7 +4,7 @@
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
 #include "ctl/cli/values.h"
-#include "proto/fixed-limits.h"
+#include "rules/key.h"
 
 #define USUAL_MAX_KEY_COUNT 4096
 

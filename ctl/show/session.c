@@ -7,7 +7,7 @@
 #include "ctl/cli/table.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
-#include "proto/fixed-limits.h"
+#include "rules/key.h"
 
 /* In the words of add-map-channel's options; NULL for those that do not apply. */
 struct channel_properties {

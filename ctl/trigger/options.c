@@ -9,7 +9,7 @@
 #include "ctl/cli/message.h"
 #include "ctl/cli/values.h"
 #include "ctl/client/vocabulary.h"
-#include "proto/fixed-limits.h"
+#include "rules/key.h"
 
 #define LEVEL_COUNT (TALLY_LEVEL_DEBUG + 1)
 

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/digest.h"
 #include "base/log.h"
+#include "proto/message-digest.h"
 #include "proto/message.h"
 #include "sessiond/kernel-sources/event-check.h"
 #include "sessiond/messages/tracer.h"
