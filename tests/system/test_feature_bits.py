@@ -94,7 +94,7 @@ class RelayTest(harness.TallyTest):
 class Control(RelayTest):
     def test_the_daemon_announces_its_features_to_a_client_with_others(self):
         hello = {"protocol_version": 7, "features": UNKNOWN_BIT}
-        self.assertEqual(wire.Peer(self).must(id=1, hello=hello)["hello"]["features"], 1)
+        self.assertEqual(wire.Peer(self).must(id=1, hello=hello)["hello"]["features"], 0b111)
 
     def test_a_request_is_refused_by_the_name_of_a_feature_that_the_daemon_lacks(self):
         peer, trigger = wire.Peer(self), wire.counting("t", "app:ping", "k")
@@ -202,7 +202,7 @@ class Consumer(ConsumerTest):
         self.start_daemon("--external-consumer")
         self.count_pings()
         self.emit("ping", 3)
-        self.assertEqual((self.totals(), announced), ({"pings": 3}, [number(4, 7)] * 2))
+        self.assertEqual((self.totals(), announced), ({"pings": 3}, [number(4, 0b1111)] * 2))
 
 
 class Tracers(ConsumerTest, tracing.TracingTest):

@@ -104,9 +104,9 @@ class Death(harness.TallyTest):
 
 
 class Overflow(harness.TallyTest):
-    def sum_samples(self, *channel_options):
+    def sum_samples(self, *channel_options, gauge=False):
         self.session(*channel_options)
-        self.count("sum", "app:sample", "--amount=s")
+        self.count("sum", "app:sample", "--amount=s", *["--gauge"] * gauge)
         return self.launch("cpu", min(os.sched_getaffinity(0)))
 
     def test_a_32_bit_value_wraps_and_its_flag_outlives_the_process(self):
@@ -126,7 +126,7 @@ class Overflow(harness.TallyTest):
         self.assertEqual(self.sql(OVERFLOWS), [("shared", 0, 0), ("user-per-user", -2**63 + 2, 1)])
 
     def test_a_64_bit_value_wraps_downwards_too(self):
-        self.sum_samples().do("value", -2**63, "value", -1)
+        self.sum_samples(gauge=True).do("value", -2**63, "value", -1)
         self.assertEqual(self.sql(OVERFLOWS), [("shared", 0, 0), ("user-per-user", 2**63 - 1, 1)])
 
     def test_the_shared_group_wraps_when_the_dead_add_up_past_it(self):

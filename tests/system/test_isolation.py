@@ -37,6 +37,7 @@ def probes(channel_id, group_id):
         "start_session": [hers],
         "stop_session": [hers],
         "clear_session": [hers],
+        "clear_keys": [hers],
         "add_channel": [{"session": "s", "channel": CHANNEL | {"name": name}} for name in "cd"],
         "remove_channel": [{"session": "s", "type": USER, "name": "c"}],
         "read": [{"session": "s"}, {"session": "s", "reset": 1}, {"channel_id": channel_id},
@@ -88,9 +89,11 @@ class Requests(Isolation):
 
     def test_every_field_of_an_attach_has_been_considered(self):
         # The tests below cover those that can name what is another's.
-        names_others = ["token", "mapped_groups", "missed_sites", "missed_counts", "waiting_site"]
+        names_others = ["token", "mapped_groups", "missed_sites", "missed_counts", "waiting_site",
+                        "short_groups"]
         own = ["protocol_version", "word_size", "name", "sites", "report_only", "over_quota",
-               "missed_had_plan", "waiting_had_plan", "features"]
+               "missed_had_plan", "waiting_had_plan", "features", "shares_gauges",
+               "ran_without_plan", "gauges"]
         self.assertCountEqual(names_others + own, wire.ATTACH.messages["Request"])
 
     def replies_to_bob(self, bob):
@@ -176,6 +179,12 @@ class Attaching(Isolation):
         self.assertEqual(wire.attach(self, BOB, mapped_groups=asked)["retired_groups"], asked)
         self.assertEqual(wire.attach(self, ALICE, token=2, mapped_groups=asked)["retired_groups"],
                          asked[1:])
+
+    def test_an_attach_that_is_short_of_room_in_another_s_group_is_answered_as_any_other(self):
+        before = self.totals(user=ALICE)
+        self.assertEqual(wire.attach(self, BOB, short_groups=[self.group_id]),
+                         wire.attach(self, BOB, short_groups=[self.group_id + 1]))
+        self.assertEqual(self.totals(user=ALICE), before)
 
     def test_missed_events_are_not_another_s_drops(self):
         wire.attach(self, BOB, missed_sites=[0], missed_counts=[7], waiting_site=1)

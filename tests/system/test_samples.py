@@ -85,6 +85,14 @@ def mapped(page):
                         for bound in COMPACT_BOUNDS if "." in bound)
 
 
+def with_level_as_a_counter(text):
+    """Its rule sums a signed field without --gauge, so it is one as soon as that rule runs."""
+    return "".join(
+        line.replace('"can_fall":true', '"can_fall":false').replace(",,,1,", ",,,0,")
+        .replace("tally_key_value", "tally_key_total") if '"level"' in line else line
+        for line in text.splitlines(keepends=True))
+
+
 def type_of(page, name):
     return page.types.get(name) or page.types[name.rpartition("_")[0]]
 
@@ -111,6 +119,7 @@ class ReleaseSamples:
         for name, command in commands.items():
             with self.subTest(name):
                 old = os.fsdecode((self.folder / f"{sample}.{name}").read_bytes())
+                old = with_level_as_a_counter(old) if sample == "journals" else old
                 new = output_of(self, *options, *command)
                 getattr(self, f"check_{name.split('.')[-1]}")(old, new, ignored)
 

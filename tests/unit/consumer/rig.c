@@ -264,7 +264,8 @@ static int compare_totals(const void *a, const void *b)
 	return strcmp(((const struct total *)a)->name, ((const struct total *)b)->name);
 }
 
-static struct total *find_total(const char *format, va_list arguments)
+__attribute__((format(printf, 1, 0))) static struct total *find_total(const char *format,
+								      va_list arguments)
 {
 	struct total *new = calloc(1, sizeof(*new));
 

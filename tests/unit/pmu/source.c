@@ -431,7 +431,7 @@ TEST(the_first_version_of_the_state_stays_readable_and_a_damaged_one_is_refused)
 	struct source *source;
 
 	ck_assert_int_eq(fd_bundle_init(&bundle, 0, state_v1, sizeof(state_v1), 2), 0);
-	bundle.state[4] = 1; /* a required feature */
+	bundle.state[4] = 0x80; /* a required feature that is unknown */
 	ck_assert_int_eq(counter_adopt(&bundle, &source), -EPROTONOSUPPORT);
 	bundle.state[4] = 0;
 	bundle.state[1064] = 2;
