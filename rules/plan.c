@@ -51,8 +51,9 @@ static const char *identify(struct plan *plan, const struct plan_step *step)
 static uint64_t schema_of(const struct plan_step *step)
 {
 	const struct action *action = step->action;
+	/* A record keeps its minimum and maximum in the type of its samples. */
 	uint8_t amount[] = { action_reads_amount(action) || action->amount != 1, action->is_gauge,
-			     step->amount.type == FIELD_DOUBLE };
+			     action_reads_amount(action) ? step->amount.type : FIELD_SIGNED };
 	uint64_t state = digest_bytes(DIGEST_START, step->identity, strlen(step->identity) + 1);
 
 	state = digest_bytes(state, amount, sizeof(amount));

@@ -334,6 +334,15 @@ class Declarations(UserRoom):
         self.send([4])
         self.assertEqual((self.totals(), self.expired("k")), ({"k": 4}, (1, 2, 0)))
 
+    def test_signed_and_unsigned_samples_of_one_metric_keep_their_order(self):
+        self.begin(PER_MATCH)
+        for field in "su":
+            self.rule("h", f"--histogram={field}", "--buckets=0", labelled=False)
+            self.rule("most", f"--max={field}", labelled=False)
+        self.app.do("sample", 1, 3, 7, 0, "")
+        self.assertEqual(self.sql("SELECT min, max FROM distributions"), [(3, 7)])
+        self.assertEqual(self.totals()["most"], 7)
+
     def test_real_bounds_are_spelled_and_kept(self):
         self.begin()
         self.rule("h", "--histogram=d", "--buckets=0.1,0.5", labelled=False)
