@@ -146,13 +146,6 @@ static bool is_still_gauge(const struct channel *channel, struct channel_metric 
 	return false;
 }
 
-/* Whether it has values that a counter cannot go on from. Those of 0.1.0's signed sums can. */
-static bool has_gauge_values(const struct channel_metric *metric)
-{
-	return metric->is_declared ? metric->metric.kind == METRIC_GAUGE
-				   : metric->plain && metric->plain->keys->shared.number < 0;
-}
-
 static int declare(struct channel *channel, struct channel_metric *metric,
 		   const struct metric *declared, struct declarer by)
 {
@@ -178,7 +171,10 @@ static int declare(struct channel *channel, struct channel_metric *metric,
 		merged.kind = own->kind == METRIC_GAUGE && is_still_gauge(channel, metric)
 				      ? METRIC_GAUGE
 				      : METRIC_COUNTER;
-		differs = merged.kind == METRIC_COUNTER && has_gauge_values(metric);
+		/* A counter cannot go on from a gauge's values. A signed sum of 0.1.0 stays whole.
+		 */
+		differs = merged.kind == METRIC_COUNTER && metric->is_declared &&
+			  own->kind == METRIC_GAUGE;
 	}
 	if (!metric_table_can_set(table, metric, &merged))
 		return 0;

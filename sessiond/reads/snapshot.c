@@ -129,7 +129,8 @@ static int fill_keys(Rpc__ChannelValues *wire, struct arena *arena, const struct
 		to->above = key->part.above;
 		to->up_to = key->part.up_to;
 		to->can_fall = key_kind(key)->can_fall ||
-			       (key->has_fallen && !key_is_declared_counter(key));
+			       (key->has_fallen &&
+				(!key_is_declared_counter(key) || key->shared.number < 0));
 		to->text = wire_bytes(key->text);
 		to->name_length = strlen(key_metric(key)->name);
 		to->series_length = key->series_length;

@@ -253,7 +253,8 @@ class Keys(Metrics):
             self.count(option, "app:sample", f"--{option}=d", "--unit=ms")
         self.emit(*doubles(2.5, 0.25, 1.5))
         page = self.export()
-        self.assertEqual({name: (page.types[name], value) for name, _, value in page.rule_samples()},
+        self.assertEqual({name: (page.types[name], value)
+                          for name, _, value in page.rule_samples()},
                          {"tally_min_seconds": ("gauge", 0.00025),
                           "tally_max_seconds": ("gauge", 0.0025),
                           "tally_set_seconds": ("gauge", 0.0015),

@@ -284,6 +284,24 @@ class SeparateDaemons(Counting, ReleaseTest):
 
 
 @needs_release
+class SignedSums(ReleaseTest):
+    def test_one_that_was_below_zero_stays_whole_and_is_exported(self):
+        self.start_daemon(env=RELEASE)
+        self.session()
+        self.count("plain", "app:sample", "--amount=s")
+        self.count("labelled", "app:sample", "--amount=s", "--by=text")
+        self.emit("sample", 1, -5, 0, 0, "a")
+        self.assertEqual(self.totals(), {"plain": -5, 'labelled{text="a"}': -5})
+        self.stop_daemon()
+        self.start_daemon()
+        self.totals()
+        self.emit("sample", 1, 2, 0, 0, "a")
+        self.assertEqual(self.totals(), {"plain": -3, 'labelled{text="a"}': -3})
+        page = Page(self.ctl("export-maps", "s", "--format=prometheus"))
+        self.assertEqual([page.value(name) for name in ("tally_plain", "tally_labelled")], [-3, -3])
+
+
+@needs_release
 class OldTracer(tracing.TracingTest, ReleaseTest):
     def total(self, name):
         channel = json.loads(self.ctl("export-maps", "s", "--format=json"))["channels"][0]
