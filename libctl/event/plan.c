@@ -26,6 +26,7 @@ struct builder {
 	const struct reply *reply;
 	struct mappings *mappings;
 	char *memory;
+	char *block;
 	size_t size;
 	size_t binding_start;
 };
@@ -399,7 +400,8 @@ static size_t append_segments(struct builder *builder)
 static int build(struct builder *builder, const struct message *source)
 {
 	const struct reply *reply = builder->reply;
-	struct plan plan = { .segment_count = reply->segment_count,
+	struct plan plan = { .block = builder->block,
+			     .segment_count = reply->segment_count,
 			     .entry_count = source->count[PLAN_BINDINGS] };
 	struct bytes rest = source->all;
 
@@ -486,9 +488,8 @@ int plan_build(struct plan **plan, struct plan_store *store, const struct reply 
 		return -ENOMEM;
 	madvise(builder.memory, builder.size, MADV_WIPEONFORK);
 	*plan = (struct plan *)builder.memory;
-	err = build(&builder, &source);
-	(*plan)->block = place ? store->block : NULL;
-	return err;
+	builder.block = place ? store->block : NULL;
+	return build(&builder, &source);
 }
 
 static bool plan_is_built_from(const struct plan *plan, const struct reply *reply,
