@@ -243,6 +243,7 @@ class Channel:
         self.reformed = set()
         # Those that have been without an action, so that even a series with no labels may leave.
         self.orphaned = set()
+        self.fed = set()
         self.increments = []
         self.living = {}
         self.clear()
@@ -250,9 +251,10 @@ class Channel:
     def clear(self, forgets_keys=False):
         may_lose = functools.cache(self.may_lose)
         for each in self.increments:
-            # The clear of a partial gauge keeps only the balances of the living.
+            # The clear of a partial gauge keeps only the balances of those that still feed it.
+            is_held = each.process and each.key.metric() in self.fed
             each.is_doubtful |= bool(may_lose(each.key.metric()) or
-                                     each.kind == "gauge" and not each.process or
+                                     each.kind == "gauge" and not is_held or
                                      forgets_keys and each.key.metric() in self.orphaned)
         self.increments = [each for each in self.increments if each.kind in ("gauge", "set") and
                            not (forgets_keys and each.key.labels)]
@@ -450,6 +452,7 @@ class Model:
         self.reconfigured_at = next(self.clock)
         for channel in self.channels():
             feeders = self.feeders(channel)
+            channel.fed = set(feeders)
             # An action with a placeholder feeds nothing until a process has planned it.
             channel.orphaned |= {metric for metric, action in channel.declared.items()
                                  if not needs_no_field(action) and
