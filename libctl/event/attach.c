@@ -9,7 +9,7 @@
 
 #include "libctl/event/add.h"
 #include "libctl/event/exchange.h"
-#include "libctl/event/plan.h"
+#include "libctl/event/plan-store.h"
 #include "proto/generation.h"
 
 #define RETRY_FIRST_MS 10

@@ -14,7 +14,7 @@
 #include <tally/site.h>
 
 #include "libctl/event/mapping.h"
-#include "libctl/event/plan.h"
+#include "libctl/event/plan-store.h"
 
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
 #define STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELEASE)
