@@ -260,7 +260,7 @@ static int read_segment(struct source *source, const struct read_options *option
 			Consumer__Reading *reading)
 {
 	struct segment_source *segment = (struct segment_source *)source;
-	struct segment_view view = { 0 };
+	struct segment_view view = { .layout = &segment->layout };
 	int err = extents_refresh(&segment->extents, segment->fd);
 
 	reading->can_rotate = segment->layout.area_stride != 0;
@@ -302,7 +302,7 @@ static int reclaim_view(struct segment_source *segment, const struct segment_vie
 static int reclaim_segment(struct source *source, const Consumer__Reclamation *order)
 {
 	struct segment_source *segment = (struct segment_source *)source;
-	struct segment_view view = { 0 };
+	struct segment_view view = { .layout = &segment->layout };
 
 	if (!segment->layout.area_stride)
 		return 0;

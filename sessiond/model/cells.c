@@ -71,6 +71,9 @@ void cells_keep(cells_t *cells, bool (*is_kept)(const struct cell *cell, const v
 
 void cells_advance(cells_t *slice, const cells_t *cells, uint32_t first, uint32_t count)
 {
+	if (!cells->items)
+		return;
+
 	size_t begin = slice->items ? slice->items - cells->items : 0;
 	size_t end;
 
@@ -78,8 +81,7 @@ void cells_advance(cells_t *slice, const cells_t *cells, uint32_t first, uint32_
 		begin++;
 	for (end = begin; end < cells->count && cells->items[end].index - first < count;)
 		end++;
-	if (cells->count)
-		*slice = (cells_t){ cells->items + begin, end - begin, 0 };
+	*slice = (cells_t){ cells->items + begin, end - begin, 0 };
 }
 
 cells_t cells_slice(const cells_t *cells, uint32_t first, uint32_t count)

@@ -85,7 +85,8 @@ static struct tally_distribution *distribution_of(struct peer *peer, struct samp
 {
 	size_t bound_count;
 	const int64_t *bounds = metric_bounds(&(struct metric){ 0 }, &bound_count);
-	Rpc__Key keys[BUCKET_COUNT], *pointers[BUCKET_COUNT];
+	Rpc__Key keys[BUCKET_COUNT];
+	Rpc__Key *pointers[BUCKET_COUNT];
 	struct group group = { 0 };
 	struct sample sample;
 

@@ -288,9 +288,12 @@ TEST(WITH_FOLDER, a_snapshot_whose_details_or_ids_are_inconsistent_is_refused)
 	AUTO(peer) peer = peer_open();
 	struct tally_snapshot *snapshot;
 	struct sample sample;
-	uint32_t keys[] = { 0, 1 }, late[] = { 0, 2 }, twice[] = { 1, 1 };
+	uint32_t keys[] = { 0, 1 };
+	uint32_t late[] = { 0, 2 };
+	uint32_t twice[] = { 1, 1 };
 	uint32_t details[] = { CELL_MINIMUM, CELL_MINIMUM };
-	uint64_t ids[] = { 4, 9 }, same[] = { 4, 4 };
+	uint64_t ids[] = { 4, 9 };
+	uint64_t same[] = { 4, 4 };
 
 	SPOILED_SNAPSHOT_IS_REFUSED(add_details(&sample, late, details, ids), "to no key");
 	SPOILED_SNAPSHOT_IS_REFUSED(add_details(&sample, twice, details, ids),

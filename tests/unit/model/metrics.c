@@ -36,7 +36,8 @@ START_TEST(parsing_finds_the_series_that_a_key_was_spelled_from)
 			random_text(values + size, 7, &seed);
 		key_spell_series(text, &metric, values);
 		key_parse(&parsed, text);
-		if (metric_compare(&parsed.metric, &metric) || memcmp(parsed.values, values, size))
+		if (metric_compare(&parsed.metric, &metric) ||
+		    memcmp(parsed.values, values, size) != 0)
 			ck_abort_msg("%s", text);
 	}
 }
