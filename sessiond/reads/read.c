@@ -12,6 +12,7 @@
 #include "sessiond/model/rotation.h"
 #include "sessiond/persistence/room.h"
 #include "sessiond/plans/planner.h"
+#include "sessiond/reads/readings.h"
 #include "sessiond/reads/reclaim.h"
 #include "sessiond/reads/send.h"
 

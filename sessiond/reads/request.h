@@ -1,11 +1,14 @@
 /*
- * A read's exchange with the consumer: this chooses the sources that an order needs, builds the
- * Read message for them, and decodes the reply into the model's readings.
+ * The first half of a read's exchange with the consumer: this chooses the sources that an order
+ * needs, and builds the Read message for them. readings.h decodes the reply.
  */
 #pragma once
 
 #include "sessiond/consumer/held-fds.h"
 #include "sessiond/model/sample.h"
+
+/* A few milliseconds' work. */
+#define KEYS_PER_BATCH 8192
 
 enum read_purpose {
 	READ_TO_RETIRE,
@@ -64,6 +67,11 @@ typedef ARRAY(struct reading) readings_t;
 int read_request_fill(struct read_request *request, const struct read_order *order,
 		      const struct session *session, bool is_first);
 
+/* For a round of only keys: a source to read, one whose keys are learned, and the round itself. */
+int read_request_add_whole(struct read_request *request, struct source *source);
+int read_request_add_slot_map(struct read_request *request, struct source *source);
+void read_request_only_keys(struct read_request *request);
+
 /* NULL if the request has nothing to do with it. */
 const struct channel_order *read_request_find_channel(const struct read_request *request,
 						      const struct channel *channel);
@@ -73,29 +81,6 @@ Consumer__Read *read_request_wire(struct read_request *request);
 
 /* The consumer has answered, so it has the slot maps. Call this before any of them changes. */
 void read_request_confirm(const struct read_request *request, const struct registry *registry);
-
-/*
- * Learns from a @reply that has only keys. If that postponed any sources, fills the empty @next
- * with a request for theirs. The loop serves others between such rounds.
- */
-int read_request_next_round(struct read_request *next, const struct registry *registry,
-			    const Consumer__Reply *reply);
-
-/* Before that, if it has its keys in batches: learns one. The last leaves @reply without keys. */
-int read_request_learn_batch(const struct registry *registry, Consumer__Reply *reply,
-			     size_t number);
-
-/* The readings borrow from @request and @reply. */
-int read_request_decode(struct read_request *request, const Consumer__Reply *reply,
-			struct held_fds *held, readings_t *readings, struct refusal *refusal);
-
-/* Whether a dead record of one of the channel's summed groups has counted again. */
-bool read_request_has_woken(const struct read_request *request, const Consumer__Reply *reply,
-			    const struct channel *channel);
-
-/* Adds the groups of the sample's channel that the consumer summed, if there are any. */
-int read_request_add_sum(const struct read_request *request, const Consumer__Reply *reply,
-			 struct sample *sample);
 
 /* Leaves it empty. */
 void read_request_destroy(struct read_request *request);
