@@ -59,12 +59,17 @@ static struct wide round_level(struct wide detail)
 	return (struct wide){ (int64_t)(number + (number < 0 ? -0.5L : 0.5L)), 0 };
 }
 
+static bool is_level(const struct keys *keys, const struct cell *detail)
+{
+	return detail->cpu == key_kind(keys->all.items[detail->index])->detail;
+}
+
 void details_to_levels(const struct keys *keys, cells_t *details)
 {
 	size_t kept = 0;
 
 	array_for_each (cell, details)
-		if (cell->cpu == key_kind(keys->all.items[cell->index])->detail)
+		if (is_level(keys, cell))
 			details->items[kept++] =
 				(struct cell){ cell->index, 0, round_level(cell->sum) };
 	details->count = kept;
@@ -96,22 +101,21 @@ int64_t sample_total(const struct sample *sample, const struct key *key)
 	return key_kind(key)->detail ? round_level(level).value : total.number;
 }
 
-struct value *totals_of_sample(const struct sample *sample)
+struct value *totals_of_sample(const struct sample *sample, const cells_t *details)
 {
 	const struct keys *keys = &sample->channel->keys;
 	AUTO_FREE struct value *totals = calloc(keys->all.count + 1, sizeof(*totals));
 	AUTO_FREE int64_t *wraps = calloc(keys->all.count + 1, sizeof(*wraps));
-	AUTO_CELLS levels = { 0 };
 
-	if (!totals || !wraps || details_of_sample(sample, &levels))
+	if (!totals || !wraps)
 		return NULL;
 	for (size_t i = 0; i < keys->all.count; i++)
 		totals[i] = value_narrow(keys->all.items[i]->shared, DAEMON_WORD_SIZE);
 	array_for_each (group, &sample->groups)
 		add_group(totals, wraps, group);
-	details_to_levels(keys, &levels);
-	array_for_each (cell, &levels)
-		add(&totals[cell->index], &wraps[cell->index], cell->sum);
+	array_for_each (cell, details)
+		if (is_level(keys, cell))
+			add(&totals[cell->index], &wraps[cell->index], round_level(cell->sum));
 	array_for_each (cell, &sample->summed)
 		if (!cell_is_detail(cell->cpu))
 			add(&totals[cell->index], &wraps[cell->index], cell->sum);

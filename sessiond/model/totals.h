@@ -18,5 +18,6 @@ int64_t sample_total(const struct sample *sample, const struct key *key);
 /*
  * By key index, for the caller to free; NULL if memory runs out. Each group's values wrap at its
  * own width first. A total is marked if one of them is, or if it does not fit in 64 bits.
+ * @details are from details_of_sample().
  */
-struct value *totals_of_sample(const struct sample *sample);
+struct value *totals_of_sample(const struct sample *sample, const cells_t *details);

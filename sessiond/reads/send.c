@@ -6,9 +6,6 @@
 
 #include "base/scoped.h"
 
-/* More than a frame's header and a reply add to a snapshot. */
-#define ENVELOPE_BYTES 64
-
 /* In the work that one value takes. The second is some tens of milliseconds. */
 #define WORK_PER_KEY 12
 #define MOST_WORK_AT_ONCE 600000
@@ -31,10 +28,16 @@ static int pack(const struct job *job, const struct snapshot_order *order, struc
 		return -ENOMEM;
 	if (order->options.group_id && !snapshot->channels[0]->n_groups)
 		return -ESRCH;
-	if (rpc__snapshot__get_packed_size(snapshot) > LIMIT_REPLY - ENVELOPE_BYTES)
+
+	/* Measuring it beforehand would take nearly as long as packing it. */
+	AUTO_FREE struct packet *packed = reply_pack(job->reply, &snapshot->base);
+
+	if (!packed)
+		return -ENOMEM;
+	if (packed->size > LIMIT_REPLY)
 		return -EFBIG;
-	*packet = reply_pack(job->reply, &snapshot->base);
-	return *packet ? 0 : -ENOMEM;
+	*packet = TAKE(packed);
+	return 0;
 }
 
 static int explain_failure(int err, struct refusal *refusal)

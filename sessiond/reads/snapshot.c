@@ -280,13 +280,14 @@ static int fill_shared_group(Rpc__Group *wire, struct arena *arena, const struct
 static int fill_total_group(Rpc__Group *wire, struct arena *arena, const struct sample *sample)
 {
 	size_t key_count = sample->channel->keys.all.count;
-	AUTO_FREE struct value *totals = totals_of_sample(sample);
 	AUTO_CELLS details = { 0 };
+	AUTO_FREE struct value *totals =
+		details_of_sample(sample, &details) ? NULL : totals_of_sample(sample, &details);
 
 	wire->id = sample->channel->id;
 	wire->type = RPC__GROUP_TYPE__GROUP_TYPE_TOTAL;
 	wire->value_type = wire_value_type(64);
-	if (!totals || make_room(wire, arena, key_count) || details_of_sample(sample, &details))
+	if (!totals || make_room(wire, arena, key_count))
 		return -ENOMEM;
 	for (size_t i = 0; i < key_count; i++)
 		append_value(wire, i, 0, totals[i]);
