@@ -422,18 +422,18 @@ static bool makes_room(const struct admission *admission)
 				       admission->now >= channel->room.expires_at);
 }
 
-int admission_date_series(struct admission *admission)
+int admission_begin_dating(struct admission *admission)
 {
 	struct sample sample;
 
-	if (admission->has_dated || !makes_room(admission))
+	if (admission->has_begun_dating || !makes_room(admission))
 		return 0;
 
 	int err = sample_take(&sample, admission->channel, admission->readings, admission->count)
-			  ?: sample_note_changes(&sample, admission->now);
+			  ?: sample_begin_dating(&sample, &admission->dating);
 
 	sample_destroy(&sample);
-	admission->has_dated = !err;
+	admission->has_begun_dating = !err;
 	return err;
 }
 
@@ -442,8 +442,10 @@ static int make_room(struct admission *admission)
 	struct channel *channel = admission->channel;
 	struct victims victims = { .channel = channel, .now = admission->now };
 	struct series *victim;
-	int err = admission_date_series(admission);
+	int err = admission_begin_dating(admission);
 
+	while (idle_date_batch(channel, &admission->dating, admission->now))
+		continue;
 	if (!err && admission->now >= channel->room.expires_at)
 		dismiss_expired(channel, admission->now);
 	while (!err && channel->keys.series_count > channel->keys.limit) {

@@ -24,7 +24,8 @@ struct admission {
 	bool needs_whole; /* so it cannot be settled from these readings */
 	bool has_woken;   /* dead records that have counted again, which the next reading names */
 
-	bool has_dated;
+	bool has_begun_dating;
+	struct dating dating; /* whoever abandons it frees its activities */
 };
 
 /* Whether its next read has to be of all its sources, and not of their sum. */
@@ -32,8 +33,8 @@ bool admission_needs_whole(const struct channel *channel, uint64_t now);
 
 int admission_learn(struct admission *admission);
 
-/* Nothing is judged idle but by these very readings. Settling does this if it is yet to be done. */
-int admission_date_series(struct admission *admission);
+/* Nothing is judged idle but by these very readings. Settling does what is left of the dating. */
+int admission_begin_dating(struct admission *admission);
 
 /* With @forgets, every series that is not fixed then leaves, which takes whole readings. */
 int admission_settle(struct admission *admission, bool forgets);

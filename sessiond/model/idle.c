@@ -1,5 +1,6 @@
 #include "sessiond/model/idle.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "sessiond/model/registry.h"
@@ -10,6 +11,9 @@
 
 /* A BPF program cannot ask for room, as an application can. */
 #define TRACER_INTERVAL_MS 1000
+
+/* Some tens of milliseconds, if a fork has left each page to be faulted in. */
+#define KEYS_DATED_AT_ONCE 131072
 
 void activity_add(struct activity *activity, const struct cell *cell)
 {
@@ -72,8 +76,12 @@ static void find_next_expiry(struct channel *channel)
 				MIN(room->expires_at, series_expires_at(channel, *series));
 }
 
-void idle_note_activities(struct channel *channel, const struct activity *activities, uint64_t now)
+bool idle_date_batch(struct channel *channel, struct dating *dating, uint64_t now)
 {
+	size_t end = MIN(dating->next + KEYS_DATED_AT_ONCE, channel->keys.all.count);
+
+	if (!dating->activities)
+		return false;
 	/* The journal does not say which have not counted since a clear, but they are still at 0.
 	 */
 	if (channel->room.is_restored && channel->clear_count)
@@ -81,8 +89,14 @@ void idle_note_activities(struct channel *channel, const struct activity *activi
 			(*series)->is_cleared |= !(*series)->keys->is_seen &&
 						 (*series)->keys->id < channel->room.first_new_id;
 	channel->room.is_restored = false;
-	for (size_t i = 0; i < channel->keys.all.count; i++)
-		note_key(channel->keys.all.items[i], activities[i], now);
+	for (size_t i = dating->next; i < end; i++)
+		note_key(channel->keys.all.items[i], dating->activities[i], now);
+	dating->next = end;
+	if (end < channel->keys.all.count)
+		return true;
+	free(dating->activities);
+	*dating = (struct dating){ 0 };
+	return false;
 }
 
 /* Whatever the other sources have for such a key is a change, which the next read finds. */

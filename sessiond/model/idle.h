@@ -18,8 +18,14 @@ struct activity {
 
 void activity_add(struct activity *activity, const struct cell *cell);
 
-/* By key index, over all the channel's groups but the shared one. */
-void idle_note_activities(struct channel *channel, const struct activity *activities, uint64_t now);
+/* What a read has found, while it is being compared with the keys. Zero is finished. */
+struct dating {
+	struct activity *activities; /* by key index, over all the groups but the shared one */
+	size_t next;
+};
+
+/* Dates the next batch, and says whether any is left. No key may come or go between batches. */
+bool idle_date_batch(struct channel *channel, struct dating *dating, uint64_t now);
 
 /* After a read of only some sources, which dates only the keys that it has admitted. */
 void idle_note_new_keys(struct channel *channel, uint64_t now);

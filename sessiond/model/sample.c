@@ -10,7 +10,6 @@
 #include "sessiond/model/counter.h"
 #include "sessiond/model/gauge.h"
 #include "sessiond/model/group.h"
-#include "sessiond/model/idle.h"
 #include "sessiond/model/key-times.h"
 #include "sessiond/model/registry.h"
 #include "sessiond/model/tracer.h"
@@ -368,14 +367,14 @@ void sample_destroy(struct sample *sample)
 	free(sample->groups.items);
 }
 
-int sample_note_changes(const struct sample *sample, uint64_t now)
+int sample_begin_dating(const struct sample *sample, struct dating *dating)
 {
 	const struct keys *keys = &sample->channel->keys;
 
 	if (!keys_have_field_series(keys))
 		return 0;
 
-	AUTO_FREE struct activity *activities = calloc(keys->all.count, sizeof(*activities));
+	struct activity *activities = calloc(keys->all.count, sizeof(*activities));
 
 	if (!activities)
 		return -ENOMEM;
@@ -384,7 +383,7 @@ int sample_note_changes(const struct sample *sample, uint64_t now)
 			activity_add(&activities[cell->index], cell);
 	array_for_each (cell, &sample->summed)
 		activity_add(&activities[cell->index], cell);
-	idle_note_activities(sample->channel, activities, now);
+	*dating = (struct dating){ .activities = activities };
 	return 0;
 }
 
@@ -502,9 +501,19 @@ static bool outlives_clear(const struct cell *cell, const void *channel)
 	return key_outlives_clear(((const struct channel *)channel)->keys.all.items[cell->index]);
 }
 
+/* Asking the metrics spares a large channel a pass over its keys. */
+static bool any_outlives_clear(const struct channel *channel)
+{
+	array_for_each (metric, &channel->keys.table.metrics)
+		if (metric_kinds[(*metric)->metric.kind].outlives_clear)
+			return true;
+	return false;
+}
+
 void sample_reset(struct sample *sample, struct reading *readings, size_t count)
 {
 	struct channel *channel = sample->channel;
+	bool keeps_any = any_outlives_clear(channel);
 	struct source *source;
 
 	for (size_t i = 0; i < count; i++) {
@@ -515,8 +524,9 @@ void sample_reset(struct sample *sample, struct reading *readings, size_t count)
 	}
 	gauges_clear(sample);
 	array_for_each (group, &sample->groups) {
-		cells_keep(&group->values, outlives_clear, channel);
-		if (!group->values.count)
+		if (keeps_any)
+			cells_keep(&group->values, outlives_clear, channel);
+		if (!keeps_any || !group->values.count)
 			cells_clear(&group->values);
 		cells_move(group->group ? &group->group->source.carried : &channel->ended_counters,
 			   &group->values);

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "sessiond/model/channel.h"
+#include "sessiond/model/idle.h"
 #include "sessiond/model/source.h"
 
 struct group_sample {
@@ -59,8 +60,8 @@ int sample_take(struct sample *sample, struct channel *channel, const struct rea
 int sample_add_sum(struct sample *sample, const struct sum_reading *sum);
 void sample_destroy(struct sample *sample);
 
-/* Dates the series that have changed (idle.h), from a sample of all the groups. 0 or -ENOMEM. */
-int sample_note_changes(const struct sample *sample, uint64_t now);
+/* Fills the finished @dating from a sample of all the groups. 0 or -ENOMEM. */
+int sample_begin_dating(const struct sample *sample, struct dating *dating);
 
 /* Takes @cells. The session's owner pays for their place in the journal. */
 void sample_set_baseline(struct source *source, cells_t *cells);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "sessiond/persistence/room.h"
 
 #define RETRY_MS 250
 
@@ -390,7 +391,7 @@ int journal_make_room(struct journal *journal, enum journal_need need, uint64_t 
 }
 
 /* This may be in the middle of a change, so it neither commits nor compacts. */
-bool journal_has_room_to_retire(struct journal *journal, uint64_t size)
+static bool has_room_to_retire(struct journal *journal, uint64_t size)
 {
 	int err = journal->state.behind;
 
@@ -406,6 +407,24 @@ bool journal_has_room_to_retire(struct journal *journal, uint64_t size)
 	journal->room_awaited = size;
 	retry_soon(journal);
 	return false;
+}
+
+int journal_make_room_for_readings(struct journal *journal, struct reading *readings, size_t count,
+				   bool resets, struct refusal *refusal)
+{
+	uint64_t size = room_for_readings(readings, count, resets);
+	bool retires = false;
+
+	if (resets)
+		return journal_make_room(journal, NEED_STATE, size, refusal);
+	for (size_t i = 0; i < count; i++)
+		retires |= readings[i].is_last;
+	if (!retires || journal->registry->stopping || has_room_to_retire(journal, size))
+		return 0;
+	/* A kernel source cannot wait, since it would go on counting. */
+	for (size_t i = 0; i < count; i++)
+		readings[i].is_last &= readings[i].source->type != SOURCE_SEGMENT;
+	return 0;
 }
 
 void journal_await(struct journal *journal, enum journal_need need, struct journal_waiter *waiter)

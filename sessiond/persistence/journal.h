@@ -86,8 +86,9 @@ int journal_rewrite_configuration(struct journal *journal);
 int journal_make_room(struct journal *journal, enum journal_need need, uint64_t size,
 		      struct refusal *refusal);
 
-/* If not, the retirement is tried again when there may be. */
-bool journal_has_room_to_retire(struct journal *journal, uint64_t size);
+/* Without room a reset is refused, and a dead process keeps its group until there may be some. */
+int journal_make_room_for_readings(struct journal *journal, struct reading *readings, size_t count,
+				   bool resets, struct refusal *refusal);
 
 void journal_note_group(struct journal *journal, uint64_t id);
 void journal_note_removal(struct journal *journal, uint64_t id);

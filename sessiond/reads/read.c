@@ -10,7 +10,6 @@
 #include "sessiond/model/declaration.h"
 #include "sessiond/model/idle.h"
 #include "sessiond/model/rotation.h"
-#include "sessiond/persistence/room.h"
 #include "sessiond/plans/planner.h"
 #include "sessiond/reads/readings.h"
 #include "sessiond/reads/reclaim.h"
@@ -58,26 +57,6 @@ static struct account *account_of(const struct read_job *read, const struct sess
 	return read->job.reply ? read->job.reply->peer->account : session->receipt.account;
 }
 
-/* Without room a reset is refused, and a dead process keeps its group a while longer. */
-static int make_journal_room(struct read_job *read)
-{
-	struct journal *journal = read->reader->journal;
-	bool retires = false;
-	uint64_t size =
-		room_for_readings(read->readings.items, read->readings.count, read->order.reset);
-
-	array_for_each (reading, &read->readings)
-		retires |= reading->is_last;
-	if (read->order.reset)
-		return journal_make_room(journal, NEED_STATE, size, &read->refusal);
-	if (!retires || journal->registry->stopping || journal_has_room_to_retire(journal, size))
-		return 0;
-	/* A kernel source cannot wait, since it would go on counting. */
-	array_for_each (reading, &read->readings)
-		reading->is_last &= reading->source->type != SOURCE_SEGMENT;
-	return 0;
-}
-
 /*
  * Each channel can ask once for whole readings, and the read once for the records that have woken.
  * Any that wake after that have counted since the read began, and can wait for the next.
@@ -113,11 +92,23 @@ static int learn_records(struct read_job *read, const struct session *session,
 	return ASK_AGAIN;
 }
 
-static int date_series(struct read_job *read)
+static int begin_dating(struct read_job *read)
 {
 	array_for_each (admission, &read->admissions)
-		if (admission_date_series(admission))
+		if (admission_begin_dating(admission))
 			return -ENOMEM;
+	return 0;
+}
+
+/* The step is taken again while any keys are left. */
+static int date_batch(struct read_job *read)
+{
+	bool has_more = false;
+
+	array_for_each (admission, &read->admissions)
+		has_more = has_more ||
+			   idle_date_batch(admission->channel, &admission->dating, admission->now);
+	read->next_step -= has_more;
 	return 0;
 }
 
@@ -150,7 +141,18 @@ static const struct sample *full_sample_of(const struct read_job *read,
 	return NULL;
 }
 
-static int note_changes(const struct read_job *read)
+static int find_changes(struct read_job *read)
+{
+	array_for_each (admission, &read->admissions) {
+		const struct sample *sample = full_sample_of(read, admission);
+
+		if (sample && sample_begin_dating(sample, &admission->dating))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int plan_next_reads(const struct read_job *read)
 {
 	array_for_each (admission, &read->admissions) {
 		const struct sample *sample = full_sample_of(read, admission);
@@ -158,8 +160,6 @@ static int note_changes(const struct read_job *read)
 
 		if (!sample)
 			idle_note_new_keys(channel, admission->now);
-		else if (sample_note_changes(sample, admission->now))
-			return -ENOMEM;
 		else
 			declarations_collect(channel, admission->now);
 		channel->room.first_new_id = channel->keys.next_id;
@@ -263,7 +263,11 @@ static int decode(struct read_job *read, const struct session *session,
 					  &read->readings, &read->refusal);
 	if (!err && read->order.reset)
 		err = sample_check_reset(session, read->readings.items, read->readings.count);
-	return err ?: make_journal_room(read);
+	if (err)
+		return err;
+	return journal_make_room_for_readings(read->reader->journal, read->readings.items,
+					      read->readings.count, read->order.reset,
+					      &read->refusal);
 }
 
 /* Replies and resets, as the order says. */
@@ -291,11 +295,14 @@ static int conclude(struct read_job *read, const struct session *session)
 enum step {
 	STEP_DECODE,
 	STEP_LEARN,
-	STEP_DATE,
+	STEP_BEGIN_DATING,
+	STEP_DATE_FOR_ROOM,
 	STEP_SETTLE,
 	STEP_CARRY,
 	STEP_SAMPLE,
-	STEP_NOTE,
+	STEP_FIND_CHANGES,
+	STEP_DATE_CHANGES,
+	STEP_PLAN,
 	STEP_CONCLUDE,
 	STEP_COUNT,
 };
@@ -309,16 +316,21 @@ static int take_step(struct read_job *read, const Consumer__Reply *reply)
 		return decode(read, session, reply);
 	case STEP_LEARN:
 		return learn_records(read, session, reply);
-	case STEP_DATE:
-		return date_series(read);
+	case STEP_BEGIN_DATING:
+		return begin_dating(read);
+	case STEP_DATE_FOR_ROOM:
+	case STEP_DATE_CHANGES:
+		return date_batch(read);
 	case STEP_SETTLE:
 		return settle_records(read);
 	case STEP_CARRY:
 		return carry_closed_areas(read);
 	case STEP_SAMPLE:
 		return take_samples(read, session, reply);
-	case STEP_NOTE:
-		return note_changes(read);
+	case STEP_FIND_CHANGES:
+		return find_changes(read);
+	case STEP_PLAN:
+		return plan_next_reads(read);
 	default:
 		return conclude(read, session);
 	}
@@ -347,6 +359,8 @@ static void forget_readings(struct read_job *read)
 		cells_clear(&reading->cells);
 	array_for_each (sample, &read->samples)
 		sample_destroy(sample);
+	array_for_each (admission, &read->admissions)
+		free(admission->dating.activities);
 	message_free(TAKE(read->reply));
 	read->samples.count = 0;
 	read->readings.count = 0;
@@ -505,15 +519,8 @@ static void on_next_turn(uv_idle_t *idle)
 /* A reset cannot begin again, since the consumer has drained its extremes. */
 static bool goes_in_steps(const struct read_job *read, const Consumer__Reply *reply)
 {
-	size_t count = 0;
-
-	for (size_t i = 0; i < reply->n_readings; i++)
-		count += reply->readings[i]->n_values;
-	for (size_t i = 0; i < reply->n_sums; i++)
-		count += reply->sums[i]->n_values;
-	array_for_each (asked, &read->request.channels)
-		count += asked->key_count;
-	return count > MOST_CELLS_AT_ONCE && !read->order.reset && !read->was_disrupted;
+	return read_request_count_work(&read->request, reply) > MOST_CELLS_AT_ONCE &&
+	       !read->order.reset && !read->was_disrupted;
 }
 
 static void on_reply(void *context, const Consumer__Reply *reply)

@@ -305,3 +305,16 @@ int read_request_add_sum(const struct read_request *request, const Consumer__Rep
 	}
 	return 0;
 }
+
+size_t read_request_count_work(const struct read_request *request, const Consumer__Reply *reply)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < reply->n_readings; i++)
+		count += reply->readings[i]->n_values;
+	for (size_t i = 0; i < reply->n_sums; i++)
+		count += reply->sums[i]->n_values;
+	array_for_each (asked, &request->channels)
+		count += asked->key_count;
+	return count;
+}

@@ -28,3 +28,6 @@ bool read_request_has_woken(const struct read_request *request, const Consumer__
 /* Adds the groups of the sample's channel that the consumer summed, if there are any. */
 int read_request_add_sum(const struct read_request *request, const Consumer__Reply *reply,
 			 struct sample *sample);
+
+/* The cells and keys that the read has to go over. */
+size_t read_request_count_work(const struct read_request *request, const Consumer__Reply *reply);
