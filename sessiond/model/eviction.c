@@ -189,12 +189,12 @@ void dismiss_outdated(struct channel *channel)
 	}
 }
 
+/* The newest go first, since every key after one that leaves has to be renumbered. */
 void dismiss_expired(struct channel *channel, uint64_t now)
 {
 	struct keys *keys = &channel->keys;
 
-	for (size_t i = 0; i < keys->series.count && keys->leaving_count < MOST_EXPIRED_AT_ONCE;
-	     i++)
+	for (size_t i = keys->series.count; i-- > 0 && keys->leaving_count < MOST_EXPIRED_AT_ONCE;)
 		if (series_expires_at(channel, keys->series.items[i]) <= now)
 			keys_dismiss_series(keys, keys->series.items[i]);
 }
@@ -259,7 +259,7 @@ static bool *find_losers(struct keys *keys)
 	bool *loses = calloc(keys->all.count + 1, sizeof(*loses));
 	size_t left = keys->table.start_afresh ? keys->all.count : keys->leaving_count;
 
-	for (size_t i = 0; loses && left && i < keys->all.count; i++) {
+	for (size_t i = keys->all.count; loses && left && i-- > 0;) {
 		const struct key *key = keys->all.items[i];
 
 		loses[i] = key->is_leaving || (keys->table.start_afresh && loses_its_values(key));

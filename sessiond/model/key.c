@@ -382,12 +382,30 @@ static void unlink_key(struct key *key)
 		key->series->count = NULL;
 }
 
+/* How many keys, and how many series, come before the first that may leave. */
+static void count_unmoved(const struct keys *keys, size_t *key_count, size_t *series_count)
+{
+	*key_count = keys->all.count;
+	*series_count = keys->series.count;
+	for (uint32_t left = keys->leaving_count; left;) {
+		const struct key *key = keys->all.items[--*key_count];
+
+		left -= key->is_leaving;
+		if (key->is_leaving && key->series->index < *series_count)
+			*series_count = key->series->index;
+	}
+}
+
 void keys_remove_dismissed(struct keys *keys, uint32_t *moved)
 {
-	size_t kept = 0;
+	size_t kept;
+	size_t unmoved_series;
 
-	array_for_each (each, &keys->all) {
-		struct key *key = *each;
+	count_unmoved(keys, &kept, &unmoved_series);
+	for (size_t i = 0; i < kept; i++)
+		*moved++ = i;
+	for (size_t i = kept; i < keys->all.count; i++) {
+		struct key *key = keys->all.items[i];
 
 		*moved++ = key->is_leaving ? NO_POSITION : kept;
 		if (key->is_leaving) {
@@ -399,9 +417,10 @@ void keys_remove_dismissed(struct keys *keys, uint32_t *moved)
 		}
 	}
 	keys->all.count = kept;
-	kept = 0;
-	array_for_each (each, &keys->series) {
-		struct series *series = *each;
+	for (kept = 0; kept < unmoved_series; kept++)
+		moved[kept] = kept;
+	for (size_t i = kept; i < keys->series.count; i++) {
+		struct series *series = keys->series.items[i];
 
 		moved[series->index] = series->is_leaving ? NO_POSITION : kept;
 		if (series->is_leaving) {
