@@ -12,8 +12,8 @@
 /* A BPF program cannot ask for room, as an application can. */
 #define TRACER_INTERVAL_MS 1000
 
-/* Some tens of milliseconds, if a fork has left each page to be faulted in. */
-#define KEYS_DATED_AT_ONCE 131072
+/* About ten milliseconds, even if a fork has left each page to be faulted in. */
+#define KEYS_DATED_AT_ONCE 65536
 
 void activity_add(struct activity *activity, const struct cell *cell)
 {
