@@ -247,3 +247,11 @@ void metric_table_remove_unused(struct metric_table *table)
 	table->metrics.count = kept;
 	set_charge(table, bytes);
 }
+
+bool metric_table_has_levels(const struct metric_table *table)
+{
+	array_for_each (metric, &table->metrics)
+		if (metric_kinds[(*metric)->metric.kind].detail)
+			return true;
+	return false;
+}

@@ -117,6 +117,9 @@ struct channel_metric *metric_table_find(const struct metric_table *table,
 struct channel_metric *metric_table_find_id(const struct metric_table *table, uint64_t id);
 struct schema *metric_table_find_schema(const struct metric_table *table, uint64_t id);
 
+/* Whether any is a minimum, a maximum or a last value. */
+bool metric_table_has_levels(const struct metric_table *table);
+
 /* Finds the metric that is @like, or adds an undeclared one. NULL if memory runs out. */
 struct channel_metric *metric_table_get(struct metric_table *table, const struct metric *like);
 

@@ -56,6 +56,27 @@ static int add_field_cell(const struct sink *sink, uint32_t column, const struct
 	return err || cell_is_detail(cell->cpu) ? err : feed(sink, keys.also, *cell);
 }
 
+/* Asking the metrics is worth it only if they are fewer than the @cells. */
+static bool surely_has_no_levels(const struct keys *keys, const cells_t *cells)
+{
+	return keys->table.metrics.count < cells->count && !metric_table_has_levels(&keys->table);
+}
+
+/* Most cells need only their key's index, and looking at the key itself would miss the cache. */
+static int add_field_cell_quickly(const struct sink *sink, uint32_t column, const struct cell *cell,
+				  bool has_no_levels)
+{
+	uint32_t offset = column - COLUMN_FIRST_KEY;
+	bool is_plain = has_no_levels && offset % 2 == 0 && cell->sum.value >= 0;
+
+	if (column < COLUMN_FIRST_KEY || column >= column_count(&sink->channel->keys) ||
+	    !(is_plain || cell_is_detail(cell->cpu)))
+		return add_field_cell(sink, column, cell);
+	return array_append(sink->values, (struct cell){ offset / 2, cell->cpu, cell->sum })
+		       ? 0
+		       : -ENOMEM;
+}
+
 int sample_add_cell(struct channel *channel, uint32_t column, const struct cell *cell,
 		    cells_t *values)
 {
@@ -90,6 +111,7 @@ static int add_segment_cells(const struct sink *sink, const struct reading *read
 {
 	struct keys *keys = &sink->channel->keys;
 	struct slot_map *slot_map = &reading->source->slot_map;
+	bool has_no_levels = surely_has_no_levels(keys, cells);
 	int err = 0;
 
 	sink->drops[DROP_CORRUPT_SEGMENT] += reading->corrupt;
@@ -99,8 +121,9 @@ static int add_segment_cells(const struct sink *sink, const struct reading *read
 		if (cell->index < keys_first_field_slot(keys))
 			err = add_fixed_cell(sink, cell);
 		else if (sink->values)
-			err = add_field_cell(sink, slot_map_column(slot_map, keys, cell->index),
-					     cell);
+			err = add_field_cell_quickly(sink,
+						     slot_map_column(slot_map, keys, cell->index),
+						     cell, has_no_levels);
 	}
 	return err;
 }
@@ -343,12 +366,14 @@ int sample_take(struct sample *sample, struct channel *channel, const struct rea
 int sample_add_sum(struct sample *sample, const struct sum_reading *sum)
 {
 	struct sink sink = { sample->channel, &sample->summed, sample->drops };
+	bool has_no_levels = surely_has_no_levels(&sample->channel->keys, &sum->cells);
 
 	array_for_each (cell, &sum->cells) {
 		int err =
 			cell->index < sum->fixed_slot_count
 				? add_fixed_cell(&sink, cell)
-				: add_field_cell(&sink, cell->index - sum->fixed_slot_count, cell);
+				: add_field_cell_quickly(&sink, cell->index - sum->fixed_slot_count,
+							 cell, has_no_levels);
 
 		if (err)
 			return err;

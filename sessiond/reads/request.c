@@ -128,15 +128,7 @@ bool read_order_covers(const struct read_order *order, const struct channel *cha
 	       (!order->channel_id || order->channel_id == channel->id);
 }
 
-/* The shared group shows those of all the groups. */
-static bool has_levels(const struct channel *channel)
-{
-	array_for_each (metric, &channel->keys.table.metrics)
-		if (metric_kinds[(*metric)->metric.kind].detail)
-			return true;
-	return false;
-}
-
+/* The shared group shows the levels of all the groups. */
 static bool needs(const struct read_order *order, struct source *source)
 {
 	const struct channel *channel = source->channel;
@@ -148,7 +140,7 @@ static bool needs(const struct read_order *order, struct source *source)
 	return !order->group_id || order->group_id == source->id ||
 	       (source->type == SOURCE_SEGMENT && order->group_id == group_of(source)->host_id) ||
 	       (order->group_id == channel->own_group_id &&
-		(source->type != SOURCE_SEGMENT || has_levels(channel)));
+		(source->type != SOURCE_SEGMENT || metric_table_has_levels(&channel->keys.table)));
 }
 
 /* A reset needs every cell, for the new baselines. */
