@@ -78,3 +78,8 @@ int group_restore(struct channel *channel, struct process *process, uint32_t own
 void groups_measure(struct account *account, size_t count);
 
 void group_free(struct group *group);
+
+static inline int group_compare_owners(const struct group *a, const struct group *b)
+{
+	return COMPARE(a->owner_id, b->owner_id) ?: COMPARE(a->bits, b->bits);
+}

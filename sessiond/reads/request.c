@@ -128,6 +128,16 @@ bool read_order_covers(const struct read_order *order, const struct channel *cha
 	       (!order->channel_id || order->channel_id == channel->id);
 }
 
+/* Whether a snapshot may show @group as part of the one with that @id. */
+static bool is_guest_of(const struct group *group, uint64_t id)
+{
+	struct source *host = registry_find_source(group->source.channel->session->registry, id);
+
+	return id == group->host_id ||
+	       (host && host->channel == group->source.channel && !group_of(host)->has_two_areas &&
+		group_compare_owners(group, group_of(host)) == 0);
+}
+
 /* The shared group shows the levels of all the groups. */
 static bool needs(const struct read_order *order, struct source *source)
 {
@@ -138,7 +148,7 @@ static bool needs(const struct read_order *order, struct source *source)
 	if (!read_order_covers(order, channel))
 		return false;
 	return !order->group_id || order->group_id == source->id ||
-	       (source->type == SOURCE_SEGMENT && order->group_id == group_of(source)->host_id) ||
+	       (source->type == SOURCE_SEGMENT && is_guest_of(group_of(source), order->group_id)) ||
 	       (order->group_id == channel->own_group_id &&
 		(source->type != SOURCE_SEGMENT || metric_table_has_levels(&channel->keys.table)));
 }

@@ -294,41 +294,48 @@ static int fill_total_group(Rpc__Group *wire, struct arena *arena, const struct 
 	return fill_details(wire, arena, &details);
 }
 
-static int compare_hosts(const void *left, const void *right)
-{
-	const struct group_sample *a = left;
-	const struct group_sample *b = right;
+/* A group that is shown as part of another, its host. */
+struct guest {
+	uint64_t host_id;
+	const cells_t *values;
+};
 
-	return COMPARE(a->group->host_id, b->group->host_id);
+typedef ARRAY(struct guest) guests_t;
+typedef ARRAY(const struct group *) groups_t;
+
+static int compare_hosts(const void *a, const void *b)
+{
+	return COMPARE(((const struct guest *)a)->host_id, ((const struct guest *)b)->host_id);
 }
 
-/* The sorted @guests are gauge groups, whose values are shown as their hosts'. */
-static int fill_host(Rpc__Group *wire, struct arena *arena, const struct sample *whole,
-		     const struct group_sample *sample, const struct group_sample *guests,
-		     size_t count, bool omit_values)
+static int compare_owners(const void *a, const void *b)
 {
-	struct group like = { .host_id = id_of(whole->channel, sample) };
-	const struct group_sample *guest = bsearch(&(struct group_sample){ .group = &like }, guests,
-						   count, sizeof(*guests), compare_hosts);
+	return group_compare_owners(*(const struct group *const *)a,
+				    *(const struct group *const *)b);
+}
+
+/* @guests are sorted. */
+static int fill_host(Rpc__Group *wire, struct arena *arena, const struct sample *whole,
+		     const struct group_sample *sample, const guests_t *guests, bool omit_values)
+{
+	struct guest like = { .host_id = id_of(whole->channel, sample) };
+	const struct guest *guest = guests->count ? bsearch(&like, guests->items, guests->count,
+							    sizeof(like), compare_hosts)
+						  : NULL;
 	AUTO_CELLS values = { 0 };
 
 	if (!guest || omit_values)
 		return fill_group(wire, arena, whole, sample, omit_values);
-	while (guest > guests && guest[-1].group->host_id == like.host_id)
+	while (guest > guests->items && guest[-1].host_id == like.host_id)
 		guest--;
-	for (; guest < guests + count && guest->group->host_id == like.host_id; guest++)
-		if (cells_append_all(&values, &guest->values))
+	for (; guest < guests->items + guests->count && guest->host_id == like.host_id; guest++)
+		if (cells_append_all(&values, guest->values))
 			return -ENOMEM;
 	if (cells_append_all(&values, &sample->values))
 		return -ENOMEM;
 	cells_normalize(&values);
 	return fill_group(wire, arena, whole,
 			  &(struct group_sample){ sample->group, sample->bits, values }, false);
-}
-
-static bool is_guest(const struct group_sample *sample)
-{
-	return sample->group && gauge_group_host(sample->group);
 }
 
 /* Then a UID's gauge groups stand by themselves, so that each wraps as it does in the totals. */
@@ -348,28 +355,55 @@ static bool may_wrap_in_host(const struct sample *sample)
 	return share >= 1;
 }
 
+/*
+ * 0 if it stands by itself. An owner that has a segment of layout 1, among the sorted @old, keeps
+ * that one group however many it has of layout 2.
+ */
+static uint64_t find_host(const struct group *group, const groups_t *old, bool gauges_stand_apart)
+{
+	if (!group || !group->has_two_areas || (group->host_id && gauges_stand_apart))
+		return 0;
+
+	const struct group **twin =
+		old->count ? bsearch(&group, old->items, old->count, sizeof(void *), compare_owners)
+			   : NULL;
+
+	return twin ? (*twin)->source.id : gauge_group_host(group) ? group->host_id : 0;
+}
+
 static int fill_groups(Rpc__ChannelValues *wire, struct arena *arena, const struct sample *sample,
 		       const struct snapshot_options *options)
 {
-	AUTO_FREE struct group_sample *guests = calloc(sample->groups.count + 1, sizeof(*guests));
 	uint64_t only = options->group_id;
-	size_t count = 0;
+	guests_t guests = { 0 };
+	groups_t old = { 0 };
+	bool has_gauge_groups = false;
+	bool fits = true;
 
-	if (!guests)
-		return -ENOMEM;
-	array_for_each (group, &sample->groups)
-		if (is_guest(group))
-			guests[count++] = *group;
-	if (count && !only && !sample->channel->config.per_pid && may_wrap_in_host(sample))
-		count = 0;
-	array_sort_items(guests, count, sizeof(*guests), compare_hosts);
-	array_for_each (group, &sample->groups)
-		if ((!only || only == id_of(sample->channel, group)) &&
-		    !(count && is_guest(group)) &&
-		    fill_host(wire->groups[wire->n_groups++], arena, sample, group, guests, count,
-			      options->omit_values))
-			return -ENOMEM;
-	return 0;
+	array_for_each (each, &sample->groups) {
+		has_gauge_groups |= each->group && each->group->host_id;
+		if (each->group && !each->group->has_two_areas)
+			fits = fits && array_append(&old, each->group);
+	}
+	array_sort(&old, compare_owners);
+
+	bool apart = has_gauge_groups && !only && !sample->channel->config.per_pid &&
+		     may_wrap_in_host(sample);
+
+	array_for_each (each, &sample->groups) {
+		struct guest guest = { find_host(each->group, &old, apart), &each->values };
+
+		fits = fits && (!guest.host_id || array_append(&guests, guest));
+	}
+	array_sort(&guests, compare_hosts);
+	array_for_each (each, &sample->groups)
+		if (fits && (!only || only == id_of(sample->channel, each)) &&
+		    !find_host(each->group, &old, apart))
+			fits = !fill_host(wire->groups[wire->n_groups++], arena, sample, each,
+					  &guests, options->omit_values);
+	free(guests.items);
+	free(old.items);
+	return fits ? 0 : -ENOMEM;
 }
 
 static int fill_channel(Rpc__ChannelValues *wire, struct arena *arena, const struct sample *sample,

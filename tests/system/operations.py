@@ -113,7 +113,9 @@ class Generator:
         return (session := self.session()) and [*session, how]
 
     def add_channel(self):
-        options = self.some(value_type=(0.5, ["signed-int-32"] * 3 + ["signed-int-64"]),
+        # An upgrade gives an owner a second segment, and in a total each wraps by itself.
+        narrow = [] if self.is_portable else ["signed-int-32"] * 3
+        options = self.some(value_type=(0.5, [*narrow, "signed-int-64"]),
                             update_policy=(0.5, ["per-rule-match"]),
                             buffer_ownership=(0.6, ["process"]))
         if not self.is_portable:
