@@ -1,6 +1,7 @@
 subdir('metrics')
 
 tallyctl_dependencies = [
+  rules,
   base,
   tally_ctl,
   protobuf_c,

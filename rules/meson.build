@@ -17,6 +17,7 @@ rules = declare_dependency(
     'plan.c',
     'probe-location.c',
     'trigger-message.c',
+    'unit.c',
     dependencies: proto,
     gnu_symbol_visibility: 'hidden',
     pic: true,

@@ -6,6 +6,7 @@
 #include "base/digest.h"
 #include "base/scoped.h"
 #include "rules/filter/bind.h"
+#include "rules/unit.h"
 
 static int bind_filter(struct plan *plan, struct plan_step *step, const struct site *site)
 {
@@ -63,6 +64,10 @@ static uint64_t schema_of(const struct plan_step *step)
 			     action->bucket_count * sizeof(*action->buckets));
 	state = digest_bytes(state, action->real_buckets,
 			     action->real_bucket_count * sizeof(*action->real_buckets));
+
+	const struct unit *unit = unit_find(action->unit);
+
+	state = unit ? digest_bytes(state, unit->name, strlen(unit->name)) : state;
 	return state ? state : 1;
 }
 

@@ -297,6 +297,7 @@ struct route {
 	struct newcomer new;
 	struct channel_metric *owner;
 	bool is_outdated;
+	const struct unit *unit;       /* as a record_series' */
 	struct record_columns columns; /* of the overflow series, if there is one */
 };
 
@@ -310,6 +311,7 @@ static int find_route(struct route *route)
 
 	find_series(route->new, &found);
 	route->owner = found.owner;
+	route->unit = found.unit;
 	route->is_outdated = found.is_outdated && found.owner;
 	if (found.is_outdated || !found.owner || !found.owner->metric.label_count)
 		return 0;
@@ -372,6 +374,7 @@ static void count_refusal(const struct route *route, const cells_t *taken)
 	struct channel *channel = route->new.source->channel;
 	enum record_kind kind = route->new.record->kind;
 	cells_t cells = cells_of(route, taken);
+	struct expired expired = { 0 };
 
 	array_for_each (cell, &cells) {
 		bool is_events = cell->index == route->new.slot;
@@ -380,12 +383,14 @@ static void count_refusal(const struct route *route, const cells_t *taken)
 			channel->drops[route->new.record->drop_reason] += cell->sum.value;
 		if (route->is_outdated &&
 		    (!is_events || kind == RECORD_EVENTS || kind == RECORD_BUCKET))
-			expired_add(&route->owner->expired,
+			expired_add(&expired,
 				    is_events && kind == RECORD_BUCKET ? PART_COUNT : PART_VALUE,
 				    cell, source_bits(route->new.source));
 	}
-	if (route->is_outdated)
-		metric_table_touch(&channel->keys.table, route->owner);
+	if (!route->is_outdated)
+		return;
+	expired_merge(route->owner, expired, route->unit);
+	metric_table_touch(&channel->keys.table, route->owner);
 }
 
 /* The source carries what overflows, so that it stays its group's. All or nothing. */
@@ -422,11 +427,11 @@ static bool makes_room(const struct admission *admission)
 				       admission->now >= channel->room.expires_at);
 }
 
-int admission_begin_dating(struct admission *admission)
+static int begin_dating(struct admission *admission)
 {
 	struct sample sample;
 
-	if (admission->has_begun_dating || !makes_room(admission))
+	if (admission->has_begun_dating)
 		return 0;
 
 	int err = sample_take(&sample, admission->channel, admission->readings, admission->count)
@@ -437,12 +442,17 @@ int admission_begin_dating(struct admission *admission)
 	return err;
 }
 
+int admission_begin_dating(struct admission *admission)
+{
+	return makes_room(admission) ? begin_dating(admission) : 0;
+}
+
 static int make_room(struct admission *admission)
 {
 	struct channel *channel = admission->channel;
 	struct victims victims = { .channel = channel, .now = admission->now };
 	struct series *victim;
-	int err = admission_begin_dating(admission);
+	int err = begin_dating(admission);
 
 	while (idle_date_batch(channel, &admission->dating, admission->now))
 		continue;
@@ -466,7 +476,7 @@ int admission_settle(struct admission *admission, bool forgets)
 	int err = 0;
 
 	channel->room.wants_whole = false;
-	if (makes_room(admission))
+	if (makes_room(admission) || forgets)
 		err = make_room(admission);
 	for (size_t i = 0; !err && admission->has_waiting && i < admission->count; i++)
 		if (reading_feeds_keys(&admission->readings[i], channel))

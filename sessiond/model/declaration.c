@@ -6,6 +6,7 @@
 #include "base/scoped.h"
 #include "rules/field.h"
 #include "rules/key-template.h"
+#include "sessiond/model/eviction.h"
 #include "sessiond/model/idle.h"
 #include "sessiond/model/registry.h"
 
@@ -176,6 +177,14 @@ static int declare(struct channel *channel, struct channel_metric *metric,
 		differs = merged.kind == METRIC_COUNTER && metric->is_declared &&
 			  own->kind == METRIC_GAUGE;
 	}
+	if (!leads && *own->unit)
+		merged.unit = own->unit;
+
+	const struct unit *old_unit = unit_find(own->unit);
+	const struct unit *new_unit = unit_find(merged.unit);
+	bool changes_unit = old_unit && new_unit && old_unit != new_unit;
+
+	differs |= changes_unit;
 	if (!metric_table_can_set(table, metric, &merged))
 		return 0;
 	if (metric_table_set(table, metric, &merged))
@@ -184,6 +193,10 @@ static int declare(struct channel *channel, struct channel_metric *metric,
 		metric->gauge = (struct gauge_state){ 0 };
 		start_afresh(channel, metric, had_sums);
 	}
+	if (changes_unit)
+		metric->expired_unit = metric->expired_unit ?: old_unit;
+	if (!metric->starts_afresh)
+		expired_convert(metric);
 	if (differs || !metric->is_declared ||
 	    (leads && (metric->declarer.trigger_id != by.trigger_id ||
 		       metric->declarer.action != by.action)))

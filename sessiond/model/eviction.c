@@ -1,6 +1,7 @@
 #include "sessiond/model/eviction.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "base/scoped.h"
 #include "sessiond/model/idle.h"
@@ -37,9 +38,9 @@ void victims_destroy(struct victims *victims)
 
 static struct victim victim_of(struct series *series)
 {
-	return (struct victim){
-		(uint64_t)!series_is_spare(series) << 63 | (series->changed_at ?: INT64_MAX), series
-	};
+	uint64_t rank = series_holds_balance(series) ? 2 : !series_is_spare(series);
+
+	return (struct victim){ rank << 62 | (series->changed_at ?: INT64_MAX / 2), series };
 }
 
 static int compare_victims(const void *left, const void *right)
@@ -202,7 +203,7 @@ void dismiss_expired(struct channel *channel, uint64_t now)
 void dismiss_all(struct channel *channel)
 {
 	array_for_each (series, &channel->keys.series)
-		if (!(*series)->is_fixed)
+		if (!(*series)->is_fixed && !series_holds_balance(*series))
 			keys_dismiss_series(&channel->keys, *series);
 }
 
@@ -224,6 +225,34 @@ void expired_add(struct expired *expired, enum series_part part, const struct ce
 	else if (!cell_is_detail(cell->cpu))
 		value_add(part == PART_COUNT ? &expired->samples : &expired->value,
 			  cell_narrow(cell, bits));
+}
+
+static void convert(struct expired *expired, const struct unit *from, const struct metric *metric)
+{
+	const struct unit *to = from ? unit_find(metric->unit) : NULL;
+
+	if (!to || strcmp(from->base, to->base) != 0)
+		return;
+
+	long double total =
+		unit_convert((long double)expired->value.number + expired->remainder, from, to);
+	bool fits = total > -0x1p63L && total < 0x1p63L;
+
+	expired->value.number = fits ? (int64_t)total : 0;
+	expired->remainder = (double)(total - expired->value.number);
+}
+
+void expired_convert(struct channel_metric *metric)
+{
+	convert(&metric->expired, TAKE(metric->expired_unit), &metric->metric);
+}
+
+void expired_merge(struct channel_metric *metric, struct expired more, const struct unit *unit)
+{
+	convert(&more, unit, &metric->metric);
+	value_add(&metric->expired.value, more.value);
+	value_add(&metric->expired.samples, more.samples);
+	metric->expired.remainder += more.remainder;
 }
 
 static bool loses_its_values(const struct key *key)
@@ -406,8 +435,10 @@ int evict(struct channel *channel, const struct reading *readings, size_t count)
 		if (loses[i])
 			expire_shared(channel, keys->all.items[i]);
 	remove_keys(channel, moved);
-	array_for_each (metric, &keys->table.metrics)
+	array_for_each (metric, &keys->table.metrics) {
+		expired_convert(*metric);
 		(*metric)->starts_afresh = false;
+	}
 	keys->table.start_afresh = false;
 	channel->room.may_collect = true;
 	return 0;

@@ -351,19 +351,29 @@ void gauges_review(struct channel *channel)
 	}
 }
 
+/* Work may then begin in one place and end in another. */
+static bool has_stray_balance(const struct channel_metric *metric)
+{
+	return metric_is_fed_gauge(metric) && metric->metric.label_count &&
+	       (metric_has_expired_value(metric) ||
+		(metric->overflow && metric->overflow->keys->seen));
+}
+
 const char *gauge_note(const struct channel *channel, const struct key *key)
 {
-	if (!key->series->owner->gauge.is_partial)
-		return NULL;
-	return channel->config.type == CHANNEL_KERNEL
-		       ? "the gauge began to count in mid-flight, so it may be off by what was "
-			 "under "
-			 "way (only a rule with --from-exec sees a process from its start)"
-		       : "the gauge was not counted for a part of some process's life, so it may "
-			 "be "
-			 "off by what was under way (restart the processes that feed it, then "
-			 "clear "
-			 "the session)";
+	const struct channel_metric *metric = key->series->owner;
+
+	if (metric->gauge.is_partial && channel->config.type == CHANNEL_KERNEL)
+		return "the gauge began to count in mid-flight, so it may be off by what was under "
+		       "way (only a rule with --from-exec sees a process from its start)";
+	if (metric->gauge.is_partial)
+		return "the gauge was not counted for a part of some process's life, so it may be "
+		       "off by what was under way (restart the processes that feed it, then clear "
+		       "the session)";
+	if (has_stray_balance(metric))
+		return "the gauge ran short of room, so a series may be off by what is in the "
+		       "overflow series or the expired total";
+	return NULL;
 }
 
 /* Whether the process may yet end work that zeroing the gauge's leftover would forget. */

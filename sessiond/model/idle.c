@@ -60,7 +60,7 @@ static uint64_t later_by(uint64_t time, uint64_t duration)
 
 uint64_t series_expires_at(const struct channel *channel, const struct series *series)
 {
-	return series_can_leave(series) && series->changed_at
+	return series_can_leave(series) && series->changed_at && !series_holds_balance(series)
 		       ? later_by(series->changed_at, expiry_of(channel, series->owner))
 		       : UINT64_MAX;
 }
@@ -130,6 +130,7 @@ bool series_is_stale(const struct channel *channel, const struct series *series,
 
 	/* One that this very read has admitted would only make way for another of its age. */
 	return series_can_leave(series) && series->keys->id < channel->room.first_new_id &&
+	       !series_holds_balance(series) &&
 	       (series_is_spare(series) || idle >= channel->config.min_idle);
 }
 

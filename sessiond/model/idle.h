@@ -54,6 +54,13 @@ static inline bool series_is_spare(const struct series *series)
 	return series->is_cleared || !metric_is_fed(series->owner);
 }
 
+/* A gauge with work in flight, as of the last dating. Without it, that work's end would go below 0.
+ */
+static inline bool series_holds_balance(const struct series *series)
+{
+	return metric_is_fed_gauge(series->owner) && (series->keys->seen || !series->keys->is_seen);
+}
+
 static inline bool series_can_leave(const struct series *series)
 {
 	return !series->is_fixed && !series->is_overflow && !series->is_leaving;

@@ -11,6 +11,7 @@
 #include "base/index.h"
 #include "proto/fixed-limits.h"
 #include "rules/metric.h"
+#include "rules/unit.h"
 #include "sessiond/model/cells.h"
 #include "sessiond/model/gauge-state.h"
 #include "sessiond/model/quota.h"
@@ -51,10 +52,10 @@ struct channel_metric {
 	struct declarer declarer; /* the oldest action that feeds it */
 	uint64_t declared_in; /* 1 + the version of the rules; 0 if an earlier daemon saw that */
 
-	/* Its kind or its bounds have changed, and its series still have what they counted before.
-	 */
+	/* Its kind, bounds or unit have changed, and its series still have the old counts. */
 	bool starts_afresh;
-	bool had_sums; /* and not minima, maxima or last values */
+	bool had_sums;                   /* and not minima, maxima or last values */
+	const struct unit *expired_unit; /* that they are in, if the unit has changed */
 
 	bool is_unused;      /* so metric_table_remove_unused() frees it */
 	uint64_t changed_in; /* the table's version */
@@ -65,6 +66,7 @@ struct schema {
 	uint64_t id;
 	struct channel_metric *owner;
 	uint64_t form;                     /* metric_form() of the metric that it was planned for */
+	const struct unit *unit;           /* of its action, or NULL */
 	uint8_t label_types[LIMIT_LABELS]; /* each an enum field_type */
 
 	uint64_t added_in;     /* the table's version */
@@ -93,6 +95,16 @@ struct metric_table {
 static inline bool metric_is_fed(const struct channel_metric *metric)
 {
 	return metric->declarer.trigger_id;
+}
+
+static inline bool metric_is_fed_gauge(const struct channel_metric *metric)
+{
+	return metric->metric.kind == METRIC_GAUGE && metric_is_fed(metric);
+}
+
+static inline bool metric_has_expired_value(const struct channel_metric *metric)
+{
+	return metric->expired.value.number || metric->expired.remainder != 0;
 }
 
 static inline bool metric_has_expired(const struct channel_metric *metric)

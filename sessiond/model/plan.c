@@ -95,6 +95,7 @@ static int place_records(const struct placing *placing, struct plan_step *step)
 	    adopt_bounds(placing, step, &schema.owner->metric))
 		return -ENOMEM;
 	schema.id = step->schema;
+	schema.unit = unit_find(declared.unit);
 	for (size_t i = 0; i < declared.label_count; i++)
 		schema.label_types[i] = step->labels[i].type;
 	return declare_schema(channel, schema);

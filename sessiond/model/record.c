@@ -105,7 +105,12 @@ void record_find_series(const struct keys *keys, const struct field_key *record,
 	/* Nothing says which labels its metric has. */
 	if (record->is_overflow && !schema)
 		series->owner = NULL;
-	series->is_outdated = !suits(keys, series, record) ||
+
+	const struct unit *own =
+		schema && schema->unit ? unit_find(series->owner->metric.unit) : NULL;
+
+	series->unit = own && own != schema->unit ? schema->unit : NULL;
+	series->is_outdated = series->unit || !suits(keys, series, record) ||
 			      (schema ? schema->form != series->owner->form : record->is_overflow);
 }
 

@@ -11,8 +11,10 @@ struct record_series {
 	struct channel_metric *owner; /* NULL if the channel lacks it */
 	struct series_name name;
 
-	/* It is of another kind, or for other bounds, than its metric; so it feeds no series. */
+	/* It has another kind, other bounds or another unit than its metric; so it feeds no series.
+	 */
 	bool is_outdated;
+	const struct unit *unit; /* if that is the difference */
 
 	char values[VALUES_SIZE];
 	struct parsed_key parsed;

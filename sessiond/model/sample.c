@@ -565,8 +565,11 @@ void sample_reset(struct sample *sample, struct reading *readings, size_t count)
 		key_set_note(*key, NULL);
 	}
 	array_for_each (metric, &channel->keys.table.metrics) {
-		if (metric_has_expired(*metric))
-			metric_table_touch(&channel->keys.table, *metric);
+		/* The live series of a gauge go on from a balance that has left. */
+		if (!metric_has_expired(*metric) ||
+		    (metric_is_fed_gauge(*metric) && metric_has_expired_value(*metric)))
+			continue;
+		metric_table_touch(&channel->keys.table, *metric);
 		(*metric)->expired = (struct expired){ 0 };
 	}
 	channel->room.may_collect = true;

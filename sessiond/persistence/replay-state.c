@@ -52,7 +52,7 @@ static int take_metric(struct replay *replay, struct metric_table *table,
 static int take_schema(struct metric_table *table, const Journal__Schema *from)
 {
 	struct schema schema = { from->id, metric_table_find_id(table, from->metric),
-				 .form = from->form };
+				 .form = from->form, .unit = unit_find(from->unit) };
 
 	if (!schema.owner || from->label_types.len > LIMIT_LABELS)
 		return -EBADMSG;

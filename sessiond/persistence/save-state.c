@@ -142,6 +142,8 @@ static int save_schema(struct arena *arena, struct schema *schema, Journal__Chan
 	to->id = schema->id;
 	to->metric = schema->owner->id;
 	to->form = schema->form;
+	if (schema->unit)
+		to->unit = (char *)schema->unit->name;
 	to->label_types =
 		(ProtobufCBinaryData){ schema->owner->metric.label_count, schema->label_types };
 	return 0;

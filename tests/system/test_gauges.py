@@ -161,6 +161,95 @@ class Limits(Gauges):
         self.assertEqual((self.state(), self.drops()), ((4, "exact"), {}))
 
 
+class Room(Gauges):
+    """app:sample adds its s to the series of its text."""
+
+    BUSY = 'g{text="busy"}'
+
+    def begin(self, *channel_options):
+        self.session(*channel_options)
+        self.count("g", "app:sample", "--amount=s", "--gauge", "--by=text")
+        self.count("noise", "app:item", "--by=n")
+        self.worker = self.launch()
+        self.add(3, "busy")
+
+    def add(self, amount, text):
+        self.worker.do("sample", 1, amount, 0, 0, text)
+
+    def check_that_the_work_ends_at_zero(self):
+        self.assertEqual(self.state(self.BUSY), (3, "exact"))
+        self.add(-3, "busy")
+        self.assertEqual(self.state(self.BUSY), (0, "exact"))
+
+    def test_a_series_with_work_in_flight_is_not_stale(self):
+        self.begin("--max-key-count=8", "--min-idle=0")
+        self.keys()
+        for count in range(20, 24):
+            self.worker.do("item", count)
+            self.keys()
+        self.check_that_the_work_ends_at_zero()
+
+    def test_nor_does_it_expire(self):
+        self.begin("--expire-after=100ms")
+        self.add(0, "idle")
+        self.eventually(lambda: list(self.keys()), [self.BUSY])
+        self.assertEqual(self.state(self.BUSY), (3, "exact"))
+        self.add(-3, "busy")
+        self.eventually(self.keys, {})
+
+    def test_nor_is_it_forgotten_by_a_clear_of_the_keys(self):
+        self.begin()
+        self.add(0, "idle")
+        self.ctl("clear", "--keys")
+        self.assertEqual(list(self.keys()), [self.BUSY])
+        self.check_that_the_work_ends_at_zero()
+
+    def test_a_neighbour_takes_those_at_zero_first(self):
+        self.begin("--max-key-count=8")
+        self.keys()
+        for text in "abcdefg":
+            self.add(0, text)
+        self.keys()
+        self.worker.do("item", 2)
+        self.assertIn('noise{n="1"}', self.keys())
+        self.check_that_the_work_ends_at_zero()
+
+    def test_if_a_balance_has_to_leave_the_gauge_is_partial_and_still_adds_up(self):
+        self.begin("--max-key-count=4")
+        self.keys()
+        for text in "abc":
+            self.add(1, text)
+        self.keys()
+        self.worker.do("item", 1)
+        self.ctl("clear")
+        self.survives_restarts(lambda: self.state('g{text="a"}'), (1, "partial"))
+        [channel] = json.loads(self.ctl("export-maps", "--format=json"))["channels"]
+        self.assertEqual([(each["name"], each["value"]) for each in channel["expired"]], [("g", 3)])
+
+    def test_it_is_partial_while_its_overflow_series_has_a_balance(self):
+        self.begin("--max-key-count=1")
+        self.keys()
+        self.add(2, "other")
+        self.assertEqual(self.state(self.BUSY), (3, "partial"))
+        self.add(-2, "other")
+        self.assertEqual(self.state(self.BUSY), (3, "exact"))
+
+
+class Units(Gauges):
+    def test_another_unit_starts_afresh_and_converts_the_expired_total(self):
+        self.session()
+        for name, unit, amount in ("old", "ms", 500), ("new", "microseconds", 7):
+            self.count("busy", "app:sample", "--amount=s", f"--unit={unit}",
+                       *self.increment("each", "--histogram=s", f"--unit={unit}"), name=name)
+            self.keys()
+            self.emit("value", amount)
+            self.ctl("remove-trigger", name)
+        [channel] = json.loads(self.ctl("export-maps", "--format=json"))["channels"]
+        self.assertEqual({each["name"]: each["value"] for each in channel["expired"]},
+                         {"busy": 500000, "each": 500000})
+        self.assertEqual([self.state(key)[0] for key in ("busy", "each[sum]")], [7, 7])
+
+
 class MidFlight(Gauges):
     def test_a_late_rule_is_partial_until_its_process_is_gone_and_it_is_cleared(self):
         self.session()
