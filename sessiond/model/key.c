@@ -334,11 +334,11 @@ int keys_admit_fixed(struct keys *keys, const char *text, struct key **key)
 	return err ?: keys_give_slot(keys, *key);
 }
 
-int keys_admit_plain(struct keys *keys, const struct metric *metric)
+int keys_admit_series(struct keys *keys, const struct metric *metric, const char *values)
 {
 	struct series *series;
 
-	return admit_fixed_series(keys, metric, "", &series);
+	return admit_fixed_series(keys, metric, values, &series);
 }
 
 void keys_dismiss(struct keys *keys, struct key *key)

@@ -130,10 +130,10 @@ int keys_get_part(struct keys *keys, struct series *series, struct key_part part
 /*
  * These two find or add; -ENOSPC means no room, for drop_reason. The channel may then have more
  * series than its limit, until it is next read. The first is for a @text that a user typed, and
- * gives it a slot. The second is for a metric that has no labels, and yet is counted in records.
+ * gives it a slot. The second is for one that is counted in records, and is wanted before any.
  */
 int keys_admit_fixed(struct keys *keys, const char *text, struct key **key);
-int keys_admit_plain(struct keys *keys, const struct metric *metric);
+int keys_admit_series(struct keys *keys, const struct metric *metric, const char *values);
 
 /* One that has a slot stays fixed. */
 void keys_set_fixed(struct keys *keys, struct series *series, bool is_fixed);

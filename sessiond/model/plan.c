@@ -77,7 +77,7 @@ static int place_records(const struct placing *placing, struct plan_step *step)
 					&schema.owner);
 
 	if (!err && !declared.label_count) {
-		err = keys_admit_plain(&channel->keys, &declared);
+		err = keys_admit_series(&channel->keys, &declared, "");
 		channel_touch(channel);
 	}
 	if (err == -ENOSPC) {

@@ -5,14 +5,11 @@
 #include "sessiond/model/declaration.h"
 
 /* A series that was made from fields stays one, and so can still leave. */
-static int find_shared_key(struct channel *channel, const char *text, struct key **key)
+static int find_shared_key(struct channel *channel, const char *text,
+			   const struct parsed_key *parsed, struct key **key)
 {
-	struct parsed_key parsed;
 	struct series_name name;
-
-	key_parse(&parsed, text);
-
-	struct series *series = series_name_init(&name, &parsed.metric, parsed.values)
+	struct series *series = series_name_init(&name, &parsed->metric, parsed->values)
 					? keys_find_series(&channel->keys, &name)
 					: NULL;
 
@@ -20,14 +17,31 @@ static int find_shared_key(struct channel *channel, const char *text, struct key
 	return series ? 0 : keys_admit_fixed(&channel->keys, text, key);
 }
 
+/* The histogram that a key names, unless a sum has that name too; or NULL. */
+static const struct channel_metric *find_histogram(const struct keys *keys, struct metric like)
+{
+	if (metric_table_find(&keys->table, &like))
+		return NULL;
+	like.kind = METRIC_HISTOGRAM;
+	return metric_table_find(&keys->table, &like);
+}
+
 int shared_group_add(struct channel *channel, const char *text, int64_t amount,
 		     const struct trigger *trigger, const struct action *action)
 {
+	struct parsed_key parsed;
 	struct key *key;
-	int err = declarations_review(channel) ?: find_shared_key(channel, text, &key);
+	int err = declarations_review(channel);
 
 	/* The caller may count a drop instead. */
 	channel_touch(channel);
+	key_parse(&parsed, text);
+
+	const struct channel_metric *histogram = find_histogram(&channel->keys, parsed.metric);
+
+	if (!err && histogram && !amount && !action)
+		return keys_admit_series(&channel->keys, &histogram->metric, parsed.values);
+	err = err ?: find_shared_key(channel, text, &parsed, &key);
 	if (!err && action) {
 		struct metric declared = action_metric(action, text);
 

@@ -235,6 +235,17 @@ class Room(Gauges):
         self.assertEqual(self.state(self.BUSY), (3, "exact"))
 
 
+class StartingAtZero(Gauges):
+    def test_adding_nothing_starts_the_series_of_a_histogram(self):
+        self.session()
+        self.count("h", "app:sample", "--histogram=s", "--by=text")
+        self.ctl("add-value", "--channel=c", '--key=h{text="a"}', "--amount=0")
+        self.survives_restarts(self.totals, {'h{text="a"}[count]': 0, 'h{text="a"}[sum]': 0})
+        self.emit("sample", 1, 4, 0, 0, "a")
+        self.assertEqual(self.totals(), {'h{text="a"}[count]': 1, 'h{text="a"}[sum]': 4,
+                                         'h{text="a"}[3..4]': 1})
+
+
 class Units(Gauges):
     def test_another_unit_starts_afresh_and_converts_the_expired_total(self):
         self.session()
