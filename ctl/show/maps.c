@@ -52,6 +52,14 @@ const char *drop_reason_text(enum tally_map_drop_reason reason)
 	return word_text(reasons, reason);
 }
 
+static bool has_max_series(const struct tally_map_key_set *set)
+{
+	for (size_t i = 0; set && i < tally_map_key_set_get_metric_count(set); i++)
+		if (tally_metric_get_max_series(tally_map_key_set_get_metric_at_index(set, i)))
+			return true;
+	return false;
+}
+
 char *drop_text(const struct channel *channel, const struct drop *drop)
 {
 	const char *unit =
@@ -63,7 +71,8 @@ char *drop_text(const struct channel *channel, const struct drop *drop)
 				   " gap%s from a stop or crash of the daemons",
 				   drop->count, plural(drop->count, "s"));
 	if (drop->reason == TALLY_MAP_DROP_REASON_MAP_FULL)
-		hint = text_format(" (--max-key-count=%" PRIu64 ")", channel->max_key_count);
+		hint = text_format(" (--max-key-count=%" PRIu64 "%s)", channel->max_key_count,
+				   has_max_series(channel->key_set) ? ", or a --max-series" : "");
 	if (drop->reason == TALLY_MAP_DROP_REASON_QUOTA)
 		hint = text_format(" ('tallyctl status --limits' shows which)");
 	if (drop->reason == TALLY_MAP_DROP_REASON_OUTDATED_RULES)

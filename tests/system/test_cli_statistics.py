@@ -6,6 +6,7 @@ import json
 import math
 import random
 import re
+import subprocess
 
 import harness
 
@@ -170,6 +171,8 @@ class Room(Case):
         self.emit(*texts("a", "b", "c", "d", "d"))
         self.assertRegex(self.show(), r'(?s)k{overflow="true"} +3\n.*label text of k has 2 values, '
                                       r'in 2 series \(--max-series=2\)')
+        self.assertIn("(--max-key-count=4096, or a --max-series)",
+                      self.execute("tallyctl", "show-maps", stderr=subprocess.STDOUT).stdout)
         key = self.keys()['k{overflow="true"}']
         self.assertEqual((key["labels"], key["is_overflow_series"]), ({"overflow": "true"}, True))
 
