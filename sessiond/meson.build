@@ -7,6 +7,7 @@ sessiond_model = declare_dependency(
     'model/counter.c',
     'model/declaration.c',
     'model/eviction.c',
+    'model/expired.c',
     'model/explain.c',
     'model/gauge.c',
     'model/group.c',

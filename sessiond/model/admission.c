@@ -5,6 +5,7 @@
 #include "base/scoped.h"
 #include "sessiond/model/declaration.h"
 #include "sessiond/model/eviction.h"
+#include "sessiond/model/expired.h"
 #include "sessiond/model/idle.h"
 #include "sessiond/model/record.h"
 

@@ -6,7 +6,7 @@
 #include "base/scoped.h"
 #include "rules/field.h"
 #include "rules/key-template.h"
-#include "sessiond/model/eviction.h"
+#include "sessiond/model/expired.h"
 #include "sessiond/model/idle.h"
 #include "sessiond/model/registry.h"
 

@@ -59,13 +59,3 @@ void dismiss_all(struct channel *channel);
  * have a slot map. If this fails, no total has changed, and it can be done again.
  */
 int evict(struct channel *channel, const struct reading *readings, size_t count);
-
-/* Adds a cell that would have fed a key with such a @part. */
-void expired_add(struct expired *expired, enum series_part part, const struct cell *cell,
-		 unsigned int bits);
-
-/* After a change of its unit, puts the metric's expired total in the new one. */
-void expired_convert(struct channel_metric *metric);
-
-/* Adds @more, which is in @unit, or with NULL in the metric's own. */
-void expired_merge(struct channel_metric *metric, struct expired more, const struct unit *unit);
