@@ -106,8 +106,9 @@ static void add_details(struct sheet *sheet)
 	struct detailed_sets now = { 0 };
 	struct detailed_sets earlier = { 0 };
 
-	for (const struct group *group = sheet->groups; group < sheet->groups + sheet->group_count;
-	     group++) {
+	for (size_t position = 0; position < sheet->group_count; position++) {
+		const struct group *group = &sheet->groups[position];
+
 		if (!selects_group(sheet->selection, group) || !has_whole_group(sheet, group))
 			continue;
 		detailed_sets_add(&now, group);
