@@ -9,3 +9,13 @@
 
 /* For a whole test. */
 #define TEST_TIMEOUT_SECONDS 600
+
+/* Under ASan each round of a stress test is far slower, and a few find the same faults. */
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define STRESS_ROUNDS(plain, sanitized) (sanitized)
+#endif
+#endif
+#ifndef STRESS_ROUNDS
+#define STRESS_ROUNDS(plain, sanitized) (plain)
+#endif

@@ -58,8 +58,8 @@ system_tests = [
 
 # These start first, so that no CPU is idle while one of them ends.
 longest_tests = [
-  'guest', 'groups', 'limits', 'model', 'recovery', 'strain', 'systemd', 'toolchains', 'top',
-  'totals', 'tracing_events',
+  'gauges', 'groups', 'guest', 'limits', 'model', 'recovery', 'room', 'scrapes', 'strain',
+  'systemd', 'toolchains', 'top', 'totals', 'tracing_events',
 ]
 
 subdir('programs')

@@ -16,6 +16,7 @@
 #include "proto/fine-buckets.h"
 #include "proto/known-series.h"
 #include "rules/rule-type.h"
+#include "tests/patience.h"
 
 #define EXIT_SKIPPED 77
 
@@ -457,7 +458,7 @@ START_TEST(keys_that_turn_out_too_long_stay_drops_once_they_are_wiped)
 }
 
 #define THREADS 4
-#define ROTATIONS 150
+#define ROTATIONS STRESS_ROUNDS(150, 15)
 #define STEADY_SERIES 32
 
 struct tally {
@@ -605,7 +606,7 @@ int main(void)
 	TCase *tests = tcase_create("records");
 	SRunner *runner = srunner_create(suite);
 
-	tcase_set_timeout(tests, 120);
+	tcase_set_timeout(tests, TEST_TIMEOUT_SECONDS);
 	tcase_add_checked_fixture(tests, set_up, tear_down);
 	tcase_add_test(tests, samples_on_both_sides_of_every_bound_are_in_their_fine_buckets);
 	tcase_add_test(tests, bounds_need_not_be_integers);

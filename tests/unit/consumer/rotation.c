@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "base/array.h"
+#include "tests/patience.h"
 #include "tests/unit/consumer/rig.h"
 #include "tests/unit/consumer/suites.h"
 
@@ -255,7 +256,9 @@ START_TEST(totals_are_exact_under_continuous_rotation)
 	}
 	rig.options = (struct read_options){ .live_tokens = tokens,
 					     .live_token_count = ARRAY_LENGTH(tokens) };
-	for (size_t turn = 0; turn < 4 * ARRAY_LENGTH(writers); turn++) {
+	/* And until a writer has been stopped under a guard. */
+	for (size_t turn = 0; turn < STRESS_ROUNDS(4, 1) * ARRAY_LENGTH(writers) || !held_up;
+	     turn++) {
 		const struct writer *stopped = writers[turn % ARRAY_LENGTH(writers)];
 
 		if (turn % 8 == 0) {
@@ -277,7 +280,6 @@ START_TEST(totals_are_exact_under_continuous_rotation)
 		handled[i / 2] += writer_do(writers[i], "handled");
 	}
 	rig_read();
-	ck_assert_int_gt(held_up, 0);
 	check_totals(rounds, handled);
 }
 
@@ -287,7 +289,7 @@ Suite *rotation_suite(void)
 	TCase *tests = tcase_create("rotation");
 
 	tcase_add_checked_fixture(tests, NULL, rig_stop);
-	tcase_set_timeout(tests, 150);
+	tcase_set_timeout(tests, TEST_TIMEOUT_SECONDS);
 	tcase_add_loop_test(tests, what_finds_no_room_goes_to_the_overflow_record_with_its_amount,
 			    0, 2);
 	tcase_add_loop_test(tests,

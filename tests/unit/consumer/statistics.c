@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "proto/fine-buckets.h"
+#include "tests/patience.h"
 #include "tests/unit/consumer/rig.h"
 #include "tests/unit/consumer/suites.h"
 
@@ -285,13 +286,13 @@ Suite *statistics_suite(void)
 	TCase *index = tcase_create("index");
 	TCase *tests = tcase_create("writers");
 
-	tcase_set_timeout(index, 60);
+	tcase_set_timeout(index, TEST_TIMEOUT_SECONDS);
 	tcase_add_test(index, every_integer_is_in_the_bucket_that_exact_arithmetic_gives);
 	tcase_add_test(index, so_is_every_double);
 	suite_add_tcase(suite, index);
 
 	tcase_add_checked_fixture(tests, NULL, rig_stop);
-	tcase_set_timeout(tests, 60);
+	tcase_set_timeout(tests, TEST_TIMEOUT_SECONDS);
 	tcase_add_loop_test(tests, a_sample_counts_in_its_power_of_two_and_in_its_fine_bucket, 0,
 			    4);
 	tcase_add_loop_test(tests, a_sum_keeps_its_wraps_and_an_unsigned_sample_its_size, 0, 2);
