@@ -32,6 +32,7 @@ static char directory[] = "/tmp/tally-rig-XXXXXX";
 static int generation_fd;
 static int listener;
 static pthread_t server;
+static pthread_mutex_t answering = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic uint64_t last_token;
 static struct writer writers[16];
 static size_t writer_count;
@@ -141,7 +142,9 @@ static void *serve(void *unused)
 
 		Attach__Request *request = attach__request__unpack(NULL, length, bytes);
 
+		pthread_mutex_lock(&answering);
 		answer(peer, request);
+		pthread_mutex_unlock(&answering);
 		attach__request__free_unpacked(request, NULL);
 	}
 	return unused;
@@ -232,17 +235,26 @@ struct writer *writer_start(const char *name, bool has_rseq)
 	return writer;
 }
 
+/* A test and the server share the rig in turns, which otherwise only a writer's process orders. */
+static void wait_for_server(void)
+{
+	pthread_mutex_lock(&answering);
+	pthread_mutex_unlock(&answering);
+}
+
 uint64_t writer_do(struct writer *writer, const char *format, ...)
 {
 	va_list arguments;
 	char line[32];
 
+	wait_for_server();
 	va_start(arguments, format);
 	vfprintf(writer->commands, format, arguments);
 	va_end(arguments);
 	fputc('\n', writer->commands);
 	fflush(writer->commands);
 	ck_assert(fgets(line, sizeof(line), writer->answers));
+	wait_for_server();
 	writer->token = writer->token ?: last_token;
 	return strtoull(line, NULL, 10);
 }
