@@ -13,13 +13,12 @@
 #include "proto/segment.h"
 #include "rules/pattern.h"
 #include "tests/patience.h"
+#include "tests/unit/bpf/can-trace.h"
 #include "tests/unit/filter-reference.h"
 
 #define FILTERS 1000
 #define EVENTS_PER_FILTER 24
 #define PATTERNS 150
-
-#define EXIT_SKIPPED 77
 
 struct rig {
 	struct source *source;
@@ -219,17 +218,8 @@ END_TEST
 
 int main(void)
 {
-	struct source *source;
-	struct fault fault;
-	int err = tracer_create(1, 1, &source, &fault);
-
-	if (err == -EPERM || err == -EACCES || err == -ENOSYS ||
-	    access("/sys/kernel/btf/vmlinux", R_OK)) {
-		printf("skipped: %s\n", err ? fault.message : "the kernel has no BTF");
+	if (!can_trace())
 		return EXIT_SKIPPED;
-	}
-	if (!err)
-		source_destroy(source);
 
 	Suite *suite = suite_create("bpf");
 	TCase *tests = tcase_create("filters");

@@ -17,8 +17,7 @@
 #include "proto/known-series.h"
 #include "rules/rule-type.h"
 #include "tests/patience.h"
-
-#define EXIT_SKIPPED 77
+#include "tests/unit/bpf/can-trace.h"
 
 #define KEYS 64
 #define FIRST_FIELD_SLOT (SEGMENT_FIRST_FIXED_SLOT + KEYS)
@@ -591,16 +590,8 @@ START_TEST(calls_on_every_cpu_are_counted_exactly_through_continuous_rotation)
 
 int main(void)
 {
-	struct fault fault;
-	int err = tracer_create(1, 1, &source, &fault);
-
-	if (err == -EPERM || err == -EACCES || err == -ENOSYS ||
-	    access("/sys/kernel/btf/vmlinux", R_OK)) {
-		printf("skipped: %s\n", err ? fault.message : "the kernel has no BTF");
+	if (!can_trace())
 		return EXIT_SKIPPED;
-	}
-	if (!err)
-		source_destroy(source);
 
 	Suite *suite = suite_create("bpf-records");
 	TCase *tests = tcase_create("records");
