@@ -25,7 +25,7 @@ extern const struct unit units[];
 const struct unit *unit_find(const char *name);
 
 /* With a NULL @unit, @value as it is. */
-static inline double unit_to_base(const struct unit *unit, double value)
+static inline long double in_base_unit(const struct unit *unit, long double value)
 {
 	return unit ? value * unit->multiplier / unit->divisor : value;
 }

@@ -16,11 +16,6 @@ struct histogram_shape {
 	page_number *base_bounds; /* the same in the base unit */
 };
 
-static inline long double in_base_unit(const struct unit *unit, long double value)
-{
-	return unit ? value * unit->multiplier / unit->divisor : value;
-}
-
 /* @unit may be NULL. */
 const struct histogram_shape *histogram_shape_of(const struct exported_channel *out,
 						 const struct tally_metric *metric,
