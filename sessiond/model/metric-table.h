@@ -111,8 +111,8 @@ static inline bool metric_has_expired(const struct channel_metric *metric)
 {
 	const struct expired *expired = &metric->expired;
 
-	return expired->series || expired->value.number || expired->value.overflow ||
-	       expired->samples.number || expired->remainder != 0;
+	return metric_has_expired_value(metric) || expired->series || expired->value.overflow ||
+	       expired->samples.number;
 }
 
 /* Has the journal save it again. */

@@ -37,9 +37,10 @@ int shared_group_add(struct channel *channel, const char *text, int64_t amount,
 	channel_touch(channel);
 	key_parse(&parsed, text);
 
-	const struct channel_metric *histogram = find_histogram(&channel->keys, parsed.metric);
+	const struct channel_metric *histogram =
+		err || amount || action ? NULL : find_histogram(&channel->keys, parsed.metric);
 
-	if (!err && histogram && !amount && !action)
+	if (histogram)
 		return keys_admit_series(&channel->keys, &histogram->metric, parsed.values);
 	err = err ?: find_shared_key(channel, text, &parsed, &key);
 	if (!err && action) {
