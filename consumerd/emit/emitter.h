@@ -27,6 +27,7 @@ enum {
 	AT_AMOUNT = -32,
 	AT_DURATION = -40,   /* negative if unknown */
 	AT_DEFERRAL = -40,   /* its address, or 0; an entry has no duration */
+	AT_IS_HANDED = -40,  /* for SITE_FORGETS_UNLESS_HANDED, which has neither */
 	AT_WORD_COUNT = -48, /* of the identity */
 	AT_ID = -56,
 	AT_KEPT = -56, /* R9, during an access, which reads no ID */

@@ -6,6 +6,7 @@
 #include "base/digest.h"
 #include "consumerd/emit/fetch.h"
 #include "consumerd/emit/filter.h"
+#include "consumerd/emit/probe-sites.h"
 #include "kernel/catalogue/registers.h"
 
 /* No step is under way while a pair is looked for, so this has a step's part of the stack. */
@@ -538,6 +539,64 @@ static void emit_end(const struct half *half)
 	measure(code);
 }
 
+/* Frees the call's pair, if it has one, and gives its time in R9. */
+static void forget_call(const struct half *half)
+{
+	make_tag(half);
+	search(half, half->done);
+	claim(half->code, half->done);
+	code_load(half->code, 8, R9, R3, TIME);
+	code_set(half->code, R1, PAIR_FREE);
+	let_go(half->code);
+}
+
+/* A call that goes on in another file returns where no probe is. */
+static void miss_foreign_call(const struct half *half)
+{
+	const struct kernel_event *event = half->emitter->event;
+	label_t leaves_file = code_label(half->code);
+
+	emit_jump_check(half->code, &event->uprobe.condition, half->done);
+	emit_slot_check(half->code, &event->uprobe.handover, leaves_file);
+	code_goto(half->code, half->done);
+	code_place(half->code, leaves_file);
+	forget_call(half);
+	code_if_number(half->code, BPF_JEQ, R9, 0, half->done);
+	code_set(half->code, R9, drop_slot(DROP_KERNEL_MISS));
+	count_loss(half);
+}
+
+/* For a site of a return probe that is no return; see kernel/catalogue/tail-calls.h. */
+static void emit_call_site(const struct half *half)
+{
+	const struct kernel_event *event = half->emitter->event;
+	bool is_uprobe = event->type == KERNEL_EVENT_UPROBE;
+	struct half first = *half;
+
+	first.done = code_label(half->code);
+	if (is_uprobe && event->uprobe.role == SITE_FORGETS_UNLESS_HANDED) {
+		code_load(half->code, 8, R0, FRAME, AT_IS_HANDED);
+		code_if_number(half->code, BPF_JNE, R0, 0, first.done);
+		forget_call(&first);
+	} else if (!is_uprobe || event->uprobe.role != SITE_HANDS_OVER) {
+		emit_beginning(&first);
+	}
+	code_place(half->code, first.done);
+	if (is_uprobe && event->uprobe.handover.slot)
+		miss_foreign_call(half);
+}
+
+/* Without the call's own pair, nothing tells whose return it is. */
+static void refuse_borrowed_return(struct emitter *emitter)
+{
+	code_fail(
+		emitter->code,
+		fault_set(emitter->env->fault, -EOPNOTSUPP,
+			  "'%.200s' ends by jumping to another function, whose other calls --since "
+			  "cannot tell from its own (probe that function, or its caller)",
+			  emitter->event->name));
+}
+
 static void finish_run(struct emitter *emitter, struct pair_run *run)
 {
 	if (emitter->pairing) {
@@ -568,7 +627,11 @@ void pair_run_advance(struct emitter *emitter, struct pair_run *run, const Trace
 	*run = (struct pair_run){ step->pairing, half.done, emitter->deferring,
 				  emitter->needs_strings };
 	emitter->deferring = DEFERRING_NOTHING;
-	if (is_entry ? half.pairing->plan->is_call : step->begins)
+	if (is_entry && half.pairing->plan->is_call)
+		emit_call_site(&half);
+	else if (emitter->event->call.is_borrowed && !half.pairing->plan->is_call)
+		refuse_borrowed_return(emitter);
+	else if (!is_entry && step->begins)
 		emit_beginning(&half);
 	else if (!is_entry)
 		emit_end(&half);

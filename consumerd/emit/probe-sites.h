@@ -6,5 +6,14 @@
 
 #include "consumerd/emit/programs.h"
 
-/* Ends the program unless the event is to be counted. The kernel's context has to be in R6. */
+/*
+ * Ends the program unless the event is to be counted, or has something to do to its call's pair.
+ * The kernel's context has to be in R6.
+ */
 void emit_site_role(struct code *code, const struct store *store, struct target target);
+
+void emit_jump_check(struct code *code, const struct jump_condition *condition, label_t not_taken);
+
+/* Goes to @leaves_file if the loader has bound the jump to another file's function. It spoils R9.
+ */
+void emit_slot_check(struct code *code, const struct handover *handover, label_t leaves_file);

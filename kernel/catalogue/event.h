@@ -143,13 +143,27 @@ struct jump_condition {
 
 #define JUMP_ALWAYS ((struct jump_condition){ .truth = UINT32_MAX })
 
-/* What a site of a uprobe is for. Only the first two have fields. */
+/* What a site of a uprobe is for. Only those that count have fields. */
 enum site_role {
 	SITE_COUNTS,
 	SITE_COUNTS_UNLESS_JUMPED_TO, /* an entry that is also the head of a loop */
 	SITE_JUMPS_BACK,              /* to such an entry, if its condition holds */
 	SITE_RAISES_SEMAPHORE,        /* see semaphore.h */
+
+	/* See tail-calls.h. */
+	SITE_HANDS_OVER,
+	SITE_FORGETS_UNLESS_HANDED,
+	SITE_COUNTS_IF_HANDED, /* a function that is nothing but a return */
 };
+
+/* Where a site's jump takes its call, if its condition holds. The site may have any role. */
+struct handover {
+	uint64_t target; /* an offset in the file; 0 if the site is no such jump */
+	uint64_t slot; /* if the loader says where it goes, the address of that word in the file */
+	int64_t distance; /* of the slot from the site */
+};
+
+#define RETURN_PROBE_PROVIDER "uretprobe"
 
 /*
  * The sites of a return probe are of two kinds. An entry has the arguments, and a return the
@@ -207,7 +221,8 @@ struct kernel_event {
 	struct {
 		enum call_side side;
 		bool has_trampoline;  /* the kernel puts that in place of the return address */
-		bool is_shared;       /* other functions return here too */
+		bool is_shared;       /* a return that need not have had an entry */
+		bool is_borrowed;     /* it is that of a function which this one jumps to */
 		uint8_t popped_bytes; /* by which the stack pointer is above that of the entry */
 	} call;
 
@@ -238,6 +253,7 @@ struct kernel_event {
 			uint64_t semaphore_offset; /* in the file, or 0 */
 			enum site_role role;
 			bool is_in_library;
+			struct handover handover;
 			union {
 				struct jump_condition condition;
 				struct {

@@ -388,7 +388,10 @@ static enum catalogue_status add_inlined_copies(struct search *search, size_t *c
 					search->name, *count, *count == 1 ? "" : "s");
 }
 
-/* Without DWARF, all that shows of an inlined beginning is its call of the rest. */
+/*
+ * Without DWARF, all that shows of an inlined beginning is its call of the rest. That is a site,
+ * except of a return probe.
+ */
 static enum catalogue_status add_calls_of_parts(struct search *search)
 {
 	struct program_file *file = search->file;
@@ -417,7 +420,8 @@ static enum catalogue_status add_calls_of_parts(struct search *search)
 			"the beginning of '%.200s' is inlined in other functions, and with no "
 			"debug information, only the calls that get past it are counted there",
 			search->name);
-		if (!status && is_sure && !caller->refuses_probe)
+		if (!status && is_sure && !caller->refuses_probe &&
+		    !selection_is_of_returns(file->selection))
 			status = program_file_add_site(file, "uprobe", caller->address, &event);
 	}
 	return status;
@@ -515,7 +519,7 @@ static enum catalogue_status add_sites(struct search *search)
 	if (!status && search->copies.lacks_units && !search->resolvers.count)
 		status = note_inlined_in_split_units(search);
 	if (!status && selection_is_of_returns(search->file->selection))
-		return add_returns(search, first);
+		return add_returns(search, first) ?: add_calls_of_parts(search);
 	if (!status)
 		status = add_inlined_copies(search, &inlined);
 	if (!status && search->is_go && !search->info->dwarf)

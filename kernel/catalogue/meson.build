@@ -53,6 +53,7 @@ kernel_catalogue = declare_dependency(
     'symbols.c',
     'syscall-names.c',
     'syscalls.c',
+    'tail-calls.c',
     'tracefs-root.c',
     'tracepoints.c',
     'types.c',

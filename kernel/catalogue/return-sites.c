@@ -5,9 +5,10 @@
 #include "base/text.h"
 #include "kernel/catalogue/indirect-jumps.h"
 #include "kernel/catalogue/reachable-code.h"
+#include "kernel/catalogue/tail-calls.h"
 #include "rules/pattern.h"
 
-#define PROVIDER "uretprobe"
+#define PROVIDER RETURN_PROBE_PROVIDER
 
 /* Each takes a link of the channel's, and tens of milliseconds to detach. */
 #define LIMIT_RETURNS 256
@@ -15,7 +16,7 @@
 
 struct return_site {
 	uint64_t address;
-	bool is_shared;
+	const struct symbol *function;
 	bool is_jump; /* to an import, for which alone the kernel replaces the return address */
 };
 
@@ -33,6 +34,7 @@ struct walk {
 	size_t followed_count;
 	ARRAY(struct start) starts;
 	ARRAY(struct return_site) returns;
+	struct tail_calls jumps;
 	bool has_other_exits;
 };
 
@@ -40,6 +42,15 @@ static void walk_release(struct walk *walk)
 {
 	free(walk->starts.items);
 	free(walk->returns.items);
+	tail_calls_release(&walk->jumps);
+}
+
+static bool is_borrowed(const struct walk *walk, const struct symbol *function)
+{
+	array_for_each (piece, &walk->function->pieces)
+		if ((*piece)->address == function->address)
+			return false;
+	return true;
 }
 
 static bool function_has(const struct symbol *function, uint64_t address)
@@ -88,61 +99,66 @@ static bool is_among(const char *name, const char *const *patterns)
 	return false;
 }
 
-/* Whoever provides them, these throw nothing, call nothing back and are no points of cancellation.
- */
+/* Whoever provides them, these throw nothing, call nothing back and cannot be cancelled. */
 static bool always_returns(const char *name)
 {
-	static const char *const names[] = { "free",
-					     "malloc",
-					     "calloc",
-					     "realloc",
-					     "munmap",
-					     "_ZdlPv*",
-					     "_ZdaPv*",
-					     "pthread_*lock",
+	static const char *const allocators[] = { "free",   "malloc",  "calloc",  "realloc",
+						  "munmap", "_ZdlPv*", "_ZdaPv*", NULL };
+	static const char *const locks[] = { "pthread_*lock",
 					     "pthread_cond_signal",
 					     "pthread_cond_broadcast",
 					     "sem_post",
 					     "_ZNSt18condition_variable10notify_*",
-					     "memcpy",
-					     "memmove",
-					     "memset",
-					     "memcmp",
-					     "memchr",
-					     "bcmp",
-					     "strlen",
-					     "strcmp",
-					     "strncmp",
-					     "strchr",
-					     "strcpy",
 					     NULL };
+	static const char *const strings[] = { "memcpy", "memmove", "memset", "memcmp",
+					       "memchr", "bcmp",    "strlen", "strcmp",
+					       "strchr", "strncmp", "strcpy", NULL };
 
-	return is_among(name, names);
+	return is_among(name, allocators) || is_among(name, locks) || is_among(name, strings);
+}
+
+/* False without memory. */
+static bool follow(struct walk *walk, const struct symbol *from, struct tail_call call)
+{
+	return array_append(&walk->jumps, call) && note_jump(walk, from, call.target);
 }
 
 /* For a jump, which may be indirect. False without memory. */
-static bool note_exit(struct walk *walk, const struct symbol *from, const struct instruction *jump,
-		      bool is_shared)
+static bool note_exit(struct walk *walk, const struct symbol *from, const struct instruction *jump)
 {
 	bool leaves = jump->flow != FLOW_JUMP || !function_has(from, jump->target);
 	const struct relocation *import =
 		leaves && walk->follows_tail_calls ? jump_find_import(walk->file, jump) : NULL;
 
 	if (!import && jump->flow == FLOW_JUMP)
-		return note_jump(walk, from, jump->target);
+		return follow(walk, from, (struct tail_call){ *jump, jump->target, 0 });
 	if (import && always_returns(import->import)) {
 		if (!instruction_may_continue(jump) && !jump->refuses_probe)
-			return note_return(walk,
-					   (struct return_site){ jump->address, is_shared, true });
+			return note_return(walk, (struct return_site){ jump->address, from, true });
 	} else if (import && import->value) {
 		const struct symbol *own =
 			symbols_find_function(&walk->file->symbols, import->value);
 
 		if (own && own->type == STT_FUNC)
-			return note_jump(walk, from, import->value);
+			return follow(walk, from,
+				      (struct tail_call){ *jump, import->value, import->address });
 	}
 	walk->has_other_exits = true;
 	return true;
+}
+
+/* Nothing calls a cold part. False without memory. */
+static bool note_callee(struct walk *walk, const struct symbol *function)
+{
+	AUTO_INSTRUCTIONS first = { 0 };
+
+	if (!is_borrowed(walk, function) || (*function->name && symbol_may_be_cold(function)))
+		return true;
+	if (instructions_decode(walk->file, &(struct symbol){ .address = function->address },
+				&first))
+		return false;
+	walk->jumps.has_unprobed_callee |= !first.count || first.items->refuses_probe;
+	return addresses_add(&walk->jumps.callees, function->address);
 }
 
 /* Assembly may run on into the next function. A compiler ends one with a call or a trap at most. */
@@ -161,10 +177,9 @@ static enum catalogue_status walk_function(struct walk *walk, struct start start
 	AUTO_INSTRUCTIONS code = { 0 };
 	enum catalogue_status status =
 		instructions_decode_reachable(walk->file, function, start.address, &code);
-	bool is_shared = !addresses_have(walk->function->entries, function->address);
 
-	if (status)
-		return status;
+	if (status || !note_callee(walk, function))
+		return status ?: CATALOGUE_NO_MEMORY;
 	walk->has_other_exits |=
 		!code.count || !function->size || code.is_doubtful || runs_off_its_end(&code);
 	array_for_each (instruction, &code) {
@@ -174,9 +189,9 @@ static enum catalogue_status walk_function(struct walk *walk, struct start start
 			      !jump_is_switch(walk->file, &code, instruction));
 
 		walk->has_other_exits |= returns && instruction->refuses_probe;
-		if ((jumps && !note_exit(walk, function, instruction, is_shared)) ||
+		if ((jumps && !note_exit(walk, function, instruction)) ||
 		    (returns && !note_return(walk, (struct return_site){ instruction->address,
-									 is_shared, false })))
+									 function, false })))
 			return CATALOGUE_NO_MEMORY;
 	}
 	return CATALOGUE_OK;
@@ -191,6 +206,7 @@ static enum catalogue_status find_returns(struct walk *walk, bool follows_tail_c
 	walk->follows_tail_calls = follows_tail_calls;
 	walk->has_other_exits = false;
 	walk->followed_count = walk->starts.count = walk->returns.count = 0;
+	tail_calls_release(&walk->jumps);
 	array_for_each (piece, &walk->function->pieces)
 		if (!array_append(&walk->starts, (struct start){ *piece, (*piece)->address }))
 			return CATALOGUE_NO_MEMORY;
@@ -295,7 +311,9 @@ static enum catalogue_status add_returns(const struct walk *walk, size_t first)
 
 		status = status ?: program_file_add_site(file, PROVIDER, site->address, &event);
 		if (event) {
-			event->call.is_shared = site->is_shared;
+			event->call.is_shared =
+				!addresses_have(walk->function->entries, site->function->address);
+			event->call.is_borrowed = is_borrowed(walk, site->function);
 			event->call.has_trampoline = site->is_jump;
 			if (site->is_jump)
 				event->call.popped_bytes = return_address_size(file->architecture);
@@ -357,5 +375,8 @@ enum catalogue_status return_sites_add(struct program_file *file,
 		return program_file_fail(file, CATALOGUE_BAD_FILE,
 					 "has no return to probe in '%.200s', which never returns",
 					 function->name);
-	return add_returns(&walk, first);
+	return add_returns(&walk, first)
+		       ?: tail_calls_add_sites(file, function->name, &walk.jumps, first)
+		       ?: tail_calls_check_recursion(file, function->name, &walk.jumps,
+						     function->entries, first);
 }

@@ -208,9 +208,9 @@ class Scheduler(TracingTest):
 @needs_uprobes
 @harness.needs("gcc")
 class Returns(Probing):
-    def returned(self, program, name, *options, words=()):
+    def returned(self, program, name, *options, words=(), file=None):
         self.ctl("run", "--format=json", f"--output={self.dir}/out",
-                 f"--uretprobe={program}:{name}", *options, program, *words)
+                 f"--uretprobe={file or program}:{name}", *options, program, *words)
         [channel] = json.loads((self.dir / "out").read_text())["channels"]
         self.dropped = {drop["reason"]: drop["count"] for drop in channel["drops"]}
         self.is_exact = all(key["quality"] == "exact" for key in channel["keys"])
@@ -282,13 +282,39 @@ class Returns(Probing):
             self.assertEqual(self.returned(program, "chooser"), {"chooser": 5})
 
     def test_an_exception_may_pass_through_a_library_of_c(self):
-        library = build("gcc", "calls-back.c", "-shared", "-fPIC")
-        program = build("g++", "throws-through.cpp", str(library))
-        self.ctl("run", f"--output={self.dir}/out", f"--uretprobe={library}:apply_next", program)
-        self.assertRegex((self.dir / "out").read_text(), r"apply_next +4\n")
-        self.ctl("run", f"--output={self.dir}/out", f"--uretprobe={library}:apply_by_plt", program)
-        self.assertRegex((self.dir / "out").read_text(), r"apply_by_plt +2\n")
+        for flags in (), ("-fno-plt",), ("-Wl,-Bsymbolic",), ("-s", "-fno-semantic-interposition"):
+            library = build("gcc", "calls-back.c", "-shared", "-fPIC", *flags)
+            program = build("g++", "throws-through.cpp", str(library))
+            for name in ("apply_by_two_jumps", "apply_and_do_nothing", "apply_after_loop"):
+                self.assertEqual(self.returned(program, name, file=library), {name: 2}, flags)
+                self.assertTrue(self.is_exact, (name, flags))
         self.assertIn("exception", self.refused("run", f"--uretprobe={library}:apply", program))
+
+    def test_a_call_that_the_loader_sends_to_another_file_is_marked(self):
+        library = build("gcc", "calls-back.c", "-shared", "-fPIC", "-Wl,-z,now")
+        program = build("g++", "throws-through.cpp", str(library))
+        self.assertEqual(self.returned(program, "apply_by_plt", file=library), {"apply_by_plt": 4})
+        self.assertTrue(self.is_exact)
+        program = build("g++", "throws-through.cpp", str(library), "-DINTERPOSES")
+        self.assertEqual(self.returned(program, "apply_by_plt", file=library), {"apply_by_plt": 0})
+        self.assertEqual((self.dropped, self.is_exact), ({"kernel-miss": 8}, False))
+
+    def test_calls_that_return_as_one_are_marked(self):
+        library = build("gcc", "calls-back.c", "-shared", "-fPIC")
+        self.returned(build("g++", "throws-through.cpp", str(library)), "is_even", file=library)
+        self.assertFalse(self.is_exact)
+
+    def test_a_return_of_a_function_with_an_inlined_beginning_is_marked(self):
+        program = build("gcc", "clones.c")
+        self.ctl("run", f"--output={self.dir}/out", f"--uretprobe={program}:split", program)
+        self.assertIn("the beginning of 'split' is inlined", (self.dir / "out").read_text())
+
+    def test_a_pair_refuses_the_returns_of_another_function(self):
+        library = build("gcc", "calls-back.c", "-shared", "-fPIC")
+        jumper, other = f"{library}:apply_by_plt", f"{library}:apply"
+        for question in ([f"--uretprobe={jumper}", f"--since=uprobe:{other}"],
+                         [f"--uprobe={other}", f"--since=uretprobe:{jumper}"]):
+            self.assertIn("ends by jumping to another", self.refused("run", *question, "true"))
 
     def test_a_probe_that_could_crash_its_program_is_refused(self):
         def refusal(program, name):

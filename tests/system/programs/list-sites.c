@@ -23,7 +23,8 @@ static void print_field(const char *name, const struct recipe *recipe)
 
 static void print_site(const struct kernel_event *site)
 {
-	static const char *const roles[] = { "counts", "head", "jump", "semaphore" };
+	static const char *const roles[] = { "counts", "head",    "jump",  "semaphore",
+					     "hands",  "forgets", "handed" };
 	const struct jump_condition *condition = &site->uprobe.condition;
 
 	printf("%#" PRIx64 " %s", site->uprobe.offset, roles[site->uprobe.role]);

@@ -19,3 +19,50 @@ int apply_by_plt(int (*function)(int), int number)
 {
 	return apply_next(function, number);
 }
+
+int apply_by_two_jumps(int (*function)(int), int number)
+{
+	return apply_by_plt(function, number + 2);
+}
+
+__attribute__((noipa)) int do_nothing(int (*function)(int), int number)
+{
+	int result;
+
+	__asm__("" : "=r"(result) : "r"(function), "r"(number));
+	return result;
+}
+
+/* It throws before its jump, to a function that is one instruction. */
+int apply_and_do_nothing(int (*function)(int), int number)
+{
+	return do_nothing(function, function(number));
+}
+
+static volatile int turns;
+
+/* It begins with a loop. */
+__attribute__((noipa)) int count_down(int (*function)(int), int number)
+{
+	while (--turns > 0)
+		;
+	return apply_and_add(function, number);
+}
+
+int apply_after_loop(int (*function)(int), int number)
+{
+	turns = 3;
+	return count_down(function, number);
+}
+
+__attribute__((noipa)) int is_even(int (*function)(int), int number);
+
+__attribute__((noipa)) int is_odd(int (*function)(int), int number)
+{
+	return number ? is_even(function, number - 1) : 0;
+}
+
+int is_even(int (*function)(int), int number)
+{
+	return number ? is_odd(function, number - 1) : 1;
+}

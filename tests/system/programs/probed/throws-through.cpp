@@ -1,9 +1,20 @@
-// Throws from a callback, through the functions of calls-back.c.
+// Throws from a callback, through the functions of calls-back.c. All are called from one place, so
+// a call that an exception has ended has the same frame and return address as the next.
 #include <initializer_list>
 
-extern "C" int apply(int (*function)(int), int number);
-extern "C" int apply_next(int (*function)(int), int number);
-extern "C" int apply_by_plt(int (*function)(int), int number);
+extern "C" {
+typedef int applier(int (*function)(int), int number);
+
+applier apply, apply_next, apply_by_plt, apply_by_two_jumps, do_nothing, apply_and_do_nothing,
+	count_down, apply_after_loop, is_even;
+}
+
+#ifdef INTERPOSES
+int apply_next(int (*)(int), int number)
+{
+	return number;
+}
+#endif
 
 static int reject_odd(int number)
 {
@@ -15,17 +26,13 @@ static int reject_odd(int number)
 int main()
 {
 	for (int i = 0; i < 4; i++) {
-		for (auto function : { apply, apply_next }) {
+		for (auto function :
+		     { apply, apply_next, apply_by_plt, apply_by_two_jumps, do_nothing,
+		       apply_and_do_nothing, count_down, apply_after_loop, is_even }) {
 			try {
 				function(reject_odd, i);
 			} catch (int) {
 			}
-		}
-	}
-	for (int i = 0; i < 4; i++) {
-		try {
-			apply_by_plt(reject_odd, i);
-		} catch (int) {
 		}
 	}
 }
