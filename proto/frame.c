@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define NANOSECONDS_PER_SECOND 1000000000
+#include "base/clock.h"
 
 static const uint8_t magic[4] = { 'T', 'L', 'Y', '1' };
 
@@ -101,7 +101,7 @@ int64_t frame_deadline_in(int64_t milliseconds)
 	long now[2] = { 0 };
 
 	syscall(SYS_clock_gettime, CLOCK_MONOTONIC, now);
-	return (int64_t)now[0] * NANOSECONDS_PER_SECOND + now[1] + milliseconds * 1000000;
+	return (int64_t)now[0] * NS_PER_S + now[1] + milliseconds * NS_PER_MS;
 }
 
 int frame_wait(int socket, short events, int64_t deadline)
@@ -111,8 +111,7 @@ int frame_wait(int socket, short events, int64_t deadline)
 
 	if (left <= 0)
 		return -ETIMEDOUT;
-	long timeout[2] = { (long)(left / NANOSECONDS_PER_SECOND),
-			    (long)(left % NANOSECONDS_PER_SECOND) };
+	long timeout[2] = { (long)(left / NS_PER_S), (long)(left % NS_PER_S) };
 
 	if (syscall(SYS_ppoll, &watch, 1, deadline == FRAME_NO_DEADLINE ? NULL : timeout, NULL, 0) <
 	    0)

@@ -321,7 +321,7 @@ static bool has_served_tree(const char *rundir, struct tree_root root)
 	if (tree_is_inherited())
 		return true;
 
-	int64_t written_ago = (int64_t)clock_now(CLOCK_REALTIME) -
+	int64_t written_ago = (int64_t)wall_clock_now() -
 			      journal.st_mtim.tv_sec * (int64_t)NS_PER_S - journal.st_mtim.tv_nsec;
 	uint64_t begun_by = (root.start_time + 1) * (NS_PER_S / sysconf(_SC_CLK_TCK));
 

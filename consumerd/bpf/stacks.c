@@ -22,8 +22,7 @@
 /* The log's, and then those that are there only while programs need them. */
 #define STACK_DESCRIPTORS 5
 
-#define SECOND UINT64_C(1000000000)
-#define SWEEP_INTERVAL (20 * SECOND)
+#define SWEEP_INTERVAL (UINT64_C(20) * NS_PER_S)
 
 /* A log that has grown by this much, and has doubled, is swept sooner. */
 #define SWEEP_GROWTH (8U << 20)
@@ -245,7 +244,7 @@ bool stacks_sweep_is_due(const struct stacks *stacks)
 {
 	uint64_t size = name_log_size(&stacks->log);
 	uint64_t interval = !stacks->opener || size > 2 * stacks->swept_size + SWEEP_GROWTH
-				    ? SECOND
+				    ? NS_PER_S
 				    : SWEEP_INTERVAL;
 
 	return size && clock_now(CLOCK_MONOTONIC) - stacks->swept_at >= interval;

@@ -11,9 +11,8 @@
 
 struct trimmer {
 	const struct quotas *quotas;
-	uint64_t size; /* of the state, at the last check */
-	uint64_t
-		freed; /* by how much it has shrunk since the last trim, whatever came in between */
+	uint64_t size;  /* of the state, at the last check */
+	uint64_t freed; /* all that it has shrunk by since the last trim */
 	uv_timer_t timer;
 };
 

@@ -95,7 +95,9 @@ function commonDefaults({ declaration, defaults }, items) {
 function byNameInTally(items) {
   const byName = new Map();
   for (const item of items.filter(({ declaration }) => declaration)) {
-    byName.set(item.declaration.nameInTally, [...byName.get(item.declaration.nameInTally) ?? [], item]);
+    const { nameInTally } = item.declaration;
+    if (!byName.has(nameInTally)) byName.set(nameInTally, []);
+    byName.get(nameInTally).push(item);
   }
   return byName;
 }
