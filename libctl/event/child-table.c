@@ -100,6 +100,8 @@ static struct tally_child *reuse(const struct search *search)
 	/* Another thread may have held it since the search. */
 	if (!is_spent(child)) {
 		STORE(child->holds, 0);
+		/* children_catch_up() may have passed it by meanwhile. */
+		STORE(image.children_are_current, false);
 		return NULL;
 	}
 	*child->own = (struct own_state){ 0 };
