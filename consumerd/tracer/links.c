@@ -7,11 +7,11 @@
 #include <sched.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/array.h"
 #include "base/digest.h"
+#include "base/kernel-release.h"
 #include "base/scoped.h"
 #include "base/text.h"
 #include "consumerd/bpf/kernel.h"
@@ -203,13 +203,12 @@ uint64_t attach_point(const struct kernel_event *event)
 const char *attach_shortfall(const struct kernel_event *event)
 {
 	enum kernel_event_type type = event->type;
-	struct utsname kernel;
 
 	if (type == KERNEL_EVENT_SAMPLE && sampler_hides_skips(&event->sample))
 		return "the kernel does not report the samples of this event that it skips while a "
 		       "CPU is inside BPF; cpu-clock and events with :u have no such doubt";
-	if ((type != KERNEL_EVENT_TRACEPOINT && type != KERNEL_EVENT_KPROBE) || uname(&kernel) ||
-	    strverscmp(kernel.release, "6.7") >= 0)
+	if ((type != KERNEL_EVENT_TRACEPOINT && type != KERNEL_EVENT_KPROBE) ||
+	    !kernel_is_before("6.7"))
 		return "";
 	return "before Linux 6.7, the kernel does not report the events that it skips while a CPU "
 	       "is inside BPF";

@@ -17,6 +17,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/kernel-release.h"
 #include "base/scoped.h"
 #include "kernel/pmu/exec-watch.h"
 #include "kernel/pmu/tasks.h"
@@ -187,7 +188,8 @@ static void settle_task_times(struct pmu_sample *row, size_t cpu_count, uint64_t
 
 	for (size_t cpu = 0; cpu < cpu_count; cpu++)
 		row[cpu].enabled = row[cpu].running;
-	if (running < stopwatch - stopwatch / STOPWATCH_DRIFT_DIVISOR)
+	if (running < stopwatch &&
+	    (stopwatch - running > stopwatch / STOPWATCH_DRIFT_DIVISOR || !kernel_is_before("6.2")))
 		row[cpu_count].enabled = stopwatch - running;
 }
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/kernel-release.h"
 #include "consumerd/source/counter.h"
 #include "proto/cells.h"
 #include "tests/unit/pmu/pretended.h"
@@ -301,7 +302,6 @@ static const struct {
 	{ "cycles", 4000, 1000, 4000 }, /* time on another CPU is not multiplexing */
 	{ "faults", 4000, 1000, 4000 },
 	{ "cycles", 4000, 1001, 4004 }, /* it ran on after the stopwatch was read */
-	{ "cycles", 4000, 999, 3996 },  /* the two drifted apart */
 	{ "cycles", 4000, 500, 4000 },  /* multiplexed */
 	{ "cycles", 1500, 500, 4000 },  /* the same, after children took enabled time with them */
 	{ "cycles", 4000, 0, 4000 },    /* never counted */
@@ -316,6 +316,15 @@ LOOP_TEST(only_multiplexing_shows_in_the_times_of_a_process, ARRAY_LENGTH(proces
 	count(process_times[i].event, SOME_PID);
 	ck_assert_uint_eq(seen.running, CPUS * process_times[i].running);
 	ck_assert_uint_eq(seen.enabled, process_times[i].total_enabled);
+}
+
+TEST(a_small_loss_is_taken_for_drift_only_where_the_clocks_can_drift)
+{
+	kernel.task_time = 4000;
+	for (int cpu = 0; cpu < CPUS; cpu++)
+		kernel.samples[cpu] = (struct pmu_sample){ 0, 4000, 999 };
+	count("cycles", SOME_PID);
+	ck_assert_uint_eq(seen.enabled, kernel_is_before("6.2") ? 3996 : 4000);
 }
 
 TEST(an_event_that_cannot_be_read_is_an_error_and_not_zero)
