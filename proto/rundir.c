@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/decimal.h"
+#include "base/directory-tag.h"
 
 /* Raw system calls, for the reason that frame.h gives. */
 
@@ -110,25 +111,14 @@ int rundir_listen(const char *directory, const char *name, unsigned int mode)
 	return endpoint_finish(&endpoint, err);
 }
 
-/* FNV-1a's step. */
-static uint64_t mix(uint64_t digest, uint64_t number)
-{
-	return (digest ^ number) * 0x100000001b3;
-}
-
 bool rundir_find_alias(struct rundir_alias *alias, const char *directory)
 {
 	struct stat state;
+	uint64_t tag = directory_tag(directory, &state);
 
-	if (stat(directory, &state) < 0)
-		return false;
-	alias->owner = state.st_uid;
-	alias->digest = mix(mix(mix(0, state.st_dev), 0), state.st_ino);
-	/* So "./" and a last slash make no difference. */
-	for (; *directory; directory++)
-		if (*directory != '/' && *directory != '.')
-			alias->digest = mix(alias->digest, (unsigned char)*directory);
-	return true;
+	if (tag)
+		*alias = (struct rundir_alias){ tag, state.st_uid };
+	return tag;
 }
 
 static struct endpoint endpoint_of_alias(const struct rundir_alias *alias, int socket)

@@ -33,8 +33,7 @@ int rundir_listen(const char *directory, const char *name, unsigned int mode);
 
 /*
  * The alias is an abstract name of the attach socket, for a process that has seen the directory and
- * then lost sight of it, as in a chroot. It is made of the directory's inode and its path, since
- * containers repeat paths and file systems reuse inodes.
+ * then lost sight of it, as in a chroot. It is made of the directory's tag (base/directory-tag.h).
  */
 struct rundir_alias {
 	uint64_t digest; /* 0 if there is none */

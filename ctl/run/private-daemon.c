@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "base/directory-tag.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
 
@@ -68,6 +69,7 @@ int private_daemon_prepare(struct private_daemon **out)
 	if (chmod(daemon->directory, 0711) < 0 || setenv("TALLY_RUNDIR", daemon->directory, 1) < 0)
 		return FAIL(EXIT_FAILED, "cannot set up %s: %s", daemon->directory,
 			    strerror(errno));
+	directory_tag_leave(daemon->directory);
 	*out = TAKE(daemon);
 	return EXIT_OK;
 }

@@ -8,7 +8,7 @@
 
 struct private_daemon;
 
-/* Makes its directory, and points TALLY_RUNDIR at it for this process and its later children. */
+/* Makes its directory, and points TALLY_RUNDIR and a tag at it for later children too. */
 int private_daemon_prepare(struct private_daemon **out);
 
 /* Returns once it serves. */

@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/directory-tag.h"
 #include "libctl/event/image.h"
 #include "proto/rundir.h"
 
@@ -27,6 +28,9 @@ static IN_DATA size_t variable_start;
 
 static IN_DATA struct rundir_alias alias;
 static IN_DATA bool alias_is_current;
+
+/* That of the `tallyctl run` above a process that has lost the variable; or 0. */
+static IN_DATA uint64_t tag_of_run;
 
 /* These are too frequent for a raw system call, so they are taken from behind any preload. */
 time_t (*host_time)(time_t *copy) = time;
@@ -58,8 +62,14 @@ static const char *host_rundir(void)
 int host_connect(bool is_report, int timeout_ms)
 {
 	const char *directory = host_rundir();
-	int socket = rundir_connect(directory, RUNDIR_ATTACH_SOCKET, timeout_ms);
+	int socket = tag_of_run && !*rundir
+			     ? rundir_connect_to_alias(&(struct rundir_alias){ tag_of_run, 0 },
+						       timeout_ms)
+			     : -ENOENT;
 
+	if (socket >= 0 || socket == -ETIMEDOUT)
+		return socket;
+	socket = rundir_connect(directory, RUNDIR_ATTACH_SOCKET, timeout_ms);
 	/* The next daemon may make the directory anew. */
 	alias_is_current =
 		socket >= 0 && (alias_is_current || rundir_find_alias(&alias, directory));
@@ -117,6 +127,8 @@ __attribute__((constructor)) static void init_host(void)
 	if (cpu)
 		read_cpu = cpu;
 	alias_is_current = rundir_find_alias(&alias, host_rundir());
+	if (!rundir_from_environment())
+		tag_of_run = directory_tag_inherited();
 	host_attach_timeout();
 	errno = saved_errno;
 }

@@ -233,6 +233,10 @@ class Run(harness.TallyTest):
         self.assertEqual(counted["app:ping"], 3)
         self.assertLessEqual(USUAL_EVENTS, set(counted))
 
+    def test_a_descendant_with_an_environment_of_its_own_is_counted(self):
+        counted = self.counted("sh", "-c", "workload ping 1; env -u TALLY_RUNDIR workload ping 10")
+        self.assertEqual(counted["app:ping"], 11)
+
     @harness.needs("setpriv")
     @harness.needs_root
     def test_a_descendant_that_becomes_another_user_is_counted(self):
