@@ -150,6 +150,7 @@ static const struct place {
 	[TASK_GROUP_LEADER] = { BTF_KIND_STRUCT, "task_struct", "group_leader" },
 	[TASK_REAL_PARENT] = { BTF_KIND_STRUCT, "task_struct", "real_parent" },
 	[TASK_START_TIME] = { BTF_KIND_STRUCT, "task_struct", "start_time" },
+	[TASK_START_SINCE_BOOT] = { BTF_KIND_STRUCT, "task_struct", "start_boottime" },
 	[TASK_THREAD_PID] = { BTF_KIND_STRUCT, "task_struct", "thread_pid" },
 	[TASK_CRED] = { BTF_KIND_STRUCT, "task_struct", "cred" },
 	[TASK_NAME] = { BTF_KIND_STRUCT, "task_struct", "comm" },

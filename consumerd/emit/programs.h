@@ -137,6 +137,16 @@ void emit_syscall_resumptions(struct program *program, const struct emit_env *en
 void emit_scope_marking(struct program *program, const struct emit_env *env, int map,
 			const Tracer__Scope *scope, enum kernel_fact hook);
 
+enum task_logger {
+	LOGS_FORKS,   /* at task_newtask */
+	LOGS_MOVES,   /* at cgroup_attach_task */
+	LOGS_PARENTS, /* in a walk of all tasks */
+};
+
+/* @map is a task log; see proto/task-log.h. */
+void emit_task_logger(struct program *program, const struct emit_env *env, int map,
+		      enum task_logger logger);
+
 /* At cgroup_mkdir: puts in @map the ID of a cgroup whose path from the root is @name. */
 void emit_cgroup_follower(struct program *program, const struct emit_env *env, int map,
 			  const char *name);

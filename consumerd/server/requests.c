@@ -9,6 +9,7 @@
 #include "consumerd/read/reply.h"
 #include "consumerd/server/following.h"
 #include "consumerd/source/counter.h"
+#include "consumerd/tracer/task-log.h"
 #include "consumerd/tracer/update.h"
 #include "kernel/listing/listing.h"
 #include "proto/feature-bits.h"
@@ -418,6 +419,22 @@ static int keep_tracer(struct job *job)
 	return err;
 }
 
+static int open_task_log(struct job *job)
+{
+	struct fault fault = { .message = "" };
+	int err = task_log_open(&job->peer->host->cache.offsets, &job->opened, &fault);
+
+	if (err && *fault.message)
+		job->message = strdup(fault.message);
+	return err;
+}
+
+static int keep_task_log(struct job *job)
+{
+	forget(job->peer, CONSUMER__SOURCE__SOURCE_TASK_LOG);
+	return keep_opened(job, CONSUMER__SOURCE__SOURCE_TASK_LOG);
+}
+
 static int read_sources(struct job *job)
 {
 	job->reply =
@@ -503,6 +520,8 @@ static const struct command commands[] = {
 	[CONSUMER__REQUEST__BODY_RECLAIM] = { .on_worker = reclaim },
 	[CONSUMER__REQUEST__BODY_WATCH] = { .on_worker = following_survey,
 					    .on_loop = following_listen },
+	[CONSUMER__REQUEST__BODY_OPEN_TASK_LOG] = { .on_worker = open_task_log,
+						    .on_loop = keep_task_log },
 };
 
 /* protobuf-c leaves a body that it does not know unset, which gives a row with nothing in it. */

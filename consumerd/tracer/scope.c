@@ -66,10 +66,8 @@ uint64_t scope_hook(uint64_t trigger)
 	return digest_number(DIGEST_START, trigger);
 }
 
-static int load_follower(const struct emit_env *env, int map, const Tracer__Scope *scope,
-			 enum kernel_fact hook)
+static int load_for_hook(const struct emit_env *env, struct program *program, enum kernel_fact hook)
 {
-	AUTO_PROGRAM program = { 0 };
 	int id = offsets_find(env->offsets, hook, env->fault);
 	struct program_kind kind = {
 		.type = BPF_PROG_TYPE_TRACING,
@@ -78,16 +76,17 @@ static int load_follower(const struct emit_env *env, int map, const Tracer__Scop
 		.hook = id,
 	};
 
-	if (id < 0)
-		return id;
-	emit_scope_marking(&program, env, map, scope, hook);
-	return program_load(&program, kind, env->fault);
+	return id < 0 ? id : program_load(program, kind, env->fault);
 }
 
 static int follow(const struct emit_env *env, int map, const Tracer__Scope *scope,
 		  enum kernel_fact hook, struct links *links)
 {
-	AUTO_CLOSE int program = load_follower(env, map, scope, hook);
+	AUTO_PROGRAM emitted = { 0 };
+
+	emit_scope_marking(&emitted, env, map, scope, hook);
+
+	AUTO_CLOSE int program = load_for_hook(env, &emitted, hook);
 
 	if (program < 0)
 		return program;
@@ -106,11 +105,22 @@ static int follow(const struct emit_env *env, int map, const Tracer__Scope *scop
 	return err ? fault_from_call(env->fault, err, "attach a BPF program") : 0;
 }
 
-/* Visits every task. 1 if that marked any, 0 if not, or -errno. */
-static int walk_once(int link)
+int task_walk_open(const struct emit_env *env, struct program *visitor)
+{
+	AUTO_CLOSE int program = load_for_hook(env, visitor, HOOK_EACH_TASK);
+
+	if (program < 0)
+		return program;
+
+	int link = bpf_link_create(program, 0, BPF_TRACE_ITER, NULL);
+
+	return link < 0 ? fault_from_call(env->fault, link, "list the tasks") : link;
+}
+
+int task_walk_run(int link)
 {
 	AUTO_CLOSE int walk = bpf_iter_create(link);
-	bool has_marked = false;
+	bool has_written = false;
 	char bytes[256];
 
 	if (walk < 0)
@@ -119,28 +129,31 @@ static int walk_once(int link)
 		ssize_t count = read(walk, bytes, sizeof(bytes));
 
 		if (count == 0)
-			return has_marked;
+			return has_written;
 		if (count < 0 && errno != EAGAIN && errno != EINTR)
 			return -errno;
-		has_marked |= count > 0;
+		has_written |= count > 0;
 	}
 }
 
 /* A task can come before its parent, so this goes on until a walk finds nothing new. */
 static int mark_existing(const struct emit_env *env, int map, const Tracer__Scope *scope)
 {
-	AUTO_CLOSE int program = load_follower(env, map, scope, HOOK_EACH_TASK);
+	AUTO_PROGRAM emitted = { 0 };
 
-	if (program < 0)
-		return program;
+	emit_scope_marking(&emitted, env, map, scope, HOOK_EACH_TASK);
 
-	AUTO_CLOSE int link = bpf_link_create(program, 0, BPF_TRACE_ITER, NULL);
-	int result = link < 0 ? link : walk_once(link);
+	AUTO_CLOSE int link = task_walk_open(env, &emitted);
+
+	if (link < 0)
+		return link;
+
+	int result = task_walk_run(link);
 
 	if (!result)
 		return fault_set(env->fault, -ESRCH, "process %u has exited", scope->pid);
 	while (result > 0)
-		result = walk_once(link);
+		result = task_walk_run(link);
 	return result ? fault_from_call(env->fault, result, "list the tasks") : 0;
 }
 

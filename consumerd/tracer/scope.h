@@ -25,5 +25,11 @@ void scopes_release(struct scopes *scopes);
 /* What the links of a trigger's scope have as their hook. */
 uint64_t scope_hook(uint64_t trigger);
 
+/* The link by which @visitor is run for every task, or -errno. */
+int task_walk_open(const struct emit_env *env, struct program *visitor);
+
+/* 1 if the visitor wrote anything, 0 if not, or -errno. */
+int task_walk_run(int link);
+
 /* Gives its map, or -errno. Adds the links that it takes to @links, not yet as wanted. */
 int process_scope_open(const struct emit_env *env, const Tracer__Scope *scope, struct links *links);

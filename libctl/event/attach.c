@@ -11,6 +11,7 @@
 #include "libctl/event/add.h"
 #include "libctl/event/attach-fields.h"
 #include "libctl/event/child.h"
+#include "libctl/event/context.h"
 #include "libctl/event/exchange.h"
 #include "libctl/event/hints.h"
 #include "libctl/event/no-daemon.h"
@@ -465,6 +466,18 @@ void attach_report_growth(uint64_t group_id)
 	image_unlock(&lock);
 }
 
+void attach_report_stale(uint32_t contexts)
+{
+	struct image_lock lock;
+
+	if (image_is_frozen() || !image_lock_in_event(&lock))
+		return;
+	image.stale_contexts |= contexts;
+	if (attach_is_due())
+		call_daemon(&(struct exchange){ .report_only = true });
+	image_unlock(&lock);
+}
+
 /* A private page with the plan's generation in it, which nothing will change. */
 static void stop_generation(void)
 {
@@ -532,12 +545,14 @@ void tally_module_close(struct tally_module *module)
 {
 	struct image_lock lock;
 
+	if (image_is_in_use() && !image_is_frozen())
+		context_check_cache();
 	if (!module_remove(module) || !image_is_in_use() || image_is_frozen() || !image_lock(&lock))
 		return;
 	/* The daemon may not see a move otherwise, once the process has been reaped. */
 	if (image.cgroup_digest && image.cgroup_digest != place_cgroup_digest() && attach_is_due())
 		call_daemon(&(struct exchange){ .wanted = module });
-	if (missed_in_module(module) || stranded_in_module(module))
+	if (missed_in_module(module) || stranded_in_module(module) || image.stale_contexts)
 		call_daemon(&(struct exchange){ .report_only = true, .wanted = module });
 	for (const struct tally_site *site = module->begin; site < module->end; site++) {
 		if (state_of(site)->binding) {

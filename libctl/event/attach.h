@@ -58,3 +58,6 @@ bool attach_for_descriptors(void);
 
 /* Has the daemon measure a group against its user's limit. It waits for no answer. */
 void attach_report_growth(uint64_t group_id);
+
+/* Likewise, that some events may have had an outdated value of the @contexts, which are bits. */
+void attach_report_stale(uint32_t contexts);

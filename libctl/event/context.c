@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "libctl/event/attach.h"
 #include "libctl/event/image.h"
 #include "libctl/event/place.h"
 #include "libctl/event/thread-labels.h"
@@ -87,15 +88,25 @@ static struct ids read_ids(struct context_cache *cache)
 	return ids;
 }
 
-/* Nobody waits here: a name that another is writing is as fresh as this one. */
-static void remember(struct cached_name *cached, const union name *name, uint32_t thread,
+/*
+ * Nobody waits here: a name that another is writing is as fresh as this one. True if events may
+ * have been given the name before it.
+ */
+static bool remember(struct cached_name *cached, const union name *name, uint32_t thread,
 		     int64_t tick, int64_t cost)
 {
 	uint32_t version = PEEK(cached->version) & ~1U;
 
 	if (!__sync_bool_compare_and_swap(&cached->version, version, version + 1))
-		return;
-	if (cached->paid_until < tick - MOST_SAVED)
+		return false;
+
+	bool is_renamed =
+		version && cached->thread == thread &&
+		(cached->words[0] != name->words[0] || cached->words[1] != name->words[1]);
+	bool was_in_use = cached->tick;
+
+	/* What is renamed once may well be again, as a worker is for each job. */
+	if (is_renamed || cached->paid_until < tick - MOST_SAVED)
 		cached->paid_until = tick - MOST_SAVED;
 	if (cached->paid_until <= tick)
 		cached->paid_until += cost;
@@ -104,6 +115,7 @@ static void remember(struct cached_name *cached, const union name *name, uint32_
 	STORE(cached->thread, thread);
 	STORE(cached->tick, cached->paid_until > tick ? tick : 0);
 	STORE(cached->version, version + 2);
+	return is_renamed && was_in_use;
 }
 
 static void read_own_name(union name *name)
@@ -116,9 +128,9 @@ static void read_thread_name(struct context_cache *cache, union name *name, uint
 			     int64_t tick)
 {
 	read_own_name(name);
-	if (cache)
-		remember(&cache->thread_names[thread % THREAD_NAMES], name, thread, tick,
-			 COST_OF_OWN_NAME);
+	if (cache && remember(&cache->thread_names[thread % THREAD_NAMES], name, thread, tick,
+			      COST_OF_OWN_NAME))
+		attach_report_stale(1U << CONTEXT_THREAD);
 }
 
 /* For a thread that cannot read /proc, or may not try: what the last one that could has seen. */
@@ -140,9 +152,9 @@ static void read_process_name(struct context_cache *cache, union name *name, boo
 		read_own_name(name);
 	else if (image_is_frozen() || !host_read_first_thread_name(name->text))
 		recall_process_name(cache, name);
-	if (cache)
-		remember(&cache->process_name, name, 0, tick,
-			 is_first_thread ? COST_OF_OWN_NAME : COST_OF_OTHER_NAME);
+	if (cache && remember(&cache->process_name, name, 0, tick,
+			      is_first_thread ? COST_OF_OWN_NAME : COST_OF_OTHER_NAME))
+		attach_report_stale(1U << CONTEXT_PROCNAME);
 }
 
 static void set_name(union tally_value *values, enum context_field field, const union name *name)
@@ -212,6 +224,26 @@ void context_fetch(union tally_value values[CONTEXT_VALUES], uint32_t mask)
 		values[CONTEXT_VGID].as_signed = (gid_t)syscall(CALL_GETGID);
 	if (mask & 1U << CONTEXT_CPU_ID)
 		values[CONTEXT_CPU_ID].as_signed = host_cpu();
+	errno = saved_errno;
+}
+
+void context_check_cache(void)
+{
+	struct context_cache *cache = LOAD(context_cache);
+	uint32_t thread = context_supposed_thread();
+	int saved_errno = errno;
+	union name name;
+
+	if (cache && context_is_confirmed(cache, thread)) {
+		const struct cached_name *own = &cache->thread_names[thread % THREAD_NAMES];
+
+		if (LOAD(cache->process_name.tick))
+			read_process_name(cache, &name, thread == cache->process,
+					  LOAD(cache->process_name.tick));
+		if (LOAD(own->tick) && LOAD(own->thread) == thread)
+			read_thread_name(cache, &name, thread, LOAD(own->tick));
+	}
+	place_check_cache();
 	errno = saved_errno;
 }
 

@@ -6,7 +6,8 @@
  *   vtid             Where glibc keeps it, once the kernel has confirmed it in this process.
  *   vuid, vgid       Never: nothing shows that they have changed.
  *   procname, thread Nothing shows a new name either. So a name is read afresh for every event,
- *                    up to some 1% of a CPU's time. Beyond, it lasts until the clock's next tick.
+ *                    up to some 1% of a CPU's time. Beyond, it lasts until the clock's next tick,
+ *                    and the daemon is told if it has changed by then.
  *
  * None of this is thread-local storage, which a static program cannot give a library that it loads.
  */
@@ -65,6 +66,9 @@ void context_prepare(uint32_t mask);
 
 /* Fills in those of @values that have a bit in @mask. Keeps errno. */
 void context_fetch(union tally_value values[CONTEXT_VALUES], uint32_t mask);
+
+/* For when no further event may come to find that a cached value has changed. Keeps errno. */
+void context_check_cache(void);
 
 /* Whether the caller runs in its parent's memory. False where a sandbox refuses kcmp(). */
 bool context_is_vfork_child(void);

@@ -80,6 +80,8 @@ static uint8_t *put_process(uint8_t *out, const struct exchange *exchange)
 		out = put_number(out, REQUEST_BRINGS_MISSED_FILE, true);
 	if (context_is_vfork_child())
 		out = put_number(out, REQUEST_IS_FOR_PARENT, true);
+	if (image.stale_contexts)
+		out = put_number(out, REQUEST_STALE_CONTEXTS, image.stale_contexts);
 	if (exchange->is_addition)
 		out = put_number(out, REQUEST_IS_ADDITION, true);
 	if (exchange->grown_group)
@@ -145,7 +147,7 @@ static bool has_missed_events(const struct exchange *exchange)
 /* In the exchange's scratch memory. */
 static int request_build(struct request *request, const struct exchange *exchange)
 {
-	size_t field_count = REQUEST_STRANDED_FILE + 1 + image.mappings.count;
+	size_t field_count = REQUEST_STALE_CONTEXTS + 1 + image.mappings.count;
 	size_t site_count = 0;
 	size_t sites_size = 0;
 
@@ -275,6 +277,8 @@ static int send_and_receive(struct exchange *exchange, int socket, int64_t deadl
 	if (!err)
 		err = frame_send(socket, request.frame.data, request.frame.size, exchange->fds,
 				 deadline);
+	if (!err && !exchange->is_addition)
+		image.stale_contexts = 0;
 	if (!err && !exchange->report_only) {
 		err = receive_reply(exchange, socket, deadline);
 		exchange->abandoned = err == -ETIMEDOUT || err == -EDQUOT;

@@ -70,6 +70,7 @@ struct image_state {
 	_Alignas(8) uint64_t failed_generation;
 	int retry_delay_ms;
 	bool no_daemon;
+	uint32_t stale_contexts; /* that the daemon has yet to hear of */
 	bool over_quota;
 	struct missed missed;
 

@@ -8,6 +8,7 @@
 
 #include "base/digest.h"
 #include "base/text.h"
+#include "libctl/event/attach.h"
 #include "libctl/event/context.h"
 #include "libctl/event/image.h"
 
@@ -130,17 +131,30 @@ void place_prepare(struct bytes cgroup)
 static __attribute__((noinline)) void refresh(int64_t tick)
 {
 	int64_t paid_until = __atomic_load_n(&place->paid_until, __ATOMIC_RELAXED);
+	const struct cgroup *former = LOAD(place->cgroup);
+	bool was_in_use = LOAD(place->tick);
 	char path[PATH_SIZE];
 
 	memcpy(path, place->namespace_root, sizeof(path));
 	if (read_cgroup(path))
 		set_cgroup(*path ? path : "/");
-	if (paid_until < tick - MOST_SAVED)
+
+	bool has_moved = LOAD(place->cgroup) != former;
+
+	if (has_moved || paid_until < tick - MOST_SAVED)
 		paid_until = tick - MOST_SAVED;
 	if (paid_until <= tick)
 		paid_until += COST_OF_CGROUP;
 	STORE(place->paid_until, paid_until);
 	STORE(place->tick, paid_until > tick ? tick : 0);
+	if (has_moved && was_in_use)
+		attach_report_stale(1U << CONTEXT_CGROUP | 1U << CONTEXT_SERVICE);
+}
+
+void place_check_cache(void)
+{
+	if (LOAD(place) && LOAD(place->tick))
+		refresh(LOAD(place->tick));
 }
 
 void place_fetch(union tally_value *values, uint32_t mask)

@@ -21,3 +21,6 @@ uint64_t place_cgroup_digest(void);
 
 /* Fills in those of @values that have a bit in @mask. */
 void place_fetch(union tally_value *values, uint32_t mask);
+
+/* As context_check_cache(). */
+void place_check_cache(void);

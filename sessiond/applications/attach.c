@@ -21,6 +21,7 @@
 #include "sessiond/model/placement.h"
 #include "sessiond/model/plan.h"
 #include "sessiond/model/scope.h"
+#include "sessiond/model/shortfall.h"
 #include "sessiond/plans/planner.h"
 
 /* Of one process. Each is a program, which counts against its user's limit on those. */
@@ -130,6 +131,7 @@ static int admit(struct application *application, const Attach__Request *request
 			!answer->shares_gauges);
 	if (err)
 		return err;
+	process->gauges.lacked_room |= answer->shares_gauges && !request->shares_gauges;
 	answer_make_room(answer, request);
 	if (scopes_watch_program(program))
 		note_cgroup(process, answer);
@@ -178,6 +180,10 @@ static int find_program(struct application *application, const Attach__Request *
 
 	struct process *former = process_find(registry, application->peer.pid, request->token);
 	struct scope_ids scopes = { 0 };
+
+	if (former)
+		scopes_note_return(former);
+
 	int err = scopes_find(registry, application->peer.pid, like.uid,
 			      former ? former->program : NULL, &scopes);
 
@@ -247,6 +253,8 @@ static int serve(struct application *application, const Attach__Request *request
 		return err;
 	if (request->grown_group)
 		note_growth(application->program, request->grown_group);
+	if (request->stale_contexts && !planner_refresh(application->program))
+		program_note_stale_contexts(application->program, request->stale_contexts);
 	if (defaults_prepare(application->program))
 		rules_changed(server_of(&application->peer)->reaper->rules,
 			      default_session(application->program)->owner.realm, NULL);

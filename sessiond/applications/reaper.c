@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "base/scoped.h"
+#include "sessiond/model/gauge.h"
 #include "sessiond/model/placement.h"
 #include "sessiond/model/tree.h"
 
@@ -130,6 +131,7 @@ static void end(struct reaper *reaper, struct process *process, bool exited)
 {
 	if (exited)
 		scopes_note_death(process);
+	gauges_note_death(process);
 	unwatch(reaper, process);
 	note_death(reaper, process);
 	if (exited) {

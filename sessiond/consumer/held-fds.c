@@ -164,7 +164,7 @@ void held_fds_receive(struct held_fds *held, struct fd_bundle *bundle, bool is_w
 	/*
 	 * Its channel may have gone while it was being opened; at start, it can never be claimed.
 	 */
-	if (held->consumer->resumes ? !copy : !source) {
+	if (held->consumer->resumes || id == HELD_TASK_LOG ? !copy : !source) {
 		fd_bundle_close(bundle);
 		held_fds_release(held, id);
 	}
@@ -249,7 +249,7 @@ bool held_fds_release_unclaimed(struct held_fds *held)
 
 		if (bundle->fd_count && bundle->fds[0] < 0) {
 			drop(held, copy);
-		} else if (!is_stranded(copy) &&
+		} else if (!is_stranded(copy) && bundle->id != HELD_TASK_LOG &&
 			   !registry_find_source(held->registry, bundle->id)) {
 			found_unclaimed = true;
 			discard(held, copy, true);

@@ -17,6 +17,7 @@
 enum {
 	HELD_REPORT_SOCKET = 1,
 	HELD_SPILL,
+	HELD_TASK_LOG = CONSUMER__SOURCE__SOURCE_TASK_LOG,
 };
 
 /* See fd-store.h. */

@@ -150,7 +150,7 @@ static Attach__Binding *make_binding(struct arena *arena, struct plan_run run)
 	return fill_halves(binding, arena, run) ? NULL : binding;
 }
 
-static bool reads_cgroup(const struct plan_step *step)
+static uint32_t contexts_of(const struct plan_step *step)
 {
 	uint32_t contexts = 0;
 
@@ -159,7 +159,29 @@ static bool reads_cgroup(const struct plan_step *step)
 		       sizeof(contexts));
 	for (size_t i = 0; step->action && i < step->action->label_count; i++)
 		contexts |= step->labels[i].is_context ? 1U << step->labels[i].index : 0;
-	return contexts & (1U << CONTEXT_CGROUP | 1U << CONTEXT_SERVICE);
+	return contexts;
+}
+
+static int note_contexts(struct program_plan *packed, const struct plan *plan)
+{
+	size_t count = 0;
+
+	array_for_each (step, &plan->steps)
+		count += contexts_of(step) != 0;
+	if (!count)
+		return 0;
+	packed->context_uses = arena_new(&packed->arena, struct context_use, count);
+	if (!packed->context_uses)
+		return -ENOMEM;
+	array_for_each (step, &plan->steps) {
+		uint32_t contexts = contexts_of(step);
+
+		packed->reads_cgroup |= contexts & (1U << CONTEXT_CGROUP | 1U << CONTEXT_SERVICE);
+		if (contexts)
+			packed->context_uses[packed->context_use_count++] =
+				(struct context_use){ contexts, step->segment, step->metric_id };
+	}
+	return 0;
 }
 
 int wire_plan(struct program_plan *packed, const struct plan *plan)
@@ -185,8 +207,6 @@ int wire_plan(struct program_plan *packed, const struct plan *plan)
 	if (!packed->bytes || !packed->channels)
 		return -ENOMEM;
 	packed->size = attach__plan__pack(&wire, packed->bytes);
-	array_for_each (step, &plan->steps)
-		packed->reads_cgroup |= reads_cgroup(step);
 	packed->channel_count = plan->channels.count;
-	return 0;
+	return note_contexts(packed, plan);
 }

@@ -17,7 +17,8 @@ struct gauge_feed {
 /* A process's, as of its last attach. */
 struct gauge_feeds {
 	ARRAY(struct gauge_feed) list; /* ascending by gauge */
-	bool is_known; /* false until it first attaches, or if 0.1.0 journalled it */
+	bool is_known;    /* false until it first attaches, or if 0.1.0 journalled it */
+	bool lacked_room; /* for a gauge group, at some time */
 };
 
 /* See gauge-rules.h. */

@@ -218,6 +218,7 @@ enum missed {
 	MISSED_CHANGED,  /* those that it feeds otherwise than before, or has stopped feeding */
 	MISSED_ALL,      /* those that it feeds */
 	MISSED_DOUBTFUL, /* of those, the ones that are partial, or whose values were lost */
+	MISSED_END,      /* those that it feeds in its ordinary groups, as it dies */
 };
 
 static bool has_missed(const struct process *process, const struct channel *channel,
@@ -226,6 +227,8 @@ static bool has_missed(const struct process *process, const struct channel *chan
 	uint64_t gauge = gauge_id(channel, metric);
 	bool is_planned = planned_feed_of(process, gauge);
 
+	if (missed == MISSED_END)
+		return feed_of(process, gauge) && !feed_of(process, gauge)->is_apart;
 	if (missed == MISSED_CHANGED)
 		return is_planned ? is_behind(process, gauge) : feed_of(process, gauge) != NULL;
 	return is_planned &&
@@ -261,7 +264,7 @@ static void note_misses(struct process *process, enum missed missed)
 static int adopt_feeds(struct process *process, bool is_late, bool is_apart)
 {
 	const struct program_plan *plan = &process->program->plan;
-	struct gauge_feeds feeds = { .is_known = true };
+	struct gauge_feeds feeds = { .is_known = true, .lacked_room = process->gauges.lacked_room };
 
 	if (plan->gauge_count && !array_reserve(&feeds.list, plan->gauge_count))
 		return -ENOMEM;
@@ -305,6 +308,12 @@ int gauges_note_attach(struct process *process, struct gauge_history history, bo
 	else if (had_other_daemon)
 		note_misses(process, MISSED_DOUBTFUL);
 	return 0;
+}
+
+void gauges_note_death(struct process *process)
+{
+	if (process->gauges.lacked_room)
+		note_misses(process, MISSED_END);
 }
 
 static bool any_process(const struct channel *channel, const struct channel_metric *metric,

@@ -55,6 +55,9 @@ uint64_t gauges_digest(const struct program_plan *plan);
 void gauges_note_changes(struct process *process);
 int gauges_note_attach(struct process *process, struct gauge_history history, bool is_apart);
 
+/* Without room for a gauge group, nothing shows whether a process has died with work in hand. */
+void gauges_note_death(struct process *process);
+
 /* Decides which of the channel's gauges are partial. The plans of its realm have to be current. */
 void gauges_review(struct channel *channel);
 

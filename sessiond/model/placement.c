@@ -1,6 +1,7 @@
 #include "sessiond/model/placement.h"
 
 #include "base/digest.h"
+#include "proto/task-log.h"
 #include "rules/match.h"
 #include "sessiond/model/plan.h"
 #include "sessiond/model/registry.h"
@@ -16,6 +17,10 @@
 #define MOVED "a process entered or left the cgroup, and was counted as before until that was seen"
 #define MOVED_AND_DIED                                                                             \
 	"a process went to another cgroup just before it died, and may have entered or left this " \
+	"one"
+
+#define MOVED_TWICE                                                                               \
+	"a process changed cgroup twice before that was seen, and may have entered or left this " \
 	"one"
 
 static bool has_events_of(const struct trigger *trigger, const struct program *program)
@@ -115,28 +120,48 @@ bool scopes_watch_program(const struct program *program)
 	return false;
 }
 
-/*
- * For just after /proc was asked, given its cgroup just before. If it has been reaped, /proc had no
- * answer, and the ID says only that it moved.
- */
-static void note_cgroup(struct process *process, uint64_t id)
+/* What the kernel says of a process's cgroup, just before /proc is asked. */
+struct cgroup_facts {
+	uint64_t id;
+	uint64_t moves;
+};
+
+static struct cgroup_facts read_cgroup_facts(const struct process *process)
 {
+	return (struct cgroup_facts){ process_cgroup_id(process),
+				      task_log_moves(process->program->registry->task_log,
+						     process->pid) };
+}
+
+/* /proc shows only where the last move has led, and nothing once the process has been reaped. */
+static void note_unseen_moves(struct process *process, struct cgroup_facts facts)
+{
+	uint64_t moves = facts.moves > process->moves ? facts.moves - process->moves : 0;
+	bool has_moved =
+		facts.id && process->cgroup_id ? facts.id != process->cgroup_id : moves > 0;
+	const char *why = moves > 1                                        ? MOVED_TWICE
+			  : has_moved && !process_start_time(process->pid) ? MOVED_AND_DIED
+									   : NULL;
 	struct trigger *trigger;
 
-	if (id && process->cgroup_id && id != process->cgroup_id &&
-	    !process_start_time(process->pid)) {
-		cds_list_for_each_entry (trigger, &process->program->registry->triggers, link) {
+	if (why)
+		cds_list_for_each_entry (trigger, &process->program->registry->triggers, link)
 			if (trigger->id <= process->placed_at && watches(trigger, process->program))
-				note_move(trigger, process->program, MOVED_AND_DIED);
-		}
-	}
-	process->cgroup_id = id ?: process->cgroup_id;
+				note_move(trigger, process->program, why);
+	process->cgroup_id = facts.id ?: process->cgroup_id;
+	process->moves = facts.moves;
+}
+
+void scopes_note_return(struct process *process)
+{
+	if (process->program->registry->user_scopes)
+		note_unseen_moves(process, read_cgroup_facts(process));
 }
 
 /* Says whether it has another program for that. One that @is_dead keeps its own. */
 static bool move_to_scopes(struct process *process, bool is_dead)
 {
-	uint64_t cgroup_id = process_cgroup_id(process);
+	struct cgroup_facts facts = read_cgroup_facts(process);
 	struct program *former = process->program;
 	struct scope_ids ids = { 0 };
 	struct program like = *former;
@@ -144,7 +169,7 @@ static bool move_to_scopes(struct process *process, bool is_dead)
 	bool has_moved = false;
 	int err = scopes_find(former->registry, process->pid, former->uid, former, &ids);
 
-	note_cgroup(process, cgroup_id);
+	note_unseen_moves(process, facts);
 	like.scopes = ids.items;
 	like.scope_count = ids.count;
 	if (!err && !program_compare(&like, former)) {

@@ -15,6 +15,9 @@ void scopes_review(struct registry *registry);
  */
 void scopes_note_placing(struct process *process, const struct program *program);
 
+/* For a process that attaches again, before its scopes are found. */
+void scopes_note_return(struct process *process);
+
 /* Whether a rule for some cgroup counts events that @program has. */
 bool scopes_watch_program(const struct program *program);
 

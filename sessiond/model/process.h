@@ -25,6 +25,7 @@ struct process {
 	struct cds_list_head groups; /* its per-PID ones, and its gauge groups */
 	uint64_t placed_at;          /* the registry's last ID when its scopes were last found */
 	uint64_t cgroup_id;          /* that it was in then; or 0 */
+	uint64_t moves;              /* that the task log had then */
 	struct gauge_feeds gauges;
 	struct receipt receipt;
 	struct receipt descriptor_receipt;

@@ -18,6 +18,13 @@
 #include "sessiond/model/quota.h"
 #include "sessiond/model/site-index.h"
 
+/* A metric whose labels or filter read context fields. */
+struct context_use {
+	uint32_t contexts; /* as bits */
+	uint32_t segment;
+	uint64_t metric_id;
+};
+
 /* What a program's processes have to do under one generation of the rules. */
 struct program_plan {
 	bool is_too_much_work;
@@ -34,6 +41,8 @@ struct program_plan {
 	uint8_t *bytes; /* NULL if it could not be made */
 	size_t size;
 	bool reads_cgroup;
+	struct context_use *context_uses;
+	size_t context_use_count;
 
 	/* In the order in which it numbers the segments. They last until the rules change. */
 	struct channel **channels;

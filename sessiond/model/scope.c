@@ -8,6 +8,7 @@
 #include "base/read-file.h"
 #include "base/scoped.h"
 #include "base/text.h"
+#include "proto/task-log.h"
 #include "sessiond/model/registry.h"
 
 /* Only a chain that changes while it is read could be longer. */
@@ -154,7 +155,7 @@ const char *scope_find_cgroup(pid_t pid, struct arena *arena)
 }
 
 /*
- * The kernel does not show who reaps orphans. A namespace's init does, and so does a user's
+ * /proc does not show who reaps orphans. A namespace's init does, and so does a user's
  * systemd.
  */
 static bool is_known_to_adopt(pid_t pid)
@@ -169,19 +170,50 @@ static bool is_known_to_adopt(pid_t pid)
 	       (pids && starts_with(strchrnul(pids + 1, '\n') - strlen("\t1"), "\t1"));
 }
 
+enum descent {
+	DESCENDS,
+	DOES_NOT_DESCEND,
+	DESCENT_FORGOTTEN, /* the log has lost one of its forebears */
+	DESCENT_UNLOGGED,
+};
+
+static enum descent find_in_log(struct whereabouts *process, const struct trigger *trigger)
+{
+	const struct registry *registry = trigger->registry;
+	const struct process_status *own = registry->task_log ? ancestor(process, 0) : NULL;
+	uint64_t target =
+		task_log_name(trigger->condition.rule.scope_pid, trigger->scope_started_at);
+
+	if (!own)
+		return DESCENT_UNLOGGED;
+
+	uint64_t name = task_log_name(own->pid, own->started_at);
+
+	for (size_t i = 0; name && name != target && i < TASK_LOG_ENTRIES; i++) {
+		if (task_log_start_of(name) < trigger->scope_started_at)
+			return trigger->id > registry->unlogged_until ? DOES_NOT_DESCEND
+								      : DESCENT_UNLOGGED;
+		name = task_log_forker(registry->task_log, name);
+	}
+	return name == target ? DESCENDS : DESCENT_FORGOTTEN;
+}
+
 /*
  * @eldest is the last of the process's line that is younger than the rule's process, and @parent,
  * which may be hidden and so NULL, is its parent. A session and a cgroup are inherited, so those
  * rule out most strangers.
  */
 static bool may_be_orphan_of(struct whereabouts *process, const struct process_status *eldest,
-			     const struct process_status *parent, const struct trigger *trigger)
+			     const struct process_status *parent, const struct trigger *trigger,
+			     enum descent logged)
 {
 	struct process_status target;
 	bool has_foreign_parent =
 		parent && parent->session != eldest->session && eldest->session != eldest->pid;
 
-	if (!eldest->parent || (!has_foreign_parent && !is_known_to_adopt(eldest->parent)))
+	if (!eldest->parent || logged == DOES_NOT_DESCEND ||
+	    (logged == DESCENT_UNLOGGED && !has_foreign_parent &&
+	     !is_known_to_adopt(eldest->parent)))
 		return false;
 	if (process_read_status((pid_t)trigger->condition.rule.scope_pid, &target) &&
 	    target.started_at == trigger->scope_started_at) {
@@ -215,6 +247,11 @@ static uint64_t place_by_descent(struct whereabouts *process, const struct trigg
 
 	if (!started_at)
 		return 0;
+
+	enum descent logged = find_in_log(process, trigger);
+
+	if (logged == DESCENDS)
+		return scope_id(trigger);
 	for (; (each = ancestor(process, count)) && each->started_at >= started_at; count++) {
 		const struct process *known = process_find(trigger->registry, each->pid, 0);
 
@@ -230,7 +267,7 @@ static uint64_t place_by_descent(struct whereabouts *process, const struct trigg
 	}
 	return count && !was_placed &&
 			       may_be_orphan_of(process, &process->lineage.items[count - 1], each,
-						trigger)
+						trigger, logged)
 		       ? doubt_id(trigger)
 		       : 0;
 }

@@ -4,7 +4,8 @@
  * the plan of a process outside, and costs that nothing.
  *
  * /proc is asked when a process attaches, as each new one does and all do after a change of rules,
- * and when a scope is new. The kernel's own rules have their scopes in BPF and in perf instead.
+ * and when a scope is new. The task log, if there is one, has the forebears that /proc has lost.
+ * The kernel's own rules have their scopes in BPF and in perf instead.
  */
 #pragma once
 

@@ -98,6 +98,22 @@ void user_rule_note_shortfall(const struct trigger *trigger, const struct progra
 	}
 }
 
+void program_note_stale_contexts(const struct program *program, uint32_t contexts)
+{
+	const struct program_plan *plan = &program->plan;
+
+	for (size_t i = 0; i < plan->context_use_count; i++) {
+		const struct context_use *use = &plan->context_uses[i];
+		struct channel *channel = plan->channels[use->segment];
+
+		if (use->contexts & contexts)
+			metric_note_shortfall(
+				channel, metric_table_find_id(&channel->keys.table, use->metric_id),
+				"a busy process changed its name or its cgroup, and its events of "
+				"the next few milliseconds may have gone by the old one");
+	}
+}
+
 /* NULL for the events that are in an overflow series, or that can have no series at all. */
 static const char *describe_drops(enum drop_reason reason)
 {

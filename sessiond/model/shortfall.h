@@ -25,6 +25,9 @@ struct program;
 void user_rule_note_shortfall(const struct trigger *trigger, const struct program *program,
 			      const char *why);
 
+/* For the metrics that read any of the @contexts, which are bits. The plan has to be current. */
+void program_note_stale_contexts(const struct program *program, uint32_t contexts);
+
 /* For a detail of a tracer's drop cell, less its baseline; see CELL_MISSED_BY. */
 void shortfalls_note_drops(struct channel *channel, const struct cell *cell);
 

@@ -295,7 +295,10 @@ static int restore_process(struct replay *replay, const Journal__Process *saved)
 	process->id = saved->id;
 	process->pidfd = take_fd(&bundle->fds[0]);
 	process->has_one_user = saved->has_one_user;
+	process->placed_at = saved->placed_at;
+	process->moves = saved->moves;
 	process_set_name(process, saved->name.data, saved->name.len);
+	process->gauges.lacked_room = saved->lacked_gauge_room;
 	process->gauges.is_known = saved->knows_gauges;
 	for (size_t i = 0; i < saved->n_gauges; i++) {
 		const Journal__GaugeFeed *feed = saved->gauges[i];

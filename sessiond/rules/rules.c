@@ -358,7 +358,8 @@ void rules_init(struct rules *rules, uv_loop_t *loop, struct reader *reader,
 	*rules = (struct rules){ .registry = reader->queues->registry,
 				 .reader = reader,
 				 .generations = generations,
-				 .scope_check.moved = on_moved };
+				 .scope_check.moved = on_moved,
+				 .task_log.queues = reader->queues };
 	uv_timer_init(loop, &rules->threshold_timer);
 	rules->threshold_timer.data = rules;
 	reader->sampled = thresholds_compare;
@@ -390,6 +391,7 @@ void rules_changed(struct rules *rules, realm_t realm, struct pending_reply *rep
 		return;
 	match_counts_update(rules->registry);
 	scopes_review(rules->registry);
+	task_log_update(&rules->task_log, reply);
 	generation_file_advance(rules->generations, realm);
 	if (realm == REALM_ADMINISTRATORS && !rules->defers_kernel_update)
 		kernel_sources_update(rules->reader, reply);
@@ -406,7 +408,9 @@ void rules_resume(struct rules *rules)
 		if (starts_with(session->name, DEFAULT_SESSION_PREFIX))
 			generation_file_advance(rules->generations, session->owner.realm);
 	rules_end_connection(rules, LOST_CONNECTION);
+	task_log_resume(&rules->task_log);
 	scopes_review(rules->registry);
+	task_log_update(&rules->task_log, NULL);
 	kernel_sources_update(rules->reader, NULL);
 	thresholds_update_timer(rules);
 	review_soon(rules->registry, NULL);

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "sessiond/kernel-sources/task-log.h"
 #include "sessiond/model/placement.h"
 #include "sessiond/plans/generation-file.h"
 #include "sessiond/reads/read.h"
@@ -19,6 +20,7 @@ struct rules {
 
 	uv_timer_t threshold_timer;
 	struct scope_check scope_check;
+	struct task_log_keeper task_log;
 	unsigned int firing_depth;
 	unsigned int caused_firings;
 	bool defers_kernel_update; /* which plans every session, so once serves many starts */

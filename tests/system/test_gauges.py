@@ -170,9 +170,10 @@ class Limits(Gauges):
         self.start_daemon("--limit=user.groups=2", "--limit=admin.groups=2")
         self.session()
         self.add_gauge()
-        for _ in range(4):
-            self.launch("ping", 2, *END)
+        workers = [self.launch("ping", 2, *END) for _ in range(4)]
         self.assertEqual((self.state(), self.drops()), ((4, "exact"), {}))
+        workers[0].kill()
+        self.eventually(self.state, (4, "partial"))
 
 
 class Room(Gauges):

@@ -270,3 +270,18 @@ class Context(harness.TallyTest):
         app.do("ping", 9)
         self.assertEqual(self.totals(), {'k{procname="workload",thread="workload"}': 50_000,
                                          'k{procname="new",thread="new"}': 9})
+
+    def test_events_that_have_had_an_old_name_leave_a_mark_on_their_metric(self):
+        self.count("named", "app:ping", "--by=$ctx.thread")
+        self.count("all", "app:ping")
+        self.emit("ping", 50_000, "name", "new", "ping", 9)
+        shown = self.ctl("show-maps")
+        self.assertRegex(shown, r"(?m)^all +50,?009$")
+        if self.totals().get('named{thread="new"}') != 9:
+            self.assertIn("a busy process changed its name", shown)
+
+    def test_a_busy_thread_that_keeps_changing_its_name_has_each_at_once(self):
+        self.count("k", "app:ping", "--by=$ctx.thread")
+        self.emit(*["name", "a", "ping", 5000, "name", "b", "ping", 4000] * 10)
+        self.assertEqual(self.totals(), {'k{thread="a"}': 50_000, 'k{thread="b"}': 40_000})
+        self.assertNotIn("partial", self.ctl("show-maps"))

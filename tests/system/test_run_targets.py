@@ -1,11 +1,13 @@
 """tallyctl run on what is running already, with several questions, and with perf stat's habits."""
 
 import contextlib
+import ctypes
 import json
 import os
 import re
 import signal
 import statistics
+import sys
 
 import cgroups
 import features
@@ -16,6 +18,29 @@ from tracing import needs_bpf
 OWN_FAILURE = 125
 FAILING = ["--syscall-exit=lseek", "--filter=errno != 0", "--by=errno"]
 FAILED_SEEKS = 'lseek{errno="EBADF"}'
+
+# Once its input ends, the target leaves an orphan that pings, and so does the target's sibling.
+REAPER = """
+import ctypes, os, subprocess, sys
+ctypes.CDLL(None).prctl(36, 1)  # PR_SET_CHILD_SUBREAPER
+gate, opener = os.pipe()
+if not (target := os.fork()):
+    sys.stdin.read()
+    if not os.fork():
+        os.read(gate, 1)
+        os.execlp("workload", "workload", "ping", "7")
+    os._exit(0)
+print(target, flush=True)
+os.wait()
+os.write(opener, b"!")
+subprocess.run(["workload", "ping", "100"], check=True)
+os.wait()
+"""
+
+
+def forgo_bpf():
+    for capability in 21, 39:  # CAP_SYS_ADMIN and CAP_BPF
+        ctypes.CDLL(None).prctl(24, capability)  # PR_CAPBSET_DROP
 
 
 def values_of(document):
@@ -364,7 +389,29 @@ class SystemDaemon(Asking, RestartTest):
         self.orphan_of(shell).do("ping", 1, "children", 2, "ping", 10)
         self.assertEqual(self.result(run), (21, ""))
 
+    @needs_bpf
+    def test_an_orphan_counts_although_it_emits_nothing_before_it_is_one(self):
+        shell, stranger = (self.launch_grandchild("setsid workload") for _ in range(2))
+        run = self.ask("-p", shell.pid, "--user=app:ping")
+        self.orphan_of(shell).do("ping", 1, "children", 2, "ping", 10)
+        self.orphan_of(stranger).do("ping", 100)
+        self.assertEqual(self.result(run), (21, ""))
+
+    @needs_bpf
+    def test_an_orphan_counts_under_a_reaper_of_its_own_session(self):
+        reaper = self.spawn(sys.executable, "-c", REAPER, start_new_session=True)
+        target = harness.read_line(reaper.stdout).strip()
+        self.session()
+        self.count("pings", "app:ping", rule=[f"--pid={target}"])
+        self.kill_consumer()
+        reaper.stdin.close()
+        self.assertEqual(reaper.wait(harness.PATIENCE), 0)
+        self.assertEqual((self.totals(), self.drops()), ({"pings": 7}, {}))
+        self.assertNotIn("partial", self.ctl("show-maps"))
+
     def test_an_orphan_of_unknown_descent_is_not_left_out_in_silence(self):
+        self.stop_daemon()
+        self.start_daemon(preexec_fn=forgo_bpf)
         shell = self.launch_grandchild("setsid workload")
         run = self.ask("-p", shell.pid, "--user=app:ping")
         self.session()
@@ -433,6 +480,36 @@ class SystemDaemon(Asking, RestartTest):
         self.assertEqual([self.move_and_end(*move, killed)
                           for move in (("out", "in"), ("in", "out"), ("in", "in"))],
                          [(True, {"uncertain-scope": 1}), (True, {}), (False, {})])
+
+    @needs_bpf
+    def test_so_does_a_move_that_is_undone_before_the_daemon_looks(self):
+        self.count_in_a_cgroup()
+        for home, away, drops in ("out", "in", {"uncertain-scope": 1}), ("in", "out", {}):
+            self.ctl("clear")
+            app = self.launch_in(self.cgroups[home])
+            app.do("ping", 1)
+            self.assertNotIn("partial", self.ctl("show-maps"))
+            with harness.stopped(self.daemon.pid):
+                for place in away, home:
+                    (self.cgroups[place] / "cgroup.procs").write_text(str(app.pid))
+                    app.do("ping", 1)
+            self.assertIn("changed cgroup twice", self.ctl("show-maps"))
+            self.assertEqual(self.drops(), drops)
+            app.finish()
+
+    def test_so_does_a_move_while_the_daemon_is_away(self):
+        self.count_in_a_cgroup()
+        for places in ["in"], ["out"], ["out", "in"] if features.bpf() is None else ["out"]:
+            self.ctl("clear")
+            app = self.launch_in(self.cgroups["in"])
+            app.do("ping", 1)
+            self.kill_daemon()
+            for place in places:
+                (self.cgroups[place] / "cgroup.procs").write_text(str(app.pid))
+                app.do("ping", 1)
+            self.start_daemon()
+            self.assertEqual("partial" in self.ctl("show-maps"), "out" in places, places)
+            app.finish()
 
     def test_an_ordinary_user_counts_their_own_program(self):
         app = self.launch("ping", 1, user=harness.ALICE)
