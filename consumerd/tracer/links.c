@@ -444,18 +444,48 @@ void links_set_metrics(struct links *links, uint64_t hook, const uint32_t *metri
 	}
 }
 
+/* The start of struct bpf_link_info, as Linux 6.7 fills it for a link to a perf event. */
+struct perf_link_info {
+	uint32_t type;
+	uint32_t ids[2];
+	_Alignas(8) uint32_t event_type;
+	_Alignas(8) uint64_t name_and_place[3];
+	uint64_t missed; /* for the two types below */
+};
+
+enum {
+	LINK_TO_KPROBE = 3,
+	LINK_TO_KRETPROBE,
+};
+
+/* Hits inside another kprobe's handler, and returns that the kernel had no room to wait for. */
+static uint64_t kprobe_misses(const struct link *link)
+{
+	struct perf_link_info info = { 0 };
+	uint32_t size = sizeof(info);
+
+	if (link->jumps != MAP_PROBE_JUMPS || bpf_obj_get_info_by_fd(link->fd, &info, &size))
+		return 0;
+	return info.event_type == LINK_TO_KPROBE || info.event_type == LINK_TO_KRETPROBE
+		       ? info.missed
+		       : 0;
+}
+
 static void count_misses(const struct link *link, struct store *store)
 {
 	uint64_t *counted = &store->header->links[link->index].misses;
 	struct bpf_prog_info info = { 0 };
 	uint32_t size = sizeof(info);
 
-	if (bpf_obj_get_info_by_fd(link->program, &info, &size) ||
-	    info.recursion_misses <= *counted)
+	if (bpf_obj_get_info_by_fd(link->program, &info, &size))
 		return;
-	misses_add_skipped(store, info.recursion_misses - *counted, link->metrics.items,
-			   link->metrics.count);
-	*counted = info.recursion_misses;
+
+	uint64_t misses = info.recursion_misses + kprobe_misses(link);
+
+	if (misses <= *counted)
+		return;
+	misses_add_skipped(store, misses - *counted, link->metrics.items, link->metrics.count);
+	*counted = misses;
 }
 
 void links_count_misses(const struct links *links, struct store *store)

@@ -1,13 +1,15 @@
 #!/bin/bash
-# Usage: make-machine.sh ARCHITECTURE DIRECTORY [PACKAGE...]
+# Usage: make-machine.sh ARCHITECTURE KERNEL DIRECTORY [PACKAGE...]
 # Makes a Debian system with systemd and the packages, from this machine's apt sources. DIRECTORY
-# gets it as tree/ and as disk.img, with its kernel and an initramfs. It takes root.
+# gets it as tree/ and as disk.img, with its kernel and an initramfs. It takes root. KERNEL is
+# as in the package linux-image-KERNEL.
 set -euo pipefail
 
 architecture=$1
-machine=$2
+kernel=$2
+machine=$3
 tree=$machine/tree
-packages=("${@:3}" busybox-static erofs-utils kmod passwd procps systemd-sysv)
+packages=("${@:4}" busybox-static erofs-utils kmod passwd procps systemd-sysv)
 here=$(dirname "$(readlink -f "$0")")
 PATH=$PATH:/usr/sbin
 
@@ -42,7 +44,7 @@ bootstrap() {
 		HOOKS=$(declare -f merge_usr unpack_kernel) mmdebstrap "$@" \
 			--architectures="$architecture" "${packages[@]/#/--include=}" \
 			--setup-hook='bash -ec "$HOOKS; merge_usr \"\$@\"" - "$1"' \
-			--extract-hook='bash -ec "$HOOKS; unpack_kernel \"\$@\"" - "$1" '"$architecture" \
+			--extract-hook='bash -ec "$HOOKS; unpack_kernel \"\$@\"" - "$1" '"$kernel" \
 			'' "$tree" -
 }
 

@@ -164,6 +164,21 @@ class Probes(machine.GuestTest):
         self.assertTrue(5 <= totals.pop("ns") < 5e9)
         self.assertEqual(totals, {'checks{arg0="-100",ret="-2"}': 5})
 
+    def test_returns_that_the_kernel_has_no_room_for_mark_the_series(self):
+        self.load(rule("kernel:kretprobe", "waits", location="locks_lock_inode_wait",
+                       filter='$ctx.procname == "flock"'))
+        self.sh("""exec 9>/run/gate
+                   flock 9
+                   tallyctl clear s
+                   for _ in $(seq 30); do flock --shared /run/gate true 9>&- & done
+                   until [ $(grep -c -e '->.*FLOCK' /proc/locks) = 30 ]; do sleep 0.1; done
+                   exec 9>&-
+                   wait""")
+        waits = self.keys()["waits"]
+        self.assertEqual((waits["value"] < 30, waits["quality"]), (True, "partial"))
+        if "before Linux 6.7" not in waits["note"]:
+            self.assertIn("kernel-miss", waits["note"])
+
     def test_a_function_s_return(self):
         self.load(rule("kernel:uretprobe", "calls", ["arg0", "arg5"], filter="duration > 0",
                        location=f"{WORKLOAD}:probed"))
@@ -270,6 +285,28 @@ class Scopes(machine.GuestTest):
         self.work(5)
         self.sh("workload work 2")
         self.assert_exactly({"splices": 5, "pmu": 5, "everybody": 7})
+
+    def test_a_user_rule_follows_an_orphan_and_sees_a_move_that_is_undone(self):
+        self.sh("""rm -f /run/go /run/done
+                   mkfifo /run/go /run/done
+                   systemd-run -q --collect --unit=work-parent -p KillMode=process \\
+                       -E TALLY_ATTACH_TIMEOUT_MS=120000 sh -c \\
+                       'read _ </run/go; (read _ </run/go; workload work 3; echo >/run/done) &'""")
+        self.start_worker()
+        self.load(rule("user", "orphans", name="app:ping", pid=self.main_pid("work-parent")),
+                  rule("user", "served", name="app:ping", cgroup=SERVICE))
+        self.sh("""echo >/run/go
+                   while systemctl is-active -q work-parent; do sleep 0.1; done
+                   echo >/run/go
+                   read </run/done""")
+        self.work(2)
+        self.assert_exactly({"orphans": 3, "served": 2})
+        worker = self.main_pid("work")
+        self.sh(f"""kill -STOP {self.main_pid("sessiond")}
+                    echo {worker} >/sys/fs/cgroup/cgroup.procs
+                    echo {worker} >/sys/fs/cgroup{SERVICE}/cgroup.procs
+                    kill -CONT {self.main_pid("sessiond")}""")
+        self.assertIn("changed cgroup twice", self.keys()["served"]["note"])
 
     def test_run_counts_its_command_alone(self):
         table = self.sh("tallyctl run --syscall=splice --pmu=syscalls:sys_enter_splice "
