@@ -477,7 +477,10 @@ static void emit_beginning(const struct half *half)
 	land_drops(half, drops);
 }
 
-/* It is no drop if its scope, or its filter without the pair, would have turned it down anyway. */
+/*
+ * It is no drop if its scope, or its filter without the pair, would have turned it down anyway. A
+ * function's return is an event in its own right, so that one is a loss.
+ */
 static void count_unmatched(const struct half *half)
 {
 	struct emitter *emitter = half->emitter;
@@ -493,7 +496,11 @@ static void count_unmatched(const struct half *half)
 		emit_filter(emitter, half->step->filter.data, half->step->filter.len, half->done);
 	emitter->unmatched = NULL;
 	code_place(half->code, counts);
-	count_drop(half, DROP_UNMATCHED_END);
+	code_set(half->code, R9, drop_slot(DROP_UNMATCHED_END));
+	if (half->pairing->plan->is_call)
+		count_loss(half);
+	else
+		emit_increment(half->code, emitter->env->store);
 }
 
 /* Two CPUs may read the clock a few nanoseconds out of step. */

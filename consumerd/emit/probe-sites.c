@@ -27,8 +27,7 @@ void emit_jump_check(struct code *code, const struct jump_condition *condition, 
 }
 
 /*
- * The file's code comes before the slot. So does the stub to which that leads until the first call.
- * A slot that is not in memory has not been written since the file was loaded.
+ * The file's code comes before the slot. A slot that is not in memory is left to the next call.
  */
 void emit_slot_check(struct code *code, const struct handover *handover, label_t leaves_file)
 {

@@ -9,11 +9,11 @@
 #include "kernel/catalogue/clone-name.h"
 #include "kernel/catalogue/derived.h"
 #include "kernel/catalogue/go.h"
-#include "kernel/catalogue/i386-arguments.h"
 #include "kernel/catalogue/ifunc.h"
 #include "kernel/catalogue/parameters.h"
 #include "kernel/catalogue/reachable-code.h"
 #include "kernel/catalogue/references.h"
+#include "kernel/catalogue/register-uses.h"
 #include "kernel/catalogue/return-sites.h"
 #include "kernel/catalogue/split-units.h"
 

@@ -52,7 +52,7 @@ struct instruction {
 	uint8_t size;
 	enum flow flow;
 	enum exit_kind exit;
-	uint8_t reads; /* of those three, on i386 */
+	uint8_t reads; /* of those three, on x86 */
 	uint8_t writes;
 	bool is_push;
 	bool is_nop;

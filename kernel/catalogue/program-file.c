@@ -152,6 +152,12 @@ bool program_file_is_library(const struct program_file *file)
 	return file->is_movable && !(program_file_dynamic_value(file, DT_FLAGS_1) & DF_1_PIE);
 }
 
+bool program_file_binds_lazily(const struct program_file *file)
+{
+	return !(program_file_dynamic_value(file, DT_FLAGS) & DF_BIND_NOW) &&
+	       !(program_file_dynamic_value(file, DT_FLAGS_1) & DF_1_NOW);
+}
+
 static uint64_t read_word(const struct program_file *file, uint64_t address)
 {
 	uint64_t word = 0;
@@ -188,14 +194,21 @@ static uint64_t value_of(const struct program_file *file, const GElf_Shdr *table
 	return symbol.st_value + entry->r_addend;
 }
 
+static bool is_of_plt(const struct program_file *file, const GElf_Rela *entry)
+{
+	return GELF_R_TYPE(entry->r_info) == (file->architecture == ARCHITECTURE_ARM64
+						      ? R_AARCH64_JUMP_SLOT
+						      : R_X86_64_JUMP_SLOT);
+}
+
 static const char *import_of(const struct program_file *file, const GElf_Shdr *table,
 			     const GElf_Rela *entry)
 {
 	Elf_Scn *section = elf_getscn(file->elf, table->sh_link);
-	uint32_t type = GELF_R_TYPE(entry->r_info);
-	bool is_of_got = file->architecture == ARCHITECTURE_ARM64
-				 ? type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT
-				 : type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT;
+	bool is_of_got = is_of_plt(file, entry) ||
+			 GELF_R_TYPE(entry->r_info) == (file->architecture == ARCHITECTURE_ARM64
+								? R_AARCH64_GLOB_DAT
+								: R_X86_64_GLOB_DAT);
 	GElf_Shdr header;
 	GElf_Sym symbol;
 
@@ -229,7 +242,8 @@ bool program_file_load_relocations(struct program_file *file)
 			if (!array_append(&file->relocations,
 					  (struct relocation){ entry.r_offset,
 							       value_of(file, &header, &entry),
-							       import_of(file, &header, &entry) }))
+							       import_of(file, &header, &entry),
+							       is_of_plt(file, &entry) }))
 				return false;
 	}
 	array_sort(&file->relocations, compare_relocations);
@@ -263,6 +277,12 @@ enum catalogue_status program_file_add_site(struct program_file *file, const cha
 		return program_file_fail(file, CATALOGUE_BAD_FILE,
 					 "has no code where it says that '%.400s' is",
 					 file->location->symbol);
+	if (program_file_offset(file, address, PF_W))
+		return program_file_fail(
+			file, CATALOGUE_BAD_FILE,
+			"has '%.400s' in a writable segment, where the kernel sets "
+			"no probe",
+			file->location->symbol);
 	for (size_t i = selection->named_count; i < events->count; i++)
 		if (events->items[i].uprobe.offset == offset)
 			return CATALOGUE_OK;

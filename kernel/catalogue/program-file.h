@@ -13,6 +13,7 @@ struct relocation {
 	uint64_t address;
 	uint64_t value;     /* an address in this file, or 0 */
 	const char *import; /* the symbol that the loader looks up for a word of the GOT; or NULL */
+	bool is_of_plt;     /* and so may be bound only at the first call */
 };
 
 struct program_file {
@@ -53,6 +54,7 @@ size_t program_file_read(const struct program_file *file, uint64_t address, void
 uint64_t program_file_dynamic_value(const struct program_file *file, int64_t tag);
 
 bool program_file_is_library(const struct program_file *file);
+bool program_file_binds_lazily(const struct program_file *file);
 
 /* False without memory. Pointers are read only after this. */
 bool program_file_load_relocations(struct program_file *file);

@@ -5,8 +5,9 @@
 #include "base/text.h"
 #include "kernel/catalogue/indirect-jumps.h"
 #include "kernel/catalogue/reachable-code.h"
+#include "kernel/catalogue/register-uses.h"
+#include "kernel/catalogue/return-hazards.h"
 #include "kernel/catalogue/tail-calls.h"
-#include "rules/pattern.h"
 
 #define PROVIDER RETURN_PROBE_PROVIDER
 
@@ -30,11 +31,13 @@ struct start {
 struct walk {
 	struct program_file *file;
 	const struct returning_function *function;
+	struct hazards hazards;
 	bool follows_tail_calls;
 	size_t followed_count;
 	ARRAY(struct start) starts;
 	ARRAY(struct return_site) returns;
 	struct tail_calls jumps;
+	struct addresses cold_parts; /* that a switch leads to */
 	bool has_other_exits;
 };
 
@@ -42,6 +45,7 @@ static void walk_release(struct walk *walk)
 {
 	free(walk->starts.items);
 	free(walk->returns.items);
+	free(walk->cold_parts.items);
 	tail_calls_release(&walk->jumps);
 }
 
@@ -91,32 +95,6 @@ static bool note_jump(struct walk *walk, const struct symbol *from, uint64_t tar
 	return true;
 }
 
-static bool is_among(const char *name, const char *const *patterns)
-{
-	for (; *patterns; patterns++)
-		if (pattern_matches(*patterns, name))
-			return true;
-	return false;
-}
-
-/* Whoever provides them, these throw nothing, call nothing back and cannot be cancelled. */
-static bool always_returns(const char *name)
-{
-	static const char *const allocators[] = { "free",   "malloc",  "calloc",  "realloc",
-						  "munmap", "_ZdlPv*", "_ZdaPv*", NULL };
-	static const char *const locks[] = { "pthread_*lock",
-					     "pthread_cond_signal",
-					     "pthread_cond_broadcast",
-					     "sem_post",
-					     "_ZNSt18condition_variable10notify_*",
-					     NULL };
-	static const char *const strings[] = { "memcpy", "memmove", "memset", "memcmp",
-					       "memchr", "bcmp",    "strlen", "strcmp",
-					       "strchr", "strncmp", "strcpy", NULL };
-
-	return is_among(name, allocators) || is_among(name, locks) || is_among(name, strings);
-}
-
 /* False without memory. */
 static bool follow(struct walk *walk, const struct symbol *from, struct tail_call call)
 {
@@ -131,8 +109,8 @@ static bool note_exit(struct walk *walk, const struct symbol *from, const struct
 		leaves && walk->follows_tail_calls ? jump_find_import(walk->file, jump) : NULL;
 
 	if (!import && jump->flow == FLOW_JUMP)
-		return follow(walk, from, (struct tail_call){ *jump, jump->target, 0 });
-	if (import && always_returns(import->import)) {
+		return follow(walk, from, (struct tail_call){ *jump, jump->target, 0, false });
+	if (import && hazards_spare_import(walk->hazards, import->import)) {
 		if (!instruction_may_continue(jump) && !jump->refuses_probe)
 			return note_return(walk, (struct return_site){ jump->address, from, true });
 	} else if (import && import->value) {
@@ -141,7 +119,10 @@ static bool note_exit(struct walk *walk, const struct symbol *from, const struct
 
 		if (own && own->type == STT_FUNC)
 			return follow(walk, from,
-				      (struct tail_call){ *jump, import->value, import->address });
+				      (struct tail_call){
+					      *jump, import->value, import->address,
+					      import->is_of_plt &&
+						      program_file_binds_lazily(walk->file) });
 	}
 	walk->has_other_exits = true;
 	return true;
@@ -152,13 +133,30 @@ static bool note_callee(struct walk *walk, const struct symbol *function)
 {
 	AUTO_INSTRUCTIONS first = { 0 };
 
-	if (!is_borrowed(walk, function) || (*function->name && symbol_may_be_cold(function)))
+	if (!is_borrowed(walk, function) || (*function->name && symbol_may_be_cold(function)) ||
+	    addresses_have(&walk->cold_parts, function->address))
 		return true;
 	if (instructions_decode(walk->file, &(struct symbol){ .address = function->address },
 				&first))
 		return false;
 	walk->jumps.has_unprobed_callee |= !first.count || first.items->refuses_probe;
 	return addresses_add(&walk->jumps.callees, function->address);
+}
+
+/* False without memory. */
+static bool note_far_cases(struct walk *walk, const struct symbol *function,
+			   const struct instructions *code)
+{
+	AUTO_ADDRESSES cases = { 0 };
+	bool has_memory = switch_find_far_cases(walk->file, code, &cases);
+
+	array_for_each (address, &cases)
+		has_memory =
+			has_memory && note_jump(walk, function, *address) &&
+			addresses_add(
+				&walk->cold_parts,
+				symbols_find_function(&walk->file->symbols, *address)->address);
+	return has_memory;
 }
 
 /* Assembly may run on into the next function. A compiler ends one with a call or a trap at most. */
@@ -178,7 +176,7 @@ static enum catalogue_status walk_function(struct walk *walk, struct start start
 	enum catalogue_status status =
 		instructions_decode_reachable(walk->file, function, start.address, &code);
 
-	if (status || !note_callee(walk, function))
+	if (status || !note_callee(walk, function) || !note_far_cases(walk, function, &code))
 		return status ?: CATALOGUE_NO_MEMORY;
 	walk->has_other_exits |=
 		!code.count || !function->size || code.is_doubtful || runs_off_its_end(&code);
@@ -214,56 +212,6 @@ static enum catalogue_status find_returns(struct walk *walk, bool follows_tail_c
 		status = walk_function(walk, walk->starts.items[i]);
 	walk->has_other_exits |= walk->returns.count > LIMIT_RETURNS;
 	return status;
-}
-
-/* These keep their return address, look at it, or leave by another. */
-static bool uses_return_address(const char *name)
-{
-	static const char *const names[] = {
-		"*setjmp*",      "*longjmp*",    "*vfork",     "*clone",    "*clone3",
-		"*etcontext",    "*swapcontext", "*_fcontext", "_Unwind_*", "__cxa_*throw",
-		"*mcount",       "__fentry__",   "dl*open",    "dl*sym",    "*backtrace",
-		"_dl_runtime_*", "__restore*",   "_start",     NULL
-	};
-
-	return is_among(name, names);
-}
-
-/* libc's functions for strings and memory jump to the CPU's own version, and call nothing back. */
-static bool cannot_throw(const struct program_file *file, const char *name)
-{
-	static const char *const names[] = {
-		"calloc", "mem*", "stp*", "str*", "wcs*", "wmem*", NULL
-	};
-
-	array_for_each (symbol, &file->symbols)
-		if (symbol->is_defined && starts_with(symbol->name, "__libc_start_main"))
-			return is_among(name, names);
-	return false;
-}
-
-/* Why a trampoline could crash the program, or NULL. */
-static const char *find_hazard(const struct program_file *file, const char *name)
-{
-	static const char *const unwinders[] = { "__gxx_personality_*",      "__cxa_throw*",
-						 "*rust_eh_personality*",    "*rust_begin_unwind*",
-						 "_Unwind_RaiseException*",  "__gnat_personality_*",
-						 "__gnu_objc_personality_*", NULL };
-	static const char *const switchers[] = { "swapcontext*", "setcontext*", "*jump_fcontext*",
-						 NULL };
-
-	if (uses_return_address(name))
-		return "the function uses its return address";
-	array_for_each (symbol, &file->symbols) {
-		if (is_among(symbol->name, unwinders))
-			return "an exception could not be thrown through it";
-		if (!symbol->is_defined && is_among(symbol->name, switchers))
-			return "the program switches stacks";
-	}
-	/* As from the comparison that a C++ program gives to qsort. */
-	if (program_file_is_library(file) && !cannot_throw(file, name))
-		return "the library's users could not throw an exception through it";
-	return NULL;
 }
 
 static enum catalogue_status finish_return(struct kernel_event *event,
@@ -341,6 +289,62 @@ add_trampolines(struct program_file *file, const struct returning_function *func
 	return status;
 }
 
+static bool is_by_llvm(Elf *elf)
+{
+	GElf_Shdr header;
+	const Elf_Data *comment = section_contents(elf, ".comment", &header);
+
+	return comment && (memmem(comment->d_buf, comment->d_size, "clang", strlen("clang")) ||
+			   memmem(comment->d_buf, comment->d_size, "rustc", strlen("rustc")));
+}
+
+static bool is_result_wanted(const struct catalogue_query *query)
+{
+	for (size_t i = 0; i < query->reference_count; i++) {
+		const char *rest = query->references[i];
+
+		if (skip_prefix(&rest, RETURN_FIELD) && strchr(":.-[", *rest))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * An optimizer leaves out a result that no caller needs, and DWARF does not say so. gcc does that
+ * in a clone, and LLVM in any local function.
+ */
+static enum catalogue_status check_result(struct program_file *file,
+					  const struct returning_function *function)
+{
+	if (!is_result_wanted(file->selection->query))
+		return CATALOGUE_OK;
+	array_for_each (piece, &function->pieces) {
+		uint64_t entry = (*piece)->address;
+		AUTO_INSTRUCTIONS calls = { 0 };
+		bool is_used = false;
+
+		if (!(*piece)->is_local || !addresses_have(function->entries, entry) ||
+		    !(strstr((*piece)->name, ".isra") || is_by_llvm(file->elf) ||
+		      is_by_llvm(file->debug.separate.elf)))
+			continue;
+
+		enum catalogue_status status = code_find_callers(
+			file, &(struct addresses){ .items = &entry, .count = 1 }, &calls);
+
+		array_for_each (call, &calls)
+			is_used = is_used || call_uses_result(file, call);
+		if (status || (calls.count && !is_used))
+			return status
+				       ?: selection_note_shortfall(file->selection,
+								   "no caller is seen to use the "
+								   "result of '%.200s', so "
+								   "the compiler may have left it "
+								   "out, and ret may be wrong",
+								   function->name);
+	}
+	return CATALOGUE_OK;
+}
+
 enum catalogue_status return_sites_add(struct program_file *file,
 				       const struct returning_function *function, size_t first)
 {
@@ -348,7 +352,11 @@ enum catalogue_status return_sites_add(struct program_file *file,
 	__attribute__((cleanup(walk_release))) struct walk walk = { .file = file,
 								    .function = function };
 	enum catalogue_status status = find_returns(&walk, false);
-	const char *hazard = walk.has_other_exits ? find_hazard(file, function->name) : NULL;
+
+	walk.hazards = walk.has_other_exits ? hazards_find(file, function->name)
+					    : (struct hazards){ .worst = HAZARD_NONE };
+
+	bool has_hazard = walk.hazards.worst != HAZARD_NONE;
 
 	for (size_t i = first; i < events->count; i++) {
 		free(events->items[i].provider);
@@ -357,17 +365,19 @@ enum catalogue_status return_sites_add(struct program_file *file,
 		if (!events->items[i].provider)
 			return CATALOGUE_NO_MEMORY;
 	}
-	if (!status && hazard)
+	if (!status && has_hazard)
 		status = find_returns(&walk, true);
+	if (!status)
+		status = check_result(file, function);
 	if (status)
 		return status;
-	if (walk.has_other_exits && hazard)
+	if (walk.has_other_exits && has_hazard)
 		return program_file_fail(
 			file, CATALOGUE_BAD_FILE,
 			"could crash under a return probe on '%.200s': that ends by jumping "
 			"elsewhere, or has code that cannot be told from data, "
 			"so the kernel would replace its return address, and %s (probe its caller)",
-			function->name, hazard);
+			function->name, hazard_describe(walk.hazards.worst));
 	if (walk.has_other_exits)
 		return add_trampolines(file, function, first);
 	file->selection->never_returns = !walk.returns.count;

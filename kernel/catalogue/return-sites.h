@@ -3,7 +3,7 @@
  * the return address, which stops an exception, upsets a coroutine, and works only 64 calls deep.
  * So this probes the function's own return instructions where it can find them all, and has the
  * kernel take over only for one that ends by jumping elsewhere, in a program where that does no
- * harm.
+ * harm (return-hazards.h).
  */
 #pragma once
 

@@ -68,10 +68,19 @@ enum catalogue_status tail_calls_add_sites(struct program_file *file, const char
 					   const struct tail_calls *calls, size_t first)
 {
 	bool refuses_probe = calls->has_unprobed_callee;
+	bool is_lazy = false;
 
-	array_for_each (call, calls)
+	array_for_each (call, calls) {
 		refuses_probe |=
 			call->jump.refuses_probe && addresses_have(&calls->callees, call->target);
+		is_lazy |= call->is_lazy;
+	}
+	if (is_lazy && selection_note_shortfall(
+			       file->selection,
+			       "'%.200s' jumps through the PLT, and a process's first such call is "
+			       "missed if another file has that function too (link with -z now)",
+			       name))
+		return CATALOGUE_NO_MEMORY;
 	if (refuses_probe)
 		return selection_note_shortfall(
 			file->selection,

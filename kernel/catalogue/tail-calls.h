@@ -12,6 +12,7 @@ struct tail_call {
 	struct instruction jump;
 	uint64_t target;
 	uint64_t slot; /* the loader's word that it goes by, or 0 */
+	bool is_lazy;  /* that is filled only by the first call */
 };
 
 struct tail_calls {

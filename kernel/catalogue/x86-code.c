@@ -126,10 +126,10 @@ static void decode_flow(const uint8_t *opcode, size_t prefix_size, struct instru
 
 static uint8_t scratch_among(const cs_regs registers, uint8_t count)
 {
-	static const uint16_t names[][4] = {
-		{ X86_REG_EAX, X86_REG_AX, X86_REG_AL, X86_REG_AH },
-		{ X86_REG_ECX, X86_REG_CX, X86_REG_CL, X86_REG_CH },
-		{ X86_REG_EDX, X86_REG_DX, X86_REG_DL, X86_REG_DH },
+	static const uint16_t names[][5] = {
+		{ X86_REG_RAX, X86_REG_EAX, X86_REG_AX, X86_REG_AL, X86_REG_AH },
+		{ X86_REG_RCX, X86_REG_ECX, X86_REG_CX, X86_REG_CL, X86_REG_CH },
+		{ X86_REG_RDX, X86_REG_EDX, X86_REG_DX, X86_REG_DL, X86_REG_DH },
 	};
 	uint8_t found = 0;
 
@@ -278,7 +278,6 @@ bool x86_decode(struct decoder *decoder, const uint8_t *bytes, size_t size,
 	instruction->spoils_registers &= !instruction->is_nop;
 	decode_flow(opcode, opcode - padded, instruction);
 	decode_reference(decoder->decoded, is_64_bit, instruction);
-	if (!is_64_bit)
-		decode_scratch(decoder, instruction);
+	decode_scratch(decoder, instruction);
 	return true;
 }

@@ -130,6 +130,9 @@ static const char *describe_drops(enum drop_reason reason)
 		return "events were missed because a field could not be read (unreadable-field)";
 	case DROP_UNKNOWN_ENTRY:
 		return "calls were missed because their beginning was not seen (unknown-entry)";
+	case DROP_UNMATCHED_END:
+		return "returns were missed because their call began before the rule or a fork, or "
+		       "had the frame of another (unmatched-end)";
 	case DROP_DISPLACED_BEGINNING:
 		return "pairs were missed because too many were open at once (displaced-beginning)";
 	case DROP_NEGATIVE_AMOUNT:

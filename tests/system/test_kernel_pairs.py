@@ -282,12 +282,14 @@ class Returns(Probing):
             self.assertEqual(self.returned(program, "chooser"), {"chooser": 5})
 
     def test_an_exception_may_pass_through_a_library_of_c(self):
-        for flags in (), ("-fno-plt",), ("-Wl,-Bsymbolic",), ("-s", "-fno-semantic-interposition"):
+        for flags in (("-Wl,-z,now",), ("-fno-plt",), ("-Wl,-Bsymbolic",),
+                      ("-s", "-fno-semantic-interposition", "-Wl,-z,now"), ("-Wl,-z,lazy",)):
             library = build("gcc", "calls-back.c", "-shared", "-fPIC", *flags)
             program = build("g++", "throws-through.cpp", str(library))
             for name in ("apply_by_two_jumps", "apply_and_do_nothing", "apply_after_loop"):
                 self.assertEqual(self.returned(program, name, file=library), {name: 2}, flags)
-                self.assertTrue(self.is_exact, (name, flags))
+            self.assertEqual(self.is_exact, "-Wl,-z,lazy" not in flags, flags)
+            self.assertEqual(self.returned(program, "choose", file=library), {"choose": 4}, flags)
         self.assertIn("exception", self.refused("run", f"--uretprobe={library}:apply", program))
 
     def test_a_call_that_the_loader_sends_to_another_file_is_marked(self):
@@ -299,7 +301,42 @@ class Returns(Probing):
         self.assertEqual(self.returned(program, "apply_by_plt", file=library), {"apply_by_plt": 0})
         self.assertEqual((self.dropped, self.is_exact), ({"kernel-miss": 8}, False))
 
+    def test_a_call_by_a_table_of_distances_is_no_switch(self):
+        self.assertEqual(self.returned(build("gcc", "jumps.c"), "by_distance"), {"by_distance": 4})
+
+    def test_a_handler_on_a_higher_stack_may_call_the_function(self):
+        program = build("gcc", "jumps.c", "-DWITH_SIGNAL_STACK")
+        self.assertEqual(self.returned(program, "interrupted"), {"interrupted": 2})
+
+    def test_a_c_program_that_others_may_unwind_gets_no_trampoline(self):
+        library = build("gcc", "calls-back.c", "-shared", "-fPIC")
+        for flags, name in ((["-DWITH_DLSYM", "-D_GNU_SOURCE"], "look_up"),
+                            (["-Wl,--no-as-needed", str(library)], "by_distance"),
+                            (["-Wl,--no-as-needed,-u,__gcc_personality_v0", "-shared-libgcc"],
+                             "by_distance")):
+            program = build("gcc", "jumps.c", *flags)
+            self.assertIn("could crash",
+                          self.refused("run", f"--uretprobe={program}:{name}", "true"))
+            self.assertEqual(self.returned(program, "increment"), {"increment": 4})
+
+    def test_a_function_that_the_kernel_would_leave_unprobed_is_refused(self):
+        program = build("gcc", "jumps.c", "-DWITH_WRITABLE_CODE", "-Wl,--no-warn-rwx-segments")
+        self.assertIn("writable", self.refused("run", f"--uprobe={program}:patched", "true"))
+
+    @harness.needs("clang")
+    def test_a_result_that_the_compiler_may_have_left_out_is_marked(self):
+        for compiler in "gcc", "clang":
+            program = build(compiler, "jumps.c", "-g")
+            self.assertEqual(self.returned(program, "used_result", "--by=ret"),
+                             {"used_result{0}": 2, "used_result{-5}": 2})
+            self.assertTrue(self.is_exact)
+            for options in [], ["--filter=ret < 0"]:
+                self.returned(program, "unused_result", *options)
+                self.assertEqual(self.is_exact, not options, compiler)
+
     def test_calls_that_return_as_one_are_marked(self):
+        self.returned(build("gcc", "jumps.c"), "is_even")
+        self.assertFalse(self.is_exact)
         library = build("gcc", "calls-back.c", "-shared", "-fPIC")
         self.returned(build("g++", "throws-through.cpp", str(library)), "is_even", file=library)
         self.assertFalse(self.is_exact)

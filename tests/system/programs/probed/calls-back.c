@@ -66,3 +66,35 @@ int is_even(int (*function)(int), int number)
 {
 	return number ? is_odd(function, number - 1) : 1;
 }
+
+static volatile int tallies[8];
+
+__attribute__((cold, noipa)) static void complain(void)
+{
+	tallies[3]++;
+}
+
+/* Only its table leads to its cold part. */
+int choose(int (*function)(int), int number)
+{
+	switch (number & 7) {
+	case 0:
+		return tallies[0]++;
+	case 1:
+		return tallies[1] += 3;
+	case 2:
+		return tallies[2] ^= 5;
+	case 3:
+		complain();
+		return -1;
+	case 4:
+		return tallies[4]--;
+	case 5:
+		return tallies[5] *= 3;
+	case 6:
+		return tallies[6] += 9;
+	case 7:
+		return tallies[7] -= 9;
+	}
+	__builtin_unreachable();
+}

@@ -6,7 +6,7 @@ extern "C" {
 typedef int applier(int (*function)(int), int number);
 
 applier apply, apply_next, apply_by_plt, apply_by_two_jumps, do_nothing, apply_and_do_nothing,
-	count_down, apply_after_loop, is_even;
+	count_down, apply_after_loop, is_even, choose;
 }
 
 #ifdef INTERPOSES
@@ -28,7 +28,7 @@ int main()
 	for (int i = 0; i < 4; i++) {
 		for (auto function :
 		     { apply, apply_next, apply_by_plt, apply_by_two_jumps, do_nothing,
-		       apply_and_do_nothing, count_down, apply_after_loop, is_even }) {
+		       apply_and_do_nothing, count_down, apply_after_loop, is_even, choose }) {
 			try {
 				function(reject_odd, i);
 			} catch (int) {

@@ -1,4 +1,4 @@
-#include "kernel/catalogue/i386-arguments.h"
+#include "kernel/catalogue/register-uses.h"
 
 #include "kernel/catalogue/machine-code.h"
 
@@ -51,7 +51,7 @@ static uint8_t spoiled_by_call(struct uses *uses, const struct instruction *call
 	    !first.reads && decode_at(uses->file, first.address + first.size, &second) &&
 	    second.exit == EXIT_RETURN)
 		return first.writes;
-	if (callee && callee->is_local)
+	if (callee && callee->is_local && uses->file->architecture == ARCHITECTURE_I386)
 		add_path(uses, (struct path){ call->target, untouched });
 	return SCRATCH_ALL;
 }
@@ -72,6 +72,20 @@ static void follow(struct uses *uses, struct path path, size_t *steps)
 			break;
 		path.address += at.size;
 	}
+}
+
+bool call_uses_result(struct program_file *file, const struct instruction *call)
+{
+	struct uses uses = {
+		file, true, { { call->address + call->size, SCRATCH_EAX } }, .path_count = 1
+	};
+	size_t steps = 0;
+
+	if (call->flow != FLOW_CALL || file->architecture == ARCHITECTURE_ARM64)
+		return false;
+	for (size_t i = 0; i < uses.path_count; i++)
+		follow(&uses, uses.paths[i], &steps);
+	return uses.read;
 }
 
 void i386_find_arguments(struct program_file *file, const struct symbol *function,
