@@ -16,6 +16,7 @@
 #include "ctl/cli/message.h"
 
 #define PROGRAM "tally-sessiond"
+#define VARIABLE "TALLY_RUNDIR"
 #define READY_FD 3
 
 struct private_daemon {
@@ -66,12 +67,24 @@ int private_daemon_prepare(struct private_daemon **out)
 	AUTO(private_daemon) daemon = allocate(1, sizeof(*daemon));
 
 	*daemon = (struct private_daemon){ .directory = TAKE(directory), .stdin_pipe = -1 };
-	if (chmod(daemon->directory, 0711) < 0 || setenv("TALLY_RUNDIR", daemon->directory, 1) < 0)
+	if (chmod(daemon->directory, 0711) < 0)
 		return FAIL(EXIT_FAILED, "cannot set up %s: %s", daemon->directory,
 			    strerror(errno));
-	directory_tag_leave(daemon->directory);
 	*out = TAKE(daemon);
 	return EXIT_OK;
+}
+
+static int set_variable(const char *directory)
+{
+	if (directory ? setenv(VARIABLE, directory, 1) : unsetenv(VARIABLE))
+		return FAIL(EXIT_FAILED, "cannot set " VARIABLE ": %s", strerror(errno));
+	return EXIT_OK;
+}
+
+int private_daemon_take_user_events(const struct private_daemon *daemon)
+{
+	directory_tag_leave(daemon->directory);
+	return set_variable(daemon->directory);
 }
 
 /* Beside this program, or else a bare name for the search of PATH. */
@@ -120,7 +133,7 @@ static int make_pipe(int *read_end, int *write_end)
 	return EXIT_OK;
 }
 
-int private_daemon_start(struct private_daemon *daemon)
+static int start(struct private_daemon *daemon)
 {
 	AUTO_CLOSE int input = -1;
 	AUTO_CLOSE int ready = -1;
@@ -142,6 +155,17 @@ int private_daemon_start(struct private_daemon *daemon)
 	if (read(ready, &newline, 1) != 1)
 		return FAIL(EXIT_FAILED, PROGRAM " ended before it was ready");
 	return EXIT_OK;
+}
+
+int private_daemon_start(struct private_daemon *daemon, bool is_trusting, struct client **client)
+{
+	const char *named = getenv(VARIABLE);
+	AUTO_FREE char *former = named ? must(strdup(named)) : NULL;
+
+	return set_variable(daemon->directory) || start(daemon) ||
+	       (is_trusting ? client_open_trusting(NULL, client)
+			    : client_open(NULL, NULL, client)) ||
+	       client_connect(*client) || set_variable(former);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)

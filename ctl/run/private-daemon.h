@@ -5,14 +5,18 @@
 #pragma once
 
 #include "base/scoped.h"
+#include "ctl/client/client.h"
 
 struct private_daemon;
 
-/* Makes its directory, and points TALLY_RUNDIR and a tag at it for later children too. */
+/* Makes its directory. */
 int private_daemon_prepare(struct private_daemon **out);
 
-/* Returns once it serves. */
-int private_daemon_start(struct private_daemon *daemon);
+/* Has the later children of this process attach to it, in place of the daemon that they would. */
+int private_daemon_take_user_events(const struct private_daemon *daemon);
+
+/* Returns once it serves, and @client is connected to it; see client_open_trusting(). */
+int private_daemon_start(struct private_daemon *daemon, bool is_trusting, struct client **client);
 
 /* Returns once the daemon and its directory are gone. */
 void private_daemon_free(struct private_daemon *daemon);

@@ -72,8 +72,8 @@ char *drop_text(const struct channel *channel, const struct drop *drop)
 	if (drop->reason == TALLY_MAP_DROP_REASON_QUOTA)
 		hint = text_format(" ('tallyctl status --limits' shows which)");
 	if (drop->reason == TALLY_MAP_DROP_REASON_UNCERTAIN_SCOPE)
-		hint = text_format(
-			" (of orphans, or an unknown number after a move between cgroups)");
+		hint = text_format(" (of orphans or the dead, or an unknown number after a move "
+				   "between cgroups)");
 	if (drop->reason == TALLY_MAP_DROP_REASON_OUTDATED_RULES)
 		hint = text_format(" (a failed attach left earlier rules counting)");
 	if (drop->reason == TALLY_MAP_DROP_REASON_NEGATIVE_AMOUNT)

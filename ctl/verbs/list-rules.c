@@ -181,10 +181,7 @@ static int find_judge(struct client **client, struct private_daemon **daemon)
 	if (error != TALLY_ERR_NO_DAEMON)
 		return client_check(*client, error);
 	client_free(TAKE(*client));
-	if (private_daemon_prepare(daemon) || private_daemon_start(*daemon) ||
-	    client_open_trusting(NULL, client))
-		return EXIT_FAILED;
-	return client_connect(*client);
+	return private_daemon_prepare(daemon) || private_daemon_start(*daemon, true, client);
 }
 
 static int run(struct client *unused, const struct arguments *arguments)

@@ -150,12 +150,6 @@ static int print_config(struct run *run)
 	return flush_output(run->output->stream, run->output->name);
 }
 
-static int start_private_daemon(struct run *run)
-{
-	return private_daemon_start(run->daemon) || client_open(NULL, NULL, &run->client) ||
-	       client_connect(run->client);
-}
-
 static bool counts(const struct run *run, enum tally_map_channel_type type)
 {
 	return ruleset_find(run->ruleset, type, NULL);
@@ -209,7 +203,9 @@ static int choose_daemon(struct run *run)
 	    try_system_daemon(run))
 		return EXIT_FAILED;
 	run->session = run->client ? text_format(SESSION "-%d", getpid()) : must(strdup(SESSION));
-	return run->client ? EXIT_OK : private_daemon_prepare(&run->daemon);
+	return !run->client && (private_daemon_prepare(&run->daemon) ||
+				(counts(run, TALLY_MAP_CHANNEL_TYPE_USER) &&
+				 private_daemon_take_user_events(run->daemon)));
 }
 
 /* Prints what has changed from @before to @after. */
@@ -318,7 +314,7 @@ static int count_once(struct run *run, bool *goes_on)
 
 	*goes_on = false;
 	if ((run->words && command_fork(run->words, &run->original_signals, &command)) ||
-	    (!run->client && start_private_daemon(run)))
+	    (!run->client && private_daemon_start(run->daemon, false, &run->client)))
 		return EXIT_RUN_FAILED;
 
 	struct scope scope = run->target ? run->target->scope : (struct scope){ 0 };
