@@ -9,10 +9,11 @@
 
 #define TASK_LOG_ENTRIES 65536
 #define TASK_LOG_PID_BITS 22
+#define TASK_LOG_WAS_PARENT (UINT64_C(1) << 63)
 
 struct task_entry {
 	uint64_t process;   /* 0 while it is being written */
-	uint64_t forker;    /* for a process that is older than the log, its parent at that time */
+	uint64_t forker;    /* or its parent when the log began, with TASK_LOG_WAS_PARENT */
 	uint64_t moves;     /* of all the processes that have had this entry */
 	uint64_t last_move; /* stands for the process and its cgroup, so that staying is no move */
 };
@@ -32,7 +33,21 @@ static inline uint64_t task_log_start_of(uint64_t name)
 	return name >> TASK_LOG_PID_BITS;
 }
 
-/* 0 if the log has forgotten. */
+static inline uint32_t task_log_pid_of(uint64_t name)
+{
+	return name & ((1U << TASK_LOG_PID_BITS) - 1);
+}
+
+/* The name of the last process to have had @pid; 0 if the log has forgotten. */
+static inline uint64_t task_log_find(const struct task_log *log, uint32_t pid)
+{
+	uint64_t name =
+		__atomic_load_n(&log->entries[pid % TASK_LOG_ENTRIES].process, __ATOMIC_ACQUIRE);
+
+	return task_log_pid_of(name) == pid ? name : 0;
+}
+
+/* Likewise. */
 static inline uint64_t task_log_forker(const struct task_log *log, uint64_t name)
 {
 	const struct task_entry *entry = &log->entries[name % TASK_LOG_ENTRIES];

@@ -49,7 +49,7 @@ static void find_entry(struct code *code, int map, enum reg process)
 }
 
 /* That TASK comes from FORKER, unless it is a thread, or the log knows better. */
-static void note_origin(struct emitter *emitter, int map, label_t done)
+static void note_origin(struct emitter *emitter, int map, uint64_t flags, label_t done)
 {
 	struct code *code = emitter->code;
 
@@ -59,9 +59,12 @@ static void note_origin(struct emitter *emitter, int map, label_t done)
 	code_if(code, BPF_JNE, R0, R9, done);
 	name_process(emitter, TASK);
 	name_process(emitter, FORKER);
+	code_set(code, R1, flags);
+	code_op(code, BPF_OR, FORKER, R1);
 	find_entry(code, map, TASK);
 	code_load(code, 8, R1, R0, offsetof(struct task_entry, process));
 	code_if(code, BPF_JEQ, R1, TASK, done);
+	code_store_number(code, 8, R0, offsetof(struct task_entry, last_move), 0);
 	code_set(code, R1, 0);
 	code_atomic(code, BPF_XCHG, R0, offsetof(struct task_entry, process), R1);
 	code_atomic(code, BPF_XCHG, R0, offsetof(struct task_entry, forker), FORKER);
@@ -73,7 +76,7 @@ static void note_fork(struct emitter *emitter, int map, label_t done)
 	code_load(emitter->code, 8, TASK, CONTEXT, NEW_TASK_ARGUMENT);
 	code_call(emitter->code, BPF_FUNC_get_current_task);
 	code_op(emitter->code, BPF_MOV, FORKER, R0);
-	note_origin(emitter, map, done);
+	note_origin(emitter, map, 0, done);
 }
 
 /* By way of a helper, so that the verifier takes the task for a number. */
@@ -87,7 +90,7 @@ static void note_parent(struct emitter *emitter, int map, label_t done)
 	code_op(code, BPF_MOV, FORKER, R0);
 	read_member(emitter, TASK, TASK_GROUP_LEADER, 8);
 	code_op(code, BPF_MOV, TASK, R0);
-	note_origin(emitter, map, done);
+	note_origin(emitter, map, TASK_LOG_WAS_PARENT, done);
 }
 
 /* The hierarchies of version 1 are numbered from 1. */

@@ -64,7 +64,7 @@ static bool read_cgroup(char path[PATH_SIZE])
 {
 	static const char start[] = "\n0::";
 	long fd = image_is_frozen() ? -1
-				    : syscall(SYS_openat, AT_FDCWD, "/proc/self/cgroup",
+				    : syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/cgroup",
 					      O_RDONLY | O_CLOEXEC);
 	size_t length = strlen(path);
 	size_t matched = 1;

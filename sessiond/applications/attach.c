@@ -179,13 +179,15 @@ static int find_program(struct application *application, const Attach__Request *
 		return -EBADMSG;
 
 	struct process *former = process_find(registry, application->peer.pid, request->token);
+	bool has_missed_events =
+		request->n_missed_sites || request->waiting_site || request->brings_missed_file;
 	struct scope_ids scopes = { 0 };
 
 	if (former)
 		scopes_note_return(former);
 
 	int err = scopes_find(registry, application->peer.pid, like.uid,
-			      former ? former->program : NULL, &scopes);
+			      former ? former->program : NULL, has_missed_events, &scopes);
 
 	like.scopes = scopes.items;
 	like.scope_count = scopes.count;

@@ -24,6 +24,7 @@ struct miss {
 	const uint64_t *group_ids;
 	size_t group_count;
 
+	bool is_in_doubt; /* whether the current rule's scope has the process */
 	struct allowance allowance;
 };
 
@@ -43,6 +44,8 @@ struct open_file {
 
 static enum drop_reason reason_in(struct miss *miss, const struct channel *channel)
 {
+	if (miss->is_in_doubt)
+		return DROP_UNCERTAIN_SCOPE;
 	if (!miss->is_for_quota)
 		return miss->had_plan ? DROP_OUTDATED_RULES : DROP_FAILED_ATTACH;
 	for (size_t i = 0; i < miss->group_count && !allowance_spend(&miss->allowance, 1); i++) {
@@ -82,11 +85,16 @@ static void count_under_mark(struct miss *miss, uint32_t site, uint64_t mark, ui
 	cds_list_for_each_entry (trigger, &registry->triggers, link) {
 		if (allowance_spend(&miss->allowance, rule_cost(&trigger->condition.rule)))
 			return;
-		if (!trigger_counts_program(trigger, program) ||
+
+		bool is_in_doubt = trigger_may_count_program(trigger, program);
+
+		if (!(is_in_doubt || trigger_counts_program(trigger, program)) ||
 		    !rule_matches_site(&trigger->condition.rule, &program->sites[site]))
 			continue;
+		miss->is_in_doubt = is_in_doubt;
 		for_each_action (action, trigger)
 			count_in(miss, trigger_find_channel(trigger, &action->target), mark, count);
+		miss->is_in_doubt = false;
 	}
 }
 

@@ -106,6 +106,8 @@ static int put_everything(struct held_fds *held, struct writer *writer)
 			cds_list_for_each_entry (source, &channel->sources, link)
 				put_source(writer, held, source);
 	held_fds_visit_stranded(held, put_stranded, writer);
+	if (held_fds_find(held, HELD_TASK_LOG))
+		put(writer, *held_fds_find(held, HELD_TASK_LOG));
 
 	int err = send_packet(writer);
 

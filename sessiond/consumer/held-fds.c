@@ -336,4 +336,6 @@ void held_fds_refill(struct held_fds *held)
 			cds_list_for_each_entry (source, &channel->sources, link)
 				refill_source(held, source);
 	held_fds_visit_stranded(held, offer_stranded, held);
+	if (held_fds_find(held, HELD_TASK_LOG))
+		consumer_link_offer(held->consumer, held_fds_find(held, HELD_TASK_LOG));
 }

@@ -14,6 +14,7 @@
 #define ORPHAN                                                                                    \
 	"an orphan that may descend from the rule's process was left out; a cgroup as the scope " \
 	"has no such doubt"
+#define GONE "a process missed events, and had ended before the daemon could see its cgroup"
 #define MOVED "a process entered or left the cgroup, and was counted as before until that was seen"
 #define MOVED_AND_DIED                                                                             \
 	"a process went to another cgroup just before it died, and may have entered or left this " \
@@ -45,6 +46,8 @@ static const char *find_doubt(const struct trigger *trigger, const struct proces
 {
 	if (trigger->condition.rule.scope_pid)
 		return scope_is_in_doubt(trigger, program) ? ORPHAN : NULL;
+	if (scope_is_in_doubt(trigger, program))
+		return GONE;
 	return process && trigger->id <= process->placed_at &&
 			       scope_has_program(trigger, process->program) !=
 				       scope_has_program(trigger, program)
@@ -167,7 +170,7 @@ static bool move_to_scopes(struct process *process, bool is_dead)
 	struct program like = *former;
 	struct program *program;
 	bool has_moved = false;
-	int err = scopes_find(former->registry, process->pid, former->uid, former, &ids);
+	int err = scopes_find(former->registry, process->pid, former->uid, former, false, &ids);
 
 	note_unseen_moves(process, facts);
 	like.scopes = ids.items;
@@ -243,10 +246,21 @@ void scopes_check(struct registry *registry, struct scope_check *check, uint64_t
 			user_rule_note_shortfall(trigger, NULL, trigger->scope_doubt);
 }
 
+void scopes_place_all(struct registry *registry)
+{
+	uint64_t deadline = processor_time_now() + REVIEW_TIME_NS;
+	struct process *process;
+
+	cds_list_for_each_entry (process, &registry->processes, link) {
+		if (processor_time_now() > deadline)
+			return;
+		move_to_scopes(process, false);
+	}
+}
+
 void scopes_review(struct registry *registry)
 {
 	const struct trigger *trigger;
-	struct process *process;
 	uint64_t digest = 0;
 
 	cds_list_for_each_entry (trigger, &registry->triggers, link)
@@ -255,12 +269,5 @@ void scopes_review(struct registry *registry)
 	if (digest == registry->user_scopes)
 		return;
 	registry->user_scopes = digest;
-
-	uint64_t deadline = processor_time_now() + REVIEW_TIME_NS;
-
-	cds_list_for_each_entry (process, &registry->processes, link) {
-		if (processor_time_now() > deadline)
-			return;
-		move_to_scopes(process, false);
-	}
+	scopes_place_all(registry);
 }

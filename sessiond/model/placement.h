@@ -7,7 +7,8 @@
 
 #include "sessiond/model/process.h"
 
-/* After a change of rules: moves attached processes to the programs of their scopes. */
+/* Moves attached processes to the programs of their scopes. The second, if the scopes are new. */
+void scopes_place_all(struct registry *registry);
 void scopes_review(struct registry *registry);
 
 /*

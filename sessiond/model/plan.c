@@ -20,6 +20,13 @@ bool trigger_counts_program(const struct trigger *trigger, const struct program 
 	       scope_has_program(trigger, program);
 }
 
+bool trigger_may_count_program(const struct trigger *trigger, const struct program *program)
+{
+	return trigger_has_user_scope(trigger) &&
+	       realm_covers(trigger->owner.realm, program->uid) &&
+	       scope_is_in_doubt(trigger, program);
+}
+
 /* Where a step is being placed. */
 struct placing {
 	struct plan *plan;
@@ -255,9 +262,7 @@ int plan_make(struct plan *plan, const struct program *program)
 
 		if (trigger_counts_program(trigger, program))
 			err = add_trigger(plan, program, trigger, &allowance);
-		else if (trigger_has_user_scope(trigger) &&
-			 realm_covers(trigger->owner.realm, program->uid) &&
-			 scope_is_in_doubt(trigger, program))
+		else if (trigger_may_count_program(trigger, program))
 			err = add_doubtful_trigger(plan, program, trigger, &allowance);
 		if (err)
 			return err;

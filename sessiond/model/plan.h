@@ -11,6 +11,9 @@
 /* Whether it has a user event rule that applies to this program's processes. */
 bool trigger_counts_program(const struct trigger *trigger, const struct program *program);
 
+/* Whether it does not, but only because their scope is in doubt. */
+bool trigger_may_count_program(const struct trigger *trigger, const struct program *program);
+
 /* Gives its channels the metrics and fixed keys that they would have if it counted @program. */
 void plan_declare_series(const struct trigger *trigger, const struct program *program);
 

@@ -1,5 +1,6 @@
 #include "sessiond/model/scope.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -47,7 +48,15 @@ static const char *below(const char *path, const char *directory)
 		       : NULL;
 }
 
-int scope_resolve(struct trigger *trigger)
+static bool is_threaded(const char *directory)
+{
+	char type[16];
+
+	read_short_file(type, sizeof(type), "%s/cgroup.type", directory);
+	return starts_with(type, "threaded");
+}
+
+int scope_resolve(struct trigger *trigger, bool may_refuse, struct refusal *refusal)
 {
 	const char *directory = trigger->condition.rule.scope_cgroup;
 
@@ -58,6 +67,13 @@ int scope_resolve(struct trigger *trigger)
 			(pid_t)trigger->condition.rule.scope_pid, &trigger->arena);
 		return 0;
 	}
+
+	if (may_refuse && is_threaded(directory))
+		return refuse(
+			refusal, REFUSAL_INVALID,
+			"'%.400s' is a threaded cgroup, and a user rule takes whole processes "
+			"(filter on $ctx.cgroup instead)",
+			directory);
 
 	FILE *mounts = fopen("/proc/self/mountinfo", "re");
 	AUTO_FREE char *real = realpath(directory, NULL);
@@ -103,6 +119,7 @@ bool scope_has_program(const struct trigger *trigger, const struct program *prog
 /* What /proc says of one process, which is read only as far as it is needed. */
 struct whereabouts {
 	pid_t pid;
+	bool has_missed_events;               /* so it matters even if it is gone */
 	ARRAY(struct process_status) lineage; /* itself, and then its ancestors */
 	const char *cgroup;
 	char cgroups[2 * PATH_MAX];
@@ -123,12 +140,31 @@ static const struct process_status *ancestor(struct whereabouts *process, size_t
 	return &process->lineage.items[generation];
 }
 
+/* A first thread that has ended before the others stays behind when they move. */
+static pid_t find_living_thread(struct whereabouts *process)
+{
+	const struct process_status *own = ancestor(process, 0);
+	char path[sizeof("/proc/-2147483648/task")];
+	pid_t found = process->pid;
+
+	snprintf(path, sizeof(path), "/proc/%d/task", process->pid);
+
+	DIR *threads = own && own->is_zombie ? opendir(path) : NULL;
+
+	for (struct dirent *each; threads && found == process->pid && (each = readdir(threads));)
+		found = (pid_t)strtol(each->d_name, NULL, 10) ?: found;
+	if (threads)
+		closedir(threads);
+	return found;
+}
+
 static const char *cgroup_of(struct whereabouts *process)
 {
 	if (!process->cgroup) {
 		*process->cgroups = '\n';
 		read_short_file(process->cgroups + 1, sizeof(process->cgroups) - 1,
-				"/proc/%d/cgroup", process->pid);
+				"/proc/%d/task/%d/cgroup", process->pid,
+				find_living_thread(process));
 
 		char *line = strstr(process->cgroups, "\n0::");
 
@@ -151,7 +187,10 @@ const char *scope_find_cgroup(pid_t pid, struct arena *arena)
 {
 	struct whereabouts process = { .pid = pid };
 
-	return *cgroup_of(&process) == '/' ? arena_printf(arena, "%s", process.cgroup) : NULL;
+	bool is_known = *cgroup_of(&process) == '/';
+
+	free(process.lineage.items);
+	return is_known ? arena_printf(arena, "%s", process.cgroup) : NULL;
 }
 
 /*
@@ -173,27 +212,47 @@ static bool is_known_to_adopt(pid_t pid)
 enum descent {
 	DESCENDS,
 	DOES_NOT_DESCEND,
-	DESCENT_FORGOTTEN, /* the log has lost one of its forebears */
-	DESCENT_UNLOGGED,
+	DESCENT_FORGOTTEN, /* the log has lost a forebear that has died */
+	DESCENT_UNLOGGED,  /* it may have been an orphan before the log began */
 };
+
+/* As task_log_forker(), and by /proc for a living process that has lost its entry. */
+static uint64_t forker_of(const struct task_log *log, uint64_t name)
+{
+	uint64_t forker = task_log_forker(log, name);
+	struct process_status own;
+
+	if (forker || !process_read_status((pid_t)task_log_pid_of(name), &own) ||
+	    own.started_at != task_log_start_of(name))
+		return forker;
+	return task_log_name(own.parent, process_start_time(own.parent)) | TASK_LOG_WAS_PARENT;
+}
 
 static enum descent find_in_log(struct whereabouts *process, const struct trigger *trigger)
 {
-	const struct registry *registry = trigger->registry;
-	const struct process_status *own = registry->task_log ? ancestor(process, 0) : NULL;
+	const struct task_log *log = trigger->registry->task_log;
+	bool is_whole = trigger->id > trigger->registry->unlogged_until;
 	uint64_t target =
 		task_log_name(trigger->condition.rule.scope_pid, trigger->scope_started_at);
 
-	if (!own)
+	if (!log)
 		return DESCENT_UNLOGGED;
 
-	uint64_t name = task_log_name(own->pid, own->started_at);
+	const struct process_status *own = ancestor(process, 0);
+	uint64_t name =
+		own ? task_log_name(own->pid, own->started_at) : task_log_find(log, process->pid);
 
+	if (!name)
+		return DESCENT_UNLOGGED;
 	for (size_t i = 0; name && name != target && i < TASK_LOG_ENTRIES; i++) {
 		if (task_log_start_of(name) < trigger->scope_started_at)
-			return trigger->id > registry->unlogged_until ? DOES_NOT_DESCEND
-								      : DESCENT_UNLOGGED;
-		name = task_log_forker(registry->task_log, name);
+			return is_whole ? DOES_NOT_DESCEND : DESCENT_UNLOGGED;
+
+		uint64_t forker = forker_of(log, name);
+
+		name = forker & ~TASK_LOG_WAS_PARENT;
+		is_whole = is_whole && !(forker & TASK_LOG_WAS_PARENT &&
+					 is_known_to_adopt((pid_t)task_log_pid_of(name)));
 	}
 	return name == target ? DESCENDS : DESCENT_FORGOTTEN;
 }
@@ -204,16 +263,13 @@ static enum descent find_in_log(struct whereabouts *process, const struct trigge
  * rule out most strangers.
  */
 static bool may_be_orphan_of(struct whereabouts *process, const struct process_status *eldest,
-			     const struct process_status *parent, const struct trigger *trigger,
-			     enum descent logged)
+			     const struct process_status *parent, const struct trigger *trigger)
 {
 	struct process_status target;
 	bool has_foreign_parent =
 		parent && parent->session != eldest->session && eldest->session != eldest->pid;
 
-	if (!eldest->parent || logged == DOES_NOT_DESCEND ||
-	    (logged == DESCENT_UNLOGGED && !has_foreign_parent &&
-	     !is_known_to_adopt(eldest->parent)))
+	if (!eldest->parent || (!has_foreign_parent && !is_known_to_adopt(eldest->parent)))
 		return false;
 	if (process_read_status((pid_t)trigger->condition.rule.scope_pid, &target) &&
 	    target.started_at == trigger->scope_started_at) {
@@ -265,11 +321,18 @@ static uint64_t place_by_descent(struct whereabouts *process, const struct trigg
 			return doubt_id(trigger);
 		was_placed |= known != NULL;
 	}
-	return count && !was_placed &&
-			       may_be_orphan_of(process, &process->lineage.items[count - 1], each,
-						trigger, logged)
-		       ? doubt_id(trigger)
-		       : 0;
+	if (was_placed || logged == DOES_NOT_DESCEND)
+		return 0;
+
+	bool is_in_doubt =
+		!ancestor(process, 0)
+			? process->has_missed_events
+			: logged == DESCENT_FORGOTTEN ||
+				  (count &&
+				   may_be_orphan_of(process, &process->lineage.items[count - 1],
+						    each, trigger));
+
+	return is_in_doubt ? doubt_id(trigger) : 0;
 }
 
 static uint64_t place(struct whereabouts *process, const struct trigger *trigger,
@@ -279,22 +342,24 @@ static uint64_t place(struct whereabouts *process, const struct trigger *trigger
 
 	if (trigger->condition.rule.scope_pid)
 		return was_inside ? scope_id(trigger) : place_by_descent(process, trigger);
+	if (*cgroup_of(process) == '/')
+		return is_in_cgroup(process, trigger->cgroup_in_proc) ? scope_id(trigger) : 0;
 	/* One that has just died has not moved. */
-	return (*cgroup_of(process) == '/' ? is_in_cgroup(process, trigger->cgroup_in_proc)
-					   : was_inside)
-		       ? scope_id(trigger)
-		       : 0;
+	if (former)
+		return was_inside ? scope_id(trigger) : 0;
+	return process->has_missed_events ? doubt_id(trigger) : 0;
 }
 
 int scopes_find(const struct registry *registry, pid_t pid, uid_t uid, const struct program *former,
-		struct scope_ids *ids)
+		bool has_missed_events, struct scope_ids *ids)
 {
 	const struct trigger *trigger;
 
 	if (!registry->user_scopes || !pid)
 		return 0;
 
-	struct whereabouts process = { .pid = pid };
+	struct whereabouts process = { .pid = pid,
+				       .has_missed_events = has_missed_events && !former };
 	int err = 0;
 
 	cds_list_for_each_entry (trigger, &registry->triggers, link) {

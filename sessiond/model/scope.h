@@ -17,9 +17,10 @@ struct scope_ids {
 };
 
 /*
- * Finds the name that /proc has for the cgroup of a new trigger, or of its process. 0 or -ENOMEM.
+ * Finds the name that /proc has for the cgroup of a new trigger, or of its process. 0, REFUSED or
+ * -ENOMEM.
  */
-int scope_resolve(struct trigger *trigger);
+int scope_resolve(struct trigger *trigger, bool may_refuse, struct refusal *refusal);
 
 /* That of process @pid, as /proc spells it. NULL if it cannot be told. */
 const char *scope_find_cgroup(pid_t pid, struct arena *arena);
@@ -29,12 +30,13 @@ bool scope_has_program(const struct trigger *trigger, const struct program *prog
 
 /*
  * Gives the scopes of process @pid, of @uid, in ascending order. A process stays in those of its
- * @former program, which may be NULL, when its ancestors have gone. 0 or -ENOMEM.
+ * @former program, which may be NULL, when its ancestors have gone. One that has itself gone, and
+ * @has_missed_events, may have been in any. 0 or -ENOMEM.
  */
 int scopes_find(const struct registry *registry, pid_t pid, uid_t uid, const struct program *former,
-		struct scope_ids *ids);
+		bool has_missed_events, struct scope_ids *ids);
 
 bool trigger_has_user_scope(const struct trigger *trigger);
 
-/* Whether @program's processes are orphans that are left out, but may descend from the rule's. */
+/* Whether @program's processes are left out, but may lie in the rule's scope. */
 bool scope_is_in_doubt(const struct trigger *trigger, const struct program *program);

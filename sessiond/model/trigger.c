@@ -63,7 +63,7 @@ int trigger_add(struct registry *registry, struct trigger *trigger, struct refus
 		return refuse(refusal, REFUSAL_EXISTS, "there already is a trigger named '%s'",
 			      trigger->name);
 
-	int err = scope_resolve(trigger)
+	int err = scope_resolve(trigger, !registry->quotas.waived, refusal)
 			  ?: quota_charge(&trigger->receipt, account, RESOURCE_TRIGGERS, 1);
 
 	if (!err)

@@ -424,6 +424,8 @@ void rules_set_started(struct rules *rules, struct session *session, bool starte
 		return;
 	if (!started)
 		rules_check_scopes(rules);
+	else if (rules->registry->user_scopes && !scopes_need_checks(rules->registry))
+		scopes_place_all(rules->registry); /* a move so far has cost no event */
 	session->started = started;
 	rules_changed(rules, session->owner.realm, reply);
 	fire_all(rules,

@@ -8,6 +8,7 @@ import re
 import signal
 import statistics
 import sys
+from pathlib import Path
 
 import cgroups
 import features
@@ -510,6 +511,67 @@ class SystemDaemon(Asking, RestartTest):
             self.start_daemon()
             self.assertEqual("partial" in self.ctl("show-maps"), "out" in places, places)
             app.finish()
+
+    @needs_bpf
+    def test_so_does_one_after_the_consumer_has_been_replaced(self):
+        self.count_in_a_cgroup()
+        app = self.launch_in(self.cgroups["in"])
+        app.do("ping", 1)
+        self.kill_consumer()
+        self.kill_daemon()
+        for place in "out", "in":
+            (self.cgroups[place] / "cgroup.procs").write_text(str(app.pid))
+        self.start_daemon()
+        self.assertIn("changed cgroup twice", self.ctl("show-maps"))
+
+    def test_a_move_while_the_session_is_stopped_leaves_no_mark(self):
+        self.count_in_a_cgroup()
+        app = self.launch_in(self.cgroups["out"])
+        app.do("ping", 1)
+        self.ctl("stop")
+        (self.cgroups["in"] / "cgroup.procs").write_text(str(app.pid))
+        self.ctl("start")
+        app.do("ping", 10)
+        self.assertEqual((self.totals(), self.drops()), ({"pings": 10}, {}))
+        self.assertNotIn("partial", self.ctl("show-maps"))
+
+    def test_a_process_whose_first_thread_has_ended_is_where_the_others_are(self):
+        self.count_in_a_cgroup()
+        self.count("places", "app:ping", "--by=$ctx.cgroup")
+        app = self.spawn("workload", "leave_first_thread", "both", "await", "ping", 3)
+        self.eventually(lambda: ") Z" in Path(f"/proc/{app.pid}/stat").read_text())
+        (self.cgroups["in"] / "cgroup.procs").write_text(str(app.pid))
+        app.communicate("!")
+        self.assertEqual({key.rpartition("/")[2]: value for key, value in self.totals().items()},
+                         {"pings": 3, 'in"}': 3})
+
+    def test_a_threaded_cgroup_is_refused(self):
+        cgroup = self.cgroup("threads")
+        (cgroup / "cgroup.type").write_text("threaded")
+        self.assertIn("threaded", self.refused(
+            "add-trigger", "--condition=event-rule-matches", "--type=user", "--name=*",
+            f"--cgroup={cgroup}", "--action=notify"))
+
+    def test_what_a_process_missed_counts_although_it_has_gone_before_it_is_placed(self):
+        self.count_in_a_cgroup()
+        self.count("family", "app:item", rule=[f"--pid={os.getpid()}"])
+        self.launch_in(self.cgroups["in"]).do("ping", 1)
+        with harness.stopped(self.daemon.pid):
+            self.emit("timeout", 1, "ping", 5, "item", 20)
+        self.eventually(lambda: sum(self.drops().values()), 25)
+        self.assertRegex(self.ctl("show-maps"), "ended before the daemon could see its cgroup")
+
+    def test_an_orphan_from_before_the_rule_is_not_left_out_in_silence(self):
+        shell = self.launch_grandchild("setsid workload")
+        orphan = self.orphan_of(shell)
+        run = self.ask("-p", shell.pid, "--user=app:ping")
+        orphan.do("ping", 1)
+        self.assertIn("an orphan that may descend", self.result(run)[1])
+
+    def test_a_run_with_no_user_events_leaves_those_to_the_daemon(self):
+        self.count_pings()
+        self.ctl("run", "-r2", "-e", "task-clock", "--output=-", "workload", "ping", 4)
+        self.assertEqual(self.totals(), {"pings": 8})
 
     def test_an_ordinary_user_counts_their_own_program(self):
         app = self.launch("ping", 1, user=harness.ALICE)

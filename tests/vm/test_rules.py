@@ -287,11 +287,12 @@ class Scopes(machine.GuestTest):
         self.assert_exactly({"splices": 5, "pmu": 5, "everybody": 7})
 
     def test_a_user_rule_follows_an_orphan_and_sees_a_move_that_is_undone(self):
-        self.sh("""rm -f /run/go /run/done
+        self.sh(f"""rm -f /run/go /run/done
                    mkfifo /run/go /run/done
                    systemd-run -q --collect --unit=work-parent -p KillMode=process \\
                        -E TALLY_ATTACH_TIMEOUT_MS=120000 sh -c \\
-                       'read _ </run/go; (read _ </run/go; workload work 3; echo >/run/done) &'""")
+                       'read _ </run/go
+                        (read _ </run/go; {WORKLOAD} work 3; echo >/run/done) &'""")
         self.start_worker()
         self.load(rule("user", "orphans", name="app:ping", pid=self.main_pid("work-parent")),
                   rule("user", "served", name="app:ping", cgroup=SERVICE))

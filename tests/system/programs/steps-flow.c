@@ -63,6 +63,16 @@ static void threads(char **arguments)
 		pthread_join(ids[i], NULL);
 }
 
+/* Another thread does the step, and the process ends with that. */
+static void leave_first_thread(char **arguments)
+{
+	pthread_t thread;
+
+	if (pthread_create(&thread, NULL, run_thread, arguments))
+		errx(1, "cannot start a thread");
+	pthread_exit(NULL);
+}
+
 static void *repeat(void *argument)
 {
 	struct repetition *repetition = argument;
@@ -234,6 +244,7 @@ static void die(char **arguments)
 const struct step flow_steps[] = {
 	{ "both", both, 0, 2 },
 	{ "threads", threads, 1, 1 },
+	{ "leave_first_thread", leave_first_thread, 0, 1 },
 	{ "during", during, 0, 2 },
 	{ "children", forked, 1, 1 },
 	{ "_Fork", forked_without_handlers, 1, 1 },
