@@ -260,6 +260,47 @@ static int consider(const struct scan *scan, const char *path, struct loaded_fil
 	return 0;
 }
 
+/* A line of /proc/PID/maps. */
+struct region {
+	uint64_t start;
+	uint64_t end;
+	const char *access; /* as "r-xp" */
+	uint64_t inode;
+};
+
+/* The regions so far that follow one another from one of a probed file. */
+struct stretch {
+	uint64_t inode; /* 0 for none */
+	uint64_t end;
+	bool has_other_code; /* as when the file's has been moved to huge pages */
+};
+
+static struct probed_file *find_inode(const struct probed_files *files, uint64_t inode)
+{
+	array_for_each (file, files)
+		if (inode && (uint32_t)file->inode == (uint32_t)inode)
+			return file;
+	return NULL;
+}
+
+/* The kernel sets no probe in code that is writable or is no longer the file's, and does not say.
+ */
+static void note_alteration(const struct scan *scan, struct stretch *stretch, struct region region)
+{
+	struct probed_file *file = find_inode(scan->files, region.inode);
+	bool follows = stretch->inode && stretch->end == region.start;
+
+	if (file && (starts_with(region.access, "rwx") ||
+		     (follows && stretch->inode == region.inode && stretch->has_other_code)))
+		file->has_altered_copy = true;
+	if (file)
+		*stretch = (struct stretch){ region.inode, region.end, false };
+	else if (follows && region.access[2] == 'x')
+		*stretch = (struct stretch){ stretch->inode, region.end, true };
+	else
+		stretch->inode = 0;
+}
+
 static int scan_process(const struct scan *scan, const char *id)
 {
 	AUTO_FREE char *line = NULL;
@@ -267,6 +308,7 @@ static int scan_process(const struct scan *scan, const char *id)
 	char command[32] = "";
 	char path[PATH_MAX];
 	struct loaded_file mapped = { process, .command = command };
+	struct stretch stretch = { 0 };
 	size_t size = 0;
 	int err = 0;
 
@@ -284,16 +326,18 @@ static int scan_process(const struct scan *scan, const char *id)
 		uint64_t end = strtoull(rest + 1, &rest, 16);
 		int skipped = 0;
 
-		(void)sscanf(rest, " %*2[rw-]x%*s %*s %*s %n", &skipped);
+		(void)sscanf(rest, " %*4c %*s %*s %n", &skipped);
 		if (!skipped)
 			continue;
 
+		const char *access = rest + 1;
 		uint64_t inode = strtoull(rest + skipped, &rest, 10);
 
+		note_alteration(scan, &stretch, (struct region){ start, end, access, inode });
 		rest += strspn(rest, " ");
 		*strchrnul(rest, '\n') = '\0';
 		mapped.path = rest;
-		if (!is_of_interest(scan, inode, &mapped))
+		if (access[2] != 'x' || !is_of_interest(scan, inode, &mapped))
 			continue;
 		snprintf(path, sizeof(path), "%s/map_files/%" PRIx64 "-%" PRIx64, process, start,
 			 end);

@@ -25,6 +25,7 @@ struct probed_file {
 
 	bool was_known; /* to the query */
 	uint64_t changed_at;
+	bool has_altered_copy; /* some process has made its code writable, or moved that */
 };
 
 /* Zero is empty. */

@@ -97,9 +97,22 @@ static enum catalogue_status add_file(const struct search *search, const struct 
 	return add_part(search, elsewhere, error);
 }
 
+static const char *describe_doubt(const struct probed_file *file)
+{
+	if (file->is_presumed)
+		return "a process from before the rule has a file that seems to have been at its "
+		       "path, whose calls are counted too";
+	return file->has_altered_copy
+		       ? "a process has made the file's code writable, or has moved it, as to huge "
+			 "pages, and the kernel sets no probe there"
+		       : NULL;
+}
+
 /* For the @part that has been found in @file. False without memory. */
 static bool note_part(struct probed_file *file, const struct kernel_events *part)
 {
+	const char *doubt = describe_doubt(file);
+
 	file->sites = file->fields = DIGEST_START;
 	array_for_each (event, part) {
 		file->sites = digest_number(digest_number(file->sites, event->uprobe.offset),
@@ -111,10 +124,7 @@ static bool note_part(struct probed_file *file, const struct kernel_events *part
 
 			file->fields = digest_bytes(file->fields, place, sizeof(place));
 		}
-		if (file->is_presumed && !event->shortfall &&
-		    !(event->shortfall = strdup("a process from before the rule has a file that "
-						"seems to have been at its path, whose calls are "
-						"counted too")))
+		if (doubt && !event->shortfall && !(event->shortfall = strdup(doubt)))
 			return false;
 	}
 	return true;

@@ -500,7 +500,7 @@ static void mark_original(void)
 
 static int attach_now(bool freeze)
 {
-	struct exchange exchange = { 0 };
+	struct exchange exchange = { .is_freezing = freeze };
 	struct image_lock lock;
 
 	if (image_is_frozen())

@@ -82,6 +82,8 @@ static uint8_t *put_process(uint8_t *out, const struct exchange *exchange)
 		out = put_number(out, REQUEST_IS_FOR_PARENT, true);
 	if (image.stale_contexts)
 		out = put_number(out, REQUEST_STALE_CONTEXTS, image.stale_contexts);
+	if (exchange->is_freezing)
+		out = put_number(out, REQUEST_IS_FREEZING, true);
 	if (exchange->is_addition)
 		out = put_number(out, REQUEST_IS_ADDITION, true);
 	if (exchange->grown_group)
@@ -147,7 +149,7 @@ static bool has_missed_events(const struct exchange *exchange)
 /* In the exchange's scratch memory. */
 static int request_build(struct request *request, const struct exchange *exchange)
 {
-	size_t field_count = REQUEST_STALE_CONTEXTS + 1 + image.mappings.count;
+	size_t field_count = REQUEST_IS_FREEZING + 1 + image.mappings.count;
 	size_t site_count = 0;
 	size_t sites_size = 0;
 

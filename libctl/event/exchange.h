@@ -39,6 +39,7 @@ struct exchange {
 	bool report_only;
 	bool brings_missed_file;
 	bool is_addition;
+	bool is_freezing;
 	uint64_t short_group; /* or 0 */
 	uint64_t grown_group; /* likewise */
 

@@ -132,6 +132,7 @@ static int admit(struct application *application, const Attach__Request *request
 	if (err)
 		return err;
 	process->gauges.lacked_room |= answer->shares_gauges && !request->shares_gauges;
+	process->frozen_at = request->is_freezing ? program->registry->last_id : 0;
 	answer_make_room(answer, request);
 	if (scopes_watch_program(program))
 		note_cgroup(process, answer);

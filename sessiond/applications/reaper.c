@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include "base/scoped.h"
+#include "sessiond/model/frozen.h"
 #include "sessiond/model/gauge.h"
 #include "sessiond/model/placement.h"
 #include "sessiond/model/tree.h"
@@ -132,6 +133,7 @@ static void end(struct reaper *reaper, struct process *process, bool exited)
 	if (exited)
 		scopes_note_death(process);
 	gauges_note_death(process);
+	frozen_note_misses(process);
 	unwatch(reaper, process);
 	note_death(reaper, process);
 	if (exited) {

@@ -2,7 +2,6 @@
 
 #include "base/digest.h"
 #include "proto/task-log.h"
-#include "rules/match.h"
 #include "sessiond/model/plan.h"
 #include "sessiond/model/registry.h"
 #include "sessiond/model/scope.h"
@@ -23,14 +22,6 @@
 #define MOVED_TWICE                                                                               \
 	"a process changed cgroup twice before that was seen, and may have entered or left this " \
 	"one"
-
-static bool has_events_of(const struct trigger *trigger, const struct program *program)
-{
-	for (size_t i = 0; i < program->site_count; i++)
-		if (rule_matches_site(&trigger->condition.rule, &program->sites[i]))
-			return true;
-	return false;
-}
 
 static bool counts_now(const struct trigger *trigger)
 {
@@ -95,7 +86,7 @@ void scopes_note_placing(struct process *process, const struct program *program)
 					  ? find_doubt(trigger, process, program)
 					  : NULL;
 
-		if (!why || !has_events_of(trigger, program) || !counts_now(trigger))
+		if (!why || !trigger_has_events_of(trigger, program) || !counts_now(trigger))
 			continue;
 		if (process && !trigger->condition.rule.scope_pid)
 			note_move(trigger, process->program, why);
@@ -109,7 +100,7 @@ static bool watches(const struct trigger *trigger, const struct program *program
 {
 	return trigger_has_user_scope(trigger) && !trigger->condition.rule.scope_pid &&
 	       realm_covers(trigger->owner.realm, program->uid) && counts_now(trigger) &&
-	       has_events_of(trigger, program);
+	       trigger_has_events_of(trigger, program);
 }
 
 bool scopes_watch_program(const struct program *program)

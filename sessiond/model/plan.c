@@ -20,6 +20,14 @@ bool trigger_counts_program(const struct trigger *trigger, const struct program 
 	       scope_has_program(trigger, program);
 }
 
+bool trigger_has_events_of(const struct trigger *trigger, const struct program *program)
+{
+	for (size_t i = 0; i < program->site_count; i++)
+		if (rule_matches_site(&trigger->condition.rule, &program->sites[i]))
+			return true;
+	return false;
+}
+
 bool trigger_may_count_program(const struct trigger *trigger, const struct program *program)
 {
 	return trigger_has_user_scope(trigger) &&

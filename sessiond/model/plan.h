@@ -14,6 +14,9 @@ bool trigger_counts_program(const struct trigger *trigger, const struct program 
 /* Whether it does not, but only because their scope is in doubt. */
 bool trigger_may_count_program(const struct trigger *trigger, const struct program *program);
 
+/* Whatever its scope. */
+bool trigger_has_events_of(const struct trigger *trigger, const struct program *program);
+
 /* Gives its channels the metrics and fixed keys that they would have if it counted @program. */
 void plan_declare_series(const struct trigger *trigger, const struct program *program);
 

@@ -26,6 +26,7 @@ struct process {
 	uint64_t placed_at;          /* the registry's last ID when its scopes were last found */
 	uint64_t cgroup_id;          /* that it was in then; or 0 */
 	uint64_t moves;              /* that the task log had then */
+	uint64_t frozen_at; /* the registry's last ID when it called tally_freeze(); or 0 */
 	struct gauge_feeds gauges;
 	struct receipt receipt;
 	struct receipt descriptor_receipt;

@@ -27,6 +27,7 @@ struct session {
 	struct user owner;
 	uint64_t created_at;
 	bool started;
+	uint64_t switched_at; /* an ID from when this daemon last started or stopped it; or 0 */
 	uint64_t disruptions; /* moves when readings that are in hand may no longer be of use */
 	struct provenance provenance;
 	struct cds_list_head channels;

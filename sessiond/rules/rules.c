@@ -9,6 +9,7 @@
 #include "rules/key-template.h"
 #include "rules/pattern.h"
 #include "sessiond/kernel-sources/update.h"
+#include "sessiond/model/frozen.h"
 #include "sessiond/model/match-count.h"
 #include "sessiond/model/shared-group.h"
 #include "sessiond/model/totals.h"
@@ -259,6 +260,7 @@ static void on_moved(struct scope_check *check, uid_t uid)
 void rules_check_scopes(struct rules *rules)
 {
 	scopes_check(rules->registry, &rules->scope_check, SCOPE_TIME_AT_READ_NS);
+	frozen_review(rules->registry);
 }
 
 static void on_tick(uv_timer_t *timer)
@@ -427,6 +429,7 @@ void rules_set_started(struct rules *rules, struct session *session, bool starte
 	else if (rules->registry->user_scopes && !scopes_need_checks(rules->registry))
 		scopes_place_all(rules->registry); /* a move so far has cost no event */
 	session->started = started;
+	session->switched_at = registry_next_id(rules->registry);
 	rules_changed(rules, session->owner.realm, reply);
 	fire_all(rules,
 		 &(struct occurrence){

@@ -36,7 +36,7 @@ void rules_init(struct rules *rules, uv_loop_t *loop, struct reader *reader,
  */
 void rules_changed(struct rules *rules, realm_t realm, struct pending_reply *reply);
 
-/* Before a read that a client is shown, so that it has the marks of placement.h. */
+/* Before a read that a client is shown, so that it has the marks of placement.h and frozen.h. */
 void rules_check_scopes(struct rules *rules);
 
 /* After a restart: opens, checks and retires whatever the last daemon would have. */

@@ -355,6 +355,17 @@ class Freezing(harness.TallyTest):
         self.stop_daemon()
         self.assertEqual(app.do("ping", 1, "item", 3, "attach"), str(-errno.EPERM))
 
+    def test_a_rule_that_a_frozen_process_lacks_is_partial_while_that_lives(self):
+        self.count_pings()
+        app = self.launch("freeze")
+        self.count("new", "app:ping")
+        for _ in range(2):
+            app.do("ping", 2)
+            self.assertRegex(self.ctl("show-maps", "--reset"),
+                             r"(?s)\nnew +0 +partial[^\n]*\npings +2\n.*tally_freeze")
+        app.finish()
+        self.eventually(lambda: "partial" in self.ctl("show-maps", "--reset"), False)
+
     def test_the_sandbox_does_kill_a_process_that_did_not_freeze(self):
         self.count_pings()
         self.emit("sandbox", "ping", 1, status=-signal.SIGSYS)

@@ -97,7 +97,7 @@ class Requests(Isolation):
         own = ["brings_missed_file", "is_addition", "stranded_file",
                "protocol_version", "word_size", "name", "sites", "report_only", "over_quota",
                "missed_had_plan", "waiting_had_plan", "features", "shares_gauges",
-               "ran_without_plan", "gauges", "stale_contexts"]
+               "ran_without_plan", "gauges", "stale_contexts", "is_freezing"]
         self.assertCountEqual(names_others + own, wire.ATTACH.messages["Request"])
 
     def replies_to_bob(self, bob):

@@ -323,6 +323,15 @@ class Returns(Probing):
         program = build("gcc", "jumps.c", "-DWITH_WRITABLE_CODE", "-Wl,--no-warn-rwx-segments")
         self.assertIn("writable", self.refused("run", f"--uprobe={program}:patched", "true"))
 
+    def test_a_function_whose_code_a_process_has_altered_is_marked(self):
+        program = build("gcc", "alters-code.c")
+        for way in "keeps", "unprotects", "moves":
+            process = self.spawn(program, way)
+            harness.read_line(process.stdout)
+            shown = self.ctl("run", "--output=-", f"--uprobe={program}:work", "true")
+            self.assertEqual("the kernel sets no probe there" in shown, way != "keeps", way)
+            harness.end(process)
+
     @harness.needs("clang")
     def test_a_result_that_the_compiler_may_have_left_out_is_marked(self):
         for compiler in "gcc", "clang":
