@@ -47,6 +47,7 @@ kernel_catalogue = declare_dependency(
     'references.c',
     'registers.c',
     'register-uses.c',
+    'result.c',
     'return-hazards.c',
     'return-sites.c',
     'semaphore.c',

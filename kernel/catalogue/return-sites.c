@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "kernel/catalogue/indirect-jumps.h"
 #include "kernel/catalogue/reachable-code.h"
-#include "kernel/catalogue/register-uses.h"
+#include "kernel/catalogue/result.h"
 #include "kernel/catalogue/return-hazards.h"
 #include "kernel/catalogue/tail-calls.h"
 
@@ -289,62 +289,6 @@ add_trampolines(struct program_file *file, const struct returning_function *func
 	return status;
 }
 
-static bool is_by_llvm(Elf *elf)
-{
-	GElf_Shdr header;
-	const Elf_Data *comment = section_contents(elf, ".comment", &header);
-
-	return comment && (memmem(comment->d_buf, comment->d_size, "clang", strlen("clang")) ||
-			   memmem(comment->d_buf, comment->d_size, "rustc", strlen("rustc")));
-}
-
-static bool is_result_wanted(const struct catalogue_query *query)
-{
-	for (size_t i = 0; i < query->reference_count; i++) {
-		const char *rest = query->references[i];
-
-		if (skip_prefix(&rest, RETURN_FIELD) && strchr(":.-[", *rest))
-			return true;
-	}
-	return false;
-}
-
-/*
- * An optimizer leaves out a result that no caller needs, and DWARF does not say so. gcc does that
- * in a clone, and LLVM in any local function.
- */
-static enum catalogue_status check_result(struct program_file *file,
-					  const struct returning_function *function)
-{
-	if (!is_result_wanted(file->selection->query))
-		return CATALOGUE_OK;
-	array_for_each (piece, &function->pieces) {
-		uint64_t entry = (*piece)->address;
-		AUTO_INSTRUCTIONS calls = { 0 };
-		bool is_used = false;
-
-		if (!(*piece)->is_local || !addresses_have(function->entries, entry) ||
-		    !(strstr((*piece)->name, ".isra") || is_by_llvm(file->elf) ||
-		      is_by_llvm(file->debug.separate.elf)))
-			continue;
-
-		enum catalogue_status status = code_find_callers(
-			file, &(struct addresses){ .items = &entry, .count = 1 }, &calls);
-
-		array_for_each (call, &calls)
-			is_used = is_used || call_uses_result(file, call);
-		if (status || (calls.count && !is_used))
-			return status
-				       ?: selection_note_shortfall(file->selection,
-								   "no caller is seen to use the "
-								   "result of '%.200s', so "
-								   "the compiler may have left it "
-								   "out, and ret may be wrong",
-								   function->name);
-	}
-	return CATALOGUE_OK;
-}
-
 enum catalogue_status return_sites_add(struct program_file *file,
 				       const struct returning_function *function, size_t first)
 {
@@ -368,7 +312,7 @@ enum catalogue_status return_sites_add(struct program_file *file,
 	if (!status && has_hazard)
 		status = find_returns(&walk, true);
 	if (!status)
-		status = check_result(file, function);
+		status = result_check(file, function);
 	if (status)
 		return status;
 	if (walk.has_other_exits && has_hazard)
