@@ -16,6 +16,7 @@
 
 #include "base/clock.h"
 #include "base/digest.h"
+#include "base/directory-tag.h"
 #include "base/scoped.h"
 #include "base/text.h"
 #include "bindings/common/embedded-directory.h"
@@ -335,6 +336,9 @@ static void ensure_daemon(struct tree_root root, struct embedded_result *result)
 	const char *setting = secure_getenv("TALLY_EMBEDDED");
 	const char *rundir = tally_get_rundir();
 
+	/* Or libtally would count in a `tallyctl run` above, which no scrape could find. */
+	if (directory_tag_inherited())
+		(void)setenv("TALLY_RUNDIR", rundir, 0);
 	*result = (struct embedded_result){ EMBEDDED_UNNEEDED, "" };
 	if (setting && strcmp(setting, "0") == 0)
 		return;

@@ -79,7 +79,7 @@ int choose(int (*function)(int), int number)
 {
 	switch (number & 7) {
 	case 0:
-		return tallies[0]++;
+		return function(0) + 1;
 	case 1:
 		return tallies[1] += 3;
 	case 2:
