@@ -14,7 +14,7 @@
 struct task_entry {
 	uint64_t process;   /* 0 while it is being written */
 	uint64_t forker;    /* or its parent when the log began, with TASK_LOG_WAS_PARENT */
-	uint64_t moves;     /* of all the processes that have had this entry */
+	uint64_t moves;     /* that the session daemon has yet to take */
 	uint64_t last_move; /* stands for the process and its cgroup, so that staying is no move */
 };
 
@@ -60,9 +60,15 @@ static inline uint64_t task_log_forker(const struct task_log *log, uint64_t name
 	return __atomic_load_n(&entry->process, __ATOMIC_RELAXED) == name ? forker : 0;
 }
 
-/* 0 if @log is NULL. */
-static inline uint64_t task_log_moves(const struct task_log *log, uint32_t pid)
+/* How often @pid has moved since the session daemon last asked. 0 if @log is NULL. */
+static inline uint64_t task_log_take_moves(struct task_log *log, uint32_t pid)
 {
-	return log ? __atomic_load_n(&log->entries[pid % TASK_LOG_ENTRIES].moves, __ATOMIC_ACQUIRE)
-		   : 0;
+	if (!log)
+		return 0;
+
+	struct task_entry *entry = &log->entries[pid % TASK_LOG_ENTRIES];
+
+	return __atomic_load_n(&entry->moves, __ATOMIC_ACQUIRE)
+		       ? __atomic_exchange_n(&entry->moves, 0, __ATOMIC_SEQ_CST)
+		       : 0;
 }

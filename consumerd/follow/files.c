@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/digest.h"
@@ -265,6 +266,7 @@ struct region {
 	uint64_t start;
 	uint64_t end;
 	const char *access; /* as "r-xp" */
+	uint64_t offset;
 	uint64_t inode;
 };
 
@@ -272,8 +274,15 @@ struct region {
 struct stretch {
 	uint64_t inode; /* 0 for none */
 	uint64_t end;
+	uint64_t offset;     /* at which the last of the file's own ends */
 	bool has_other_code; /* as when the file's has been moved to huge pages */
 };
+
+static void widen_alteration(struct probed_file *file, uint64_t from, uint64_t to)
+{
+	file->altered_from = file->altered_to ? MIN(file->altered_from, from) : from;
+	file->altered_to = MAX(file->altered_to, to);
+}
 
 static struct probed_file *find_inode(const struct probed_files *files, uint64_t inode)
 {
@@ -290,15 +299,19 @@ static void note_alteration(const struct scan *scan, struct stretch *stretch, st
 	struct probed_file *file = find_inode(scan->files, region.inode);
 	bool follows = stretch->inode && stretch->end == region.start;
 
-	if (file && (starts_with(region.access, "rwx") ||
-		     (follows && stretch->inode == region.inode && stretch->has_other_code)))
-		file->has_altered_copy = true;
-	if (file)
-		*stretch = (struct stretch){ region.inode, region.end, false };
-	else if (follows && region.access[2] == 'x')
-		*stretch = (struct stretch){ stretch->inode, region.end, true };
-	else
+	if (file && starts_with(region.access, "rwx"))
+		widen_alteration(file, region.offset, region.offset + region.end - region.start);
+	if (file && follows && stretch->inode == region.inode && stretch->has_other_code)
+		widen_alteration(file, stretch->offset, region.offset);
+	if (file) {
+		*stretch = (struct stretch){ region.inode, region.end,
+					     region.offset + region.end - region.start, false };
+	} else if (follows && region.access[2] == 'x') {
+		stretch->end = region.end;
+		stretch->has_other_code = true;
+	} else {
 		stretch->inode = 0;
+	}
 }
 
 static int scan_process(const struct scan *scan, const char *id)
@@ -331,9 +344,11 @@ static int scan_process(const struct scan *scan, const char *id)
 			continue;
 
 		const char *access = rest + 1;
+		uint64_t offset = strtoull(access + strlen("r-xp"), NULL, 16);
 		uint64_t inode = strtoull(rest + skipped, &rest, 10);
 
-		note_alteration(scan, &stretch, (struct region){ start, end, access, inode });
+		note_alteration(scan, &stretch,
+				(struct region){ start, end, access, offset, inode });
 		rest += strspn(rest, " ");
 		*strchrnul(rest, '\n') = '\0';
 		mapped.path = rest;

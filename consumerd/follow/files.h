@@ -25,7 +25,10 @@ struct probed_file {
 
 	bool was_known; /* to the query */
 	uint64_t changed_at;
-	bool has_altered_copy; /* some process has made its code writable, or moved that */
+
+	/* The offsets between which some process has made its code writable, or has moved that. */
+	uint64_t altered_from;
+	uint64_t altered_to;
 };
 
 /* Zero is empty. */

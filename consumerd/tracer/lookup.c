@@ -97,12 +97,12 @@ static enum catalogue_status add_file(const struct search *search, const struct 
 	return add_part(search, elsewhere, error);
 }
 
-static const char *describe_doubt(const struct probed_file *file)
+static const char *describe_doubt(const struct probed_file *file, uint64_t offset)
 {
 	if (file->is_presumed)
 		return "a process from before the rule has a file that seems to have been at its "
 		       "path, whose calls are counted too";
-	return file->has_altered_copy
+	return offset >= file->altered_from && offset < file->altered_to
 		       ? "a process has made the file's code writable, or has moved it, as to huge "
 			 "pages, and the kernel sets no probe there"
 		       : NULL;
@@ -111,10 +111,10 @@ static const char *describe_doubt(const struct probed_file *file)
 /* For the @part that has been found in @file. False without memory. */
 static bool note_part(struct probed_file *file, const struct kernel_events *part)
 {
-	const char *doubt = describe_doubt(file);
-
 	file->sites = file->fields = DIGEST_START;
 	array_for_each (event, part) {
+		const char *doubt = describe_doubt(file, event->uprobe.offset);
+
 		file->sites = digest_number(digest_number(file->sites, event->uprobe.offset),
 					    event->uprobe.role);
 		for (size_t i = 0; i < event->field_count; i++) {

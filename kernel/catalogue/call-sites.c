@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "kernel/catalogue/indirect-jumps.h"
+
 #define PROVIDER "uprobe"
 
 /* NULL if there is none before the code branches. Takes from @arguments what does not last. */
@@ -52,6 +54,11 @@ enum catalogue_status call_site_check_undecoded(struct program_file *file,
 	uint64_t entry = function->address;
 	AUTO_ADDRESSES places = { 0 };
 
+	if (!switch_find_far_cases(file, code, &places))
+		return CATALOGUE_NO_MEMORY;
+	if (addresses_have(&places, entry))
+		return note_loop(file);
+	places.count = 0;
 	if (!code_search(file, code->end, end, &(struct addresses){ .items = &entry, .count = 1 },
 			 &places))
 		return CATALOGUE_NO_MEMORY;

@@ -19,7 +19,8 @@ struct call_site {
 /* If it cannot be counted, or not exactly, this notes a shortfall. */
 enum catalogue_status call_site_add(struct program_file *file, const struct call_site *site);
 
-/* Notes one if the part of @function that could not be decoded may jump to its entry. */
+/* Notes one if a switch of @function, or a part that could not be decoded, may jump to its entry.
+ */
 enum catalogue_status call_site_check_undecoded(struct program_file *file,
 						const struct symbol *function,
 						const struct instructions *code);

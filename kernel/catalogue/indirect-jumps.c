@@ -114,17 +114,19 @@ static bool read_table(const struct program_file *file, const struct instruction
 
 	for (size_t i = 0; table.address && i < LIMIT_CASES && (far || !has_near); i++) {
 		uint64_t address = case_at(file, table, i);
-		bool is_near = address > code->items->address && instructions_find(code, address);
+		bool is_start = address == code->items->address;
+		bool is_near = !is_start && instructions_find(code, address);
 		const struct symbol *other =
 			is_near ? NULL : symbols_find_function(&file->symbols, address);
 
-		if (!is_near && (!other || !symbol_may_be_cold(other) ||
-				 other->address == code->items->address))
+		if (!is_near && !is_start &&
+		    (!other || !symbol_may_be_cold(other) ||
+		     other->address == code->items->address))
 			break;
 		has_near |= is_near;
 		if (far && !is_near)
 			*has_memory &= addresses_add(far, address);
-		if (far && (is_near || other->address == address))
+		if (far && (is_near || is_start || other->address == address))
 			believed = far->count;
 	}
 	if (far)

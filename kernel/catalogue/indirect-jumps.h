@@ -7,7 +7,10 @@
 bool jump_is_switch(const struct program_file *file, const struct instructions *code,
 		    const struct instruction *jump);
 
-/* Adds the cases of a function's switches that lie in its cold part. False without memory. */
+/*
+ * Adds the cases of a function's switches that lie in its cold part, or are its very start. False
+ * without memory.
+ */
 bool switch_find_far_cases(const struct program_file *file, const struct instructions *code,
 			   struct addresses *cases);
 

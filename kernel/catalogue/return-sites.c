@@ -150,12 +150,16 @@ static bool note_far_cases(struct walk *walk, const struct symbol *function,
 	AUTO_ADDRESSES cases = { 0 };
 	bool has_memory = switch_find_far_cases(walk->file, code, &cases);
 
-	array_for_each (address, &cases)
-		has_memory =
-			has_memory && note_jump(walk, function, *address) &&
-			addresses_add(
-				&walk->cold_parts,
-				symbols_find_function(&walk->file->symbols, *address)->address);
+	array_for_each (address, &cases) {
+		const struct symbol *part = symbols_find_function(&walk->file->symbols, *address);
+
+		/* No probe can tell where that jump is going. */
+		if (*address == function->address)
+			walk->jumps.has_unprobed_callee |= is_borrowed(walk, function);
+		else if (part)
+			has_memory = has_memory && note_jump(walk, function, *address) &&
+				     addresses_add(&walk->cold_parts, part->address);
+	}
 	return has_memory;
 }
 

@@ -8,19 +8,10 @@
 
 static void map_log(struct registry *registry, const struct fd_bundle *bundle)
 {
-	void *log = mmap(NULL, sizeof(struct task_log), PROT_READ, MAP_SHARED,
+	void *log = mmap(NULL, sizeof(struct task_log), PROT_READ | PROT_WRITE, MAP_SHARED,
 			 bundle->fd_count ? bundle->fds[0] : -1, 0);
 
 	registry->task_log = log == MAP_FAILED ? NULL : log;
-}
-
-static void begin_log(struct registry *registry, const struct fd_bundle *bundle)
-{
-	struct process *process;
-
-	map_log(registry, bundle);
-	cds_list_for_each_entry (process, &registry->processes, link)
-		process->moves = task_log_moves(registry->task_log, process->pid);
 }
 
 /* The rules so far may have gone without a log. The next update asks again. */
@@ -66,14 +57,14 @@ void task_log_update(struct task_log_keeper *keeper, struct pending_reply *reply
 
 	if (!registry->user_scopes) {
 		if (registry->task_log)
-			munmap((void *)TAKE(registry->task_log), sizeof(struct task_log));
+			munmap(TAKE(registry->task_log), sizeof(struct task_log));
 		if (bundle)
 			held_fds_release(queues->held, HELD_TASK_LOG);
 		keeper->was_asked = false;
 		return;
 	}
 	if (bundle && !registry->task_log)
-		begin_log(registry, bundle);
+		map_log(registry, bundle);
 	if (!bundle && !keeper->was_asked && !keeper->is_waiting) {
 		keeper->was_asked = keeper->is_waiting =
 			!consumer_link_call(queues->consumer, &request.base, on_opened, keeper);

@@ -120,20 +120,19 @@ struct cgroup_facts {
 	uint64_t moves;
 };
 
-static struct cgroup_facts read_cgroup_facts(const struct process *process)
+static struct cgroup_facts take_cgroup_facts(const struct process *process)
 {
 	return (struct cgroup_facts){ process_cgroup_id(process),
-				      task_log_moves(process->program->registry->task_log,
-						     process->pid) };
+				      task_log_take_moves(process->program->registry->task_log,
+							  process->pid) };
 }
 
 /* /proc shows only where the last move has led, and nothing once the process has been reaped. */
 static void note_unseen_moves(struct process *process, struct cgroup_facts facts)
 {
-	uint64_t moves = facts.moves > process->moves ? facts.moves - process->moves : 0;
 	bool has_moved =
-		facts.id && process->cgroup_id ? facts.id != process->cgroup_id : moves > 0;
-	const char *why = moves > 1                                        ? MOVED_TWICE
+		facts.id && process->cgroup_id ? facts.id != process->cgroup_id : facts.moves > 0;
+	const char *why = facts.moves > 1                                  ? MOVED_TWICE
 			  : has_moved && !process_start_time(process->pid) ? MOVED_AND_DIED
 									   : NULL;
 	struct trigger *trigger;
@@ -143,19 +142,18 @@ static void note_unseen_moves(struct process *process, struct cgroup_facts facts
 			if (trigger->id <= process->placed_at && watches(trigger, process->program))
 				note_move(trigger, process->program, why);
 	process->cgroup_id = facts.id ?: process->cgroup_id;
-	process->moves = facts.moves;
 }
 
 void scopes_note_return(struct process *process)
 {
 	if (process->program->registry->user_scopes)
-		note_unseen_moves(process, read_cgroup_facts(process));
+		note_unseen_moves(process, take_cgroup_facts(process));
 }
 
 /* Says whether it has another program for that. One that @is_dead keeps its own. */
 static bool move_to_scopes(struct process *process, bool is_dead)
 {
-	struct cgroup_facts facts = read_cgroup_facts(process);
+	struct cgroup_facts facts = take_cgroup_facts(process);
 	struct program *former = process->program;
 	struct scope_ids ids = { 0 };
 	struct program like = *former;

@@ -62,7 +62,7 @@ int process_create(struct program *program, pid_t pid, uint64_t token, struct pr
 	*process = (struct process){ .pid = pid, .token = token, .program = program, .pidfd = -1 };
 	process->id = registry_next_id(program->registry);
 	process->placed_at = program->registry->quotas.waived ? 0 : process->id;
-	process->moves = task_log_moves(program->registry->task_log, pid);
+	(void)task_log_take_moves(program->registry->task_log, pid);
 	if (!index_add(&program->registry->process_index, process)) {
 		free(process);
 		return -ENOMEM;

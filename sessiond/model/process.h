@@ -25,7 +25,6 @@ struct process {
 	struct cds_list_head groups; /* its per-PID ones, and its gauge groups */
 	uint64_t placed_at;          /* the registry's last ID when its scopes were last found */
 	uint64_t cgroup_id;          /* that it was in then; or 0 */
-	uint64_t moves;              /* that the task log had then */
 	uint64_t frozen_at; /* the registry's last ID when it called tally_freeze(); or 0 */
 	struct gauge_feeds gauges;
 	struct receipt receipt;

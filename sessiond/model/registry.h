@@ -36,9 +36,9 @@ struct registry {
 	struct cds_list_head changed_channels;
 	bool triggers_changed; /* in what they have counted or seen */
 
-	uint64_t user_scopes; /* a digest of the user rules that have a scope; 0 for none */
-	const struct task_log *task_log; /* while there are any, if the kernel keeps one; or NULL */
-	uint64_t unlogged_until; /* a trigger with no higher ID may be older than that log */
+	uint64_t user_scopes;      /* a digest of the user rules that have a scope; 0 for none */
+	struct task_log *task_log; /* while there are any, if the kernel keeps one; or NULL */
+	uint64_t unlogged_until;   /* a trigger with no higher ID may be older than that log */
 
 	/* For kernel-sources/. */
 	unsigned int tracing_job_count;

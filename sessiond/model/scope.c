@@ -228,6 +228,23 @@ static uint64_t forker_of(const struct task_log *log, uint64_t name)
 	return task_log_name(own.parent, process_start_time(own.parent)) | TASK_LOG_WAS_PARENT;
 }
 
+static bool has_foreign_session(const struct process_status *child,
+				const struct process_status *parent)
+{
+	return parent->session != child->session && child->session != child->pid;
+}
+
+/* Of two processes by their names in the log. */
+static bool may_have_adopted(uint64_t parent, uint64_t child)
+{
+	struct process_status older;
+	struct process_status younger;
+
+	return !process_read_status((pid_t)task_log_pid_of(parent), &older) ||
+	       !process_read_status((pid_t)task_log_pid_of(child), &younger) ||
+	       is_known_to_adopt(older.pid) || has_foreign_session(&younger, &older);
+}
+
 static enum descent find_in_log(struct whereabouts *process, const struct trigger *trigger)
 {
 	const struct task_log *log = trigger->registry->task_log;
@@ -249,10 +266,13 @@ static enum descent find_in_log(struct whereabouts *process, const struct trigge
 			return is_whole ? DOES_NOT_DESCEND : DESCENT_UNLOGGED;
 
 		uint64_t forker = forker_of(log, name);
+		uint64_t older = forker & ~TASK_LOG_WAS_PARENT;
 
-		name = forker & ~TASK_LOG_WAS_PARENT;
-		is_whole = is_whole && !(forker & TASK_LOG_WAS_PARENT &&
-					 is_known_to_adopt((pid_t)task_log_pid_of(name)));
+		/* An orphan of the target's goes only to one of the target's own ancestors. */
+		if (forker != older && task_log_start_of(older) < trigger->scope_started_at &&
+		    may_have_adopted(older, name))
+			is_whole = false;
+		name = older;
 	}
 	return name == target ? DESCENDS : DESCENT_FORGOTTEN;
 }
@@ -266,8 +286,7 @@ static bool may_be_orphan_of(struct whereabouts *process, const struct process_s
 			     const struct process_status *parent, const struct trigger *trigger)
 {
 	struct process_status target;
-	bool has_foreign_parent =
-		parent && parent->session != eldest->session && eldest->session != eldest->pid;
+	bool has_foreign_parent = parent && has_foreign_session(eldest, parent);
 
 	if (!eldest->parent || (!has_foreign_parent && !is_known_to_adopt(eldest->parent)))
 		return false;

@@ -297,7 +297,6 @@ static int restore_process(struct replay *replay, const Journal__Process *saved)
 	process->has_one_user = saved->has_one_user;
 	process->placed_at = saved->placed_at;
 	process->frozen_at = saved->frozen_at;
-	process->moves = saved->moves;
 	process_set_name(process, saved->name.data, saved->name.len);
 	process->gauges.lacked_room = saved->lacked_gauge_room;
 	process->gauges.is_known = saved->knows_gauges;

@@ -75,7 +75,6 @@ static int save_process(const struct saving *saving, const struct process *proce
 	to->name = wire_bytes(process->name);
 	to->placed_at = process->placed_at;
 	to->frozen_at = process->frozen_at;
-	to->moves = process->moves;
 	to->lacked_gauge_room = process->gauges.lacked_room;
 	to->knows_gauges = process->gauges.is_known;
 	array_for_each (feed, &process->gauges.list) {

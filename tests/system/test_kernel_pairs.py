@@ -304,6 +304,12 @@ class Returns(Probing):
     def test_a_call_by_a_table_of_distances_is_no_switch(self):
         self.assertEqual(self.returned(build("gcc", "jumps.c"), "by_distance"), {"by_distance": 4})
 
+    def test_a_switch_that_leads_to_the_start_of_its_function_is_marked(self):
+        program = build("gcc", "jumps.c", "-DWITH_SIGNAL_STACK", "-fno-pie", "-no-pie")
+        self.assertEqual(self.returned(program, "parse"), {"parse": 4})
+        self.assertIn("begins with a loop",
+                      self.ctl("run", "--output=-", f"--uprobe={program}:scan", program))
+
     def test_a_handler_on_a_higher_stack_may_call_the_function(self):
         program = build("gcc", "jumps.c", "-DWITH_SIGNAL_STACK")
         self.assertEqual(self.returned(program, "interrupted"), {"interrupted": 2})

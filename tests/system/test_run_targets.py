@@ -524,6 +524,17 @@ class SystemDaemon(Asking, RestartTest):
         self.start_daemon()
         self.assertIn("changed cgroup twice", self.ctl("show-maps"))
 
+    def test_moves_that_were_seen_leave_no_mark_at_a_restart(self):
+        self.count_in_a_cgroup()
+        self.launch_in(self.cgroups["in"]).do("ping", 1)
+        stranger = self.launch_in(self.cgroups["out"])
+        stranger.do("ping", 1)
+        for place in "far", "out":
+            (self.cgroups[place] / "cgroup.procs").write_text(str(stranger.pid))
+            self.ctl("show-maps")
+        self.restart()
+        self.assertNotIn("partial", self.ctl("show-maps"))
+
     def test_a_move_while_the_session_is_stopped_leaves_no_mark(self):
         self.count_in_a_cgroup()
         app = self.launch_in(self.cgroups["out"])

@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+static char data[] = "as for a compiler's output";
+
 __attribute__((noipa)) int work(void)
 {
 	return 0;
@@ -16,6 +18,8 @@ int main(int argc, char **argv)
 	char *page = (char *)work - (uintptr_t)work % size;
 	const char *way = argv[argc - 1];
 
+	if (strcmp(way, "keeps") == 0)
+		mprotect(data - (uintptr_t)data % size, size, PROT_READ | PROT_WRITE | PROT_EXEC);
 	if (strcmp(way, "unprotects") == 0)
 		mprotect(page, size, PROT_READ | PROT_WRITE | PROT_EXEC);
 	if (strcmp(way, "moves") == 0) {

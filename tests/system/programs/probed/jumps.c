@@ -40,6 +40,33 @@ static __attribute__((noinline)) int used_result(int number)
 	return number & 1 ? -5 : 0;
 }
 
+KEPT int scan(const unsigned char *text)
+{
+	for (;;) {
+		switch (*text++) {
+		case 0:
+			return sink;
+		case 1:
+			continue;
+		case 2:
+			return sink++;
+		case 3:
+			return sink * 7;
+		case 4:
+			return sink ^= 9;
+		case 5:
+			return sink -= 11;
+		default:
+			__builtin_unreachable();
+		}
+	}
+}
+
+KEPT int parse(const char *text)
+{
+	return scan((const unsigned char *)text + 1);
+}
+
 KEPT int signal_if(int does)
 {
 	return does ? raise(SIGUSR1) + 1 : 0;
@@ -77,6 +104,7 @@ int main(void)
 {
 	for (int i = 0; i < 4; i++) {
 		sink = by_distance((const char *)increment - 16, (int[]){ 16, 16 }) + is_even(4);
+		sink = parse("x\1\1\2");
 		unused_result(sink = i);
 		sink = used_result(sink = i);
 	}
