@@ -238,7 +238,7 @@ class Stacks(machine.GuestTest):
                   splices(by=["$ctx.ustack"]),
                   rule("kernel:tracepoint", "sent", ["$ctx.kstack"], name="signal_generate",
                        filter="sig == 23"),
-                  rule("kernel:kprobe", "seeks", ["$ctx.kstack"], location="__fdget_pos",
+                  rule("kernel:kprobe", "seeks", ["$ctx.kstack"], location="*fdget_pos",
                        filter="arg0 == 9999"))
         self.sh("rm -r /home/someone")
         self.work(3)
@@ -247,7 +247,7 @@ class Stacks(machine.GuestTest):
         # The workload has no frame pointers on x86-64, so only these frames are certain.
         caller = "work[^;]*;" if machine.ARCHITECTURE == "amd64" else ""
         for key, ending in [("calls", f"{caller}probed"), ("splices", f"{caller}syscall"),
-                            ("sent", r"_sys_kill;.*send_signal\w*"), ("seeks", "__fdget_pos")]:
+                            ("sent", r"_sys_kill;.*send_signal\w*"), ("seeks", "fdget_pos")]:
             stacks = self.folded(key)
             self.assertEqual(sum(stacks.values()), 5, f"{key}: {stacks}\n{self.log()}")
             for stack in stacks:

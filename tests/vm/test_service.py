@@ -6,7 +6,7 @@ from machine import SERVICES, SOCKETS, rule
 RULES = [
     rule("user", "pings", name="app:ping"),
     rule("kernel:syscall:exit", "splices", ["errno"], name="splice"),
-    rule("kernel:kprobe", "sent", location="kill_pid_info", filter="arg0 == 23"),
+    rule("kernel:kprobe", "sent", location="do_send_sig_info", filter="arg0 == 23"),
     rule("kernel:pmu", "pmu", name="syscalls:sys_enter_splice"),
 ]
 

@@ -22,6 +22,8 @@ class ReadyRules(ready_rules.Cases, machine.GuestTest):
         return ""
 
     def test_the_kprobe_lines_for_bcc_s_tools_run(self):
+        if not self.sh("uname -r").startswith("6.1."):
+            self.skipTest("they name functions as Linux 6.1 does")
         self.sh("modprobe md_mod")
         self.check_lines(list(filter(ready_rules.needs_kprobes, ready_rules.bcc_lines())))
 
