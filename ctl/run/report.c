@@ -149,11 +149,14 @@ static void explain_empty(const struct output *output, const struct ruleset *rul
 {
 	if (wanted->role == ROLE_OTHER && !channel_has_entries(channel) && !channel->drop_count &&
 	    !channel->expired_count)
-		print_line(output->stream, "(the rule was in place, but %s%s)",
+		print_line(output->stream, "(the rule was in place, but %s%s%s)",
 			   ruleset_counts_pairs(ruleset, wanted)
 				   ? "nothing both began and ended in that time"
 				   : "no such event occurred",
-			   output->has_filter ? ", or none passed the filter" : "");
+			   output->has_filter ? ", or none passed the filter" : "",
+			   ruleset_counts_calls(ruleset, wanted)
+				   ? "; without DWARF, a probe cannot see calls that were inlined"
+				   : "");
 }
 
 /* Under their titles, since the channels' names are made up. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "ctl/cli/memory.h"
 #include "ctl/cli/message.h"
 #include "ctl/client/channel.h"
@@ -43,19 +44,37 @@ bool rule_is_of_pairs(const struct arguments *rule)
 	       type == TALLY_EVENT_RULE_TYPE_KERNEL_URETPROBE || arguments_find(rule, "since");
 }
 
-bool ruleset_counts_pairs(const struct ruleset *ruleset, const struct ruleset_channel *channel)
+static bool rule_is_probe(const struct arguments *rule)
+{
+	const char *location = arguments_text(rule, "location");
+
+	return location && !starts_with(location, "sdt:");
+}
+
+static bool any_rule(const struct ruleset *ruleset, const struct ruleset_channel *channel,
+		     bool (*test)(const struct arguments *rule))
 {
 	array_for_each (trigger, &ruleset->triggers) {
 		const struct arguments *rule = rule_section(trigger->options);
 
 		FOR_EACH_ARGUMENT (action, trigger->options, "action")
-			if (rule && rule_is_of_pairs(rule) &&
+			if (rule && test(rule) &&
 			    action->choice == TALLY_ACTION_TYPE_INCREMENT_MAP_VALUE &&
 			    strcmp(arguments_text(action->section, "channel") ?: "",
 				   channel->name) == 0)
 				return true;
 	}
 	return false;
+}
+
+bool ruleset_counts_pairs(const struct ruleset *ruleset, const struct ruleset_channel *channel)
+{
+	return any_rule(ruleset, channel, rule_is_of_pairs);
+}
+
+bool ruleset_counts_calls(const struct ruleset *ruleset, const struct ruleset_channel *channel)
+{
+	return any_rule(ruleset, channel, rule_is_probe);
 }
 
 static void channel_clear(const struct ruleset_channel *channel)

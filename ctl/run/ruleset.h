@@ -48,6 +48,9 @@ const struct ruleset_channel *ruleset_find(const struct ruleset *ruleset,
 /* Whether some rule that counts in @channel needs both a beginning and an end. */
 bool ruleset_counts_pairs(const struct ruleset *ruleset, const struct ruleset_channel *channel);
 
+/* Whether some such rule probes a function. */
+bool ruleset_counts_calls(const struct ruleset *ruleset, const struct ruleset_channel *channel);
+
 /* Leaves out the channels of @type, and the rules that count in them. */
 void ruleset_drop(struct ruleset *ruleset, enum tally_map_channel_type type);
 

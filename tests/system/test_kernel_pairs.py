@@ -310,6 +310,10 @@ class Returns(Probing):
         self.assertIn("begins with a loop",
                       self.ctl("run", "--output=-", f"--uprobe={program}:scan", program))
 
+    def test_a_probe_that_counts_nothing_says_what_it_cannot_see(self):
+        self.assertIn("cannot see calls that were inlined",
+                      self.ctl("run", "--output=-", f"--uprobe={self.program}:negate", "true"))
+
     def test_a_handler_on_a_higher_stack_may_call_the_function(self):
         program = build("gcc", "jumps.c", "-DWITH_SIGNAL_STACK")
         self.assertEqual(self.returned(program, "interrupted"), {"interrupted": 2})
