@@ -26,22 +26,26 @@ void emit_jump_check(struct code *code, const struct jump_condition *condition, 
 	code_if_number(code, BPF_JEQ, R0, 0, not_taken);
 }
 
-/*
- * The file's code comes before the slot. A slot that is not in memory is left to the next call.
- */
+/* Gives in R9 the address at @distance from the site, and in R0 the @size bytes there. */
+static void read_near_site(struct code *code, int64_t distance, unsigned int size, label_t fails)
+{
+	code_load(code, 8, R9, CONTEXT, register_of_instruction(NATIVE_ARCHITECTURE));
+	code_set(code, R0, distance);
+	code_op(code, BPF_ADD, R9, R0);
+	code_address(code, R1, FRAME, AT_READ);
+	code_set(code, R2, size);
+	code_op(code, BPF_MOV, R3, R9);
+	code_call(code, BPF_FUNC_probe_read_user);
+	code_if_number(code, BPF_JNE, R0, 0, fails);
+	code_load(code, size, R0, FRAME, AT_READ);
+}
+
+/* The file's code comes before the slot. A slot that is not in memory is left to the next call. */
 void emit_slot_check(struct code *code, const struct handover *handover, label_t leaves_file)
 {
 	label_t stays = code_label(code);
 
-	code_load(code, 8, R9, CONTEXT, register_of_instruction(NATIVE_ARCHITECTURE));
-	code_set(code, R0, handover->distance);
-	code_op(code, BPF_ADD, R9, R0);
-	code_address(code, R1, FRAME, AT_READ);
-	code_set(code, R2, sizeof(uint64_t));
-	code_op(code, BPF_MOV, R3, R9);
-	code_call(code, BPF_FUNC_probe_read_user);
-	code_if_number(code, BPF_JNE, R0, 0, stays);
-	code_load(code, 8, R0, FRAME, AT_READ);
+	read_near_site(code, handover->distance, sizeof(uint64_t), stays);
 	code_op(code, BPF_SUB, R9, R0);
 	code_set(code, R0, handover->slot);
 	code_if(code, BPF_JGT, R9, R0, leaves_file);
@@ -140,15 +144,7 @@ static void raise_semaphore(struct code *code, const struct store *store,
 {
 	label_t fails = code_label(code);
 
-	code_load(code, 8, R9, CONTEXT, register_of_instruction(NATIVE_ARCHITECTURE));
-	code_set(code, R0, event->uprobe.semaphore.distance);
-	code_op(code, BPF_ADD, R9, R0);
-	code_address(code, R1, FRAME, AT_READ);
-	code_set(code, R2, sizeof(uint16_t));
-	code_op(code, BPF_MOV, R3, R9);
-	code_call(code, BPF_FUNC_probe_read_user);
-	code_if_number(code, BPF_JNE, R0, 0, fails);
-	code_load(code, sizeof(uint16_t), R0, FRAME, AT_READ);
+	read_near_site(code, event->uprobe.semaphore.distance, sizeof(uint16_t), fails);
 	code_if_number(code, BPF_JGE, R0, event->uprobe.semaphore.count, done);
 	code_store_number(code, sizeof(uint16_t), FRAME, AT_READ, event->uprobe.semaphore.count);
 	code_op(code, BPF_MOV, R1, R9);
