@@ -342,14 +342,12 @@ static uint64_t place_by_descent(struct whereabouts *process, const struct trigg
 	}
 	if (was_placed || logged == DOES_NOT_DESCEND)
 		return 0;
+	if (!ancestor(process, 0))
+		return process->has_missed_events ? doubt_id(trigger) : 0;
 
-	bool is_in_doubt =
-		!ancestor(process, 0)
-			? process->has_missed_events
-			: logged == DESCENT_FORGOTTEN ||
-				  (count &&
-				   may_be_orphan_of(process, &process->lineage.items[count - 1],
-						    each, trigger));
+	bool is_in_doubt = logged == DESCENT_FORGOTTEN ||
+			   (count && may_be_orphan_of(process, &process->lineage.items[count - 1],
+						      each, trigger));
 
 	return is_in_doubt ? doubt_id(trigger) : 0;
 }

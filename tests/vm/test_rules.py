@@ -194,6 +194,12 @@ class Probes(machine.GuestTest):
         self.sh("workload allocate")
         self.assert_exactly({"given": 3, "refused": 2})
 
+    def test_the_return_of_a_function_that_jumps_to_one_with_other_callers(self):
+        self.load(rule("kernel:uretprobe", "converted", filter="ret == 4242",
+                       location="libc.so.6:atol"))
+        self.sh("workload allocate")
+        self.assert_exactly({"converted": 5})
+
     def test_a_pair_from_a_system_call_to_a_tracepoint(self):
         self.load(rule("kernel:tracepoint", "sent", ["begin.fd_in", "sig"], filter="sig == 23",
                        name="signal:signal_generate", since="kernel:syscall:entry:splice",

@@ -5,7 +5,7 @@
  *   workload serve       does as many as each line of /run/work.in says, and answers on work.out
  *   workload contend     emits from many threads and from signal handlers, and prints how often
  *   workload route       calls a function and makes a system call under a label
- *   workload allocate    calls a function of libc that ends in a jump
+ *   workload allocate    calls functions of libc that end in jumps
  */
 #include <fcntl.h>
 #include <pthread.h>
@@ -143,9 +143,13 @@ static int route(void)
 static int allocate(void)
 {
 	void *(*volatile call)(void *, size_t, size_t) = reallocarray;
+	long (*volatile convert)(const char *) = atol;
 
-	for (int i = 0; i < 5; i++)
+	for (int i = 0; i < 5; i++) {
 		free(call(NULL, i < 2 ? SIZE_MAX : 1, 4242));
+		if (convert("4242") != strtol("4242", NULL, 10))
+			return EXIT_FAILURE;
+	}
 	return EXIT_SUCCESS;
 }
 
