@@ -53,9 +53,9 @@ INSERT INTO keys VALUES
 (23,'exits'),
 (24,'fake[3..4]'),
 (25,'faults'),
-(26,'jobs{route="/"}[129..256]'),
-(27,'jobs{route="/"}[65..128]'),
-(28,'jobs{route="/"}[8193..16384]'),
+(26,'jobs{route="/"}[33..64]'),
+(27,'jobs{route="/"}[4097..8192]'),
+(28,'jobs{route="/"}[65..128]'),
 (29,'jobs{route="/"}[count]'),
 (30,'jobs{route="/"}[sum]'),
 (31,'kinds_bounded{overflow="true"}'),
@@ -201,10 +201,10 @@ INSERT INTO entries VALUES
 (1,NULL,102,1,0),
 (1,NULL,7,-4,0),
 (1,NULL,105,-2,1),
+(1,NULL,1,0,0),
 (1,NULL,95,2,0),
 (1,NULL,74,1,0),
 (1,NULL,96,2,0),
-(1,NULL,1,0,0),
 (1,NULL,8,4,0),
 (1,NULL,9,2,0),
 (1,NULL,10,4,0),
@@ -278,10 +278,10 @@ INSERT INTO entries VALUES
 (4,NULL,44,1,0),
 (4,NULL,42,1,0),
 (4,NULL,29,3,0),
-(4,NULL,30,11938,0),
+(4,NULL,30,8062,0),
+(4,NULL,27,1,0),
 (4,NULL,28,1,0),
 (4,NULL,26,1,0),
-(4,NULL,27,1,0),
 (4,NULL,31,1,0);
 INSERT INTO real_values VALUES
 (4,34,-3),
@@ -299,34 +299,34 @@ INSERT INTO distributions VALUES
 (4,40,-1.5,2.5,0.25,2.5,2.5,1),
 (4,46,-1.5,0.125,-1.5,0.125,0.125,0),
 (4,49,2.5,2.5,2.5,2.5,2.5,0),
-(4,29,80,11698,162,11698,11698,0);
+(4,29,50,7912,101,7912,7912,0);
 INSERT INTO channels VALUES
 (5,'k','kernel');
 INSERT INTO groups VALUES
 (5,5,'kernel-global',NULL,NULL,'signed-int-64');
 INSERT INTO entries VALUES
-(5,0,59,0,0),
-(5,1,59,4,0),
-(5,0,60,0,0),
-(5,1,60,85,0),
-(5,0,25,0,0),
-(5,1,25,102,0),
-(5,0,69,0,0),
-(5,1,69,3,0),
-(5,0,57,0,0),
-(5,1,57,3,0),
-(5,0,106,0,0),
-(5,1,106,8642,0),
-(5,0,70,0,0),
-(5,1,70,1,0),
-(5,0,58,0,0),
-(5,1,58,1,0);
+(5,0,59,4,0),
+(5,1,59,0,0),
+(5,0,60,85,0),
+(5,1,60,0,0),
+(5,0,25,102,0),
+(5,1,25,0,0),
+(5,0,69,3,0),
+(5,1,69,0,0),
+(5,0,57,3,0),
+(5,1,57,0,0),
+(5,0,106,8204,0),
+(5,1,106,0,0),
+(5,0,70,1,0),
+(5,1,70,0,0),
+(5,0,58,1,0),
+(5,1,58,0,0);
 INSERT INTO drops VALUES
 (5,'daemon-gap',1);
 INSERT INTO key_notes VALUES
 (5,106,'partial','events were missed while no daemon kept the counters (daemon-gap)');
 INSERT INTO key_times VALUES
-(5,25,411266,411266,NULL);
+(5,25,353710,353710,NULL);
 INSERT INTO distributions VALUES
 (5,59,5,70,5,70,70,0);
 COMMIT;

@@ -53,9 +53,9 @@ INSERT INTO keys VALUES
 (23,'exits'),
 (24,'fake[3..4]'),
 (25,'faults'),
-(26,'jobs{route="/"}[129..256]'),
-(27,'jobs{route="/"}[65..128]'),
-(28,'jobs{route="/"}[8193..16384]'),
+(26,'jobs{route="/"}[33..64]'),
+(27,'jobs{route="/"}[4097..8192]'),
+(28,'jobs{route="/"}[65..128]'),
 (29,'jobs{route="/"}[count]'),
 (30,'jobs{route="/"}[sum]'),
 (31,'kinds_bounded{overflow="true"}'),
@@ -142,7 +142,7 @@ INSERT INTO keys VALUES
 INSERT INTO channels VALUES
 (1,'c','user');
 INSERT INTO groups VALUES
-(1,1,'user-per-process',8712,'workload','signed-int-64');
+(1,1,'user-per-process',11139,'workload','signed-int-64');
 INSERT INTO entries VALUES
 (1,0,15,0,0),
 (1,1,15,0,0),
@@ -258,14 +258,14 @@ INSERT INTO entries VALUES
 (1,1,7,0,0),
 (1,0,105,0,0),
 (1,1,105,0,0),
+(1,0,1,0,0),
+(1,1,1,0,0),
 (1,0,95,0,0),
 (1,1,95,0,0),
 (1,0,74,0,0),
 (1,1,74,0,0),
 (1,0,96,0,0),
 (1,1,96,0,0),
-(1,0,1,0,0),
-(1,1,1,0,0),
 (1,0,8,0,0),
 (1,1,8,3,0),
 (1,0,9,0,0),
@@ -281,7 +281,7 @@ INSERT INTO entries VALUES
 (1,0,67,0,0),
 (1,1,67,0,0);
 INSERT INTO groups VALUES
-(2,1,'user-per-process',8713,CAST(X'636166e9' AS TEXT),'signed-int-64');
+(2,1,'user-per-process',11140,CAST(X'636166e9' AS TEXT),'signed-int-64');
 INSERT INTO entries VALUES
 (2,0,15,0,0),
 (2,1,15,0,0),
@@ -397,14 +397,14 @@ INSERT INTO entries VALUES
 (2,1,7,0,0),
 (2,0,105,0,0),
 (2,1,105,0,0),
+(2,0,1,0,0),
+(2,1,1,0,0),
 (2,0,95,0,0),
 (2,1,95,0,0),
 (2,0,74,0,0),
 (2,1,74,0,0),
 (2,0,96,0,0),
 (2,1,96,0,0),
-(2,0,1,0,0),
-(2,1,1,0,0),
 (2,0,8,0,0),
 (2,1,8,1,0),
 (2,0,9,0,0),
@@ -479,10 +479,10 @@ INSERT INTO entries VALUES
 (3,NULL,102,1,0),
 (3,NULL,7,-4,0),
 (3,NULL,105,-2,1),
+(3,NULL,1,0,0),
 (3,NULL,95,2,0),
 (3,NULL,74,1,0),
 (3,NULL,96,2,0),
-(3,NULL,1,0,0),
 (3,NULL,8,0,0),
 (3,NULL,9,0,0),
 (3,NULL,10,0,0),
@@ -544,7 +544,7 @@ INSERT INTO distributions VALUES
 INSERT INTO channels VALUES
 (3,'small','user');
 INSERT INTO groups VALUES
-(7,3,'user-per-process',8712,'workload','signed-int-64');
+(7,3,'user-per-process',11139,'workload','signed-int-64');
 INSERT INTO entries VALUES
 (7,0,16,0,0),
 (7,1,16,1,0),
@@ -555,7 +555,7 @@ INSERT INTO entries VALUES
 (7,0,19,0,0),
 (7,1,19,7,0);
 INSERT INTO groups VALUES
-(8,3,'user-per-process',8713,CAST(X'636166e9' AS TEXT),'signed-int-64');
+(8,3,'user-per-process',11140,CAST(X'636166e9' AS TEXT),'signed-int-64');
 INSERT INTO entries VALUES
 (8,0,16,0,0),
 (8,1,16,1,0),
@@ -619,16 +619,16 @@ INSERT INTO entries VALUES
 (10,1,44,0,0),
 (10,0,42,1,0),
 (10,1,42,0,0),
-(10,0,29,3,0),
-(10,1,29,0,0),
-(10,0,30,11938,0),
-(10,1,30,0,0),
-(10,0,28,1,0),
-(10,1,28,0,0),
-(10,0,26,1,0),
-(10,1,26,0,0),
-(10,0,27,1,0),
-(10,1,27,0,0),
+(10,0,29,0,0),
+(10,1,29,3,0),
+(10,0,30,0,0),
+(10,1,30,8062,0),
+(10,0,27,0,0),
+(10,1,27,1,0),
+(10,0,28,0,0),
+(10,1,28,1,0),
+(10,0,26,0,0),
+(10,1,26,1,0),
 (10,0,31,1,0),
 (10,1,31,0,0);
 INSERT INTO real_values VALUES
@@ -663,9 +663,9 @@ INSERT INTO entries VALUES
 (11,NULL,42,0,0),
 (11,NULL,29,0,0),
 (11,NULL,30,0,0),
+(11,NULL,27,0,0),
 (11,NULL,28,0,0),
 (11,NULL,26,0,0),
-(11,NULL,27,0,0),
 (11,NULL,31,0,0);
 INSERT INTO drops VALUES
 (4,'map-full',1),
@@ -678,30 +678,30 @@ INSERT INTO distributions VALUES
 (4,40,-1.5,2.5,0.25,2.5,2.5,1),
 (4,46,-1.5,0.125,-1.5,0.125,0.125,0),
 (4,49,2.5,2.5,2.5,2.5,2.5,0),
-(4,29,80,11698,162,11698,11698,0);
+(4,29,50,7912,101,7912,7912,0);
 INSERT INTO channels VALUES
 (5,'k','kernel');
 INSERT INTO groups VALUES
 (12,5,'kernel-global',NULL,NULL,'signed-int-64');
 INSERT INTO entries VALUES
-(12,0,59,0,0),
-(12,1,59,4,0),
-(12,0,60,0,0),
-(12,1,60,85,0),
-(12,0,25,0,0),
-(12,1,25,102,0),
-(12,0,69,0,0),
-(12,1,69,3,0),
-(12,0,57,0,0),
-(12,1,57,3,0),
-(12,0,106,0,0),
-(12,1,106,8642,0),
-(12,0,70,0,0),
-(12,1,70,1,0),
-(12,0,58,0,0),
-(12,1,58,1,0);
+(12,0,59,4,0),
+(12,1,59,0,0),
+(12,0,60,85,0),
+(12,1,60,0,0),
+(12,0,25,102,0),
+(12,1,25,0,0),
+(12,0,69,3,0),
+(12,1,69,0,0),
+(12,0,57,3,0),
+(12,1,57,0,0),
+(12,0,106,8204,0),
+(12,1,106,0,0),
+(12,0,70,1,0),
+(12,1,70,0,0),
+(12,0,58,1,0),
+(12,1,58,0,0);
 INSERT INTO key_times VALUES
-(5,25,411266,411266,NULL);
+(5,25,353710,353710,NULL);
 INSERT INTO distributions VALUES
 (5,59,5,70,5,70,70,0);
 COMMIT;
