@@ -81,7 +81,7 @@ prepare_for_tests() {
 }
 
 make_initramfs() {
-	local version module files=$machine/initramfs
+	local version module name files=$machine/initramfs
 
 	version=$(basename "$tree"/usr/lib/modules/*)
 	cp "$tree/boot/vmlinuz-$version" "$machine/kernel"
@@ -92,8 +92,9 @@ make_initramfs() {
 		modprobe --dirname="$tree" --set-version="$version" --config=/dev/null --show-depends \
 			--all crc32c_generic virtio_pci virtio_blk virtio_console ext4 |
 			awk '$1 == "insmod" && !seen[$2]++ { print $2 }' | while read -r module; do
-			cp "$module" "$files"
-			echo "/busybox insmod /${module##*/}"
+			name=$(basename "$module" .xz)
+			xz --decompress --stdout --force "$module" >"$files/$name"
+			echo "/busybox insmod /$name"
 		done
 		echo '/busybox mount -t devtmpfs dev /dev'
 		echo '/busybox mount -t ext4 /dev/vda /root'
