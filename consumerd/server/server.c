@@ -35,6 +35,7 @@ struct server {
 	int listener;
 	bool ephemeral;
 	struct peer *peer;
+	bool ends_after_peer;
 };
 
 static void mask_stop_signals(int how)
@@ -150,7 +151,7 @@ static void on_last_reading_over(uv_process_t *process, int64_t status, int sign
 static int has_counts(void *unused, const struct source *source)
 {
 	(void)unused;
-	return !source_is_inert(source);
+	return source_may_have_counts(source);
 }
 
 /* The first of two variables with one name holds. NULL if memory runs out. */
@@ -202,11 +203,11 @@ static bool begin_last_reading(struct server *server)
 	return !err;
 }
 
-static void on_signal(uv_signal_t *handle, int number)
+static void end(struct server *server)
 {
-	(void)number;
-	if (!begin_last_reading(handle->loop->data))
-		stop(handle->loop->data);
+	server->ends_after_peer = false;
+	if (!begin_last_reading(server))
+		stop(server);
 }
 
 /* Whoever gets in can read every counter, and count with this process's privileges. */
@@ -250,6 +251,14 @@ static void start_accepting(struct server *server)
 	uv_poll_start(&server->listening, UV_READABLE, on_connection);
 }
 
+/* The next may be that of a last reading. */
+static void await_peer(struct server *server)
+{
+	start_accepting(server);
+	if (server->ends_after_peer)
+		end(server);
+}
+
 static void on_peer_left(struct peer_host *host, bool shut_down)
 {
 	struct server *server = (struct server *)host;
@@ -258,7 +267,22 @@ static void on_peer_left(struct peer_host *host, bool shut_down)
 	if (shut_down || server->ephemeral)
 		stop(server);
 	else
-		start_accepting(server);
+		await_peer(server);
+}
+
+/* A session daemon that has gone may have left segments in its socket, so that is read first. */
+static void on_signal(uv_signal_t *handle, int number)
+{
+	struct server *server = handle->loop->data;
+
+	(void)number;
+	if (!server->peer)
+		on_connection(&server->listening, 0, UV_READABLE);
+	if (server->peer && !server->ends_after_peer &&
+	    connection_is_abandoned(&server->peer->connection))
+		server->ends_after_peer = true;
+	else
+		end(server);
 }
 
 static int stop_on_signal(struct server *server, uv_signal_t *handle, int number)

@@ -1,6 +1,7 @@
 #include "consumerd/source/source.h"
 
 #include <errno.h>
+#include <poll.h>
 
 static bool is_well_formed(const Consumer__SlotMap *slot_map)
 {
@@ -74,7 +75,15 @@ int source_keep(struct fd_bundle *bundle, struct source **out)
 	return 0;
 }
 
-bool source_is_inert(const struct source *source)
+bool source_may_have_counts(const struct source *source)
 {
-	return source->ops->read == read_inert;
+	if (source->ops->read != read_inert)
+		return true;
+
+	const struct fd_bundle *kept = &((const struct inert_source *)source)->bundle;
+
+	for (size_t i = 0; kept->kind == CONSUMER__KIND__KIND_LISTENER && i < kept->fd_count; i++)
+		if (poll(&(struct pollfd){ .fd = kept->fds[i], .events = POLLIN }, 1, 0) > 0)
+			return true;
+	return false;
 }

@@ -93,5 +93,5 @@ static inline uint32_t slot_map_column(const Consumer__SlotMap *slot_map, uint32
 	return slot_map->columns[slot - slot_map->first_field_slot];
 }
 
-/* Whether it has failed, or is only kept, and so has no counts. */
-bool source_is_inert(const struct source *source);
+/* Of those that are only kept, a socket may, in what waits there for the next session daemon. */
+bool source_may_have_counts(const struct source *source);

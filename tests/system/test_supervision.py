@@ -88,6 +88,26 @@ class Supervision(harness.TallyTest):
         self.start_daemon()
         self.assertEqual((self.totals(), self.drops()), ({"pings": 7}, {}))
 
+    def stop_with_a_backlog(self, processes):
+        """The requests for so many come before that for the one segment."""
+        consumer = self.start_consumer()
+        self.start_daemon("--external-consumer")
+        with harness.stopped(consumer.pid):
+            self.emit("children", processes, "item", 1)
+            self.count_pings()
+            self.emit("ping", 7)
+            self.stop_daemon()
+            consumer.terminate()
+        self.assertEqual(consumer.wait(harness.PATIENCE), 0)
+        self.start_daemon()
+        self.assertEqual((self.totals(), self.drops()), ({"pings": 7}, {}))
+
+    def test_so_does_one_that_has_yet_to_read_of_them(self):
+        self.stop_with_a_backlog(150)
+
+    def test_so_does_one_whose_socket_had_no_room_for_them(self):
+        self.stop_with_a_backlog(400)
+
     def test_the_stored_socket_brings_the_counters_through_a_stop_of_both(self):
         self.stop_both_and_count(lambda stored: stored)
 
