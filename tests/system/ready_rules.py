@@ -109,7 +109,8 @@ class Cases:
         """@expected is a number or a range."""
         wanted = expected if isinstance(expected, range) else [expected]
         self.assertIn(self.total(metric, part, **labels), wanted,
-                      f"{metric} {labels} in { {key['key']: key['value'] for key in self.found} }")
+                      f"{metric} {labels} in { {key['key']: key['value'] for key in self.found} }"
+                      f", with the drops {self.dropped}")
 
     def but_for_misses(self, least, most=None):
         """The kernel skips an interrupt's event on a CPU that is running a BPF program."""
@@ -193,7 +194,7 @@ class Cases:
 
     def test_cpudist(self):
         self.measure("cpudist", "naps")
-        self.expect(range(TIMES - 1, self.said("switches") + TIMES), "cpudist")
+        self.expect(self.but_for_misses(TIMES - 1, self.said("switches") + TIMES - 1), "cpudist")
 
     def test_offcputime(self):
         """A busy machine may take some of a nap's time before the task has left its CPU."""
