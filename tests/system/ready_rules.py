@@ -188,13 +188,23 @@ class Cases:
         self.measure("migrations", "moves")
         self.expect(TIMES, "migrations", thread="pinned")
 
+    def measure_naps(self, rule):
+        """Some kernels emit no event in certain threads, so plain counts vouch for the round."""
+        witnesses = ("--and --tracepoint=sched_switch --task=next_pid --key=arrivals "
+                     "--and --tracepoint=sched_wakeup --task=pid --key=wakeups")
+        for _ in range(10):
+            self.measure(rule, "naps", options=witnesses)
+            if min(self.total("arrivals"), self.total("wakeups")) >= TIMES:
+                return
+        self.fail(f"the kernel never reported all the naps: {self.found}")
+
     def test_runqlat(self):
-        self.measure("runqlat", "naps")
+        self.measure_naps("runqlat")
         self.expect(self.but_for_misses(TIMES, self.said("switches") + TIMES), "runqlat")
 
     def test_cpudist(self):
-        self.measure("cpudist", "naps")
-        self.expect(self.but_for_misses(TIMES - 1, self.said("switches") + TIMES - 1), "cpudist")
+        self.measure_naps("cpudist")
+        self.expect(range(TIMES - 1, self.said("switches") + TIMES), "cpudist")
 
     def test_offcputime(self):
         """A busy machine may take some of a nap's time before the task has left its CPU."""

@@ -126,9 +126,9 @@ class Pairs(TracingTest):
 
 
 def switches(pid):
-    """How often its main thread has left a CPU."""
+    """How often its main thread has left a CPU: to sleep, and otherwise."""
     status = Path(f"/proc/{pid}/status").read_text()
-    return sum(map(int, re.findall(r"ctxt_switches:\s*(\d+)", status)))
+    return [int(count) for count in re.findall(r"ctxt_switches:\s*(\d+)", status)]
 
 
 class Scheduler(TracingTest):
@@ -151,12 +151,30 @@ class Scheduler(TracingTest):
         self.eventually(lambda: harness.blocked_call(self.app.pid)[1:2], [0])  # it reads stdin
         return switches(self.app.pid)
 
+    def nap(self, sessions):
+        """Its switches. Some kernels emit no event in certain threads, so plain counts vouch."""
+        self.ctl("create", "s")
+        self.kernel_channel("c")
+        self.ctl("start", "s")
+        for key, event, field in ("in", "sched_switch", "next_pid"), ("up", "sched_wakeup", "pid"):
+            self.trace(key, event=event, kind="tracepoint", rule=[f"--task={field}"])
+        for _ in range(10):
+            before = self.settled_switches()
+            for session in "s", *sessions:
+                self.ctl("clear", session)
+            self.app.do(*["nap", 2] * 25)
+            slept, preempted = (now - then for now, then in zip(self.settled_switches(), before))
+            seen = self.totals()
+            if seen["in"] == slept + preempted and seen["up"] >= slept:
+                return slept + preempted
+        return self.fail(f"the kernel never reported all the switches: {seen}")
+
     def check_rules(self, scope):
-        before = self.settled_switches()
-        for name in "runqlat", "cpudist", "offcputime":
+        names = "runqlat", "cpudist", "offcputime"
+        self.settled_switches()
+        for name in names:
             self.load(name, scope)
-        self.app.do(*["nap", 2] * 25)
-        count = self.settled_switches() - before
+        count = self.nap(names)
         self.assertGreater(count, 20)
         for name in "runqlat", "cpudist":
             self.assert_only_skips(name)
