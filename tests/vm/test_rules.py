@@ -274,7 +274,7 @@ class Stacks(machine.GuestTest):
                        frequency=49, filter=f"{OURS} && $ctx.cpu_id == 3"))
 
         def is_sampled():
-            self.sh("taskset -c 3 workload work 500")
+            self.sh("taskset -c 3 workload work 10000")
             return any("do_send_sig_info" in stack for stack in self.folded("k"))
 
         for state in "1", "0 1":
