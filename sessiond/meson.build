@@ -17,7 +17,7 @@ sessiond_model = declare_dependency(
     'model/gauge-overflow.c',
     'model/gauge-rules.c',
     'model/following.c',
-  'model/frozen.c',
+    'model/frozen.c',
     'model/gauge.c',
     'model/group.c',
     'model/idle.c',

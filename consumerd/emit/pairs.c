@@ -517,6 +517,15 @@ static void measure(struct code *code)
 	code_store(code, 8, R3, TIME, R0);
 }
 
+/* Claims the pair that the event belongs to, and gives its time in R9. */
+static void claim_pair(const struct half *half, label_t none)
+{
+	make_tag(half);
+	search(half, none);
+	claim(half->code, none);
+	code_load(half->code, 8, R9, R3, TIME);
+}
+
 /* Goes on with the pair at AT_PAIR, or else at the half's `done`. */
 static void emit_end(const struct half *half)
 {
@@ -528,10 +537,7 @@ static void emit_end(const struct half *half)
 	prepare_drops(half, drops);
 	if (half->pairing->plan->scopes_ends)
 		emit_step_scope_check(half->emitter, half->step, half->done);
-	make_tag(half);
-	search(half, unmatched);
-	claim(code, unmatched);
-	code_load(code, 8, R9, R3, TIME);
+	claim_pair(half, unmatched);
 	code_if_number(code, BPF_JNE, R9, 0, taken);
 	code_set(code, R1, PAIR_FREE);
 	let_go(code);
@@ -549,10 +555,7 @@ static void emit_end(const struct half *half)
 /* Frees the call's pair, if it has one, and gives its time in R9. */
 static void forget_call(const struct half *half)
 {
-	make_tag(half);
-	search(half, half->done);
-	claim(half->code, half->done);
-	code_load(half->code, 8, R9, R3, TIME);
+	claim_pair(half, half->done);
 	code_set(half->code, R1, PAIR_FREE);
 	let_go(half->code);
 }

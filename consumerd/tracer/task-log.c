@@ -29,10 +29,13 @@ static int attach_logger(const struct emit_env *env, int map, enum task_logger l
 	emit_task_logger(&emitted, env, map, logger);
 
 	AUTO_CLOSE int program = program_load(&emitted, kind, env->fault);
-	int link = program < 0 ? program : bpf_raw_tracepoint_open(tracepoint, program);
 
-	return link < 0 && program >= 0 ? fault_from_call(env->fault, link, "attach a BPF program")
-					: link;
+	if (program < 0)
+		return program;
+
+	int link = bpf_raw_tracepoint_open(tracepoint, program);
+
+	return link < 0 ? fault_from_call(env->fault, link, "attach a BPF program") : link;
 }
 
 static int log_existing(const struct emit_env *env, int map)
@@ -42,9 +45,13 @@ static int log_existing(const struct emit_env *env, int map)
 	emit_task_logger(&emitted, env, map, LOGS_PARENTS);
 
 	AUTO_CLOSE int walk = task_walk_open(env, &emitted);
-	int err = walk < 0 ? walk : task_walk_run(walk);
 
-	return err < 0 && walk >= 0 ? fault_from_call(env->fault, err, "list the tasks") : err;
+	if (walk < 0)
+		return walk;
+
+	int err = task_walk_run(walk);
+
+	return err < 0 ? fault_from_call(env->fault, err, "list the tasks") : err;
 }
 
 static int start_logging(const struct emit_env *env, int fds[3])

@@ -9,8 +9,6 @@
 #include "kernel/catalogue/return-hazards.h"
 #include "kernel/catalogue/tail-calls.h"
 
-#define PROVIDER RETURN_PROBE_PROVIDER
-
 /* Each takes a link of the channel's, and tens of milliseconds to detach. */
 #define LIMIT_RETURNS 256
 #define LIMIT_FOLLOWED_FUNCTIONS 16
@@ -233,8 +231,9 @@ static enum catalogue_status add_trampoline(struct program_file *file,
 					    const struct returning_function *function, size_t index)
 {
 	struct selection *selection = file->selection;
-	struct kernel_event *event = selection_add(selection, KERNEL_EVENT_UPROBE, PROVIDER,
-						   selection->events->items[index].name);
+	struct kernel_event *event =
+		selection_add(selection, KERNEL_EVENT_UPROBE, RETURN_PROBE_PROVIDER,
+			      selection->events->items[index].name);
 
 	if (!event)
 		return CATALOGUE_NO_MEMORY;
@@ -261,7 +260,9 @@ static enum catalogue_status add_returns(const struct walk *walk, size_t first)
 		uint64_t offset = program_file_offset(file, site->address, PF_X);
 		struct kernel_event *event = NULL;
 
-		status = status ?: program_file_add_site(file, PROVIDER, site->address, &event);
+		status = status
+				 ?: program_file_add_site(file, RETURN_PROBE_PROVIDER,
+							  site->address, &event);
 		if (event) {
 			event->call.is_shared =
 				!addresses_have(walk->function->entries, site->function->address);
@@ -308,7 +309,7 @@ enum catalogue_status return_sites_add(struct program_file *file,
 
 	for (size_t i = first; i < events->count; i++) {
 		free(events->items[i].provider);
-		events->items[i].provider = strdup(PROVIDER);
+		events->items[i].provider = strdup(RETURN_PROBE_PROVIDER);
 		events->items[i].call.side = CALL_ENTRY;
 		if (!events->items[i].provider)
 			return CATALOGUE_NO_MEMORY;

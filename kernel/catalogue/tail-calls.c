@@ -40,11 +40,11 @@ static struct kernel_event *add_site(struct program_file *file, uint64_t address
 
 static bool add_callee(struct program_file *file, uint64_t address, size_t first)
 {
-	struct kernel_event *is_a_return = find_site(file, address, first);
+	struct kernel_event *return_site = find_site(file, address, first);
 
-	if (is_a_return)
-		is_a_return->uprobe.role = SITE_COUNTS_IF_HANDED;
-	return is_a_return || add_site(file, address, SITE_FORGETS_UNLESS_HANDED);
+	if (return_site)
+		return_site->uprobe.role = SITE_COUNTS_IF_HANDED;
+	return return_site || add_site(file, address, SITE_FORGETS_UNLESS_HANDED);
 }
 
 static bool add_jump(struct program_file *file, const struct tail_call *call, size_t first)

@@ -149,12 +149,10 @@ static pid_t find_living_thread(struct whereabouts *process)
 
 	snprintf(path, sizeof(path), "/proc/%d/task", process->pid);
 
-	DIR *threads = own && own->is_zombie ? opendir(path) : NULL;
+	AUTO_DIRECTORY threads = own && own->is_zombie ? opendir(path) : NULL;
 
 	for (struct dirent *each; threads && found == process->pid && (each = readdir(threads));)
 		found = (pid_t)strtol(each->d_name, NULL, 10) ?: found;
-	if (threads)
-		closedir(threads);
 	return found;
 }
 

@@ -77,6 +77,11 @@ class Supervision(harness.TallyTest):
         daemon = self.supervise("tally-sessiond")
         self.assertEqual((consumer.poll(), harness.children_of(daemon.pid)), (None, []))
 
+    def assert_ends_with_the_pings_saved(self, consumer):
+        self.assertEqual(consumer.wait(harness.PATIENCE), 0)
+        self.start_daemon()
+        self.assertEqual((self.totals(), self.drops()), ({"pings": 7}, {}))
+
     def test_a_consumer_that_is_stopped_after_the_session_daemon_saves_the_counts(self):
         consumer = self.start_consumer()
         self.start_daemon("--external-consumer")
@@ -84,9 +89,7 @@ class Supervision(harness.TallyTest):
         self.emit("ping", 7)
         self.stop_daemon()
         consumer.terminate()
-        self.assertEqual(consumer.wait(harness.PATIENCE), 0)
-        self.start_daemon()
-        self.assertEqual((self.totals(), self.drops()), ({"pings": 7}, {}))
+        self.assert_ends_with_the_pings_saved(consumer)
 
     def stop_with_a_backlog(self, processes):
         """The requests for so many come before that for the one segment."""
@@ -98,9 +101,7 @@ class Supervision(harness.TallyTest):
             self.emit("ping", 7)
             self.stop_daemon()
             consumer.terminate()
-        self.assertEqual(consumer.wait(harness.PATIENCE), 0)
-        self.start_daemon()
-        self.assertEqual((self.totals(), self.drops()), ({"pings": 7}, {}))
+        self.assert_ends_with_the_pings_saved(consumer)
 
     def test_so_does_one_that_has_yet_to_read_of_them(self):
         self.stop_with_a_backlog(150)
